@@ -1,0 +1,98 @@
+// Package timeline tells one ordered story of each pod, from objects, events
+// and the node's records. It may not import the server's packages.
+package timeline
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Kind says what a Record is about.
+type Kind string
+
+// The kinds of record. The comments name the fields that each one fills.
+const (
+	PodCreated  Kind = "pod-created"  // the node first saw the pod
+	PodDeleted  Kind = "pod-deleted"  // termination began; Duration is the grace period
+	PodFinished Kind = "pod-finished" // Reason is the final phase
+	PodReady    Kind = "pod-ready"
+	PodUnready  Kind = "pod-unready"
+
+	ContainerWaiting  Kind = "container-waiting"  // Reason, Message; Duration for a back-off
+	ContainerStarted  Kind = "container-started"  // the process runs
+	ContainerStopping Kind = "container-stopping" // Reason is a Stop* value; Duration is the grace period
+	SignalSent        Kind = "signal-sent"        // Reason is the signal's name, such as SIGTERM
+	ContainerExited   Kind = "container-exited"   // ExitCode; Reason is Completed, Error, OOMKilled or StartError
+
+	// Reason is startup, readiness or liveness; Message is the output; Duration is the time taken.
+	// Of a run of passes only the first is recorded.
+	ProbePassed  Kind = "probe-passed"
+	ProbeFailed  Kind = "probe-failed"
+	ProbeErrored Kind = "probe-errored"
+
+	// Reason is postStart or preStop; an end has a Duration, and a failure a Message.
+	HookStarted  Kind = "hook-started"
+	HookFinished Kind = "hook-finished"
+	HookFailed   Kind = "hook-failed"
+
+	RouteAdded   Kind = "route-added"   // Reason is the Service's name: new connections can arrive
+	RouteRemoved Kind = "route-removed" // Reason is the Service's name: no new connection arrives
+	Drained      Kind = "drained"       // Duration is how long the stop signal was held back
+
+	FaultSet     Kind = "fault-set" // Reason is freeze or throttle
+	FaultCleared Kind = "fault-cleared"
+)
+
+// Why the node stops a container.
+const (
+	StopDeleted   = "deleted"
+	StopLiveness  = "liveness"
+	StopStartup   = "startup"
+	StopPostStart = "postStart"
+	StopChanged   = "changed"
+	StopDeadline  = "deadline"
+	StopFinished  = "finished" // a sidecar outlived the app containers
+)
+
+// Record is one thing that happened to a pod.
+type Record struct {
+	Time      time.Time     `json:"time"`
+	Kind      Kind          `json:"kind"`
+	Container string        `json:"container,omitempty"`
+	Attempt   int32         `json:"attempt,omitempty"` // the container's restartCount
+	Reason    string        `json:"reason,omitempty"`
+	Message   string        `json:"message,omitempty"`
+	ExitCode  int32         `json:"exitCode,omitempty"`
+	Duration  time.Duration `json:"durationNanos,omitempty"`
+	// Inferred marks a record worked out from objects and events, not seen by the node.
+	Inferred bool `json:"inferred,omitempty"`
+}
+
+// PodRef names one pod among all that ever had its name.
+type PodRef struct {
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
+}
+
+// Pod is a pod's records, oldest first. It is the body of GET pods/NAME/timeline,
+// which also answers for a while after the pod is gone; ?uid= picks among pods of one name.
+type Pod struct {
+	PodRef
+	Records []Record `json:"records"`
+}
+
+// Recorder takes records from the node and the proxy. Record never blocks.
+type Recorder interface {
+	Record(PodRef, Record)
+}
+
+// Faults is the body of PUT pods/NAME/faults. It replaces the pod's faults; the zero value clears them.
+type Faults struct {
+	// Frozen stops the pod's running containers. A container started later runs,
+	// and SIGKILL still ends a frozen one.
+	Frozen bool `json:"frozen,omitempty"`
+	// MilliCPU caps each container, now and when it starts again.
+	MilliCPU int64 `json:"milliCPU,omitempty"`
+}
