@@ -1,0 +1,191 @@
+package demoserver
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/gorilla/websocket"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health/grpc_health_v1"
+)
+
+const (
+	requestIDHeader   = "X-Request-Id"
+	dependencyTimeout = 800 * time.Millisecond // under a probe's default timeout
+)
+
+func (s *Server) handler() http.Handler {
+	rpc := grpc.NewServer()
+	grpc_health_v1.RegisterHealthServer(rpc, health{server: s})
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) { report(w, nil) })
+	mux.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) { report(w, s.checkWarm()) })
+	mux.HandleFunc("/dependency", func(w http.ResponseWriter, r *http.Request) { report(w, s.callDependency(r.Context())) })
+	mux.HandleFunc("/ws", s.echoMessages)
+	mux.HandleFunc("/", s.answer)
+
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.stopping.Load() {
+			if s.options.OnTerm == DropKeepAlives {
+				panic(http.ErrAbortHandler) // net/http's way to hang up
+			}
+			w.Header().Set("Connection", "close")
+		}
+		w.Header().Set("X-Pod", s.pod)
+		w.Header().Set("X-Version", s.options.Version)
+		if id := r.Header.Get(requestIDHeader); id != "" {
+			w.Header().Set(requestIDHeader, id)
+		}
+		if r.ProtoMajor == 2 && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc") {
+			rpc.ServeHTTP(w, r)
+			return
+		}
+		mux.ServeHTTP(w, r)
+	})
+}
+
+func report(w http.ResponseWriter, err error) {
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
+}
+
+func (s *Server) checkWarm() error {
+	if !s.warm() {
+		return errors.New("warming up")
+	}
+	return nil
+}
+
+func (s *Server) answer(w http.ResponseWriter, r *http.Request) {
+	if err := s.checkWarm(); err != nil {
+		report(w, err)
+		return
+	}
+	work := s.options.RequestTime
+	if asked, err := time.ParseDuration(r.URL.Query().Get("time")); err == nil {
+		work = asked
+	}
+	_, _ = io.Copy(io.Discard, r.Body)
+	select {
+	case <-time.After(work):
+	case <-r.Context().Done():
+		return
+	}
+	if s.stopping.Load() && s.options.OnTerm != DropKeepAlives {
+		w.Header().Set("Connection", "close")
+	}
+	id := r.Header.Get(requestIDHeader)
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	fmt.Fprintln(w, strings.TrimSpace(s.pod+" "+s.options.Version+" "+id))
+	s.answered(id)
+}
+
+func (s *Server) callDependency(ctx context.Context) error {
+	if s.options.Dependency == "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, dependencyTimeout)
+	defer cancel()
+	if address, ok := strings.CutPrefix(s.options.Dependency, "tcp://"); ok {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.options.Dependency, nil)
+	if err != nil {
+		return err
+	}
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode >= http.StatusBadRequest {
+		return fmt.Errorf("the dependency answered %s", response.Status)
+	}
+	return nil
+}
+
+// echoMessages serves one WebSocket. A server that stops politely starts the
+// closing handshake, and answers what was already on its way.
+func (s *Server) echoMessages(w http.ResponseWriter, r *http.Request) {
+	s.open.Add(1)
+	defer s.connectionClosed()
+	conn, err := new(websocket.Upgrader).Upgrade(w, r, nil)
+	if err != nil {
+		return // Upgrade has answered
+	}
+	defer conn.Close()
+	for {
+		kind, message, err := conn.ReadMessage()
+		if err != nil || s.stopping.Load() && s.options.OnTerm == DropKeepAlives {
+			return
+		}
+		time.Sleep(s.options.RequestTime)
+		if conn.WriteMessage(kind, message) != nil {
+			return
+		}
+		s.answered(string(message))
+		if s.stopping.Load() {
+			_ = conn.WriteMessage(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseGoingAway, "stopping"))
+			return
+		}
+	}
+}
+
+func (s *Server) serveEcho() {
+	for {
+		conn, err := s.echo.Accept()
+		if err != nil {
+			return
+		}
+		s.open.Add(1)
+		go s.echoLines(conn)
+	}
+}
+
+func (s *Server) echoLines(conn net.Conn) {
+	defer s.connectionClosed()
+	defer conn.Close()
+	for lines := bufio.NewScanner(conn); lines.Scan(); {
+		if s.stopping.Load() && s.options.OnTerm == DropKeepAlives {
+			return
+		}
+		time.Sleep(s.options.RequestTime)
+		if _, err := fmt.Fprintln(conn, lines.Text()); err != nil {
+			return
+		}
+		s.answered(lines.Text())
+		if s.stopping.Load() {
+			return
+		}
+	}
+}
+
+type health struct {
+	grpc_health_v1.UnimplementedHealthServer
+	server *Server
+}
+
+func (h health) Check(context.Context, *grpc_health_v1.HealthCheckRequest) (*grpc_health_v1.HealthCheckResponse, error) {
+	if !h.server.warm() {
+		return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_NOT_SERVING}, nil
+	}
+	time.Sleep(h.server.options.RequestTime)
+	return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_SERVING}, nil
+}
