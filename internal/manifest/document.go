@@ -1,0 +1,122 @@
+package manifest
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Set is what a user's files hold.
+type Set struct {
+	// Documents are in the order to apply them in: pre-install hooks,
+	// then the rest with namespaces and definitions first, then post-install hooks.
+	Documents []Document
+	// Warnings say what was skipped.
+	Warnings []string
+	// Inputs are the files and directories that were read, for a caller that watches them.
+	Inputs []string
+}
+
+// Document is one object and where it came from.
+type Document struct {
+	// Object is typed for the built-in kinds, in the stored version, and
+	// Unstructured for the others. It is not defaulted, and its namespace may be empty.
+	Object Object
+	// JSON is the object as written.
+	JSON []byte
+	// File is the path as the user gave it, or StdinName.
+	File string
+	// Index counts the file's non-empty documents from 1.
+	Index int
+	// Line is where the object starts.
+	Line int
+	// Rendered is set for the output of kustomize or Helm, where editing File is not the way to change the object.
+	Rendered bool
+	// Template is the chart's file that Helm rendered the object from, if it said so.
+	Template string
+	// Hook is nil unless the object is a Helm hook.
+	Hook *Hook
+
+	node *yaml.Node
+}
+
+// StdinName is the File of documents from standard input.
+const StdinName = "<stdin>"
+
+// Hook describes a Helm hook. A Job or Pod among them must finish before the next document is applied.
+type Hook struct {
+	// Post is set for a hook that runs after the ordinary objects.
+	Post   bool
+	Weight int
+	// Helm's delete policies. With none given, DeleteBefore is set.
+	DeleteBefore, DeleteOnSuccess, DeleteOnFailure bool
+}
+
+// Name is "Kind/name".
+func (d *Document) Name() string {
+	name := d.Object.GetName()
+	if name == "" {
+		name = d.Object.GetGenerateName()
+	}
+	return d.Object.GetObjectKind().GroupVersionKind().Kind + "/" + name
+}
+
+// Where names the document for a message: "app.yaml:12: document 2 (Deployment/web)".
+func (d *Document) Where() string {
+	return fmt.Sprintf("%s:%d: document %d (%s)", d.File, d.Line, d.Index, d.Name())
+}
+
+// LineOf finds the line of a field such as "spec.containers[0].image" or
+// "metadata.labels[app]". For a field that is not written it gives the line of
+// the nearest enclosing one.
+func (d *Document) LineOf(fieldPath string) int {
+	line, node := d.Line, d.node
+	for rest := fieldPath; rest != "" && node != nil; {
+		var step string
+		step, rest = nextStep(rest)
+		var at *yaml.Node
+		if at, node = child(node, step); at != nil {
+			line = at.Line
+		}
+	}
+	return line
+}
+
+func nextStep(path string) (step, rest string) {
+	path = strings.TrimPrefix(path, ".")
+	if inner, ok := strings.CutPrefix(path, "["); ok {
+		step, rest, _ = strings.Cut(inner, "]")
+		return step, rest
+	}
+	if end := strings.IndexAny(path, ".["); end >= 0 {
+		return path[:end], path[end:]
+	}
+	return path, ""
+}
+
+// child returns the node that marks a step's place (a mapping's key, or the item itself) and its value.
+func child(node *yaml.Node, step string) (at, value *yaml.Node) {
+	switch node = followAlias(node); node.Kind {
+	case yaml.SequenceNode:
+		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(node.Content) {
+			return node.Content[i], node.Content[i]
+		}
+	case yaml.MappingNode:
+		for pair := range slices.Chunk(node.Content, 2) {
+			if pair[0].Value == step {
+				return pair[0], followAlias(pair[1])
+			}
+		}
+	}
+	return nil, nil
+}
+
+func followAlias(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
