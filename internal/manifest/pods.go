@@ -66,3 +66,19 @@ func Containers(spec *corev1.PodSpec) iter.Seq[*corev1.Container] {
 func IsSidecar(initContainer *corev1.Container) bool {
 	return initContainer.RestartPolicy != nil && *initContainer.RestartPolicy == corev1.ContainerRestartPolicyAlways
 }
+
+// ContainersAt is Containers with each one's field path below that of spec.
+func ContainersAt(spec *corev1.PodSpec, path *field.Path) iter.Seq2[*corev1.Container, *field.Path] {
+	return func(yield func(*corev1.Container, *field.Path) bool) {
+		for i := range spec.InitContainers {
+			if !yield(&spec.InitContainers[i], path.Child("initContainers").Index(i)) {
+				return
+			}
+		}
+		for i := range spec.Containers {
+			if !yield(&spec.Containers[i], path.Child("containers").Index(i)) {
+				return
+			}
+		}
+	}
+}

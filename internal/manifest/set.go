@@ -1,0 +1,185 @@
+package manifest
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+)
+
+// Namespace is where the object goes when applied: "default" unless it names
+// another, and "" for a built-in kind that has none.
+func (d *Document) Namespace() string {
+	if kind := KindFor(d.Object.GetObjectKind().GroupVersionKind().GroupKind()); kind != nil && !kind.Namespaced {
+		return ""
+	}
+	return cmp.Or(d.Object.GetNamespace(), corev1.NamespaceDefault)
+}
+
+// Defaulted returns a copy of the object with its namespace and defaults filled in.
+func (d *Document) Defaulted() Object {
+	obj := d.Object.DeepCopyObject().(Object)
+	obj.SetNamespace(d.Namespace())
+	Default(obj)
+	return obj
+}
+
+func (d *Document) problem(fieldPath, message string) Problem {
+	return Problem{File: d.File, Line: d.LineOf(fieldPath), Document: d.Index, Object: d.Name(), Field: fieldPath, Message: message}
+}
+
+// Validate lists what the API server would refuse in the document.
+func (d *Document) Validate() Problems {
+	obj := d.Defaulted()
+	if obj.GetName() == "" && obj.GetGenerateName() != "" {
+		obj.SetName(fmt.Sprintf("%.58sxxxxx", obj.GetGenerateName()))
+	}
+	var problems Problems
+	for _, fault := range Validate(obj, nil) {
+		problems = append(problems, d.problem(fault.Field, explainFault(fault)))
+	}
+	return problems
+}
+
+// explainFault adds the way out where Kubernetes' message has none.
+func explainFault(fault *field.Error) string {
+	message := fault.ErrorBody()
+	if fault.Detail != "" {
+		return message
+	}
+	switch fault.Type {
+	case field.ErrorTypeRequired:
+		return message + "; add this field"
+	case field.ErrorTypeDuplicate:
+		return message + "; each entry needs one of its own"
+	case field.ErrorTypeNotFound:
+		return message + "; declare one of that name, or correct the name"
+	}
+	return message
+}
+
+// Validate reports, as Problems, everything that the API server would refuse in the set.
+func (s *Set) Validate() error {
+	var problems Problems
+	for i := range s.Documents {
+		problems = append(problems, s.Documents[i].Validate()...)
+	}
+	return problems.inFileOrder().orNil()
+}
+
+func (problems Problems) inFileOrder() Problems {
+	slices.SortStableFunc(problems, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
+	return slices.Compact(problems)
+}
+
+// addValidation completes a refusal with the faults that Validate would find
+// next, so that a user sees all at once. Faults that merely follow from a
+// value that could not be read are left out.
+func (r *reader) addValidation() {
+	unread := slices.Clone(r.problems)
+	for _, doc := range r.set.Documents {
+		r.problems = append(r.problems, doc.Validate()...)
+	}
+	for _, doc := range r.damaged {
+		for _, fault := range doc.Validate() {
+			if !slices.ContainsFunc(unread, func(cause Problem) bool { return mayFollowFrom(fault, cause) }) {
+				r.problems = append(r.problems, fault)
+			}
+		}
+	}
+	r.problems = r.problems.inFileOrder()
+}
+
+func mayFollowFrom(fault, cause Problem) bool {
+	if fault.File != cause.File || fault.Document != cause.Document {
+		return false
+	}
+	parent := cause.Field[:max(0, strings.LastIndexAny(cause.Field, ".["))]
+	missing := strings.HasPrefix(fault.Message, field.ErrorTypeRequired.String()) || strings.HasPrefix(fault.Message, field.ErrorTypeNotFound.String())
+	return missing || fault.Field == parent || strings.HasPrefix(fault.Field, cause.Field) || strings.Contains(fault.Message, "selector")
+}
+
+// Reference is a pod's need for a Secret or ConfigMap.
+type Reference struct {
+	Kind, Namespace, Name string
+	From                  *Document
+	Field                 string
+}
+
+func (r Reference) String() string {
+	return r.From.problem(r.Field, fmt.Sprintf("needs %s %q in namespace %s, which is not in the files; add it, or mark the reference optional", r.Kind, r.Name, r.Namespace)).String()
+}
+
+// MissingReferences lists, once each, the Secrets and ConfigMaps that the set's
+// pods cannot start without and that it does not hold. A cluster may have them already.
+func (s *Set) MissingReferences() []Reference {
+	type identity struct{ namespace, name string }
+	accounted := map[identity]bool{}
+	for i := range s.Documents {
+		accounted[identity{s.Documents[i].Namespace(), s.Documents[i].Name()}] = true
+	}
+	var missing []Reference
+	for i := range s.Documents {
+		doc := &s.Documents[i]
+		spec, path := PodSpec(doc.Object)
+		if spec == nil {
+			continue
+		}
+		visitReferences(spec, path, func(kind, name string, optional *bool, at *field.Path) {
+			id := identity{doc.Namespace(), kind + "/" + name}
+			if !accounted[id] && !ptr.Deref(optional, false) && id.name != "ConfigMap/kube-root-ca.crt" {
+				accounted[id] = true
+				missing = append(missing, Reference{Kind: kind, Namespace: id.namespace, Name: name, From: doc, Field: at.String()})
+			}
+		})
+	}
+	return missing
+}
+
+func visitReferences(spec *corev1.PodSpec, path *field.Path, visit func(kind, name string, optional *bool, at *field.Path)) {
+	for container, at := range ContainersAt(spec, path) {
+		for i, source := range container.EnvFrom {
+			if ref := source.ConfigMapRef; ref != nil {
+				visit("ConfigMap", ref.Name, ref.Optional, at.Child("envFrom").Index(i))
+			}
+			if ref := source.SecretRef; ref != nil {
+				visit("Secret", ref.Name, ref.Optional, at.Child("envFrom").Index(i))
+			}
+		}
+		for i, variable := range container.Env {
+			if variable.ValueFrom == nil {
+				continue
+			}
+			if ref := variable.ValueFrom.ConfigMapKeyRef; ref != nil {
+				visit("ConfigMap", ref.Name, ref.Optional, at.Child("env").Index(i))
+			}
+			if ref := variable.ValueFrom.SecretKeyRef; ref != nil {
+				visit("Secret", ref.Name, ref.Optional, at.Child("env").Index(i))
+			}
+		}
+	}
+	for i, volume := range spec.Volumes {
+		at := path.Child("volumes").Index(i)
+		if source := volume.ConfigMap; source != nil {
+			visit("ConfigMap", source.Name, source.Optional, at)
+		}
+		if source := volume.Secret; source != nil {
+			visit("Secret", source.SecretName, source.Optional, at)
+		}
+		if volume.Projected == nil {
+			continue
+		}
+		for _, part := range volume.Projected.Sources {
+			if source := part.ConfigMap; source != nil {
+				visit("ConfigMap", source.Name, source.Optional, at)
+			}
+			if source := part.Secret; source != nil {
+				visit("Secret", source.Name, source.Optional, at)
+			}
+		}
+	}
+}
