@@ -1,0 +1,93 @@
+package registry
+
+import (
+	"maps"
+	"reflect"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+)
+
+// copyStatus gives to the status of from, which it then shares.
+func copyStatus(to, from Object) {
+	if custom, ok := to.(*unstructured.Unstructured); ok {
+		delete(custom.Object, "status")
+		if status, ok := from.(*unstructured.Unstructured).Object["status"]; ok {
+			custom.Object["status"] = status
+		}
+		return
+	}
+	reflect.ValueOf(to).Elem().FieldByName("Status").Set(reflect.ValueOf(from).Elem().FieldByName("Status"))
+}
+
+// onlySubresource returns old with the part of next that the subresource covers.
+func onlySubresource(next, old Object, subresource Subresource) Object {
+	result := shallowCopy(old)
+	result.SetManagedFields(next.GetManagedFields())
+	if namespace, ok := result.(*corev1.Namespace); ok && subresource == Finalize {
+		namespace.Spec.Finalizers = next.(*corev1.Namespace).Spec.Finalizers
+		return result
+	}
+	copyStatus(result, next)
+	if builtInKindOf(old) != nil {
+		result.SetAnnotations(next.GetAnnotations())
+	}
+	return result
+}
+
+// shallowCopy returns an object whose top-level and metadata fields can be
+// replaced. What they point to is shared, which spares a pod's spec a copy at each status.
+func shallowCopy(object Object) Object {
+	if _, custom := object.(*unstructured.Unstructured); custom {
+		return clone(object)
+	}
+	original := reflect.ValueOf(object).Elem()
+	duplicate := reflect.New(original.Type())
+	duplicate.Elem().Set(original)
+	return duplicate.Interface().(Object)
+}
+
+// firstGeneration is 1 for the kinds that count changes to their spec, and 0 for the rest.
+func firstGeneration(object Object) int64 {
+	switch object.(type) {
+	case *corev1.Pod, *corev1.PodTemplate, *corev1.ReplicationController,
+		*appsv1.Deployment, *appsv1.ReplicaSet, *appsv1.StatefulSet, *appsv1.DaemonSet,
+		*batchv1.Job, *batchv1.CronJob, *policyv1.PodDisruptionBudget, *discoveryv1.EndpointSlice,
+		*networkingv1.Ingress, *networkingv1.IngressClass, *networkingv1.NetworkPolicy, *schedulingv1.PriorityClass,
+		*admissionv1.MutatingWebhookConfiguration, *admissionv1.ValidatingWebhookConfiguration,
+		*definition, *unstructured.Unstructured:
+		return 1
+	}
+	return 0
+}
+
+// raisesGeneration reports whether an update changes more than metadata (API-12).
+// The two objects have the same status by now, if status is a subresource.
+func raisesGeneration(kind *manifest.Kind, next, old Object) bool {
+	if firstGeneration(old) == 0 {
+		return false
+	}
+	if _, ok := old.(*appsv1.Deployment); ok && !maps.Equal(next.GetAnnotations(), old.GetAnnotations()) {
+		return true
+	}
+	next = shallowCopy(next)
+	if custom, ok := next.(*unstructured.Unstructured); ok {
+		custom.Object["metadata"] = old.(*unstructured.Unstructured).Object["metadata"]
+	} else {
+		reflect.ValueOf(next).Elem().FieldByName("ObjectMeta").Set(reflect.ValueOf(old).Elem().FieldByName("ObjectMeta"))
+		if kind.HasStatus {
+			copyStatus(next, old)
+		}
+	}
+	return !equality.Semantic.DeepEqual(next, old)
+}
