@@ -40,6 +40,10 @@ const (
 	RouteRemoved Kind = "route-removed" // Reason is the Service's name: no new connection arrives
 	Drained      Kind = "drained"       // Duration is how long the stop signal was held back
 
+	// Connected says that the proxy chose the pod for one connection or request.
+	// It is never stored: it adds 1 to Pod.Connections.
+	Connected Kind = "connected"
+
 	FaultSet     Kind = "fault-set" // Reason is freeze or throttle
 	FaultCleared Kind = "fault-cleared"
 )
@@ -81,6 +85,8 @@ type PodRef struct {
 type Pod struct {
 	PodRef
 	Records []Record `json:"records"`
+	// Connections counts the times that the proxy chose this pod, whether or not it answered.
+	Connections int64 `json:"connections"`
 }
 
 // Recorder takes records from the node and the proxy. Record never blocks.
