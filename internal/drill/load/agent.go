@@ -1,0 +1,140 @@
+package load
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/rpc"
+	"slices"
+	"time"
+)
+
+// ServeAgent sends load as the Remote at the other end of conn asks, until conn closes.
+func ServeAgent(ctx context.Context, conn io.ReadWriteCloser, dial Dialer) error {
+	ctx, abandon := context.WithCancel(ctx)
+	defer abandon()
+	server := rpc.NewServer()
+	if err := server.RegisterName("Agent", &agent{ctx: ctx, source: &Local{Dial: dial}}); err != nil {
+		return err
+	}
+	server.ServeConn(conn)
+	return nil
+}
+
+type agent struct {
+	ctx    context.Context
+	source Source
+}
+
+// TallyQuery asks an agent for its account.
+type TallyQuery struct {
+	Stop bool
+	// Known counts the losses that the caller has already.
+	Known int
+}
+
+// AcceptsQuery asks an agent to try a connection.
+type AcceptsQuery struct {
+	Address string
+	Timeout time.Duration
+}
+
+func (a *agent) Now(_ bool, now *time.Time) error {
+	*now = time.Now()
+	return nil
+}
+
+func (a *agent) Start(plan Plan, _ *bool) error { return a.source.Start(a.ctx, plan) }
+
+func (a *agent) Tally(query TallyQuery, tally *Tally) (err error) {
+	if query.Stop {
+		*tally, err = a.source.Stop(a.ctx)
+	} else {
+		*tally, err = a.source.Tally(a.ctx)
+	}
+	tally.Losses = tally.Losses[min(query.Known, len(tally.Losses)):]
+	return err
+}
+
+func (a *agent) Accepts(query AcceptsQuery, accepts *bool) (err error) {
+	*accepts, err = a.source.Accepts(a.ctx, query.Address, query.Timeout)
+	return err
+}
+
+// Remote is the Source that sends from an agent. It gives times by this machine's clock.
+// Start, Tally and Stop must not be called at the same time.
+type Remote struct {
+	client *rpc.Client
+	skew   time.Duration // this clock less the agent's
+	losses []Loss
+}
+
+// Attach connects to the agent at the other end of conn.
+func Attach(ctx context.Context, conn io.ReadWriteCloser) (*Remote, error) {
+	r := &Remote{client: rpc.NewClient(conn)}
+	// The quickest round trip gives the best reading of the agent's clock.
+	quickest := time.Duration(-1)
+	for range 5 {
+		asked := time.Now()
+		theirs, err := call[bool, time.Time](ctx, r, "Now", true)
+		if err != nil {
+			_ = r.Close()
+			return nil, err
+		}
+		if trip := time.Since(asked); quickest < 0 || trip < quickest {
+			quickest, r.skew = trip, asked.Add(trip/2).Sub(theirs)
+		}
+	}
+	return r, nil
+}
+
+func call[Query, Reply any](ctx context.Context, r *Remote, method string, query Query) (none Reply, _ error) {
+	var reply Reply
+	select {
+	case done := <-r.client.Go("Agent."+method, query, &reply, nil).Done:
+		if done.Error != nil {
+			return none, fmt.Errorf("the load agent: %w", done.Error)
+		}
+		return reply, nil
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+// Close ends the agent's work.
+func (r *Remote) Close() error { return r.client.Close() }
+
+// Start implements Source.
+func (r *Remote) Start(ctx context.Context, plan Plan) error {
+	r.losses = nil
+	_, err := call[Plan, bool](ctx, r, "Start", plan)
+	return err
+}
+
+// Tally implements Source.
+func (r *Remote) Tally(ctx context.Context) (Tally, error) { return r.tally(ctx, false) }
+
+// Stop implements Source.
+func (r *Remote) Stop(ctx context.Context) (Tally, error) { return r.tally(ctx, true) }
+
+func (r *Remote) tally(ctx context.Context, stop bool) (Tally, error) {
+	tally, err := call[TallyQuery, Tally](ctx, r, "Tally", TallyQuery{Stop: stop, Known: len(r.losses)})
+	if err != nil {
+		return Tally{}, err
+	}
+	tally.Start = tally.Start.Add(r.skew)
+	for i, at := range tally.IdleClosed {
+		tally.IdleClosed[i] = at.Add(r.skew)
+	}
+	for _, loss := range tally.Losses {
+		loss.Sent, loss.Ended = loss.Sent.Add(r.skew), loss.Ended.Add(r.skew)
+		r.losses = append(r.losses, loss)
+	}
+	tally.Losses = slices.Clip(r.losses)
+	return tally, nil
+}
+
+// Accepts implements Source.
+func (r *Remote) Accepts(ctx context.Context, address string, timeout time.Duration) (bool, error) {
+	return call[AcceptsQuery, bool](ctx, r, "Accepts", AcceptsQuery{Address: address, Timeout: timeout})
+}

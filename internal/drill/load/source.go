@@ -1,0 +1,70 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+// Source is a place from which load is sent: this process, or an agent elsewhere.
+// It runs one load at a time.
+type Source interface {
+	Start(ctx context.Context, plan Plan) error
+	Tally(ctx context.Context) (Tally, error)
+	// Stop waits for the requests in flight, and returns the final account.
+	Stop(ctx context.Context) (Tally, error)
+	// Accepts reports whether a TCP connection to address opens in time.
+	Accepts(ctx context.Context, address string, timeout time.Duration) (bool, error)
+}
+
+// Local is the Source that sends from this process.
+type Local struct {
+	Dial Dialer
+
+	mu        sync.Mutex
+	generator *Generator
+}
+
+var errNotStarted = errors.New("no load has been started")
+
+// Start implements Source.
+func (l *Local) Start(ctx context.Context, plan Plan) error {
+	if err := plan.Validate(); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.generator != nil {
+		l.generator.Stop()
+	}
+	l.generator = Start(ctx, plan, l.Dial)
+	return nil
+}
+
+func (l *Local) with(use func(*Generator) Tally) (Tally, error) {
+	l.mu.Lock()
+	generator := l.generator
+	l.mu.Unlock()
+	if generator == nil {
+		return Tally{}, errNotStarted
+	}
+	return use(generator), nil
+}
+
+// Tally implements Source.
+func (l *Local) Tally(context.Context) (Tally, error) { return l.with((*Generator).Tally) }
+
+// Stop implements Source.
+func (l *Local) Stop(context.Context) (Tally, error) { return l.with((*Generator).Stop) }
+
+// Accepts implements Source.
+func (l *Local) Accepts(ctx context.Context, address string, timeout time.Duration) (bool, error) {
+	attempt, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	conn, err := l.Dial(attempt, "tcp", address)
+	if err != nil {
+		return false, ctx.Err()
+	}
+	return true, conn.Close()
+}
