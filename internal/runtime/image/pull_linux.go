@@ -2,6 +2,7 @@ package image
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -137,7 +138,9 @@ func (d *downloads) fetch(ctx context.Context, layer v1.Descriptor) (*os.File, e
 	if err != nil {
 		return nil, err
 	}
-	got, size, err := v1.SHA256(io.TeeReader(io.LimitReader(blob, layer.Size), io.MultiWriter(file, d)))
+	hash := sha256.New()
+	size, err := io.Copy(io.MultiWriter(file, hash, d), io.LimitReader(blob, layer.Size))
+	got := v1.Hash{Algorithm: "sha256", Hex: fmt.Sprintf("%x", hash.Sum(nil))}
 	// The registry client checks the digest too, and says so less plainly.
 	if (err == nil || size == layer.Size) && got != layer.Digest {
 		err = corrupt(got)
