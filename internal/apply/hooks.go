@@ -1,0 +1,84 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+const (
+	// hookTimeout is Helm's default.
+	hookTimeout  = 5 * time.Minute
+	hookInterval = 100 * time.Millisecond
+)
+
+// finishHook waits for a hook that runs, then follows its delete policy.
+func (c *client) finishHook(ctx context.Context, t target, waiting func(string)) error {
+	if t.kind.Kind != "Job" && t.kind.Kind != "Pod" {
+		return nil
+	}
+	name := t.kind.Kind + "/" + t.Object.GetName()
+	waiting("waiting for the hook " + name)
+	var failure string
+	err := wait.PollUntilContextTimeout(ctx, hookInterval, hookTimeout, true, func(ctx context.Context) (done bool, err error) {
+		done, failure, err = c.hookOutcome(ctx, t)
+		return done, err
+	})
+	switch {
+	case wait.Interrupted(err) && ctx.Err() == nil:
+		return fmt.Errorf("the hook did not finish in %s; see `kubectl describe -n %s %s`", hookTimeout, t.namespace, name)
+	case err != nil:
+		return err
+	case failure != "":
+		err = fmt.Errorf("the hook failed (%s); see `kubectl logs -n %s %s`", failure, t.namespace, name)
+	}
+	if (err == nil && t.Hook.DeleteOnSuccess) || (err != nil && t.Hook.DeleteOnFailure) {
+		return errors.Join(err, c.remove(ctx, t))
+	}
+	return err
+}
+
+func (c *client) hookOutcome(ctx context.Context, t target) (done bool, failure string, err error) {
+	if t.kind.Kind == "Pod" {
+		pod, err := c.typed.CoreV1().Pods(t.namespace).Get(ctx, t.Object.GetName(), metav1.GetOptions{})
+		if err == nil && pod.Status.Phase == corev1.PodFailed {
+			return true, "the pod failed", nil
+		}
+		return err == nil && pod.Status.Phase == corev1.PodSucceeded, "", err
+	}
+	job, err := c.typed.BatchV1().Jobs(t.namespace).Get(ctx, t.Object.GetName(), metav1.GetOptions{})
+	if err != nil {
+		return false, "", err
+	}
+	for _, condition := range job.Status.Conditions {
+		if condition.Status == corev1.ConditionTrue && condition.Type == batchv1.JobFailed {
+			return true, condition.Reason, nil
+		}
+	}
+	return job.Status.CompletionTime != nil, "", nil
+}
+
+// remove deletes an object with its dependents, and waits until it is gone.
+func (c *client) remove(ctx context.Context, t target) error {
+	if t.Object.GetName() == "" {
+		return nil
+	}
+	err := c.request(http.MethodDelete, t).Param("propagationPolicy", string(metav1.DeletePropagationBackground)).Do(ctx).Error()
+	if err == nil {
+		err = wait.PollUntilContextTimeout(ctx, hookInterval, hookTimeout, true, func(ctx context.Context) (bool, error) {
+			return false, c.request(http.MethodGet, t).Do(ctx).Error()
+		})
+	}
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

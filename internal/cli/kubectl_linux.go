@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/component-base/cli"
+	kubectl "k8s.io/kubectl/pkg/cmd"
+	kubectlutil "k8s.io/kubectl/pkg/cmd/util"
+
+	"github.com/evenkeel-project/evenkeel/internal/cluster"
+)
+
+func init() { register(newKubectlCommand) }
+
+func newKubectlCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "kubectl [--data-dir DIR] ARGS...",
+		Short: "Run the built-in kubectl against the cluster",
+		Example: `  evenkeel kubectl get pods
+  evenkeel kubectl rollout restart deployment/web`,
+		DisableFlagParsing: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			given, args, err := cutDataDir(args)
+			if err != nil {
+				return err
+			}
+			dir, err := cluster.ChooseDir(given)
+			if err != nil {
+				return err
+			}
+			if err := errors.Join(os.Setenv(clientcmd.RecommendedConfigPathEnvVar, dir.Kubeconfig()), os.Setenv("KUBECACHEDIR", filepath.Join(string(dir), "cache"))); err != nil {
+				return err
+			}
+			embedded := kubectl.NewKubectlCommand(kubectl.KubectlOptions{
+				Arguments: append([]string{"kubectl"}, args...),
+				IOStreams: genericiooptions.IOStreams{In: cmd.InOrStdin(), Out: cmd.OutOrStdout(), ErrOut: cmd.ErrOrStderr()},
+			})
+			embedded.SetArgs(args)
+			// Left alone, kubectl would try localhost:8080 and report that.
+			if _, err := cluster.Find(dir); err != nil && needsCluster(embedded, args) {
+				return err
+			}
+			kubectlutil.CheckErr(cli.RunNoErrOutput(embedded))
+			return nil
+		},
+	}
+}
+
+// cutDataDir takes --data-dir out of kubectl's arguments, up to a "--".
+func cutDataDir(args []string) (dir string, rest []string, err error) {
+	for i := 0; i < len(args); i++ {
+		value, joined := strings.CutPrefix(args[i], "--data-dir=")
+		switch {
+		case args[i] == "--":
+			return dir, append(rest, args[i:]...), nil
+		case joined:
+			dir = value
+		case args[i] != "--data-dir":
+			rest = append(rest, args[i])
+		case i+1 == len(args):
+			return "", nil, errors.New("--data-dir needs a directory")
+		default:
+			i++
+			dir = args[i]
+		}
+	}
+	return dir, append([]string{}, rest...), nil
+}
+
+func needsCluster(embedded *cobra.Command, args []string) bool {
+	for _, arg := range args {
+		switch name, _, _ := strings.Cut(arg, "="); name {
+		case "-h", "--help", "--client", "--local", "--dry-run", "--kubeconfig":
+			return false
+		}
+	}
+	command, _, err := embedded.Find(args)
+	if err != nil || command == embedded {
+		return false
+	}
+	for command.Parent() != embedded {
+		command = command.Parent()
+	}
+	switch command.Name() {
+	case "config", "kustomize", "completion", "options", "plugin":
+		return false
+	}
+	return true
+}

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/kubectl/pkg/util/podutils"
+
+	"github.com/evenkeel-project/evenkeel/internal/cluster"
+	"github.com/evenkeel-project/evenkeel/internal/textsafe"
+)
+
+func init() { register(newStatusCommand) }
+
+const statusTimeout = 15 * time.Second
+
+// clusterStatus is the output of `status -o json`.
+type clusterStatus struct {
+	Running    bool               `json:"running"`
+	DataDir    string             `json:"dataDir"`
+	Kubeconfig string             `json:"kubeconfig,omitempty"`
+	API        string             `json:"api,omitempty"`
+	KeeperPID  int                `json:"keeperPid,omitempty"`
+	ServerPID  int                `json:"serverPid,omitempty"`
+	Nodes      int                `json:"nodes,omitempty"`
+	Runtime    string             `json:"runtime,omitempty"`
+	Traffic    string             `json:"traffic,omitempty"`
+	Pods       int                `json:"pods"` // those that have not finished
+	ReadyPods  int                `json:"readyPods"`
+	Exposures  []cluster.Exposure `json:"exposures"`
+}
+
+func newStatusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show whether the cluster runs, and where its Services are reachable",
+		Long:  "Show whether the cluster runs, and where its Services are reachable. The exit code is 1 if it does not run.",
+		Example: `  evenkeel status
+  evenkeel status -o json`,
+		Args: cobra.NoArgs,
+	}
+	dataDir := addDataDirFlag(cmd)
+	format := addOutputFlag(cmd, "text", "json")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		dir, err := dataDir()
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), statusTimeout)
+		defer cancel()
+		status, err := readStatus(ctx, cluster.Dir(dir))
+		if err != nil {
+			return err
+		}
+		if *format == "json" {
+			err = printJSON(cmd.OutOrStdout(), status)
+		} else {
+			err = status.print(cmd.OutOrStdout())
+		}
+		if err == nil && !status.Running {
+			return exitStatus(exitBad)
+		}
+		return err
+	}
+	return cmd
+}
+
+func readStatus(ctx context.Context, dir cluster.Dir) (clusterStatus, error) {
+	status := clusterStatus{DataDir: string(dir), Exposures: []cluster.Exposure{}}
+	local, err := cluster.Find(dir)
+	if errors.Is(err, cluster.ErrNotRunning) {
+		return status, nil
+	}
+	if err != nil {
+		return status, err
+	}
+	options, err := dir.Options()
+	if err != nil {
+		return status, err
+	}
+	pods, err := local.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return status, fmt.Errorf("the cluster's API does not answer: %w; see %s", err, dir.Log())
+	}
+	for _, pod := range pods.Items {
+		if pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+			status.Pods++
+		}
+		if podutils.IsPodReady(&pod) {
+			status.ReadyPods++
+		}
+	}
+	// The server that answered may be a newer one than was running a moment ago.
+	if local, err = cluster.Find(dir); err != nil {
+		return status, err
+	}
+	status.Running, status.Kubeconfig, status.API = true, dir.Kubeconfig(), local.Config.Host
+	status.KeeperPID, status.ServerPID = local.KeeperPID, local.ServerPID
+	status.Nodes, status.Runtime, status.Traffic = options.Nodes, options.Runtime, options.Traffic
+	status.Exposures, err = local.Exposures(ctx)
+	return status, err
+}
+
+func (s clusterStatus) print(out io.Writer) error {
+	if !s.Running {
+		_, err := fmt.Fprintf(out, "No cluster is running in %s; start one with `evenkeel up`.\n", s.DataDir)
+		return err
+	}
+	fmt.Fprintf(out, "Running in  %s\nAPI         %s\nSettings    --nodes %d --runtime %s --traffic %s\nPods        %d of %d ready\n",
+		s.DataDir, s.API, s.Nodes, s.Runtime, s.Traffic, s.ReadyPods, s.Pods)
+	return tabulateExposures(out, s.Exposures)
+}
+
+func printExposures(ctx context.Context, out io.Writer, local *cluster.Cluster) error {
+	exposures, err := local.Exposures(ctx)
+	if err != nil {
+		return err
+	}
+	return tabulateExposures(out, exposures)
+}
+
+func tabulateExposures(out io.Writer, exposures []cluster.Exposure) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, exposure := range exposures {
+		name := inNamespace(exposure.Namespace, strings.ToLower(exposure.Kind)+"/"+exposure.Name)
+		fmt.Fprintf(table, "%s\t%s\n", textsafe.Line(name), textsafe.Line(exposure.Describe()))
+	}
+	return table.Flush()
+}

@@ -1,0 +1,162 @@
+package cluster
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+)
+
+// ServerCommand is the hidden subcommand that the keeper runs.
+const ServerCommand = "server"
+
+// The administrator's routes, beside the Kubernetes API.
+const (
+	ExposuresPath = "/evenkeel/v1/exposures"
+	FeedPath      = "/evenkeel/v1/feed"
+	BackupPath    = "/evenkeel/v1/store"
+)
+
+// ErrNotRunning means that no cluster runs in a data directory.
+var ErrNotRunning = errors.New("no cluster is running")
+
+// Cluster is a running local cluster.
+type Cluster struct {
+	Dir Dir
+	// Config reaches the API as the administrator.
+	Config *rest.Config
+	Client kubernetes.Interface
+	// The processes at the time when the cluster was started or found.
+	KeeperPID, ServerPID int
+
+	processes processes
+	throwaway bool
+}
+
+// processes is the platform's hold on a cluster.
+type processes interface {
+	// stop asks for a graceful stop, and the second time for an immediate one.
+	stop()
+	wait(context.Context) error
+	restart(ctx context.Context) error
+	dial(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// Dial connects to an IP address and port inside the cluster network.
+func (c *Cluster) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	return c.processes.dial(ctx, network, address)
+}
+
+// Wait returns when the cluster has stopped and nothing of it is left running.
+func (c *Cluster) Wait(ctx context.Context) error { return c.processes.wait(ctx) }
+
+// Restart replaces the server with the running binary, leaving the pods alone.
+func (c *Cluster) Restart(ctx context.Context) error { return c.processes.restart(ctx) }
+
+// Stop stops the pods gracefully, or at once when ctx ends, and then the
+// cluster. A throwaway cluster's directory is removed.
+func (c *Cluster) Stop(ctx context.Context) error {
+	c.processes.stop()
+	err := c.Wait(ctx)
+	if ctx.Err() != nil {
+		err = c.kill()
+	}
+	if c.throwaway {
+		return errors.Join(err, Purge(c.Dir))
+	}
+	return err
+}
+
+// Kill is Stop without the grace periods.
+func (c *Cluster) Kill() error {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return c.Stop(ctx)
+}
+
+// kill repeats the request, since two signals sent together may arrive as one.
+func (c *Cluster) kill() error {
+	const repeat = 50 * time.Millisecond
+	for {
+		ctx, cancel := context.WithTimeout(context.Background(), repeat)
+		err := c.Wait(ctx)
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+		c.processes.stop()
+	}
+}
+
+// Exposure is a Service port, Ingress or host port and where it can be reached.
+type Exposure struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Protocol  string `json:"protocol"`
+	Port      int32  `json:"port"`
+	// Address is on the host, unless InCluster is set.
+	Address   string `json:"address"`
+	InCluster bool   `json:"inCluster,omitempty"`
+	// Note says why the address is not the one that was asked for.
+	Note string `json:"note,omitempty"`
+}
+
+// Describe says in words where the port is reachable.
+func (e Exposure) Describe() string {
+	text := fmt.Sprintf("%d/%s is at %s", e.Port, e.Protocol, e.Address)
+	if e.InCluster {
+		text += ", from pods and `evenkeel shell`"
+	}
+	if e.Note != "" {
+		text += " (" + e.Note + ")"
+	}
+	return text
+}
+
+// Exposures lists where the workloads can be reached.
+func (c *Cluster) Exposures(ctx context.Context) ([]Exposure, error) {
+	data, err := c.Client.CoreV1().RESTClient().Get().AbsPath(ExposuresPath).DoRaw(ctx)
+	if err != nil {
+		return nil, err
+	}
+	exposures := []Exposure{}
+	return exposures, json.Unmarshal(data, &exposures)
+}
+
+// News is one change in the cluster, in words.
+type News struct {
+	Time      time.Time `json:"time"`
+	Namespace string    `json:"namespace,omitempty"`
+	Subject   string    `json:"subject"` // kind/name
+	Text      string    `json:"text"`
+	Warning   bool      `json:"warning,omitempty"`
+}
+
+// Follow hands over the recent news and then each new item, across restarts of the server, until ctx ends.
+func (c *Cluster) Follow(ctx context.Context, handle func(News)) {
+	const retry = 200 * time.Millisecond
+	for {
+		if stream, err := c.Client.CoreV1().RESTClient().Get().AbsPath(FeedPath).Stream(ctx); err == nil {
+			for decoder := json.NewDecoder(bufio.NewReader(stream)); ; {
+				var news News
+				if decoder.Decode(&news) != nil {
+					break
+				}
+				handle(news)
+			}
+			stream.Close()
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(retry):
+		}
+	}
+}

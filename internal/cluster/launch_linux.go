@@ -1,0 +1,184 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strings"
+
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/evenkeel-project/evenkeel/internal/keeper"
+)
+
+// Start runs a cluster that ends with this process, and returns once its API
+// answers. With no DataDir it is a throwaway one, in a temporary directory.
+func Start(ctx context.Context, options Options) (*Cluster, error) {
+	if options.DataDir != "" {
+		return launch(ctx, options, true)
+	}
+	dir, err := os.MkdirTemp("", "evenkeel-")
+	if err != nil {
+		return nil, err
+	}
+	options.DataDir, options.AnyHostPorts = Dir(dir), true
+	cluster, err := launch(ctx, options, true)
+	if err != nil {
+		return nil, errors.Join(err, keeper.RemoveAll(dir))
+	}
+	cluster.throwaway = true
+	return cluster, nil
+}
+
+// StartDetached is Start for a cluster that outlives this process.
+func StartDetached(ctx context.Context, options Options) (*Cluster, error) {
+	return launch(ctx, options, false)
+}
+
+func launch(ctx context.Context, options Options, attached bool) (*Cluster, error) {
+	dir := options.DataDir
+	if err := options.Validate(); err != nil {
+		return nil, err
+	}
+	alreadyRunning := fmt.Errorf("a cluster is already running in %s; stop it with `evenkeel down`, or choose another --data-dir", dir)
+	if _, err := keeper.Find(string(dir)); err == nil {
+		return nil, alreadyRunning
+	}
+	previous, err := dir.Options()
+	if err != nil {
+		return nil, err
+	}
+	if err := dir.claim(); err != nil {
+		return nil, err
+	}
+	if err := options.Save(); err != nil {
+		return nil, err
+	}
+	process, err := startKeeper(ctx, dir, attached)
+	if errors.Is(err, keeper.ErrAlreadyRunning) {
+		err = alreadyRunning
+	}
+	if err != nil {
+		// Flags that did not work are not remembered.
+		return nil, errors.Join(err, previous.Save())
+	}
+	cluster, err := Find(dir)
+	if err != nil {
+		process.Stop()
+		return nil, errors.Join(err, process.Wait())
+	}
+	cluster.processes.(*keeperHold).reap(process)
+	return cluster, nil
+}
+
+// startKeeper returns once the server is ready, or else with what the server said.
+func startKeeper(ctx context.Context, dir Dir, attached bool) (*keeper.Process, error) {
+	log, err := os.OpenFile(dir.Log(), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	start, err := log.Seek(0, io.SeekEnd)
+	if err != nil {
+		return nil, err
+	}
+	process, err := keeper.Launch(ctx, keeper.Config{
+		DataDir: string(dir), ServerArgs: []string{ServerCommand, "--data-dir", string(dir)},
+		Stdout: log, Stderr: log, DieWithLauncher: attached,
+	})
+	if err == nil {
+		if err = process.Ready(ctx); err == nil {
+			return process, nil
+		}
+		process.Stop()
+		_ = process.Wait() // the failure to start says more
+	}
+	const mostBytes = 4096
+	if said, _ := io.ReadAll(io.NewSectionReader(log, start, mostBytes)); len(said) > 0 && ctx.Err() == nil {
+		return nil, errors.New(strings.TrimPrefix(strings.TrimSpace(string(said)), "evenkeel: "))
+	}
+	return nil, err
+}
+
+// Find returns the cluster that runs in dir, or ErrNotRunning.
+func Find(dir Dir) (*Cluster, error) {
+	running, err := keeper.Find(string(dir))
+	if errors.Is(err, keeper.ErrNotRunning) {
+		return nil, fmt.Errorf("%w in %s; start one with `evenkeel up`", ErrNotRunning, dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	config, err := dir.RESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Cluster{
+		Dir: dir, Config: config, Client: client, KeeperPID: running.KeeperPID, ServerPID: running.ServerPID,
+		processes: &keeperHold{running: running, dialer: keeper.DialCluster(string(dir))},
+	}, nil
+}
+
+// Tidy clears what a killed keeper left behind.
+func Tidy(dir Dir) error { return keeper.Clean(string(dir)) }
+
+// Purge deletes a stopped cluster's directory, claims included.
+func Purge(dir Dir) error {
+	if _, err := os.Stat(string(dir)); errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	if !dir.Exists() {
+		return fmt.Errorf("%s is not a data directory, so nothing was deleted", dir)
+	}
+	return keeper.RemoveAll(string(dir))
+}
+
+type keeperHold struct {
+	running *keeper.Running
+	dialer  *keeper.Dialer
+	// For a keeper that this process started: closed when it has exited, with exit set.
+	exited chan struct{}
+	exit   error
+}
+
+func (h *keeperHold) reap(process *keeper.Process) {
+	h.exited = make(chan struct{})
+	go func() {
+		h.exit = process.Wait()
+		close(h.exited)
+	}()
+}
+
+func (h *keeperHold) stop() { h.running.Stop() }
+
+func (h *keeperHold) wait(ctx context.Context) error {
+	if h.exited == nil {
+		return h.running.Wait(ctx)
+	}
+	select {
+	case <-h.exited:
+		h.dialer.Close()
+		return h.exit
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (h *keeperHold) restart(ctx context.Context) error {
+	executable, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	return h.running.Restart(ctx, executable)
+}
+
+func (h *keeperHold) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	return h.dialer.DialContext(ctx, network, address)
+}

@@ -1,0 +1,106 @@
+// Package testenv is what tests share: the built binary, running clusters, and waiting on conditions.
+package testenv
+
+import (
+	"fmt"
+	"hash/crc32"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/lockedfile"
+)
+
+// Patience is how long a test waits for anything. It is generous because only a failing test uses it up.
+const Patience = 90 * time.Second
+
+// Need returns the path of a program, and skips the test without it. In CI it fails the test instead.
+func Need(t testing.TB, program string) string {
+	t.Helper()
+	path, err := exec.LookPath(program)
+	if err != nil {
+		Missing(t, program+" is not on PATH")
+	}
+	return path
+}
+
+// Missing skips a test for want of something that .ci/run installs, or fails it in CI.
+func Missing(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf("%s; .ci/run must provide it", what)
+	}
+	t.Skip(what)
+}
+
+// Eventually retries check until it returns nil, and fails the test with its last error after Patience.
+func Eventually(t testing.TB, what string, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("waited %s for %s: %v", Patience, what, err)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// Root is the directory of the module.
+func Root(t testing.TB) string {
+	t.Helper()
+	root, err := moduleRoot()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return root
+}
+
+var moduleRoot = sync.OnceValues(func() (string, error) {
+	out, err := exec.Command("go", "env", "GOMOD").Output()
+	return filepath.Dir(strings.TrimSpace(string(out))), err
+})
+
+// Binary is the path of evenkeel, built from this checkout. EVENKEEL_TEST_BINARY names another.
+func Binary(t testing.TB) string {
+	t.Helper()
+	path, err := build()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// build keeps one binary for each checkout, so that only the first test package pays for the link.
+var build = sync.OnceValues(func() (string, error) {
+	if path := os.Getenv("EVENKEEL_TEST_BINARY"); path != "" {
+		return path, nil
+	}
+	root, err := moduleRoot()
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(os.TempDir(), fmt.Sprintf("evenkeel-test-%d-%08x", os.Getuid(), crc32.ChecksumIEEE([]byte(root))))
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	unlock, err := lockedfile.MutexAt(filepath.Join(dir, "lock")).Lock()
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	path := filepath.Join(dir, "evenkeel")
+	command := exec.Command("go", "build", "-ldflags=-w", "-o", path, "./cmd/evenkeel")
+	command.Dir = root
+	if out, err := command.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build evenkeel: %w\n%s", err, out)
+	}
+	return path, nil
+})
