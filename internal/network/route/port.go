@@ -19,7 +19,6 @@ const maxStickyClients = 1 << 16
 // Backend is one place that a Port's traffic goes to.
 type Backend struct {
 	Address netip.AddrPort
-	OnHost  bool // the pod uses the host's network
 
 	pod     *pod
 	expires time.Time // guarded by the table's lock; set while the route outlives its endpoint

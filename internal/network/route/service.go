@@ -83,7 +83,7 @@ func (t *Table) eligible(s *service, spec corev1.ServicePort, listed map[*pod]bo
 			if _, seen := listed[p]; !seen {
 				listed[p] = false
 			}
-			backend := &Backend{Address: netip.AddrPortFrom(addr, number), OnHost: p.object != nil && p.object.Spec.HostNetwork, pod: p}
+			backend := &Backend{Address: netip.AddrPortFrom(addr, number), pod: p}
 			switch isReady, isFallback := t.standing(s.object, endpoint.Conditions, p); {
 			case isReady:
 				ready = append(ready, backend)

@@ -1,0 +1,132 @@
+package proxy
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"math"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const (
+	// reuseLimit is below any common server's keep-alive timeout, so a pod does not close a
+	// connection just as a POST, which cannot be repeated, is written to it.
+	reuseLimit = time.Second
+	// maxIdleConns is for each pod.
+	maxIdleConns = 256
+)
+
+// podConn is an HTTP/1.1 connection to a pod.
+type podConn struct {
+	*net.TCPConn
+	address   netip.AddrPort
+	limit     io.LimitedReader // bounds a response's header
+	in        *bufio.Reader
+	out       *bufio.Writer
+	reused    bool
+	idleSince time.Time
+}
+
+func newPodConn(conn *net.TCPConn, address netip.AddrPort) *podConn {
+	c := &podConn{TCPConn: conn, address: address, limit: io.LimitedReader{R: conn, N: math.MaxInt64}}
+	// Hiding ReadFrom keeps a small body in the same packet as its header.
+	c.in, c.out = bufio.NewReader(&c.limit), bufio.NewWriter(struct{ io.Writer }{conn})
+	return c
+}
+
+// untouched reports that the pod has neither closed the idle connection nor written to it.
+func (c *podConn) untouched() bool {
+	raw, err := c.SyscallConn()
+	if err != nil || c.in.Buffered() > 0 {
+		return false
+	}
+	var peeked error
+	err = raw.Control(func(fd uintptr) {
+		var one [1]byte
+		_, peeked = syscall.Read(int(fd), one[:])
+	})
+	return err == nil && errors.Is(peeked, syscall.EAGAIN)
+}
+
+// connPool keeps idle connections to pods, the most recently used last.
+type connPool struct {
+	mu     sync.Mutex
+	idle   map[netip.AddrPort][]*podConn
+	sweep  *time.Timer // set while any connection is idle
+	closed bool
+}
+
+func newConnPool() *connPool { return &connPool{idle: map[netip.AddrPort][]*podConn{}} }
+
+func (p *connPool) take(address netip.AddrPort) *podConn {
+	for {
+		conn := p.pop(address)
+		if conn == nil || time.Since(conn.idleSince) < reuseLimit && conn.untouched() {
+			return conn
+		}
+		conn.Close()
+	}
+}
+
+func (p *connPool) pop(address netip.AddrPort) *podConn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	conns := p.idle[address]
+	last := len(conns) - 1
+	if last < 0 {
+		return nil
+	}
+	conn := conns[last]
+	p.idle[address] = slices.Delete(conns, last, last+1)
+	return conn
+}
+
+func (p *connPool) put(conn *podConn) {
+	conn.reused, conn.idleSince = true, time.Now()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed || len(p.idle[conn.address]) >= maxIdleConns {
+		conn.Close()
+		return
+	}
+	p.idle[conn.address] = append(p.idle[conn.address], conn)
+	if p.sweep == nil {
+		p.sweep = time.AfterFunc(reuseLimit, p.closeExpired)
+	}
+}
+
+func (p *connPool) closeExpired() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for address, conns := range p.idle {
+		p.idle[address] = slices.DeleteFunc(conns, func(conn *podConn) bool {
+			expired := p.closed || time.Since(conn.idleSince) >= reuseLimit
+			if expired {
+				conn.Close()
+			}
+			return expired
+		})
+		if len(p.idle[address]) == 0 {
+			delete(p.idle, address)
+		}
+	}
+	if p.sweep != nil {
+		p.sweep.Stop()
+		p.sweep = nil
+	}
+	if len(p.idle) > 0 {
+		p.sweep = time.AfterFunc(reuseLimit/4, p.closeExpired)
+	}
+}
+
+func (p *connPool) close() {
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	p.closeExpired()
+}

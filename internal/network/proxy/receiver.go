@@ -1,0 +1,74 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"sync"
+	"syscall"
+)
+
+// bufferSize also holds the largest UDP datagram.
+const bufferSize = 64 << 10
+
+type buffer = [bufferSize]byte
+
+var buffers = sync.Pool{New: func() any { return new(buffer) }}
+
+// receiver reads a socket and holds a buffer only while it has data, so an idle connection costs almost nothing.
+type receiver struct {
+	raw    syscall.RawConn
+	buffer *buffer
+	n      int
+	err    error
+	read   func(fd uintptr) bool // tryRead, bound once
+}
+
+func newReceiver(conn syscall.Conn) *receiver {
+	r := &receiver{}
+	r.raw, r.err = conn.SyscallConn()
+	r.read = r.tryRead
+	return r
+}
+
+// receive waits for data, which is valid until the next call. It reports an empty read as io.EOF.
+func (r *receiver) receive() ([]byte, error) {
+	if r.raw == nil {
+		return nil, r.err
+	}
+	switch err := r.raw.Read(r.read); {
+	case err != nil:
+		return nil, err
+	case r.err != nil:
+		return nil, r.err
+	case r.n == 0:
+		return nil, io.EOF
+	}
+	return r.buffer[:r.n], nil
+}
+
+func (r *receiver) tryRead(fd uintptr) bool {
+	if r.buffer == nil {
+		r.buffer = buffers.Get().(*buffer)
+	}
+	for r.err = syscall.EINTR; errors.Is(r.err, syscall.EINTR); {
+		r.n, r.err = syscall.Read(int(fd), r.buffer[:])
+	}
+	if errors.Is(r.err, syscall.EAGAIN) {
+		r.release()
+		return false
+	}
+	return true
+}
+
+func (r *receiver) release() {
+	if r.buffer != nil {
+		buffers.Put(r.buffer)
+		r.buffer = nil
+	}
+}
+
+// bufferPool lends the same buffers to httputil.ReverseProxy.
+type bufferPool struct{}
+
+func (bufferPool) Get() []byte  { return buffers.Get().(*buffer)[:] }
+func (bufferPool) Put(b []byte) { buffers.Put((*buffer)(b)) }
