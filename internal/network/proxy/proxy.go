@@ -38,10 +38,10 @@ type Config struct {
 
 // Proxy serves the connections of every Service.
 type Proxy struct {
-	safe    bool
-	dial    DialFunc
-	metrics *metrics
-	idle    *connPool
+	safe        bool
+	dial        DialFunc
+	metrics     *metrics
+	idle        *connPool
 	multiplexed *multiplexed
 	counters    sync.Map // types.NamespacedName to *counters
 }

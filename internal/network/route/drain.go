@@ -2,6 +2,8 @@ package route
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -97,6 +99,8 @@ func (t *Table) successorPending(p *pod) <-chan struct{} {
 }
 
 func (p *pod) awaitQuiet(ctx context.Context) {
+	p.waiters.Add(1)
+	defer p.waiters.Add(-1)
 	for ctx.Err() == nil {
 		remaining, changed := p.held()
 		if remaining <= 0 {
@@ -109,5 +113,15 @@ func (p *pod) awaitQuiet(ctx context.Context) {
 		case <-ctx.Done():
 		}
 		timer.Stop()
+	}
+}
+
+// AwaitQuiet returns when nothing is in flight to any pod, or ctx ends. It takes no route.
+func (t *Table) AwaitQuiet(ctx context.Context) {
+	t.mu.Lock()
+	pods := slices.Collect(maps.Values(t.pods))
+	t.mu.Unlock()
+	for _, p := range pods {
+		p.awaitQuiet(ctx)
 	}
 }

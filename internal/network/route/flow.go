@@ -40,6 +40,7 @@ type pod struct {
 	everRouted bool
 
 	draining atomic.Bool
+	waiters  atomic.Int32 // for the flows to fall quiet
 
 	mu        sync.Mutex
 	flows     map[*Flow]struct{}
@@ -118,7 +119,7 @@ func (f *Flow) Bind() bool {
 }
 
 func (p *pod) wake() {
-	if p.draining.Load() {
+	if p.waiters.Load() > 0 {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.wakeLocked()
@@ -138,7 +139,7 @@ func (p *pod) held() (time.Duration, <-chan struct{}) {
 	defer p.mu.Unlock()
 	var until int64
 	for flow := range p.flows {
-		if flow.port.Open() {
+		if p.draining.Load() && flow.port.Open() {
 			flow.mobility.CompareAndSwap(movable, moved)
 		}
 		if flow.mobility.Load() != moved {

@@ -1,0 +1,77 @@
+package network
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sys/unix"
+)
+
+// maxConnections is for all listeners together. One listener may take three quarters of it.
+const maxConnections = 20000
+
+// connections counts the open TCP connections, so that clients cannot take the descriptors that probes need.
+type connections struct {
+	limit    int64
+	open     atomic.Int64
+	refused  prometheus.Counter
+	running  sync.WaitGroup
+	lifetime context.Context
+	end      context.CancelFunc
+}
+
+func newConnections(registerer prometheus.Registerer) *connections {
+	c := &connections{limit: maxConnections, refused: prometheus.NewCounter(prometheus.CounterOpts{
+		Name: "evenkeel_proxy_over_limit_total", Help: "Connections reset because too many were open.",
+	})}
+	c.lifetime, c.end = context.WithCancel(context.Background())
+	// A connection takes two descriptors, and half of all are left for the rest of the server.
+	var descriptors unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &descriptors) == nil {
+		c.limit = int64(min(maxConnections, descriptors.Cur/4))
+	}
+	if registerer != nil {
+		registerer.MustRegister(c.refused, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "evenkeel_proxy_open_connections", Help: "Clients' TCP connections that are open now.",
+		}, func() float64 { return float64(c.open.Load()) }))
+	}
+	return c
+}
+
+// admit counts a connection in, and in its listener's own count. Unless it returns false, leave must follow.
+func (c *connections) admit(ofListener *atomic.Int64) bool {
+	c.running.Add(1)
+	if all, own := c.open.Add(1), ofListener.Add(1); all > c.limit || own > c.limit*3/4 {
+		c.leave(ofListener)
+		c.refused.Inc()
+		return false
+	}
+	return true
+}
+
+func (c *connections) leave(ofListener *atomic.Int64) {
+	ofListener.Add(-1)
+	c.open.Add(-1)
+	c.running.Done()
+}
+
+// await gives the open connections some time to end by themselves.
+func (c *connections) await(limit time.Duration) {
+	ended := make(chan struct{})
+	go func() {
+		c.running.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+	case <-time.After(limit):
+	}
+}
+
+func (c *connections) closeAll() {
+	c.end()
+	c.running.Wait()
+}
