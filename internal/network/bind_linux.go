@@ -3,6 +3,7 @@ package network
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"net/netip"
 	"strings"
 	"syscall"
@@ -14,6 +15,7 @@ import (
 
 const (
 	firstUnprivilegedPort = 1024
+	firstEphemeralPort    = 32768
 	// maxRemaps is how many other ports are tried for one that cannot be bound.
 	maxRemaps = 200
 )
@@ -80,15 +82,17 @@ func (n *Network) candidates(key owner, p purpose) []uint16 {
 	if p.via == "" {
 		return ports
 	}
-	if before, ok := n.recorded[recordKey{key, p.via, p.protocol, p.port}]; ok {
-		ports = []uint16{asked, before}
-		if n.inherited[p.socket(before)] {
-			ports = []uint16{before, asked}
-		}
-	}
 	first := int(asked) + 10000
-	if asked < firstUnprivilegedPort {
+	switch {
+	case n.config.AnyHostPorts:
+		ports, first = nil, firstEphemeralPort+rand.IntN(20000)
+	case asked < firstUnprivilegedPort:
 		first = int(asked) + 8000
+	}
+	if before, ok := n.recorded[recordKey{key, p.via, p.protocol, p.port}]; ok && n.inherited[p.socket(before)] {
+		ports = append([]uint16{before}, ports...)
+	} else if ok {
+		ports = append(ports, before)
 	}
 	for i := range maxRemaps {
 		ports = append(ports, uint16(firstUnprivilegedPort+(first+i-firstUnprivilegedPort)%(1<<16-firstUnprivilegedPort)))

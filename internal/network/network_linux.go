@@ -52,7 +52,11 @@ type Config struct {
 	Mode        route.Mode
 	EndpointLag time.Duration
 	// Bind is the host address for node ports, load balancers, host ports and the Ingress. The default is 127.0.0.1.
-	Bind              netip.Addr
+	Bind netip.Addr
+	// AnyHostPorts picks free host ports instead of those asked for, so a throwaway cluster is in nobody's way.
+	AnyHostPorts bool
+	// OnExposure, if set, is told of each port that opens on the host. It may not block.
+	OnExposure        func(Exposure)
 	AllowEgress       bool
 	AllowHostLoopback bool
 	Timeline          timeline.Recorder     // optional

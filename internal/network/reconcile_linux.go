@@ -129,7 +129,10 @@ func (n *Network) ensure(ctx context.Context, key owner, wants []wanted) (remapp
 			}
 			l.destination.Store(want.destination)
 			n.accepting.Go(func() { n.accept(l) })
-			if l.address != want.address && !n.inherited[l.socket] {
+			if want.via != "" && n.config.OnExposure != nil {
+				n.config.OnExposure(exposure(key, want.purpose, l))
+			}
+			if l.address != want.address && !n.inherited[l.socket] && !n.config.AnyHostPorts {
 				remapped = append(remapped, exposure(key, want.purpose, l))
 			}
 		}

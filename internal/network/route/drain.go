@@ -42,7 +42,7 @@ func (t *Table) Drain(ctx context.Context, uid types.UID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if p.everRouted {
-		t.record(p, timeline.Record{Kind: timeline.Drained, Duration: time.Since(start)})
+		record(t.config.Timeline, p, timeline.Record{Kind: timeline.Drained, Duration: time.Since(start)})
 	}
 }
 

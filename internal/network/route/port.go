@@ -29,8 +29,9 @@ type Port struct {
 	// Service is empty for a Port made by Fixed.
 	Service types.NamespacedName
 
-	current atomic.Pointer[routes]
-	turn    atomic.Uint32
+	timeline timeline.Recorder
+	current  atomic.Pointer[routes]
+	turn     atomic.Uint32
 
 	stickyMu sync.Mutex
 	sticky   map[netip.Addr]stickiness
@@ -46,8 +47,8 @@ type stickiness struct {
 	until   time.Time
 }
 
-func newPort(service types.NamespacedName) *Port {
-	port := &Port{Service: service}
+func newPort(service types.NamespacedName, recorder timeline.Recorder) *Port {
+	port := &Port{Service: service, timeline: recorder}
 	port.set(nil, 0)
 	return port
 }
@@ -81,6 +82,7 @@ func (p *Port) Begin(client netip.Addr, tried []*Backend) *Flow {
 			return nil
 		}
 		if flow := backend.pod.begin(p, backend); flow != nil {
+			record(p.timeline, backend.pod, timeline.Record{Kind: timeline.Connected})
 			return flow
 		}
 		tried = append(slices.Clip(tried), backend)

@@ -36,7 +36,7 @@ func (t *Table) refresh(s *service) {
 	for _, spec := range specs {
 		port := s.ports[spec.Name]
 		if port == nil {
-			port = newPort(s.key)
+			port = newPort(s.key, t.config.Timeline)
 		}
 		ports[spec.Name] = port
 		wasOpen := port.Open()
@@ -182,7 +182,7 @@ func (t *Table) trackPods(s *service, pods map[*pod]bool) {
 		p.services[s] = struct{}{}
 		if routed && !before[p] {
 			p.everRouted = true
-			t.record(p, timeline.Record{Kind: timeline.RouteAdded, Reason: s.key.Name})
+			record(t.config.Timeline, p, timeline.Record{Kind: timeline.RouteAdded, Reason: s.key.Name})
 			if t.rerouted != nil {
 				close(t.rerouted)
 				t.rerouted = nil
@@ -192,7 +192,7 @@ func (t *Table) trackPods(s *service, pods map[*pod]bool) {
 	for p, wasRouted := range before {
 		routed, listed := pods[p]
 		if wasRouted && !routed {
-			t.record(p, timeline.Record{Kind: timeline.RouteRemoved, Reason: s.key.Name})
+			record(t.config.Timeline, p, timeline.Record{Kind: timeline.RouteRemoved, Reason: s.key.Name})
 		}
 		if !listed {
 			delete(p.services, s)

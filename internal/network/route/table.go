@@ -192,10 +192,10 @@ func (t *Table) notify(s *service) {
 	}
 }
 
-func (t *Table) record(p *pod, record timeline.Record) {
-	if t.config.Timeline != nil && p.ref.UID != "" {
-		record.Time = time.Now()
-		t.config.Timeline.Record(p.ref, record)
+func record(recorder timeline.Recorder, p *pod, r timeline.Record) {
+	if recorder != nil && p.ref.UID != "" {
+		r.Time = time.Now()
+		recorder.Record(p.ref, r)
 	}
 }
 
