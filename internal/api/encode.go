@@ -1,0 +1,200 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"mime"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
+)
+
+const protobufMagic = "k8s\x00"
+
+// protobufMessage is what the Go types of built-in kinds are.
+type protobufMessage interface {
+	Marshal() ([]byte, error)
+	Unmarshal([]byte) error
+}
+
+// format is how a client wants an answer written.
+type format struct {
+	mediaType string
+	// as is empty for the objects themselves, or one of the shapes below.
+	as string
+	// asVersion is the apiVersion of that shape.
+	asVersion string
+}
+
+const (
+	asTable        = "Table"
+	asMetadata     = "PartialObjectMetadata"
+	asMetadataList = "PartialObjectMetadataList"
+)
+
+// negotiate picks the first of the client's Accept types that the endpoint can give.
+func (c *call) negotiate() (format, error) {
+	accept := c.request.Header.Get("Accept")
+	if accept == "" {
+		return format{mediaType: runtime.ContentTypeJSON}, nil
+	}
+	for offer := range strings.SplitSeq(accept, ",") {
+		mediaType, parameters, err := mime.ParseMediaType(offer)
+		if err != nil {
+			continue
+		}
+		if mediaType == "*/*" || mediaType == "application/*" {
+			mediaType = runtime.ContentTypeJSON
+		}
+		f := format{mediaType: mediaType, as: parameters["as"], asVersion: parameters["g"] + "/" + parameters["v"]}
+		if c.canGive(f) {
+			return f, nil
+		}
+	}
+	return format{}, statusError(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable,
+		"none of the types in the Accept header can be given here; application/json always can")
+}
+
+func (c *call) canGive(f format) bool {
+	if f.as != "" && f.asVersion != "meta.k8s.io/v1" && f.asVersion != "meta.k8s.io/v1beta1" {
+		return false
+	}
+	text := f.mediaType == runtime.ContentTypeJSON || f.mediaType == runtime.ContentTypeYAML && c.action.Verb != "watch"
+	binary := f.mediaType == runtime.ContentTypeProtobuf
+	switch f.as {
+	case "":
+		return text || binary && c.resource.defined == nil
+	case asTable:
+		return text && c.resource.stored != nil && c.endpoint.body == c.resource.Kind
+	case asMetadata, asMetadataList:
+		return text || binary
+	}
+	return false
+}
+
+// list is the JSON and the protobuf of every kind of list.
+type list struct {
+	metav1.TypeMeta `json:",inline"`
+	Metadata        metav1.ListMeta `json:"metadata"`
+	Items           []object        `json:"items"`
+}
+
+func (l *list) DeepCopyObject() runtime.Object {
+	duplicate := &list{TypeMeta: l.TypeMeta, Metadata: *l.Metadata.DeepCopy()}
+	for _, item := range l.Items {
+		duplicate.Items = append(duplicate.Items, item.DeepCopyObject().(object))
+	}
+	return duplicate
+}
+
+func (l *list) Marshal() ([]byte, error) {
+	const metadataField, itemField = 1, 2
+	encoded, err := l.Metadata.Marshal()
+	if err != nil {
+		return nil, err
+	}
+	out := protowire.AppendBytes(protowire.AppendTag(nil, metadataField, protowire.BytesType), encoded)
+	for _, item := range l.Items {
+		if encoded, err = item.(protobufMessage).Marshal(); err != nil {
+			return nil, err
+		}
+		out = protowire.AppendBytes(protowire.AppendTag(out, itemField, protowire.BytesType), encoded)
+	}
+	return out, nil
+}
+
+func encode(value runtime.Object, mediaType string) ([]byte, error) {
+	switch mediaType {
+	case runtime.ContentTypeYAML:
+		return yaml.Marshal(value)
+	case runtime.ContentTypeProtobuf:
+		raw, err := value.(interface{ Marshal() ([]byte, error) }).Marshal()
+		if err != nil {
+			return nil, err
+		}
+		envelope := runtime.Unknown{Raw: raw}
+		envelope.SetGroupVersionKind(value.GetObjectKind().GroupVersionKind())
+		out := make([]byte, len(protobufMagic)+envelope.Size())
+		_, err = envelope.MarshalTo(out[copy(out, protobufMagic):])
+		return out, err
+	}
+	return json.Marshal(value)
+}
+
+// send answers with a value that is already in the shape that the client asked for.
+func (c *call) send(code int, value runtime.Object, f format) error {
+	body, err := encode(value, f.mediaType)
+	if err != nil {
+		return err
+	}
+	if f.mediaType == runtime.ContentTypeJSON {
+		body = c.finishJSON(body)
+	}
+	c.sendBytes(code, f.mediaType, body)
+	return nil
+}
+
+// sendJSON answers in JSON whatever the client asked for; client-go goes by the answer's type.
+func (c *call) sendJSON(code int, value any) error {
+	body, err := json.Marshal(value)
+	if err == nil {
+		c.sendBytes(code, runtime.ContentTypeJSON, c.finishJSON(body))
+	}
+	return err
+}
+
+func (c *call) finishJSON(body []byte) []byte {
+	var indented bytes.Buffer
+	if isSet(c.query, "pretty") && json.Indent(&indented, body, "", "  ") == nil {
+		body = indented.Bytes()
+	}
+	return append(body, '\n')
+}
+
+func (c *call) sendBytes(code int, contentType string, body []byte) {
+	header := c.writer.Header()
+	header.Set("Content-Type", contentType)
+	header.Set("Content-Length", strconv.Itoa(len(body)))
+	c.writer.WriteHeader(code)
+	_, _ = c.writer.Write(body) // a client that has gone cannot be told
+}
+
+var statusType = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
+
+func statusOf(err error) *metav1.Status {
+	known, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok {
+		known = apierrors.NewInternalError(err)
+	}
+	status := known.Status()
+	status.TypeMeta = statusType
+	return &status
+}
+
+// orBadRequest blames the client for an error that does not say whose fault it is.
+func orBadRequest(err error) error {
+	if _, known := errors.AsType[*apierrors.StatusError](err); known || err == nil {
+		return err
+	}
+	return apierrors.NewBadRequest(err.Error())
+}
+
+// fail answers with a Status (API-6).
+func (c *call) fail(err error) {
+	status := statusOf(err)
+	if status.Details != nil && status.Details.RetryAfterSeconds > 0 {
+		c.writer.Header().Set("Retry-After", strconv.Itoa(int(status.Details.RetryAfterSeconds)))
+	}
+	_ = c.sendJSON(int(status.Code), status) // a Status always encodes
+}
+
+func (c *call) succeed(code int, details *metav1.StatusDetails) error {
+	return c.sendJSON(code, &metav1.Status{TypeMeta: statusType, Status: metav1.StatusSuccess, Code: int32(code), Details: details})
+}
