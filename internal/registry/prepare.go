@@ -28,8 +28,6 @@ func (r *Registry) prepare(object, old Object) error {
 		prepareService(o, as[*corev1.Service](old))
 	case *corev1.Namespace:
 		prepareNamespace(o, as[*corev1.Namespace](old))
-	case *corev1.Secret:
-		foldStringData(o)
 	case *appsv1.DaemonSet:
 		countTemplates(o, as[*appsv1.DaemonSet](old))
 	case *definition:
@@ -61,7 +59,6 @@ func (r *Registry) prepare(object, old Object) error {
 }
 
 func prepareNamespace(namespace, old *corev1.Namespace) {
-	metav1.SetMetaDataLabel(&namespace.ObjectMeta, corev1.LabelMetadataName, namespace.Name)
 	if old != nil {
 		namespace.Spec.Finalizers = old.Spec.Finalizers
 		return
@@ -70,16 +67,6 @@ func prepareNamespace(namespace, old *corev1.Namespace) {
 	if !slices.Contains(namespace.Spec.Finalizers, corev1.FinalizerKubernetes) {
 		namespace.Spec.Finalizers = append(namespace.Spec.Finalizers, corev1.FinalizerKubernetes)
 	}
-}
-
-func foldStringData(secret *corev1.Secret) {
-	for key, value := range secret.StringData {
-		if secret.Data == nil {
-			secret.Data = map[string][]byte{}
-		}
-		secret.Data[key] = []byte(value)
-	}
-	secret.StringData = nil
 }
 
 func countTemplates(set, old *appsv1.DaemonSet) {
