@@ -13,16 +13,21 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
+	"github.com/evenkeel-project/evenkeel/internal/control/autoscaler"
+	"github.com/evenkeel-project/evenkeel/internal/control/cronjob"
+	"github.com/evenkeel-project/evenkeel/internal/control/daemonset"
 	"github.com/evenkeel-project/evenkeel/internal/control/deployment"
 	"github.com/evenkeel-project/evenkeel/internal/control/disruption"
 	"github.com/evenkeel-project/evenkeel/internal/control/endpoints"
 	"github.com/evenkeel-project/evenkeel/internal/control/expiry"
 	"github.com/evenkeel-project/evenkeel/internal/control/garbage"
+	"github.com/evenkeel-project/evenkeel/internal/control/job"
 	"github.com/evenkeel-project/evenkeel/internal/control/namespace"
 	"github.com/evenkeel-project/evenkeel/internal/control/nodehealth"
 	"github.com/evenkeel-project/evenkeel/internal/control/replicaset"
 	"github.com/evenkeel-project/evenkeel/internal/control/scheduler"
 	"github.com/evenkeel-project/evenkeel/internal/control/serviceaccount"
+	"github.com/evenkeel-project/evenkeel/internal/control/statefulset"
 	"github.com/evenkeel-project/evenkeel/internal/control/volume"
 	"github.com/evenkeel-project/evenkeel/internal/registry"
 )
@@ -60,6 +65,11 @@ func Run(ctx context.Context, config Config) error {
 	running.Go(func() { serviceaccount.Run(ctx, reg, log("serviceaccount"), config.RootCA) })
 	running.Go(func() { replicaset.Run(ctx, reg, log("replicaset")) })
 	running.Go(func() { deployment.Run(ctx, reg, log("deployment"), stopwatch) })
+	running.Go(func() { autoscaler.Run(ctx, reg, log("autoscaler"), config.Usage) })
+	running.Go(func() { cronjob.Run(ctx, reg, log("cronjob")) })
+	running.Go(func() { daemonset.Run(ctx, reg, log("daemonset")) })
+	running.Go(func() { job.Run(ctx, reg, log("job")) })
+	running.Go(func() { statefulset.Run(ctx, reg, log("statefulset")) })
 	running.Go(func() { endpoints.Run(ctx, reg, log("endpoints")) })
 	running.Go(func() { disruption.Run(ctx, reg, log("disruption")) })
 	running.Go(func() { volume.Run(ctx, reg, log("volume"), config.VolumeRoot) })

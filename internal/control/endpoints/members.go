@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/control/workload"
 )
@@ -33,12 +34,7 @@ func signature(addressType discoveryv1.AddressType, ports []discoveryv1.Endpoint
 	return text.String()
 }
 
-func value[T any](pointer *T) (v T) {
-	if pointer != nil {
-		return *pointer
-	}
-	return v
-}
+func value[T any](pointer *T) (zero T) { return ptr.Deref(pointer, zero) }
 
 func optional(text string) *string {
 	if text == "" {

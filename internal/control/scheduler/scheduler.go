@@ -62,7 +62,7 @@ func mindsNeighbours(pod *corev1.Pod) bool {
 }
 
 func unplaced(pod *corev1.Pod) bool {
-	return pod != nil && pod.Spec.NodeName == "" && workload.Active(pod) &&
+	return pod != nil && pod.Spec.NodeName == "" && workload.Active(pod) && len(pod.Spec.SchedulingGates) == 0 &&
 		cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName) == corev1.DefaultSchedulerName
 }
 
@@ -75,7 +75,7 @@ func (s *scheduler) podChanged(old, now *corev1.Pod) {
 	s.mu.Lock()
 	if unplaced(now) {
 		s.waiting[key] = now
-		if old == nil || old.Generation != now.Generation || !maps.Equal(old.Labels, now.Labels) {
+		if !unplaced(old) || old.Generation != now.Generation || !maps.Equal(old.Labels, now.Labels) {
 			s.due[key] = true
 			s.queue.Add(struct{}{})
 		}
@@ -178,11 +178,6 @@ func (s *scheduler) survey() *cluster {
 
 // decide places a pod in the picture, and returns the write that makes it so.
 func (s *scheduler) decide(c *cluster, pod *corev1.Pod) func() error {
-	if len(pod.Spec.SchedulingGates) > 0 {
-		return func() error {
-			return s.markUnscheduled(pod, corev1.PodReasonSchedulingGated, "Scheduling is blocked due to non-empty scheduling gates")
-		}
-	}
 	claims, err := s.storageOf(pod, c)
 	if err != nil {
 		why := c.noneAvailable(err.Error())
@@ -213,13 +208,9 @@ func (s *scheduler) refuse(pod *corev1.Pod, why string) error {
 		return nil
 	}
 	s.events.Event(pod, corev1.EventTypeWarning, "FailedScheduling", why)
-	return s.markUnscheduled(pod, corev1.PodReasonUnschedulable, why)
-}
-
-func (s *scheduler) markUnscheduled(pod *corev1.Pod, reason, message string) error {
 	return workload.UpdateStatus(s.reg.Pods, pod, func(pod *corev1.Pod) {
 		if pod.Spec.NodeName == "" {
-			workload.SetCondition(pod, corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: reason, Message: message})
+			workload.SetCondition(pod, corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: why})
 		}
 	})
 }

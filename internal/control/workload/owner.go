@@ -71,9 +71,13 @@ func Watch[O, D Object](queue *loop.Queue[loop.Key], kind string, owners registr
 // match its selector and have no controller, and releasing those that no
 // longer match (RS-2). An owner that is being deleted does neither.
 func Claim[O, D Object](owners registry.Objects[O], owner O, selector labels.Selector, dependents registry.Objects[D]) ([]D, error) {
-	matches := func(object D) bool { return selector.Matches(labels.Set(object.GetLabels())) }
+	return ClaimIf(owners, owner, selector, dependents, func(object D) bool { return selector.Matches(labels.Set(object.GetLabels())) })
+}
+
+// ClaimIf is Claim with a test of membership that is stricter than the selector.
+func ClaimIf[O, D Object](owners registry.Objects[O], owner O, selector labels.Selector, dependents registry.Objects[D], matches func(D) bool) ([]D, error) {
 	free := func(object D) bool {
-		return metav1.GetControllerOfNoCopy(object) == nil && object.GetDeletionTimestamp() == nil
+		return matches(object) && metav1.GetControllerOfNoCopy(object) == nil && object.GetDeletionTimestamp() == nil
 	}
 	controlled := Controlled(dependents, owner)
 	changing := append(
