@@ -48,6 +48,15 @@ func (c *Client) Spawn(ctx context.Context, spec TaskSpec) (Task, error) {
 	return answer.Tasks[0], nil
 }
 
+// Task returns the state of one task.
+func (c *Client) Task(ctx context.Context, id string) (Task, error) {
+	answer, _, err := c.call(ctx, request{Op: opTask, Name: id})
+	if err != nil {
+		return Task{}, err
+	}
+	return answer.Tasks[0], nil
+}
+
 // Tasks lists the tasks, after waiting for those that are being started.
 func (c *Client) Tasks(ctx context.Context) ([]Task, error) {
 	answer, _, err := c.call(ctx, request{Op: opTasks})

@@ -147,6 +147,7 @@ const (
 
 	opSpawn  operation = "spawn"
 	opRun    operation = "run"
+	opTask   operation = "task"
 	opTasks  operation = "tasks"
 	opWait   operation = "wait"
 	opSignal operation = "signal"

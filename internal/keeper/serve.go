@@ -131,7 +131,7 @@ func (k *keeper) handle(ctx context.Context, x *exchange) (err error) {
 		}
 	case opRemove:
 		k.tasks.remove(x.Name)
-	case opWait, opSignal, opAttach, opFollow:
+	case opTask, opWait, opSignal, opAttach, opFollow:
 		return k.handleTask(ctx, x)
 	default:
 		return fmt.Errorf("the running keeper does not know %q; run `evenkeel down` and `evenkeel up` to change versions", x.Op)
@@ -171,6 +171,9 @@ func (k *keeper) handleTask(ctx context.Context, x *exchange) error {
 	}
 	w := &watcher{}
 	switch x.Op {
+	case opTask:
+		x.Tasks = []Task{found.state()}
+		return nil
 	case opSignal:
 		return k.reaper.signal(found.child, x.Signal)
 	case opFollow:

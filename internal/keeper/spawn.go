@@ -228,12 +228,17 @@ func (s *spawned) sweep() {
 	if err != nil {
 		return
 	}
-	killed := map[int]bool{}
-	for before := -1; len(killed) > before; {
-		before = len(killed)
-		for _, pid := range ProcessesIn(namespace) {
-			killed[pid] = true
-			_ = unix.Kill(pid, unix.SIGKILL)
+	SignalAll(func() []int { return ProcessesIn(namespace) }, unix.SIGKILL)
+}
+
+// SignalAll kills or stops the processes that list returns, until it shows no new one.
+func SignalAll(list func() []int, signal syscall.Signal) {
+	signalled := map[int]bool{}
+	for before := -1; len(signalled) > before; {
+		before = len(signalled)
+		for _, pid := range list() {
+			signalled[pid] = true
+			_ = unix.Kill(pid, signal)
 		}
 	}
 }

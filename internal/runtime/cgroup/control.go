@@ -128,6 +128,16 @@ func number(dir, file, key string) (int64, error) {
 // Freeze suspends or resumes the group's processes.
 func (g Group) Freeze(frozen bool) error { return freeze(g.Dirs[Freezer], g.V2, frozen) }
 
+// Frozen reports whether the group has been told to freeze.
+func (g Group) Frozen() bool {
+	file := "freezer.self_freezing"
+	if g.V2 {
+		file = "cgroup.freeze"
+	}
+	frozen, _ := number(g.Dirs[Freezer], file, "")
+	return g.Has(Freezer) && frozen == 1
+}
+
 func freeze(dir string, v2, frozen bool) error {
 	switch {
 	case v2 && frozen:
