@@ -66,9 +66,6 @@ func (d Dir) Keys() string { return d.path("pki") }
 // Timelines is the directory of the pods' records.
 func (d Dir) Timelines() string { return d.path("timeline") }
 
-// Volumes is the directory of the claims' data.
-func (d Dir) Volumes() string { return d.path("volumes") }
-
 // Log is the path of the keeper's and the server's own log.
 func (d Dir) Log() string { return d.path("evenkeel.log") }
 

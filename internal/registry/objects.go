@@ -50,7 +50,7 @@ func (o Objects[T]) Select(namespace string, selector labels.Selector) []T {
 
 func (o Objects[T]) selectFrom(from store.Reader, namespace string, selector labels.Selector) []T {
 	var selected []T
-	for _, object := range candidates(from, o.resource, namespace, selector) {
+	for _, object := range o.registry.candidates(from, o.resource, namespace, selector) {
 		if selector.Matches(labels.Set(object.GetLabels())) {
 			selected = append(selected, object.(T))
 		}

@@ -3,6 +3,7 @@ package registry
 import (
 	"maps"
 	"reflect"
+	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
@@ -13,6 +14,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
@@ -55,6 +57,21 @@ func shallowCopy(object Object) Object {
 	duplicate := reflect.New(original.Type())
 	duplicate.Elem().Set(original)
 	return duplicate.Interface().(Object)
+}
+
+// unchanged ignores the times of field ownership, which move whenever a
+// client's spelling of a value differs from the stored one.
+func unchanged(next, old Object) bool {
+	sameOwner := func(a, b metav1.ManagedFieldsEntry) bool {
+		a.Time = b.Time
+		return equality.Semantic.DeepEqual(a, b)
+	}
+	if !slices.EqualFunc(next.GetManagedFields(), old.GetManagedFields(), sameOwner) {
+		return false
+	}
+	next = shallowCopy(next)
+	next.SetManagedFields(old.GetManagedFields())
+	return equality.Semantic.DeepEqual(next, old)
 }
 
 // firstGeneration is 1 for the kinds that count changes to their spec, and 0 for the rest.

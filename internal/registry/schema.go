@@ -4,12 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-project/evenkeel/internal/store"
@@ -103,23 +103,24 @@ func labelIndexed(object store.Object) string {
 var labelIndexedResources = map[string]bool{"pods": true, "replicasets.apps": true, "endpointslices.discovery.k8s.io": true}
 
 // candidates narrows a listing through the label index, where the selector pins a label.
-func candidates(from store.Reader, resource, namespace string, selector labels.Selector) []store.Object {
+func (r *Registry) candidates(from store.Reader, resource, namespace string, selector labels.Selector) []store.Object {
 	requirements, selectable := selector.Requirements()
 	if !selectable {
 		return nil
 	}
-	if namespace != "" && labelIndexedResources[resource] {
-		for _, requirement := range requirements {
-			operator, values := requirement.Operator(), requirement.ValuesUnsorted()
-			if len(values) != 1 || (operator != selection.Equals && operator != selection.DoubleEquals && operator != selection.In) {
-				continue
-			}
-			var objects []store.Object
-			for _, entry := range from.Lookup(labelTerm(resource, namespace, requirement.Key(), values[0])) {
-				objects = append(objects, entry.Object)
-			}
-			return objects
+	var terms []string
+	for _, requirement := range requirements {
+		if value, pinned := selector.RequiresExactMatch(requirement.Key()); pinned {
+			terms = append(terms, labelTerm(resource, namespace, requirement.Key(), value))
 		}
 	}
-	return from.List(resource, namespace)
+	if len(terms) == 0 || namespace == "" || !labelIndexedResources[resource] {
+		return from.List(resource, namespace)
+	}
+	rarest := slices.MinFunc(terms, func(a, b string) int { return r.store.Count(a) - r.store.Count(b) })
+	var objects []store.Object
+	for _, entry := range from.Lookup(rarest) {
+		objects = append(objects, entry.Object)
+	}
+	return objects
 }

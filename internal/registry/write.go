@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -139,7 +138,7 @@ func (r *Registry) rewrite(kind *manifest.Kind, namespace, name string, dryRun b
 		if err != nil {
 			return nil, err
 		}
-		if next == old || equality.Semantic.DeepEqual(next, old) {
+		if next == old || unchanged(next, old) {
 			return old, nil
 		}
 		err = r.store.Write(func(tx *store.Tx) error {

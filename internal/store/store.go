@@ -179,6 +179,13 @@ func (s *Store) Lookup(term string) []Entry {
 	return sortEntries(entries)
 }
 
+// Count is the number of objects that have an index term.
+func (s *Store) Count(term string) int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.index[term])
+}
+
 func (s *Store) resource(name string) *resource {
 	r := s.resources[name]
 	if r == nil {
