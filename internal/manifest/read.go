@@ -28,12 +28,9 @@ const (
 func Read(paths []string, stdin io.Reader) (*Set, error) {
 	r := reader{seen: map[string]bool{}}
 	for _, path := range paths {
-		before := len(r.set.Documents) + len(r.problems)
 		r.readPath(path, stdin)
-		if len(r.set.Documents)+len(r.problems) == before && len(paths) > 1 {
-			r.warn(Problem{File: path, Message: "adds no Kubernetes objects"})
-		}
 	}
+	r.order()
 	if len(r.set.Documents)+len(r.problems) == 0 && len(paths) > 0 {
 		message := "holds no Kubernetes objects; expected YAML or JSON documents with apiVersion and kind"
 		r.refuse(Problem{
@@ -41,7 +38,6 @@ func Read(paths []string, stdin io.Reader) (*Set, error) {
 			Message: strings.Join(append([]string{message}, r.set.Warnings...), "\n  "),
 		})
 	}
-	r.order()
 	r.warnOfRepeats()
 	if len(r.problems) > 0 {
 		r.addValidation()

@@ -28,6 +28,7 @@ type converter struct {
 	// unusable is set when a fault leaves too little of the object to validate the rest.
 	unusable bool
 	tooDeep  bool
+	secret   bool // values stay out of messages
 }
 
 func (c *converter) refuse(node *yaml.Node, path *field.Path, format string, args ...any) {
@@ -46,6 +47,7 @@ func problemAt(node *yaml.Node, path *field.Path, message string) Problem {
 // convertObject converts a whole object, adding the type that its list implied.
 func (c *converter) convertObject(root *yaml.Node, shape reflect.Type, name typeName) {
 	typed := *root
+	c.secret = name.kind == "Secret"
 	for key, value := range map[string]string{"apiVersion": name.apiVersion, "kind": name.kind} {
 		if value != "" && lookUp(root, key, 0) == nil {
 			typed.Content = append(slices.Clip(typed.Content), &yaml.Node{Kind: yaml.ScalarNode, Value: key}, &yaml.Node{Kind: yaml.ScalarNode, Value: value})
@@ -102,6 +104,9 @@ func (c *converter) convert(node *yaml.Node, want reflect.Type, path *field.Path
 		fault = mismatch(node, want)
 	}
 	if fault != "" {
+		if want != nil && want.Kind() == reflect.String && c.secret && node.Kind == yaml.ScalarNode && strings.HasPrefix(path.String(), "stringData") {
+			fault = "expected a string, but YAML reads the unquoted value as " + describeKind(node) + "; write it in quotes"
+		}
 		c.refuse(node, path, "%s", fault)
 		c.json = append(c.json[:start], "null"...)
 	}

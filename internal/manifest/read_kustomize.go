@@ -41,6 +41,9 @@ func (r *reader) readKustomizations(dirs []string) {
 	for _, dir := range dirs {
 		k := &kustomization{FileSystem: filesys.MakeFsOnDisk(), dir: dir, absoluteDir: absolute(dir), parsed: map[string][]parsedDocument{}}
 		k.output, k.err = krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(k, dir)
+		if k.err == nil {
+			_, k.err = k.output.AsYaml() // some faults, such as a duplicate key, show only now
+		}
 		builds = append(builds, k)
 	}
 	for _, k := range builds {

@@ -31,7 +31,7 @@ func jsonFields(structType reflect.Type) map[string]reflect.StructField {
 	fields := map[string]reflect.StructField{}
 	for member := range structType.Fields() {
 		name, _, _ := strings.Cut(member.Tag.Get("json"), ",")
-		if name == "" && member.Anonymous {
+		if name == "" && member.Anonymous && member.Type.Kind() == reflect.Struct {
 			for innerName, inner := range jsonFields(member.Type) {
 				inner.Index = slices.Concat(member.Index, inner.Index)
 				fields[innerName] = inner
