@@ -47,7 +47,7 @@ type endpoint struct {
 
 // catalog is all that is served. It is replaced when a definition changes.
 type catalog struct {
-	made time.Time
+	made      time.Time
 	kinds     []*manifest.Kind
 	resources []*resource
 	byPath    map[schema.GroupVersionResource]*resource
@@ -61,7 +61,7 @@ func (s *Server) catalog() *catalog {
 		return current
 	}
 	c := &catalog{
-		made: time.Now(),
+		made:      time.Now(),
 		kinds:     kinds,
 		resources: slices.Concat(s.builtIn(), s.customResources(kinds[len(manifest.Kinds()):])),
 		byPath:    map[schema.GroupVersionResource]*resource{},

@@ -55,4 +55,3 @@ func (s *Server) serveOpenAPI(c *call, path string) error {
 	c.sendBytes(http.StatusOK, contentType, document)
 	return nil
 }
-

@@ -18,7 +18,7 @@ const (
 	maxPatchOperations = 10000
 	maxWarnings        = 40
 	maxWarningBytes    = 1024
-	maxConnections     = 2048 // on each listener, so that pods cannot lock the administrator out
+	maxConnections     = 4096 // on each listener, so that pods cannot lock the administrator out
 	maxStreamsPerUser  = 2000 // watches, logs, execs and port-forwards
 
 	headerTimeout   = 10 * time.Second // the TLS handshake too

@@ -79,27 +79,27 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 		s.config.Logger.Warn("cannot create the default roles", "error", err)
 	}
 	group, ctx := errgroup.WithContext(ctx)
+	security := &tls.Config{
+		Certificates: []tls.Certificate{s.config.PKI.Serving},
+		MinVersion:   tls.VersionTLS12,
+		// The certificate is checked after the handshake, so that a foreign one gets a readable 401.
+		ClientAuth: tls.RequestClientCert,
+		// HTTP/2 cost a third more CPU for each write, and holds up a shutdown for a second.
+		NextProtos: []string{"http/1.1"},
+	}
 	server := &http.Server{
-		Handler: http.HandlerFunc(s.handle),
-		TLSConfig: &tls.Config{
-			Certificates: []tls.Certificate{s.config.PKI.Serving},
-			MinVersion:   tls.VersionTLS12,
-			// The certificate is checked after the handshake, so that a foreign one gets a readable 401.
-			ClientAuth: tls.RequestClientCert,
-			NextProtos: []string{"h2", "http/1.1"},
-		},
+		Handler:           http.HandlerFunc(s.handle),
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       transferTimeout,
 		WriteTimeout:      transferTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
-		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: maxStreamsPerUser, SendPingTimeout: idleTimeout},
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ConnContext:       withPeer,
 		ErrorLog:          slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelDebug),
 	}
 	for _, listener := range listeners {
-		secured := tls.NewListener(&limitedListener{Listener: listener}, server.TLSConfig.Clone())
+		secured := tls.NewListener(&limitedListener{Listener: listener}, security)
 		group.Go(func() error {
 			if err := server.Serve(secured); !errors.Is(err, http.ErrServerClosed) {
 				return fmt.Errorf("serve the API on %s: %w", listener.Addr(), err)

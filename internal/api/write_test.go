@@ -164,9 +164,9 @@ func TestDelete_API13(t *testing.T) {
 	a.get(pods + "/p").want(404)
 
 	for _, name := range []string{"a", "b", "keep"} {
-		a.create(configMaps, fmt.Sprintf(`{metadata: {name: %s, labels: {n: %[1]s}}}`, name))
+		a.create(configMaps, fmt.Sprintf(`{metadata: {name: %s, labels: {id: %[1]s}}}`, name))
 	}
-	a.do("DELETE "+configMaps+"?labelSelector=n!=keep", "", "").want(200, "ConfigMapList")
+	a.do("DELETE "+configMaps+"?labelSelector=id!=keep", "", "").want(200, "ConfigMapList")
 	a.get(configMaps).want(200, `"name":"keep"`).without(`"name":"a"`, `"name":"b"`)
 	a.do("DELETE "+configMaps+"/keep", "", "").want(200, `"status":"Success"`, `"uid"`)
 }
@@ -236,7 +236,9 @@ func TestOversizedInputIsRefused(t *testing.T) {
 	a.do("POST "+configMaps, yamlType, "a: &a [*a]").want(400)
 	a.do("POST "+configMaps, "", strings.Repeat("[", 20000)).want(400)
 
-	repeated := func(operation string, n int) string { return "[" + strings.Join(slices.Repeat([]string{operation}, n), ",") + "]" }
+	repeated := func(operation string, n int) string {
+		return "[" + strings.Join(slices.Repeat([]string{operation}, n), ",") + "]"
+	}
 	a.do("PATCH "+configMaps+"/c", jsonPatchType, repeated(`{"op":"copy","from":"/data/a","path":"/data/b"}`, 100)).want(422, "limit")
 	a.do("PATCH "+configMaps+"/c", jsonPatchType, repeated(`{"op":"remove","path":"/x"}`, maxPatchOperations+1)).want(413)
 }

@@ -69,32 +69,32 @@ const (
 
 // listKeys names the fields that identify an item, for lists whose tags say otherwise.
 var listKeys = map[string]string{
-"batch/v1.JobStatus.conditions": wholeList,
-"batch/v1.PodFailurePolicyOnExitCodesRequirement.values": byValue,
-"batch/v1.UncountedTerminatedPods.failed": byValue,
-"batch/v1.UncountedTerminatedPods.succeeded": byValue,
-"core/v1.Container.ports": "containerPort protocol",
-"core/v1.ContainerRestartRuleOnExitCodes.values": byValue,
-"core/v1.EphemeralContainerCommon.ports": "containerPort protocol",
-"core/v1.NodeAllocatableResourceClaimStatus.containers": byValue,
-"core/v1.NodePodPreemptionPolicy.disableResizePreemption": byValue,
-"core/v1.PodSpec.topologySpreadConstraints": "topologyKey whenUnsatisfiable",
-"core/v1.PodStatus.hostIPs": wholeList,
-"core/v1.PodStatus.volumeHealth": "name",
-"core/v1.PodVolumeHealth.healthConditions": "status reason",
-"core/v1.ResourceRequirements.claims": "name",
-"core/v1.ResourceStatus.resources": "resourceID",
-"core/v1.ServiceSpec.ports": "port protocol",
-"core/v1.VolumeHealthStatus.healthConditions": "status reason",
-"core/v1.VolumeMount.bindMountOptions": byValue,
-"discovery/v1.Endpoint.addresses": byValue,
+	"batch/v1.JobStatus.conditions":                           wholeList,
+	"batch/v1.PodFailurePolicyOnExitCodesRequirement.values":  byValue,
+	"batch/v1.UncountedTerminatedPods.failed":                 byValue,
+	"batch/v1.UncountedTerminatedPods.succeeded":              byValue,
+	"core/v1.Container.ports":                                 "containerPort protocol",
+	"core/v1.ContainerRestartRuleOnExitCodes.values":          byValue,
+	"core/v1.EphemeralContainerCommon.ports":                  "containerPort protocol",
+	"core/v1.NodeAllocatableResourceClaimStatus.containers":   byValue,
+	"core/v1.NodePodPreemptionPolicy.disableResizePreemption": byValue,
+	"core/v1.PodSpec.topologySpreadConstraints":               "topologyKey whenUnsatisfiable",
+	"core/v1.PodStatus.hostIPs":                               wholeList,
+	"core/v1.PodStatus.volumeHealth":                          "name",
+	"core/v1.PodVolumeHealth.healthConditions":                "status reason",
+	"core/v1.ResourceRequirements.claims":                     "name",
+	"core/v1.ResourceStatus.resources":                        "resourceID",
+	"core/v1.ServiceSpec.ports":                               "port protocol",
+	"core/v1.VolumeHealthStatus.healthConditions":             "status reason",
+	"core/v1.VolumeMount.bindMountOptions":                    byValue,
+	"discovery/v1.Endpoint.addresses":                         byValue,
 }
 
 // keyDefaults are the values of list keys that an item may leave out.
 var keyDefaults = map[string]string{
-"core/v1.ContainerPort.protocol": "TCP",
-"core/v1.ServicePort.protocol": "TCP",
-"core/v1.LocalObjectReference.name": "",
+	"core/v1.ContainerPort.protocol":    "TCP",
+	"core/v1.ServicePort.protocol":      "TCP",
+	"core/v1.LocalObjectReference.name": "",
 }
 
 // Atomic structs and fields have one owner for all that is in them.
