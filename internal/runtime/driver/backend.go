@@ -63,6 +63,9 @@ type Launch struct {
 	Helper string
 	Input  json.RawMessage
 
+	// Warnings are added to the container's.
+	Warnings []string
+
 	// Hold, if set, stays open in the keeper until the container is removed.
 	// The driver closes this copy.
 	Hold *os.File

@@ -161,7 +161,7 @@ func (d *Driver) launch(ctx context.Context, s *sandbox, spec runtime.ContainerS
 			return nil, err
 		}
 	}
-	c.Process = launch.Process
+	c.Process, c.Warnings = launch.Process, append(c.Warnings, launch.Warnings...)
 	task, err := d.keeper.Spawn(ctx, keeper.TaskSpec{
 		ID: taskID(spec.ID), Command: launch.command(plan, pause.ID), LogDir: d.logDir(spec.ID),
 		Stdin: spec.Stdin, StdinOnce: spec.StdinOnce, Sweep: s.SharePID, Note: encode(c.containerNote),

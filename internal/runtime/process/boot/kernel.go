@@ -75,7 +75,8 @@ func (in Input) mountDevices(dev string) error {
 	}
 	for _, name := range in.devices() {
 		point := mountPoint{path: "/" + name, isDir: name == "net"}
-		errs = append(errs, point.create(dev), bind("/dev/"+name, dev+point.path))
+		// Read-only keeps a chmod from the host's node; the device can still be written.
+		errs = append(errs, point.create(dev), bindReadOnly("/dev/"+name, dev+point.path))
 	}
 	return errors.Join(errs...)
 }

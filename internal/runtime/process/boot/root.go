@@ -208,5 +208,5 @@ func cover(path string) error {
 	case info.IsDir():
 		return mount("hidden", path, "tmpfs", unix.MS_RDONLY, "mode=755")
 	}
-	return bind(os.DevNull, path)
+	return bindReadOnly(os.DevNull, path)
 }
