@@ -159,7 +159,8 @@ func evictionTime(pod *corev1.Pod, taints []corev1.Taint) time.Time {
 		}
 		from := taint.TimeAdded.Time
 		if pod.CreationTimestamp.After(from) {
-			from = pod.CreationTimestamp.Time
+			// A controller that names this node would otherwise remake its pod in a tight loop.
+			from = pod.CreationTimestamp.Add(time.Second)
 		}
 		i := slices.IndexFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return workload.Tolerates(t, taint) })
 		if i < 0 {

@@ -48,6 +48,8 @@ func (c *controller) sync(key loop.Key) error {
 	var failure string
 	switch missing := int(*set.Spec.Replicas) - len(active); {
 	case set.DeletionTimestamp != nil:
+	case missing > 0 && !holdOff(set, pods, availability.Now).IsZero():
+		c.queue.AddAt(key, holdOff(set, pods, availability.Now))
 	case missing > 0:
 		failure, err = "FailedCreate", c.grow(set, missing)
 	case missing < 0:
@@ -61,6 +63,22 @@ func (c *controller) sync(key loop.Key) error {
 		return err
 	}
 	return errors.Join(err, workload.UpdateStatus(c.reg.ReplicaSets, set, func(set *appsv1.ReplicaSet) { set.Status = status }))
+}
+
+// holdOff returns when to go on making pods, if they are failing as fast as
+// they are made. Failed pods are kept, so a tight loop would fill the store.
+func holdOff(set *appsv1.ReplicaSet, pods []*corev1.Pod, now time.Time) (until time.Time) {
+	const window = 10 * time.Second
+	var failures int32
+	for _, pod := range pods {
+		if end := pod.CreationTimestamp.Add(window); workload.Finished(pod) && pod.DeletionTimestamp == nil && end.After(now) {
+			failures, until = failures+1, loop.Sooner(until, end)
+		}
+	}
+	if failures <= *set.Spec.Replicas {
+		return time.Time{}
+	}
+	return until
 }
 
 func (c *controller) grow(set *appsv1.ReplicaSet, missing int) error {
