@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime/debug"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -81,6 +82,7 @@ func run(launcher wire.Conn, s settings) (int, error) {
 		return failed, errors.New("the keeper must have a PID namespace of its own")
 	}
 	unix.CloseOnExec(keeperLockDescriptor)
+	closeInherited()
 	unix.Umask(0o022)
 	debug.SetGCPercent(50)
 	raiseFileLimit()
@@ -117,6 +119,18 @@ func run(launcher wire.Conn, s settings) (int, error) {
 		return failed, err
 	}
 	return code, nil
+}
+
+// closeInherited closes what the launcher's own parent left open. A lock or a
+// pipe of a user's script must not live on in the keeper and in containers.
+func closeInherited() {
+	entries, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			wire.Close(fd)
+		}
+	}
 }
 
 // raiseFileLimit gives children the generous limit that containers expect.
