@@ -5,18 +5,27 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	_ "unsafe" // for go:linkname
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/component-base/cli"
+	kubectlversion "k8s.io/component-base/version"
 	kubectl "k8s.io/kubectl/pkg/cmd"
 	kubectlutil "k8s.io/kubectl/pkg/cmd/util"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
+	"github.com/evenkeel-project/evenkeel/internal/version"
 )
 
 func init() { register(newKubectlCommand) }
+
+// kubectlVersion is meant for a linker flag, which `go run` and `go install` do not give.
+// Left as it is, `kubectl version` fails.
+//
+//go:linkname kubectlVersion k8s.io/component-base/version.gitVersion
+var kubectlVersion string
 
 func newKubectlCommand() *cobra.Command {
 	return &cobra.Command{
@@ -35,6 +44,10 @@ func newKubectlCommand() *cobra.Command {
 				return err
 			}
 			if err := errors.Join(os.Setenv(clientcmd.RecommendedConfigPathEnvVar, dir.Kubeconfig()), os.Setenv("KUBECACHEDIR", filepath.Join(string(dir), "cache"))); err != nil {
+				return err
+			}
+			kubectlVersion = version.Kubernetes
+			if err := kubectlversion.SetDynamicVersion(kubectlVersion); err != nil {
 				return err
 			}
 			embedded := kubectl.NewKubectlCommand(kubectl.KubectlOptions{

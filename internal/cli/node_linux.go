@@ -6,8 +6,6 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/evenkeel-project/evenkeel/internal/cluster"
 )
 
 func init() { register(newNodeCommand) }
@@ -30,11 +28,7 @@ func newNodeSwitch(verb, short, annotationJSON, outcome string) *cobra.Command {
 	cmd := &cobra.Command{Use: verb + " NODE", Short: short, Example: "  evenkeel node " + verb + " node-2", Args: cobra.ExactArgs(1)}
 	dataDir := addDataDirFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		dir, err := dataDir()
-		if err != nil {
-			return err
-		}
-		local, err := cluster.Find(cluster.Dir(dir))
+		local, err := findCluster(dataDir)
 		if err != nil {
 			return err
 		}

@@ -19,6 +19,14 @@ import (
 // DirVariable names the environment variable that chooses the data directory.
 const DirVariable = "EVENKEEL_DATA_DIR"
 
+// The lasting parts of a data directory. The rest is logs and the state of running pods.
+const (
+	SettingsFile = "cluster.json"
+	StoreFile    = "store.db"
+	KeysDir      = "pki"
+	VolumesDir   = "volumes"
+)
+
 // Dir is the absolute path of a cluster's data directory.
 type Dir string
 
@@ -52,19 +60,22 @@ func (d Dir) Name() string {
 
 func (d Dir) path(name string) string { return filepath.Join(string(d), name) }
 
-func (d Dir) settings() string { return d.path("cluster.json") }
+func (d Dir) settings() string { return d.path(SettingsFile) }
 
 // Kubeconfig is the path of the administrator's kubeconfig.
 func (d Dir) Kubeconfig() string { return d.path("kubeconfig") }
 
 // Store is the path of the file that holds the objects.
-func (d Dir) Store() string { return d.path("store.db") }
+func (d Dir) Store() string { return d.path(StoreFile) }
 
 // Keys is the directory of the certificate authority and the token key.
-func (d Dir) Keys() string { return d.path("pki") }
+func (d Dir) Keys() string { return d.path(KeysDir) }
 
 // Timelines is the directory of the pods' records.
 func (d Dir) Timelines() string { return d.path("timeline") }
+
+// Volumes is the directory of the claims' data.
+func (d Dir) Volumes() string { return d.path(VolumesDir) }
 
 // Log is the path of the keeper's and the server's own log.
 func (d Dir) Log() string { return d.path("evenkeel.log") }
@@ -77,9 +88,9 @@ func (d Dir) Exists() bool {
 	})
 }
 
-// claim makes the directory, for its owner alone. It refuses one that holds
+// Claim makes the directory, for its owner alone. It refuses one that holds
 // other files, since `down --purge` would delete them.
-func (d Dir) claim() error {
+func (d Dir) Claim() error {
 	entries, err := os.ReadDir(string(d))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -51,7 +51,7 @@ func launch(ctx context.Context, options Options, attached bool) (*Cluster, erro
 	if err != nil {
 		return nil, err
 	}
-	if err := dir.claim(); err != nil {
+	if err := dir.Claim(); err != nil {
 		return nil, err
 	}
 	if err := options.Save(); err != nil {

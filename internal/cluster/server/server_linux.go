@@ -3,6 +3,7 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
@@ -82,6 +83,9 @@ func (s *server) assemble(ctx context.Context) (err error) {
 	if s.keys, err = pki.Load(dir.Keys(), certificateNames(options)); err != nil {
 		return err
 	}
+	if err := s.registry.RelocateVolumes(dir.Volumes()); err != nil {
+		return err
+	}
 	if err := s.openJournal(); err != nil {
 		return err
 	}
@@ -154,6 +158,7 @@ func (s *server) serve(ctx context.Context, signals <-chan os.Signal) error {
 		Extra: map[string]http.Handler{
 			cluster.FeedPath:      s.feed,
 			cluster.ExposuresPath: http.HandlerFunc(s.serveExposures),
+			cluster.BackupPath:    http.HandlerFunc(s.serveStore),
 		},
 	})
 
@@ -194,6 +199,17 @@ func (s *server) serve(ctx context.Context, signals <-chan os.Signal) error {
 		traffic.stop()
 	}
 	return err
+}
+
+func (s *server) serveStore(w http.ResponseWriter, _ *http.Request) {
+	// A slow reader must not hold the store's file, which could then not grow.
+	var file bytes.Buffer
+	if err := s.registry.Backup(&file); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	_, _ = file.WriteTo(w) // the client has gone
 }
 
 func (s *server) stopPods(ctx context.Context, signals <-chan os.Signal) {
