@@ -54,6 +54,7 @@ type Options struct {
 	ExitCode    int
 	Dependency  string
 	LogRequests bool
+	LogArrivals bool
 }
 
 const usage = `Usage: evenkeel demo-server [flags]
@@ -103,6 +104,7 @@ func parse(args []string, stderr io.Writer) (Options, error) {
 	flags.IntVar(&o.ExitCode, "exit-code", 0, "exit code after SIGTERM")
 	flags.StringVar(&o.Dependency, "dependency", "", "http://HOST/PATH or tcp://HOST:PORT that /dependency calls")
 	flags.BoolVar(&o.LogRequests, "log-requests", false, `print "request ID" for each request answered`)
+	flags.BoolVar(&o.LogArrivals, "log-arrivals", false, `print "arrived ID" as each HTTP request arrives`)
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}

@@ -68,6 +68,9 @@ func (s *Server) checkWarm() error {
 }
 
 func (s *Server) answer(w http.ResponseWriter, r *http.Request) {
+	if s.options.LogArrivals {
+		s.log.Println("arrived", r.Header.Get(requestIDHeader))
+	}
 	if err := s.checkWarm(); err != nil {
 		report(w, err)
 		return

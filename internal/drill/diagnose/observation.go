@@ -68,7 +68,7 @@ type Pod struct {
 	Container string
 	// Checks are attempts to connect to the pod itself, oldest first. There are none where pods cannot be reached.
 	Checks []Check
-	// Spoke is when a pod that has no port to check wrote to its log after its deletion.
+	// Spoke is when a deleted pod with no port to check logged something unlike its earlier lines.
 	Spoke []time.Time
 	// Served counts the connections that the pod got during the load, or is negative if that is unknown.
 	Served int64

@@ -56,7 +56,7 @@ func overrun(r *run) *instance {
 		!happened(r.signal) && happened(r.hookFailed):
 		return r.instance(GraceTooShort, "spent its whole grace period of %s in its preStop hook, and was killed", timeline.Brief(grace))
 	case !deaf.IsZero() && deaf.Before(earliest(r.kill.Time, r.stopping.Time.Add(grace)).Add(-noticeably)),
-		slices.ContainsFunc(r.pod.Spoke, timeline.Interval{From: r.told(), To: r.kill.Time}.Contains):
+		slices.ContainsFunc(r.pod.Spoke, timeline.Interval{From: r.told().Add(-slack), To: r.told().Add(time.Second)}.Contains):
 		return r.instance(GraceTooShort, "began to shut down on %s, but was killed %s later, at the end of its grace period of %s",
 			signal, timeline.Brief(left), timeline.Brief(grace))
 	default:

@@ -1,0 +1,234 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/evenkeel-project/evenkeel/internal/cluster"
+	"github.com/evenkeel-project/evenkeel/internal/drill"
+	"github.com/evenkeel-project/evenkeel/internal/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/drill/loadpod"
+	"github.com/evenkeel-project/evenkeel/internal/drill/report"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/textsafe"
+)
+
+func init() { register(newDrillCommand, newLoadAgentCommand) }
+
+func newDrillCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "drill [SCENARIO...] (-f PATH... | --context NAME)",
+		Short: "Disrupt a workload under load, and say what it lost and why",
+		Long: `Put steady load on a workload, disrupt it, and account for every request.
+
+With -f the manifests run in a throwaway cluster. With --context a real cluster is drilled.
+
+Scenarios (default: rollout and evict):
+  rollout      restart the workload, or roll out --to FILE and undo it
+  evict        evict all replicas, as a drain would
+  outage       take --dependency away for a while
+  pause        freeze a pod for --pause
+  hang         freeze a pod for good
+  startup      start cold, also with less CPU
+  bad-release  roll out a version that never gets ready
+  all          those that apply
+
+Exit codes: 0 passed, 1 failed, 2 inconclusive or not done.`,
+		Example: `  evenkeel drill -f manifests/ --fix
+  helm template ./chart | evenkeel drill all -f - --image app.tar -o junit
+  evenkeel drill rollout --context staging --target deployment/web`,
+		ValidArgs: drill.ScenarioNames(),
+	}
+	flags := addDrillFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx, _, release := interrupts(cmd.Context())
+		defer release()
+		result, err := runDrill(ctx, cmd, flags, args)
+		if err != nil && result == nil {
+			return explainInterrupt(ctx, err)
+		}
+		if writeErr := writeDrillReport(cmd, flags, result); writeErr != nil || err != nil {
+			return errors.Join(explainInterrupt(ctx, err), writeErr)
+		}
+		switch {
+		case result.Passed, result.Fix != nil && len(result.Fix.Written) > 0:
+			return nil
+		case result.Verdict == report.Failed:
+			return exitStatus(exitBad)
+		default:
+			return exitStatus(exitFailed)
+		}
+	}
+	return cmd
+}
+
+// explainInterrupt keeps the details only if they say that something was left behind.
+func explainInterrupt(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil && !strings.Contains(err.Error(), "\n") {
+		return errors.New("interrupted")
+	}
+	return err
+}
+
+// runDrill may return a report beside an error, if only the search for a fix went wrong.
+func runDrill(ctx context.Context, cmd *cobra.Command, flags *drillFlags, args []string) (*report.Report, error) {
+	options, err := flags.resolve(cmd, args)
+	if err != nil {
+		return nil, err
+	}
+	progress := newDrillProgress(cmd.ErrOrStderr(), flags.verbose)
+	defer progress.clear()
+	options.Progress = progress
+	if flags.context != "" {
+		return drillContext(ctx, cmd, flags, options)
+	}
+
+	files, err := manifest.Read(flags.files, cmd.InOrStdin())
+	if err != nil {
+		return nil, err
+	}
+	if flags.cluster.PreloadedImages, err = loadArchives(ctx, flags.images); err != nil {
+		return nil, err
+	}
+	rehearsal := drill.Rehearsal{Start: throwawayStarter(flags.cluster), Files: files, Options: options}
+	result, err := rehearsal.Run(ctx)
+	if err != nil || !flags.fix || result.Passed {
+		return result.Report, err
+	}
+	outcome, err := rehearsal.Fix(ctx, result)
+	if err != nil {
+		return result.Report, err
+	}
+	result.Fix = &outcome.Fix
+	if flags.write {
+		err = outcome.Write()
+	}
+	return result.Report, err
+}
+
+func throwawayOptions() cluster.Options {
+	options := cluster.DefaultOptions()
+	options.Traffic, options.AllowEgress = cluster.TrafficKubernetes, false
+	return options
+}
+
+func throwawayStarter(options cluster.Options) drill.Starter {
+	return func(ctx context.Context, minLag time.Duration) (drill.Cluster, func() error, error) {
+		options := options
+		options.EndpointLag = max(options.EndpointLag, minLag)
+		local, err := cluster.Start(ctx, options)
+		if err != nil {
+			return drill.Cluster{}, nil, err
+		}
+		return drill.Cluster{Name: "a throwaway cluster", Config: local.Config, Dial: local.Dial, Lag: options.EndpointLag}, local.Kill, nil
+	}
+}
+
+// loadArchives runs `image load` as a program, since an ordinary user needs a user namespace for it.
+func loadArchives(ctx context.Context, archives []string) (names []string, err error) {
+	if len(archives) == 0 {
+		return nil, nil
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	var complaint strings.Builder
+	command := exec.CommandContext(ctx, self, append([]string{"image", "load", "--"}, archives...)...)
+	command.Stderr = &complaint
+	out, err := command.Output()
+	if err != nil {
+		return nil, fmt.Errorf("--image: %s (%w)", strings.TrimPrefix(strings.TrimSpace(complaint.String()), "evenkeel: "), err)
+	}
+	for line := range strings.Lines(string(out)) {
+		if name, ok := strings.CutPrefix(strings.TrimSpace(line), "Loaded "); ok {
+			names = append(names, name)
+		}
+	}
+	return names, nil
+}
+
+func drillContext(ctx context.Context, cmd *cobra.Command, flags *drillFlags, options drill.Options) (*report.Report, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = flags.kubeconfig
+	kubeconfig := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: flags.context})
+	config, err := kubeconfig.ClientConfig()
+	if err == nil && options.Namespace == "" {
+		options.Namespace, _, err = kubeconfig.Namespace()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--context %s: %w; `kubectl config get-contexts` lists them", flags.context, err)
+	}
+	prepared, err := drill.Prepare(ctx, drill.Cluster{Name: "context " + flags.context, Config: config, Lag: flags.cluster.EndpointLag}, options)
+	if err != nil {
+		return nil, err
+	}
+	for _, line := range prepared.Intentions() {
+		fmt.Fprintln(cmd.ErrOrStderr(), textsafe.Line(line))
+	}
+	if !flags.yes && !agreed(ctx, cmd) {
+		return nil, errors.New("nothing was changed; answer yes, or pass --yes")
+	}
+	return prepared.Run(ctx)
+}
+
+func agreed(ctx context.Context, cmd *cobra.Command) bool {
+	fmt.Fprint(cmd.ErrOrStderr(), "Real users may lose requests. Go ahead? [y/N] ")
+	answers := make(chan string, 1)
+	go func() {
+		answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no answer is a no
+		answers <- answer
+	}()
+	select {
+	case answer := <-answers:
+		if !strings.HasSuffix(answer, "\n") {
+			fmt.Fprintln(cmd.ErrOrStderr())
+		}
+		answer = strings.ToLower(strings.TrimSpace(answer))
+		return answer == "y" || answer == "yes"
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func writeDrillReport(cmd *cobra.Command, flags *drillFlags, result *report.Report) error {
+	write, err := report.WriterFor(*flags.output)
+	if err != nil {
+		return err
+	}
+	problems := []error{write(cmd.OutOrStdout(), result)}
+	for _, extra := range flags.reports {
+		file, err := os.Create(extra.path)
+		if err == nil {
+			err = errors.Join(extra.write(file, result), file.Close())
+		}
+		problems = append(problems, err)
+	}
+	return errors.Join(problems...)
+}
+
+func newLoadAgentCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    loadpod.AgentCommand,
+		Short:  "Send load from inside a cluster, as a drill at the other end of standard input asks",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return load.ServeAgent(cmd.Context(), struct {
+				io.ReadCloser
+				io.Writer
+			}{os.Stdin, os.Stdout}, new(net.Dialer).DialContext)
+		},
+	}
+}

@@ -1,0 +1,172 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/evenkeel-project/evenkeel/internal/cluster"
+	"github.com/evenkeel-project/evenkeel/internal/drill"
+	"github.com/evenkeel-project/evenkeel/internal/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/drill/report"
+	"github.com/evenkeel-project/evenkeel/internal/drill/workload"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+)
+
+// drillFlags holds the command line of `drill` as it was typed.
+type drillFlags struct {
+	options drill.Options
+	cluster cluster.Options
+
+	files, images, release, headers, reportPaths []string
+	context, kubeconfig, target, dependency      string
+	url, protocol, body, expect, maxLost, cpu    string
+	yes, insecure, fix, write, verbose           bool
+
+	output  *string
+	reports []reportFile
+}
+
+type reportFile struct {
+	path  string
+	write report.Writer
+}
+
+// The flags that make sense with only one of -f and --context.
+var (
+	drillFileFlags    = []string{"fix", "write", "image", "allow-egress", "allow-host-loopback", "nodes", "runtime", "local", "traffic"}
+	drillContextFlags = []string{"url", "kubeconfig", "load-from", "load-image", "load-binary"}
+)
+
+func addDrillFlags(cmd *cobra.Command) *drillFlags {
+	f := &drillFlags{options: drill.DefaultOptions(), cluster: throwawayOptions()}
+	flags, o := cmd.Flags(), &f.options
+	flags.SortFlags = false
+
+	flags.StringArrayVarP(&f.files, "filename", "f", nil, "`path` of manifests to run in a throwaway cluster; - is standard input (repeatable)")
+	flags.StringVar(&f.context, "context", "", "drill the real cluster of this kubeconfig `context`")
+	flags.StringVar(&f.target, "target", "", "the workload to drill, as `KIND/NAME`; needed if there are several")
+	flags.StringVarP(&o.Namespace, "namespace", "n", "", "the target's `namespace`")
+	flags.BoolVar(&f.fix, "fix", false, "look for a change to the manifests that passes, and print it")
+	flags.BoolVar(&f.write, "write", false, "make that change in the files (implies --fix)")
+	f.output = addOutputFlag(cmd, "text", "json", "junit", "html")
+	flags.StringArrayVar(&f.reportPaths, "report", nil, "also write a report to this `file`: .json, .xml or .html (repeatable)")
+	flags.BoolVarP(&f.verbose, "verbose", "v", false, "print what happens to each pod as it does")
+
+	flags.Float64Var(&o.Plan.Rate, "rate", o.Plan.Rate, "requests a second")
+	flags.StringVar(&o.Plan.Path, "path", "", "`path` to request, or the gRPC method (default /, or the health check)")
+	flags.StringVarP(&o.Plan.Method, "method", "X", "", "HTTP `method` (default GET, or POST with --body)")
+	flags.StringArrayVarP(&f.headers, "header", "H", nil, "a header, as `'Name: value'` (repeatable)")
+	flags.StringVar(&f.body, "body", "", "`text` to send, or @FILE")
+	flags.StringVar(&f.protocol, "protocol", "", "http, http2, grpc, websocket or tcp (default: from the Service port)")
+	flags.StringVar(&f.expect, "expect", "200-399", "the `statuses` of a good answer")
+	flags.DurationVar(&o.Plan.Timeout, "timeout", o.Plan.Timeout, "a request with no whole answer in this time is lost")
+	flags.StringVar(&f.maxLost, "max-lost", "0", "how many lost requests still pass: a `count` or a share such as 0.1%")
+	flags.Var(choiceFlag{&o.Via, []string{drill.ViaService, drill.ViaIngress}}, "via", "what the load goes through")
+	flags.StringVar(&o.Service, "service", "", "the Service's `name`, if several lead to the target")
+	flags.StringVar(&o.Port, "port", "", "the Service's `port`, by name or number")
+	flags.DurationVar(&o.Baseline, "baseline", o.Baseline, "undisturbed load before each scenario")
+
+	flags.StringArrayVar(&f.release, "to", nil, "rollout: roll out the manifests at this `path`, and undo that (repeatable)")
+	flags.StringVar(&f.dependency, "dependency", "", "outage: the workload to take away, as `KIND/NAME`")
+	flags.DurationVar(&o.Outage, "outage", 0, "outage: how long (default: long enough for the probes to react)")
+	flags.DurationVar(&o.Pause, "pause", o.Pause, "pause: how long")
+	flags.StringVar(&f.cpu, "startup-cpu", "", "startup: the `CPU` of the second start, such as 250m (default: the container's request)")
+	flags.DurationVar(&o.Wait, "wait", o.Wait, "how long to wait for a workload that makes no progress")
+
+	addRuntimeFlags(cmd, &f.cluster)
+	flags.StringArrayVar(&f.images, "image", nil, "use the images in this `archive`, whatever the pull policy (repeatable)")
+	flags.BoolVar(&f.cluster.AllowEgress, "allow-egress", false, "let pods connect to addresses outside the cluster")
+	flags.BoolVar(&f.cluster.AllowHostLoopback, "allow-host-loopback", false, "with --allow-egress, let pods reach this machine's loopback too")
+
+	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask before disrupting a real cluster")
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `file` (default $KUBECONFIG, or ~/.kube/config)")
+	flags.StringVar(&f.url, "url", "", "send the load to this `URL`")
+	flags.BoolVar(&f.insecure, "insecure", false, "do not check the certificate of --url or of a real Ingress")
+	flags.Var(choiceFlag{&o.LoadFrom, []string{drill.FromAuto, drill.FromPod}}, "load-from", "auto uses a temporary pod only if the Service cannot be reached from here")
+	flags.StringVar(&o.LoadImage, "load-image", o.LoadImage, "that pod's `image`, which needs sh, sleep and head")
+	flags.StringVar(&o.LoadBinary, "load-binary", "", "the Linux `build` of evenkeel to copy into that pod (default: this program)")
+	return f
+}
+
+// resolve turns the flags into options, and reports everything that is wrong with them at once.
+func (f *drillFlags) resolve(cmd *cobra.Command, scenarios []string) (drill.Options, error) {
+	o := f.options
+	var problems []error
+	check := func(flag string, err error) {
+		if err != nil && flag != "" {
+			err = fmt.Errorf("%s: %w", flag, err)
+		}
+		problems = append(problems, err)
+	}
+	check("", o.ChooseScenarios(scenarios))
+	check("", f.checkMode(cmd))
+	check("", f.cluster.Validate())
+	f.fix = f.fix || f.write
+
+	var err error
+	o.Target, err = workload.ParseRef(f.target)
+	check("--target", err)
+	o.Dependency, err = workload.ParseRef(f.dependency)
+	check("--dependency", err)
+	o.URL, err = drill.ParseURL(f.url)
+	check("", err)
+	o.MaxLost, err = drill.ParseTolerance(f.maxLost)
+	check("", err)
+	o.Plan.Expect, err = load.ParseStatuses(f.expect)
+	check("", err)
+	o.Plan.Header, err = load.ParseHeaders(f.headers)
+	check("", err)
+	o.Plan.Protocol, o.Plan.VerifyTLS, o.Plan.Body = load.Protocol(f.protocol), !f.insecure, []byte(f.body)
+	if path, isFile := strings.CutPrefix(f.body, "@"); isFile {
+		o.Plan.Body, err = os.ReadFile(path)
+		check("--body", err)
+	}
+	if f.cpu != "" {
+		quantity, err := resource.ParseQuantity(f.cpu)
+		if o.StartupMilliCPU = quantity.MilliValue(); err != nil || o.StartupMilliCPU < 10 {
+			check("", fmt.Errorf("--startup-cpu %q is not an amount of at least 10m, such as 250m or 1", f.cpu))
+		}
+	}
+	if len(f.release) > 0 {
+		o.Release, err = manifest.Read(f.release, cmd.InOrStdin())
+		check("--to", err)
+	}
+	for _, path := range f.reportPaths {
+		check("--report", f.addReport(path))
+	}
+	check("", o.Validate())
+	return o, errors.Join(problems...)
+}
+
+func (f *drillFlags) checkMode(cmd *cobra.Command) error {
+	if (len(f.files) > 0) == (f.context != "") {
+		return errors.New("give either -f PATH, to drill manifests in a throwaway cluster, or --context NAME, to drill a real one")
+	}
+	misplaced, needs := drillContextFlags, "--context"
+	if f.context != "" {
+		misplaced, needs = drillFileFlags, "-f"
+	}
+	for _, name := range misplaced {
+		if cmd.Flags().Changed(name) {
+			return fmt.Errorf("--%s works only with %s", name, needs)
+		}
+	}
+	return nil
+}
+
+// addReport refuses a path now that would otherwise fail only after the drill.
+func (f *drillFlags) addReport(path string) error {
+	write, err := report.WriterFor(map[string]string{".json": "json", ".xml": "junit", ".html": "html"}[filepath.Ext(path)])
+	if err != nil {
+		return fmt.Errorf("%s must end in .json, .xml or .html", path)
+	}
+	f.reports = append(f.reports, reportFile{path, write})
+	_, err = os.Stat(filepath.Dir(path))
+	return err
+}

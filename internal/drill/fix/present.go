@@ -1,0 +1,178 @@
+package fix
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"sigs.k8s.io/yaml"
+
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+)
+
+type changedFile struct{ path, before, after string }
+
+// present writes the trial as a diff of the user's files or, where they cannot be edited, as patches.
+func (t *Trial) present(facts Facts) (*Outcome, error) {
+	outcome := &Outcome{}
+	outcome.Verified, outcome.Changes = true, t.Changes
+	files, why := t.editFiles(facts, os.ReadFile)
+	if why == nil {
+		outcome.files = files
+		outcome.Diff = diffOf(files)
+		return outcome, nil
+	}
+	var err error
+	outcome.Patch, err = t.patches()
+	outcome.Advice = []string{fmt.Sprintf("This is a patch and not a diff, since %v. Make the change in the source.", why)}
+	return outcome, err
+}
+
+func diffOf(files []changedFile) string {
+	var diff strings.Builder
+	for _, file := range files {
+		diff.WriteString(udiff.Unified(file.path, file.path, file.before, file.after))
+	}
+	return diff.String()
+}
+
+// Diff returns the trial's changes as a unified diff of the files that read returns.
+func (t *Trial) Diff(facts Facts, read func(path string) ([]byte, error)) (string, error) {
+	files, err := t.editFiles(facts, read)
+	return diffOf(files), err
+}
+
+// editFiles makes the trial's changes in the text of the files that read returns.
+func (t *Trial) editFiles(facts Facts, read func(path string) ([]byte, error)) ([]changedFile, error) {
+	m := mender{Trial: t, facts: facts}
+	m.find(facts.Container)
+	var files []changedFile
+	for _, e := range t.edits {
+		// A new object goes in the target's file.
+		home := &t.Files.Documents[m.document]
+		if e.document >= 0 && e.document < len(t.original.Documents) {
+			home = &t.Files.Documents[e.document]
+		}
+		if home.Rendered || home.File == manifest.StdinName {
+			return nil, errors.New("the input was rendered or piped in")
+		}
+		at := slices.IndexFunc(files, func(f changedFile) bool { return f.path == home.File })
+		if at < 0 {
+			text, err := read(home.File)
+			if err != nil {
+				return nil, err
+			}
+			at, files = len(files), append(files, changedFile{home.File, string(text), string(text)})
+		}
+		var err error
+		if e.document < 0 {
+			files[at].after, err = appendDocument(files[at].after, e.yaml)
+		} else {
+			files[at].after, err = mergeInto(files[at].after, &t.Files.Documents[e.document], e.yaml)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s %w", home.File, err)
+		}
+	}
+	for _, file := range files {
+		if !t.matches(file) {
+			return nil, fmt.Errorf("%s has changed, or has a layout that cannot be edited safely", file.path)
+		}
+	}
+	return files, nil
+}
+
+// matches checks that an edited file says exactly what was drilled.
+func (t *Trial) matches(file changedFile) bool {
+	edited, err := manifest.Read([]string{"-"}, strings.NewReader(file.after))
+	if err != nil {
+		return false
+	}
+	for _, document := range edited.Documents {
+		if !slices.ContainsFunc(t.Files.Documents, func(drilled manifest.Document) bool { return sameJSON(drilled.JSON, document.JSON) }) {
+			return false
+		}
+	}
+	return true
+}
+
+// identify writes a document's metadata as far as a patch needs it.
+func identify(document *manifest.Document) (string, error) {
+	text, err := yaml.Marshal(struct {
+		Name      string `json:"name"`
+		Namespace string `json:"namespace,omitempty"`
+	}{document.Object.GetName(), document.Object.GetNamespace()})
+	return nest(string(text), "metadata"), err
+}
+
+// elementOrder is a directive that kubectl can do without and kustomize does not know.
+var elementOrder = regexp.MustCompile(`"\$setElementOrder/\w+":\[[^\]]*\],`)
+
+func (t *Trial) patches() (string, error) {
+	var documents []string
+	for i := range t.Files.Documents {
+		document := &t.Files.Documents[i]
+		body, head := document.JSON, ""
+		if i < len(t.original.Documents) {
+			if bytes.Equal(t.original.Documents[i].JSON, body) {
+				continue
+			}
+			identity, err := identify(document)
+			if err != nil {
+				return "", err
+			}
+			if body, err = strategicpatch.CreateTwoWayMergePatch(t.original.Documents[i].JSON, body, document.Object); err != nil {
+				return "", err
+			}
+			kind := document.Object.GetObjectKind().GroupVersionKind()
+			head = fmt.Sprintf("apiVersion: %s\nkind: %s\n%s", kind.GroupVersion(), kind.Kind, identity)
+			body = elementOrder.ReplaceAll(body, nil)
+		}
+		text, err := yaml.JSONToYAML(body)
+		if err != nil {
+			return "", err
+		}
+		documents = append(documents, head+string(text))
+	}
+	return strings.Join(documents, "---\n"), nil
+}
+
+// Write makes the change in the user's files.
+func (o *Outcome) Write() error {
+	for _, file := range o.files {
+		if err := file.write(); err != nil {
+			return fmt.Errorf("write %s: %w", file.path, err)
+		}
+		o.Written = append(o.Written, file.path)
+	}
+	return nil
+}
+
+// write replaces the file in one step, keeping its mode and any link to it.
+func (f changedFile) write() error {
+	path, err := filepath.EvalSymlinks(f.path)
+	if err != nil {
+		return err
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	temporary, err := os.CreateTemp(filepath.Dir(path), ".evenkeel-fix-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temporary.Name())
+	_, err = temporary.WriteString(f.after)
+	if err := errors.Join(err, temporary.Chmod(info.Mode().Perm()), temporary.Sync(), temporary.Close()); err != nil {
+		return err
+	}
+	return os.Rename(temporary.Name(), path)
+}

@@ -1,0 +1,239 @@
+// Package workload reads and changes Deployments, StatefulSets and DaemonSets alike, through the API.
+package workload
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+)
+
+// The values of Ref.Kind. A Service stands for the workload that it selects.
+const (
+	Deployment  = "deployment"
+	StatefulSet = "statefulset"
+	DaemonSet   = "daemonset"
+	Service     = "service"
+)
+
+// Ref names a workload.
+type Ref struct{ Kind, Namespace, Name string }
+
+func (r Ref) String() string { return r.Kind + "/" + r.Name }
+
+// ParseRef reads KIND/NAME as kubectl does. The empty text gives the zero Ref.
+func ParseRef(text string) (Ref, error) {
+	if text == "" {
+		return Ref{}, nil
+	}
+	kind, name, _ := strings.Cut(text, "/")
+	kind = strings.TrimSuffix(strings.ToLower(kind), ".apps")
+	for short, full := range map[string]string{"deploy": Deployment, "sts": StatefulSet, "ds": DaemonSet, "svc": Service} {
+		if name != "" && (kind == short || kind == full || kind == full+"s") {
+			return Ref{Kind: full, Name: name}, nil
+		}
+	}
+	return Ref{}, fmt.Errorf("%q is not deployment/NAME, statefulset/NAME, daemonset/NAME or service/NAME", text)
+}
+
+// Workload is one state of a workload.
+type Workload struct {
+	Ref
+	Object   manifest.Object
+	Template *corev1.PodTemplateSpec
+	Selector labels.Selector
+	Replicas int
+	// Pending says what its rollout still waits for, and is empty when that is complete.
+	Pending string
+	// Manual says why a new template would not replace all its pods, if it would not.
+	Manual string
+}
+
+// Of views an object as a workload, or returns nil for another kind.
+func Of(object manifest.Object) *Workload {
+	w := &Workload{Ref: Ref{Namespace: object.GetNamespace(), Name: object.GetName()}, Object: object}
+	w.Template, _ = manifest.PodTemplate(object)
+	var selector *metav1.LabelSelector
+	var observed int64
+	var wanted, total, updated, available int32
+	switch o := object.(type) {
+	case *appsv1.Deployment:
+		w.Kind, selector, observed = Deployment, o.Spec.Selector, o.Status.ObservedGeneration
+		wanted, total, updated, available = ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas, o.Status.UpdatedReplicas, o.Status.AvailableReplicas
+		if o.Spec.Paused {
+			w.Manual = "its rollout is paused"
+		}
+	case *appsv1.StatefulSet:
+		w.Kind, selector, observed = StatefulSet, o.Spec.Selector, o.Status.ObservedGeneration
+		wanted, total, updated, available = ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas, o.Status.UpdatedReplicas, o.Status.AvailableReplicas
+		if s := o.Spec.UpdateStrategy; s.Type == appsv1.OnDeleteStatefulSetStrategyType || s.RollingUpdate != nil && ptr.Deref(s.RollingUpdate.Partition, 0) > 0 {
+			w.Manual = "its update strategy is OnDelete or has a partition"
+		}
+	case *appsv1.DaemonSet:
+		w.Kind, selector, observed = DaemonSet, o.Spec.Selector, o.Status.ObservedGeneration
+		wanted, total, updated, available = o.Status.DesiredNumberScheduled, o.Status.CurrentNumberScheduled, o.Status.UpdatedNumberScheduled, o.Status.NumberAvailable
+		if o.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
+			w.Manual = "its update strategy is OnDelete"
+		}
+	default:
+		return nil
+	}
+	var err error
+	if w.Selector, err = metav1.LabelSelectorAsSelector(selector); err != nil {
+		w.Selector = labels.Nothing()
+	}
+	w.Replicas = int(wanted)
+	switch {
+	case observed < object.GetGeneration():
+		w.Pending = "its controller has not seen the change"
+	case total > updated && w.Manual == "":
+		w.Pending = fmt.Sprintf("%d of %d replicas are new, %d available", updated, total, available)
+	case available < wanted || total > wanted:
+		w.Pending = fmt.Sprintf("%d of %d replicas are available", available, wanted)
+	}
+	return w
+}
+
+// Owns tells the workload's pods from others that bear its labels, such as a migration Job's.
+func (w *Workload) Owns(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	if owner == nil || pod.Namespace != w.Namespace {
+		return false
+	}
+	if w.Kind == Deployment {
+		return owner.Kind == "ReplicaSet" && owner.Name == w.Name+"-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+	}
+	return owner.UID == w.Object.GetUID()
+}
+
+// SelectedBy reports whether a Service sends to the workload's pods.
+func (w *Workload) SelectedBy(service *corev1.Service) bool {
+	return service.Namespace == w.Namespace && len(service.Spec.Selector) > 0 &&
+		labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(w.Template.Labels))
+}
+
+func blank(kind string) manifest.Object {
+	switch kind {
+	case StatefulSet:
+		return &appsv1.StatefulSet{}
+	case DaemonSet:
+		return &appsv1.DaemonSet{}
+	default:
+		return &appsv1.Deployment{}
+	}
+}
+
+// Get reads a workload.
+func Get(ctx context.Context, client kubernetes.Interface, ref Ref) (*Workload, error) {
+	object := blank(ref.Kind)
+	if err := client.AppsV1().RESTClient().Get().Namespace(ref.Namespace).Resource(ref.Kind + "s").Name(ref.Name).Do(ctx).Into(object); err != nil {
+		return nil, fmt.Errorf("read %s: %w", ref, err)
+	}
+	return Of(object), nil
+}
+
+// List reads the workloads of a namespace, or of all if it is empty.
+func List(ctx context.Context, client kubernetes.Interface, namespace string) ([]*Workload, error) {
+	var all []*Workload
+	deployments, err := client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	for i := range deployments.Items {
+		all = append(all, Of(&deployments.Items[i]))
+	}
+	statefulSets, err := client.AppsV1().StatefulSets(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	for i := range statefulSets.Items {
+		all = append(all, Of(&statefulSets.Items[i]))
+	}
+	daemonSets, err := client.AppsV1().DaemonSets(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	for i := range daemonSets.Items {
+		all = append(all, Of(&daemonSets.Items[i]))
+	}
+	return all, nil
+}
+
+// Undo puts back what a Change changed, and leaves alone what others have changed since.
+type Undo func(context.Context) error
+
+// Change patches a workload with what edit does to a copy of it. The Undo is
+// valid whenever it is not nil, even beside an error, since the patch may have arrived.
+func Change(ctx context.Context, client kubernetes.Interface, ref Ref, edit func(*Workload)) (Undo, error) {
+	before, err := Get(ctx, client, ref)
+	if err != nil {
+		return nil, err
+	}
+	after := Of(before.Object.DeepCopyObject().(manifest.Object))
+	edit(after)
+	undo := func(ctx context.Context) error { return patch(ctx, client, after, before) }
+	return undo, patch(ctx, client, before, after)
+}
+
+func patch(ctx context.Context, client kubernetes.Interface, from, to *Workload) error {
+	old, err := json.Marshal(from.Object)
+	if err != nil {
+		return err
+	}
+	next, err := json.Marshal(to.Object)
+	if err != nil {
+		return err
+	}
+	difference, err := strategicpatch.CreateTwoWayMergePatch(old, next, from.Object)
+	if err == nil {
+		err = client.AppsV1().RESTClient().Patch(types.StrategicMergePatchType).Namespace(from.Namespace).Resource(from.Kind+"s").Name(from.Name).
+			Param("fieldManager", "evenkeel-drill").Body(difference).Do(ctx).Error()
+	}
+	if err != nil {
+		return fmt.Errorf("change %s: %w", from.Ref, err)
+	}
+	return nil
+}
+
+// ScaleToZero is an edit for Change. A DaemonSet has no count, so it is sent to nodes that do not exist.
+func ScaleToZero(w *Workload) {
+	switch o := w.Object.(type) {
+	case *appsv1.Deployment:
+		o.Spec.Replicas = new(int32)
+	case *appsv1.StatefulSet:
+		o.Spec.Replicas = new(int32)
+		// Its data must be there when it comes back.
+		if policy := o.Spec.PersistentVolumeClaimRetentionPolicy; policy != nil {
+			policy.WhenScaled = appsv1.RetainPersistentVolumeClaimRetentionPolicyType
+		}
+	default:
+		w.Template.Spec.NodeSelector = labels.Merge(w.Template.Spec.NodeSelector, labels.Set{"evenkeel/drill-outage": "true"})
+	}
+}
+
+// Become takes the template and the rollout settings of a defaulted workload of the same kind.
+func (w *Workload) Become(next *Workload) {
+	*w.Template = *next.Template.DeepCopy()
+	switch n := next.Object.(type) {
+	case *appsv1.Deployment:
+		spec := &w.Object.(*appsv1.Deployment).Spec
+		spec.Strategy, spec.MinReadySeconds = n.Spec.Strategy, n.Spec.MinReadySeconds
+	case *appsv1.StatefulSet:
+		spec := &w.Object.(*appsv1.StatefulSet).Spec
+		spec.UpdateStrategy, spec.MinReadySeconds = n.Spec.UpdateStrategy, n.Spec.MinReadySeconds
+	case *appsv1.DaemonSet:
+		spec := &w.Object.(*appsv1.DaemonSet).Spec
+		spec.UpdateStrategy, spec.MinReadySeconds = n.Spec.UpdateStrategy, n.Spec.MinReadySeconds
+	}
+}
