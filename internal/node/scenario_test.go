@@ -167,6 +167,10 @@ func TestRestarts(t *testing.T) {
 			spec: `containers: [{name: app, command: [exit=1, after=1s]}]`, actions: actions{5: newImage}, until: 6,
 			story: "0 start, 1 exit 1, 1 start, 2 exit 1, 5 start",
 		},
+		"HOOK-2 a restart from back-off never looks healthy": {
+			spec: `containers: [{name: app, command: [serve], lifecycle: {postStart: {exec: {command: [sleep=2s, exit=7]}}}}]`, until: 16,
+			actions: actions{15: func(h *harness) { h.want("status", summarize(h.pod("p")), "Running CrashLoopBackOff#2") }},
+		},
 		"HOOK-2 a failed postStart": {
 			spec: `containers: [{name: app, command: [serve], lifecycle: {postStart: {exec: {command: [sleep=1s, exit=7]}}}}]`, until: 5,
 			story:   "0 start, 0 exec sleep=1s exit=7, 1 TERM, 1 exit 0, 1 start, 1 exec sleep=1s exit=7, 2 TERM, 2 exit 0",

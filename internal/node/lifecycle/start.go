@@ -168,7 +168,8 @@ func (m *step) newInstance(i int, instance Instance) {
 		c.Previous = c.Exit
 	}
 	c.Exit, c.ExitHidden = nil, false
-	if c.Reason != PostStartHookError {
+	// A crash loop is not over until postStart has passed.
+	if c.Reason != PostStartHookError && c.Reason != CrashLoopBackOff {
 		c.Reason, c.Message = "", ""
 	}
 	m.inform(i, "Created", "Created container: %s", c.Name)
