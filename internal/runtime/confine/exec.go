@@ -77,7 +77,12 @@ func superviseExec(keeper wire.Conn, input Exec) (int, error) {
 func (e Exec) start(keeper wire.Conn) (int, error) {
 	var paths []string
 	for _, kind := range []string{"net", "ipc", "uts", "cgroup", "mnt"} {
-		paths = append(paths, fmt.Sprintf("/proc/%d/ns/%s", e.PID, kind))
+		path := fmt.Sprintf("/proc/%d/ns/%s", e.PID, kind)
+		// Without root, not even the namespace that one is in can be joined if it is the host's.
+		own, _ := os.Readlink("/proc/self/ns/" + kind)
+		if theirs, _ := os.Readlink(path); kind == "mnt" || theirs != own {
+			paths = append(paths, path)
+		}
 	}
 	namespaces, err := OpenAll(paths, unix.O_RDONLY)
 	if err != nil {
