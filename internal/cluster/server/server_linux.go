@@ -33,6 +33,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/runtime"
 	"github.com/evenkeel-project/evenkeel/internal/runtime/driver"
 	"github.com/evenkeel-project/evenkeel/internal/runtime/image"
+	"github.com/evenkeel-project/evenkeel/internal/runtime/oci"
 	"github.com/evenkeel-project/evenkeel/internal/runtime/process"
 	"github.com/evenkeel-project/evenkeel/internal/timeline"
 )
@@ -101,7 +102,7 @@ func (s *server) assemble(ctx context.Context) (err error) {
 	}
 	containers, err := driver.New(ctx, driver.Config{
 		Keeper: s.keeper, DataDir: string(dir), Network: pods, Logger: s.logger,
-		Backends: map[runtime.Kind]driver.Backend{runtime.Process: process.New(string(dir))},
+		Backends: map[runtime.Kind]driver.Backend{runtime.Process: process.New(string(dir)), runtime.OCI: oci.New()},
 	})
 	if err != nil {
 		return err
