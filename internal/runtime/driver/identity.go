@@ -111,7 +111,10 @@ func parseAccounts(text string) []account {
 func parseID(text string) (uint32, bool) {
 	id, err := strconv.ParseUint(text, 10, 32)
 	// The highest number means "leave unchanged" to the kernel.
-	return uint32(id), err == nil && id != math.MaxUint32
+	if err != nil || id == math.MaxUint32 {
+		return 0, false
+	}
+	return uint32(id), true
 }
 
 // findAccount looks up a number, which need not have an account, or a name.

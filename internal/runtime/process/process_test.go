@@ -110,3 +110,8 @@ func TestSuiteAsNobody(t *testing.T) {
 		t.Fatalf("%v\n%s", err, output)
 	}
 }
+
+func BenchmarkPod(b *testing.B) {
+	testenv.Need(b, "busybox")
+	runtimetest.Benchmark(b, subject)
+}
