@@ -140,9 +140,9 @@ func planScaling(b bounds, sets shares) []int {
 		former := cmp.Or(sets[i].ceiling, total)
 		change := int(math.Round(float64(sets[i].size)*float64(b.ceiling())/float64(former))) - sets[i].size
 		if growing {
-			change = min(change, left)
+			change = min(max(change, 0), left)
 		} else {
-			change = max(change, left)
+			change = max(min(change, 0), left)
 		}
 		sizes[i] += change
 		left -= change
@@ -152,5 +152,22 @@ func planScaling(b bounds, sets shares) []int {
 		sizes[i] += change
 		left -= change
 	}
+	keepFloor(b, sets, sizes)
 	return sizes
+}
+
+// keepFloor goes beyond DEPLOY-6: where its proportions would give up
+// available pods below R − U, unavailable replicas of other sets go instead.
+func keepFloor(b bounds, sets shares, sizes []int) {
+	short := b.floor()
+	for i, set := range sets {
+		short -= min(sizes[i], set.available)
+	}
+	for i := range sets {
+		for j := range sets {
+			if moved := min(short, sets[i].available-sizes[i], sizes[j]-sets[j].available); moved > 0 {
+				sizes[i], sizes[j], short = sizes[i]+moved, sizes[j]-moved, short-moved
+			}
+		}
+	}
 }

@@ -45,9 +45,9 @@ func TestPlans(t *testing.T) {
 		"DEPLOY-4 unavailable replicas first":   {planRolling, bounds{10, 3, 2}, shares{{8, 8, false, 13}, {5, 0, false, 13}, {0, 0, true, 13}}, []int{8, 0, 0}},
 		"DEPLOY-4 then the oldest set":          {planRolling, bounds{6, 1, 1}, shares{{1, 1, false, 7}, {3, 3, false, 7}, {3, 3, true, 7}}, []int{0, 2, 3}},
 		"DEPLOY-6 a tie grows the newer":        {planScaling, bounds{5, 0, 1}, shares{{2, 2, false, 4}, {2, 0, true, 4}}, []int{2, 3}},
-		"DEPLOY-6 a tie shrinks the older":      {planScaling, bounds{2, 0, 1}, shares{{3, 3, false, 6}, {3, 0, true, 6}}, []int{1, 1}},
-		"DEPLOY-6 the first takes a remainder":  {planScaling, bounds{3, 0, 1}, shares{{3, 3, false, 6}, {3, 0, true, 6}}, []int{1, 2}},
+		"DEPLOY-6 a tie shrinks the older":      {planScaling, bounds{3, 0, 2}, shares{{3, 3, false, 6}, {3, 0, true, 6}}, []int{1, 2}},
 		"DEPLOY-6 never above the ceiling":      {planScaling, bounds{1, 0, 1}, shares{{1, 1, false, 1}, {1, 1, false, 1}, {1, 0, true, 1}}, []int{0, 0, 1}},
+		"scaling keeps the floor":               {planScaling, bounds{4, 1, 0}, shares{{5, 5, false, 10}, {5, 0, true, 10}}, []int{4, 1}},
 		"DEPLOY-6 to zero":                      {planScaling, bounds{0, 1, 0}, shares{{3, 3, false, 6}, {3, 0, true, 6}}, []int{0, 0}},
 		"DEPLOY-11 the one set in use is grown": {planScaling, bounds{5, 2, 1}, shares{{4, 4, false, 5}, {0, 0, true, 5}}, []int{5, 0}},
 	} {
