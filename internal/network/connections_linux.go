@@ -10,8 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxConnections is for all listeners together. One listener may take three quarters of it.
-const maxConnections = 20000
+const defaultMaxConnections = 20000
 
 // connections counts the open TCP connections, so that clients cannot take the descriptors that probes need.
 type connections struct {
@@ -23,15 +22,15 @@ type connections struct {
 	end      context.CancelFunc
 }
 
-func newConnections(registerer prometheus.Registerer) *connections {
-	c := &connections{limit: maxConnections, refused: prometheus.NewCounter(prometheus.CounterOpts{
+func newConnections(limit uint64, registerer prometheus.Registerer) *connections {
+	c := &connections{limit: int64(limit), refused: prometheus.NewCounter(prometheus.CounterOpts{
 		Name: "evenkeel_proxy_over_limit_total", Help: "Connections reset because too many were open.",
 	})}
 	c.lifetime, c.end = context.WithCancel(context.Background())
 	// A connection takes two descriptors, and half of all are left for the rest of the server.
 	var descriptors unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_NOFILE, &descriptors) == nil {
-		c.limit = int64(min(maxConnections, descriptors.Cur/4))
+		c.limit = int64(min(limit, descriptors.Cur/4))
 	}
 	if registerer != nil {
 		registerer.MustRegister(c.refused, prometheus.NewGaugeFunc(prometheus.GaugeOpts{

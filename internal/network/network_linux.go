@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -53,6 +54,8 @@ type Config struct {
 	EndpointLag time.Duration
 	// Bind is the host address for node ports, load balancers, host ports and the Ingress. The default is 127.0.0.1.
 	Bind netip.Addr
+	// MaxConnections is for all listeners together; one may take three quarters of it. The default is 20,000.
+	MaxConnections uint64
 	// AnyHostPorts picks free host ports instead of those asked for, so a throwaway cluster is in nobody's way.
 	AnyHostPorts bool
 	// OnExposure, if set, is told of each port that opens on the host. It may not block.
@@ -107,7 +110,7 @@ func New(config Config) *Network {
 	dialer := egress.Dialer{AllowEgress: config.AllowEgress, AllowHostLoopback: config.AllowHostLoopback, DialHost: config.Sockets.DialHost}
 	n.proxy = proxy.New(proxy.Config{Mode: config.Mode, Dial: dialer.Dial, Metrics: config.Metrics})
 	n.ingress = ingress.New(n.proxy)
-	n.conns = newConnections(config.Metrics)
+	n.conns = newConnections(cmp.Or(config.MaxConnections, defaultMaxConnections), config.Metrics)
 	n.subscribe()
 	return n
 }
