@@ -59,7 +59,7 @@ func (r *trial) followLogs() {
 		r.following.Go(func() {
 			defer log.Close()
 			for lines := bufio.NewScanner(log); lines.Scan(); {
-				if id, ok := strings.CutPrefix(lines.Text(), "arrived "); ok {
+				if id, ok := strings.CutPrefix(lines.Text(), "arrived "); ok && id != "" {
 					r.mu.Lock()
 					r.arrivals[id]++
 					r.mu.Unlock()

@@ -8,8 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/evenkeel-project/evenkeel/internal/timeline"
 )
 
 // successorPatience bounds the wait for a ready pod to reach its Service's slice.
@@ -30,7 +28,6 @@ func (t *Table) Restore(uid types.UID) {
 
 // Drain takes any route that a pod still has, and returns when nothing is in flight or ctx ends.
 func (t *Table) Drain(ctx context.Context, uid types.UID) {
-	start := time.Now()
 	p := t.change(uid, func(p *pod) { p.withdrawn = true })
 	if p == nil {
 		return
@@ -38,12 +35,6 @@ func (t *Table) Drain(ctx context.Context, uid types.UID) {
 	t.awaitSuccessors(ctx, p)
 	t.change(uid, func(p *pod) { p.draining.Store(true) })
 	p.awaitQuiet(ctx)
-
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if p.everRouted {
-		record(t.config.Timeline, p, timeline.Record{Kind: timeline.Drained, Duration: time.Since(start)})
-	}
 }
 
 // change applies edit to a known pod in safe mode, and returns that pod.

@@ -34,10 +34,9 @@ type pod struct {
 	epoch time.Time
 
 	// Guarded by the table's lock.
-	object     *corev1.Pod
-	services   map[*service]struct{}
-	withdrawn  bool
-	everRouted bool
+	object    *corev1.Pod
+	services  map[*service]struct{}
+	withdrawn bool
 
 	draining atomic.Bool
 	waiters  atomic.Int32 // for the flows to fall quiet

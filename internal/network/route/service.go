@@ -181,7 +181,6 @@ func (t *Table) trackPods(s *service, pods map[*pod]bool) {
 	for p, routed := range pods {
 		p.services[s] = struct{}{}
 		if routed && !before[p] {
-			p.everRouted = true
 			record(t.config.Timeline, p, timeline.Record{Kind: timeline.RouteAdded, Reason: s.key.Name})
 			if t.rerouted != nil {
 				close(t.rerouted)
