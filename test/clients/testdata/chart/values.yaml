@@ -1,0 +1,3 @@
+version: v1
+warmUp: 0s
+progressDeadlineSeconds: 600
