@@ -10,8 +10,9 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/api/auth"
 )
 
-// peer remembers whose certificate a connection presented, since checking one costs more than most requests.
+// peer is a connection. It remembers whose certificate it presented, since checking one costs more than most requests.
 type peer struct {
+	conn  net.Conn
 	check sync.Once
 	user  auth.User
 	known bool
@@ -19,13 +20,15 @@ type peer struct {
 
 type peerKey struct{}
 
-func withPeer(ctx context.Context, _ net.Conn) context.Context {
-	return context.WithValue(ctx, peerKey{}, new(peer))
+func withPeer(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, peerKey{}, &peer{conn: conn})
 }
+
+func peerOf(r *http.Request) *peer { return r.Context().Value(peerKey{}).(*peer) }
 
 func (s *Server) authenticate(r *http.Request) (auth.User, bool) {
 	if certificates := r.TLS.PeerCertificates; len(certificates) > 0 {
-		p := r.Context().Value(peerKey{}).(*peer)
+		p := peerOf(r)
 		p.check.Do(func() { p.user, p.known = auth.CertificateUser(certificates[0], s.config.PKI.Roots) })
 		if p.known {
 			return p.user, true

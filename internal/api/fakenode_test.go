@@ -46,6 +46,13 @@ func (n *fakeNode) Exec(ctx context.Context, _ *corev1.Pod, _ string, command []
 	case "size":
 		fmt.Fprint(streams.Stdout, *streams.TerminalSizeQueue.Next())
 		return 0, nil
+	case "flood":
+		for ctx.Err() == nil {
+			if _, err := streams.Stdout.Write(make([]byte, 32<<10)); err != nil {
+				break
+			}
+		}
+		return 0, nil
 	case "hang":
 		fmt.Fprint(streams.Stdout, "started")
 		<-ctx.Done()

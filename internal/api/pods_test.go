@@ -10,14 +10,19 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
+	"github.com/gorilla/websocket"
 	"k8s.io/apimachinery/pkg/util/httpstream"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/client-go/transport/spdy"
 	"k8s.io/client-go/util/exec"
 
+	"github.com/evenkeel-project/evenkeel/internal/testenv"
 	"github.com/evenkeel-project/evenkeel/internal/timeline"
 )
 
@@ -167,5 +172,67 @@ func TestPortForward(t *testing.T) {
 				t.Errorf("a closed port gave %v", err)
 			}
 		})
+	}
+}
+
+// These are the protocols of clients other than kubectl, such as the Python one.
+func TestOlderWebSocketProtocols(t *testing.T) {
+	a := startAPI(t)
+	a.create(pods, scheduledPod)
+	security, err := rest.TLSConfigFor(a.config)
+	must(t, err)
+	for _, tt := range []struct{ protocol, path, send, want string }{
+		{"v4.channel.k8s.io", "exec?command=cat&stdin=1&stdout=1", "\x00hi", "\x01hi"},
+		{"v4.base64.channel.k8s.io", "exec?command=cat&stdin=1&stdout=1", "0aGk=", "1aGk="},
+		{"v4.channel.k8s.io", "portforward?ports=7", "\x00hi", "\x00hi"},
+	} {
+		dialer := websocket.Dialer{TLSClientConfig: security, Subprotocols: []string{tt.protocol}}
+		socket, _, err := dialer.Dial(strings.Replace(a.config.Host, "https", "wss", 1)+pods+"/p/"+tt.path, nil)
+		must(t, err)
+		must(t, socket.WriteMessage(websocket.BinaryMessage, []byte(tt.send)))
+		must(t, socket.SetReadDeadline(time.Now().Add(testenv.Patience)))
+		for message := []byte(nil); string(message) != tt.want; {
+			if _, message, err = socket.ReadMessage(); err != nil {
+				t.Fatalf("%s over %s never sent %q: %v", tt.path, tt.protocol, tt.want, err)
+			}
+		}
+		socket.Close()
+	}
+}
+
+// stalledReader is a client that takes no output, like a suspended kubectl.
+type stalledReader struct {
+	reached func()
+	resume  <-chan struct{}
+}
+
+func (s stalledReader) Write([]byte) (int, error) {
+	s.reached()
+	<-s.resume
+	return 0, io.ErrClosedPipe
+}
+
+func TestAStalledClientDoesNotHoldUpAStop(t *testing.T) {
+	a := startAPI(t)
+	a.create(pods, scheduledPod)
+	var stalled, clients sync.WaitGroup
+	t.Cleanup(clients.Wait)
+	for _, protocol := range []string{"WebSocket", "SPDY"} {
+		stalled.Add(1)
+		out := stalledReader{sync.OnceFunc(stalled.Done), t.Context().Done()}
+		clients.Go(func() {
+			_ = a.stream(t.Context(), protocol, pods+"/p/exec?command=flood&stdout=true", remotecommand.StreamOptions{Stdout: out})
+		})
+	}
+	stalled.Wait()
+	stopped := make(chan struct{})
+	go func() {
+		a.stop()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+	case <-time.After(testenv.Patience):
+		t.Error("the server is still waiting for its clients")
 	}
 }

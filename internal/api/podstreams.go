@@ -126,6 +126,8 @@ func connecting(serve func(*Server, *call, *corev1.Pod) error) map[string]handle
 		if !httpstream.IsUpgradeRequest(c.request) {
 			return apierrors.NewBadRequest("Upgrade request required")
 		}
+		// net/http lets go of an upgraded connection, and a client that does not read must not hold up a shutdown.
+		defer context.AfterFunc(c.request.Context(), func() { peerOf(c.request).conn.Close() })()
 		return serve(s, c, pod)
 	})
 	return map[string]handler{"get": connect, "create": connect}

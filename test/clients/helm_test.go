@@ -21,6 +21,7 @@ import (
 func TestHelm(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "helm")
+	testenv.Need(t, "bash") // for the chart's test
 	u := newUser(t)
 	const chart = "testdata/chart"
 	patience := "--timeout=" + testenv.Patience.String()
@@ -36,8 +37,8 @@ func TestHelm(t *testing.T) {
 	traffic.awaitOnly("v2")
 	wantMatch(t, "migrated to v2", u.run("kubectl", "logs", "job/shop-migrate"))
 
-	// The new pods never get ready, so the Deployment passes its deadline and Helm goes back.
-	out, err := u.try("helm", "upgrade", "shop", chart, "--set", "version=v3,warmUp=1h,progressDeadlineSeconds=2", "--no-hooks", "--rollback-on-failure", "--timeout=15s")
+	// The new pods never get ready, so Helm gives up and goes back.
+	out, err := u.try("helm", "upgrade", "shop", chart, "--set", "version=v3,warmUp=1h", "--no-hooks", "--rollback-on-failure", "--timeout=4s")
 	if wantMatch(t, "UPGRADE FAILED", out); err == nil {
 		t.Error("an upgrade that cannot get ready succeeded")
 	}

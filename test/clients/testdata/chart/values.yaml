@@ -1,3 +1,2 @@
 version: v1
 warmUp: 0s
-progressDeadlineSeconds: 600

@@ -4,7 +4,6 @@ metadata:
   name: {{ .Release.Name }}
 spec:
   replicas: 2
-  progressDeadlineSeconds: {{ .Values.progressDeadlineSeconds }}
   strategy:
     rollingUpdate: {maxSurge: 2, maxUnavailable: 0}
   selector:
