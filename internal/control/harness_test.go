@@ -75,9 +75,9 @@ func newCluster(t *testing.T) *cluster {
 
 func background(run func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() { run(ctx) })
-	return func() { cancel(); running.Wait() }
+	var done sync.WaitGroup
+	done.Go(func() { run(ctx) })
+	return func() { cancel(); done.Wait() }
 }
 
 func (c *cluster) start() {
@@ -94,7 +94,6 @@ func (c *cluster) start() {
 func (c *cluster) restart() { c.stop(); c.start() }
 
 func runScriptedNodes(ctx context.Context, reg *registry.Registry) {
-	var addresses atomic.Int32
 	var queue *loop.Queue[loop.Key]
 	queue = loop.New(slog.New(slog.DiscardHandler), func(key loop.Key) error {
 		pod, ok := reg.Pods.Get(key.Namespace, key.Name)
@@ -118,12 +117,7 @@ func runScriptedNodes(ctx context.Context, reg *registry.Registry) {
 				return workload.UpdateStatus(reg.Pods, pod, exited(143))
 			}
 		case pod.Status.Phase == corev1.PodPending:
-			n := addresses.Add(1)
-			return workload.UpdateStatus(reg.Pods, pod, func(pod *corev1.Pod) {
-				pod.Status.Phase, pod.Status.StartTime = corev1.PodRunning, new(metav1.Now())
-				pod.Status.PodIP = fmt.Sprintf("10.244.%d.%d", n/256, n%256)
-				pod.Status.PodIPs = []corev1.PodIP{{IP: pod.Status.PodIP}}
-			})
+			return workload.UpdateStatus(reg.Pods, pod, running)
 		case workload.Condition(pod, corev1.PodReady) == nil && due(pod.Status.StartTime.Add(startTime)):
 			return workload.UpdateStatus(reg.Pods, pod, readiness(pod.Spec.Containers[0].Image != broken))
 		}
@@ -131,6 +125,15 @@ func runScriptedNodes(ctx context.Context, reg *registry.Registry) {
 	})
 	defer reg.Pods.OnChange(loop.Self[*corev1.Pod](queue))()
 	queue.Run(ctx)
+}
+
+var addresses atomic.Uint32
+
+func running(pod *corev1.Pod) {
+	n := addresses.Add(1)
+	pod.Status.Phase, pod.Status.StartTime = corev1.PodRunning, new(metav1.Now())
+	pod.Status.PodIP = fmt.Sprintf("10.244.%d.%d", byte(n>>8), byte(n))
+	pod.Status.PodIPs = []corev1.PodIP{{IP: pod.Status.PodIP}}
 }
 
 func readiness(ready bool) func(*corev1.Pod) {
