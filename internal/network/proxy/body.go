@@ -20,6 +20,7 @@ type requestBody struct {
 	// control is nil when no deadline may be set: for gRPC, after the body's end and after the handler's.
 	control  *http.ResponseController
 	finished bool
+	onSent   func()
 }
 
 func (b *requestBody) take(w http.ResponseWriter, r *http.Request) error {
@@ -63,10 +64,21 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	n, err := b.stream.Read(p)
 	if err != nil {
 		b.mu.Lock()
-		b.control = nil
+		if b.control = nil; b.onSent != nil {
+			b.onSent()
+		}
 		b.mu.Unlock()
 	}
 	return n, err
+}
+
+// whenSent runs fn once the client has sent all of the body, in place of any earlier fn.
+func (b *requestBody) whenSent(fn func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.onSent = fn; fn != nil && !b.streamed() {
+		fn()
+	}
 }
 
 func (b *requestBody) finish() {

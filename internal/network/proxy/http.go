@@ -21,6 +21,8 @@ import (
 // maxDeliveries stops a request that crashes its pod from going on to crash them all.
 const maxDeliveries = 3
 
+const eventStream = "text/event-stream"
+
 // Protocol is what a pod speaks on a port.
 type Protocol int
 
@@ -134,8 +136,9 @@ func (f *forwarding) send(req *http.Request, limit time.Duration) (resp *http.Re
 	}
 	grpc := isGRPC(req.Header)
 	if grpc {
-		// Nothing tells a stream from a single call, which this is time enough for.
+		// A call is taken for a stream, except between the end of its request and the start of its answer.
 		f.flow.HoldFor(quietPeriod)
+		f.body.whenSent(f.flow.Owe)
 	}
 	if protocol == HTTPS || (grpc || protocol == H2C) && req.Header.Get("Upgrade") == "" {
 		resp, err = p.multiplexed.roundTrip(req, protocol, address, limit)
@@ -159,7 +162,8 @@ func (f *forwarding) answered(resp *http.Response) {
 	case resp.StatusCode == http.StatusSwitchingProtocols:
 		f.upgrade = resp.Body
 		f.flow.End()
-	case strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream"):
+	case isGRPC(resp.Header) || strings.HasPrefix(resp.Header.Get("Content-Type"), eventStream):
+		f.body.whenSent(nil)
 		f.flow.HoldFor(quietPeriod)
 	}
 }

@@ -209,3 +209,20 @@ func TestGRPCCallsAreBalancedAndAStreamOutlivesTheDrain(t *testing.T) {
 		t.Errorf("the stream gave %v", got)
 	}
 }
+
+func TestASlowGRPCCallHoldsTheDrain(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, route.Safe)
+	arrived, release := make(chan struct{}), make(chan struct{})
+	pod := f.httpPod(func(w http.ResponseWriter, r *http.Request) {
+		must(io.ReadAll(r.Body))
+		close(arrived)
+		<-release
+	})
+	client := f.httpClient(f.httpFront())
+	must(io.WriteString(client, "POST /Call HTTP/1.1\r\nHost: web\r\nContent-Type: application/grpc\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n"))
+	<-arrived
+	f.expectHeld(pod)
+	close(release)
+	f.expectDrained(pod)
+}

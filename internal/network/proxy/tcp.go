@@ -22,11 +22,8 @@ const (
 	halfClosedLimit = time.Minute
 )
 
-// How a stream starts: it has no replies to wait for, so it does not hold a stop signal back.
-var (
-	http2Preface  = []byte("PRI * HTTP/2.0\r\n")
-	http1Upgraded = []byte("HTTP/1.1 101 ")
-)
+// http2Preface starts a stream: it has no replies to wait for, so it does not hold a stop signal back.
+var http2Preface = []byte("PRI * HTTP/2.0\r\n")
 
 // ServeTCP joins client to one of port's pods until either ends or ctx does, and closes it.
 func (p *Proxy) ServeTCP(ctx context.Context, client *net.TCPConn, port *route.Port) {
@@ -70,6 +67,7 @@ type relay struct {
 	flow            *route.Flow
 
 	streaming  atomic.Bool
+	askedHead  atomic.Bool
 	active     atomic.Bool // something moved since the idle limit was last checked
 	halfClosed atomic.Bool
 }
@@ -127,6 +125,7 @@ func (r *relay) copyRequests(from *receiver, data []byte, err error) error {
 		}
 		r.active.Store(true)
 		if !r.streaming.Load() {
+			r.askedHead.Store(bytes.HasPrefix(data, []byte("HEAD ")))
 			r.flow.Owe()
 		}
 		if _, err := r.backend.Write(data); err != nil {
@@ -148,20 +147,21 @@ func (r *relay) copyAnswers() {
 		_ = r.client.SetReadDeadline(time.Now()) // wakes run, which starts over
 		return
 	}
+	var reply replyWatcher
 	for ; err == nil; data, err = from.receive() {
 		r.active.Store(true)
-		streaming := r.streaming.Load()
-		if !streaming {
+		state := replyUnfinished
+		if !r.streaming.Load() {
+			state = reply.see(data, r.askedHead.Load())
 			r.flow.Delivering()
 		}
 		if _, err = r.client.Write(data); err != nil {
 			break
 		}
-		switch {
-		case streaming:
-		case bytes.HasPrefix(data, http1Upgraded):
+		switch state {
+		case replyStream:
 			r.startStreaming()
-		default:
+		case replyEnded:
 			r.flow.Delivered(quietPeriod)
 		}
 	}

@@ -107,7 +107,9 @@ func TestDrainWaitsForTheReplyAndLeavesTheConnectionOpen(t *testing.T) {
 	client, server := f.connected()
 	f.say(client, server, "question")
 	f.expectHeld("1")
-	f.say(server, client, "answer")
+	f.say(server, client, "HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nans")
+	f.expectHeld("1")
+	f.say(server, client, "wer")
 	f.expectDrained("1")
 	f.say(client, server, "more")
 }
