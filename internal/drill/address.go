@@ -111,7 +111,7 @@ func (d *Drill) aimAtService(ctx context.Context) {
 		candidates = append(candidates, net.JoinHostPort(cmp.Or(balancer.IP, balancer.Hostname), port))
 	}
 	for _, address := range slices.DeleteFunc(candidates, func(a string) bool { return a == "" }) {
-		if open, _ := d.source.Accepts(ctx, address, 2*time.Second); open { // an error is ctx's, which the next call reports
+		if reply, _ := d.source.Knock(ctx, address, 2*time.Second); reply == load.Accepted { // an error is ctx's, which the next call reports
 			d.plan.Address, d.nearPods = address, address == inside
 			return
 		}

@@ -79,3 +79,14 @@ func startedWithin(d time.Duration) func(timeline.Story) bool {
 		return started
 	}
 }
+
+// letWorkersStart stands in for the baseline of a workload with no load, whose
+// pods may be counted ready before they have set their signal handlers.
+func (s *scene) letWorkersStart(ctx context.Context) error {
+	if s.endpoint != nil {
+		return nil
+	}
+	age := s.options.Baseline + 2*time.Second
+	_, err := s.hold(ctx, age, func() bool { return !slices.ContainsFunc(s.stories, startedWithin(age)) })
+	return err
+}

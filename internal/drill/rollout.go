@@ -51,6 +51,9 @@ func (s *scene) rollout(ctx context.Context) error {
 		s.undo = nil
 		return nil
 	}
+	if err := s.letWorkersStart(ctx); err != nil {
+		return err
+	}
 	s.step("rollout: undo")
 	old = s.live()
 	if err := s.restore(ctx); err != nil {

@@ -112,6 +112,9 @@ func (s *scene) perform(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := s.letWorkersStart(ctx); err != nil {
+		return err
+	}
 	s.step("%s: %s", s.name, s.intention(s.name))
 	return scenarios[s.name](s, ctx)
 }

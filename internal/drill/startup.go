@@ -141,8 +141,8 @@ func (s *scene) cameUp(story timeline.Story) (time.Duration, bool) {
 	checks, _ := s.witness.of(story.UID)
 	for _, check := range checks {
 		if check.Open {
-			if check.Time.After(up) {
-				up = check.Time
+			if check.Began.After(up) {
+				up = check.Began
 			}
 			break
 		}

@@ -16,7 +16,7 @@ import (
 )
 
 // glance is the time between looks. Timelines cannot be watched, and their records carry their own times.
-const glance = 150 * time.Millisecond
+const glance = 200 * time.Millisecond
 
 type shownRecord struct {
 	pod    types.UID
@@ -149,7 +149,7 @@ func trouble(pod *corev1.Pod) (why string, final bool) {
 		if last := status.LastTerminationState.Terminated; last != nil && waiting.Reason == "CrashLoopBackOff" {
 			why = fmt.Sprintf("container %s of pod %s keeps exiting with code %d (%s)", status.Name, pod.Name, last.ExitCode, last.Reason)
 		}
-		return why, status.RestartCount >= hopelessRestarts || slices.Contains(imageFaults, waiting.Reason)
+		return why, status.RestartCount >= hopelessRestarts || waiting.Reason == "RunContainerError" || slices.Contains(imageFaults, waiting.Reason)
 	}
 	return "", false
 }

@@ -15,11 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-project/evenkeel/internal/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/drill/load"
 )
 
 const (
 	checkEvery   = 100 * time.Millisecond
-	checkTimeout = 500 * time.Millisecond
+	checkTimeout = 2 * time.Second
 	// listenWithin is how long a pod that is counted ready is waited for to open its port.
 	listenWithin = time.Minute
 )
@@ -96,12 +97,14 @@ func (w *witness) attend(ctx context.Context, pod *corev1.Pod) {
 func (w *witness) check(ctx context.Context, pod *corev1.Pod, seen *witnessed) {
 	_, port := servedBy(&pod.Spec, w.drill.endpoint.port.TargetPort)
 	at := time.Now()
-	open, err := w.drill.source.Accepts(ctx, net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(port))), checkTimeout)
+	reply, err := w.drill.source.Knock(ctx, net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(port))), checkTimeout)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if seen.busy = false; err != nil {
+	// Silence counts only where nothing else tells when a deleted pod's network went.
+	if seen.busy = false; err != nil || reply == load.Silence && (w.drill.recorded || pod.DeletionTimestamp == nil) {
 		return
 	}
+	open := reply == load.Accepted
 	if open {
 		seen.openAfter, w.reachable = generation(pod), true
 	}
@@ -109,7 +112,7 @@ func (w *witness) check(ctx context.Context, pod *corev1.Pod, seen *witnessed) {
 	if n := len(seen.checks); n >= 2 && seen.checks[n-1].Open == open && seen.checks[n-2].Open == open {
 		seen.checks = seen.checks[:n-1]
 	}
-	seen.checks = append(seen.checks, diagnose.Check{Time: at, Open: open})
+	seen.checks = append(seen.checks, diagnose.Check{Began: at, Ended: time.Now(), Open: open})
 }
 
 // readLog notes when a stopping pod logs a new kind of line. The text is not kept.
@@ -154,5 +157,8 @@ func (w *witness) silent(pod *corev1.Pod) bool {
 	if !w.reachable || seen != nil && seen.openAfter == generation(pod) {
 		return false
 	}
-	return seen == nil || len(seen.checks) == 0 || time.Since(seen.checks[max(len(seen.checks)-2, 0)].Time) < listenWithin
+	if seen == nil || len(seen.checks) == 0 {
+		return time.Since(pod.CreationTimestamp.Time) < listenWithin
+	}
+	return time.Since(seen.checks[max(len(seen.checks)-2, 0)].Began) < listenWithin
 }

@@ -34,7 +34,7 @@ func (d Diagnosis) Failed() bool {
 type examination struct {
 	*Observation
 	Diagnosis
-	typical   time.Duration // the median latency
+	quick     time.Duration // the latency of the quicker requests, which a busy machine inflates least
 	instances []*instance
 	hazards   []*hazard
 	// implied maps a cause to another whose losses prove it too.
@@ -56,7 +56,7 @@ func (e *examination) note(format string, args ...any) {
 
 // Judge diagnoses an observation.
 func Judge(o Observation) Diagnosis {
-	e := &examination{Observation: &o, typical: o.Tally.Latency.Quantile(0.5), implied: map[*instance]*instance{}}
+	e := &examination{Observation: &o, quick: o.Tally.Latency.Quantile(0.1), implied: map[*instance]*instance{}}
 	e.examine()
 	if unexplained := attribute(o.Tally.Losses, e.hazards); len(unexplained) > 0 {
 		e.add(unexplainedCause(unexplained, o.Since))
@@ -205,8 +205,8 @@ func (e *examination) qualify() {
 	if e.Scenario != Rollout && e.Scenario != Evict {
 		return
 	}
-	if e.typical < slowRequest && e.SurvivesLag != nil {
-		e.note("Requests took %s, too quick to test draining. Drill a slower --path to see whether requests in flight are finished.", timeline.Brief(e.typical))
+	if e.quick < slowRequest && e.SurvivesLag != nil {
+		e.note("Requests took %s, too quick to test draining. Drill a slower --path to see whether requests in flight are finished.", timeline.Brief(e.Tally.Latency.Quantile(0.5)))
 	}
 	closed := 0
 	for _, at := range e.Tally.IdleClosed {

@@ -76,20 +76,20 @@ type Pod struct {
 
 // Check is one attempt to connect to a pod's port.
 type Check struct {
-	Time time.Time
-	Open bool
+	Began, Ended time.Time
+	Open         bool
 }
 
 // opened returns when the port was last seen closed and first seen open, from start on.
 func (p Pod) opened(start time.Time) (lastClosed, firstOpen time.Time) {
 	for _, check := range p.Checks {
-		if check.Time.Before(start) {
+		if check.Ended.Before(start) {
 			continue
 		}
 		if check.Open {
-			return lastClosed, check.Time
+			return lastClosed, check.Ended
 		}
-		lastClosed = check.Time
+		lastClosed = check.Began
 	}
 	return lastClosed, time.Time{}
 }
@@ -98,9 +98,9 @@ func (p Pod) opened(start time.Time) (lastClosed, firstOpen time.Time) {
 func (p Pod) closed() (lastOpen, firstClosed time.Time) {
 	for _, check := range slices.Backward(p.Checks) {
 		if check.Open {
-			return check.Time, firstClosed
+			return check.Began, firstClosed
 		}
-		firstClosed = check.Time
+		firstClosed = check.Ended
 	}
 	return time.Time{}, firstClosed
 }

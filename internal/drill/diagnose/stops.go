@@ -11,6 +11,8 @@ import (
 const (
 	// A request that takes less than this is over before a signal can find it.
 	slowRequest = 20 * time.Millisecond
+	// A signal is recorded just after it is sent, so the process can answer it first.
+	signalStamp = 20 * time.Millisecond
 	// unseenLag is how long a proxy is believed able to follow a stale route.
 	unseenLag = 10 * time.Second
 )
@@ -49,14 +51,14 @@ func quote(message string) string {
 func overrun(r *run) *instance {
 	grace, left := r.stopping.Duration, r.kill.Time.Sub(r.told())
 	signal := signalName(r)
-	deaf := r.deaf()
-	const noticeably = 700 * time.Millisecond
+	_, deaf := r.pod.closed()
+	const noticeably = 500 * time.Millisecond
 	switch {
 	case happened(r.signal) && r.told().Sub(r.stopping.Time) >= grace-slack,
 		!happened(r.signal) && happened(r.hookFailed):
 		return r.instance(GraceTooShort, "spent its whole grace period of %s in its preStop hook, and was killed", timeline.Brief(grace))
-	case !deaf.IsZero() && deaf.Before(earliest(r.kill.Time, r.stopping.Time.Add(grace)).Add(-noticeably)),
-		slices.ContainsFunc(r.pod.Spoke, timeline.Interval{From: r.told().Add(-slack), To: r.told().Add(time.Second)}.Contains):
+	case r.serves() && !deaf.IsZero() && deaf.Before(earliest(r.kill.Time, r.stopping.Time.Add(grace)).Add(-noticeably)),
+		slices.ContainsFunc(r.pod.Spoke, timeline.Interval{From: r.told().Add(-signalStamp), To: r.told().Add(time.Second)}.Contains):
 		return r.instance(GraceTooShort, "began to shut down on %s, but was killed %s later, at the end of its grace period of %s",
 			signal, timeline.Brief(left), timeline.Brief(grace))
 	default:
@@ -120,7 +122,7 @@ func (e *examination) openConnections(r *run, killed *instance) {
 	e.add(closed)
 
 	inFlight := func(l load.Loss) bool {
-		slow := e.typical >= slowRequest && l.Ended.Sub(l.Sent) >= slowRequest
+		slow := e.quick >= slowRequest && l.Ended.Sub(l.Sent) >= slowRequest
 		begun := l.Failure == load.CutBody || slow && (l.Failure == load.Closed || l.Failure == load.TimedOut || l.Sent.Before(told))
 		// Unless it was frozen, a pod's connections end when it does.
 		return begun && (l.Reused || l.Sent.Before(deaf)) && (l.Failure == load.TimedOut || l.Ended.Before(exit.Add(queueing)))

@@ -33,8 +33,8 @@ type TallyQuery struct {
 	Known int
 }
 
-// AcceptsQuery asks an agent to try a connection.
-type AcceptsQuery struct {
+// KnockQuery asks an agent to try a connection.
+type KnockQuery struct {
 	Address string
 	Timeout time.Duration
 }
@@ -56,8 +56,8 @@ func (a *agent) Tally(query TallyQuery, tally *Tally) (err error) {
 	return err
 }
 
-func (a *agent) Accepts(query AcceptsQuery, accepts *bool) (err error) {
-	*accepts, err = a.source.Accepts(a.ctx, query.Address, query.Timeout)
+func (a *agent) Knock(query KnockQuery, reply *Reply) (err error) {
+	*reply, err = a.source.Knock(a.ctx, query.Address, query.Timeout)
 	return err
 }
 
@@ -134,7 +134,7 @@ func (r *Remote) tally(ctx context.Context, stop bool) (Tally, error) {
 	return tally, nil
 }
 
-// Accepts implements Source.
-func (r *Remote) Accepts(ctx context.Context, address string, timeout time.Duration) (bool, error) {
-	return call[AcceptsQuery, bool](ctx, r, "Accepts", AcceptsQuery{Address: address, Timeout: timeout})
+// Knock implements Source.
+func (r *Remote) Knock(ctx context.Context, address string, timeout time.Duration) (Reply, error) {
+	return call[KnockQuery, Reply](ctx, r, "Knock", KnockQuery{Address: address, Timeout: timeout})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -14,9 +15,19 @@ type Source interface {
 	Tally(ctx context.Context) (Tally, error)
 	// Stop waits for the requests in flight, and returns the final account.
 	Stop(ctx context.Context) (Tally, error)
-	// Accepts reports whether a TCP connection to address opens in time.
-	Accepts(ctx context.Context, address string, timeout time.Duration) (bool, error)
+	// Knock opens a TCP connection to address, and closes it.
+	Knock(ctx context.Context, address string, timeout time.Duration) (Reply, error)
 }
+
+// Reply is the outcome of a Knock.
+type Reply int
+
+// The replies. Silence says little: a busy machine can cause it.
+const (
+	Silence Reply = iota
+	Accepted
+	Refused
+)
 
 // Local is the Source that sends from this process.
 type Local struct {
@@ -58,13 +69,17 @@ func (l *Local) Tally(context.Context) (Tally, error) { return l.with((*Generato
 // Stop implements Source.
 func (l *Local) Stop(context.Context) (Tally, error) { return l.with((*Generator).Stop) }
 
-// Accepts implements Source.
-func (l *Local) Accepts(ctx context.Context, address string, timeout time.Duration) (bool, error) {
+// Knock implements Source.
+func (l *Local) Knock(ctx context.Context, address string, timeout time.Duration) (Reply, error) {
 	attempt, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	conn, err := l.Dial(attempt, "tcp", address)
-	if err != nil {
-		return false, ctx.Err()
+	switch {
+	case err == nil:
+		return Accepted, conn.Close()
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return Refused, nil
+	default:
+		return Silence, ctx.Err()
 	}
-	return true, conn.Close()
 }

@@ -1,0 +1,102 @@
+//go:build linux
+
+package drill_test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/evenkeel-project/evenkeel/internal/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/testimage"
+)
+
+type ids = []diagnose.ID
+
+// incident is what drill must say of a broken example.
+type incident struct {
+	causes ids
+	// besides may be named too: true of the example, but seen only when a request is in the wrong place.
+	besides ids
+	warning bool // the scenario passes all the same
+	needs   []string
+}
+
+// A pod that stops while it is routed to may also catch a request on its way.
+var caught = ids{diagnose.CutInFlight, diagnose.KeepAliveClosed}
+
+// With no pod ready, the last ones are routed to until they stop (EP-4).
+var stranded = append(ids{diagnose.StoppedWhileRouted}, caught...)
+
+var incidents = map[string]incident{
+	"incidents/no-readiness":      {causes: ids{diagnose.NotReadyWhenRouted}},
+	"incidents/early-readiness":   {causes: ids{diagnose.NotReadyWhenRouted}},
+	"incidents/no-prestop":        {causes: ids{diagnose.StoppedWhileRouted}, besides: caught},
+	"incidents/cut-in-flight":     {causes: ids{diagnose.CutInFlight}, besides: caught},
+	"incidents/keepalive-closed":  {causes: ids{diagnose.KeepAliveClosed}, besides: caught},
+	"incidents/shell-as-pid-1":    {causes: ids{diagnose.SignalIgnored}},
+	"incidents/short-grace":       {causes: ids{diagnose.GraceTooShort}},
+	"incidents/failing-prestop":   {causes: ids{diagnose.PreStopFailed, diagnose.StoppedWhileRouted}, besides: caught},
+	"incidents/no-budget":         {causes: ids{diagnose.NoReadyPods}, besides: stranded},
+	"incidents/blocking-budget":   {causes: ids{diagnose.EvictionBlocked}},
+	"incidents/liveness-cascade":  {causes: ids{diagnose.LivenessCascade}, besides: ids{diagnose.NoReadyPods}},
+	"incidents/readiness-cascade": {causes: ids{diagnose.NoReadyPods}, warning: true},
+	"incidents/tight-liveness":    {causes: ids{diagnose.LivenessTooTight}},
+	"incidents/unnoticed-hang":    {causes: ids{diagnose.HangUnnoticed}},
+	"incidents/slow-start":        {causes: ids{diagnose.KilledDuringStartup}},
+	"incidents/starved-start":     {causes: ids{diagnose.KilledDuringStartup}},
+	"incidents/max-unavailable":   {causes: ids{diagnose.NoReadyPods}, besides: stranded},
+	"incidents/deaf-worker":       {causes: ids{diagnose.SignalIgnored}},
+
+	"servers/nginx":  {causes: ids{diagnose.StoppedWhileRouted}, besides: caught, needs: []string{"nginx", "runc"}},
+	"servers/python": {causes: ids{diagnose.SignalIgnored}, needs: []string{"/usr/bin/python3"}},
+	"servers/node":   {causes: ids{diagnose.CutInFlight}, besides: caught, needs: []string{"/usr/bin/node"}},
+	"servers/postgres": {
+		causes:  ids{diagnose.StoppedWhileRouted, diagnose.LivenessCascade},
+		besides: append(ids{diagnose.NoReadyPods}, caught...), needs: []string{"/usr/bin/python3", "pg_ctlcluster"},
+	},
+}
+
+// headerCommand finds the command that each example gives at its top.
+var headerCommand = regexp.MustCompile(`(?m)^#   evenkeel drill (.*) --runtime process -f examples/`)
+
+func drillExample(t *testing.T, want incident, path string) result {
+	t.Helper()
+	for _, program := range want.needs {
+		testenv.Need(t, program)
+	}
+	args := strings.Fields(headerCommand.FindStringSubmatch(readFile(t, path))[1])
+	if slices.Contains(want.needs, "nginx") {
+		if os.Geteuid() != 0 {
+			testenv.Missing(t, "root, to clear away an image's files")
+		}
+		args = append(args, "--runtime=oci", "--image", testimage.Archive(t, testimage.NginxName, testimage.Nginx(t)))
+	}
+	return drillFile(t, path, args...)
+}
+
+// TestExamples drills each example once. With -count=10 it shows that the verdicts are steady.
+func TestExamples(t *testing.T) {
+	together(t, func(g *group) {
+		paths, err := filepath.Glob(example(t, "*", "*", "broken.yaml"))
+		if err != nil || len(paths) != len(incidents) {
+			t.Fatalf("found %d examples for %d incidents: %v", len(paths), len(incidents), err)
+		}
+		for name, want := range incidents {
+			g.run(filepath.Base(name)+"-mended", func(t *testing.T) { drillExample(t, want, example(t, name, "mended.yaml")).mustPass(t) })
+			g.run(filepath.Base(name)+"-broken", func(t *testing.T) {
+				r := drillExample(t, want, example(t, name, "broken.yaml"))
+				named := slices.DeleteFunc(r.causes(), func(id diagnose.ID) bool {
+					return slices.Contains(want.besides, id) && !slices.Contains(want.causes, id)
+				})
+				if !slices.Equal(named, slices.Sorted(slices.Values(want.causes))) || r.Passed != want.warning || (r.code == 1) == want.warning {
+					t.Fatalf("want %v, got %s", want.causes, r)
+				}
+			})
+		}
+	})
+}

@@ -1,0 +1,191 @@
+//go:build linux
+
+// Package drill_test runs `evenkeel drill` and `evenkeel demo` as a user would.
+package drill_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/evenkeel-project/evenkeel/internal/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/drill/report"
+	"github.com/evenkeel-project/evenkeel/internal/testenv"
+)
+
+// Drills mostly wait, so more run at once than there are cores, each at a low rate.
+const rate = "--rate=30"
+
+var slots = make(chan struct{}, setting("EVENKEEL_DRILLS_AT_ONCE", 12))
+
+func setting(variable string, otherwise int) int {
+	if value, err := strconv.Atoi(os.Getenv(variable)); err == nil && value > 0 {
+		return value
+	}
+	return otherwise
+}
+
+// group runs subtests side by side, beyond the limit of -parallel.
+type group struct {
+	t       *testing.T
+	running sync.WaitGroup
+}
+
+func (g *group) run(name string, test func(*testing.T)) {
+	slots <- struct{}{}
+	g.running.Go(func() {
+		defer func() { <-slots }()
+		g.t.Run(name, test)
+	})
+}
+
+func together(t *testing.T, add func(*group)) {
+	t.Parallel()
+	testenv.Binary(t)
+	g := &group{t: t}
+	add(g)
+	g.running.Wait()
+}
+
+type outcome struct {
+	code           int
+	stdout, stderr string
+}
+
+func (o outcome) String() string {
+	return "exit " + strconv.Itoa(o.code) + "\n" + o.stderr + o.stdout
+}
+
+// command has a temporary directory and an image store of its own, and checks that nothing is left in the former.
+func command(t *testing.T, args ...string) *exec.Cmd {
+	t.Helper()
+	temporary, err := os.MkdirTemp("", "drill")
+	if err == nil {
+		err = os.Chmod(temporary, 0o755)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := os.Remove(temporary); err != nil {
+			t.Errorf("something was left behind: %v", err)
+		}
+	})
+	cmd := exec.Command(testenv.Binary(t), args...)
+	cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "TMPDIR="+temporary, "EVENKEEL_IMAGE_DIR="+t.TempDir())
+	return cmd
+}
+
+func finish(t *testing.T, cmd *exec.Cmd) outcome {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		t.Fatal(err)
+	}
+	return outcome{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
+}
+
+// result is a drill's outcome with its report read.
+type result struct {
+	outcome
+	report.Report
+}
+
+func (r result) String() string {
+	var text strings.Builder
+	_ = report.WriteText(&text, &r.Report) // a Builder takes everything
+	return outcome{r.code, text.String(), r.stderr}.String()
+}
+
+func read(t *testing.T, o outcome) result {
+	t.Helper()
+	r := result{outcome: o}
+	if err := json.Unmarshal([]byte(o.stdout), &r.Report); err != nil {
+		t.Fatalf("no report: %v\n%s", err, o)
+	}
+	for _, s := range r.Scenarios {
+		accounted := s.LostToFault
+		for _, finding := range s.Findings {
+			accounted += finding.Lost
+		}
+		if accounted != s.Lost && s.Verdict != report.Inconclusive {
+			t.Errorf("%s lost %d requests and accounts for %d", s.Name, s.Lost, accounted)
+		}
+	}
+	return r
+}
+
+// drillFile drills in the process runtime. On a machine so busy that drill
+// rightly declines to judge, it tries again; any other verdict stands.
+func drillFile(t *testing.T, path string, args ...string) (r result) {
+	t.Helper()
+	for range 3 {
+		r = read(t, finish(t, command(t, slices.Concat([]string{"drill", "-f", path, "-o", "json", "--runtime=process", "--timeout=10s", "-v", rate}, args)...)))
+		if !slices.ContainsFunc(r.Scenarios, func(s report.Scenario) bool { return strings.Contains(s.Reason, "generator") }) {
+			break
+		}
+		t.Log("the generator fell behind; trying again")
+	}
+	for _, s := range r.Scenarios {
+		if strings.Contains(s.Reason, "cannot limit a pod's CPU") || strings.Contains(s.Reason, "could not be frozen") {
+			testenv.Missing(t, "cgroups: "+s.Reason)
+		}
+	}
+	return r
+}
+
+func (r result) causes() []diagnose.ID {
+	var ids []diagnose.ID
+	for _, s := range r.Scenarios {
+		for _, finding := range s.Findings {
+			ids = append(ids, finding.ID)
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+func (r result) mustPass(t *testing.T) {
+	t.Helper()
+	if r.code != 0 || !r.Passed || len(r.causes()) > 0 {
+		t.Fatalf("want a pass with no finding, got %s", r)
+	}
+}
+
+func example(t *testing.T, path ...string) string {
+	return filepath.Join(testenv.Root(t), "examples", filepath.Join(path...))
+}
+
+// variant writes a copy of an example with some text replaced, in pairs of old and new.
+func variant(t *testing.T, path string, replacements ...string) string {
+	t.Helper()
+	text := readFile(t, example(t, path))
+	for pair := range slices.Chunk(replacements, 2) {
+		if !strings.Contains(text, pair[0]) {
+			t.Fatalf("%s does not contain %q", path, pair[0])
+		}
+		text = strings.Replace(text, pair[0], pair[1], 1)
+	}
+	copied := filepath.Join(t.TempDir(), "app.yaml")
+	if err := os.WriteFile(copied, []byte(text), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return copied
+}
+
+func readFile(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
