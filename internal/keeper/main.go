@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -155,28 +154,27 @@ func isolateMounts(rootless bool) error {
 	return nil
 }
 
-func (k *keeper) prepare() (*net.UnixListener, error) {
-	err := clearRunDir(k.DataDir)
-	if err != nil {
-		return nil, fmt.Errorf("clear what the last keeper left: %w", err)
+func (k *keeper) prepare() (none wire.Listener, err error) {
+	if err := clearRunDir(k.DataDir); err != nil {
+		return none, fmt.Errorf("clear what the last keeper left: %w", err)
 	}
 	if err := os.Mkdir(RunDir(k.DataDir), 0o700); err != nil {
-		return nil, err
+		return none, err
 	}
 	// Recorded first, and whole, since the next keeper may start in another cgroup.
 	record, err := json.Marshal(k.Cgroup)
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	if err := os.WriteFile(cgroupRecord(k.DataDir), record, 0o600); err != nil {
-		return nil, err
+		return none, err
 	}
 	if err := k.Cgroup.CreateParent(); err != nil {
 		fmt.Fprintf(os.Stderr, "evenkeel: containers will have no limits: %v; %s\n", err, cgroup.Remedy)
 		k.Cgroup = cgroup.Group{}
 	}
 	if k.network, err = newClusterNetwork(); err != nil {
-		return nil, err
+		return none, err
 	}
 	k.sockets = newSocketTable(k.network)
 	k.servers = newSupervisor(k.settings, k.reaper, k.network)

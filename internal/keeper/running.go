@@ -67,9 +67,7 @@ func pidOf(pidfd int) int {
 
 // Stop sends the server SIGTERM, once for each call.
 func (r *Running) Stop() {
-	if raw, err := r.pidfd.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { _ = unix.PidfdSendSignal(int(fd), unix.SIGTERM, nil, 0) })
-	}
+	_ = wire.WithDescriptor(r.pidfd, func(fd int) error { return unix.PidfdSendSignal(fd, unix.SIGTERM, nil, 0) })
 }
 
 // Wait returns when the keeper and all its processes have ended.

@@ -14,16 +14,16 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/keeper/wire"
 )
 
-func (k *keeper) serve(listener *net.UnixListener) {
+func (k *keeper) serve(listener wire.Listener) {
 	for {
-		conn, err := listener.AcceptUnix()
-		if errors.Is(err, net.ErrClosed) {
-			return
+		conn, err := listener.Accept()
+		if _, passing := errors.AsType[unix.Errno](err); err != nil && !passing {
+			return // closed
 		} else if err != nil {
 			time.Sleep(50 * time.Millisecond) // out of descriptors, for now
 			continue
 		}
-		go k.answer(wire.Conn{UnixConn: conn})
+		go k.answer(conn)
 	}
 }
 

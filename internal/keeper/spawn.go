@@ -34,7 +34,7 @@ type spawned struct {
 }
 
 func (s *spawned) close() {
-	if s.control.UnixConn != nil {
+	if s.control.File != nil {
 		s.control.Close()
 	}
 	if s.terminal != nil {
@@ -147,12 +147,12 @@ func (t *taskTable) startLauncher(c Command, stdio [3]int, stderr *os.File) (*sp
 		defer listener.Close()
 		terminal = func() (*os.File, error) {
 			_ = listener.SetDeadline(time.Now().Add(launchTimeout))
-			conn, err := listener.AcceptUnix()
+			conn, err := listener.Accept()
 			if err != nil {
 				return nil, err
 			}
 			defer conn.Close()
-			_, fds, err := wire.Conn{UnixConn: conn}.ReadWithDescriptors(make([]byte, unix.PathMax))
+			_, fds, err := conn.ReadWithDescriptors(make([]byte, unix.PathMax))
 			if len(fds) != 1 {
 				wire.Close(fds...)
 				return nil, errors.Join(errors.New("the launcher sent no terminal"), err)

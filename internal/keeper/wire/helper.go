@@ -30,14 +30,12 @@ func Helper[Input any](name string, run func(control Conn, input Input) (int, er
 		return
 	}
 	SetProcessName(name)
-	control, err := Adopt(controlDescriptor)
-	if err != nil {
-		fmt.Fprintf(os.Stderr, "%s is for evenkeel's own use: %v\n", name, err)
-		os.Exit(2)
-	}
+	unix.CloseOnExec(controlDescriptor)
+	control := Conn{Pollable(controlDescriptor)}
 	var input Input
 	code := 2
-	if _, err = control.Receive(&input); err == nil {
+	_, err := control.Receive(&input)
+	if err == nil {
 		code, err = run(control, input)
 	}
 	if err != nil && control.Send(Report{Error: err.Error()}) != nil {

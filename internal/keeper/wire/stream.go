@@ -23,13 +23,10 @@ func Close(fds ...int) {
 
 // Dup returns a descriptor for the same open file, leaving its mode alone.
 func Dup(file syscall.Conn) (fd int, err error) {
-	raw, err := file.SyscallConn()
-	if err != nil {
-		return -1, err
-	}
-	if controlErr := raw.Control(func(old uintptr) { fd, err = unix.FcntlInt(old, unix.F_DUPFD_CLOEXEC, 0) }); controlErr != nil {
-		return -1, controlErr
-	}
+	err = WithDescriptor(file, func(old int) (err error) {
+		fd, err = unix.FcntlInt(uintptr(old), unix.F_DUPFD_CLOEXEC, 0)
+		return err
+	})
 	return fd, err
 }
 

@@ -92,15 +92,14 @@ func (c *connection) useInput(session *keeper.Session, atEnd func()) {
 }
 
 func (c *connection) followSize(terminal *os.File) {
-	raw, err := terminal.SyscallConn()
-	for err == nil {
+	for {
 		select {
 		case size, ok := <-c.streams.Resize:
 			if !ok {
 				return
 			}
-			err = raw.Control(func(fd uintptr) {
-				_ = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Row: size.Height, Col: size.Width})
+			_ = wire.WithDescriptor(terminal, func(fd int) error {
+				return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: size.Height, Col: size.Width})
 			})
 		case <-c.ended.Done():
 			return
