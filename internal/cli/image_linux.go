@@ -14,7 +14,6 @@ import (
 	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/evenkeel-project/evenkeel/internal/keeper"
 	"github.com/evenkeel-project/evenkeel/internal/runtime/image"
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 )
@@ -44,11 +43,8 @@ func changingImages(run func(ctx context.Context, cmd *cobra.Command, store *ima
 		// A second signal ends a read that nothing else can interrupt.
 		context.AfterFunc(ctx, stop)
 		if os.Geteuid() != 0 {
-			code, err := keeper.RunAsRoot(ctx, os.Args[1:], cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr())
-			if err == nil && code != 0 {
-				err = exitStatus(code)
-			}
-			return err
+			cmd.SetContext(ctx)
+			return repeatAsRoot(cmd)
 		}
 		store, err := image.Open("", image.Options{})
 		if err != nil {

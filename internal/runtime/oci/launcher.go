@@ -62,8 +62,9 @@ func isCgroup2(dir string) bool {
 }
 
 // command keeps the launcher's state and log in the bundle: its standard error is the container's.
+// The log's path is relative because crun takes a colon in it for a scheme.
 func (l Launcher) command(plan driver.Plan) []string {
-	command := []string{l.Path, "--root", filepath.Join(plan.Dir, "state"), "--log", filepath.Join(plan.Dir, logFile), "--log-format", "json"}
+	command := []string{l.Path, "--root", filepath.Join(plan.Dir, "state"), "--log", logFile, "--log-format", "json"}
 	if plan.CgroupsPath == "" {
 		if l.Name == "crun" {
 			command = append(command, "--cgroup-manager=disabled")
@@ -99,7 +100,16 @@ func explain(message, program string) string {
 	for _, step := range []string{"runc run failed: ", "unable to start container process: ", "error during container init: "} {
 		message = strings.TrimPrefix(message, step)
 	}
-	aboutProgram := strings.HasPrefix(message, "exec: ") || strings.Contains(message, "executable file")
+	// Tools match on runc's words, so crun's become them.
+	if strings.HasPrefix(message, "executable file `") {
+		message = fmt.Sprintf("exec: %q: executable file not found in $PATH", program)
+		if strings.Contains(program, "/") {
+			message = fmt.Sprintf("exec: %q: stat %s: no such file or directory", program, program)
+		}
+	} else if strings.HasPrefix(message, "open executable: ") {
+		message = fmt.Sprintf("exec: %q: permission denied", program)
+	}
+	aboutProgram := strings.HasPrefix(message, "exec: ")
 	switch {
 	case aboutProgram && strings.Contains(message, "permission denied"):
 		return message + "; the file must be executable by the container's user"

@@ -71,8 +71,14 @@ func prepareBundle(plan driver.Plan, launcher Launcher) (driver.Launch, error) {
 	}
 	launch := driver.Launch{Process: process, Command: launcher.command(plan)}
 	launch.Explain = func(stderr string) string { return explain(launcher.messages(plan, stderr), process.Argv[0]) }
+	if plan.Rootless && hasSingleID() {
+		launch.Warnings = []string{singleIDWarning}
+	}
 	return launch, nil
 }
+
+const singleIDWarning = "evenkeel runs without root and without subordinate ids, so a program that switches user, as nginx does, will fail; " +
+	"install the package uidmap, give this user ranges in /etc/subuid and /etc/subgid, then run `evenkeel down` and `evenkeel up`"
 
 // idMap is this process's user id mapping, three numbers for each range.
 var idMap = sync.OnceValue(func() []string {

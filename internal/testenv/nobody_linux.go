@@ -1,0 +1,61 @@
+package testenv
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// Nobody returns a command prefix that runs the rest as the ordinary user nobody, with or without
+// subordinate ids. The named programs stay on PATH even if they are installed in root's home.
+// The machine is not changed: all this is arranged in a mount namespace of the command's own.
+func Nobody(t testing.TB, subordinateIDs bool, programs ...string) []string {
+	t.Helper()
+	NeedRoot(t)
+	home, err := os.MkdirTemp("", "evenkeel-nobody-")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(home) })
+	ranges := ""
+	if subordinateIDs {
+		Need(t, "newuidmap")
+		ranges = "65534:1900000000:65536\n"
+	}
+	if err := os.WriteFile(filepath.Join(home, "ids"), []byte(ranges), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.Chmod(home, 0o777); err != nil {
+		t.Fatal(err)
+	}
+
+	binds := []string{home + "/ids", "/etc/subuid", home + "/ids", "/etc/subgid"}
+	var path []string
+	for i, program := range programs {
+		file, err := filepath.EvalSymlinks(Need(t, program))
+		if err != nil {
+			t.Fatal(err)
+		}
+		// The whole installation comes along, since libraries may lie beside bin.
+		bin, place := filepath.Dir(file), filepath.Join(home, strconv.Itoa(i))
+		if err := os.Mkdir(place, 0o755); err != nil {
+			t.Fatal(err)
+		}
+		binds = append(binds, filepath.Dir(bin), place)
+		path = append(path, filepath.Join(place, filepath.Base(bin)))
+	}
+	const bindThenRun = `while [ "$1" != -- ]; do [ ! -e "$2" ] || mount --rbind "$1" "$2"; shift 2; done; shift; cd /; exec "$@"`
+	prefix := append([]string{Need(t, "unshare"), "--mount", "sh", "-ec", bindThenRun, "sh"}, binds...)
+	return append(prefix, "--", Need(t, "setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig=keep",
+		"env", "HOME="+home, "TMPDIR="+home, "PATH="+strings.Join(append(path, "/usr/sbin:/usr/bin:/sbin:/bin"), ":"))
+}
+
+// NeedRoot skips a test that only root can set up.
+func NeedRoot(t testing.TB) {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		Missing(t, "the test needs root")
+	}
+}
