@@ -93,7 +93,7 @@ func program(t testing.TB, name, source string) []Entry {
 // Load puts an image into the store in dir, which clusters may be using.
 func Load(t testing.TB, dir, ref string, img v1.Image) image.Image {
 	t.Helper()
-	store, err := image.Open(dir, image.Options{})
+	store, err := image.Open(dir, image.Options{ConfigFile: os.DevNull})
 	check(t, err)
 	archive, err := os.Open(Archive(t, ref, img))
 	check(t, err)

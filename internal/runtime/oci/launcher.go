@@ -43,8 +43,10 @@ func tryLauncher(name string) (Launcher, error) {
 	if err != nil {
 		return Launcher{}, errors.New(name + " is not on PATH")
 	}
-	if name == "crun" && hybridCgroups() {
-		return Launcher{}, errors.New("crun refuses this machine's mix of cgroup v1 and v2")
+	// crun refuses a mix of v1 and v2. On v1 alone it reads a relative cgroup
+	// path as absolute, which would put the container outside its limits.
+	if name == "crun" && !isCgroup2("/sys/fs/cgroup") {
+		return Launcher{}, errors.New("crun needs cgroup v2, which this machine does not use")
 	}
 	out, err := exec.Command(path, "--version").Output()
 	if err != nil {
@@ -53,8 +55,6 @@ func tryLauncher(name string) (Launcher, error) {
 	version, _, _ := strings.Cut(string(out), "\n")
 	return Launcher{name, path, version}, nil
 }
-
-func hybridCgroups() bool { return isCgroup2("/sys/fs/cgroup/unified") }
 
 func isCgroup2(dir string) bool {
 	var fs unix.Statfs_t

@@ -144,7 +144,8 @@ func TestSuiteRootlessWithOneID(t *testing.T) {
 	suiteUnder(t, testenv.Nobody(t, false, "runc", "busybox")...)
 }
 
-// onCgroupV2 shows a command only the unified hierarchy. On a v1 machine that has no controllers.
+// onCgroupV2 shows a command only the unified hierarchy.
+// On a v1 machine that has no controllers, so limits go untested there.
 func onCgroupV2(t *testing.T) []string {
 	testenv.NeedRoot(t)
 	testenv.Need(t, "busybox")
@@ -157,12 +158,10 @@ func TestSuiteOnCgroupV2(t *testing.T) {
 	suiteUnder(t, onCgroupV2(t)...)
 }
 
+// It is rootless because crun, run by root, needs CAP_SYS_RESOURCE, which root in a container may lack.
 func TestSuiteWithCrun(t *testing.T) {
-	only := t.TempDir()
-	for _, program := range []string{"crun", "busybox", "ldd"} {
-		must(t, os.Symlink(testenv.Need(t, program), filepath.Join(only, program)))
-	}
-	suiteUnder(t, append(onCgroupV2(t), "env", "PATH="+only)...)
+	const withoutRunc = `only=$(mktemp -d); for p in crun busybox ldd newuidmap newgidmap; do ln -s "$(command -v $p)" "$only"; done; PATH=$only exec "$@"`
+	suiteUnder(t, slices.Concat(onCgroupV2(t), testenv.Nobody(t, true, "crun", "busybox"), []string{"sh", "-ec", withoutRunc, "sh"})...)
 }
 
 func TestNoLauncher(t *testing.T) {
