@@ -56,7 +56,7 @@ func TestImageStopSignal(t *testing.T) {
 	testimage.Load(t, s.ImageDir, "signalled:1", testimage.WithConfig(t, testimage.Busybox(t), func(c *v1.Config) { c.StopSignal = "SIGUSR1" }))
 	s.create("app", corev1.Container{
 		Image: "signalled:1", ImagePullPolicy: corev1.PullNever,
-		Command: []string{"sh", "-c", `trap 'exit 1' TERM; trap 'exit 0' USR1; touch /tmp/ready; sleep 1000 & wait`},
+		Command:        []string{"sh", "-c", `trap 'exit 1' TERM; trap 'exit 0' USR1; touch /tmp/ready; sleep 1000 & wait`},
 		ReadinessProbe: &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 30, ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"cat", "/tmp/ready"}}}},
 	})
 	s.await("app", "Ready")
