@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/pki"
 	"github.com/evenkeel-project/evenkeel/internal/testenv"
@@ -65,6 +66,20 @@ func TestATokenDiesWithWhatItIsBoundTo(t *testing.T) {
 	}
 	a.do("POST "+accounts+"/robot/token", yamlType, `{spec: {expirationSeconds: 5}}`).want(422)
 	a.do("POST "+accounts+"/robot/token", yamlType, `{spec: {boundObjectRef: {kind: Pod, name: absent}}}`).want(404)
+}
+
+func TestATokenSecretIsFilledIn(t *testing.T) {
+	a := startAPI(t)
+	const secrets = "/api/v1/namespaces/default/secrets"
+	a.create(secrets, `{metadata: {name: s, annotations: {kubernetes.io/service-account.name: robot}}, type: kubernetes.io/service-account-token}`)
+	next := a.watch(secrets + "?watch=true")
+	next().want(200, "ADDED").without("ca.crt")
+	a.create(accounts, `{metadata: {name: robot}}`)
+	next().want(200, "MODIFIED", "ca.crt")
+	robot := a.as(pki.Credential{Token: string(parsed[corev1.Secret](a.get(secrets + "/s")).Data["token"])})
+	robot.do(whoami, "", `{}`).want(201, "default:robot")
+	a.do("DELETE "+secrets+"/s", "", "").want(200)
+	robot.get("/version").want(401)
 }
 
 func TestRules(t *testing.T) {

@@ -109,7 +109,12 @@ func completed(versions []*resource) []*resource {
 		for _, r := range versions {
 			kinds = append(kinds, r.schema())
 		}
-		return openapi.TypeConverter(kinds...)
+		converter, err := openapi.TypeConverter(kinds...)
+		if err != nil && versions[0].defined != nil {
+			// A schema that does not say how its lists merge must not make its objects unwritable.
+			return managedfields.NewDeducedTypeConverter(), nil
+		}
+		return converter, err
 	})
 	for _, r := range versions {
 		r.versions = versions

@@ -111,6 +111,10 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 		s.rbac.Aggregate(ctx, s.config.Logger)
 		return nil
 	})
+	group.Go(func() error {
+		s.tokens.FillSecrets(ctx, s.config.PKI.CA, s.config.Logger)
+		return nil
+	})
 
 	<-ctx.Done()
 	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)

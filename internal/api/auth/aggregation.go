@@ -2,10 +2,10 @@ package auth
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"strings"
-	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,37 +13,23 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-const aggregationRetry = 5 * time.Second
-
 // Aggregate keeps the rules of each ClusterRole that has an aggregationRule
 // equal to those of the roles that it selects, until ctx ends.
 func (a *RBAC) Aggregate(ctx context.Context, logger *slog.Logger) {
-	changed := make(chan struct{}, 1)
-	defer a.registry.ClusterRoles.OnChange(func(_, _ *rbacv1.ClusterRole) {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	})()
-	var retry <-chan time.Time
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-changed:
-		case <-retry:
-		}
+	changed := newWakeup()
+	defer a.registry.ClusterRoles.OnChange(func(_, _ *rbacv1.ClusterRole) { changed.wake() })()
+	changed.run(ctx, logger, "cannot aggregate a ClusterRole", func() (failures error) {
 		roles := a.registry.ClusterRoles.List("")
 		for _, role := range roles {
 			if role.AggregationRule == nil {
 				continue
 			}
-			if err := a.setRules(role, gatherRules(role, roles)); err != nil && !apierrors.IsNotFound(err) {
-				logger.Warn("cannot aggregate a ClusterRole", "name", role.Name, "error", err)
-				retry = time.After(aggregationRetry)
+			if err := a.setRules(role, gatherRules(role, roles)); !apierrors.IsNotFound(err) {
+				failures = errors.Join(failures, err)
 			}
 		}
-	}
+		return failures
+	})
 }
 
 // gatherRules follows selectors down to the roles that state their own rules,

@@ -132,6 +132,17 @@ func descriptions(t reflect.Type) map[string]string {
 	return nil
 }
 
+// optionalFields may be left out, although their tags lack omitempty.
+var optionalFields = setOf(`
+	apps/v1.ControllerRevision.data apps/v1.StatefulSetOrdinals.start apps/v1.StatefulSetSpec.serviceName
+	apps/v1.StatefulSetStatus.availableReplicas autoscaling/v2.HorizontalPodAutoscalerStatus.currentMetrics
+	core/v1.AzureFilePersistentVolumeSource.secretNamespace core/v1.ContainerImage.names core/v1.Event.reportingComponent
+	core/v1.Event.reportingInstance core/v1.GRPCAction.service core/v1.NodeRuntimeHandler.name
+	core/v1.ProjectedVolumeSource.sources core/v1.TypedLocalObjectReference.apiGroup core/v1.TypedObjectReference.apiGroup
+	discovery/v1.EndpointSlice.ports events/v1.Event.metadata networking/v1.IngressClassParametersReference.scope
+	networking/v1.NetworkPolicySpec.podSelector rbac/v1.ClusterRole.rules rbac/v1.Role.rules
+`)
+
 func (m *models) addFields(model *spec.Schema, t reflect.Type) {
 	described := descriptions(t)
 	for field := range t.Fields() {
@@ -145,9 +156,10 @@ func (m *models) addFields(model *spec.Schema, t reflect.Type) {
 		}
 		property := m.annotatable(m.schemaOf(field.Type))
 		property.Description = described[name]
-		describeMerging(&property, shortName(t)+"."+name, field)
+		id := shortName(t) + "." + name
+		describeMerging(&property, id, field)
 		// Clients enforce what v2 requires, and a tag is too weak a sign to refuse a manifest on.
-		if m.dialect == v3 && !strings.Contains(options, "omit") {
+		if m.dialect == v3 && !strings.Contains(options, "omit") && !optionalFields[id] {
 			model.Required = append(model.Required, name)
 		}
 		model.SetProperty(name, property)
