@@ -17,6 +17,8 @@ import (
 const (
 	cpuWarmUp      = 5 * time.Minute
 	readinessDelay = 30 * time.Second
+	// A node can measure over a moment, which would pass start-up work off as load.
+	shortestWindow = 10 * time.Second
 )
 
 // Usage returns a pod's measured CPU and memory, if there is a measurement.
@@ -116,7 +118,7 @@ func warmingUp(pod *corev1.Pod, sample metricsv1beta1.PodMetrics, now time.Time)
 	}
 	unready, changed := ready.Status == corev1.ConditionFalse, ready.LastTransitionTime.Time
 	if now.Sub(start.Time) < cpuWarmUp {
-		return unready || sample.Timestamp.Sub(changed) < sample.Window.Duration
+		return unready || sample.Timestamp.Sub(changed) < max(sample.Window.Duration, shortestWindow)
 	}
 	return unready && changed.Sub(start.Time) < readinessDelay
 }
