@@ -90,6 +90,10 @@ func Default(obj Object) {
 		if o.Spec.Parameters != nil {
 			orPointTo(&o.Spec.Parameters.Scope, networkingv1.IngressClassParametersReferenceScopeCluster)
 		}
+	case *rbacv1.Role:
+		emptyAsNull(&o.Rules)
+	case *rbacv1.ClusterRole:
+		emptyAsNull(&o.Rules)
 	case *rbacv1.RoleBinding:
 		defaultBinding(&o.RoleRef, o.Subjects)
 	case *rbacv1.ClusterRoleBinding:
@@ -129,6 +133,13 @@ func orDefault[T comparable](field *T, value T) {
 func orPointTo[T any](field **T, value T) {
 	if *field == nil {
 		*field = new(value)
+	}
+}
+
+// emptyAsNull matches Kubernetes' storage, which keeps no empty lists.
+func emptyAsNull[T any](list *[]T) {
+	if len(*list) == 0 {
+		*list = nil
 	}
 }
 
@@ -271,9 +282,9 @@ func defaultJob(job *batchv1.Job) {
 	}
 	orPointTo(&spec.PodReplacementPolicy, batchv1.TerminatingOrFailed)
 	defaultFailurePolicy(spec.PodFailurePolicy)
-	if len(job.Labels) == 0 {
-		// Shared on purpose: in Kubernetes the labels generated for the template then show on the Job too.
-		job.Labels = spec.Template.Labels
+	// The registry does this for a Job that has no selector yet, once it has labelled the template.
+	if len(job.Labels) == 0 && spec.Selector != nil {
+		job.Labels = maps.Clone(spec.Template.Labels)
 	}
 }
 
@@ -281,6 +292,7 @@ func defaultFailurePolicy(policy *batchv1.PodFailurePolicy) {
 	if policy == nil {
 		return
 	}
+	emptyAsNull(&policy.Rules)
 	for _, rule := range policy.Rules {
 		for i := range rule.OnPodConditions {
 			orDefault(&rule.OnPodConditions[i].Status, corev1.ConditionTrue)

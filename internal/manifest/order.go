@@ -102,10 +102,11 @@ func (r *reader) warnOfRepeats() {
 		}
 		id := identity{doc.Object.GetObjectKind().GroupVersionKind().Group, doc.Namespace(), doc.Name()}
 		if earlier := first[id]; earlier != nil {
-			r.warn(doc.problem("", fmt.Sprintf("%s %s:%d", repeatWarning, earlier.File, earlier.Line)))
+			r.warn(doc.problem("", fmt.Sprintf("%s %s:%d", RepeatWarning, earlier.File, earlier.Line)))
 		}
 		first[id] = doc
 	}
 }
 
-const repeatWarning = "replaces the object of the same name at"
+// RepeatWarning is part of the warning about an object that the files define twice.
+const RepeatWarning = "replaces the object of the same name at"

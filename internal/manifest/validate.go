@@ -36,6 +36,12 @@ var (
 // every fault (VALID-1). old is the stored object, or nil on create.
 func Validate(obj, old Object) field.ErrorList {
 	c := &checker{}
+	if budget, ok := obj.(*policyv1.PodDisruptionBudget); ok {
+		// Kubernetes looks at a budget's metadata only once its spec is sound.
+		if c.budget(&budget.Spec); len(c.errs) > 0 {
+			return c.errs
+		}
+	}
 	c.metadata(obj, old)
 	switch o := obj.(type) {
 	case *corev1.Pod:
@@ -58,8 +64,6 @@ func Validate(obj, old Object) field.ErrorList {
 		c.job(o, as(o, old))
 	case *batchv1.CronJob:
 		c.cronJob(o)
-	case *policyv1.PodDisruptionBudget:
-		c.budget(&o.Spec)
 	case *autoscalingv2.HorizontalPodAutoscaler:
 		c.autoscaler(&o.Spec)
 	case *corev1.Service:

@@ -57,13 +57,15 @@ func (c *checker) metric(at *field.Path, metric autoscalingv2.MetricSpec) {
 	if source := metric.External; source != nil {
 		c.customMetric(at.Child("external"), source.Metric, source.Target)
 	}
-	for _, source := range []choice{
+	sources := []choice{
 		{"containerResource", metric.ContainerResource != nil}, {"external", metric.External != nil},
 		{"object", metric.Object != nil}, {"pods", metric.Pods != nil}, {"resource", metric.Resource != nil},
-	} {
+	}
+	several := countTrue(sources[0].set, sources[1].set, sources[2].set, sources[3].set, sources[4].set) > 1
+	for _, source := range sources {
 		if named := strings.EqualFold(source.name, string(metric.Type)); named && !source.set {
 			c.required(at.Child(source.name), "must populate information for the given metric source")
-		} else if !named && source.set {
+		} else if !named && source.set && several {
 			c.forbidden(at.Child(source.name), "must populate the given metric source only")
 		}
 	}

@@ -114,7 +114,7 @@ func (c *checker) resourceRef(at *field.Path, ref *corev1.ResourceFieldSelector)
 	switch divisor := ref.Divisor.String(); {
 	case name == "cpu" && divisor != "1m" && divisor != "1":
 		c.invalid(at.Child("divisor"), ref.Resource, "only divisor's values 1m and 1 are supported with the cpu resource")
-	case name != "cpu" && !slices.Contains(byteUnits, divisor):
+	case name != "cpu" && slices.Contains(resourceFields, ref.Resource) && !slices.Contains(byteUnits, divisor):
 		c.invalid(at.Child("divisor"), ref.Resource, "only divisor's values "+strings.Join(byteUnits, ", ")+" are supported with the "+name+" resource")
 	}
 }

@@ -20,6 +20,11 @@ import (
 func (c *checker) job(job, old *batchv1.Job) {
 	spec := &job.Spec
 	c.jobSpec(specPath, spec)
+	if count := ptr.Deref(spec.Completions, 0); count > 0 && ptr.Deref(spec.CompletionMode, "") == batchv1.IndexedCompletion {
+		if hostname := fmt.Sprintf("%s-%d", job.Name, count-1); len(dnsLabel(hostname)) > 0 {
+			c.invalid(metadataPath.Child("name"), job.Name, "will not able to create pod with invalid DNS label: "+hostname)
+		}
+	}
 	manual := ptr.Deref(spec.ManualSelector, false)
 	switch selector, err := metav1.LabelSelectorAsSelector(spec.Selector); {
 	case spec.Selector == nil && manual:
@@ -84,7 +89,7 @@ func (c *checker) jobSpec(at *field.Path, spec *batchv1.JobSpec) {
 		if parallelism := ptr.Deref(spec.Parallelism, 0); parallelism > 100_000 {
 			c.invalid(at.Child("parallelism"), parallelism, "must be less than or equal to 100000 when completion mode is Indexed")
 		}
-	} else {
+	} else if ptr.Deref(spec.CompletionMode, batchv1.NonIndexedCompletion) == batchv1.NonIndexedCompletion {
 		const indexedOnly = "requires indexed completion mode"
 		if spec.BackoffLimitPerIndex != nil {
 			c.invalid(at.Child("backoffLimitPerIndex"), *spec.BackoffLimitPerIndex, indexedOnly)

@@ -76,7 +76,7 @@ func (c *checker) podSpec(at *field.Path, spec *corev1.PodSpec) {
 		c.match(at.Child("readinessGates").Index(i).Child("conditionType"), string(gate.ConditionType), labelKey)
 	}
 	if spec.HostPID && ptr.Deref(spec.ShareProcessNamespace, false) {
-		c.invalid(at.Child("shareProcessNamespace"), true, "ShareProcessNamespace and HostPID cannot both be enabled")
+		c.invalid(at.Child("securityContext", "shareProcessNamespace"), true, "ShareProcessNamespace and HostPID cannot both be enabled")
 	}
 	if !ptr.Deref(spec.HostUsers, true) {
 		for _, shared := range []choice{{"hostNetwork", spec.HostNetwork}, {"HostPID", spec.HostPID}, {"HostIPC", spec.HostIPC}} {

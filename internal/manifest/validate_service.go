@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	netutils "k8s.io/utils/net"
+	"k8s.io/utils/ptr"
 )
 
 const onlyForLoadBalancer = "may only be used when `type` is 'LoadBalancer'"
@@ -91,6 +92,10 @@ func (c *checker) servicePorts(spec *corev1.ServiceSpec) {
 			} else {
 				nodePorts[key] = true
 			}
+		}
+		allocated := spec.Type == corev1.ServiceTypeNodePort || spec.Type == corev1.ServiceTypeLoadBalancer && ptr.Deref(spec.AllocateLoadBalancerNodePorts, true)
+		if port.NodePort == 0 && allocated && numbers[corev1.ServicePort{Protocol: port.Protocol, Port: port.Port}] {
+			c.add(field.Duplicate(at.Child("nodePort"), field.OmitValueType{})) // equal ports would be given one node port
 		}
 		unique(c, at, numbers, corev1.ServicePort{Protocol: port.Protocol, Port: port.Port})
 	}

@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/evenkeel-project/evenkeel/internal/cluster"
+	"github.com/evenkeel-project/evenkeel/internal/lint"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/runtime/image"
+	"github.com/evenkeel-project/evenkeel/internal/textsafe"
+)
+
+func init() { register(newLintCommand) }
+
+type lintFlags struct {
+	options                        lint.Options
+	output                         *string
+	failOn                         string
+	listRules, local               bool
+	context, kubeconfig, namespace string
+	dataDir                        func() (string, error)
+}
+
+func newLintCommand() *cobra.Command {
+	f := lintFlags{failOn: string(lint.Error)}
+	cmd := &cobra.Command{
+		Use:   "lint PATH...",
+		Short: "Find what will lose requests or block a drain, without running anything",
+		Long: `Checks probes, shutdown, rollouts and disruption budgets by doing their arithmetic
+across objects. A PATH is a file, a directory, a kustomization, or - for standard input.
+
+An error will fail; a warning is likely to. To waive rules for one object, annotate it
+with ` + lint.IgnoreAnnotation + `: ID,ID.`,
+		Example: `  evenkeel lint manifests/
+  helm template ./chart | evenkeel lint -
+  evenkeel lint --explain web.yaml
+  evenkeel lint --context production -n shop -o json`,
+		RunE: f.run,
+	}
+	flags := cmd.Flags()
+	f.output = addOutputFlag(cmd, "text", "json", "sarif")
+	flags.BoolVar(&f.options.Explain, "explain", false, "also say what each workload's timings come to")
+	flags.Var(choiceFlag{&f.failOn, []string{"error", "warning", "info", "never"}}, "fail-on", "exit with 1 on a finding this grave or graver")
+	flags.StringSliceVar(&f.options.Ignore, "ignore", nil, "waive the rules with these `ids`")
+	flags.BoolVar(&f.listRules, "rules", false, "list the rules and stop")
+	flags.BoolVar(&f.local, "cluster", false, "check the local evenkeel cluster")
+	flags.StringVar(&f.context, "context", "", "check the cluster of this kubeconfig `context`")
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "check a cluster of this kubeconfig `file`")
+	flags.StringVarP(&f.namespace, "namespace", "n", "", "in a cluster, check only this `namespace`")
+	f.dataDir = addDataDirFlag(cmd)
+	return cmd
+}
+
+func (f *lintFlags) run(cmd *cobra.Command, paths []string) error {
+	out := cmd.OutOrStdout()
+	if f.listRules {
+		table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+		for _, rule := range lint.Rules() {
+			fmt.Fprintf(table, "%s\t%s\t%s\n", rule.ID, rule.Severity, rule.Summary)
+		}
+		return table.Flush()
+	}
+	for _, id := range f.options.Ignore {
+		if !slices.ContainsFunc(lint.Rules(), func(rule lint.Rule) bool { return rule.ID == id }) {
+			return fmt.Errorf("--ignore: there is no rule %q; `evenkeel lint --rules` lists them", id)
+		}
+	}
+	f.options.FindImage = findStoredImage()
+
+	report, unread := f.check(cmd, paths)
+	if report == nil {
+		return unread
+	}
+	var err error
+	switch *f.output {
+	case "json":
+		err = printJSON(out, report)
+	case "sarif":
+		err = printJSON(out, report.SARIF())
+	default:
+		err = report.WriteText(out)
+	}
+	if err = errors.Join(unread, err); err == nil && report.Reaches(lint.Severity(f.failOn)) {
+		return exitStatus(exitBad)
+	}
+	return err
+}
+
+// check may return both a report of what could be read and the reason that the rest could not.
+func (f *lintFlags) check(cmd *cobra.Command, paths []string) (*lint.Report, error) {
+	fromCluster := f.local || f.context != "" || f.kubeconfig != "" || cmd.Flags().Changed("data-dir") && len(paths) == 0
+	switch {
+	case fromCluster && len(paths) > 0:
+		return nil, errors.New("give paths or a cluster, not both")
+	case fromCluster:
+		return f.checkCluster(cmd)
+	case len(paths) == 0:
+		return nil, errors.New("name files or directories, - for standard input, or a cluster with --cluster or --context")
+	case f.namespace != "":
+		return nil, errors.New("--namespace applies only to a cluster; name the files to check instead")
+	}
+	set, err := manifest.Read(paths, cmd.InOrStdin())
+	for _, warning := range set.Warnings {
+		if !strings.Contains(warning, manifest.RepeatWarning) { // lint applies nothing, so nothing is replaced
+			fmt.Fprintln(cmd.ErrOrStderr(), "note:", textsafe.Line(warning))
+		}
+	}
+	if len(set.Documents) == 0 {
+		return nil, err
+	}
+	return lint.Files(set, f.options), err
+}
+
+func (f *lintFlags) checkCluster(cmd *cobra.Command) (*lint.Report, error) {
+	config, err := f.clusterConfig()
+	if err != nil {
+		return nil, err
+	}
+	config.QPS = -1
+	client, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	objects, err := lint.Fetch(cmd.Context(), client, f.namespace)
+	if err != nil {
+		return nil, err
+	}
+	return lint.Objects(objects, f.options), nil
+}
+
+func (f *lintFlags) clusterConfig() (*rest.Config, error) {
+	if f.context == "" && f.kubeconfig == "" {
+		dir, err := f.dataDir()
+		if err != nil {
+			return nil, err
+		}
+		return cluster.Dir(dir).RESTConfig()
+	}
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = f.kubeconfig
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context}).ClientConfig()
+	if err != nil {
+		return nil, fmt.Errorf("%w; `kubectl config get-contexts` lists the clusters", err)
+	}
+	return config, nil
+}
+
+// findStoredImage looks in the user's image store. Without one, the rules that need an image are silent.
+func findStoredImage() func(name string) (lint.Image, bool) {
+	store, err := image.Open("", image.Options{})
+	if err != nil {
+		return nil
+	}
+	return func(name string) (lint.Image, bool) {
+		stored, found, err := store.Get(name)
+		return lint.Image{Entrypoint: stored.Entrypoint, Cmd: stored.Cmd, HasProgram: stored.HasProgram}, found && err == nil
+	}
+}

@@ -1,0 +1,208 @@
+// Package lint finds what will lose requests or block a drain, by doing the
+// arithmetic across objects. It reads manifests or the Kubernetes API, and may
+// import no package of the server.
+package lint
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+)
+
+// IgnoreAnnotation waives rules, by comma-separated id, for the object or pod template that has it.
+const IgnoreAnnotation = "evenkeel/lint-ignore"
+
+// Severity says how sure and how grave a finding is.
+type Severity string
+
+const (
+	Error   Severity = "error" // this will fail; a guess is never an error
+	Warning Severity = "warning"
+	Info    Severity = "info"
+)
+
+// Severities lists them, gravest first.
+var Severities = []Severity{Error, Warning, Info}
+
+// Finding is one fault of one object. File and Line are empty for an object from a cluster.
+type Finding struct {
+	ID        string   `json:"id"`
+	Severity  Severity `json:"severity"`
+	File      string   `json:"file,omitempty"`
+	Line      int      `json:"line,omitempty"`
+	Namespace string   `json:"namespace,omitempty"`
+	Object    string   `json:"object"`
+	Field     string   `json:"field"`
+	Message   string   `json:"message"`
+	Remedy    string   `json:"remedy"`
+
+	involves []*subject
+}
+
+// Report is the outcome of a run.
+type Report struct {
+	Objects   int       `json:"objects"`
+	Findings  []Finding `json:"findings"`
+	Waived    int       `json:"waived"`
+	Workloads []Timing  `json:"workloads,omitempty"`
+}
+
+// Reaches reports whether any finding is at least as grave as threshold.
+func (r *Report) Reaches(threshold Severity) bool {
+	return slices.ContainsFunc(r.Findings, func(f Finding) bool {
+		return slices.Index(Severities, f.Severity) <= slices.Index(Severities, threshold)
+	})
+}
+
+// Image is what is known of an image that is at hand.
+type Image struct {
+	Entrypoint, Cmd []string
+	// HasProgram reports whether a container could find the program. An error means unknown.
+	HasProgram func(program string, env []string, workingDir string) (bool, error)
+}
+
+// Options adjust a run.
+type Options struct {
+	Ignore  []string // ids of rules
+	Explain bool     // fill in Report.Workloads
+	// FindImage looks in the local store. It may be nil.
+	FindImage func(name string) (Image, bool)
+}
+
+// Files checks what was read from a user's files.
+func Files(set *manifest.Set, options Options) *Report {
+	var subjects []*subject
+	for i := range set.Documents {
+		doc := &set.Documents[i]
+		subjects = append(subjects, &subject{object: doc.Defaulted(), doc: doc})
+	}
+	return check(subjects, options)
+}
+
+// Objects checks objects as a cluster stores them. It does not change them.
+func Objects(objects []manifest.Object, options Options) *Report {
+	subjects := make([]*subject, len(objects))
+	for i, object := range objects {
+		subjects[i] = &subject{object: object}
+	}
+	return check(subjects, options)
+}
+
+// Errors words the errors that a stored object takes part in, as warnings for
+// whoever wrote it. neighbours lists the namespace's other objects, and is
+// called only for kinds that have errors in common with others.
+func Errors(object manifest.Object, neighbours func() []manifest.Object) []string {
+	own := &subject{object: object}
+	subjects := []*subject{own}
+	switch object.(type) {
+	case *corev1.Service, *policyv1.PodDisruptionBudget, *autoscalingv2.HorizontalPodAutoscaler, *appsv1.Deployment, *appsv1.StatefulSet:
+		for _, other := range neighbours() {
+			if s := (&subject{object: other}); other.GetName() != object.GetName() || s.kind() != own.kind() {
+				subjects = append(subjects, s)
+			}
+		}
+	}
+	l := linter{scene: newScene(subjects)}
+	l.checkInvolving(own)
+	var warnings []string
+	for _, f := range l.report.Findings {
+		if f.Severity == Error && slices.Contains(f.involves, own) {
+			warnings = append(warnings, fmt.Sprintf("%s: %s %s: %s. %s.", f.ID, f.Object, f.Field, f.Message, sentence(f.Remedy)))
+		}
+	}
+	return warnings
+}
+
+type linter struct {
+	*scene
+	options Options
+	report  Report
+}
+
+func check(subjects []*subject, options Options) *Report {
+	l := linter{scene: newScene(subjects), options: options, report: Report{Objects: len(subjects), Findings: []Finding{}}}
+	l.checkInvolving(nil)
+	for _, s := range subjects {
+		if s.doc != nil {
+			l.checkAccepted(s)
+		}
+	}
+	if options.Explain {
+		for _, w := range l.workloads {
+			l.report.Workloads = append(l.report.Workloads, timingOf(w))
+		}
+	}
+	slices.SortStableFunc(l.report.Findings, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Object, b.Object))
+	})
+	return &l.report
+}
+
+// checkInvolving runs the rules. Given a subject, it skips the other workloads' own rules.
+func (l *linter) checkInvolving(only *subject) {
+	for _, w := range l.workloads {
+		if only == nil || w.subject == only {
+			for _, c := range w.containers {
+				l.checkProbes(c)
+				l.checkHandlers(c)
+				l.checkShutdown(c)
+			}
+			l.checkRollout(w)
+		}
+		l.checkBudgetsOf(w)
+	}
+	for _, s := range l.services {
+		l.checkService(s)
+	}
+	for _, b := range l.budgets {
+		l.checkBudget(b)
+	}
+}
+
+// checkAccepted reports what the API server would refuse, unless a rule has said more about the same field.
+func (l *linter) checkAccepted(s *subject) {
+	for _, problem := range s.doc.Validate() {
+		if !slices.ContainsFunc(l.report.Findings, func(f Finding) bool {
+			return f.Severity == Error && f.ID != invalidObject.ID && f.involves[0] == s && f.Field == problem.Field
+		}) {
+			l.add(invalidObject, s, field.NewPath(problem.Field), "the API server refuses the object: "+problem.Message, "correct this field")
+		}
+	}
+}
+
+// add records a finding about s, unless it is waived there or on one of the others involved.
+func (l *linter) add(rule Rule, s *subject, at *field.Path, message, remedy string, others ...*subject) {
+	involved := append([]*subject{s}, others...)
+	if slices.Contains(l.options.Ignore, rule.ID) || slices.ContainsFunc(involved, func(s *subject) bool { return s.waives(rule.ID) }) {
+		l.report.Waived++
+		return
+	}
+	f := Finding{
+		ID: rule.ID, Severity: rule.Severity, Namespace: s.object.GetNamespace(), Object: s.name(),
+		Field: at.String(), Message: message, Remedy: remedy, involves: involved,
+	}
+	if s.doc != nil {
+		f.File, f.Line = s.doc.File, s.doc.LineOf(f.Field)
+	}
+	l.report.Findings = append(l.report.Findings, f)
+}
+
+func sentence(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
+
+func pods(n int) string { return counted(n, "pod") }
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

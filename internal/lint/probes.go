@@ -1,0 +1,175 @@
+package lint
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+)
+
+// What the rules take as too little or too much, in seconds.
+const (
+	usualStartup   = 30 // a cold start on a busy node
+	shortStall     = 5  // a garbage collection or a throttled CPU
+	blink          = 2
+	needlessWait   = 15
+	frequentPeriod = 15
+)
+
+func (l *linter) checkProbes(c *container) {
+	if s := c.service(); s != nil && c.ReadinessProbe == nil {
+		message := fmt.Sprintf("%s sends %s traffic 0 s after it starts, so each new pod refuses requests until it listens, and a rollout waits for none of them", s.name(), c.Name)
+		if c.StartupProbe != nil {
+			message = fmt.Sprintf("once %s has started, %s keeps sending it traffic for as long as it runs, even when it cannot answer", c.Name, s.name())
+		}
+		l.add(noReadiness, c.of.subject, c.at, message, "add a readinessProbe on the port that it serves")
+	}
+	for _, p := range c.probes() {
+		l.checkSchedule(c, p)
+		if program := heavyProgram(p.Exec); program != "" && p.PeriodSeconds <= frequentPeriod && p.kind != "startup" {
+			l.add(heavyExecProbe, c.of.subject, p.at.Child("exec"),
+				fmt.Sprintf("the %s probe starts %s every %d s, within the container's own CPU and memory limits, and fails if that takes over %d s", p.kind, program, p.PeriodSeconds, p.TimeoutSeconds),
+				"probe the running process over HTTP or gRPC, or raise periodSeconds to 30 or more")
+		}
+	}
+	if c.LivenessProbe != nil && c.LivenessProbe.PeriodSeconds > 0 {
+		l.checkLiveness(c)
+	}
+	if noticed := hangNoticed(c.ReadinessProbe); noticed != nil && noticed.Min <= blink && c.service() != nil {
+		l.add(readinessTooTight, c.of.subject, c.at.Child("readinessProbe"),
+			fmt.Sprintf("a stall of %d s can take the pod out of %s, which moves its load onto the others", noticed.Min, c.service().name()),
+			"raise failureThreshold to 3, or timeoutSeconds to 3")
+	}
+	l.checkTCPOnly(c)
+}
+
+func (l *linter) checkSchedule(c *container, p probe) {
+	if p.TimeoutSeconds > p.PeriodSeconds {
+		l.add(timeoutAbovePeriod, c.of.subject, p.at.Child("timeoutSeconds"),
+			fmt.Sprintf("attempts never overlap, so on a hung container the %s probe runs every %d s, not every %d s, and takes %d s to fail",
+				p.kind, p.TimeoutSeconds, p.PeriodSeconds, int(p.FailureThreshold)*int(p.TimeoutSeconds)),
+			fmt.Sprintf("raise periodSeconds to %d, or lower timeoutSeconds to %d", p.TimeoutSeconds, p.PeriodSeconds))
+	}
+	// PROBE-4: the delay skips ticks. The tick at 0 s comes too soon for any server.
+	period, delay := int(p.PeriodSeconds), int(p.InitialDelaySeconds)
+	first := max(1, (delay+period-1)/period) * period
+	gatesReadiness := p.kind == "startup" || p.kind == "readiness" && c.StartupProbe == nil // PROBE-7
+	if gatesReadiness && first-delay >= needlessWait {
+		l.add(firstProbeDelayed, c.of.subject, p.at.Child("periodSeconds"),
+			fmt.Sprintf("probes run on ticks of %d s and initialDelaySeconds (%d) only skips ticks, so even a container that is up at once can stay unready for %d s", period, delay, first),
+			"lower periodSeconds to 5 or less, and raise failureThreshold to keep the same allowance")
+	}
+}
+
+func (l *linter) checkLiveness(c *container) {
+	live, at := c.LivenessProbe, c.at.Child("livenessProbe")
+	actsAfter := func(p *corev1.Probe) int { return int(p.FailureThreshold) * int(p.PeriodSeconds) }
+	if ready := c.ReadinessProbe; ready != nil && ready.PeriodSeconds > 0 && c.sameCheck(live, ready) && actsAfter(live) <= actsAfter(ready) {
+		l.add(livenessFirst, c.of.subject, at,
+			fmt.Sprintf("on the same check, liveness restarts %s within %d s and readiness needs up to %d s, so an overloaded pod is killed instead of being given a rest", c.Name, actsAfter(live), actsAfter(ready)),
+			fmt.Sprintf("raise the liveness failureThreshold to %d or more", (2*actsAfter(ready)-1)/int(live.PeriodSeconds)+1))
+	}
+	if allowed := c.startupAllowed(); c.StartupProbe == nil && allowed.Min < usualStartup {
+		l.add(noStartupAllowance, c.of.subject, at,
+			fmt.Sprintf("a start-up longer than %d s can be killed by liveness, again at every restart", allowed.Min),
+			"add a startupProbe with the same check, periodSeconds: 2 and failureThreshold: 60")
+	}
+	if noticed := hangNoticed(live); noticed != nil && noticed.Min <= shortStall {
+		l.add(livenessTooTight, c.of.subject, at,
+			fmt.Sprintf("a stall of %d s, such as a garbage collection, can restart %s", noticed.Min, c.Name),
+			"use at least periodSeconds: 5, timeoutSeconds: 3 and failureThreshold: 3, which survive 13 s")
+	}
+	if evidence := dependencyCheck(live); evidence != "" {
+		l.add(livenessDependency, c.of.subject, at,
+			fmt.Sprintf("%s looks like a check of another service; if that is down for %d s, every replica restarts at once", evidence, actsAfter(live)),
+			"have liveness check only the process itself")
+	}
+}
+
+// sameCheck compares handlers, taking a port's name and its number as one.
+func (c *container) sameCheck(a, b *corev1.Probe) bool {
+	resolved := func(p *corev1.Probe) *corev1.ProbeHandler {
+		handler := p.ProbeHandler.DeepCopy()
+		if handler.HTTPGet != nil {
+			handler.HTTPGet.Port = intstr.FromInt32(c.port(handler.HTTPGet.Port).ContainerPort)
+		}
+		if handler.TCPSocket != nil {
+			handler.TCPSocket.Port = intstr.FromInt32(c.port(handler.TCPSocket.Port).ContainerPort)
+		}
+		return handler
+	}
+	return equality.Semantic.DeepEqual(resolved(a), resolved(b))
+}
+
+// port resolves a probe's port (HTTP-1). The number is 0 for a name that the container does not declare.
+func (c *container) port(ref intstr.IntOrString) corev1.ContainerPort {
+	for _, port := range c.Ports {
+		if ref.Type == intstr.String && port.Name == ref.StrVal || ref.Type == intstr.Int && port.ContainerPort == ref.IntVal {
+			return port
+		}
+	}
+	return corev1.ContainerPort{ContainerPort: ref.IntVal, Protocol: corev1.ProtocolTCP}
+}
+
+var interpreter = regexp.MustCompile(`^(java|jcmd|python[\d.]*|node|npm|npx|yarn|ruby|bundle|rails|rake|php|dotnet|pwsh|celery|airflow|manage\.py|mongosh|nodetool|cqlsh|rabbitmqctl|rabbitmq-diagnostics|kafka-[\w-]+(\.sh)?|zkServer\.sh)$`)
+
+func heavyProgram(exec *corev1.ExecAction) string {
+	if exec != nil {
+		for _, s := range stepsOf(exec.Command) {
+			if interpreter.MatchString(s.program()) {
+				return s.program()
+			}
+		}
+	}
+	return ""
+}
+
+var (
+	dependencyPath = regexp.MustCompile(`(?i)(^|[^a-z])(db|database|postgres(ql)?|mysql|mongo(db)?|redis|kafka|rabbitmq|elasticsearch|dependenc(y|ies)|deps|upstreams?|downstreams?|deep|full)([^a-z]|$)|^/actuator/health/?$`)
+	remoteHost     = regexp.MustCompile(`(?:\bhttps?://|\b(?:pg_isready|psql|mysql|mysqladmin|redis-cli|mongosh)\b.* (?:-h ?|--host[= ])|\bnc (?:-\w+ (?:\d+ )?)*)([a-zA-Z][\w.-]*|\$[({]?\w*(?:DB|DATABASE|REDIS|POSTGRES|MYSQL)\w*)`)
+)
+
+// dependencyCheck returns the part of a probe that suggests that it reaches past its own process, or "".
+func dependencyCheck(p *corev1.Probe) string {
+	if p.HTTPGet != nil && !strings.Contains(p.HTTPGet.Path, "exclude=") && dependencyPath.MatchString(p.HTTPGet.Path) {
+		return "the path " + p.HTTPGet.Path
+	}
+	if p.Exec != nil {
+		for _, s := range stepsOf(p.Exec.Command) {
+			if match := remoteHost.FindStringSubmatch(strings.Join(s.words, " ")); match != nil && match[1] != "localhost" {
+				return fmt.Sprintf("running %s against %s", s.program(), match[1])
+			}
+		}
+	}
+	return ""
+}
+
+func (l *linter) checkTCPOnly(c *container) {
+	probes := c.probes()
+	if len(probes) == 0 || slices.ContainsFunc(probes, func(p probe) bool { return p.TCPSocket == nil }) {
+		return
+	}
+	last := probes[len(probes)-1]
+	if port := c.port(last.TCPSocket.Port); l.speaksHTTP(c, port) {
+		l.add(tcpProbeOnHTTP, c.of.subject, last.at.Child("tcpSocket"),
+			fmt.Sprintf("port %d serves HTTP, and the kernel accepts connections even while the server hangs or answers 500, so such a pod keeps its traffic with no time limit", port.ContainerPort),
+			"use httpGet on a path that the server itself answers")
+	}
+}
+
+func (l *linter) speaksHTTP(c *container, port corev1.ContainerPort) bool {
+	isHTTP := func(name string) bool { return strings.HasPrefix(name, "http") || name == "web" }
+	if isHTTP(port.Name) || port.Name == "" && slices.Contains([]int32{80, 443, 8080}, port.ContainerPort) {
+		return true
+	}
+	return slices.ContainsFunc(c.of.services, func(s *service) bool {
+		return slices.ContainsFunc(s.spec.Ports, func(from corev1.ServicePort) bool {
+			return routesTo(from, port) && (isHTTP(from.Name) || isHTTP(ptr.Deref(from.AppProtocol, "")) || l.hasIngress(s, from))
+		})
+	})
+}

@@ -1,0 +1,103 @@
+package lint
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/utils/ptr"
+)
+
+const (
+	endpointLag = 2 // seconds; one node takes over 1 s in a rollout
+	longGrace   = 120
+)
+
+// delaysOwnShutdown matches settings by which a server keeps serving for a while after the stop signal.
+var delaysOwnShutdown = regexp.MustCompile(`(?i)(shutdown|termination|term|drain)[-_.]?(delay|wait)|lame[-_]?duck`)
+
+func (l *linter) checkShutdown(c *container) {
+	if c.oneShot {
+		return
+	}
+	hook, grace := c.preStopDelay(), c.of.grace()
+	hookAt := c.at.Child("lifecycle", "preStop")
+	if s := c.service(); s != nil && hook.exact && hook.likely < endpointLag && !c.delaysOwnShutdown() {
+		l.add(noPreStopDelay, c.of.subject, hookAt,
+			fmt.Sprintf("%s gets the stop signal %d s after a deletion, while %s can go on sending it new connections for %d s or more", c.Name, hook.likely, s.name(), endpointLag),
+			"add lifecycle: {preStop: {sleep: {seconds: 5}}}")
+	}
+	if hook.likely > 0 && grace-hook.likely <= 2 {
+		at := hookAt.Child("sleep")
+		if c.preStop().Sleep == nil {
+			at = hookAt.Child("exec")
+		}
+		l.add(preStopUsesGrace.errorOnlyIf(hook.certain > grace), c.of.subject, at,
+			fmt.Sprintf("preStop sleeps %d s of a grace period of %d s, so %s gets the stop signal at %d s and SIGKILL 2 s later", hook.likely, grace, c.Name, min(hook.likely, grace)),
+			fmt.Sprintf("raise terminationGracePeriodSeconds to %d, or shorten the sleep", hook.likely+30))
+	}
+	if request := c.unawaitedStop(); request != "" {
+		l.add(preStopNoWait, c.of.subject, hookAt,
+			fmt.Sprintf("%q returns at once, so the stop signal follows 0 s later and can cut the requests in flight", request),
+			"end the hook with a loop that waits for the server to exit, or with a sleep as long as the longest request")
+	}
+	if live := c.LivenessProbe; live != nil && live.TerminationGracePeriodSeconds == nil && grace >= longGrace {
+		l.add(graceDelaysRepair, c.of.subject, c.at.Child("livenessProbe"),
+			fmt.Sprintf("a hung container does not act on the stop signal, so after liveness fails it stays down for the pod's whole grace period of %d s", grace),
+			"set terminationGracePeriodSeconds: 30 on the livenessProbe")
+	}
+	l.checkPID1(c)
+}
+
+func (c *container) delaysOwnShutdown() bool {
+	settings := slices.Concat(c.Command, c.Args)
+	for _, variable := range c.Env {
+		settings = append(settings, variable.Name)
+	}
+	return slices.ContainsFunc(settings, delaysOwnShutdown.MatchString)
+}
+
+var asksToStop = regexp.MustCompile(`^(\S*/)?((nginx|openresty) .*-s quit|(apachectl|apache2ctl|httpd) .*graceful-stop|(kill|pkill|killall) |(curl|wget) .*/(quitquitquit|drain_listeners|healthcheck/fail|actuator/shutdown))`)
+
+// unawaitedStop returns the preStop hook's last command, if that only asks for a stop.
+func (c *container) unawaitedStop() string {
+	hook := c.preStop()
+	if hook == nil || hook.Exec == nil {
+		return ""
+	}
+	steps := slices.DeleteFunc(stepsOf(hook.Exec.Command), func(s step) bool { return slices.Contains([]string{"true", "echo", "exit"}, s.program()) })
+	if len(steps) == 0 {
+		return ""
+	}
+	if last := strings.Join(steps[len(steps)-1].words, " "); asksToStop.MatchString(last) && !strings.Contains(last, "--wait") {
+		return last
+	}
+	return ""
+}
+
+func (l *linter) checkPID1(c *container) {
+	if !c.of.keepsRunning() || c.of.pod.HostPID || ptr.Deref(c.of.pod.ShareProcessNamespace, false) {
+		return
+	}
+	argv, at := slices.Concat(c.Command, c.Args), c.at.Child("command")
+	if len(c.Command) == 0 { // ENV-3
+		image, _ := l.imageOf(c)
+		if argv, at = slices.Concat(image.Entrypoint, c.Args), c.at.Child("args"); len(c.Args) == 0 {
+			argv, at = slices.Concat(image.Entrypoint, image.Cmd), c.at.Child("image")
+		}
+	}
+	shell, _, ok := scriptOf(argv)
+	steps := stepsOf(argv)
+	if !ok || len(steps) == 0 || shell == "bash" && len(steps) == 1 { // bash gives its place to a lone command
+		return
+	}
+	if slices.ContainsFunc(steps, func(s step) bool {
+		return slices.Contains(s.words[:min(2, len(s.words))], "exec") || slices.Contains(s.words, "trap")
+	}) {
+		return
+	}
+	l.add(shellAsPID1, c.of.subject, at,
+		fmt.Sprintf("%s as PID 1 ignores the stop signal and does not pass it on, so each stop can take the whole %d s and end in SIGKILL", shell, c.of.grace()),
+		"start the script's last command with exec, or trap TERM")
+}

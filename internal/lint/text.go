@@ -1,0 +1,83 @@
+package lint
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/evenkeel-project/evenkeel/internal/textsafe"
+)
+
+// WriteText prints the report for a person.
+func (r *Report) WriteText(out io.Writer) error {
+	var text strings.Builder
+	line := func(format string, args ...any) { text.WriteString(textsafe.Line(fmt.Sprintf(format, args...)) + "\n") }
+	counts := map[Severity]int{}
+	for _, f := range r.Findings {
+		counts[f.Severity]++
+		line("%s: %s [%s] %s %s", place(f.File, f.Line, f.Namespace), f.Severity, f.ID, f.Object, f.Field)
+		line("  %s.", f.Message)
+		line("  Fix: %s.", f.Remedy)
+		line("")
+	}
+	for _, w := range r.Workloads {
+		line("%s: %s", place(w.File, w.Line, w.Namespace), w.Object)
+		for _, c := range w.Containers {
+			line("  container %s", c.Name)
+			line("    start-up  %s", c.describeStartup())
+			line("    stall     %s", c.describeStall())
+			line("    hang      %s", c.describeHang())
+			line("    shutdown  %s", c.describeShutdown())
+		}
+		if w.Rollout != nil {
+			line("  rollout     of %s: never fewer than %d available, never more than %d besides those terminating",
+				pods(w.Rollout.Replicas), w.Rollout.FewestAvailable, w.Rollout.MostPods)
+		}
+		line("")
+	}
+	summary := fmt.Sprintf("%s checked: %s, %s, %d info", counted(r.Objects, "object"), counted(counts[Error], "error"), counted(counts[Warning], "warning"), counts[Info])
+	if r.Waived > 0 {
+		summary += fmt.Sprintf(", %d waived", r.Waived)
+	}
+	line("%s", summary)
+	_, err := io.WriteString(out, text.String())
+	return err
+}
+
+func place(file string, line int, namespace string) string {
+	if file == "" {
+		return "namespace " + namespace
+	}
+	return fmt.Sprintf("%s:%d", file, line)
+}
+
+func (c ContainerTiming) describeStartup() string {
+	if c.StartupAllowed == nil {
+		return "may take any time: no probe ends it"
+	}
+	return fmt.Sprintf("may take %d s; a slower one is stopped between %[1]d and %d s", c.StartupAllowed.Min, c.StartupAllowed.Max)
+}
+
+func (c ContainerTiming) describeStall() string {
+	if c.StallSurvived == nil {
+		return "of any length is survived"
+	}
+	return fmt.Sprintf("of under %d s is survived", *c.StallSurvived)
+}
+
+func (c ContainerTiming) describeHang() string {
+	after := func(span *Span, effect string) string {
+		if span == nil {
+			return "never " + effect
+		}
+		return fmt.Sprintf("%s after %d s at best and %d s at worst", effect, span.Min, span.Max)
+	}
+	return after(c.UnreadyAfterHang, "ends its traffic") + "; " + after(c.RestartAfterHang, "begins a restart")
+}
+
+func (c ContainerTiming) describeShutdown() string {
+	if !c.PreStopExact {
+		return fmt.Sprintf("stop signal after the preStop hook (%d s or more), then at most %d s to drain before SIGKILL", c.PreStop, c.Drain)
+	}
+	return fmt.Sprintf("stop signal after %d s, then %d s to drain before SIGKILL", c.PreStop, c.Drain)
+}
