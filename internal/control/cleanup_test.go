@@ -147,6 +147,25 @@ func TestEventsExpireAnHourAfterTheyLastHappened(t *testing.T) {
 	})
 }
 
+func TestTheOldestEventsGoWhenThereAreTooMany(t *testing.T) {
+	simulate(t, 1, func(c *cluster) {
+		node := get(c, c.Nodes, "node-1")
+		c.Recorder("test").Event(node, corev1.EventTypeNormal, "Test", "old")
+		c.pass(time.Minute)
+		for range 5000 {
+			_, err := c.Events.Create(&corev1.Event{
+				ObjectMeta: metav1.ObjectMeta{Namespace: ns, GenerateName: "flood-"}, InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: ns, Name: "web"},
+			})
+			c.must(err)
+		}
+		c.pass(time.Second)
+		expect(c, "the oldest", c.events("Test"), nil)
+		if left := len(c.Events.List("")); left < 4500 || left > 5000 {
+			t.Errorf("%d events are left", left)
+		}
+	})
+}
+
 func TestBudgetStatusFollowsPodsAndScale(t *testing.T) {
 	simulate(t, 1, func(c *cluster) {
 		c.create("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {minAvailable: 50%%, selector: {matchLabels: {app: web}}}}")

@@ -152,6 +152,20 @@ func TestAKilledServerLosesNothing(t *testing.T) {
 	}
 }
 
+func TestARepeatedStopSignalArrivesOnce(t *testing.T) {
+	t.Parallel()
+	c := launch(t, t.TempDir())
+	c.spawn("app", `trap 'echo term' TERM; trap 'echo over; exit' XCPU; echo up; while :; do sleep 1000 & wait; done`)
+	eventually(t, "it handles signals", func() bool { return c.log("app") == "up\n" })
+	must(t, c.Signal(t.Context(), "app", syscall.SIGTERM))
+	eventually(t, "the first arrives", func() bool { return c.log("app") == "up\nterm\n" })
+	must(t, errors.Join(c.Signal(t.Context(), "app", syscall.SIGTERM), c.Signal(t.Context(), "app", syscall.SIGXCPU)))
+	eventually(t, "it ends", func() bool { return strings.HasSuffix(c.log("app"), "over\n") })
+	if got := c.log("app"); got != "up\nterm\nover\n" {
+		t.Errorf("the log is %q", got)
+	}
+}
+
 func TestStoppingLeavesNothing(t *testing.T) {
 	t.Parallel()
 	c := launch(t, t.TempDir())

@@ -175,6 +175,10 @@ func (k *keeper) handleTask(ctx context.Context, x *exchange) error {
 		x.Tasks = []Task{found.state()}
 		return nil
 	case opSignal:
+		// A server that died before noting a stop signal sends it again, and to many programs a second one means "at once".
+		if repeat := found.lastSignal.Swap(int32(x.Signal)) == int32(x.Signal); repeat && x.Signal != unix.SIGKILL {
+			return nil
+		}
 		return k.reaper.signal(found.child, x.Signal)
 	case opFollow:
 		w.grown = make(chan struct{}, 1)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -25,6 +26,8 @@ type task struct {
 	*spawned
 	stdin  *os.File
 	output *output
+
+	lastSignal atomic.Int32
 
 	finished chan struct{} // closed once the log is complete and result is set
 	result   Exit

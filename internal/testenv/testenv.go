@@ -2,6 +2,7 @@
 package testenv
 
 import (
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"os"
@@ -40,16 +41,33 @@ func Missing(t testing.TB, what string) {
 // Eventually retries check until it returns nil, and fails the test with its last error after Patience.
 func Eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
+	if err := Await(check); err != nil {
+		t.Fatalf("waited %s for %s: %v", Patience, what, err)
+	}
+}
+
+// Await is Eventually for a goroutine that may not end the test: it returns the last error.
+func Await(check func() error) error {
 	deadline := time.Now().Add(Patience)
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
-		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %s for %s: %v", Patience, what, err)
+		if err := check(); err == nil || time.Now().After(deadline) {
+			return err
 		}
 		time.Sleep(pause)
+	}
+}
+
+// MustFail runs a command that must end with an exit code, having said each of texts.
+func MustFail(t testing.TB, command *exec.Cmd, code int, texts ...string) {
+	t.Helper()
+	out, err := command.CombinedOutput()
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != code {
+		t.Fatalf("%v: got %v, want exit %d\n%s", command.Args[1:], err, code, out)
+	}
+	for _, text := range texts {
+		if !strings.Contains(string(out), text) {
+			t.Errorf("%v does not say %q:\n%s", command.Args[1:], text, out)
+		}
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package expiry deletes events an hour after they last happened (EVENT-3).
+// Package expiry deletes events an hour after they last happened (EVENT-3), or sooner when there are too many.
 package expiry
 
 import (
@@ -18,6 +18,9 @@ const (
 	lifetime = time.Hour
 	// Events that expire this close together go in one sweep.
 	sweepSpacing = time.Minute
+	// Past mostEvents the oldest go, down to keptEvents, so that constant churn cannot grow memory and the store.
+	mostEvents = 5000
+	keptEvents = 4500
 )
 
 // Run deletes old events until ctx ends. One timer serves them all.
@@ -25,22 +28,31 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger) {
 	var queue *loop.Queue[struct{}]
 	queue = loop.New(log, func(sweep struct{}) error {
 		now := time.Now()
-		var next time.Time
-		expired := workload.Filter(reg.Events.List(""), func(event *corev1.Event) bool {
-			end := expiry(event)
-			if end.After(now) {
-				next = loop.Sooner(next, end)
-			}
-			return !end.After(now)
-		})
-		if !next.IsZero() {
-			queue.AddAt(sweep, latest(next, now.Add(sweepSpacing)))
+		events := reg.Events.List("")
+		slices.SortFunc(events, func(a, b *corev1.Event) int { return expiry(a).Compare(expiry(b)) })
+		expired := 0
+		if len(events) > mostEvents {
+			expired = len(events) - keptEvents
 		}
-		return loop.Each(expired, func(event *corev1.Event) error { return workload.Delete(reg.Events, event) })
+		for expired < len(events) && !expiry(events[expired]).After(now) {
+			expired++
+		}
+		if expired < len(events) {
+			queue.AddAt(sweep, latest(expiry(events[expired]), now.Add(sweepSpacing)))
+		}
+		return loop.Each(events[:expired], func(event *corev1.Event) error { return workload.Delete(reg.Events, event) })
 	})
+	count := 0 // changes are delivered one at a time
 	defer reg.Events.OnChange(func(old, now *corev1.Event) {
-		if old == nil {
-			queue.AddAt(struct{}{}, expiry(now))
+		switch {
+		case now == nil:
+			count--
+		case old == nil:
+			if count++; count > mostEvents {
+				queue.Add(struct{}{})
+			} else {
+				queue.AddAt(struct{}{}, expiry(now))
+			}
 		}
 	})()
 	queue.Run(ctx)

@@ -105,47 +105,6 @@ func awaitAnswer(t *testing.T, c *testenv.Cluster, text string) {
 	})
 }
 
-func mustFail(t *testing.T, command *exec.Cmd, code int, texts ...string) {
-	t.Helper()
-	out, err := command.CombinedOutput()
-	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != code {
-		t.Fatalf("%v: got %v, want exit %d\n%s", command.Args[1:], err, code, out)
-	}
-	for _, text := range texts {
-		if !strings.Contains(string(out), text) {
-			t.Errorf("%v does not say %q:\n%s", command.Args[1:], text, out)
-		}
-	}
-}
-
-// family returns a process and all its descendants.
-func family(pid int) []string {
-	found := []string{fmt.Sprint(pid)}
-	for i := 0; i < len(found); i++ {
-		lists, _ := filepath.Glob("/proc/" + found[i] + "/task/*/children")
-		for _, list := range lists {
-			children, _ := os.ReadFile(list)
-			found = append(found, strings.Fields(string(children))...)
-		}
-	}
-	return found
-}
-
-// cgroupsOf returns the directories of the cgroups that the processes are in and this one is not.
-func cgroupsOf(pids []string) (dirs []string) {
-	own, _ := os.ReadFile("/proc/self/cgroup")
-	for _, pid := range pids {
-		theirs, _ := os.ReadFile("/proc/" + pid + "/cgroup")
-		for line := range strings.Lines(string(theirs)) {
-			if !strings.Contains(string(own), line) {
-				parts := strings.SplitN(strings.TrimSpace(line), ":", 3)
-				dirs = append(dirs, filepath.Join("/sys/fs/cgroup", parts[1], parts[2]))
-			}
-		}
-	}
-	return dirs
-}
-
 func TestDownLeavesNothingAndUpBringsEverythingBack(t *testing.T) {
 	t.Parallel()
 	c := testenv.Start(t, "--runtime", "process", "--traffic", "kubernetes", "-f", writeFile(t, filepath.Join(t.TempDir(), "web.yaml"), web("--version=v1")))
@@ -155,27 +114,21 @@ func TestDownLeavesNothingAndUpBringsEverythingBack(t *testing.T) {
 		return c.Kubectl(t, "get", "pods,deployments,services", "-o", "jsonpath={.items[*].metadata.uid}")
 	}
 	before, server := identities(), c.Config.Host
-	processes := family(statusOf(t, c).KeeperPid)
-	if len(processes) < 5 {
-		t.Fatalf("the keeper, the server and three pods are only %v", processes)
+	traces := testenv.Traces(statusOf(t, c).KeeperPid)
+	if len(traces) < 5 {
+		t.Fatalf("the keeper, the server and three pods are only %v", traces)
 	}
-	traces := cgroupsOf(processes)
-	for _, pid := range processes {
-		traces = append(traces, "/proc/"+pid)
-	}
-	mustFail(t, c.Command("up", "--detach"), 2, "already running", c.DataDir)
+	testenv.MustFail(t, c.Command("up", "--detach"), 2, "already running", c.DataDir)
 
 	c.Down(t)
-	for _, trace := range traces {
-		if _, err := os.Stat(trace); !errors.Is(err, fs.ErrNotExist) {
-			t.Errorf("%s remains", trace)
-		}
+	if left := testenv.Existing(traces); len(left) > 0 {
+		t.Errorf("%v remain", left)
 	}
 	if mounts, _ := os.ReadFile("/proc/self/mountinfo"); strings.Contains(string(mounts), c.DataDir) {
 		t.Error("a mount remains")
 	}
-	mustFail(t, c.Command("status"), 1, "No cluster is running")
-	mustFail(t, c.Command("kubectl", "get", "pods"), 2, "evenkeel up")
+	testenv.MustFail(t, c.Command("status"), 1, "No cluster is running")
+	testenv.MustFail(t, c.Command("kubectl", "get", "pods"), 2, "evenkeel up")
 
 	c.Up(t)
 	awaitAnswer(t, c, " v1")
@@ -216,7 +169,7 @@ func TestAFaultyFileIsNamedAndNothingIsApplied(t *testing.T) {
 		strings.Replace(web("-h"), "port: 80,", "port: 80, nodePort: 80,", 1): {"document 2", "spec.ports[0].nodePort", "30000-32767"},
 	} {
 		bad := writeFile(t, filepath.Join(dir, "bad.yaml"), content)
-		mustFail(t, c.Command("up", "-f", good, "-f", bad), 2, append(said, "bad.yaml")...)
+		testenv.MustFail(t, c.Command("up", "-f", good, "-f", bad), 2, append(said, "bad.yaml")...)
 	}
 	c.Up(t)
 	if got := c.Kubectl(t, "get", "configmap/good", "deployment/web", "--ignore-not-found"); got != "" {
@@ -263,8 +216,8 @@ func TestADirectoryOfOtherFilesIsNeitherUsedNorPurged(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	thesis := writeFile(t, filepath.Join(dir, "thesis.txt"), "precious")
-	mustFail(t, exec.Command(testenv.Binary(t), "up", "--detach", "--data-dir", dir), 2, "holds other files")
-	mustFail(t, exec.Command(testenv.Binary(t), "down", "--purge", "--data-dir", dir), 2, "nothing was deleted")
+	testenv.MustFail(t, exec.Command(testenv.Binary(t), "up", "--detach", "--data-dir", dir), 2, "holds other files")
+	testenv.MustFail(t, exec.Command(testenv.Binary(t), "down", "--purge", "--data-dir", dir), 2, "nothing was deleted")
 	if _, err := os.Stat(thesis); err != nil {
 		t.Error(err)
 	}
@@ -292,9 +245,9 @@ func TestKubeconfigs(t *testing.T) {
 	c.Kubectl(t, "create", "rolebinding", "deployer", "--clusterrole=edit", "--serviceaccount=default:deployer")
 	job := writeFile(t, own, c.Evenkeel(t, "kubeconfig", "--service-account", "deployer"))
 	c.Kubectl(t, "--kubeconfig", job, "get", "deployments")
-	mustFail(t, c.Command("kubectl", "--kubeconfig", job, "get", "nodes"), 1, "Forbidden")
+	testenv.MustFail(t, c.Command("kubectl", "--kubeconfig", job, "get", "nodes"), 1, "Forbidden")
 	if err := c.Client.CoreV1().Secrets("default").DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
 		t.Fatal(err)
 	}
-	mustFail(t, c.Command("kubectl", "--kubeconfig", job, "get", "deployments"), 1, "You must be logged in")
+	testenv.MustFail(t, c.Command("kubectl", "--kubeconfig", job, "get", "deployments"), 1, "You must be logged in")
 }

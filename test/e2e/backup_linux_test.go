@@ -38,7 +38,7 @@ func TestABackupOfALiveClusterRestoresElsewhere(t *testing.T) {
 	archive := filepath.Join(t.TempDir(), "backup.tar.gz")
 	original.Evenkeel(t, "backup", "--claims", archive)
 	inLedger(t, original, "echo after >/data/entry")
-	mustFail(t, original.Command("restore", archive), 2, "already holds a cluster")
+	testenv.MustFail(t, original.Command("restore", archive), 2, "already holds a cluster")
 
 	restored := testenv.Start(t)
 	restored.Evenkeel(t, "down", "--purge")
@@ -46,7 +46,7 @@ func TestABackupOfALiveClusterRestoresElsewhere(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	mustFail(t, restored.Command("restore", writeFile(t, archive+".cut", string(whole[:len(whole)-4]))), 2, "damaged")
+	testenv.MustFail(t, restored.Command("restore", writeFile(t, archive+".cut", string(whole[:len(whole)-4]))), 2, "damaged")
 	restored.Evenkeel(t, "restore", archive)
 	restored.Up(t)
 	if got := inLedger(t, restored, "cat /data/link"); strings.TrimSpace(string(got)) != "before" {

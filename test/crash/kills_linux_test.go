@@ -1,0 +1,119 @@
+package crash
+
+import (
+	"errors"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/evenkeel-project/evenkeel/internal/testenv"
+)
+
+// span is a stretch of time: a request, or a kill from the signal to the death.
+type span struct{ from, to time.Time }
+
+func (s span) overlaps(other span) bool { return !s.to.Before(other.from) && !other.to.Before(s.from) }
+
+// killServer returns when the server is dead and the keeper has started the next.
+func (s site) killServer() (kill span) {
+	s.t.Helper()
+	pid := s.processes().ServerPID
+	handle := must(unix.PidfdOpen(pid, 0))
+	defer unix.Close(handle)
+	kill.from = time.Now()
+	check(unix.PidfdSendSignal(handle, unix.SIGKILL, nil, 0))
+	for {
+		if _, err := unix.Poll([]unix.PollFd{{Fd: int32(handle), Events: unix.POLLIN}}, -1); !errors.Is(err, unix.EINTR) {
+			break
+		}
+	}
+	kill.to = time.Now()
+	testenv.Eventually(s.t, "the next server", func() error {
+		if next := s.processes().ServerPID; next == pid || next == 0 {
+			return errors.New("none has started")
+		}
+		return nil
+	})
+	return kill
+}
+
+func TestKillingTheServerLosesNothing(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.Apply(t, web("steady", 2)+web("rolling", 2))
+	s.settle("steady")
+	s.settle("rolling")
+	untouched := s.watchUntouched("steady")
+	everyLine := s.chatter()
+	counter, traffic, stops := s.newCounter(), newTraffic(s.address("rolling", 80), false), s.newStops()
+
+	work := newChores(t)
+	work.repeat("rollouts", time.Second, func(n int) error { return s.roll("rolling", n) })
+	work.repeat("exits", 500*time.Millisecond, s.exitOnce)
+	work.repeat("terminations", time.Second, stops.once)
+	work.repeat("watches", time.Millisecond, func(int) error { return counter.follow(work.over) })
+	for writer := range 4 {
+		work.repeat("writes", 20*time.Millisecond, func(int) error { return counter.increment(writer) })
+		work.repeat("requests", 40*time.Millisecond, traffic.send)
+	}
+
+	var deaths []span
+	moments := random(0)
+	for range *kills {
+		// One kill in four comes while the server is still starting.
+		life := 400*time.Millisecond + time.Duration(moments.Int64N(int64(1600*time.Millisecond)))
+		if moments.IntN(4) == 0 {
+			life = time.Duration(moments.Int64N(int64(150 * time.Millisecond)))
+		}
+		<-time.After(life)
+		deaths = append(deaths, s.killServer())
+	}
+	work.stop()
+
+	untouched()
+	lines := everyLine()
+	counter.verify()
+	broken := 0
+	for _, request := range traffic.requests {
+		switch {
+		case request.err == nil:
+		case errors.Is(request.err, syscall.ECONNREFUSED) || !slices.ContainsFunc(deaths, request.overlaps):
+			t.Errorf("a request that was not open at a kill failed: %v", request.err)
+		default:
+			broken++
+		}
+	}
+	t.Logf("%d kills, during %d writes, %d rollouts, %d exits, %d terminations and %d log lines", len(deaths),
+		work.done("writes"), work.done("rollouts"), work.done("exits"), work.done("terminations"), lines)
+	t.Logf("the watch saw %d changes and ended with 410 %d times", counter.delivered, counter.expiries)
+	t.Logf("%d requests, of which %d were open at a kill and broke", len(traffic.requests), broken)
+	t.Logf("from a death to the next answer: %s", spread(traffic.waits(deaths)))
+	t.Logf("SIGKILL after its deadline: %s", spread(stops.lateness))
+}
+
+// waits returns how long each death kept requests waiting, where the next did not come first.
+func (tr *traffic) waits(deaths []span) (waits []time.Duration) {
+	for i, death := range deaths {
+		var first time.Time
+		for _, request := range tr.requests {
+			if request.err == nil && request.from.After(death.to) && (first.IsZero() || request.to.Before(first)) {
+				first = request.to
+			}
+		}
+		if !first.IsZero() && (i+1 == len(deaths) || first.Before(deaths[i+1].from)) {
+			waits = append(waits, first.Sub(death.to))
+		}
+	}
+	return waits
+}
+
+func spread(times []time.Duration) string {
+	if len(times) == 0 {
+		return "no sample"
+	}
+	slices.Sort(times)
+	return "median " + times[len(times)/2].Round(time.Millisecond).String() + ", longest " + times[len(times)-1].Round(time.Millisecond).String()
+}

@@ -1,0 +1,95 @@
+package crash
+
+import (
+	"bytes"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/evenkeel-project/evenkeel/internal/cluster"
+	"github.com/evenkeel-project/evenkeel/internal/testenv"
+)
+
+// ledger writes a line to its claim when it starts, and another when it is asked to stop.
+const ledger = `
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: ledger}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: ledger}
+spec:
+  volumes: [{name: data, persistentVolumeClaim: {claimName: ledger}}]
+  containers:
+  - name: app
+    image: sh
+    command: [sh, -c, "trap 'echo stop >>/data/ledger; exit' TERM; echo start >>/data/ledger; sleep 100000 & wait"]
+    volumeMounts: [{name: data, mountPath: /data}]
+`
+
+func (s site) awaitLedger(want string) {
+	s.t.Helper()
+	testenv.Eventually(s.t, "the ledger to read "+want, func() error {
+		out, err := s.Command("kubectl", "exec", "ledger", "--", "cat", "/data/ledger").CombinedOutput()
+		if got := strings.Join(strings.Fields(string(out)), " "); got != want {
+			return fmt.Errorf("it reads %q (%w)", got, err)
+		}
+		return nil
+	})
+}
+
+func TestUpAfterAKilledKeeperAndAfterAShutdown(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "--nodes", "2")
+	s.Apply(t, ledger)
+	s.awaitLedger("start")
+	keeper := s.processes().KeeperPID
+	traces := testenv.Traces(keeper)
+
+	check(syscall.Kill(keeper, syscall.SIGKILL))
+	s.Up(t)
+	s.awaitLedger("start start")
+	if !strings.Contains(s.Output(), "Kept from the last up: --nodes=2 --runtime=process") {
+		t.Error("the flags were not remembered")
+	}
+	if left := testenv.Existing(traces); len(left) > 0 {
+		t.Errorf("the killed keeper left %v", left)
+	}
+
+	// At a shutdown, init sends this to the keeper.
+	check(syscall.Kill(s.processes().KeeperPID, syscall.SIGTERM))
+	s.Up(t)
+	s.awaitLedger("start start stop start")
+}
+
+func TestUpRefusesWhatItCannotUseAndChangesNothing(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.Apply(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: precious}, data: {word: unmistakable}}")
+	s.Down(t)
+	taken := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer taken.Close()
+	testenv.MustFail(t, s.Command("up", "--api-bind", taken.Addr().String()), 2, "the port is in use")
+
+	for _, damage := range []struct{ file, old, new, said string }{
+		{cluster.SettingsFile, `"format": 1`, `"format": 99`, "written by a newer evenkeel"},
+		{cluster.SettingsFile, `{`, `<`, "is damaged"},
+		{cluster.StoreFile, "format1", "format9", "written by a newer evenkeel"},
+		{cluster.StoreFile, "unmistakable", "unmistakabl3", "restore a backup"},
+	} {
+		path := filepath.Join(s.DataDir, damage.file)
+		whole := must(os.ReadFile(path))
+		damaged := bytes.ReplaceAll(whole, []byte(damage.old), []byte(damage.new))
+		check(os.WriteFile(path, damaged, 0o600))
+		testenv.MustFail(t, s.Command("up", "--detach"), 2, damage.said, s.DataDir)
+		if !bytes.Equal(must(os.ReadFile(path)), damaged) {
+			t.Errorf("%s was written to", damage.file)
+		}
+		check(os.WriteFile(path, whole, 0o600))
+	}
+	s.Up(t)
+	s.Kubectl(t, "get", "configmap", "precious")
+}

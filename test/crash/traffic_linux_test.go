@@ -1,0 +1,61 @@
+package crash
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/evenkeel-project/evenkeel/internal/testenv"
+)
+
+// traffic sends POSTs, which Go's client does not repeat once it has sent them, and keeps what came of each.
+type traffic struct {
+	url    string
+	client *http.Client
+
+	mu       sync.Mutex
+	requests []request
+}
+
+type request struct {
+	span
+	err error
+}
+
+func newTraffic(address string, keepAlive bool) *traffic {
+	return &traffic{url: "http://" + address, client: &http.Client{Timeout: testenv.Patience, Transport: &http.Transport{DisableKeepAlives: !keepAlive}}}
+}
+
+// send is a chore, so a failed request is kept for judging and does not end it.
+func (tr *traffic) send(int) error {
+	from := time.Now()
+	err := tr.post()
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	tr.requests = append(tr.requests, request{span{from, time.Now()}, err})
+	return nil
+}
+
+func (tr *traffic) post() error {
+	response, err := tr.client.Post(tr.url, "text/plain", strings.NewReader("order"))
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if _, err = io.Copy(io.Discard, response.Body); err == nil && response.StatusCode != http.StatusOK {
+		err = errors.New(response.Status)
+	}
+	return err
+}
+
+func (tr *traffic) failures() (failures error) {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	for _, request := range tr.requests {
+		failures = errors.Join(failures, request.err)
+	}
+	return failures
+}
