@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
@@ -25,7 +26,8 @@ type Drill struct {
 	client   kubernetes.Interface
 	recorded bool // the cluster records timelines and takes faults
 	// files are what a throwaway cluster was given.
-	files *manifest.Set
+	files   *manifest.Set
+	secrets *strings.Replacer
 
 	target, dependency, release *workload.Workload
 	// endpoint is nil for a workload that is drilled without load.
@@ -46,7 +48,7 @@ func Prepare(ctx context.Context, cluster Cluster, options Options) (*Drill, err
 	if err != nil {
 		return nil, err
 	}
-	d := &Drill{cluster: cluster, options: options, client: client}
+	d := &Drill{cluster: cluster, options: options, client: client, secrets: secretHider(options.Release)}
 	if d.recorded, err = timeline.Served(ctx, client); err != nil {
 		return nil, err
 	}

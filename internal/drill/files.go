@@ -83,7 +83,7 @@ func (r Rehearsal) run(ctx context.Context, minLag time.Duration) (_ Result, err
 	if err != nil {
 		return Result{}, err
 	}
-	d.files = files
+	d.files, d.secrets = files, secretHider(files, options.Release)
 	if d.endpoint != nil {
 		d.step("drilling %s with %s", d.target.Ref, d.describeLoad())
 	}

@@ -43,6 +43,7 @@ func (s *scene) look(ctx context.Context) (err error) {
 		return err
 	}
 	s.stories = keep(stories, func(story timeline.Story) bool { return s.target.Owns(story.Object) })
+	s.hideSecrets(s.stories)
 	if !s.seen.Since.IsZero() {
 		s.show()
 	}

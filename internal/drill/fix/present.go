@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/aymanbagabas/go-udiff"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"sigs.k8s.io/yaml"
 
@@ -24,29 +23,15 @@ func (t *Trial) present(facts Facts) (*Outcome, error) {
 	outcome := &Outcome{}
 	outcome.Verified, outcome.Changes = true, t.Changes
 	files, why := t.editFiles(facts, os.ReadFile)
+	var err error
 	if why == nil {
 		outcome.files = files
-		outcome.Diff = diffOf(files)
-		return outcome, nil
+		outcome.Diff, err = t.diffOf(files)
+		return outcome, err
 	}
-	var err error
 	outcome.Patch, err = t.patches()
 	outcome.Advice = []string{fmt.Sprintf("This is a patch and not a diff, since %v. Make the change in the source.", why)}
 	return outcome, err
-}
-
-func diffOf(files []changedFile) string {
-	var diff strings.Builder
-	for _, file := range files {
-		diff.WriteString(udiff.Unified(file.path, file.path, file.before, file.after))
-	}
-	return diff.String()
-}
-
-// Diff returns the trial's changes as a unified diff of the files that read returns.
-func (t *Trial) Diff(facts Facts, read func(path string) ([]byte, error)) (string, error) {
-	files, err := t.editFiles(facts, read)
-	return diffOf(files), err
 }
 
 // editFiles makes the trial's changes in the text of the files that read returns.

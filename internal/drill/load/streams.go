@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"time"
 	"unicode/utf8"
@@ -41,7 +42,11 @@ func newWebSocket(ctx context.Context, plan *Plan, stream net.Conn) (connection,
 func (w *webSocket) read() {
 	defer close(w.ended)
 	for {
-		if _, _, w.err = w.conn.ReadMessage(); w.err != nil {
+		var message io.Reader
+		if _, message, w.err = w.conn.NextReader(); w.err == nil {
+			_, w.err = io.Copy(io.Discard, message)
+		}
+		if w.err != nil {
 			return
 		}
 		select {
@@ -51,8 +56,9 @@ func (w *webSocket) read() {
 	}
 }
 
-func (w *webSocket) exchange(ctx context.Context, id string) (answer, error) {
-	defer interruptWith(ctx, w.conn.NetConn())()
+func (w *webSocket) exchange(ctx context.Context, id string) (got answer, _ error) {
+	release := interruptWith(ctx, w.conn.NetConn())
+	defer func() { got.reusable = release() && got.reusable }()
 	select {
 	case <-w.messages: // sent unasked, so it is not the answer
 	default:
@@ -66,7 +72,7 @@ func (w *webSocket) exchange(ctx context.Context, id string) (answer, error) {
 	if err := w.conn.WriteMessage(kind, message); err != nil {
 		return answer{}, err
 	}
-	got := w.greeting
+	got = w.greeting
 	select {
 	case <-w.messages:
 		got.reusable = true
@@ -105,8 +111,9 @@ type tcpConn struct {
 	stream, socket net.Conn
 }
 
-func (c *tcpConn) exchange(ctx context.Context, id string) (answer, error) {
-	defer interruptWith(ctx, c.socket)()
+func (c *tcpConn) exchange(ctx context.Context, id string) (got answer, _ error) {
+	release := interruptWith(ctx, c.socket)
+	defer func() { got.reusable = release() && got.reusable }()
 	message := c.plan.Body
 	if len(message) == 0 {
 		message = []byte(id + "\n")
