@@ -31,7 +31,8 @@ const (
 const (
 	fileName      = "keys.pem"
 	formatVersion = "1"
-	lifetime      = 10 * 365 * 24 * time.Hour
+	// Nothing renews the authority, so it must outlast any cluster.
+	lifetime = 100 * 365 * 24 * time.Hour
 	// Certificates start in the past so that a client with a slow clock accepts them.
 	clockSkew = time.Hour
 )

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -20,11 +19,11 @@ spec:
   containers: [{name: app, image: app:1, command: [evenkeel, demo-server, --on-term=exit], volumeMounts: [{name: data, mountPath: /data}]}]
 `
 
-// inLedger runs a shell command in the pod once it runs.
-func inLedger(t *testing.T, c *testenv.Cluster, script string) (out []byte) {
+// inPod runs a shell command in a pod once it runs.
+func inPod(t *testing.T, c *testenv.Cluster, pod, script string) (out []byte) {
 	t.Helper()
 	testenv.Eventually(t, "the pod to run "+script, func() (err error) {
-		out, err = c.Command("kubectl", "exec", "ledger", "--", "sh", "-c", script).Output()
+		out, err = c.Command("kubectl", "exec", pod, "--", "sh", "-c", script).Output()
 		return err
 	})
 	return out
@@ -34,22 +33,19 @@ func TestABackupOfALiveClusterRestoresElsewhere(t *testing.T) {
 	t.Parallel()
 	original := testenv.Start(t, "--runtime", "process")
 	original.Apply(t, ledger)
-	inLedger(t, original, "echo before >/data/entry; ln -sf entry /data/link")
+	inPod(t, original, "ledger", "echo before >/data/entry; ln -sf entry /data/link")
 	archive := filepath.Join(t.TempDir(), "backup.tar.gz")
 	original.Evenkeel(t, "backup", "--claims", archive)
-	inLedger(t, original, "echo after >/data/entry")
+	inPod(t, original, "ledger", "echo after >/data/entry")
 	testenv.MustFail(t, original.Command("restore", archive), 2, "already holds a cluster")
 
 	restored := testenv.Start(t)
 	restored.Evenkeel(t, "down", "--purge")
-	whole, err := os.ReadFile(archive)
-	if err != nil {
-		t.Fatal(err)
-	}
+	whole := readFile(t, archive)
 	testenv.MustFail(t, restored.Command("restore", writeFile(t, archive+".cut", string(whole[:len(whole)-4]))), 2, "damaged")
 	restored.Evenkeel(t, "restore", archive)
 	restored.Up(t)
-	if got := inLedger(t, restored, "cat /data/link"); strings.TrimSpace(string(got)) != "before" {
+	if got := inPod(t, restored, "ledger", "cat /data/link"); strings.TrimSpace(string(got)) != "before" {
 		t.Errorf("the restored claim holds %q", got)
 	}
 }

@@ -1,0 +1,75 @@
+package e2e
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/evenkeel-project/evenkeel/internal/testenv"
+)
+
+// Each testdata/format-N was written by the release that brought format N, and is never made again:
+// a stopped cluster's directory, a backup of it, and the identities of its objects. Its keys guard nothing.
+func TestEveryFormatStillOpens(t *testing.T) {
+	t.Parallel()
+	formats, _ := filepath.Glob("testdata/format-*")
+	if len(formats) == 0 {
+		t.Fatal("no fixture")
+	}
+	for _, format := range formats {
+		t.Run(filepath.Base(format)+" directory", func(t *testing.T) {
+			c := openFixture(t, format, func(c *testenv.Cluster) {
+				unpack := exec.Command("sh", "-ec", `mkdir "$1"; tar -xzof "$2" -C "$1"`, "sh", c.DataDir, filepath.Join(format, "data-dir.tar.gz"))
+				if out, err := unpack.CombinedOutput(); err != nil {
+					t.Fatalf("%v: %s", err, out)
+				}
+			})
+			pod := c.Kubectl(t, "get", "pods", "-o", "jsonpath={.items[0].metadata.name}")
+			if story := c.Kubectl(t, "get", "--raw", "/api/v1/namespaces/default/pods/"+pod+"/timeline"); !strings.Contains(story, `"SIGTERM"`) {
+				t.Errorf("the pod's earlier stop is not in its timeline: %s", story)
+			}
+		})
+		t.Run(filepath.Base(format)+" backup", func(t *testing.T) {
+			openFixture(t, format, func(c *testenv.Cluster) { c.Evenkeel(t, "restore", filepath.Join(format, "backup.tar.gz")) })
+		})
+	}
+}
+
+func openFixture(t *testing.T, format string, fill func(*testenv.Cluster)) *testenv.Cluster {
+	c := testenv.Start(t)
+	c.Evenkeel(t, "down", "--purge")
+	fill(c)
+	keys := filepath.Join(c.DataDir, "pki", "keys.pem")
+	before := readFile(t, keys)
+	c.Up(t)
+
+	identities := c.Kubectl(t, "get", "pvc,pv,secrets,sa,deploy,rs,pods,svc,pdb,crd,widgets,nodes", "-o",
+		`jsonpath={range .items[*]}{.kind} {.metadata.name} {.metadata.uid} {.metadata.creationTimestamp}{"\n"}{end}`)
+	for line := range strings.Lines(string(readFile(t, filepath.Join(format, "identities.txt")))) {
+		if !strings.Contains(identities, line) {
+			t.Errorf("missing: %s", line)
+		}
+	}
+	if size := c.Kubectl(t, "get", "widget", "blue", "-o", "jsonpath={.spec.size}"); size != "3" {
+		t.Errorf("the custom resource holds %q", size)
+	}
+	if got := string(inPod(t, c, "deployment/web", "cat /data/entry; echo $PASSWORD")); got != "kept\nonly-for-tests\n" {
+		t.Errorf("the claim and the Secret hold %q", got)
+	}
+	if !bytes.Equal(readFile(t, keys), before) {
+		t.Error("the keys were replaced")
+	}
+	return c
+}
+
+func readFile(t *testing.T, path string) []byte {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return content
+}
