@@ -9,10 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/evenkeel-project/evenkeel/internal/cluster"
 	"github.com/evenkeel-project/evenkeel/internal/lint"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/runtime/image"
@@ -22,12 +19,11 @@ import (
 func init() { register(newLintCommand) }
 
 type lintFlags struct {
-	options                        lint.Options
-	output                         *string
-	failOn                         string
-	listRules, local               bool
-	context, kubeconfig, namespace string
-	dataDir                        func() (string, error)
+	options          lint.Options
+	output           *string
+	failOn           string
+	listRules, local bool
+	from             *clusterFlags
 }
 
 func newLintCommand() *cobra.Command {
@@ -52,11 +48,8 @@ with ` + lint.IgnoreAnnotation + `: ID,ID.`,
 	flags.Var(choiceFlag{&f.failOn, []string{"error", "warning", "info", "never"}}, "fail-on", "exit with 1 on a finding this grave or graver")
 	flags.StringSliceVar(&f.options.Ignore, "ignore", nil, "waive the rules with these `ids`")
 	flags.BoolVar(&f.listRules, "rules", false, "list the rules and stop")
-	flags.BoolVar(&f.local, "cluster", false, "check the local evenkeel cluster")
-	flags.StringVar(&f.context, "context", "", "check the cluster of this kubeconfig `context`")
-	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "check a cluster of this kubeconfig `file`")
-	flags.StringVarP(&f.namespace, "namespace", "n", "", "in a cluster, check only this `namespace`")
-	f.dataDir = addDataDirFlag(cmd)
+	flags.BoolVar(&f.local, "cluster", false, "check the cluster that why would ask")
+	f.from = addClusterFlags(cmd, "in a cluster, check only this `namespace`")
 	return cmd
 }
 
@@ -97,7 +90,7 @@ func (f *lintFlags) run(cmd *cobra.Command, paths []string) error {
 
 // check may return both a report of what could be read and the reason that the rest could not.
 func (f *lintFlags) check(cmd *cobra.Command, paths []string) (*lint.Report, error) {
-	fromCluster := f.local || f.context != "" || f.kubeconfig != "" || cmd.Flags().Changed("data-dir") && len(paths) == 0
+	fromCluster := f.local || f.from.context != "" || f.from.kubeconfig != "" || cmd.Flags().Changed("data-dir") && len(paths) == 0
 	switch {
 	case fromCluster && len(paths) > 0:
 		return nil, errors.New("give paths or a cluster, not both")
@@ -105,7 +98,7 @@ func (f *lintFlags) check(cmd *cobra.Command, paths []string) (*lint.Report, err
 		return f.checkCluster(cmd)
 	case len(paths) == 0:
 		return nil, errors.New("name files or directories, - for standard input, or a cluster with --cluster or --context")
-	case f.namespace != "":
+	case f.from.namespace != "":
 		return nil, errors.New("--namespace applies only to a cluster; name the files to check instead")
 	}
 	set, err := manifest.Read(paths, cmd.InOrStdin())
@@ -121,37 +114,19 @@ func (f *lintFlags) check(cmd *cobra.Command, paths []string) (*lint.Report, err
 }
 
 func (f *lintFlags) checkCluster(cmd *cobra.Command) (*lint.Report, error) {
-	config, err := f.clusterConfig()
+	to, err := f.from.connect()
 	if err != nil {
 		return nil, err
 	}
-	config.QPS = -1
-	client, err := dynamic.NewForConfig(config)
+	client, err := dynamic.NewForConfig(to.config)
 	if err != nil {
 		return nil, err
 	}
-	objects, err := lint.Fetch(cmd.Context(), client, f.namespace)
+	objects, err := lint.Fetch(cmd.Context(), client, f.from.namespace)
 	if err != nil {
-		return nil, err
+		return nil, to.explain(err)
 	}
 	return lint.Objects(objects, f.options), nil
-}
-
-func (f *lintFlags) clusterConfig() (*rest.Config, error) {
-	if f.context == "" && f.kubeconfig == "" {
-		dir, err := f.dataDir()
-		if err != nil {
-			return nil, err
-		}
-		return cluster.Dir(dir).RESTConfig()
-	}
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = f.kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context}).ClientConfig()
-	if err != nil {
-		return nil, fmt.Errorf("%w; `kubectl config get-contexts` lists the clusters", err)
-	}
-	return config, nil
 }
 
 // findStoredImage looks in the user's image store. Without one, the rules that need an image are silent.

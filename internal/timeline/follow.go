@@ -18,7 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 )
 
 const (
@@ -81,44 +80,13 @@ func Follow(ctx context.Context, client kubernetes.Interface, namespace string, 
 	return f, nil
 }
 
-// plainList makes an informer list and then watch: older clusters fail streamed lists slowly.
-type plainList struct{ *cache.ListWatch }
-
-func (plainList) IsWatchListSemanticsUnSupported() bool { return true }
-
 func observe[T runtime.Object](ctx context.Context, f *Follower, api rest.Interface, resource, namespace string, filter metav1.ListOptions, kind T, saw func(T, Sighting)) error {
-	source := cache.NewFilteredListWatchFromClient(api, resource, namespace, func(o *metav1.ListOptions) {
-		o.LabelSelector, o.FieldSelector = filter.LabelSelector, filter.FieldSelector
+	_, err := Watch(ctx, &f.running, Source{api, resource, namespace, filter}, kind, func(object T, sighting Sighting) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		saw(object, sighting)
 	})
-	// An informer retries a refusal for ever, so ask once first.
-	if _, err := source.ListWithContext(ctx, metav1.ListOptions{Limit: 1}); err != nil {
-		return fmt.Errorf("list %s: %w", resource, err)
-	}
-	handle := func(item any, sighting Sighting) {
-		if missed, ok := item.(cache.DeletedFinalStateUnknown); ok {
-			item = missed.Obj
-		}
-		if object, ok := item.(T); ok {
-			sighting.Time = time.Now()
-			f.mu.Lock()
-			defer f.mu.Unlock()
-			saw(object, sighting)
-		}
-	}
-	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: plainList{source},
-		ObjectType:    kind,
-		Handler: cache.ResourceEventHandlerDetailedFuncs{
-			AddFunc:    func(item any, initial bool) { handle(item, Sighting{Old: initial}) },
-			UpdateFunc: func(_, item any) { handle(item, Sighting{}) },
-			DeleteFunc: func(item any) { handle(item, Sighting{Gone: true}) },
-		},
-	})
-	f.running.Go(func() { informer.RunWithContext(ctx) })
-	if !cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
-		return ctx.Err()
-	}
-	return nil
+	return err
 }
 
 // Close stops following.
@@ -150,26 +118,32 @@ func byAge(a, b *corev1.Pod) int {
 
 // Stories returns the story of each pod that has existed at any time after since, oldest pod first.
 func (f *Follower) Stories(ctx context.Context, since time.Time) ([]Story, error) {
-	f.mu.Lock()
-	stories := f.guesses.Stories(since)
-	for uid := range f.final {
-		if f.guesses.pods[uid] == nil {
-			delete(f.final, uid)
-		}
-	}
-	f.mu.Unlock()
-	if !f.recorded {
-		return stories, nil
-	}
+	stories := f.Inferred(since)
 	for i := range stories {
-		if err := f.readRecords(ctx, &stories[i]); err != nil {
+		if err := f.ReadRecords(ctx, &stories[i]); err != nil {
 			return nil, err
 		}
 	}
 	return stories, nil
 }
 
-func (f *Follower) readRecords(ctx context.Context, story *Story) error {
+// Inferred is Stories without a request to the cluster, and so without the node's records.
+func (f *Follower) Inferred(since time.Time) []Story {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for uid := range f.final {
+		if f.guesses.pods[uid] == nil {
+			delete(f.final, uid)
+		}
+	}
+	return f.guesses.Stories(since)
+}
+
+// ReadRecords puts the node's records in place of a story's inferred ones, where the cluster has any.
+func (f *Follower) ReadRecords(ctx context.Context, story *Story) error {
+	if !f.recorded {
+		return nil
+	}
 	f.mu.Lock()
 	final, known := f.final[story.UID]
 	seen := f.guesses.pods[story.UID]

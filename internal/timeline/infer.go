@@ -2,7 +2,6 @@ package timeline
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -279,38 +278,21 @@ func (in *Inference) reroute(namespace string, seen Sighting) {
 // SawEvent takes in an event about a pod that has been seen.
 func (in *Inference) SawEvent(event *corev1.Event, seen Sighting) {
 	pod := in.pods[event.InvolvedObject.UID]
-	if pod == nil || seen.Gone {
+	record, ok := FromEvent(event)
+	if pod == nil || seen.Gone || !ok {
 		return
 	}
-	_, name, _ := strings.Cut(strings.TrimSuffix(event.InvolvedObject.FieldPath, "}"), "{")
-	record := Record{Time: seen.when(event.LastTimestamp), Container: name, Message: event.Message}
+	record.Time = seen.when(event.LastTimestamp)
 	for _, earlier := range pod.records {
-		if earlier.Kind == ContainerStarted && earlier.Container == name && !earlier.Time.After(record.Time) {
+		if earlier.Kind == ContainerStarted && earlier.Container == record.Container && !earlier.Time.After(record.Time) {
 			record.Attempt = earlier.Attempt
 		}
 	}
-	switch event.Reason {
-	case "Unhealthy":
-		probe, outcome, _ := strings.Cut(strings.TrimPrefix(event.Message, "(combined from similar events): "), " probe ")
-		record.Kind, record.Reason = ProbeFailed, strings.ToLower(probe)
-		_, record.Message, _ = strings.Cut(outcome, ": ")
-		if strings.HasPrefix(outcome, "errored") {
-			record.Kind = ProbeErrored
-		}
-	case "FailedPreStopHook":
-		record.Kind, record.Reason = HookFailed, "preStop"
-	case "FailedPostStartHook":
-		record.Kind, record.Reason = HookFailed, "postStart"
-	case "Killing":
-		for _, probe := range []string{StopLiveness, StopStartup} {
-			if strings.Contains(event.Message, "failed "+probe+" probe") {
-				grace := time.Duration(ptr.Deref(pod.object.Spec.TerminationGracePeriodSeconds, 0)) * time.Second
-				pod.addOnce(Record{Time: record.Time, Kind: ContainerStopping, Container: name, Attempt: record.Attempt, Reason: probe, Duration: grace})
-			}
-		}
-		return
-	default:
-		return
+	switch {
+	case record.Kind == ProbeFailed || record.Kind == ProbeErrored || record.Kind == HookFailed:
+		pod.add(record)
+	case record.Kind == ContainerStopping && (record.Reason == StopLiveness || record.Reason == StopStartup):
+		record.Duration = time.Duration(ptr.Deref(pod.object.Spec.TerminationGracePeriodSeconds, 0)) * time.Second
+		pod.addOnce(record)
 	}
-	pod.add(record)
 }

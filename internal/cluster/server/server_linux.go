@@ -155,7 +155,7 @@ func (s *server) serve(ctx context.Context, signals <-chan os.Signal) error {
 		return err
 	}
 	wire := api.New(api.Config{
-		Registry: s.registry, PKI: s.keys, Pods: s.node, Timelines: s.journal, Metrics: s.metrics, Logger: s.logger,
+		Registry: s.registry, PKI: s.keys, Pods: s.node, Timelines: s.journal, Metrics: s.metrics, Logger: s.logger, Lint: s.lintErrors,
 		Extra: map[string]http.Handler{
 			cluster.FeedPath:      s.feed,
 			cluster.ExposuresPath: http.HandlerFunc(s.serveExposures),

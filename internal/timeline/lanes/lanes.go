@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/evenkeel-project/evenkeel/internal/timeline"
 )
 
@@ -36,6 +38,10 @@ type Drawing struct {
 	Service string
 	// Traffic, if any, is drawn above the pods.
 	Traffic []Requests
+	// Notes go under the pods' names.
+	Notes map[types.UID]string
+	// Buttons makes each lane a button that the keyboard can reach, for a page that has a script.
+	Buttons bool
 }
 
 // Requests counts those sent in a slice of time.
@@ -68,6 +74,8 @@ type mark struct {
 type lane struct {
 	Y           float64
 	Label, Name string
+	UID         types.UID
+	Note        string
 	Boxes       []box
 	Marks       []mark
 }
@@ -79,6 +87,7 @@ type tick struct {
 
 type layout struct {
 	Title         string
+	Buttons       bool
 	Width, Height float64
 	Ticks         []tick
 	Lanes         []lane
@@ -89,7 +98,7 @@ func Draw(d Drawing) (template.HTML, error) {
 	if !d.To.After(d.From) {
 		d.To = d.From.Add(time.Second)
 	}
-	l := layout{Title: d.Title, Width: width, Height: axisHeight, Ticks: d.ticks()}
+	l := layout{Title: d.Title, Buttons: d.Buttons, Width: width, Height: axisHeight, Ticks: d.ticks()}
 	if len(d.Traffic) > 0 {
 		l.Lanes = append(l.Lanes, lane{Y: l.Height, Label: "requests", Name: "requests", Boxes: d.trafficBars()})
 		l.Height += trafficHeight + 8
@@ -187,7 +196,7 @@ func (d Drawing) trafficBars() []box {
 }
 
 func (d Drawing) podLane(pod timeline.Pod) lane {
-	row := lane{Name: pod.Name, Label: pod.Name}
+	row := lane{Name: pod.Name, Label: pod.Name, UID: pod.UID, Note: d.Notes[pod.UID]}
 	if runes := []rune(pod.Name); len(runes) > labelRunes {
 		row.Label = "…" + string(runes[len(runes)-labelRunes+1:])
 	}

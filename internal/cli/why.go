@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/evenkeel-project/evenkeel/internal/why"
+)
+
+func init() { register(newWhyCommand) }
+
+func newWhyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "why KIND/NAME",
+		Short: "Say why a pod, workload, Service or budget is in trouble",
+		Long: `Says why something is restarting, unready, pending, slow to stop, stuck in a rollout,
+without endpoints or not evictable: the cause, the evidence and what to do. It changes
+nothing, and exits with 1 if something is wrong now.
+
+` + whichCluster,
+		Example: `  evenkeel why pod/web-6d4f9c7b8-x2k9q
+  evenkeel why deployment/web
+  evenkeel why --context production -n shop service/checkout -o json`,
+	}
+	output := addOutputFlag(cmd, "text", "json")
+	from := addClusterFlags(cmd, "the object's `namespace` (default: the context's)")
+	repeat := addRepeatProbesFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 || len(args) > 2 {
+			return errors.New("name one object, as in `evenkeel why pod/NAME` or `evenkeel why deployment/NAME`")
+		}
+		target, err := why.ParseTarget(strings.Join(args, "/"))
+		if err != nil {
+			return err
+		}
+		to, err := from.connect()
+		if err != nil {
+			return err
+		}
+		cluster, err := why.Connect(to.config)
+		if err != nil {
+			return err
+		}
+		answer, err := cluster.Explain(cmd.Context(), why.Question{Namespace: to.namespace, Target: target, RepeatProbes: *repeat})
+		if err != nil {
+			return to.explain(err)
+		}
+		if *output == "json" {
+			err = printJSON(cmd.OutOrStdout(), answer)
+		} else {
+			width, _, _ := term.GetSize(int(os.Stdout.Fd())) // 0 in a pipe
+			err = answer.WriteText(cmd.OutOrStdout(), min(width, 110))
+		}
+		if err == nil && !answer.Healthy {
+			return exitStatus(exitBad)
+		}
+		return err
+	}
+	return cmd
+}
+
+func addRepeatProbesFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("repeat-probes", true, "send each HTTP probe's request once more, through a port-forward, to see the whole answer")
+}

@@ -1,0 +1,44 @@
+package timeline
+
+import (
+	"regexp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+var (
+	probeEvent = regexp.MustCompile(`(?s)^(Startup|Readiness|Liveness) probe (failed|warning|errored)[^:]*:? ?(.*)$`)
+	// A container's name has no space, so it cannot pass for these words.
+	stopWords = []struct{ words, reason string }{
+		{" failed liveness probe", StopLiveness}, {" failed startup probe", StopStartup}, {" definition changed", StopChanged},
+		{"FailedPostStartHook", StopPostStart}, {"Stopping container ", StopDeleted},
+	}
+	probeKinds = map[string]Kind{"failed": ProbeFailed, "warning": ProbePassed, "errored": ProbeErrored}
+)
+
+// FromEvent reads a node's event about a container as a record, dated when it last happened.
+func FromEvent(event *corev1.Event) (record Record, ok bool) {
+	_, container, _ := strings.Cut(strings.TrimSuffix(event.InvolvedObject.FieldPath, "}"), "{")
+	message := strings.TrimPrefix(event.Message, "(combined from similar events): ")
+	record = Record{Time: event.LastTimestamp.Time, Container: container, Inferred: true}
+	switch event.Reason {
+	case "Started":
+		record.Kind = ContainerStarted
+	case "Unhealthy", "ProbeWarning":
+		if match := probeEvent.FindStringSubmatch(message); match != nil {
+			record.Kind, record.Reason, record.Message = probeKinds[match[2]], strings.ToLower(match[1]), match[3]
+		}
+	case "FailedPreStopHook":
+		record.Kind, record.Reason, record.Message = HookFailed, "preStop", message
+	case "FailedPostStartHook":
+		record.Kind, record.Reason, record.Message = HookFailed, "postStart", message
+	case "Killing":
+		for _, stop := range stopWords {
+			if strings.Contains(message, stop.words) {
+				record.Kind, record.Reason = ContainerStopping, stop.reason
+			}
+		}
+	}
+	return record, record.Kind != ""
+}

@@ -1,0 +1,76 @@
+package why
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/lint"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/registry/columns"
+	"github.com/evenkeel-project/evenkeel/internal/timeline"
+)
+
+func (s *scene) answer(sub *subject) *Answer {
+	var ofPods, own []Finding
+	for i, p := range sub.pods {
+		ofPods = append(ofPods, p.diagnose(i == 0 && sub.target.Kind == "Pod")...)
+	}
+	s.markCascades(ofPods)
+
+	a := &Answer{Object: sub.target.String(), Namespace: s.namespace, Inferred: !s.recorded}
+	switch object := sub.object.(type) {
+	case *corev1.Pod:
+		asked := sub.pods[0]
+		a.State = asked.state()
+		ofPods = append(slices.DeleteFunc(ofPods, func(f Finding) bool { return f.pod != asked }), s.whyNotEvictable(asked)...)
+	case *corev1.Service:
+		a.State, own = s.diagnoseService(object, sub.livePods())
+	case *policyv1.PodDisruptionBudget:
+		a.State, own = s.diagnoseBudget(object, sub.livePods())
+	default:
+		a.State, own = s.diagnoseWorkload(object, sub.livePods())
+		ofPods = append(ofPods, s.lastingBlocks(sub.livePods())...)
+	}
+	a.Findings = merge(append(own, ofPods...))
+	a.Healthy, a.Risks = !holdsNow(a.Findings), s.risks(sub)
+	return a
+}
+
+func (p *pod) state() string {
+	if p.gone {
+		if !p.recorded && !p.watched {
+			return "gone; only its events are left"
+		}
+		return "gone"
+	}
+	ready := "not ready"
+	if timeline.IsReady(p.Pod) {
+		ready = "ready"
+	}
+	return fmt.Sprintf("%s, %s, %s", columns.PodStatus(p.Pod), ready, counted(p.restarts(), "restart"))
+}
+
+// risks are lint's errors and warnings about the subject and the workloads of its pods.
+func (s *scene) risks(sub *subject) []lint.Finding {
+	name := func(object manifest.Object) string { return targetOf(object).Kind + "/" + object.GetName() }
+	concerned := map[string]bool{sub.target.Kind + "/" + sub.target.Name: true}
+	for _, p := range sub.livePods() {
+		concerned["Pod/"+p.Name] = true
+		for _, owner := range p.owners {
+			concerned[name(owner)] = true
+		}
+		for _, service := range all[*corev1.Service](s) {
+			concerned[name(service)] = concerned[name(service)] || serviceSelects(service, p.Labels)
+		}
+	}
+	ignore := []string{"mutable-image-tag"} // it explains no outage
+	if s.forbidden["PodDisruptionBudget"] != nil {
+		ignore = append(ignore, "no-budget")
+	}
+	return slices.DeleteFunc(lint.Objects(s.objects, lint.Options{Ignore: ignore}).Findings, func(f lint.Finding) bool {
+		return f.Severity == lint.Info || !concerned[f.Object]
+	})
+}

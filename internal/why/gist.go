@@ -1,0 +1,51 @@
+package why
+
+import (
+	"regexp"
+	"strings"
+)
+
+// The gists that rules tell apart.
+const (
+	refused      = "connection refused"
+	timedOut     = "no answer in time"
+	redirectLoop = "too many redirects"
+	stalledBody  = "the answer stalled in its body"
+	noProgram    = "the program cannot be run"
+	badPortName  = "the port's name is unknown"
+	offHost      = "redirected to another host"
+)
+
+var (
+	statusCode = regexp.MustCompile(`^HTTP probe failed with statuscode: (\d{3})$`)
+	gists      = []struct {
+		pattern *regexp.Regexp
+		gist    string
+	}{
+		{regexp.MustCompile(`^Probe terminated redirects`), offHost},
+		{regexp.MustCompile(`strconv\.Atoi|^port ".*" not found`), badPortName},
+		{regexp.MustCompile(`while reading body`), stalledBody},
+		{regexp.MustCompile(`exec: ".*": .*(executable file not found|no such file|permission denied)`), noProgram},
+		{regexp.MustCompile(`(?i)connection refused|failed to connect service`), refused},
+		{regexp.MustCompile(`deadline exceeded|Client\.Timeout|i/o timeout|timed out|^timeout: `), timedOut},
+		{regexp.MustCompile(`stopped after \d+ redirects`), redirectLoop},
+		{regexp.MustCompile(`connection reset|: EOF$`), "the connection was closed"},
+		{regexp.MustCompile(`HTTP response to HTTPS client`), "the port speaks plain HTTP"},
+		{regexp.MustCompile(`NOT_SERVING`), "gRPC NOT_SERVING"},
+	}
+)
+
+// Gist sums up a probe's or a hook's message in fixed words, which hold nothing
+// that the pod wrote but a status code. It is empty for a message that it does not know.
+func Gist(message string) string {
+	message = strings.TrimSpace(message)
+	if match := statusCode.FindStringSubmatch(message); match != nil {
+		return "HTTP " + match[1]
+	}
+	for _, known := range gists {
+		if known.pattern.MatchString(message) {
+			return known.gist
+		}
+	}
+	return ""
+}

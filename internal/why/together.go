@@ -1,0 +1,71 @@
+package why
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// markCascades renames the failures that struck several replicas at once.
+func (s *scene) markCascades(found []Finding) {
+	before := slices.Clone(found)
+	for i := range found {
+		f, replicas := &found[i], 0
+		for _, other := range before {
+			if other.Container == f.Container && isLiveness(other) == isLiveness(*f) && coincide(*f, other) {
+				replicas++
+			}
+		}
+		if replicas < 2 {
+			continue
+		}
+		if isLiveness(*f) {
+			f.ID, f.Cause = LivenessCascade, fmt.Sprintf("%d replicas failed their liveness probe together, so it depends on something that they share: another service, or their load.", replicas)
+			f.Remedy = "Have liveness check only the process itself. A restart cannot mend a dependency, and it takes down what still worked."
+		} else {
+			f.ID, f.Cause = ReadinessCascade, fmt.Sprintf("%d replicas failed their readiness probe together, so it depends on something that they share: another service, or their load.", replicas)
+			f.Remedy = "Restore what they share. Then leave it out of readiness, unless no request at all can be served without it."
+		}
+		for _, service := range all[*corev1.Service](s) {
+			if len(service.Spec.Selector) > 0 && !serviceSelects(service, f.pod.Labels) && s.forbidden["EndpointSlice"] == nil && s.endpointsOf(service).ready == 0 {
+				f.note("Service %s has no ready endpoints.", service.Name)
+			}
+		}
+	}
+}
+
+func coincide(a, b Finding) bool {
+	return slices.ContainsFunc(a.lapses, func(t time.Time) bool {
+		return slices.ContainsFunc(b.lapses, func(u time.Time) bool { return t.Sub(u).Abs() <= a.together })
+	})
+}
+
+// merge makes one finding of those that differ only in their pod, and puts the present before the past.
+func merge(found []Finding) []Finding {
+	merged := []Finding{}
+	slices.SortStableFunc(found, func(a, b Finding) int { return cmp.Compare(rank(a), rank(b)) })
+	for _, f := range found {
+		i := slices.IndexFunc(merged, func(first Finding) bool {
+			return f.pod != nil && first.ID == f.ID && first.Container == f.Container && first.pod != nil && first.pod != f.pod
+		})
+		if i < 0 {
+			merged = append(merged, f)
+		} else if !slices.Contains(merged[i].Pods, f.pod.Name) {
+			merged[i].Pods = append(merged[i].Pods, f.pod.Name)
+		}
+	}
+	return merged
+}
+
+func rank(f Finding) int {
+	switch {
+	case f.Past:
+		return 2
+	case slices.Contains([]Cause{Creating, AwaitingProbe, PreStopRunning, SignalHeld}, f.ID): // these pass by themselves
+		return 1
+	}
+	return 0
+}
