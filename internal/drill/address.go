@@ -106,17 +106,30 @@ func (d *Drill) aimAtService(ctx context.Context) {
 	if d.cluster.throwaway() || d.fromPod {
 		return
 	}
-	candidates := []string{published(service.Annotations, port), inside}
-	for _, balancer := range service.Status.LoadBalancer.Ingress {
-		candidates = append(candidates, net.JoinHostPort(cmp.Or(balancer.IP, balancer.Hostname), port))
-	}
-	for _, address := range slices.DeleteFunc(candidates, func(a string) bool { return a == "" }) {
+	for _, address := range d.waysIn(inside, port) {
 		if reply, _ := d.source.Knock(ctx, address, 2*time.Second); reply == load.Accepted { // an error is ctx's, which the next call reports
 			d.plan.Address, d.nearPods = address, address == inside
 			return
 		}
 	}
 	d.fromPod = true
+}
+
+// waysIn lists the addresses at which the Service may be reachable from this machine.
+func (d *Drill) waysIn(inside, port string) (addresses []string) {
+	service := d.endpoint.service
+	if d.recorded {
+		// An evenkeel cluster's network is private, so whatever answers at its addresses from here is a stranger.
+		if address := published(service.Annotations, port); address != "" {
+			return []string{address}
+		}
+		return nil
+	}
+	addresses = []string{inside}
+	for _, balancer := range service.Status.LoadBalancer.Ingress {
+		addresses = append(addresses, net.JoinHostPort(cmp.Or(balancer.IP, balancer.Hostname), port))
+	}
+	return addresses
 }
 
 func published(annotations map[string]string, port string) string {
@@ -129,10 +142,7 @@ func published(annotations map[string]string, port string) string {
 }
 
 func (d *Drill) aimAtIngress(all inventory) error {
-	way, found := all.ingressTo(d.endpoint.service)
-	if !found {
-		return fmt.Errorf("--via ingress: no Ingress leads to service/%s", d.endpoint.service.Name)
-	}
+	way, _ := all.ingressTo(d.endpoint.service) // endpointOf chose a Service that has one
 	d.destination = "ingress/" + way.ingress.Name
 	d.plan.Host = strings.Replace(way.host, "*", "drill", 1)
 	if d.plan.Path == "" && way.path != "/" {

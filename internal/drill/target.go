@@ -205,6 +205,9 @@ func (all inventory) endpointOf(target *workload.Workload, options Options) (*en
 		}
 		return nil, nil
 	}
+	if options.Via == ViaIngress && !slices.ContainsFunc(choices, func(e endpoint) bool { _, routed := all.ingressTo(e.service); return routed }) {
+		return nil, fmt.Errorf("--via ingress: no Ingress leads to service/%s", choices[0].service.Name)
+	}
 	unlikeliness := func(e endpoint) int {
 		_, routed := all.ingressTo(e.service)
 		switch {

@@ -64,12 +64,21 @@ var incidents = map[string]incident{
 // headerCommand finds the command that each example gives at its top.
 var headerCommand = regexp.MustCompile(`(?m)^#   evenkeel drill (.*) --runtime process -f examples/`)
 
+func headerArguments(t *testing.T, path string) []string {
+	t.Helper()
+	return strings.Fields(headerCommand.FindStringSubmatch(readFile(t, path))[1])
+}
+
 func drillExample(t *testing.T, want incident, path string) result {
+	t.Helper()
+	return drillExampleWith(t, want, path, headerArguments(t, path))
+}
+
+func drillExampleWith(t *testing.T, want incident, path string, args []string) result {
 	t.Helper()
 	for _, program := range want.needs {
 		testenv.Need(t, program)
 	}
-	args := strings.Fields(headerCommand.FindStringSubmatch(readFile(t, path))[1])
 	if slices.Contains(want.needs, "nginx") {
 		if os.Geteuid() != 0 {
 			testenv.Missing(t, "root, to clear away an image's files")
@@ -88,15 +97,17 @@ func TestExamples(t *testing.T) {
 		}
 		for name, want := range incidents {
 			g.run(filepath.Base(name)+"-mended", func(t *testing.T) { drillExample(t, want, example(t, name, "mended.yaml")).mustPass(t) })
-			g.run(filepath.Base(name)+"-broken", func(t *testing.T) {
-				r := drillExample(t, want, example(t, name, "broken.yaml"))
-				named := slices.DeleteFunc(r.causes(), func(id diagnose.ID) bool {
-					return slices.Contains(want.besides, id) && !slices.Contains(want.causes, id)
-				})
-				if !slices.Equal(named, slices.Sorted(slices.Values(want.causes))) || r.Passed != want.warning || (r.code == 1) == want.warning {
-					t.Fatalf("want %v, got %s", want.causes, r)
-				}
-			})
+			g.run(filepath.Base(name)+"-broken", func(t *testing.T) { drillExample(t, want, example(t, name, "broken.yaml")).mustName(t, want) })
 		}
 	})
+}
+
+func (r result) mustName(t *testing.T, want incident) {
+	t.Helper()
+	named := slices.DeleteFunc(r.causes(), func(id diagnose.ID) bool {
+		return slices.Contains(want.besides, id) && !slices.Contains(want.causes, id)
+	})
+	if !slices.Equal(named, slices.Sorted(slices.Values(want.causes))) || r.Passed != want.warning || (r.code == 1) == want.warning {
+		t.Fatalf("want %v, got %s", want.causes, r)
+	}
 }

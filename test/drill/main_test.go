@@ -4,11 +4,13 @@
 package drill_test
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -93,6 +95,30 @@ func finish(t *testing.T, cmd *exec.Cmd) outcome {
 	return outcome{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
 }
 
+// finishAfter is finish, and acts on the process once it has printed a cue.
+func finishAfter(t *testing.T, cmd *exec.Cmd, cue string, act func(*os.Process)) outcome {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout = &stdout
+	progress, err := cmd.StderrPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	once := sync.OnceFunc(func() { act(cmd.Process) })
+	for lines := bufio.NewScanner(progress); lines.Scan(); {
+		if stderr.WriteString(lines.Text() + "\n"); strings.Contains(lines.Text(), cue) {
+			once()
+		}
+	}
+	_ = cmd.Wait() // the exit code tells
+	return outcome{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
+}
+
+func interrupt(process *os.Process) { _ = process.Signal(os.Interrupt) }
+
 // result is a drill's outcome with its report read.
 type result struct {
 	outcome
@@ -123,23 +149,37 @@ func read(t *testing.T, o outcome) result {
 	return r
 }
 
-// drillFile drills in the process runtime. On a machine so busy that drill
-// rightly declines to judge, it tries again; any other verdict stands.
-func drillFile(t *testing.T, path string, args ...string) (r result) {
+func drillCommand(t *testing.T, path string, args ...string) *exec.Cmd {
+	t.Helper()
+	return command(t, slices.Concat([]string{"drill", "-f", path, "-o", "json", "--runtime=process", "--timeout=10s", "-v", rate}, args)...)
+}
+
+// patiently tries again on a machine so busy that drill rightly declines to judge. Any other verdict stands.
+func patiently(t *testing.T, drill func() outcome) (o outcome) {
 	t.Helper()
 	for range 3 {
-		r = read(t, finish(t, command(t, slices.Concat([]string{"drill", "-f", path, "-o", "json", "--runtime=process", "--timeout=10s", "-v", rate}, args)...)))
-		if !slices.ContainsFunc(r.Scenarios, func(s report.Scenario) bool { return strings.Contains(s.Reason, "generator") }) {
+		if o = drill(); !tooBusy.MatchString(o.stdout) {
 			break
 		}
-		t.Log("the generator fell behind; trying again")
+		t.Log("the machine was too busy; trying again")
 	}
-	for _, s := range r.Scenarios {
-		if strings.Contains(s.Reason, "cannot limit a pod's CPU") || strings.Contains(s.Reason, "could not be frozen") {
-			testenv.Missing(t, "cgroups: "+s.Reason)
-		}
-	}
+	return o
+}
+
+var tooBusy = regexp.MustCompile("the generator (fell behind|cannot keep up)|this machine is too busy")
+
+func drillFile(t *testing.T, path string, args ...string) result {
+	t.Helper()
+	r := read(t, patiently(t, func() outcome { return finish(t, drillCommand(t, path, args...)) }))
+	r.needCgroups(t)
 	return r
+}
+
+func (r result) needCgroups(t *testing.T) {
+	t.Helper()
+	if strings.Contains(r.stdout, "cannot limit a pod's CPU") || strings.Contains(r.stdout, "could not be frozen") {
+		testenv.Missing(t, "cgroups: "+r.String())
+	}
 }
 
 func (r result) causes() []diagnose.ID {

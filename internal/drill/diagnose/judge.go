@@ -206,7 +206,7 @@ func (e *examination) qualify() {
 		return
 	}
 	if e.quick < slowRequest && e.SurvivesLag != nil {
-		e.note("Requests took %s, too quick to test draining. Drill a slower --path to see whether requests in flight are finished.", timeline.Brief(e.Tally.Latency.Quantile(0.5)))
+		e.note("Requests took as little as %s, too quick to test draining. Drill a slower --path to see whether requests in flight are finished.", timeline.Brief(e.quick))
 	}
 	closed := 0
 	for _, at := range e.Tally.IdleClosed {

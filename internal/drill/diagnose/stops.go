@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/drill/load"
@@ -30,12 +31,20 @@ func (e *examination) examineDeletion(r *run) {
 	// A hook that is still running fails when its container is killed (HOOK-3), which is no fault of its own.
 	if happened(r.hookFailed) && r.hookFailed.Time.Before(r.stopping.Time.Add(r.stopping.Duration-slack)) {
 		e.add(r.instance(PreStopFailed, "had its preStop hook fail after %s%s",
-			timeline.Brief(r.hookFailed.Time.Sub(r.stopping.Time)), quote(r.hookFailed.Message)).regardless())
+			timeline.Brief(r.hookFailed.Time.Sub(r.stopping.Time)), quote(hookError(r.hookFailed.Message))).regardless())
 	}
 	if r.serves() && e.Service != "" {
 		e.staleRoute(r)
 		e.openConnections(r, killed)
 	}
+}
+
+// hookError drops the kubelet's long preamble, which would crowd out the reason.
+func hookError(message string) string {
+	if _, reason, found := strings.Cut(message, " failed - error: "); found {
+		return reason
+	}
+	return message
 }
 
 func quote(message string) string {

@@ -136,10 +136,8 @@ func (g *Generator) send(n int, due time.Time) {
 			return
 		}
 	}
-	shared := keep && conn.multiplexed()
-	if shared && !a.reused {
-		g.kept.put(conn)
-	}
+	// A new connection is shared only once it has answered, since a proxy accepts one for a pod that is gone.
+	shared := a.reused && conn.multiplexed()
 	a.answer, a.err = conn.exchange(ctx, a.id)
 	if a.err != nil && ctx.Err() != nil {
 		a.err = &failure{TimedOut, errors.New("no whole answer within " + g.plan.Timeout.String())}

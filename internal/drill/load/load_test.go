@@ -210,6 +210,17 @@ func TestNoRetryOnAReusedConnection(t *testing.T) {
 	}
 }
 
+// A proxy accepts a connection for a pod that is gone, and then says nothing.
+func TestAConnectionThatNeverAnsweredIsNotReused(t *testing.T) {
+	for _, protocol := range protocols {
+		plan := planFor(protocol, serveTCP(t, func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) }))
+		plan.Timeout = 200 * time.Millisecond
+		if tally := sendUntil(t, plan, dialTCP, sent(20)); slices.ContainsFunc(tally.Losses, func(l Loss) bool { return l.Reused }) {
+			t.Errorf("%s: lost %+v", protocol, tally.Losses)
+		}
+	}
+}
+
 func TestRequestCarriesThePlan(t *testing.T) {
 	for _, protocol := range []Protocol{HTTP1, HTTP2} {
 		plan := planFor(protocol, serveHTTP(t, false, func(w http.ResponseWriter, r *http.Request) {
