@@ -74,10 +74,10 @@ func TestFix(t *testing.T) {
 			}
 		})
 		g.run("only-the-application", func(t *testing.T) {
-			path := variant(t, "incidents/deaf-worker/broken.yaml")
+			path := variant(t, "incidents/deaf-worker/broken.yaml", "--on-term=ignore", "--exit-code=3")
 			before := readFile(t, path)
 			r := drillFile(t, path, "rollout", "--write")
-			if r.code != 1 || r.Fix.Verified || !strings.Contains(strings.Join(r.Fix.Advice, ""), "must handle the stop signal") || readFile(t, path) != before {
+			if r.code != 1 || r.Fix.Verified || !strings.Contains(strings.Join(r.Fix.Advice, ""), "must finish its work and exit 0") || readFile(t, path) != before {
 				t.Fatal(r)
 			}
 		})

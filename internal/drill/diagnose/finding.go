@@ -39,7 +39,7 @@ var remedies = map[ID]string{
 	StoppedWhileRouted:  "Keep serving until the endpoint is gone: add a preStop sleep that is longer than the endpoint lag, and allow for it in the grace period.",
 	CutInFlight:         "On the stop signal, the application must finish the requests that it has begun before it exits.",
 	KeepAliveClosed:     `After the stop signal, the application must answer on its open connections with "Connection: close" (GOAWAY in HTTP/2, a close frame on a WebSocket) and wait for clients to move. A preStop sleep does not move them.`,
-	SignalIgnored:       "The application must handle the stop signal and exit; as PID 1 it has no default action. If a shell starts it, use exec, since a shell does not pass signals on.",
+	SignalIgnored:       "The application must handle the stop signal and exit; as PID 1 it has no default action. If a shell starts it, use exec, since a shell does not pass signals on. If it is only slow to stop, raise terminationGracePeriodSeconds.",
 	GraceTooShort:       "Raise terminationGracePeriodSeconds to cover the preStop hook and the shutdown together, or make the shutdown quicker.",
 	PreStopFailed:       "Mend the preStop hook. To wait, use the built-in `sleep: {seconds: N}`, which needs nothing in the image.",
 	NoReadyPods:         "Keep a replica in service: run at least two, with maxUnavailable 0 in the rollout strategy and a PodDisruptionBudget that lets one go at a time.",
@@ -77,6 +77,8 @@ type Finding struct {
 	Container string   `json:"container,omitempty"`
 	// Evidence is the timeline of the pod that Message names, which is the first of Pods.
 	Evidence []timeline.Record `json:"evidence,omitempty"`
+
+	harmless bool
 }
 
 // instance is a cause as it showed in one place.
@@ -89,6 +91,8 @@ type instance struct {
 	evidence timeline.Interval
 	// always makes it a finding even if it cost no request.
 	always bool
+	// harmless keeps it a warning, whatever its id.
+	harmless bool
 	// victims names what it loses, such as "connection".
 	victims string
 	lost    int
@@ -111,17 +115,24 @@ func (i *instance) regardless() *instance {
 	return i
 }
 
+func (i *instance) gravity() int {
+	if i.harmless {
+		return -1
+	}
+	return i.lost
+}
+
 // merge makes one finding of each cause's instances, in the words of the costliest.
 func merge(instances []*instance) []Finding {
 	instances = slices.DeleteFunc(slices.Clone(instances), func(i *instance) bool { return i.id == injected || i.lost == 0 && !i.always })
-	slices.SortStableFunc(instances, func(a, b *instance) int { return b.lost - a.lost })
+	slices.SortStableFunc(instances, func(a, b *instance) int { return b.gravity() - a.gravity() })
 	findings := []Finding{}
 	var worst []*instance
 	for _, in := range instances {
 		at := slices.IndexFunc(findings, func(f Finding) bool { return f.ID == in.id })
 		if at < 0 {
 			at = len(findings)
-			findings = append(findings, Finding{ID: in.id, Remedy: remedies[in.id], Container: in.container, Evidence: in.records()})
+			findings = append(findings, Finding{ID: in.id, Remedy: remedies[in.id], Container: in.container, Evidence: in.records(), harmless: in.harmless})
 			worst = append(worst, in)
 		}
 		findings[at].Lost += in.lost

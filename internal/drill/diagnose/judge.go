@@ -148,7 +148,7 @@ func (e *examination) grade(f *Finding) {
 		fails = fails || costly || f.ID == NoReadyPods
 	}
 	f.Severity = Warning
-	if fails {
+	if fails && !f.harmless {
 		f.Severity = Error
 	}
 	if f.ID == NoReadyPods && e.Scenario == Outage {

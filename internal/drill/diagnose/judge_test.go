@@ -180,6 +180,9 @@ func TestCauses(t *testing.T) {
 		"the hook outlasts the grace period": {
 			observe(Rollout, nil, pod("old", running, deleted(1, 5), ofApp(6, timeline.HookFailed, "preStop"), term(6), killed(8))),
 			"error grace-too-short 0", "in its preStop hook"},
+		"the hook outlasts it, and the exit is quick": {observe(Rollout, nil, pod("old", running, deleted(1, 5), term(6), exited(6.1, 0))), "warning grace-too-short 0", "escaped SIGKILL"},
+		"a narrow escape does not excuse a kill": {
+			observe(Rollout, nil, pod("a", running, deleted(1, 5), term(6), exited(6.1, 0)), pod("b", running, deleted(1, 5), term(6), killed(8))), "error grace-too-short 0", "pod b"},
 		"a failed hook comes before its losses": {
 			observe(Rollout, lost(20, 1.1, 0, load.Closed, fresh), pod("old", abrupt.Records, ofApp(1, timeline.HookFailed, "preStop"))),
 			"error prestop-failed 0, error stopped-while-routed 20", ""},

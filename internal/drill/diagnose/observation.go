@@ -177,6 +177,11 @@ func (r *run) crashed() bool {
 	return happened(r.exit) && !happened(r.stopping) && (r.exit.ExitCode != 0 || r.serves() || !r.next.IsZero())
 }
 
+func (r *run) hookOverran() bool {
+	grace := r.stopping.Duration
+	return happened(r.signal) && grace > slack && r.signal.Time.Sub(r.stopping.Time) >= grace-slack
+}
+
 // told is when the process was told to stop or, where that is unknown, the earliest that it can have been.
 func (r *run) told() time.Time {
 	if happened(r.signal) {

@@ -27,6 +27,10 @@ func (e *examination) examineDeletion(r *run) {
 	case happened(r.exit) && r.exit.ExitCode != 0 && e.Service == "":
 		e.add(r.instance(UncleanExit, "exited with code %d, %s after it was told to stop",
 			r.exit.ExitCode, timeline.Brief(r.exit.Time.Sub(r.told()))).regardless())
+	case r.hookOverran():
+		narrowly := r.instance(GraceTooShort, "spent its whole grace period of %s in its preStop hook, and escaped SIGKILL only by stopping at once", timeline.Brief(r.stopping.Duration))
+		narrowly.harmless = true
+		e.add(narrowly.regardless())
 	}
 	// A hook that is still running fails when its container is killed (HOOK-3), which is no fault of its own.
 	if happened(r.hookFailed) && r.hookFailed.Time.Before(r.stopping.Time.Add(r.stopping.Duration-slack)) {
@@ -63,8 +67,7 @@ func overrun(r *run) *instance {
 	_, deaf := r.pod.closed()
 	const noticeably = 500 * time.Millisecond
 	switch {
-	case happened(r.signal) && r.told().Sub(r.stopping.Time) >= grace-slack,
-		!happened(r.signal) && happened(r.hookFailed):
+	case r.hookOverran(), !happened(r.signal) && happened(r.hookFailed):
 		return r.instance(GraceTooShort, "spent its whole grace period of %s in its preStop hook, and was killed", timeline.Brief(grace))
 	case r.serves() && !deaf.IsZero() && deaf.Before(earliest(r.kill.Time, r.stopping.Time.Add(grace)).Add(-noticeably)),
 		slices.ContainsFunc(r.pod.Spoke, timeline.Interval{From: r.told().Add(-signalStamp), To: r.told().Add(time.Second)}.Contains):

@@ -81,6 +81,8 @@ func (m *mender) answer(id diagnose.ID) error {
 	case diagnose.GraceTooShort:
 		grace := m.grace()
 		return m.setGrace(max(2*grace, grace+20))
+	case diagnose.SignalIgnored:
+		return m.tryPatience()
 	case diagnose.NotReadyWhenRouted:
 		return m.probeLikeTheLoad("readinessProbe", m.container.ReadinessProbe, "periodSeconds: 2\n")
 	case diagnose.HangUnnoticed:
@@ -139,6 +141,16 @@ func (m *mender) grace() int64 {
 
 func (m *mender) setGrace(seconds int64) error {
 	return m.patchPod(fmt.Sprintf("terminationGracePeriodSeconds: %d\n", seconds), fmt.Sprintf("a grace period of %d s", seconds))
+}
+
+// tryPatience lengthens a short grace period, once: a process that stops slowly and in silence looks like one that is deaf.
+func (m *mender) tryPatience() error {
+	grace := m.grace()
+	if m.triedPatience || grace >= corev1.DefaultTerminationGracePeriodSeconds {
+		return nil
+	}
+	m.triedPatience = true
+	return m.setGrace(max(2*grace, grace+10))
 }
 
 var onlySleeps = regexp.MustCompile(`^((/usr)?(/bin/)?(ba|a)?sh -c )?(/usr)?(/bin/)?sleep [\d.]+s?$`)

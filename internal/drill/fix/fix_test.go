@@ -209,6 +209,21 @@ func TestOnlyAChangeThatPassesIsOffered(t *testing.T) {
 	}
 }
 
+func TestALongerGracePeriodIsTriedOnceForAProcessThatSeemsDeaf(t *testing.T) {
+	deaf := failure(diagnose.Rollout, diagnose.SignalIgnored)
+	for grace, want := range map[string]int{"2": 1, "30": 0} {
+		_, files := onDisk(t, web+"      terminationGracePeriodSeconds: "+grace+"\n")
+		drills := 0
+		outcome := search(t, files, deaf, func(context.Context, Trial) (*report.Report, error) {
+			drills++
+			return deaf, nil
+		})
+		if drills != want || outcome.Verified {
+			t.Errorf("a grace period of %s s: %d more drills gave %+v", grace, drills, outcome)
+		}
+	}
+}
+
 func TestAFaultThatShowsLaterIsMendedToo(t *testing.T) {
 	_, files := onDisk(t, web)
 	outcome := search(t, files, stale, func(ctx context.Context, trial Trial) (*report.Report, error) {

@@ -44,8 +44,9 @@ type Trial struct {
 	// Lag is the endpoint lag that the changes claim to cover.
 	Lag time.Duration
 
-	original *manifest.Set
-	edits    []edit
+	original      *manifest.Set
+	edits         []edit
+	triedPatience bool
 }
 
 // Redrill drills a trial as the original files were drilled.
