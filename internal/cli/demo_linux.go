@@ -24,9 +24,10 @@ func init() { register(newDemoCommand) }
 
 func newDemoCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "demo",
-		Short: "Watch a rollout lose requests, see why, and watch the fixed one lose none",
-		Args:  cobra.NoArgs,
+		Use:     "demo",
+		Short:   "Watch a rollout lose requests, see why, and watch the fixed one lose none",
+		Example: "  evenkeel demo",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, _, release := interrupts(cmd.Context())
 			defer release()

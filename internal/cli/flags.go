@@ -85,7 +85,6 @@ func (f choiceFlag) Set(value string) error {
 func addOutputFlag(cmd *cobra.Command, formats ...string) *string {
 	format := formats[0]
 	cmd.Flags().VarP(choiceFlag{&format, formats}, "output", "o", "output format")
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	return &format
 }
 

@@ -28,7 +28,7 @@ func newImageCommand() *cobra.Command {
   evenkeel image pull nginx:1.25
   evenkeel image prune --all`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		RunE: showHelp,
 	}
 	cmd.AddCommand(newImageLoadCommand(), newImagePullCommand(), newImageListCommand(), newImageRemoveCommand(), newImagePruneCommand())
 	return cmd
@@ -59,6 +59,8 @@ func newImageLoadCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "load [ARCHIVE...]",
 		Short: "Add images from Docker or OCI archives, or from standard input",
+		Example: `  docker save myapp:dev | evenkeel image load
+  evenkeel image load --name myapp:dev image.tar`,
 		RunE: changingImages(func(ctx context.Context, cmd *cobra.Command, store *image.Store, files []string) error {
 			if name != "" && len(files) > 1 {
 				return fmt.Errorf("--name names one image, and there are %d archives", len(files))
@@ -105,9 +107,10 @@ func loadImageArchive(ctx context.Context, cmd *cobra.Command, store *image.Stor
 
 func newImagePullCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "pull IMAGE...",
-		Short: "Download images, with your Docker login",
-		Args:  cobra.MinimumNArgs(1),
+		Use:     "pull IMAGE...",
+		Short:   "Download images, with your Docker login",
+		Example: "  evenkeel image pull nginx:1.25 redis:7",
+		Args:    cobra.MinimumNArgs(1),
 		RunE: changingImages(func(ctx context.Context, cmd *cobra.Command, store *image.Store, refs []string) error {
 			for _, ref := range refs {
 				img, err := store.Pull(ctx, ref, nil, func(p image.Progress) {
@@ -139,6 +142,7 @@ func newImageListCommand() *cobra.Command {
 		Use:     "list",
 		Aliases: []string{"ls"},
 		Short:   "List the stored images",
+		Example: "  evenkeel image list\n  evenkeel image list -o json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			store, err := image.Open("", image.Options{})
@@ -181,9 +185,10 @@ func printImagesJSON(cmd *cobra.Command, images []image.Image) error {
 func newImageRemoveCommand() *cobra.Command {
 	var force bool
 	cmd := &cobra.Command{
-		Use:   "rm IMAGE...",
-		Short: "Remove images, by name or by ID",
-		Args:  cobra.MinimumNArgs(1),
+		Use:     "rm IMAGE...",
+		Short:   "Remove images, by name or by ID",
+		Example: "  evenkeel image rm myapp:dev",
+		Args:    cobra.MinimumNArgs(1),
 		RunE: changingImages(func(ctx context.Context, cmd *cobra.Command, store *image.Store, refs []string) error {
 			removed, err := store.Remove(ctx, refs, force)
 			return printRemovedImages(cmd, removed, err)
@@ -196,9 +201,10 @@ func newImageRemoveCommand() *cobra.Command {
 func newImagePruneCommand() *cobra.Command {
 	var all bool
 	cmd := &cobra.Command{
-		Use:   "prune",
-		Short: "Remove untagged images that no container uses, and what failed pulls left",
-		Args:  cobra.NoArgs,
+		Use:     "prune",
+		Short:   "Remove untagged images that no container uses, and what failed pulls left",
+		Example: "  evenkeel image prune\n  evenkeel image prune --all",
+		Args:    cobra.NoArgs,
 		RunE: changingImages(func(ctx context.Context, cmd *cobra.Command, store *image.Store, _ []string) error {
 			removed, err := store.Prune(ctx, all)
 			return printRemovedImages(cmd, removed, err)

@@ -3,7 +3,10 @@ package cli
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	_ "unsafe" // for go:linkname
 
@@ -34,6 +37,7 @@ func newKubectlCommand() *cobra.Command {
 		Example: `  evenkeel kubectl get pods
   evenkeel kubectl rollout restart deployment/web`,
 		DisableFlagParsing: true,
+		ValidArgsFunction:  completeKubectl,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			given, args, err := cutDataDir(args)
 			if err != nil {
@@ -63,6 +67,19 @@ func newKubectlCommand() *cobra.Command {
 			return nil
 		},
 	}
+}
+
+// completeKubectl asks kubectl itself, in another process since it exits on errors.
+func completeKubectl(cmd *cobra.Command, args []string, word string) ([]string, cobra.ShellCompDirective) {
+	request := slices.Concat([]string{"kubectl", cobra.ShellCompRequestCmd}, args, []string{word})
+	out, _ := exec.CommandContext(cmd.Context(), "/proc/self/exe", request...).Output()
+	lines := strings.Split(strings.TrimSpace(string(out)), "\n")
+	last := len(lines) - 1
+	directive, err := strconv.Atoi(strings.TrimPrefix(lines[last], ":"))
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveError
+	}
+	return lines[:last], cobra.ShellCompDirective(directive)
 }
 
 // cutDataDir takes --data-dir out of kubectl's arguments, up to a "--".

@@ -16,6 +16,8 @@ func newNodeCommand() *cobra.Command {
 		Short: "Fail and recover logical nodes",
 		Example: `  evenkeel node fail node-2
   evenkeel node recover node-2`,
+		Args: cobra.NoArgs,
+		RunE: showHelp,
 	}
 	cmd.AddCommand(
 		newNodeSwitch("fail", "Kill a node's containers, as if its machine had died", `"true"`, "failed"),

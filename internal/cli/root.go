@@ -60,5 +60,9 @@ func newRoot() *cobra.Command {
 	for _, newCommand := range commands {
 		root.AddCommand(newCommand())
 	}
+	addCompletion(root)
 	return root
 }
+
+// showHelp runs a command that only groups others. Without it, a mistyped subcommand would exit with 0.
+func showHelp(cmd *cobra.Command, _ []string) error { return cmd.Help() }

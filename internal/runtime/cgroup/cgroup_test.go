@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -85,4 +86,34 @@ func FuzzLocate(f *testing.F) {
 			}
 		}
 	})
+}
+
+// test/vm sends these requests to a real systemd.
+func TestOnlySessionsAreLeftForAScope(t *testing.T) {
+	const user = "/user.slice/user-1000.slice"
+	for _, tt := range []struct {
+		from           string
+		root           bool
+		manager, slice string
+	}{
+		{user + "/session-3.scope", false, "--user", ""},
+		{user + "/session-3.scope", true, "--system", "user-1000.slice"},
+		{user + "/user@1000.service/app.slice/terminal.scope", false, "--user", "app.slice"},
+		{user + "/user@1000.service/app.slice/terminal.scope", true, "--system", ""},
+		{user + "/user@1000.service/app.slice/evenkeel-7.scope", false, "", ""},
+		{"/system.slice/runner.service", true, "", ""},
+		{"/init.scope", true, "", ""},
+		{"/", true, "", ""},
+	} {
+		var manager, slice string
+		if args := scopeRequest(tt.from, 7, tt.root); args != nil {
+			manager = args[0]
+			if i := slices.Index(args, "Slice"); i >= 0 {
+				slice = args[i+2]
+			}
+		}
+		if manager != tt.manager || slice != tt.slice {
+			t.Errorf("from %s, root %v: got %q %q, want %q %q", tt.from, tt.root, manager, slice, tt.manager, tt.slice)
+		}
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -69,12 +70,16 @@ func (g Group) Child(name string) Group {
 // Plan returns the group called name below the caller's own, with the
 // controllers that the caller may use there. In v2 a cgroup that holds
 // processes cannot pass controllers down, so a caller that is alone in its
-// cgroup is moved into a leaf.
+// cgroup is moved into a leaf, and one that shares a login session's first
+// asks systemd for a cgroup of its own.
 func Plan(name string) Group {
-	membership, _ := os.ReadFile("/proc/self/cgroup")
-	table, _ := mounts.Table()
-	own := locate(string(membership), table)
-	writable := func(dir string) bool { return unix.Access(dir, unix.W_OK) == nil }
+	planning.Lock()
+	defer planning.Unlock()
+	own := current()
+	if own.V2 && !own.exclusive() {
+		enterScope(own)
+		own = current()
+	}
 	own.All = slices.DeleteFunc(own.All, func(dir string) bool { return !writable(dir) })
 	for controller, dir := range own.Dirs {
 		if !writable(dir) {
@@ -88,6 +93,24 @@ func Plan(name string) Group {
 		own.delegate()
 	}
 	return own.Child(name)
+}
+
+// planning is held while the process may be moving between cgroups.
+var planning sync.Mutex
+
+func current() Group {
+	membership, _ := os.ReadFile("/proc/self/cgroup")
+	table, _ := mounts.Table()
+	return locate(string(membership), table)
+}
+
+func writable(dir string) bool { return unix.Access(dir, unix.W_OK) == nil }
+
+// exclusive reports whether the caller may change a v2 cgroup, and no other process is directly in it.
+func (g Group) exclusive() bool {
+	dir := g.Dirs[Freezer]
+	processes, _ := read(dir, "cgroup.procs")
+	return writable(dir) && (processes == "" || processes == strconv.Itoa(os.Getpid()))
 }
 
 // leafName is the v2 cgroup that evenkeel's own processes move into.

@@ -1,0 +1,1 @@
+source <(evenkeel completion bash)

@@ -1,0 +1,1 @@
+evenkeel completion fish | source

@@ -1,0 +1,3 @@
+#compdef evenkeel
+source <(evenkeel completion zsh)
+_evenkeel "$@"
