@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/evenkeel-project/evenkeel/internal/testenv"
 	"github.com/evenkeel-project/evenkeel/internal/testimage"
 )
 
@@ -89,4 +90,11 @@ func state(s corev1.ContainerState) string {
 
 func isFinal(p Sight) bool {
 	return slices.Contains([]corev1.PodPhase{corev1.PodSucceeded, corev1.PodFailed}, p.Status.Phase)
+}
+
+// needsLimits skips a case on an evenkeel that an ordinary user runs, which may have no cgroup.
+func (s *Space) needsLimits() {
+	if *kubeconfig == "" {
+		testenv.NeedRoot(s)
+	}
 }
