@@ -32,7 +32,7 @@ func Nobody(t testing.TB, subordinateIDs bool, programs ...string) []string {
 	}
 
 	binds := []string{home + "/ids", "/etc/subuid", home + "/ids", "/etc/subgid"}
-	var path []string
+	var path, returns []string
 	for i, program := range programs {
 		file, err := filepath.EvalSymlinks(Need(t, program))
 		if err != nil {
@@ -45,11 +45,31 @@ func Nobody(t testing.TB, subordinateIDs bool, programs ...string) []string {
 		}
 		binds = append(binds, filepath.Dir(bin), place)
 		path = append(path, filepath.Join(place, filepath.Base(bin)))
+		// A program may name those libraries by their full path, so that must lead to them too.
+		if closed := closedAncestor(filepath.Dir(bin)); closed != "" {
+			open := filepath.Join(home, "open", closed)
+			if err := os.MkdirAll(filepath.Join(home, "open", filepath.Dir(bin)), 0o755); err != nil {
+				t.Fatal(err)
+			}
+			binds = append(binds, place, filepath.Join(home, "open", filepath.Dir(bin)))
+			returns = append(returns, open, closed)
+		}
 	}
+	binds = append(binds, returns...)
 	const bindThenRun = `while [ "$1" != -- ]; do [ ! -e "$2" ] || mount --rbind "$1" "$2"; shift 2; done; shift; cd /; exec "$@"`
 	prefix := append([]string{Need(t, "unshare"), "--mount", "sh", "-ec", bindThenRun, "sh"}, binds...)
 	return append(prefix, "--", Need(t, "setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig=keep",
 		"env", "HOME="+home, "TMPDIR="+home, "PATH="+strings.Join(append(path, "/usr/sbin:/usr/bin:/sbin:/bin"), ":"))
+}
+
+// closedAncestor returns the topmost directory of a path that other users cannot enter, or "".
+func closedAncestor(dir string) (closed string) {
+	for ; dir != "/"; dir = filepath.Dir(dir) {
+		if info, err := os.Stat(dir); err == nil && info.Mode()&0o001 == 0 {
+			closed = dir
+		}
+	}
+	return closed
 }
 
 // NeedRoot skips a test that only root can set up.

@@ -131,6 +131,12 @@ var _ = group("volumes",
 			{downwardAPI: {items: [{path: labels, fieldRef: {fieldPath: metadata.labels}}]}}]}}], containers: [{name: app, volumeMounts: [{name: v, mountPath: /v}]}]`,
 			`cd /v; for f in in/a B labels; do stat -Lc %a $f; cat $f; echo; done; touch new 2>&1`, `400 map 440 secret 440 app="p" touch: new: Read-only file system`)
 	}},
+	Case{Name: "a volume can be mounted inside a read-only one", Covers: "VOL-2", Run: func(s *Space) {
+		s.Apply(settings)
+		s.prints(`volumes: [{name: outer, configMap: {name: settings}}, {name: inner, emptyDir: {}}],
+			containers: [{name: app, volumeMounts: [{name: inner, mountPath: /v/in/side}, {name: outer, mountPath: /v}]}]`,
+			`touch /v/in/side/f; ls /v/in/side; cat /v/A`, "f map")
+	}},
 	Case{Name: "an emptyDir passes files on and can be memory", Covers: "VOL-3", Run: func(s *Space) {
 		s.prints(`volumes: [{name: v, emptyDir: {medium: Memory, sizeLimit: 1Mi}}],
 			initContainers: [{name: init, command: [sh, -c, "echo note >/v/f"], volumeMounts: [{name: v, mountPath: /v, subPath: part}]}],

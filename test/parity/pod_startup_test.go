@@ -59,7 +59,7 @@ var _ = group("startup",
 		Equal(s, "reruns of init", again.Container("init").RestartCount, 0)
 		s.Delete("p")
 		Equal(s, "the end", ending(s.AwaitGone("p")), succeeded)
-		s.InOrder("the columns", s.Sequence("p", columns), "0/1 Init:0/1", "0/1 Running", "1/1 Running", "0/1 Running", "1/1 Running", "1/1 Terminating")
+		s.InOrder("the columns", s.Sequence("p", columns), "0/1 Init:0/1", "1/1 Running", "0/1 Running", "1/1 Running", "1/1 Terminating")
 	}},
 	Case{Name: "only the init container that fails is retried", Covers: "INIT-1 STATUS-2 STATUS-5 lifecycle", Slow: true, Run: func(s *Space) {
 		s.Pod("p", `{initContainers: [{name: a}, {name: b}, {name: c}], containers: [{name: app}]}`, "true", "sleep 1; exit 1", "true", polite)

@@ -146,7 +146,7 @@ func (s *Set) Mounts(pod Pod, container *corev1.Container, vars *env.Vars) ([]ru
 			Source: source, SubPath: sub, Destination: filepath.Join("/", mount.MountPath), ReadOnly: readOnly || mount.ReadOnly,
 		})
 	}
-	return mounts, nil
+	return mounts, s.makeMountPoints(mounts)
 }
 
 // subPath checks the path as written. The runtime sees to symlinks, at the moment that it mounts.
