@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/net/http/httpguts"
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -50,5 +51,30 @@ func FuzzDecode(f *testing.F) {
 				}
 			}
 		}
+	})
+}
+
+// No patch, query or Accept header is the server's own fault, and the object stays readable.
+func FuzzPatch(f *testing.F) {
+	f.Add(`{"spec":{"template":{"spec":{"containers":[{"name":"side","$patch":"delete"}]}}}}`, "fieldValidation=Strict", tableAccept)
+	f.Add(`[{"op":"move","from":"/spec/replicas","path":"/spec/minReadySeconds"}]`, "pretty=true", "application/yaml")
+	f.Add(webDeployment, "force=true", "*/*;q=0.1, "+runtime.ContentTypeProtobuf)
+	server := startAPI(f)
+	server.create(deployments, webDeployment)
+	f.Fuzz(func(t *testing.T, patch, query, accept string) {
+		values, err := url.ParseQuery(query)
+		if err != nil || !httpguts.ValidHeaderFieldValue(accept) {
+			return
+		}
+		values.Set("dryRun", "All")
+		values.Set("fieldManager", "fuzz")
+		a := *server
+		a.t = t
+		for _, kind := range []string{jsonPatchType, mergeType, strategicType, applyType} {
+			if got := a.do("PATCH "+deployments+"/web?"+values.Encode(), kind, patch, "Accept", accept); got.code >= 500 {
+				t.Errorf("as %s: %d %s", kind, got.code, got.body)
+			}
+		}
+		a.get(deployments+"/web").want(200, `"replicas":2`)
 	})
 }

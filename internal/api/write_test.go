@@ -231,6 +231,7 @@ func TestOversizedInputIsRefused(t *testing.T) {
 	a := startAPI(t)
 	a.create(configMaps, `{metadata: {name: c}, data: {a: `+strings.Repeat("x", 100<<10)+`}}`)
 	a.do("POST "+configMaps, "", strings.Repeat(" ", maxBodyBytes+1)).want(413)
+	a.do("POST "+configMaps, yamlType, `{metadata: {name: big, finalizers: [`+strings.Repeat("a.b/"+strings.Repeat("c", 60)+",", 26000)+`]}}`).want(413)
 	aliases := "a: &a " + strings.Repeat("x", 100<<10) + "\nb: [" + strings.Repeat("*a,", 100) + "]"
 	a.do("POST "+configMaps, yamlType, aliases).want(400, "aliases")
 	a.do("POST "+configMaps, yamlType, "a: &a [*a]").want(400)

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -80,8 +81,10 @@ func accountConfig(ctx context.Context, dir cluster.Dir, account string, lifetim
 	}
 	accounts, secrets := local.Client.CoreV1().ServiceAccounts(namespace), local.Client.CoreV1().Secrets(namespace)
 	owner, err := accounts.Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
+	if apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("%w; create it with `evenkeel kubectl create serviceaccount -n %s %s`", err, namespace, name)
+	} else if err != nil {
+		return nil, fmt.Errorf("--service-account %s: %w", account, err)
 	}
 	anchor, err := secrets.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
 		GenerateName:    name + "-credential-",

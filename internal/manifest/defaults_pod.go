@@ -68,6 +68,11 @@ func dropGatedPodFields(spec *corev1.PodSpec) {
 	for i := range spec.Containers {
 		spec.Containers[i].RestartPolicy = nil
 	}
+	for i := range spec.InitContainers {
+		if container := &spec.InitContainers[i]; !IsSidecar(container) {
+			container.RestartPolicy = nil
+		}
+	}
 	for container := range Containers(spec) {
 		container.RestartPolicyRules = nil
 		if hooks := container.Lifecycle; hooks != nil && hooks.StopSignal != nil {

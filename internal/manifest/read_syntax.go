@@ -76,6 +76,9 @@ func parseDocuments(text string) []parsedDocument {
 		if strings.HasPrefix(line, "%YAML ") || strings.TrimRight(line, " \n") == "..." {
 			line = "\n"
 		}
+		if !strings.HasSuffix(line, "\n") {
+			line += "\n" // as kubectl does, which matters to a block of text that ends the file
+		}
 		lines = append(lines, line)
 	}
 	flush()

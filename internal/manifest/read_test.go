@@ -60,6 +60,7 @@ func TestEverySpellingGivesTheSameObject(t *testing.T) {
 	data := "{greeting: \"h\u00e9 \U0001F600\", script: \"a\\n---\\n\"}"
 	for name, text := range map[string]string{
 		"plain":           settings,
+		"no last newline": strings.TrimSuffix(settings, "\n"),
 		"CRLF":            crlf,
 		"byte-order mark": "\ufeff" + settings,
 		"joined files":    "# first\n\ufeff---\n" + settings,

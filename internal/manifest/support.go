@@ -30,6 +30,11 @@ func Warnings(obj Object) []string {
 				warnings = append(warnings, fmt.Sprintf("%s: %s", at.Child("containers").Index(i).Child("restartPolicy"), gateOff))
 			}
 		}
+		for i, container := range spec.InitContainers {
+			if container.RestartPolicy != nil && !IsSidecar(&container) {
+				warnings = append(warnings, fmt.Sprintf("%s: other than Always %s", at.Child("initContainers").Index(i).Child("restartPolicy"), gateOff))
+			}
+		}
 	}
 	if ingress, ok := obj.(*networkingv1.Ingress); ok {
 		for _, key := range slices.Sorted(maps.Keys(ingress.Annotations)) {

@@ -1,6 +1,8 @@
 package manifest
 
 import (
+	"slices"
+
 	"fmt"
 	"strings"
 
@@ -29,6 +31,12 @@ func (c *checker) autoscaler(spec *autoscalingv2.HorizontalPodAutoscalerSpec) {
 	}
 	for i, metric := range spec.Metrics {
 		c.metric(specPath.Child("metrics").Index(i), metric)
+	}
+	outside := func(metric autoscalingv2.MetricSpec) bool {
+		return metric.Type == autoscalingv2.ObjectMetricSourceType || metric.Type == autoscalingv2.ExternalMetricSourceType
+	}
+	if spec.MinReplicas != nil && *spec.MinReplicas == 0 && !slices.ContainsFunc(spec.Metrics, outside) {
+		c.forbidden(specPath.Child("metrics"), "must specify at least one Object or External metric to support scaling to zero replicas")
 	}
 	if spec.Behavior != nil {
 		c.scalingRules(specPath.Child("behavior", "scaleUp"), spec.Behavior.ScaleUp)

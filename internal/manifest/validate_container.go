@@ -27,7 +27,6 @@ func (c *checker) containers(podAt *field.Path, pod *corev1.PodSpec) {
 	for i := range pod.InitContainers {
 		container, at := &pod.InitContainers[i], podAt.Child("initContainers").Index(i)
 		c.container(at, container, pod)
-		oneOfIfSet(c, at.Child("restartPolicy"), container.RestartPolicy, corev1.ContainerRestartPolicyAlways)
 		if container.Name != "" {
 			unique(c, at.Child("name"), names, container.Name)
 		}

@@ -145,6 +145,11 @@ func (c *checker) failureRule(at *field.Path, rule batchv1.PodFailurePolicyRule,
 			c.invalid(at.Child("values"), codes.Values, "must be ordered")
 		}
 	}
+	for i, condition := range rule.OnPodConditions {
+		at := at.Child("onPodConditions").Index(i)
+		c.match(at.Child("type"), string(condition.Type), labelKey)
+		mustBeOneOf(c, at.Child("status"), condition.Status, corev1.ConditionFalse, corev1.ConditionTrue, corev1.ConditionUnknown)
+	}
 	switch countTrue(rule.OnExitCodes != nil, len(rule.OnPodConditions) > 0) {
 	case 0:
 		c.invalid(at, field.OmitValueType{}, "specifying one of OnExitCodes and OnPodConditions is required")

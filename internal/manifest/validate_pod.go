@@ -235,7 +235,7 @@ func (c *checker) profile(at *field.Path, system, kind string, localProfile *str
 	}
 	if kind == "Localhost" && localProfile == nil {
 		c.required(at.Child("localhostProfile"), fmt.Sprintf("must be set when %s type is Localhost", system))
-	} else if kind != "Localhost" && localProfile != nil {
+	} else if kind != "Localhost" && localProfile != nil && (system == "seccomp" || kind == "RuntimeDefault" || kind == "Unconfined") {
 		c.invalid(at.Child("localhostProfile"), *localProfile, fmt.Sprintf("can only be set when %s type is Localhost", system))
 	}
 }

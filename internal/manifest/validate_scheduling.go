@@ -96,6 +96,10 @@ func (c *checker) nodeSelectorTerm(termAt *field.Path, term corev1.NodeSelectorT
 		}
 		if expression.Key != "metadata.name" {
 			c.invalid(at.Child("key"), expression.Key, "not a valid field selector key")
+			continue
+		}
+		for j, name := range expression.Values {
+			c.match(at.Child("values").Index(j), name, dnsSubdomain)
 		}
 	}
 }

@@ -60,6 +60,9 @@ func (c *checker) service(service, old *corev1.Service) {
 		c.invalid(firstAddressAt, []string{spec.ClusterIP}, "may not change once set")
 	}
 	if old != nil && spec.Type == corev1.ServiceTypeLoadBalancer && old.Spec.Type == spec.Type {
+		if was := old.Spec.HealthCheckNodePort; was != 0 && spec.HealthCheckNodePort != was && spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal {
+			c.forbidden(specPath.Child("healthCheckNodePort"), "field is immutable")
+		}
 		if now, was := spec.LoadBalancerClass, old.Spec.LoadBalancerClass; (now == nil) != (was == nil) || now != nil && *now != *was {
 			c.invalid(specPath.Child("loadBalancerClass"), now, "may not change once set")
 		}

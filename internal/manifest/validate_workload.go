@@ -30,7 +30,9 @@ func (c *checker) workloadSelector(kind string, selector *metav1.LabelSelector) 
 		c.invalid(selectorPath, selector, "empty selector is invalid for "+strings.ToLower(strings.Replace(kind, "ReplicaSet", "Deployment", 1)))
 	}
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	if err != nil {
+	if err != nil && kind == "DaemonSet" {
+		return labels.Everything() // Kubernetes names only the faulty part there, and goes on to the template
+	} else if err != nil {
 		c.invalid(selectorPath, selector, "invalid label selector")
 		return nil
 	}

@@ -31,10 +31,10 @@ func (r *Registry) admitPod(pod *corev1.Pod) error {
 	tolerateNodeFailure(pod, corev1.TaintNodeUnreachable)
 	pod.Status = corev1.PodStatus{Phase: corev1.PodPending, QOSClass: qos.ComputePodQOS(pod)}
 	if len(pod.Spec.SchedulingGates) > 0 {
-		setPodCondition(pod, corev1.PodCondition{
-			Type: corev1.PodScheduled, Status: corev1.ConditionFalse,
+		pod.Status.Conditions = []corev1.PodCondition{{
+			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now(),
 			Reason: corev1.PodReasonSchedulingGated, Message: "Scheduling is blocked due to non-empty scheduling gates",
-		})
+		}}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 
@@ -10,6 +11,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 )
 
@@ -48,7 +50,7 @@ func (r *Registry) prepare(object, old Object) error {
 			o.Spec.StorageClassName = newestDefault(r.StorageClasses.List(""), defaultStorageClass)
 		}
 	case *corev1.PersistentVolume:
-		o.Status.Phase = corev1.VolumePending
+		o.Status.Phase, o.Status.LastPhaseTransitionTime = corev1.VolumePending, new(metav1.Now())
 		addFinalizer(o, VolumeProtection)
 	case *networkingv1.Ingress:
 		if o.Spec.IngressClassName == nil && o.Annotations["kubernetes.io/ingress.class"] == "" {
@@ -86,15 +88,15 @@ func generateSelector(job *batchv1.Job) {
 		return
 	}
 	template, uid := &job.Spec.Template.ObjectMeta, string(job.UID)
-	// A Job without labels of its own has its template's, these included.
-	sharesLabels := equality.Semantic.DeepEqual(job.Labels, template.Labels)
+	// A name that is no label value is reported for the template alone, unless the Job's labels are the template's already.
+	inherits := len(job.Labels) == 0 && (len(template.Labels) > 0 || len(validation.IsValidLabelValue(job.Name)) == 0)
 	for key, value := range map[string]string{"controller-uid": uid, batchv1.ControllerUidLabel: uid, "job-name": job.Name, batchv1.JobNameLabel: job.Name} {
 		if !metav1.HasLabel(*template, key) {
 			metav1.SetMetaDataLabel(template, key, value)
 		}
-		if sharesLabels {
-			metav1.SetMetaDataLabel(&job.ObjectMeta, key, template.Labels[key])
-		}
+	}
+	if inherits {
+		job.Labels = maps.Clone(template.Labels)
 	}
 	if job.Spec.Selector == nil {
 		job.Spec.Selector = &metav1.LabelSelector{}

@@ -184,6 +184,32 @@ func TestServicesKeepAndNeverShareAllocations(t *testing.T) {
 }
 
 // withBudget runs a Deployment's pods under a budget; the first ready of them are Ready.
+func TestNodePortsOfALoadBalancer(t *testing.T) {
+	r := onDisk(t, filepath.Join(t.TempDir(), "store.db"))
+	written := func(policy string) *corev1.Service {
+		return parse[corev1.Service](`{metadata: {namespace: default, name: dns}, spec: {type: LoadBalancer, externalTrafficPolicy: ` + policy + `,
+			ports: [{name: tcp, port: 53}, {name: udp, port: 53, protocol: UDP}, {name: metrics, port: 80}]}}`)
+	}
+	replace := func(policy string) corev1.ServiceSpec {
+		return must(r.Services.Update(ns, "dns", func(s *corev1.Service) error { s.Spec = written(policy).Spec; return nil })).Spec
+	}
+	first := must(r.Services.Create(written("Local"))).Spec
+	if p := first.Ports; p[0].NodePort != p[1].NodePort || len(nodePortsOf(&corev1.Service{Spec: first})) != 3 {
+		t.Errorf("got %v and the health check on %d, want one port for both 53s and one each for the others", p, first.HealthCheckNodePort)
+	}
+	if again := replace("Local"); !equality.Semantic.DeepEqual(again, first) {
+		t.Errorf("the same manifest changed %v to %v", first, again)
+	}
+	rival := parse[corev1.Service](fmt.Sprintf(`{metadata: {namespace: default, name: rival}, spec: {type: NodePort, ports: [{port: 1, nodePort: %d}]}}`, first.HealthCheckNodePort))
+	if _, err := r.Services.Create(rival.DeepCopy()); !apierrors.IsInvalid(err) {
+		t.Errorf("taking the health check's port gave %v", err)
+	}
+	if port := replace("Cluster").HealthCheckNodePort; port != 0 {
+		t.Errorf("the health check keeps port %d", port)
+	}
+	must(r.Services.Create(rival))
+}
+
 func withBudget(r *Registry, replicas, ready int, spec policyv1.PodDisruptionBudgetSpec) *policyv1.PodDisruptionBudget {
 	owner := must(r.Deployments.Create(newDeployment(int32(replicas))))
 	for i := range replicas {

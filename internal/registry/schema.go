@@ -73,10 +73,8 @@ func (storeSchema) Terms(object store.Object) []string {
 		terms = append(terms, nodeTerm(object.Spec.NodeName))
 	case *corev1.Service:
 		terms = append(terms, clusterIPTerm(object.Spec.ClusterIP))
-		for _, port := range object.Spec.Ports {
-			if port.NodePort != 0 {
-				terms = append(terms, nodePortTerm(port.NodePort))
-			}
+		for _, port := range nodePortsOf(object) {
+			terms = append(terms, nodePortTerm(port))
 		}
 	}
 	return terms

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/addressing"
 	"github.com/evenkeel-project/evenkeel/internal/store"
@@ -23,6 +24,10 @@ const (
 
 func wantsNodePorts(service *corev1.Service) bool {
 	return service.Spec.Type == corev1.ServiceTypeNodePort || service.Spec.Type == corev1.ServiceTypeLoadBalancer
+}
+
+func wantsHealthCheckPort(service *corev1.Service) bool {
+	return service.Spec.Type == corev1.ServiceTypeLoadBalancer && service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }
 
 // prepareService keeps what was allocated when an update leaves it out, and
@@ -66,6 +71,7 @@ func carryOver(service, old *corev1.Service) {
 	case spec.ClusterIP != old.Spec.ClusterIP && slices.Equal(spec.ClusterIPs, old.Spec.ClusterIPs):
 		spec.ClusterIPs = nil
 	}
+	named := nodePortsOf(service)
 	for i := range spec.Ports {
 		port := &spec.Ports[i]
 		before := slices.IndexFunc(old.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == port.Name })
@@ -73,23 +79,34 @@ func carryOver(service, old *corev1.Service) {
 			continue
 		}
 		had := old.Spec.Ports[before].NodePort
-		if wantsNodePorts(service) && port.NodePort == 0 && !usesNodePort(service, had) {
+		if wantsNodePorts(service) && port.NodePort == 0 && !slices.Contains(named, had) {
 			port.NodePort = had
 		} else if !wantsNodePorts(service) && port.NodePort == had {
 			port.NodePort = 0
 		}
 	}
+	if had := old.Spec.HealthCheckNodePort; wantsHealthCheckPort(service) && spec.HealthCheckNodePort == 0 {
+		spec.HealthCheckNodePort = had
+	} else if !wantsHealthCheckPort(service) && spec.HealthCheckNodePort == had {
+		spec.HealthCheckNodePort = 0
+	}
 	if wantsNodePorts(old) && !wantsNodePorts(service) && len(spec.ExternalIPs) == 0 {
 		spec.ExternalTrafficPolicy = ""
 	}
 	if old.Spec.Type == corev1.ServiceTypeLoadBalancer && spec.Type != old.Spec.Type {
-		spec.AllocateLoadBalancerNodePorts, spec.LoadBalancerClass, spec.HealthCheckNodePort = nil, nil, 0
+		spec.AllocateLoadBalancerNodePorts, spec.LoadBalancerClass = nil, nil
 		service.Status.LoadBalancer = corev1.LoadBalancerStatus{}
 	}
 }
 
-func usesNodePort(service *corev1.Service, port int32) bool {
-	return slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.NodePort == port })
+// nodePortsOf lists each node port that a Service holds, once.
+func nodePortsOf(service *corev1.Service) []int32 {
+	ports := []int32{service.Spec.HealthCheckNodePort}
+	for _, port := range service.Spec.Ports {
+		ports = append(ports, port.NodePort)
+	}
+	slices.Sort(ports)
+	return slices.DeleteFunc(slices.Compact(ports), func(port int32) bool { return port == 0 })
 }
 
 // allocate gives a Service its cluster IP and node ports. The index is the
@@ -153,27 +170,54 @@ func allocateNodePorts(service *corev1.Service, taken func(term string) bool) (f
 	if !wantsNodePorts(service) {
 		return nil
 	}
-	optOut := service.Spec.AllocateLoadBalancerNodePorts
-	for i := range service.Spec.Ports {
-		port, path := &service.Spec.Ports[i], field.NewPath("spec", "ports").Index(i).Child("nodePort")
-		switch {
-		case port.NodePort == 0 && optOut != nil && !*optOut:
-		case port.NodePort == 0:
-			free, ok := pickFree(addressing.FirstNodePort+namedNodePorts, addressing.LastNodePort, func(n int) bool {
-				return !taken(nodePortTerm(int32(n))) && !usesNodePort(service, int32(n))
-			})
-			if !ok {
-				faults = append(faults, field.InternalError(path, errors.New("every node port is in use")))
-			}
-			port.NodePort = int32(free)
-		case port.NodePort < addressing.FirstNodePort || port.NodePort > addressing.LastNodePort:
-			faults = append(faults, field.Invalid(path, port.NodePort, fmt.Sprintf(
-				"provided port is not in the valid range. The range of valid ports is %d-%d", addressing.FirstNodePort, addressing.LastNodePort)))
-		case taken(nodePortTerm(port.NodePort)):
-			faults = append(faults, field.Invalid(path, port.NodePort, "provided port is already allocated"))
+	spec := &service.Spec
+	for i := range spec.Ports {
+		port := &spec.Ports[i]
+		if port.NodePort == 0 && !ptr.Deref(spec.AllocateLoadBalancerNodePorts, true) {
+			continue
 		}
+		if port.NodePort == 0 {
+			port.NodePort = twinNodePort(spec.Ports, *port)
+		}
+		faults = append(faults, claimNodePort(service, &port.NodePort, field.NewPath("spec", "ports").Index(i).Child("nodePort"), taken)...)
+	}
+	if wantsHealthCheckPort(service) {
+		faults = append(faults, claimNodePort(service, &spec.HealthCheckNodePort, field.NewPath("spec", "healthCheckNodePort"), func(term string) bool {
+			return taken(term) || slices.ContainsFunc(spec.Ports, func(p corev1.ServicePort) bool { return nodePortTerm(p.NodePort) == term })
+		})...)
 	}
 	return faults
+}
+
+// twinNodePort is the node port that port's number has under another protocol, or 0.
+func twinNodePort(ports []corev1.ServicePort, port corev1.ServicePort) int32 {
+	for _, twin := range ports {
+		inUse := slices.ContainsFunc(ports, func(p corev1.ServicePort) bool { return p.NodePort == twin.NodePort && p.Protocol == port.Protocol })
+		if twin.Port == port.Port && twin.NodePort != 0 && !inUse {
+			return twin.NodePort
+		}
+	}
+	return 0
+}
+
+// claimNodePort checks a port that the Service names, and picks one in place of 0.
+func claimNodePort(service *corev1.Service, port *int32, path *field.Path, taken func(term string) bool) field.ErrorList {
+	switch {
+	case *port == 0:
+		free, ok := pickFree(addressing.FirstNodePort+namedNodePorts, addressing.LastNodePort, func(n int) bool {
+			return !taken(nodePortTerm(int32(n))) && !slices.Contains(nodePortsOf(service), int32(n))
+		})
+		if !ok {
+			return field.ErrorList{field.InternalError(path, errors.New("every node port is in use"))}
+		}
+		*port = int32(free)
+	case *port < addressing.FirstNodePort || *port > addressing.LastNodePort:
+		return field.ErrorList{field.Invalid(path, *port, fmt.Sprintf(
+			"provided port is not in the valid range. The range of valid ports is %d-%d", addressing.FirstNodePort, addressing.LastNodePort))}
+	case taken(nodePortTerm(*port)):
+		return field.ErrorList{field.Invalid(path, *port, "provided port is already allocated")}
+	}
+	return nil
 }
 
 // pickFree starts at random, so that a value just released is rarely reused.

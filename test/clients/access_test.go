@@ -13,9 +13,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
+	"github.com/evenkeel-project/evenkeel/internal/testenv"
 )
 
 // everyRoute asks discovery, so a new resource or subresource is checked without being named here.
@@ -92,4 +95,17 @@ func TestEveryRouteRefusesStrangers(t *testing.T) {
 			}
 		}
 	}
+}
+
+// A second loopback address stands in for another machine's view of this one.
+func TestADeployJobReachesTheAPIAtItsOwnAddress(t *testing.T) {
+	t.Parallel()
+	c := testenv.Start(t, "--runtime", "process", "--api-bind", "127.0.0.2:0", "--api-san", "127.0.0.2")
+	c.Kubectl(t, "create", "serviceaccount", "deployer")
+	c.Kubectl(t, "create", "rolebinding", "deployer", "--clusterrole=edit", "--serviceaccount=default:deployer")
+	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(c.Evenkeel(t, "kubeconfig", "--service-account", "deployer")))
+	must(t, err)
+	wantMatch(t, `^https://127\.0\.0\.2:\d+$`, config.Host)
+	_, err = kubernetes.NewForConfigOrDie(config).AppsV1().Deployments("default").List(t.Context(), metav1.ListOptions{})
+	must(t, err)
 }

@@ -4,12 +4,9 @@
 package differential
 
 import (
-	"encoding/json"
 	"flag"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -22,15 +19,15 @@ import (
 
 const (
 	referenceVariable = "EVENKEEL_REFERENCE_KUBECONFIG"
-	corpusVariable    = "EVENKEEL_CORPUS"
 	recording         = "testdata/kubernetes-1.34.txt"
 )
 
 var (
 	cases    = flag.Int("cases", 1500, "how many random objects to send to the reference")
 	record   = flag.Bool("record", false, "write the reference's verdicts to "+recording)
+	corpus   = flag.String("corpus", "../../examples", "a directory of manifests, each of whose files is compared")
 	messages = flag.Bool("messages", false, "also require the same words in refusals")
-	cluster  = testenv.Shared("--runtime", "process")
+	cluster  = testenv.Shared("--runtime", "process", "--allow-egress=false")
 )
 
 func TestMain(m *testing.M) { testenv.Main(m, cluster) }
@@ -39,16 +36,17 @@ func local(t *testing.T) server {
 	return connect(t, cluster.Get(t).Config)
 }
 
-func reference(t *testing.T) server {
+// reference is the running Kubernetes that the environment names, if it names one.
+func reference(t *testing.T) (kubernetes server, live bool) {
 	kubeconfig := os.Getenv(referenceVariable)
 	if kubeconfig == "" {
-		t.Skipf("set %s to compare with a running Kubernetes", referenceVariable)
+		return server{}, false
 	}
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return connect(t, config)
+	return connect(t, config), true
 }
 
 // eachCase calls try with the first n random objects.
@@ -84,7 +82,11 @@ func describeDifference(want, got answer) string {
 	return fmt.Sprintf("- %d %s\n+ %d %s", want.Code, strings.Join(want.Messages, "\n-     "), got.Code, strings.Join(got.Messages, "\n+     "))
 }
 
-func TestRandomObjectsAgreeWithTheRecording(t *testing.T) {
+func TestRandomObjectsAgreeWithKubernetes(t *testing.T) {
+	if kubernetes, live := reference(t); live {
+		compareRandomObjects(t, kubernetes, local(t))
+		return
+	}
 	text, err := os.ReadFile(recording)
 	if err != nil {
 		t.Fatal(err)
@@ -98,8 +100,7 @@ func TestRandomObjectsAgreeWithTheRecording(t *testing.T) {
 	})
 }
 
-func TestRandomObjectsAgreeWithTheReference(t *testing.T) {
-	kubernetes, evenkeel := reference(t), local(t)
+func compareRandomObjects(t *testing.T, kubernetes, evenkeel server) {
 	var verdicts strings.Builder
 	accepted := 0
 	eachCase(t, *cases, func(_ int, name string, obj object) {
@@ -116,44 +117,4 @@ func TestRandomObjectsAgreeWithTheReference(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-}
-
-func TestCorpusAgreesWithTheReference(t *testing.T) {
-	corpus := os.Getenv(corpusVariable)
-	if corpus == "" {
-		t.Skipf("set %s to a directory of manifests", corpusVariable)
-	}
-	kubernetes, evenkeel := reference(t), local(t)
-	files, objects, accepted := 0, 0, 0
-	err := filepath.WalkDir(corpus, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || filepath.Ext(path) == ".md" {
-			return err
-		}
-		files++
-		set, err := manifest.Read([]string{path}, nil)
-		if err != nil {
-			t.Logf("not read in full: %v", err)
-		}
-		for _, doc := range set.Documents {
-			var obj object
-			if err := json.Unmarshal(doc.JSON, &obj); err != nil {
-				return err
-			}
-			want, got := kubernetes.dryRun(t, obj), evenkeel.dryRun(t, obj)
-			if want.Code == 0 || got.Code != want.Code {
-				compare(t, doc.Where(), want, got)
-			}
-			if problems := doc.Validate(); len(problems) > 0 && want.Code == 0 {
-				t.Errorf("Kubernetes accepts what the reader refuses: %v", problems)
-			}
-			if objects++; want.Code == 0 {
-				accepted++
-			}
-		}
-		return nil
-	})
-	if err != nil || objects == 0 {
-		t.Fatalf("found %d objects in %s: %v", objects, corpus, err)
-	}
-	t.Logf("Kubernetes accepted %d of %d objects in %d files", accepted, objects, files)
 }

@@ -39,7 +39,7 @@ var (
 	grafts = map[string][]object{
 		"exec":           {{"tcpSocket": object{"port": 80}}},
 		"httpGet":        {{"exec": object{"command": []any{"x"}}}, {"terminationGracePeriodSeconds": 5}},
-		"image":          {{"livenessProbe": object{"tcpSocket": object{"port": 80}}}, {"restartPolicy": "Always"}, {"lifecycle": object{}}},
+		"image":          {{"livenessProbe": object{"tcpSocket": object{"port": 80}}}, {"restartPolicy": "Always"}, {"restartPolicy": "Never"}, {"lifecycle": object{}}},
 		"containers":     {{"activeDeadlineSeconds": 10}, {"hostNetwork": true}, {"hostPID": true, "shareProcessNamespace": true}, {"nodeName": "one"}},
 		"emptyDir":       {{"secret": object{"secretName": "x"}}},
 		"valueFrom":      {{"value": "text"}},

@@ -69,7 +69,7 @@ func (s server) dryRun(t *testing.T, obj object) answer {
 	if err != nil {
 		t.Fatal(err)
 	}
-	result := s.client.Post().AbsPath(url, plural).Param("dryRun", "All").SetHeader("Content-Type", "application/json").
+	result := s.client.Post().AbsPath(url, plural).Param("dryRun", "All").Param("fieldValidation", "Strict").SetHeader("Content-Type", "application/json").
 		SetHeader("Accept", "application/json").Body(body).Do(t.Context())
 	if refusal, ok := errors.AsType[*apierrors.StatusError](result.Error()); ok {
 		return refused(refusal)

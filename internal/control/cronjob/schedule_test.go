@@ -7,6 +7,8 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
 func TestRuns(t *testing.T) {
@@ -28,4 +30,27 @@ func TestRuns(t *testing.T) {
 			t.Errorf("%s: got %v, %v, %v; want %s, %s", tt.schedule, due.UTC(), next.UTC(), err, tt.due, tt.next)
 		}
 	}
+}
+
+func FuzzRuns(f *testing.F) {
+	for _, seed := range []string{"*/7 * * * *", "0 9 ? JAN-MAR mon,fri", "0 0 30 2 *", "@every 90s", "@weekly", "TZ="} {
+		f.Add(seed, uint32(86400))
+	}
+	f.Fuzz(func(t *testing.T, schedule string, age uint32) {
+		now := time.Date(2024, 3, 31, 0, 10, 0, 0, time.UTC)
+		created := now.Add(-time.Duration(age) * time.Second)
+		cronJob := &batchv1.CronJob{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "report", CreationTimestamp: metav1.NewTime(created)},
+			Spec:       batchv1.CronJobSpec{Schedule: schedule},
+		}
+		for _, fault := range manifest.Validate(cronJob, nil) {
+			if fault.Field == "spec.schedule" {
+				return
+			}
+		}
+		due, next, err := runs(cronJob, now)
+		if err != nil || due.After(now) || !due.IsZero() && !due.After(created) || !next.IsZero() && !next.After(now) {
+			t.Errorf("a valid schedule, from %v to %v, is due at %v and next at %v: %v", created, now, due, next, err)
+		}
+	})
 }
