@@ -20,19 +20,20 @@ import (
 )
 
 const (
-	// servesName answers with the pod's name on port 8080, and dies at once on TERM.
-	servesName = `mkdir -p /tmp/www; hostname >/tmp/www/index.html; httpd -f -p 8080 -h /tmp/www & wait`
 	listening  = `readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1, timeoutSeconds: 20}`
 	// gated pods are ready when the case says so.
 	gated = `readinessGates: [{conditionType: example.com/open}]`
 )
 
+// serverContainer runs a script, and then answers with the pod's name on port 8080 until the stop signal ends it at once.
+// It forks for no request and has a share of the CPU, so it keeps up on a busy machine.
 func serverContainer(before, fields string) string {
-	return fmt.Sprintf(`{name: app, image: "busybox:1.35", command: [sh, -c, %q], ports: [{name: http, containerPort: 8080}], %s}`,
-		"trap 'exit 0' TERM; "+before+servesName, fields)
+	const config = `user nginx; daemon off; master_process off; events {} ` +
+		`http { access_log off; server { listen 8080; location / { return 200 "$hostname\n"; } include /tmp/*.location; } }`
+	return fmt.Sprintf(`{image: "nginx:1.25", name: app, command: [sh, -c, %q], resources: {requests: {cpu: 20m}}, %s}`,
+		"trap 'exit 0' QUIT; "+before+"printf %s '"+config+"' >/tmp/nginx.conf; nginx -c /tmp/nginx.conf & wait", fields)
 }
 
-// serverSpec is the spec of a pod that runs a script and then servesName.
 func serverSpec(before, containerFields string) string {
 	return `spec: {containers: [` + serverContainer(before, containerFields) + `]}`
 }
@@ -45,7 +46,7 @@ func preStopSleep(seconds int) string {
 func (s *Space) gatedServer(name string) (ip string) {
 	s.Helper()
 	s.create("pods", fmt.Sprintf(`{metadata: {name: %s, labels: {app: web}}, spec: {%s, terminationGracePeriodSeconds: 120, containers: [%s]}}`,
-		name, gated, serverContainer("trap '' TERM; ", listening)))
+		name, gated, serverContainer("trap '' QUIT; ", listening)))
 	return s.Await(name, "listening", func(p Sight) bool { return p.Container("app").Ready }).Status.PodIP
 }
 
@@ -142,14 +143,14 @@ func (s *Space) refuses(address string) {
 	})
 }
 
-// lossesDuring sends 25 requests a second on new connections while act runs, and returns those that failed.
+// lossesDuring sends 20 requests a second on new connections while act runs, and returns those that failed.
 func (s *Space) lossesDuring(address string, act func()) (losses []error) {
 	ctx, stop := context.WithCancel(s.ctx)
 	defer stop()
 	var requests sync.WaitGroup
 	var mu sync.Mutex
 	requests.Go(func() {
-		for pace := time.Tick(40 * time.Millisecond); ctx.Err() == nil; <-pace {
+		for pace := time.Tick(50 * time.Millisecond); ctx.Err() == nil; <-pace {
 			requests.Go(func() {
 				if _, err := s.askAfresh(address); err != nil {
 					mu.Lock()

@@ -45,7 +45,7 @@ var _ = group("services",
 	}},
 	Case{Name: "a named target port is looked up in each pod, sidecars included", Covers: "EP-2", Run: func(s *Space) {
 		s.create("services", `{metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80, targetPort: front}]}}`)
-		s.Pod("web", `{initContainers: [{name: side, restartPolicy: Always, ports: [{name: front, containerPort: 8080}]}], containers: [{name: app}]}`, servesName, polite)
+		s.Pod("web", `{initContainers: [{name: side, restartPolicy: Always, ports: [{name: front, containerPort: 8080}]}], containers: [{name: app}]}`, "mkdir /tmp/www; hostname >/tmp/www/index.html; httpd -p 8080 -h /tmp/www; "+polite, polite)
 		s.AwaitReady("web")
 		s.reaches(webSlices, "{.items[*].ports[*].port}", "8080")
 		s.answeredBy(s.get("services/web").pick("{.spec.clusterIP}:80"), "web")

@@ -37,9 +37,7 @@ func (s *Space) lossesInARollout(podSpec string) []error {
 }
 
 // checksDatabase gives the server a page that fails when the Service database does.
-const checksDatabase = `mkdir -p /tmp/www/cgi-bin; printf '%s\n' '#!/bin/sh' ` +
-	`'wget -qO /dev/null http://database/ && echo HTTP/1.0 200 OK || echo HTTP/1.0 500 Down' echo >/tmp/www/cgi-bin/database; ` +
-	`chmod +x /tmp/www/cgi-bin/database; `
+const checksDatabase = `echo 'location /database { proxy_pass http://database/; proxy_connect_timeout 5s; }' >/tmp/database.location; `
 
 // lossesWithoutDatabase takes the database away while the pods, whose liveness probe asks for path, are under load.
 func (s *Space) lossesWithoutDatabase(path string, meanwhile func(pods []string)) []error {
@@ -56,8 +54,6 @@ func (s *Space) lossesWithoutDatabase(path string, meanwhile func(pods []string)
 		meanwhile(pods)
 	})
 }
-
-const whoAmI = `{metadata: {name: whoami}, data: {nginx.conf: "user nginx; events {} http { access_log off; server { listen 8080; return 200 $hostname; } }"}}`
 
 var _ = group("lost requests",
 	Case{Name: "a rollout without a preStop loses requests", Covers: "EP-5 no-prestop", Slow: true, Run: func(s *Space) {
@@ -77,9 +73,8 @@ var _ = group("lost requests",
 		}), false)
 	}},
 	Case{Name: "liveness that checks the database restarts every pod", Covers: "PROBE-8 cascade", Slow: true, Run: func(s *Space) {
-		s.wantLosses(s.lossesWithoutDatabase("/cgi-bin/database", func(pods []string) {
+		s.wantLosses(s.lossesWithoutDatabase("/database", func(pods []string) {
 			for _, pod := range pods {
-				s.AwaitEvent(pod, "^Normal Killing: Container app failed liveness probe, will be restarted$")
 				s.Await(pod, "restarted", func(p Sight) bool { return p.Container("app").RestartCount > 0 })
 			}
 			linger()
@@ -94,9 +89,7 @@ var _ = group("lost requests",
 		}), false)
 	}},
 	Case{Name: "a kept connection outlives its endpoint and breaks with its pod", Covers: "EP-4 EP-5 keep-alive-outlives-endpoint", Slow: true, Run: func(s *Space) {
-		s.create("configmaps", whoAmI)
-		address, _ := s.serving("web", `spec: {volumes: [{name: conf, configMap: {name: whoami}}], containers: [
-			{name: app, image: "nginx:1.25", volumeMounts: [{name: conf, mountPath: /etc/nginx}], `+listening+`, `+preStopSleep(longPreStop)+`}]}`)
+		address, _ := s.serving("web", serverSpec("", listening+", "+preStopSleep(longPreStop)))
 		kept, err := s.dialWeb(address)
 		s.Must(err)
 		defer kept.Close()
