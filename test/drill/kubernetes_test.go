@@ -45,7 +45,7 @@ func loadImages(t *testing.T) {
 	present := onKubernetes(t, "get", "nodes", "-o", "jsonpath={..images}")
 	for name, patterns := range map[string][]string{
 		"python:3.11": {"/usr/bin/python3", "/usr/lib/python3.*", "/usr/lib/*/libpq.so.5"},
-		"node:22":     {"/usr/bin/node"},
+		"node:20":     {"/usr/bin/node"},
 		"postgres:15": {"/usr/lib/postgresql/*/bin/postgres", "/usr/lib/postgresql/*/bin/psql", "/usr/lib/postgresql/*/bin/initdb", "/usr/lib/postgresql/*/bin/pg_isready",
 			"/usr/lib/postgresql/*/lib/plpgsql.so", "/usr/lib/postgresql/*/lib/dict_snowball.so", "/usr/share/postgresql", "/usr/share/zoneinfo/Etc"},
 	} {

@@ -30,7 +30,7 @@ spec:
     spec:
       containers:
         - name: app
-          image: node:22
+          image: node:20
           command: [node, /app/server.js]
           ports:
             - {name: http, containerPort: 8080}

@@ -161,6 +161,8 @@ spec:
               exec postgres -D /data/pg -h '*' -k /tmp -c synchronous_commit=off
           ports:
             - {name: postgres, containerPort: 5432}
+          resources:
+            requests: {cpu: 100m, memory: 64Mi}
           readinessProbe:
             tcpSocket: {port: postgres}
             periodSeconds: 1
