@@ -13,6 +13,7 @@ import (
 	"html/template"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -38,6 +39,7 @@ var (
 		"script": func() template.JS { return template.JS(script) },
 		"legend": lanes.Legend,
 		"inert":  textsafe.Line,
+		"prose":  prose,
 	}).Parse(markup))
 	policy = fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'", digest(style), digest(script))
 )
@@ -45,6 +47,13 @@ var (
 func digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}
+
+var backticked = regexp.MustCompile("`([^`]+)`")
+
+// prose escapes a sentence, and sets what it has in backticks as code.
+func prose(text string) template.HTML {
+	return template.HTML(backticked.ReplaceAllString(template.HTMLEscapeString(textsafe.Line(text)), "<code>$1</code>"))
 }
 
 const (

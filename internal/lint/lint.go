@@ -13,6 +13,8 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
@@ -106,7 +108,7 @@ func Errors(object manifest.Object, neighbours func() []manifest.Object) []strin
 	switch object.(type) {
 	case *corev1.Service, *policyv1.PodDisruptionBudget, *autoscalingv2.HorizontalPodAutoscaler, *appsv1.Deployment, *appsv1.StatefulSet:
 		for _, other := range neighbours() {
-			if s := (&subject{object: other}); other.GetName() != object.GetName() || s.kind() != own.kind() {
+			if s := (&subject{object: other}); (other.GetName() != object.GetName() || s.kind() != own.kind()) && mayMeet(object, other) {
 				subjects = append(subjects, s)
 			}
 		}
@@ -120,6 +122,24 @@ func Errors(object manifest.Object, neighbours func() []manifest.Object) []strin
 		}
 	}
 	return warnings
+}
+
+// mayMeet rules out the selectors that can have no error in common with an object,
+// so that one write does not cost every selector a match against every workload.
+func mayMeet(object, other manifest.Object) bool {
+	template, _ := manifest.PodTemplate(object)
+	switch other := other.(type) {
+	case *corev1.Service:
+		return template != nil && labels.ValidatedSetSelector(other.Spec.Selector).Matches(labels.Set(template.Labels))
+	case *policyv1.PodDisruptionBudget:
+		if template == nil {
+			_, isService := object.(*corev1.Service)
+			return !isService
+		}
+		selector, err := metav1.LabelSelectorAsSelector(other.Spec.Selector)
+		return err == nil && selector.Matches(labels.Set(template.Labels))
+	}
+	return true
 }
 
 type linter struct {

@@ -129,6 +129,7 @@ var cases = []struct {
 	{livenessDependency, Warning, "down for 30 s", live("httpGet: {path: /health/db, port: http}"), live("httpGet: {path: /health/feedback, port: http}")},
 	{livenessDependency, Warning, "against postgres", live("exec: {command: [pg_isready, -h, postgres]}"), live("exec: {command: [pg_isready, -h, localhost]}")},
 	{tcpProbeOnHTTP, Warning, "port 8080", allTCP, allTCP.and("name: http", "name: sql", "targetPort: http", "targetPort: sql")},
+	{tcpProbeOnHTTP, Warning, "port 8080", allTCP[2:].and("name: http", "name: api", "Port: http", "Port: api", "/up, port: http", "/up, port: api"), live("tcpSocket: {port: http}")},
 
 	{noPreStopDelay, Warning, "0 s after", edit{"lifecycle: {preStop: " + preStop + "}", ""}, edit{"lifecycle: {preStop: " + preStop + "}", "args: [--shutdown-delay=5s]"}},
 	{preStopUsesGrace, Error, "60 s of a grace period of 30 s", hook("sleep 20; sleep 40"), hook("sleep 20")},
@@ -137,6 +138,7 @@ var cases = []struct {
 	{preStopUsesGrace, Warning, "60 s", hook("nginx -s quit; sleep 1m"), hook("sleep 5; sleep 60 &")},
 	{shellAsPID1, Warning, "whole 30 s", withApp("command: [sh, -c, 'migrate && serve']"), withApp("command: [sh, -c, 'migrate && exec serve']")},
 	{shellAsPID1, Warning, "bash", withApp("command: [/bin/bash, -ec]\n        args: ['serve | tee log']"), withApp("command: [bash, -c, 'trap stop TERM; serve & wait']")},
+	{shellAsPID1, Warning, "sh as", withApp(`command: [sh, -c, "cat >run <<'END'\ntrap stop TERM\nEND\nsh run; echo over"]`), withApp(`command: [sh, -c, "cat >run <<END\nserve\nEND\nexec sh run"]`)},
 	{preStopNoWait, Warning, "nginx -s quit", hook("sleep 5; nginx -s quit"), hook("sleep 5; nginx -s quit; while pgrep nginx; do sleep 1; done")},
 	{graceDelaysRepair, Warning, "600 s", edit{"Seconds: 30", "Seconds: 600"}, edit{"Seconds: 30", "Seconds: 600"}.and(live(get + ", terminationGracePeriodSeconds: 10")...)},
 	{programNotInImage, Error, "has no sleep", bare.and(preStop, "{exec: {command: [sleep, '5']}}"), bare.and(live("exec: {command: [/bin/check]}")...)},
@@ -268,4 +270,36 @@ func FuzzScript(f *testing.F) {
 			t.Errorf("got %+v", d)
 		}
 	})
+}
+
+// FuzzFiles gives the rules whatever can be read, valid or not.
+func FuzzFiles(f *testing.F) {
+	for _, tt := range cases {
+		f.Add(strings.NewReplacer(tt.trips...).Replace(sound))
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		set, _ := manifest.Read([]string{"-"}, strings.NewReader(text)) // the rest is still checked
+		for _, finding := range Files(set, Options{Explain: true, FindImage: findImage}).Findings {
+			if finding.Message == "" || finding.Remedy == "" || finding.Line < 1 {
+				t.Errorf("got %+v", finding)
+			}
+		}
+	})
+}
+
+// BenchmarkErrors is what the API adds to the write of a Deployment among 300 others, each with a Service and a budget.
+func BenchmarkErrors(b *testing.B) {
+	var objects []manifest.Object
+	for i := range 301 {
+		set, err := manifest.Read([]string{"-"}, strings.NewReader(strings.ReplaceAll(sound, "web", fmt.Sprint("web", i))))
+		if err != nil {
+			b.Fatal(err)
+		}
+		for _, doc := range set.Documents {
+			objects = append(objects, doc.Defaulted())
+		}
+	}
+	for b.Loop() {
+		Errors(objects[0], func() []manifest.Object { return objects })
+	}
 }

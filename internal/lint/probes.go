@@ -151,6 +151,9 @@ func dependencyCheck(p *corev1.Probe) string {
 
 func (l *linter) checkTCPOnly(c *container) {
 	probes := c.probes()
+	if len(probes) > 1 && probes[0].kind == "startup" { // it never runs again once it has passed
+		probes = probes[1:]
+	}
 	if len(probes) == 0 || slices.ContainsFunc(probes, func(p probe) bool { return p.TCPSocket == nil }) {
 		return
 	}
@@ -165,6 +168,9 @@ func (l *linter) checkTCPOnly(c *container) {
 func (l *linter) speaksHTTP(c *container, port corev1.ContainerPort) bool {
 	isHTTP := func(name string) bool { return strings.HasPrefix(name, "http") || name == "web" }
 	if isHTTP(port.Name) || port.Name == "" && slices.Contains([]int32{80, 443, 8080}, port.ContainerPort) {
+		return true
+	}
+	if p := c.StartupProbe; p != nil && p.HTTPGet != nil && c.port(p.HTTPGet.Port).ContainerPort == port.ContainerPort {
 		return true
 	}
 	return slices.ContainsFunc(c.of.services, func(s *service) bool {

@@ -53,7 +53,7 @@ func stepsOf(argv []string) []step {
 	}
 	var steps []step
 	var words []string
-	for _, token := range append(shellToken.FindAllString(script, -1), ";") {
+	for _, token := range append(shellToken.FindAllString(withoutDocuments(script), -1), ";") {
 		switch {
 		case token[0] == '#' || token == "\\\n" || len(words) == 0 && assignment.MatchString(token):
 		case !slices.Contains([]string{"&&", "||", ";", "&", "|", "\n", "(", ")"}, token):
@@ -63,6 +63,25 @@ func stepsOf(argv []string) []step {
 		}
 	}
 	return steps
+}
+
+var hereDocument = regexp.MustCompile(`(?:^|[^<])<<-?\s*['"\\]?([A-Za-z_]\w*)`)
+
+// withoutDocuments drops the text of here-documents, which the script itself does not run.
+func withoutDocuments(script string) string {
+	var kept strings.Builder
+	end := ""
+	for line := range strings.Lines(script) {
+		if end == "" {
+			kept.WriteString(line)
+			if match := hereDocument.FindStringSubmatch(line); match != nil {
+				end = match[1]
+			}
+		} else if strings.TrimSpace(line) == end {
+			end = ""
+		}
+	}
+	return kept.String()
 }
 
 // sleepOf is the length of a sleep command in whole seconds.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
@@ -16,7 +17,11 @@ import (
 func (s *scene) answer(sub *subject) *Answer {
 	var ofPods, own []Finding
 	for i, p := range sub.pods {
-		ofPods = append(ofPods, p.diagnose(i == 0 && sub.target.Kind == "Pod")...)
+		asked := i == 0 && sub.target.Kind == "Pod"
+		for _, f := range p.diagnose(asked) {
+			f.Past = f.Past || !asked && p.superseded()
+			ofPods = append(ofPods, f)
+		}
 	}
 	s.markCascades(ofPods)
 
@@ -37,6 +42,15 @@ func (s *scene) answer(sub *subject) *Answer {
 	a.Findings = merge(append(own, ofPods...))
 	a.Healthy, a.Risks = !holdsNow(a.Findings), s.risks(sub)
 	return a
+}
+
+// superseded reports whether a pod is over, and its workload has moved on.
+func (p *pod) superseded() bool {
+	if len(p.owners) == 0 || p.Status.Phase != corev1.PodFailed && p.Status.Phase != corev1.PodSucceeded {
+		return false
+	}
+	job, ok := p.owners[0].(*batchv1.Job)
+	return !ok || job.Status.CompletionTime != nil || len(p.owners) > 1 && p.scene.latestJob(p.owners[1]) != job
 }
 
 func (p *pod) state() string {

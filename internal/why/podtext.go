@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -86,44 +85,47 @@ func (c *Cluster) readLog(ctx context.Context, f *Finding) string {
 
 // secretsOf reads the values of the Secrets that a pod uses, and reports whether those are all.
 func (c *Cluster) secretsOf(ctx context.Context, p *pod) (values []string, known bool) {
-	for _, name := range secretNames(p) {
+	for name, required := range secretNames(p) {
 		secret, err := c.client.CoreV1().Secrets(p.Namespace).Get(ctx, name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) && p.Status.Phase == corev1.PodPending {
+		if apierrors.IsNotFound(err) && (!required || p.Status.Phase == corev1.PodPending) {
 			continue
 		} else if err != nil {
 			return nil, false
 		}
-		for value := range maps.Values(secret.Data) {
+		for _, value := range secret.Data {
 			values = append(values, string(value))
 		}
 	}
 	return values, len(p.Spec.Containers) > 0
 }
 
-func secretNames(p *pod) (names []string) {
+// secretNames tells, of each Secret that the pod names, whether it requires it.
+func secretNames(p *pod) map[string]bool {
+	names := map[string]bool{}
+	add := func(name string, optional *bool) { names[name] = names[name] || !ptr.Deref(optional, false) }
 	for _, c := range p.containers() {
 		for _, variable := range c.Env {
 			if from := variable.ValueFrom; from != nil && from.SecretKeyRef != nil {
-				names = append(names, from.SecretKeyRef.Name)
+				add(from.SecretKeyRef.Name, from.SecretKeyRef.Optional)
 			}
 		}
 		for _, from := range c.EnvFrom {
 			if from.SecretRef != nil {
-				names = append(names, from.SecretRef.Name)
+				add(from.SecretRef.Name, from.SecretRef.Optional)
 			}
 		}
 	}
 	for _, volume := range p.Spec.Volumes {
 		if volume.Secret != nil {
-			names = append(names, volume.Secret.SecretName)
+			add(volume.Secret.SecretName, volume.Secret.Optional)
 		}
 		for _, source := range ptr.Deref(volume.Projected, corev1.ProjectedVolumeSource{}).Sources {
 			if source.Secret != nil {
-				names = append(names, source.Secret.Name)
+				add(source.Secret.Name, source.Secret.Optional)
 			}
 		}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(names)))
+	return names
 }
 
 // mask hides each line of each value, the value in base64, and any JSON web token, such as a service account's.

@@ -131,13 +131,14 @@ func (c *container) outlivesSignal(s shutdown, sums arithmetic) (f Finding, ok b
 	if s.estimated {
 		brief += time.Second
 	}
+	shell := sums.has("shell-as-pid-1")
 	switch {
-	case s.hook > 0 && 2*s.hook >= s.grace:
+	case !shell && s.hook > 0 && 2*s.hook >= s.grace:
 		return c.finding(GraceTooShort, fmt.Sprintf("%s %s: its preStop hook took %s of a grace period of %s, and left too little time to shut down.", c.title(), outcome, span(s.hook), span(s.grace)),
 			"Raise terminationGracePeriodSeconds to cover both the hook and the shutdown."), true
 	case !s.killed && c.pod.scene.now.Sub(s.signalled) < brief:
 		return f, false
-	case sums.has("shell-as-pid-1"):
+	case shell:
 		return c.finding(ShellAsPID1, fmt.Sprintf("%s %s: its PID 1 is a shell, which does not pass %s on.", c.title(), outcome, s.signal),
 			"Start the script's last command with exec, or trap TERM and forward it."), true
 	}

@@ -24,10 +24,13 @@ func (a *Answer) Where(f Finding) string {
 
 // Verdict is the sentence for an answer in which no finding holds now.
 func (a *Answer) Verdict() string {
-	if a.Healthy {
-		return "Nothing is wrong with it now."
+	switch {
+	case !a.Healthy:
+		return ""
+	case len(a.Findings)+len(a.Risks) == 0 && !strings.HasPrefix(a.Object, "pod"): // nor a poddisruptionbudget
+		return "Nothing is wrong with it now. Requests that a server itself drops leave no trace here; `evenkeel drill` finds those."
 	}
-	return ""
+	return "Nothing is wrong with it now."
 }
 
 // WriteText prints the answer for a person, in colour on a terminal. A width above 0 wraps the lines.

@@ -2,7 +2,6 @@ package why
 
 import (
 	"fmt"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -108,7 +107,7 @@ func (s *scene) deploymentRollout(d *appsv1.Deployment) []Finding {
 	case progress.Reason == "ProgressDeadlineExceeded":
 		f = Finding{ID: RolloutStuck, Cause: fmt.Sprintf("The rollout is stuck: it made no progress for its deadline of %d s. Nothing rolls it back by itself.", ptr.Deref(d.Spec.ProgressDeadlineSeconds, 0)), Remedy: undo}
 	case hasOld:
-		f = Finding{ID: RolloutWaiting, Cause: "The rollout is waiting for its new pods to be available.", Remedy: "Wait, if they are only starting. " + undo}
+		f = Finding{ID: RolloutWaiting, Cause: "The rollout is waiting for its new pods to be available.", Remedy: undo + " If they are only starting, wait."}
 	default:
 		return nil
 	}
@@ -164,10 +163,18 @@ func jobState(job *batchv1.Job) (state string, found []Finding) {
 	return state, found
 }
 
+func (s *scene) latestJob(cron metav1.Object) (latest *batchv1.Job) {
+	for _, job := range all[*batchv1.Job](s) {
+		if metav1.IsControlledBy(job, cron) && (latest == nil || latest.CreationTimestamp.Before(&job.CreationTimestamp)) {
+			latest = job
+		}
+	}
+	return latest
+}
+
 func (s *scene) cronJobState(cron *batchv1.CronJob) (state string, found []Finding) {
-	jobs := slices.DeleteFunc(all[*batchv1.Job](s), func(job *batchv1.Job) bool { return !metav1.IsControlledBy(job, cron) })
-	if state = "no Job on record"; len(jobs) > 0 {
-		latest := slices.MaxFunc(jobs, func(a, b *batchv1.Job) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	state = "no Job on record"
+	if latest := s.latestJob(cron); latest != nil {
 		state, found = jobState(latest)
 		state = "its latest Job has " + state
 	}

@@ -1,0 +1,78 @@
+package why
+
+import (
+	"strings"
+	"testing"
+)
+
+func FuzzParseTarget(f *testing.F) {
+	for _, seed := range []string{"pod/web-1", "Deployments.apps/web", "pdb/../x", "web", "/"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if target, err := ParseTarget(text); err == nil {
+			if again, err := ParseTarget(target.String()); err != nil || again != target || strings.ContainsAny(target.Name, "/?%") {
+				t.Errorf("%q gave %v, and then %v, %v", text, target, again, err)
+			}
+		}
+	})
+}
+
+var gistCases = map[string]string{
+	"HTTP probe failed with statuscode: 503":                                                                "HTTP 503",
+	`Get "http://10.0.0.1:80/": dial tcp 10.0.0.1:80: connect: connection refused`:                          refused,
+	`Get "http://10.0.0.1:80/": context deadline exceeded (Client.Timeout exceeded while awaiting headers)`: timedOut,
+	`command timed out: "sleep 3" timed out after 1s`:                                                       timedOut,
+	"context deadline exceeded (Client.Timeout or context cancellation while reading body)":                 stalledBody,
+	`rpc error: exec: "/bin/absent": stat /bin/absent: no such file or directory: unknown`:                  noProgram,
+	"password is hunter2": "",
+}
+
+func TestGist(t *testing.T) {
+	for message, want := range gistCases {
+		if got := Gist(message); got != want {
+			t.Errorf("%s: got %q, want %q", message, got, want)
+		}
+	}
+}
+
+func FuzzGist(f *testing.F) {
+	for message := range gistCases {
+		f.Add(message)
+	}
+	f.Fuzz(func(t *testing.T, message string) {
+		if gist := Gist(message + " §"); strings.Contains(gist, "§") || len(Gist(message)) > 40 {
+			t.Errorf("the gist of %q repeats it", message)
+		}
+	})
+}
+
+func TestMask(t *testing.T) {
+	values := []string{"hunter22", "ter22-more", "on", "-----BEGIN\nkey-line-one\n"}
+	for text, want := range map[string]string{
+		"login hunter22 on":                "login [secret] on",
+		"hunter22-more":                    "[secret]",
+		"Basic aHVudGVyMjI=":               "Basic [secret]",
+		"read key-line-one.":               "read [secret].",
+		"cut at hunte":                     "cut at [secret]",
+		"Bearer eyJhbGciOiJSUzI1.e30.c2ln": "Bearer [secret]",
+	} {
+		if got := mask(text, values); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func FuzzMask(f *testing.F) {
+	f.Add("before ", "hunter22", " after")
+	f.Fuzz(func(t *testing.T, before, secret, after string) {
+		if secret = strings.TrimSpace(secret); len(secret) < shortestSecret || strings.Contains(secret, "\n") {
+			return
+		}
+		for piece := range strings.SplitSeq(mask(before+secret+after, []string{secret}), hidden) {
+			if strings.Contains(piece, secret) {
+				t.Errorf("%q is left in %q", secret, piece)
+			}
+		}
+	})
+}
