@@ -81,7 +81,7 @@ type proxy struct {
 	rates, p99s samples
 }
 
-var wrkFigures = regexp.MustCompile(`(?s)99%\s+(\S+).*Requests/sec:\s+(\S+)`)
+var wrkFigures = regexp.MustCompile(`(?s)\s99%\s+(\S+).*Requests/sec:\s+(\S+)`)
 
 func (p *proxy) load(b *testing.B) {
 	out := string(must(inCluster(b, "wrk", "--threads=1", "--connections=32", "--duration=5s", "--latency", "http://"+p.address+"/").Output()))

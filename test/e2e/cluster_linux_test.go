@@ -230,6 +230,8 @@ func TestKubeconfigs(t *testing.T) {
 		t.Errorf("kubectl version: %s", got)
 	}
 
+	c.Evenkeel(t, "shell", "--", testenv.Binary(t), "kubectl", "--kubeconfig", c.Kubeconfig, "get", "nodes")
+
 	own := writeFile(t, filepath.Join(t.TempDir(), "config"), "{apiVersion: v1, kind: Config, current-context: production, contexts: [{name: production, context: {cluster: far}}]}")
 	merge := c.Command("kubeconfig", "--merge")
 	merge.Env = append(slices.Clip(merge.Env), "KUBECONFIG="+own)

@@ -39,13 +39,22 @@ func (s *server) listen(ctx context.Context) ([]net.Listener, error) {
 	if address.Addr().IsUnspecified() {
 		address = netip.AddrPortFrom(loopback, address.Port())
 	}
+	listeners := []net.Listener{onHost, inCluster}
+	// So that the kubeconfig also works under `evenkeel shell`.
+	if address.Addr() == loopback {
+		inShell, err := s.socket(ctx, address, false)
+		if err != nil {
+			return nil, err
+		}
+		listeners = append(listeners, inShell)
+	}
 	dir := s.options.DataDir
 	admin := pki.Kubeconfig(dir.Name(), "https://"+address.String(), s.keys.CA, s.keys.Admin)
 	// After a crash the file is right already, and the disk may be full.
 	if err := dir.WriteAdminConfig(admin); err != nil && !s.keeper.Restarted() {
 		return nil, err
 	}
-	return []net.Listener{onHost, inCluster}, nil
+	return listeners, nil
 }
 
 func (s *server) listenOnHost(ctx context.Context) (net.Listener, error) {
