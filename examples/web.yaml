@@ -27,17 +27,17 @@ spec:
             requests: {cpu: 10m, memory: 32Mi}
           readinessProbe:
             httpGet: {path: /readyz, port: http}
-            periodSeconds: 1
-            timeoutSeconds: 3
+            periodSeconds: 2
+            timeoutSeconds: 2
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 1
-            timeoutSeconds: 3
+            timeoutSeconds: 1
             failureThreshold: 60
           livenessProbe:
             httpGet: {path: /healthz, port: http}
-            periodSeconds: 2
-            timeoutSeconds: 2
+            periodSeconds: 5
+            timeoutSeconds: 3
             failureThreshold: 3
           lifecycle:
             preStop:

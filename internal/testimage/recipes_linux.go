@@ -12,10 +12,11 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/testenv"
 )
 
-// The names by which manifests know the two images.
+// The names by which manifests know these images.
 const (
 	BusyboxName = "busybox:1.35"
 	NginxName   = "nginx:1.25"
+	DemoName    = "evenkeel-demo:1"
 )
 
 const nginxConfig = `user nginx;
@@ -72,6 +73,12 @@ func Nginx(t testing.TB) v1.Image {
 		c.StopSignal = "SIGQUIT"
 		c.ExposedPorts = map[string]struct{}{"80/tcp": {}}
 	})
+}
+
+// Demo is Busybox with an evenkeel binary, which the examples run as their server.
+func Demo(t testing.TB, binary string) v1.Image {
+	t.Helper()
+	return WithLayer(t, Busybox(t), hostFile(t, "bin/evenkeel", binary))
 }
 
 // program is a program of this machine and the libraries that it needs.

@@ -53,8 +53,8 @@ func loadImages(t *testing.T) {
 			loadImage(t, name, testimage.WithHostFiles(t, base, patterns...))
 		}
 	}
-	if !strings.Contains(present, "evenkeel-demo:1") {
-		loadImage(t, "evenkeel-demo:1", testimage.WithLayer(t, base, testimage.File("bin/evenkeel", 0o755, readFile(t, testenv.Binary(t)))))
+	if !strings.Contains(present, testimage.DemoName) {
+		loadImage(t, testimage.DemoName, testimage.Demo(t, testenv.Binary(t)))
 	}
 }
 

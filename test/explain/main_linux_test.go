@@ -1,13 +1,14 @@
 // Package explain_test runs why, the dashboard, lint's warnings and /metrics against a cluster.
 //
 // With EVENKEEL_EXPLAIN_KUBECONFIG set, TestCauses and TestIncidents use that cluster
-// instead. It needs the images busybox:1.35 and evenkeel-demo:1 (see docs/why.md).
+// instead, which must be the reference cluster (see docs/why.md).
 package explain_test
 
 import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -25,6 +26,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/apply"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/testimage"
 	"github.com/evenkeel-project/evenkeel/internal/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/why"
 )
@@ -59,8 +61,16 @@ func anySite(t *testing.T) site {
 		t.Fatal(err)
 	}
 	config.QPS = -1
+	loadDemoImage.Do(func() {
+		archive := testimage.Archive(t, testimage.DemoName, testimage.Demo(t, testenv.Binary(t)))
+		if out, err := exec.Command("ctr", "--namespace=k8s.io", "images", "import", archive).CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, out)
+		}
+	})
 	return siteAt(t, config)
 }
+
+var loadDemoImage sync.Once
 
 func siteAt(t *testing.T, config *rest.Config) site {
 	s := site{T: t, config: config, client: kubernetes.NewForConfigOrDie(config)}

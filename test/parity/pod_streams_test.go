@@ -8,22 +8,15 @@ import (
 	"path/filepath"
 )
 
-func (s *Space) kubectlSays(want string, args ...string) {
-	s.Helper()
-	out, err := s.Kubectl(args...)
-	s.Must(err)
-	s.Match("kubectl "+args[0], out, want)
-}
-
 var _ = group("streams",
 	Case{Name: "logs selects lines and runs", Covers: "LOG-1", Run: func(s *Space) {
 		s.Pod("p", `{volumes: [{name: v, emptyDir: {}}], containers: [{name: app, volumeMounts: [{name: v, mountPath: /v}]}]}`,
 			`[ -e /v/ran ] || { touch /v/ran; echo first run; exit 1; }; seq 3; `+polite)
 		s.awaitRestarts("p", "app", 1)
 		s.started("p", "app")
-		s.kubectlSays(`^first run\n$`, "logs", "p", "--previous")
-		s.kubectlSays(`^20\S+Z 3\n20\S+Z up\n$`, "logs", "p", "--tail=2", "--timestamps")
-		s.kubectlSays(`^1\n2$`, "logs", "p", "--since=1h", "--limit-bytes=3")
+		s.kubectlSays("logs p --previous", true, `^first run\n$`)
+		s.kubectlSays("logs p --tail=2 --timestamps", true, `^20\S+Z 3\n20\S+Z up\n$`)
+		s.kubectlSays("logs p --since=1h --limit-bytes=3", true, `^1\n2$`)
 	}},
 	Case{Name: "a container that has not started has no log", Covers: "LOG-1", Run: func(s *Space) {
 		s.App("p", `image: "absent:1", imagePullPolicy: Never`, polite)
@@ -43,8 +36,8 @@ var _ = group("streams",
 		s.AwaitReady("p")
 		here, content := filepath.Join(s.TempDir(), "file"), "\x00\xff\r\n"
 		s.Must(os.WriteFile(here, []byte(content), 0o644))
-		s.kubectlSays("", "cp", here, "p:/tmp/file")
-		s.kubectlSays("", "cp", "p:/tmp/file", here+".back")
+		s.kubectlSays("cp "+here+" p:/tmp/file", true, "^$")
+		s.kubectlSays("cp p:/tmp/file "+here+".back", true, "")
 		back, err := os.ReadFile(here + ".back")
 		s.Must(err)
 		Equal(s, "the copy", string(back), content)

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	listening  = `readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1, timeoutSeconds: 20}`
+	readyOnPort = `readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1, timeoutSeconds: 20}`
 	// gated pods are ready when the case says so.
 	gated = `readinessGates: [{conditionType: example.com/open}]`
 )
@@ -46,7 +46,7 @@ func preStopSleep(seconds int) string {
 func (s *Space) gatedServer(name string) (ip string) {
 	s.Helper()
 	s.create("pods", fmt.Sprintf(`{metadata: {name: %s, labels: {app: web}}, spec: {%s, terminationGracePeriodSeconds: 120, containers: [%s]}}`,
-		name, gated, serverContainer("trap '' QUIT; ", listening)))
+		name, gated, serverContainer("trap '' QUIT; ", readyOnPort)))
 	return s.Await(name, "listening", func(p Sight) bool { return p.Container("app").Ready }).Status.PodIP
 }
 

@@ -84,7 +84,7 @@ var _ = group("dns",
 	}},
 	Case{Name: "a StatefulSet's pod keeps its name when it is replaced", Covers: "DNS-2 STS-1 statefulset", Run: func(s *Space) {
 		s.service("store", "clusterIP: None")
-		s.workload("StatefulSet", "store", "serviceName: store", serverSpec("", listening))
+		s.workload("StatefulSet", "store", "serviceName: store", serverSpec("", readyOnPort))
 		first := s.AwaitReady("store-0")
 		server := s.nameServerOf("store-0")
 		server.answers(s.inZone("store-0.store"), dns.TypeA, first.Status.PodIP)

@@ -91,7 +91,7 @@ var _ = group("services",
 	}},
 	Case{Name: "session affinity keeps a client with one pod", Covers: "EP-4", Run: func(s *Space) {
 		address := s.service("web", "")
-		s.workload("Deployment", "web", "replicas: 2", serverSpec("", listening))
+		s.workload("Deployment", "web", "replicas: 2", serverSpec("", readyOnPort))
 		s.answeredBy(address, s.activePods("app=web", 2)...)
 		s.merge("services/web", `{spec: {sessionAffinity: ClientIP}}`).has("{.spec.sessionAffinityConfig.clientIP.timeoutSeconds}", "10800")
 		s.Until("thirty answers from one pod", func() error {

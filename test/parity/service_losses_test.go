@@ -43,11 +43,11 @@ const checksDatabase = `echo 'location /database { proxy_pass http://database/; 
 func (s *Space) lossesWithoutDatabase(path string, meanwhile func(pods []string)) []error {
 	s.Helper()
 	database := s.service("database", "")
-	s.workload("Deployment", "database", "", serverSpec("", listening))
+	s.workload("Deployment", "database", "", serverSpec("", readyOnPort))
 	s.answeredBy(database, s.activePods("app=database", 1)...)
 	address, pods := s.serving("web", serverSpec(checksDatabase+slowStart, fmt.Sprintf(`%s,
 		startupProbe: {tcpSocket: {port: 8080}, periodSeconds: 1, failureThreshold: 300},
-		livenessProbe: {httpGet: {path: %s, port: 8080}, periodSeconds: 2, timeoutSeconds: 20}`, listening, path)))
+		livenessProbe: {httpGet: {path: %s, port: 8080}, periodSeconds: 2, timeoutSeconds: 20}`, readyOnPort, path)))
 	return s.lossesDuring(address, func() {
 		s.resize("deployments/database", 0)
 		s.refuses(database)
@@ -57,16 +57,16 @@ func (s *Space) lossesWithoutDatabase(path string, meanwhile func(pods []string)
 
 var _ = group("lost requests",
 	Case{Name: "a rollout without a preStop loses requests", Covers: "EP-5 no-prestop", Slow: true, Run: func(s *Space) {
-		s.wantLosses(s.lossesInARollout(serverSpec("", listening)), true)
+		s.wantLosses(s.lossesInARollout(serverSpec("", readyOnPort)), true)
 	}},
 	Case{Name: "a rollout without a readiness probe loses requests", Covers: "PROBE-2 no-readiness", Slow: true, Run: func(s *Space) {
 		s.wantLosses(s.lossesInARollout(serverSpec(slowStart, preStopSleep(longPreStop))), true)
 	}},
 	Case{Name: "a rollout with a readiness probe and a preStop loses none", Covers: "EP-5 DEPLOY-4 web no-readiness no-prestop", Slow: true, Run: func(s *Space) {
-		s.wantLosses(s.lossesInARollout(serverSpec(slowStart, listening+", "+preStopSleep(longPreStop))), false)
+		s.wantLosses(s.lossesInARollout(serverSpec(slowStart, readyOnPort+", "+preStopSleep(longPreStop))), false)
 	}},
 	Case{Name: "deleting a pod with a preStop loses none", Covers: "EP-5 no-prestop", Slow: true, Run: func(s *Space) {
-		address, pods := s.serving("web", serverSpec("", listening+", "+preStopSleep(longPreStop)))
+		address, pods := s.serving("web", serverSpec("", readyOnPort+", "+preStopSleep(longPreStop)))
 		s.wantLosses(s.lossesDuring(address, func() {
 			s.Delete(pods[0])
 			s.AwaitGone(pods[0])
@@ -89,7 +89,7 @@ var _ = group("lost requests",
 		}), false)
 	}},
 	Case{Name: "a kept connection outlives its endpoint and breaks with its pod", Covers: "EP-4 EP-5 keep-alive-outlives-endpoint", Slow: true, Run: func(s *Space) {
-		address, _ := s.serving("web", serverSpec("", listening+", "+preStopSleep(longPreStop)))
+		address, _ := s.serving("web", serverSpec("", readyOnPort+", "+preStopSleep(longPreStop)))
 		kept, err := s.dialWeb(address)
 		s.Must(err)
 		defer kept.Close()
