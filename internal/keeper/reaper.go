@@ -105,19 +105,19 @@ func (r *reaper) expectAdoption() (done func()) {
 	}
 }
 
-// adopt takes on a process whose parent has exited. It may have ended already.
+// adopt takes on the process that a launcher left. It may have ended already.
 func (r *reaper) adopt(pid int) (*child, error) {
 	r.reaping.RLock()
 	defer r.reaping.RUnlock()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var info unix.Siginfo
-	if unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil) == nil {
-		r.children[pid] = &child{pid: pid, ended: make(chan struct{})}
-		return r.children[pid], nil
-	}
 	if c, ok := r.orphans[pid]; ok {
 		return c, nil
+	}
+	// It need not be our child yet: crun exits a moment before the helper that is its parent.
+	if pid > 1 && !errors.Is(unix.Kill(pid, 0), unix.ESRCH) {
+		r.children[pid] = &child{pid: pid, ended: make(chan struct{})}
+		return r.children[pid], nil
 	}
 	return nil, errors.New("the launcher left no process")
 }
