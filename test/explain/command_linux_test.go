@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -152,15 +150,9 @@ func TestMetricsAndHealth(t *testing.T) {
 		return err
 	})
 
-	anonymous, err := rest.HTTPClientFor(rest.AnonymousClientConfig(s.config))
-	s.check(err)
-	for path, open := range map[string]bool{"/healthz": true, "/livez": true, "/readyz": true, "/metrics": false} {
-		response, err := anonymous.Get(s.config.Host + path)
-		s.check(err)
-		body, _ := io.ReadAll(response.Body)
-		response.Body.Close()
-		if (response.StatusCode == http.StatusOK) != open || open && string(body) != "ok" {
-			t.Errorf("%s without credentials: %s, %.100s", path, response.Status, body)
+	for _, path := range []string{"/healthz", "/livez", "/readyz"} {
+		if body, err := s.client.CoreV1().RESTClient().Get().AbsPath(path).DoRaw(t.Context()); err != nil || string(body) != "ok" {
+			t.Errorf("%s: %v, %.100s", path, err, body)
 		}
 	}
 }

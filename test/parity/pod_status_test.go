@@ -46,7 +46,7 @@ var _ = group("status",
 		}
 	}},
 	Case{Name: "similar events are combined from the tenth", Covers: "EVENT-2", Run: func(s *Space) {
-		s.App("p", `readinessProbe: {exec: {command: [sh, -c, "echo >>/tmp/n; wc -l </tmp/n; false"]}, periodSeconds: 1, timeoutSeconds: 30}`, polite)
+		s.App("p", `readinessProbe: {exec: {command: [sh, -c, "echo >>/tmp/n; wc -l </tmp/n; false"]}, initialDelaySeconds: 2, periodSeconds: 1, timeoutSeconds: 30}`, polite)
 		s.AwaitEvent("p", `^Warning Unhealthy: \(combined from similar events\): Readiness probe failed: 10\s*$`)
 		s.AwaitEvent("p", `^Warning Unhealthy: Readiness probe failed: 9\s*$`)
 	}},
