@@ -10,7 +10,7 @@ linters:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
     staticcheck:
       # Kubernetes' messages are reproduced to the letter, capitals and full stops included.
-      checks: [all, -ST1000, -ST1003, -ST1005, -ST1020, -ST1021, -ST1022, -QF1008]
+      checks: [all, -ST1000, -ST1003, -ST1005, -ST1020, -ST1021, -ST1022, -QF1001, -QF1008]
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -91,8 +91,9 @@ func addEntry(archive *tar.Writer, root *os.Root, name string) error {
 	if info.Mode()&fs.ModeSymlink != 0 {
 		target, err = root.Readlink(name)
 	} else if info.Mode().IsRegular() {
-		content, err = root.Open(name)
-		defer content.Close()
+		if content, err = root.Open(name); err == nil {
+			defer content.Close()
+		}
 	}
 	if err != nil {
 		return err

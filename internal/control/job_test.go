@@ -59,9 +59,9 @@ func TestJobCountsEachOutcomeOnce(t *testing.T) {
 func TestJobBacksOffThenFails(t *testing.T) {
 	simulate(t, 1, func(c *cluster) {
 		c.createJob("backoffLimit: 7,", "Never")
-		for _, seconds := range []time.Duration{10, 20, 40, 80, 160, 320, 600} {
+		for _, seconds := range []int{10, 20, 40, 80, 160, 320, 600} {
 			c.report(c.active()[0], exited(1))
-			c.pass(seconds*time.Second - time.Millisecond)
+			c.pass(time.Duration(seconds)*time.Second - time.Millisecond)
 			c.restart()
 			expect(c, "JOB-1: too early", len(c.active()), 0)
 			c.pass(time.Millisecond)

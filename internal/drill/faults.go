@@ -154,7 +154,7 @@ func nextLiveness(pod timeline.Story, t time.Time) time.Time {
 		for container := range manifest.Containers(&pod.Object.Spec) {
 			if record.Kind == timeline.ProbePassed && record.Reason == "liveness" && record.Container == container.Name && container.LivenessProbe != nil {
 				period, ran := time.Duration(container.LivenessProbe.PeriodSeconds)*time.Second, record.Time.Add(-record.Duration)
-				return ran.Add((t.Sub(ran)/period + 1) * period)
+				return t.Add(period - t.Sub(ran)%period)
 			}
 		}
 	}

@@ -218,9 +218,10 @@ func (s *scene) unsteady(story timeline.Story) string {
 func restarting(story timeline.Story) bool {
 	stopping := map[string]bool{}
 	for _, record := range story.Records {
-		if record.Kind == timeline.ContainerStopping {
+		switch record.Kind {
+		case timeline.ContainerStopping:
 			stopping[record.Container] = true
-		} else if record.Kind == timeline.ContainerStarted {
+		case timeline.ContainerStarted:
 			delete(stopping, record.Container)
 		}
 	}

@@ -44,7 +44,7 @@ func defaultPodSpec(spec *corev1.PodSpec) {
 	orDefault(&spec.SchedulerName, corev1.DefaultSchedulerName)
 	orPointTo(&spec.SecurityContext, corev1.PodSecurityContext{})
 	orPointTo(&spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-	alias := &spec.DeprecatedServiceAccount //nolint:staticcheck // old manifests set it, and the API mirrors it
+	alias := &spec.DeprecatedServiceAccount // old manifests set it, and the API mirrors it
 	orDefault(&spec.ServiceAccountName, *alias)
 	*alias = spec.ServiceAccountName
 	for container := range Containers(spec) {

@@ -267,7 +267,7 @@ func FuzzRead(f *testing.F) {
 				t.Errorf("%s reads back as another object", doc.JSON)
 			}
 			Warnings(doc.Object)
-			doc.Validate()
+			_ = doc.Validate() // it must not panic
 		}
 	})
 }

@@ -48,7 +48,7 @@ func FuzzFromEvent(f *testing.F) {
 
 func TestInferenceTellsOfAPodThatIsKilled(t *testing.T) {
 	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	at := func(second time.Duration) time.Time { return start.Add(second * time.Second) }
+	at := func(second int) time.Time { return start.Add(time.Duration(second) * time.Second) }
 	in, pod := NewInference(), &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{
 		{Name: "app", Lifecycle: &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 3}}}},
 	}}}

@@ -54,6 +54,7 @@ var causes = map[string]func(site){
 	},
 	"exit 0":        only(pod("true", "", ""), "exits-when-done"),
 	"slow start":    only(pod(idle, "livenessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}", ""), "killed-during-startup", "add a startupProbe"),
+	"never again":   only(pod(deaf, "livenessProbe: {exec: {command: ['false']}, periodSeconds: 1, timeoutSeconds: 5}", "restartPolicy: Never, terminationGracePeriodSeconds: 1"), "liveness-kill"),
 	"startup probe": only(pod(idle, "startupProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}", ""), "killed-during-startup", "its startup probe gave up"),
 	"slow answers":  only(pod(serve, page("sleep 30")+"livenessProbe: {httpGet: {path: /cgi-bin/page, port: 8080}, initialDelaySeconds: 2, periodSeconds: 1}", ""), "liveness-timeout", "stall of 3 s"),
 

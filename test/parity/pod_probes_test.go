@@ -168,7 +168,17 @@ var _ = group("probes",
 	Case{Name: "under Never a liveness kill ends the pod", Covers: "PROBE-9 POD-2", Run: func(s *Space) {
 		s.Pod("p", `{restartPolicy: Never, containers: [{name: app, `+listening+`, livenessProbe: {`+closedPort+`}}]}`, `trap 'exit 5' TERM; `+listen+stay)
 		Equal(s, "the end", ending(s.Await("p", "final", isFinal)), "Error Failed Error:5")
+		s.AwaitEvent("p", "^Normal Killing: Stopping container app$")
+	}},
+	Case{Name: "under Never a liveness kill spares the other containers", Covers: "PROBE-9 POD-1", Run: func(s *Space) {
+		s.Pod("p", `{restartPolicy: Never, containers: [{name: other}, {name: app, `+listening+`, livenessProbe: {`+closedPort+`}}]}`, polite, `trap 'exit 5' TERM; `+listen+stay)
+		Equal(s, "the phase", s.AwaitShown("p", "Error").Status.Phase, corev1.PodRunning)
 		s.AwaitEvent("p", "^Normal Killing: Container app failed liveness probe$")
+	}},
+	Case{Name: "a liveness kill that ends the pod has the pod's grace period", Covers: "PROBE-8 PROBE-9", Run: func(s *Space) {
+		s.Pod("p", `{restartPolicy: Never, terminationGracePeriodSeconds: 9, containers: [{name: app, `+listening+`,
+			livenessProbe: {`+closedPort+`, terminationGracePeriodSeconds: 1}}]}`, `trap 'echo TERM' TERM; `+listen+stay)
+		s.NotBefore("the kill", s.Follow("p", "app").Await("^TERM$").At, s.Await("p", "final", isFinal).At, 6)
 	}},
 	Case{Name: "a sidecar that fails liveness restarts alone", Covers: "PROBE-9 INIT-3", Run: func(s *Space) {
 		s.Pod("p", `{initContainers: [{name: side, restartPolicy: Always, `+listening+`, livenessProbe: {`+often("live")+`}}], containers: [{name: app}]}`, server, polite)

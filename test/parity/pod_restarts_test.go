@@ -63,8 +63,9 @@ var _ = group("restarts",
 	}},
 	Case{Name: "Always backs off after a success too", Covers: "RESTART-1 RESTART-2 POD-2 failures", Slow: true, Run: func(s *Space) {
 		s.App("p", ``, "true")
-		Equal(s, "the phase", s.AwaitShown("p", "CrashLoopBackOff").Status.Phase, corev1.PodRunning)
-		s.InOrder("STATUS", s.Sequence("p", Sight.Shown), "Completed", "CrashLoopBackOff")
+		waiting := s.AwaitShown("p", "CrashLoopBackOff")
+		Equal(s, "the phase", waiting.Status.Phase, corev1.PodRunning)
+		Equal(s, "the last state", state(waiting.Container("app").LastTerminationState), "Completed:0")
 	}},
 	Case{Name: "OnFailure retries until it succeeds and keeps its volumes", Covers: "RESTART-1 POD-2 failures", Slow: true, Run: func(s *Space) {
 		s.Pod("p", `{restartPolicy: OnFailure, volumes: [{name: v, emptyDir: {}}], containers: [{name: app, volumeMounts: [{name: v, mountPath: /v}]}]}`,

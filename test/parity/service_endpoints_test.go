@@ -34,10 +34,10 @@ var _ = group("services",
 		s.answeredBy(address, "a")
 	}},
 	Case{Name: "finished pods and pods without an address are not listed", Covers: "EP-1 EP-2", Run: func(s *Space) {
-		s.service("web", "")
 		s.puppet("pending", "web")
 		s.Pod("web", `{restartPolicy: Never, containers: [{name: app}]}`, "true")
 		s.Await("web", "final", isFinal)
+		s.service("web", "") // only now: Kubernetes may not notice that an unready pod has finished
 		s.settlesAt(webSlices, "{.items[*].metadata.ownerReferences[*].kind}{.items[*].endpoints[*].addresses}", "Service")
 		s.remove("services/web")
 		s.reaches(webSlices, itemNames, "")

@@ -78,7 +78,7 @@ func inClusterExposures(service *corev1.Service) []cluster.Exposure {
 func hostExposure(e network.Exposure) cluster.Exposure {
 	exposure := cluster.Exposure{
 		Kind: e.Kind, Namespace: e.Namespace, Name: cmp.Or(e.Name, "*"),
-		Protocol: string(e.Protocol), Port: int32(e.Port), Address: e.Address.String(),
+		Protocol: string(e.Protocol), Port: e.Port, Address: e.Address.String(),
 	}
 	if e.Asked != 0 && e.Asked != e.Address.Port() {
 		exposure.Note = fmt.Sprintf("port %d is in use or needs root", e.Asked)

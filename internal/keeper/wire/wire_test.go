@@ -2,7 +2,6 @@ package wire
 
 import (
 	"context"
-	"io"
 	"os/exec"
 	"strings"
 	"testing"
@@ -72,7 +71,7 @@ func FuzzReceive(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		sender, receiver := connected(t)
 		go func() {
-			_, _ = io.WriteString(sender, string(data))
+			_, _ = sender.Write(data)
 			_ = sender.CloseWrite()
 		}()
 		var report Report

@@ -230,7 +230,7 @@ func TestDrainWaitsForAReadySuccessorToBeListed(t *testing.T) {
 }
 
 func TestWhatHoldsADrain(t *testing.T) {
-	after := func(seconds time.Duration, fn func()) { time.AfterFunc(seconds*time.Second, fn) }
+	after := func(seconds int, fn func()) { time.AfterFunc(time.Duration(seconds)*time.Second, fn) }
 	for name, tt := range map[string]struct {
 		act  func(*fixture, *Flow)
 		want time.Duration

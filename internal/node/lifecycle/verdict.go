@@ -86,6 +86,18 @@ func (m *step) stopForProbe(i int, kind ProbeKind) {
 	message := fmt.Sprintf("%s failed %s probe", c.label(), kind)
 	if c.Role == App && m.policy(c) != corev1.RestartPolicyNever {
 		message += ", will be restarted"
+	} else if c.Role == App && m.isLastApp(i) {
+		// With nothing left to run, Kubernetes stops the pod as a whole, and so overlooks the probe.
+		grace, message = podGrace(m.pod), "Stopping container "+c.Name
 	}
 	m.beginStop(i, string(kind), grace, message)
+}
+
+func (m *step) isLastApp(i int) bool {
+	for j := range m.Containers {
+		if other := &m.Containers[j]; j != i && other.Role == App && other.Stage != Finished {
+			return false
+		}
+	}
+	return true
 }

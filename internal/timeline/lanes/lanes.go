@@ -149,9 +149,9 @@ func (d Drawing) label(t time.Time) string {
 func (d Drawing) ticks() []tick {
 	const most = 12
 	step := time.Second
-	for _, seconds := range []time.Duration{2, 5, 10, 15, 30, 60, 120, 300, 600, 1800} {
+	for _, seconds := range []int{2, 5, 10, 15, 30, 60, 120, 300, 600, 1800} {
 		if d.To.Sub(d.From)/step > most {
-			step = seconds * time.Second
+			step = time.Duration(seconds) * time.Second
 		}
 	}
 	for d.To.Sub(d.From)/step > most {
