@@ -263,7 +263,7 @@ func TestProbes(t *testing.T) {
 			actions: actions{14: func(h *harness) { h.want("status", summarize(h.pod("p")), "Succeeded Completed#2") }},
 		},
 		"PROBE-9 under Never nothing is restarted": {
-			spec: doomed("Never", "1"), until: 5, story: "0 start, 2 TERM, 2 exit 0", events: map[string]int{"failed liveness probe": 1, "will be restarted": 0},
+			spec: doomed("Never", "1"), until: 5, story: "0 start, 2 TERM, 2 exit 0", events: map[string]int{"Stopping container app": 1, "will be restarted": 0},
 		},
 		"PROBE-8 a probe's own grace period, with preStop": {
 			spec: `containers: [{name: app, command: [ignore-term], lifecycle: {preStop: {sleep: {seconds: 1}}},

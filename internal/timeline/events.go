@@ -42,3 +42,18 @@ func FromEvent(event *corev1.Event) (record Record, ok bool) {
 	}
 	return record, record.Kind != ""
 }
+
+// AttributeStop corrects the reason of a stop that FromEvent took for a deletion. The event
+// reads the same when a probe has ended the last container of a pod that never restarts (PROBE-9).
+func AttributeStop(stop Record, pod *corev1.Pod, others []Record) Record {
+	if stop.Kind != ContainerStopping || stop.Reason != StopDeleted ||
+		pod.DeletionTimestamp != nil || pod.Spec.RestartPolicy != corev1.RestartPolicyNever || pod.Status.Reason != "" {
+		return stop
+	}
+	for _, r := range others {
+		if r.Kind == ProbeFailed && r.Container == stop.Container && (r.Reason == StopLiveness || r.Reason == StopStartup) {
+			stop.Reason = r.Reason
+		}
+	}
+	return stop
+}

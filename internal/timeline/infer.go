@@ -1,7 +1,6 @@
 package timeline
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -289,9 +288,7 @@ func (in *Inference) SawEvent(event *corev1.Event, seen Sighting) {
 			record.Attempt = earlier.Attempt
 		}
 	}
-	if record.Kind == ContainerStopping && record.Reason == StopDeleted {
-		record.Reason = cmp.Or(pod.probeBehindStop(record.Container), StopDeleted)
-	}
+	record = AttributeStop(record, pod.object, pod.records)
 	switch {
 	case record.Kind == ProbeFailed || record.Kind == ProbeErrored || record.Kind == HookFailed:
 		pod.add(record)
@@ -299,17 +296,4 @@ func (in *Inference) SawEvent(event *corev1.Event, seen Sighting) {
 		record.Duration = time.Duration(ptr.Deref(pod.object.Spec.TerminationGracePeriodSeconds, 0)) * time.Second
 		pod.addOnce(record)
 	}
-}
-
-// probeBehindStop names the probe that stopped a pod's last container, which the event does not (PROBE-9).
-func (p *inferredPod) probeBehindStop(container string) string {
-	if p.object.DeletionTimestamp != nil || p.object.Spec.RestartPolicy != corev1.RestartPolicyNever || p.object.Status.Reason != "" {
-		return ""
-	}
-	for _, record := range slices.Backward(p.records) {
-		if record.Kind == ProbeFailed && record.Container == container && (record.Reason == StopLiveness || record.Reason == StopStartup) {
-			return record.Reason
-		}
-	}
-	return ""
 }

@@ -37,6 +37,9 @@ func (s *scene) newPod(object *corev1.Pod) *pod {
 		}
 	}
 	slices.SortStableFunc(p.records, func(a, b timeline.Record) int { return a.Time.Compare(b.Time) })
+	for i, record := range p.records {
+		p.records[i] = timeline.AttributeStop(record, object, p.records)
+	}
 	return p
 }
 
