@@ -162,7 +162,9 @@ func (t *taskTable) startLauncher(c Command, stdio [3]int, stderr *os.File) (*sp
 	}
 
 	defer t.reaper.expectAdoption()()
-	launcher, err := t.fork(c, c.Launcher[0], c.Launcher, []string{"PATH=" + os.Getenv("PATH")}, stdio[:]...)
+	// runc is a Go program that lives for milliseconds, and gains nothing from more threads or a collector.
+	env := []string{"PATH=" + os.Getenv("PATH"), "GOMAXPROCS=1", "GOGC=off"}
+	launcher, err := t.fork(c, c.Launcher[0], c.Launcher, env, stdio[:]...)
 	if err != nil {
 		return nil, err
 	}

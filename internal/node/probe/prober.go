@@ -16,6 +16,9 @@ const (
 	// resync is the longest that an unready container goes without a probe (PROBE-7).
 	resync = time.Minute
 
+	// All tickers start on a common beat, since waking the process costs as much as a probe.
+	beat = 50 * time.Millisecond
+
 	// Kubernetes takes about a second to see that a container runs, so it never
 	// probes one in its first moments. We do, to find it ready sooner, and make
 	// up for it by overlooking what fails that early.
@@ -88,7 +91,7 @@ func (p *Prober) Kick() {
 // Run probes until ctx ends. Attempts never overlap; a tick that falls during one is made up at its end.
 func (p *Prober) Run(ctx context.Context) {
 	period := time.Duration(p.Spec.PeriodSeconds) * time.Second
-	tickAfter := func(t time.Time) time.Time { return t.Add(period - t.Sub(p.Origin)%period) }
+	tickAfter := func(t time.Time) time.Time { return t.Add(period - t.Sub(onBeat(p.Origin))%period) }
 	timer := time.NewTimer(time.Until(tickAfter(time.Now())))
 	defer timer.Stop()
 	restartTicker := false
@@ -111,6 +114,11 @@ func (p *Prober) Run(ctx context.Context) {
 		}
 		timer.Reset(time.Until(next))
 	}
+}
+
+// onBeat rounds up to the beat, and keeps the monotonic clock's reading.
+func onBeat(t time.Time) time.Time {
+	return t.Add((beat - time.Duration(t.UnixNano())%beat) % beat)
 }
 
 // attempt checks the subject, if it is due. It may name a time before the next tick to try again.

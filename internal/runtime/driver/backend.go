@@ -55,6 +55,9 @@ type Launch struct {
 	// Command runs in Plan.Dir on the container's standard streams. It writes
 	// PIDFile, sends a terminal to ConsoleSocket if one is asked for, and exits.
 	Command []string
+	// Root, if set, is a mount that only Command needs. The driver then detaches it,
+	// since every later launcher would pay to read it and to copy it.
+	Root string
 	// Explain, if set, rewords what a failed Command wrote to standard error.
 	Explain func(stderr string) string
 

@@ -169,6 +169,9 @@ func (d *Driver) launch(ctx context.Context, s *sandbox, spec runtime.ContainerS
 	if err != nil {
 		return nil, launch.explain(err, c.cgroup.OOMKilled())
 	}
+	if launch.Root != "" {
+		_ = unix.Unmount(launch.Root, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) // or else it goes with the container
+	}
 	c.pid, c.startedAt = task.PID, task.StartedAt
 	return c, nil
 }

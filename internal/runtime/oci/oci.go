@@ -69,7 +69,7 @@ func prepareBundle(plan driver.Plan, launcher Launcher) (driver.Launch, error) {
 	if err := os.WriteFile(filepath.Join(plan.Dir, "config.json"), config, 0o600); err != nil {
 		return driver.Launch{}, err
 	}
-	launch := driver.Launch{Process: process, Command: launcher.command(plan)}
+	launch := driver.Launch{Process: process, Command: launcher.command(plan), Root: rootfs}
 	launch.Explain = func(stderr string) string { return explain(launcher.messages(plan, stderr), process.Argv[0]) }
 	if plan.Rootless && hasSingleID() {
 		launch.Warnings = []string{singleIDWarning}
