@@ -178,7 +178,7 @@ var _ = group("probes",
 	Case{Name: "a liveness kill that ends the pod has the pod's grace period", Covers: "PROBE-8 PROBE-9", Run: func(s *Space) {
 		s.Pod("p", `{restartPolicy: Never, terminationGracePeriodSeconds: 9, containers: [{name: app, `+listening+`,
 			livenessProbe: {`+closedPort+`, terminationGracePeriodSeconds: 1}}]}`, `trap 'echo TERM' TERM; `+listen+stay)
-		s.NotBefore("the kill", s.Follow("p", "app").Await("^TERM$").At, s.Await("p", "final", isFinal).At, 6)
+		s.NotBefore("the kill", s.Follow("p", "app").Await("^TERM$"), s.Await("p", "final", isFinal).At, 6)
 	}},
 	Case{Name: "a sidecar that fails liveness restarts alone", Covers: "PROBE-9 INIT-3", Run: func(s *Space) {
 		s.Pod("p", `{initContainers: [{name: side, restartPolicy: Always, `+listening+`, livenessProbe: {`+often("live")+`}}], containers: [{name: app}]}`, server, polite)
