@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -234,26 +233,6 @@ func (d *Driver) Wait(ctx context.Context, id runtime.ContainerID) (runtime.Exit
 		return runtime.Exit{}, translate(err)
 	}
 	return *c.state(&exit).Exit, nil
-}
-
-// Signal implements runtime.Runtime.
-func (d *Driver) Signal(ctx context.Context, id runtime.ContainerID, signal syscall.Signal) error {
-	c, err := d.container(id)
-	if err != nil {
-		return err
-	}
-	if signal == unix.SIGKILL {
-		return d.kill(ctx, c)
-	}
-	return translate(d.keeper.Signal(ctx, taskID(id), signal))
-}
-
-// kill thaws only after the signal, so that a frozen program does not run again.
-func (d *Driver) kill(ctx context.Context, c *container) error {
-	if err := d.keeper.Signal(ctx, taskID(c.ID), unix.SIGKILL); err != nil {
-		return translate(err)
-	}
-	return c.setFrozen(false)
 }
 
 // Remove implements runtime.Runtime.
