@@ -65,10 +65,14 @@ func matches(text, pattern string) bool {
 }
 
 // InOrder fails the case unless got holds all of want in that order, with anything between.
+// A value that is missing altogether is Mistimed, since a kubelet can skip a brief state.
 func (s *Space) InOrder(what string, got []string, want ...string) {
 	s.Helper()
-	if !holdsInOrder(got, want) {
+	seen := slices.DeleteFunc(slices.Clone(want), func(value string) bool { return !slices.Contains(got, value) })
+	if !holdsInOrder(got, seen) {
 		s.Errorf("%s went %q, want %q among them", what, got, want)
+	} else if len(seen) < len(want) {
+		s.Mistimed("%s went %q, want %q among them", what, got, want)
 	}
 }
 

@@ -31,7 +31,7 @@ const lingering = `trap 'echo TERM; sleep 2; echo leaving; exit 0' TERM; ` + sta
 
 var _ = group("startup",
 	Case{Name: "init containers run one at a time with the network up", Covers: "INIT-1 POD-1 POD-5 POD-8 STATUS-2", Run: func(s *Space) {
-		s.Pod("p", `{initContainers: [{name: z}, {name: a}], containers: [{name: app}]}`, onCue, onCue, polite)
+		s.Pod("p", `{initContainers: [{name: z}, {name: a}], containers: [{name: app, lifecycle: {postStart: {sleep: {seconds: 3}}}}]}`, onCue, onCue, polite)
 		first := s.Await("p", "running z", func(p Sight) bool { return p.Container("z").State.Running != nil })
 		initialized := first.Condition(corev1.PodInitialized)
 		Equal(s, "the pod", []string{first.Columns, string(first.Status.Phase), initialized.Reason, initialized.Message, first.Status.InitContainerStatuses[0].Name,
