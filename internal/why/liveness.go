@@ -18,7 +18,7 @@ func (c *container) probeKill(e ending) Finding {
 	failure, _ := c.last(timeline.Interval{To: e.stop.Time}, kind, timeline.ProbeFailed)
 	gist, age := Gist(failure.Message), e.stop.Time.Sub(e.life.From)
 	if e.guessed {
-		age = e.life.To.Sub(e.life.From)
+		age = max(0, e.life.To.Sub(e.life.From)-seconds(sums.PreStop))
 	}
 	_, passed := c.last(timeline.Interval{From: e.life.From, To: e.stop.Time}, "", timeline.ProbePassed)
 	if !c.pod.recorded {
