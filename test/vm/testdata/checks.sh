@@ -26,7 +26,10 @@ eventually() {
 }
 
 # login USER FUNCTION... runs in a session of logind's, as ssh would.
-login() { su --login "$1" --command "/mnt/checks.sh in_session ${*:2}"; }
+login() {
+  eventually su --login "$1" --command "/mnt/checks.sh in_session true" # logind may be busy ending the last one
+  su --login "$1" --command "/mnt/checks.sh in_session ${*:2}"
+}
 in_session() {
   grep -E '/session-[a-z0-9]+\.scope$' /proc/self/cgroup
   "$@"
