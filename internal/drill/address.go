@@ -106,10 +106,13 @@ func (d *Drill) aimAtService(ctx context.Context) {
 	if d.cluster.throwaway() || d.fromPod {
 		return
 	}
-	for _, address := range d.waysIn(inside, port) {
-		if reply, _ := d.source.Knock(ctx, address, 2*time.Second); reply == load.Accepted { // an error is ctx's, which the next call reports
-			d.plan.Address, d.nearPods = address, address == inside
-			return
+	// Just after a deploy, the proxies may not know the Service yet.
+	for giveUp := time.Now().Add(3 * time.Second); time.Now().Before(giveUp) && ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
+		for _, address := range d.waysIn(inside, port) {
+			if reply, _ := d.source.Knock(ctx, address, 2*time.Second); reply == load.Accepted { // an error is ctx's, which the next call reports
+				d.plan.Address, d.nearPods = address, address == inside
+				return
+			}
 		}
 	}
 	d.fromPod = true

@@ -90,7 +90,7 @@ func drillOnKubernetes(t *testing.T, path string, args ...string) result {
 	context := onKubernetes(t, "config", "current-context")
 	return read(t, patiently(t, func() outcome {
 		return finish(t, refcluster(t, append([]string{"exec", testenv.Binary(t), "drill", "--context", context, "-n", namespace, "--target", target,
-			"--yes", "-o", "json", "--timeout=10s", "-v", rate}, args...)...))
+			"--yes", "--load-image", testimage.BusyboxName, "-o", "json", "--timeout=10s", "-v", rate}, args...)...))
 	}))
 }
 
