@@ -68,10 +68,11 @@ func startAPI(t testing.TB, adjust ...func(*Config)) *testAPI {
 	must(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan struct{})
-	a := &testAPI{t: t, server: New(config), stop: func() { cancel(); <-stopped }}
+	server := New(config)
+	a := &testAPI{t: t, server: server, stop: func() { cancel(); <-stopped }}
 	go func() {
 		defer close(stopped)
-		if err := a.server.Serve(ctx, listener); err != nil {
+		if err := server.Serve(ctx, listener); err != nil {
 			t.Error(err)
 		}
 	}()

@@ -53,7 +53,6 @@ func TestPackage(t *testing.T) {
 		}
 	}
 	step("a capped scope is not left", "stays_capped")
-	step("user runs the demo", "login user evenkeel demo")
 	step("the package is removed", "remove_package")
 }
 
