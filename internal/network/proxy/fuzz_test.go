@@ -21,6 +21,7 @@ func FuzzPodAnswers(f *testing.F) {
 		"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\nHTTP/1.1 204 No Content\r\n\r\n",
 		"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nTrailer: A\r\n\r\n2\r\nhi\r\n0\r\nA: b\r\n\r\n",
 		"HTTP/1.1 101 Switching Protocols\r\nUpgrade: unasked\r\nConnection: upgrade\r\n\r\n",
+		"HTTP/1.1 101 Switching To Nothing\r\n\r\n",
 		"HTTP/1.1 099 Low\r\n\r\n",
 		"HTTP/1.0 200 OK\r\n\r\nuntil the end",
 		"not HTTP",

@@ -37,6 +37,9 @@ func (p *Proxy) exchange(conn *podConn, req *http.Request, streamed bool) (*http
 		_ = conn.write(req) // the pod may have answered and hung up; if not, the read fails
 	}
 	resp, err := conn.readFinalHeader(req)
+	if err == nil && resp.StatusCode == http.StatusSwitchingProtocols && req.Header.Get("Upgrade") == "" {
+		err = errors.New("the pod switched protocols unasked")
+	}
 	if err != nil {
 		body.Close()
 		return nil, err
