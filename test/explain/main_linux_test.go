@@ -168,6 +168,7 @@ func textOf(answer *why.Answer) string {
 
 // expect waits until why names exactly these causes, in any order, and its text holds the words.
 // An id after "risk:" must be among the risks, and one after "maybe:" may be among the causes.
+// Beside a wanted cause, others that are over may be named: they depend on how soon the question comes.
 func (s site) expect(object, ids string, words ...string) *why.Answer {
 	s.Helper()
 	target, err := why.ParseTarget(object)
@@ -178,11 +179,12 @@ func (s site) expect(object, ids string, words ...string) *why.Answer {
 			return err
 		}
 		wanted := strings.Fields(ids)
+		hasCause := len(wanted) > 0 && !strings.Contains(wanted[0], ":")
 		var named []string
 		matches := true
 		for _, f := range answer.Findings {
 			named = append(named, string(f.ID))
-			matches = matches && (slices.Contains(wanted, string(f.ID)) || slices.Contains(wanted, "maybe:"+string(f.ID)))
+			matches = matches && (f.Past && hasCause || slices.Contains(wanted, string(f.ID)) || slices.Contains(wanted, "maybe:"+string(f.ID)))
 		}
 		for _, risk := range answer.Risks {
 			named = append(named, "risk:"+risk.ID)
