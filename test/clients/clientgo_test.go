@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -93,7 +94,15 @@ func TestInformer(t *testing.T) {
 	var writers errgroup.Group
 	writers.SetLimit(16)
 	for i := range missed {
-		writers.Go(func() error { return create(fmt.Sprint("missed-", i)) })
+		// On a starved machine one of so many connections can outlast the API's time limits.
+		writers.Go(func() error {
+			return testenv.Await(func() error {
+				if err := create(fmt.Sprint("missed-", i)); !apierrors.IsAlreadyExists(err) {
+					return err
+				}
+				return nil
+			})
+		})
 	}
 	must(t, writers.Wait())
 	close(expired)
