@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-project/evenkeel/internal/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/drill/headroom"
 	"github.com/evenkeel-project/evenkeel/internal/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/drill/workload"
@@ -31,6 +32,7 @@ type scene struct {
 	current *workload.Workload
 	stories []timeline.Story
 	tally   load.Tally
+	cpu     headroom.Reading
 
 	connectionsBefore map[types.UID]int64
 	shown             map[shownRecord]bool

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/evenkeel-project/evenkeel/internal/drill/headroom"
 	"github.com/evenkeel-project/evenkeel/internal/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/timeline"
@@ -53,7 +54,18 @@ func (s *scene) look(ctx context.Context) (err error) {
 		}
 		s.options.Progress.Counted(&s.tally)
 	}
+	if s.cluster.throwaway() {
+		s.noteCrowding()
+	}
 	return nil
+}
+
+func (s *scene) noteCrowding() {
+	const least = 0.1
+	before := s.cpu
+	if s.cpu = headroom.Read(); !before.Time.IsZero() && s.cpu.SpareSince(before) < least {
+		s.seen.Crowded = append(s.seen.Crowded, timeline.Interval{From: before.Time, To: s.cpu.Time})
+	}
 }
 
 func (s *scene) show() {

@@ -16,8 +16,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/drill/headroom"
 	"github.com/evenkeel-project/evenkeel/internal/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/testenv"
 )
@@ -26,6 +28,23 @@ import (
 const rate = "--rate=30"
 
 var slots = make(chan struct{}, setting("EVENKEEL_DRILLS_AT_ONCE", 12))
+
+var admitting sync.Mutex
+
+// admit takes a slot. Beyond the first few it waits for spare CPU, since drills that starve each other prove nothing.
+func admit() {
+	const always, enough, sample = 3, 0.3, 500 * time.Millisecond
+	admitting.Lock()
+	defer admitting.Unlock()
+	for len(slots) >= always {
+		before := headroom.Read()
+		time.Sleep(sample)
+		if headroom.Read().SpareSince(before) >= enough {
+			break
+		}
+	}
+	slots <- struct{}{}
+}
 
 func setting(variable string, otherwise int) int {
 	if value, err := strconv.Atoi(os.Getenv(variable)); err == nil && value > 0 {
@@ -41,7 +60,7 @@ type group struct {
 }
 
 func (g *group) run(name string, test func(*testing.T)) {
-	slots <- struct{}{}
+	admit()
 	g.running.Go(func() {
 		defer func() { <-slots }()
 		g.t.Run(name, test)

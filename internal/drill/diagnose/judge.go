@@ -58,7 +58,8 @@ func (e *examination) note(format string, args ...any) {
 func Judge(o Observation) Diagnosis {
 	e := &examination{Observation: &o, quick: o.Tally.Latency.Quantile(0.1), implied: map[*instance]*instance{}}
 	e.examine()
-	if unexplained := attribute(o.Tally.Losses, e.hazards); len(unexplained) > 0 {
+	unexplained := attribute(o.Tally.Losses, e.hazards)
+	if len(unexplained) > 0 {
 		e.add(unexplainedCause(unexplained, o.Since))
 	}
 	for _, in := range e.instances {
@@ -76,6 +77,7 @@ func Judge(o Observation) Diagnosis {
 	slices.SortStableFunc(e.Findings, func(a, b Finding) int { return rank(a) - rank(b) })
 	if o.Service != "" {
 		e.doubt()
+		e.allowForCrowding(unexplained)
 		e.qualify()
 	}
 	return e.Diagnosis

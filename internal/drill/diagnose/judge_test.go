@@ -247,6 +247,28 @@ func TestNoFalsePass(t *testing.T) {
 	}
 }
 
+func TestABusyMachineIsNotTheWorkloadsFault(t *testing.T) {
+	crowded := func(o *Observation) { o.Crowded = []timeline.Interval{{From: at(20), To: at(21)}} }
+	abrupt := pod("old", running, deleted(1, 30), term(1), exited(1.01, 0))
+	during, after := lost(2, 18, 5, load.TimedOut, fresh), lost(2, 30, 5, load.TimedOut, fresh)
+	for name, tt := range map[string]struct {
+		seen           Observation
+		doubted, noted bool
+	}{
+		"an idle machine":        {seen: observe(Rollout, during)},
+		"busy at another time":   {seen: observe(Rollout, after).with(crowded)},
+		"busy at the time":       {seen: observe(Rollout, during).with(crowded), doubted: true},
+		"busy for only some":     {seen: observe(Rollout, slices.Concat(during, after)).with(crowded), noted: true},
+		"beside a cause as well": {seen: observe(Rollout, slices.Concat(lost(9, 1.1, 0, load.NoConnection, fresh), during), abrupt).with(crowded), noted: true},
+	} {
+		got := Judge(tt.seen)
+		blames := func(texts []string) bool { return strings.Contains(strings.Join(texts, ""), tooBusy) }
+		if !got.Failed() || blames(got.Doubts) != tt.doubted || blames(got.Notes) != tt.noted {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
 func TestQuickRequestsDoNotTestDraining(t *testing.T) {
 	says := func(o Observation) bool {
 		return strings.Contains(strings.Join(Judge(o).Notes, ""), "too quick to test draining")

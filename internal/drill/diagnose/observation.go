@@ -43,6 +43,9 @@ type Observation struct {
 	Rate    float64
 	MaxLost Tolerance
 
+	// Crowded is when the machine that runs the pods had no processor to spare, where that is known.
+	Crowded []timeline.Interval
+
 	// Away is when the dependency was taken away.
 	Away timeline.Interval
 	// Blocked is the API's last refusal, if the evictions could not be finished.
