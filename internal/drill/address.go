@@ -17,10 +17,8 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/addressing"
 	"github.com/evenkeel-project/evenkeel/internal/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/network/hostaddr"
 )
-
-// hostAddresses is where an evenkeel cluster says that it serves an object's ports on this machine.
-const hostAddresses = "evenkeel/host-addresses"
 
 // ParseURL reads the value of --url. The empty text gives nil.
 func ParseURL(text string) (*url.URL, error) {
@@ -135,10 +133,11 @@ func (d *Drill) waysIn(inside, port string) (addresses []string) {
 	return addresses
 }
 
+// published returns where an evenkeel cluster serves an object's TCP port on this machine.
 func published(annotations map[string]string, port string) string {
-	for entry := range strings.SplitSeq(annotations[hostAddresses], ",") {
-		if address, ok := strings.CutPrefix(entry, port+"="); ok {
-			return address
+	for _, entry := range hostaddr.Parse(annotations[hostaddr.Annotation]) {
+		if entry.Protocol == corev1.ProtocolTCP && strconv.Itoa(int(entry.Port)) == port {
+			return entry.Address.String()
 		}
 	}
 	return ""

@@ -168,7 +168,7 @@ func textOf(answer *why.Answer) string {
 
 // expect waits until why names exactly these causes, in any order, and its text holds the words.
 // An id after "risk:" must be among the risks, and one after "maybe:" may be among the causes.
-// Beside a wanted cause, others that are over may be named: they depend on how soon the question comes.
+// Beside a wanted cause, a pod that was replaced on the way may be said to have stopped while it was routed to.
 func (s site) expect(object, ids string, words ...string) *why.Answer {
 	s.Helper()
 	target, err := why.ParseTarget(object)
@@ -184,7 +184,7 @@ func (s site) expect(object, ids string, words ...string) *why.Answer {
 		matches := true
 		for _, f := range answer.Findings {
 			named = append(named, string(f.ID))
-			matches = matches && (f.Past && hasCause || slices.Contains(wanted, string(f.ID)) || slices.Contains(wanted, "maybe:"+string(f.ID)))
+			matches = matches && (f.Past && f.ID == "stopped-while-routed" && hasCause || slices.Contains(wanted, string(f.ID)) || slices.Contains(wanted, "maybe:"+string(f.ID)))
 		}
 		for _, risk := range answer.Risks {
 			named = append(named, "risk:"+risk.ID)
