@@ -70,6 +70,16 @@ func (c *cluster) find() *Running {
 	return running
 }
 
+// serverPID waits for a server. Between two the number is 0, which to kill means the test's own group.
+func (c *cluster) serverPID() (pid int) {
+	c.t.Helper()
+	eventually(c.t, "there is a server", func() bool {
+		pid = c.find().ServerPID
+		return pid != 0
+	})
+	return pid
+}
+
 // ask sends the server a command through its socket on the host.
 func (c *cluster) ask(command string) string {
 	c.t.Helper()
@@ -134,7 +144,7 @@ func TestAKilledServerLosesNothing(t *testing.T) {
 	eventually(t, "the task runs", func() bool { return c.log("task") != "" })
 
 	for range 6 {
-		old := c.find().ServerPID
+		old := c.serverPID()
 		must(t, syscall.Kill(old, syscall.SIGKILL))
 		eventually(t, "the server is gone", func() bool { return c.find().ServerPID != old })
 		if got := c.ask("state"); got != "restarted=true" {
@@ -349,7 +359,7 @@ func TestAnotherProtocolVersionIsRefusedButCanStopTheKeeper(t *testing.T) {
 		_, fds, err := receive(t.Context(), conn)
 		wire.Close(fds...)
 		conn.Close()
-		if (err != nil && strings.Contains(err.Error(), "evenkeel down")) != refused {
+		if (err != nil) != refused || refused && !strings.Contains(err.Error(), "evenkeel down") {
 			t.Errorf("%s gave %v", op, err)
 		}
 	}
