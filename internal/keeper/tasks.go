@@ -1,8 +1,8 @@
 package keeper
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -109,50 +109,35 @@ func (t *taskTable) forget(gone *task) {
 	}
 }
 
-func (t *taskTable) start(k *task) (err error) {
-	if k.output, err = newOutput(k.spec.LogDir); err != nil {
+func (t *taskTable) start(fresh *task) (err error) {
+	spec := fresh.spec
+	if fresh.output, err = newOutput(spec.LogDir); err != nil {
 		return &SpawnError{fmt.Sprintf("create the log: %v", err)}
 	}
-	var stdout, stderr *os.File
-	closeAll := func() {
-		for _, file := range []*os.File{k.stdin, stdout, stderr} {
-			if file != nil {
-				file.Close()
-			}
-		}
-		k.output.close()
+	ours, theirs, err := wire.Stdio(spec.Stdin)
+	stdin, stdout, stderr := ours[0], ours[1], ours[2]
+	closeStreams := func() {
+		wire.CloseFiles(ours[:]...)
+		fresh.output.close()
 	}
-	stdio := [3]int{-1, -1, -1}
-	var errs [3]error
-	if k.spec.Stdin {
-		k.stdin, stdio[0], errs[0] = wire.InputPipe()
-	} else {
-		stdio[0], errs[0] = unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
-	}
-	stdout, stdio[1], errs[1] = wire.OutputPipe()
-	stderr, stdio[2], errs[2] = wire.OutputPipe()
-	switch err = errors.Join(errs[:]...); {
+	switch {
 	case err != nil:
-	case len(k.spec.Launcher) > 0:
-		k.spawned, err = t.startLauncher(k.spec.Command, stdio, stderr)
+	case len(spec.Launcher) > 0:
+		fresh.spawned, err = t.startLauncher(spec.Command, theirs, stderr)
 	default:
-		k.spawned, err = t.startHelper(k.spec.Command, stdio)
+		fresh.spawned, err = t.startHelper(spec.Command, theirs)
 	}
-	wire.Close(stdio[:]...)
+	wire.Close(theirs[:]...)
 	if err != nil {
-		closeAll()
+		closeStreams()
 		return err
 	}
-	k.startedAt = time.Now()
+	fresh.stdin, fresh.startedAt = stdin, time.Now()
 	go func() {
-		sources := [2]*os.File{stdout, stderr}
-		if k.terminal != nil {
-			sources[0] = k.terminal
-		}
-		k.collect(sources)
-		closeAll()
-		k.spawned.close()
-		close(k.finished)
+		fresh.collect([2]*os.File{cmp.Or(fresh.terminal, stdout), stderr})
+		closeStreams()
+		fresh.spawned.close()
+		close(fresh.finished)
 	}()
 	return nil
 }
@@ -184,7 +169,7 @@ func (t *taskTable) remove(id string) {
 		<-found.finished
 		t.forget(found)
 	}
-	for _, owned := range t.matching(func(k *task) bool { return k.spec.Owner == id }) {
+	for _, owned := range t.matching(func(other *task) bool { return other.spec.Owner == id }) {
 		t.remove(owned.spec.ID)
 	}
 }

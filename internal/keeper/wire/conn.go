@@ -18,8 +18,8 @@ import (
 
 const (
 	maxMessage = 256 << 20
-	// MaxDescriptors is the most that one message carries.
-	MaxDescriptors = 64
+	// maxDescriptors is the most that one message carries.
+	maxDescriptors = 64
 )
 
 // Conn exchanges JSON messages, each preceded by its length. Descriptors are
@@ -79,7 +79,7 @@ func (c Conn) readBody(size uint32, message any) error {
 
 // ReadWithDescriptors reads raw bytes and the descriptors that came with them.
 func (c Conn) ReadWithDescriptors(data []byte) (n int, fds []int, err error) {
-	control := make([]byte, unix.CmsgSpace(4*MaxDescriptors))
+	control := make([]byte, unix.CmsgSpace(4*maxDescriptors))
 	var controlLen int
 	err = whenReady(c.File, syscall.RawConn.Read, func(fd int) (err error) {
 		n, controlLen, _, _, err = unix.Recvmsg(fd, data, control, unix.MSG_CMSG_CLOEXEC)

@@ -21,6 +21,15 @@ func Close(fds ...int) {
 	}
 }
 
+// CloseFiles closes files, skipping nil ones.
+func CloseFiles(files ...*os.File) {
+	for _, file := range files {
+		if file != nil {
+			file.Close()
+		}
+	}
+}
+
 // Dup returns a descriptor for the same open file, leaving its mode alone.
 func Dup(file syscall.Conn) (fd int, err error) {
 	err = WithDescriptor(file, func(old int) (err error) {
@@ -36,11 +45,26 @@ func Pollable(fd int) *os.File {
 	return os.NewFile(uintptr(fd), "stream")
 }
 
-// OutputPipe returns our end of a pipe, and the end that a child writes to.
-func OutputPipe() (*os.File, int, error) { return pipe(0, 1) }
+// Stdio returns our ends of a child's standard streams, and the child's. Without
+// pipeInput the child reads /dev/null, and our end of that is nil.
+func Stdio(pipeInput bool) (ours [3]*os.File, theirs [3]int, err error) {
+	var errs [3]error
+	if pipeInput {
+		ours[0], theirs[0], errs[0] = pipe(writeEnd, readEnd)
+	} else {
+		theirs[0], errs[0] = unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	}
+	ours[1], theirs[1], errs[1] = pipe(readEnd, writeEnd)
+	ours[2], theirs[2], errs[2] = pipe(readEnd, writeEnd)
+	if err := errors.Join(errs[:]...); err != nil {
+		CloseFiles(ours[:]...)
+		Close(theirs[:]...)
+		return [3]*os.File{}, [3]int{-1, -1, -1}, err
+	}
+	return ours, theirs, nil
+}
 
-// InputPipe returns our end of a pipe, and the end that a child reads from.
-func InputPipe() (*os.File, int, error) { return pipe(1, 0) }
+const readEnd, writeEnd = 0, 1
 
 func pipe(ours, theirs int) (*os.File, int, error) {
 	var ends [2]int

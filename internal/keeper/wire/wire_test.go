@@ -25,7 +25,7 @@ func connected(t *testing.T) (Conn, Conn) {
 
 func TestALargeMessageArrivesWithItsDescriptor(t *testing.T) {
 	sender, receiver := connected(t)
-	ours, theirs, err := OutputPipe()
+	ours, theirs, err := pipe(readEnd, writeEnd)
 	if err != nil {
 		t.Fatal(err)
 	}

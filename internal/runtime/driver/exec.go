@@ -46,12 +46,12 @@ func (d *Driver) Exec(ctx context.Context, id runtime.ContainerID, spec runtime.
 		return d.execLasting(ctx, id, command, spec)
 	}
 
-	streams, stdio, err := connect(spec.Streams, spec.Stdin != nil && !spec.TTY)
+	streams, err := connect(spec.Streams, spec.Stdin != nil && !spec.TTY)
 	if err != nil {
 		return 0, err
 	}
 	defer streams.finish()
-	session, err := d.keeper.Run(ctx, command, stdio)
+	session, err := d.keeper.Run(ctx, command, streams.theirs)
 	streams.closeTheirs()
 	if err != nil {
 		return 0, translate(err)
@@ -108,12 +108,12 @@ func (d *Driver) Attach(ctx context.Context, id runtime.ContainerID, requested r
 	if err != nil {
 		return err
 	}
-	streams, stdio, err := connect(requested, false)
+	streams, err := connect(requested, false)
 	if err != nil {
 		return err
 	}
 	defer streams.finish()
-	session, err := d.keeper.Attach(ctx, taskID(id), requested.Stdin != nil, stdio[1], stdio[2])
+	session, err := d.keeper.Attach(ctx, taskID(id), requested.Stdin != nil, streams.theirs[1], streams.theirs[2])
 	streams.closeTheirs()
 	if err != nil {
 		return translate(err)

@@ -123,11 +123,3 @@ func (d *Driver) openNetwork(podUID string) (*os.File, error) {
 	}
 	return os.Open(s.namespaces.Net)
 }
-
-func closeAll(files ...*os.File) {
-	for _, file := range files {
-		if file != nil {
-			file.Close()
-		}
-	}
-}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/addressing"
 	"github.com/evenkeel-project/evenkeel/internal/keeper"
+	"github.com/evenkeel-project/evenkeel/internal/keeper/wire"
 	"github.com/evenkeel-project/evenkeel/internal/runtime"
 	"github.com/evenkeel-project/evenkeel/internal/runtime/confine"
 	"github.com/evenkeel-project/evenkeel/internal/runtime/mounts"
@@ -88,7 +89,7 @@ func (d *Driver) createSandbox(ctx context.Context, spec runtime.SandboxSpec) (*
 		return nil, err
 	}
 	namespaces, err := newNamespaces(spec)
-	defer closeAll(namespaces...)
+	defer wire.CloseFiles(namespaces...)
 	if err != nil {
 		return nil, err
 	}

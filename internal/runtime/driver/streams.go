@@ -2,7 +2,6 @@ package driver
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
 	"sync"
@@ -27,31 +26,20 @@ type connection struct {
 	writing sync.Mutex
 }
 
-// connect returns the standard descriptors for a process, and starts copying.
-func connect(streams runtime.Streams, pipeInput bool) (*connection, [3]int, error) {
-	c := &connection{streams: streams}
+// connect makes the standard streams for a process, and starts copying.
+func connect(streams runtime.Streams, pipeInput bool) (*connection, error) {
+	ours, theirs, err := wire.Stdio(pipeInput)
+	if err != nil {
+		return nil, err
+	}
+	c := &connection{streams: streams, theirs: theirs, ours: ours[:]}
 	c.ended, c.end = context.WithCancel(context.Background())
-	var pipes [3]*os.File
-	var errs [3]error
 	if pipeInput {
-		pipes[0], c.theirs[0], errs[0] = wire.InputPipe()
-	} else {
-		c.theirs[0], errs[0] = unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+		c.copyInput(ours[0], true, nil)
 	}
-	pipes[1], c.theirs[1], errs[1] = wire.OutputPipe()
-	pipes[2], c.theirs[2], errs[2] = wire.OutputPipe()
-	c.ours = pipes[:]
-	if err := errors.Join(errs[:]...); err != nil {
-		c.closeTheirs()
-		c.finish()
-		return nil, c.theirs, err
-	}
-	if pipeInput {
-		c.copyInput(pipes[0], true, nil)
-	}
-	c.copyOutput(streams.Stdout, pipes[1])
-	c.copyOutput(streams.Stderr, pipes[2])
-	return c, c.theirs, nil
+	c.copyOutput(streams.Stdout, ours[1])
+	c.copyOutput(streams.Stderr, ours[2])
+	return c, nil
 }
 
 func (c *connection) closeTheirs() { wire.Close(c.theirs[:]...) }
@@ -111,7 +99,7 @@ func (c *connection) followSize(terminal *os.File) {
 func (c *connection) finish() {
 	c.end()
 	c.workers.Wait()
-	closeAll(c.ours...)
+	wire.CloseFiles(c.ours...)
 }
 
 type lockedWriter struct {
