@@ -72,7 +72,8 @@ func (c *Client) Wait(ctx context.Context, id string) (Exit, error) {
 	return *answer.Exit, nil
 }
 
-// Signal signals a task's process, unless it has ended or this was the last signal that it got.
+// Signal signals a task's process, unless it has ended. A repeat of the last
+// signal is dropped, except for SIGKILL.
 func (c *Client) Signal(ctx context.Context, id string, signal syscall.Signal) error {
 	_, _, err := c.call(ctx, request{Op: opSignal, Name: id, Signal: signal})
 	return err

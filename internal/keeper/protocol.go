@@ -3,8 +3,8 @@
 // their logs, and starts the server again when it dies.
 //
 // The keeper is PID 1 of its own PID and mount namespaces, so however it ends,
-// no process or mount stays behind. It is entered from init, and imports only
-// the standard library and x/sys, so that it pays for little else in the binary.
+// no process or mount stays behind. It is entered from init, and depends on no
+// module but x/sys, so that it pays for little else in the binary.
 package keeper
 
 import (
@@ -120,8 +120,6 @@ type Info struct {
 	Rootless bool `json:"rootless,omitempty"`
 	// Cgroup is the parent of the containers' cgroups.
 	Cgroup cgroup.Group `json:"cgroup"`
-	// ClusterNetwork is the path of the cluster's network namespace.
-	ClusterNetwork string `json:"clusterNetwork"`
 	// Restarted is true if a server was ready before the present one.
 	Restarted bool `json:"restarted,omitempty"`
 }

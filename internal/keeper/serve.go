@@ -85,7 +85,7 @@ func (k *keeper) handle(ctx context.Context, x *exchange) (err error) {
 	}
 	switch x.Op {
 	case opInfo:
-		x.Info = &Info{k.Rootless, k.Cgroup, descriptorPath(k.network.namespace), k.servers.wasReady.Load()}
+		x.Info = &Info{Rootless: k.Rootless, Cgroup: k.Cgroup, Restarted: k.servers.wasReady.Load()}
 	case opReady:
 		var pid int
 		if pid, err = x.conn.PeerPID(); err == nil {

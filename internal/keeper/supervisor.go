@@ -15,8 +15,8 @@ import (
 
 const (
 	// steadyAfter is how long a server must last for its death to count as the first.
-	steadyAfter  = time.Second
-	maxRestartIn = 5 * time.Second
+	steadyAfter     = time.Second
+	maxRestartDelay = 5 * time.Second
 	// freeRestarts is how many quick deaths in a row are restarted with no pause.
 	freeRestarts = 3
 )
@@ -158,5 +158,5 @@ func restartDelay(quickDeaths int) time.Duration {
 	if quickDeaths <= freeRestarts {
 		return 0
 	}
-	return min(100*time.Millisecond<<min(quickDeaths-freeRestarts, 10), maxRestartIn)
+	return min(100*time.Millisecond<<min(quickDeaths-freeRestarts, 10), maxRestartDelay)
 }

@@ -1,7 +1,7 @@
 // Package cgroup limits, measures and freezes containers, with cgroup v1 or v2.
 // A cluster's cgroups lie below the one in which it was started.
 //
-// The keeper uses it, so it imports only the standard library and x/sys.
+// The keeper uses it, so it depends on no module but x/sys.
 package cgroup
 
 import (

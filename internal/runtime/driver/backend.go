@@ -33,11 +33,9 @@ type Plan struct {
 	// Mounts replaces Spec.Mounts: parents come first, there are no subpaths, and
 	// /dev/shm and /etc/hostname are there.
 	Mounts []runtime.Mount
-	// Cgroup exists and has its limits. CgroupsPath is its name for an OCI
-	// runtime, and empty if the cluster has no cgroups.
-	Cgroup      cgroup.Group
-	CgroupsPath string
-	Rootless    bool
+	// Cgroup exists and has its limits. Its OCIPath is empty if the cluster has no cgroups.
+	Cgroup   cgroup.Group
+	Rootless bool
 }
 
 // Namespaces holds the paths of the namespaces to join.

@@ -130,7 +130,7 @@ func (d *Driver) launch(ctx context.Context, s *sandbox, spec runtime.ContainerS
 	}}
 	plan := Plan{
 		Spec: spec, Dir: d.containerDir(spec.ID), Hostname: s.Hostname, Namespaces: s.namespaces,
-		Cgroup: c.cgroup, CgroupsPath: c.cgroup.OCIPath, Rootless: d.info.Rootless,
+		Cgroup: c.cgroup, Rootless: d.info.Rootless,
 	}
 	err := os.MkdirAll(plan.Dir, 0o700)
 	if err != nil {

@@ -24,8 +24,8 @@ const (
 // newConfig is a bundle's config.json. It sets no limits: the driver has put them on the cgroup.
 func newConfig(plan driver.Plan, process confine.Process, rootfs string) specs.Spec {
 	security := plan.Spec.Security
-	linux := &specs.Linux{Namespaces: namespaces(plan), CgroupsPath: plan.CgroupsPath}
-	if plan.CgroupsPath != "" && !inUserNamespace() { // a user namespace can neither make devices nor filter them
+	linux := &specs.Linux{Namespaces: namespaces(plan), CgroupsPath: plan.Cgroup.OCIPath}
+	if plan.Cgroup.OCIPath != "" && !inUserNamespace() { // a user namespace can neither make devices nor filter them
 		linux.Resources = &specs.LinuxResources{Devices: []specs.LinuxDeviceCgroup{{Allow: security.Privileged, Access: "rwm"}}}
 	}
 	if security.Privileged {
@@ -98,7 +98,7 @@ func mounts(plan driver.Plan) []specs.Mount {
 		kernel("/dev/mqueue", "mqueue", "nosuid,noexec,nodev"),
 		kernel("/sys", "sysfs", "nosuid,noexec,nodev,"+access),
 	}
-	if plan.CgroupsPath != "" {
+	if plan.Cgroup.OCIPath != "" {
 		list = append(list, kernel("/sys/fs/cgroup", "cgroup", "nosuid,noexec,nodev,relatime,"+access))
 	}
 	// A volume at /dev or /sys takes the place of ours, and of those below it.

@@ -65,7 +65,7 @@ func isCgroup2(dir string) bool {
 // The log's path is relative because crun takes a colon in it for a scheme.
 func (l Launcher) command(plan driver.Plan) []string {
 	command := []string{l.Path, "--root", filepath.Join(plan.Dir, "state"), "--log", logFile, "--log-format", "json"}
-	if plan.CgroupsPath == "" {
+	if plan.Cgroup.OCIPath == "" {
 		if l.Name == "crun" {
 			command = append(command, "--cgroup-manager=disabled")
 		} else {
