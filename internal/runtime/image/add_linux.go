@@ -141,6 +141,10 @@ func (s *Store) addLayer(ctx context.Context, w *workDir, layer newLayer, open f
 	}
 	defer blob.Close()
 	dir := filepath.Join(w.path, layer.key)
+	// A mirror's attempt at this layer may have left files that failed verification.
+	if err := removeTree(dir); err != nil {
+		return nil, err
+	}
 	if err := layer.unpackInto(dir, cancelable{ctx, blob}); err != nil {
 		return nil, err
 	}

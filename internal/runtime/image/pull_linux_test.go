@@ -3,6 +3,7 @@ package image_test
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -147,6 +148,34 @@ func TestMirrorsComeFirst(t *testing.T) {
 	}
 	_, err := store.Pull(t.Context(), "nginx:2", nil, nil)
 	wantError(t, err, "no route to index.docker.io", "mirror down.example", "mirror mirror.example:5000", "not found")
+}
+
+type rawManifest []byte
+
+func (m rawManifest) RawManifest() ([]byte, error) { return m, nil }
+
+func TestAMirrorsRefusedLayerLeavesNoFiles(t *testing.T) {
+	mirror, origin := testimage.NewRegistry(t), testimage.NewRegistry(t)
+	right, wrong := says(t, "right"), build(t, layer{file("stray", 0o644, "stray")})
+	ref, _ := origin.Push(t, "app:1", right)
+	mirror.Push(t, "app:right", right)
+	mirror.Push(t, "app:wrong", wrong)
+	manifest, err := wrong.Manifest()
+	must(t, err)
+	rightManifest, err := right.Manifest()
+	must(t, err)
+	manifest.Config = rightManifest.Config
+	mixed, err := json.Marshal(manifest)
+	must(t, err)
+	mirror.Push(t, "app:1", rawManifest(mixed))
+
+	img := pull(t, newStore(t, fmt.Sprintf("registries: {%q: {mirrors: [%q]}}", origin.Host, "http://"+mirror.Host)), ref)
+	if mirror.Requests(layerDigest(t, wrong, 0)) == 0 {
+		t.Fatal("the mirror's layer was never fetched")
+	}
+	if word, stray := content(img, "word"), content(img, "stray"); word != "right" || stray != "" {
+		t.Errorf("the image holds %q from the origin and %q from the mirror", word, stray)
+	}
 }
 
 func TestPlainHTTPNeedsConsent(t *testing.T) {
