@@ -131,6 +131,7 @@ func (d *Driver) createPodFiles(spec runtime.SandboxSpec) error {
 	if err := os.WriteFile(filepath.Join(dir, hostnameName), []byte(spec.Hostname+"\n"), 0o644); err != nil {
 		return err
 	}
+	_ = unix.Unmount(shm, unix.MNT_DETACH) // a failed attempt's, so that retries do not pile up
 	if err := unix.Mount("shm", shm, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "mode=1777,size=64m"); err != nil {
 		return fmt.Errorf("mount the pod's /dev/shm: %w", err)
 	}

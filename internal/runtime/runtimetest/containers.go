@@ -129,6 +129,21 @@ var containerCases = map[string]func(*testing.T, *Pod){
 		}
 	},
 
+	"a sandbox that keeps failing piles up no mounts": func(t *testing.T, p *Pod) {
+		refused := runtime.SandboxSpec{PodUID: p.PodUID + "x", Sysctls: map[string]string{"net.no_such_setting": "1"}}
+		for range 5 {
+			if _, err := p.StartSandbox(t.Context(), refused); err == nil {
+				t.Fatal("an unknown setting was accepted")
+			}
+		}
+		table, err := os.ReadFile("/proc/self/mountinfo")
+		must(t, err)
+		if count := strings.Count(string(table), refused.PodUID); count > 1 {
+			t.Errorf("the pod has %d mounts", count)
+		}
+		must(t, p.RemoveSandbox(t.Context(), refused.PodUID))
+	},
+
 	"pods listen on one port at their own addresses": func(t *testing.T, p *Pod) {
 		pods := []*Pod{p, p.NewPod(t, runtime.SandboxSpec{}), p.NewPod(t, runtime.SandboxSpec{HostNetwork: true})}
 		equal(t, "address with hostNetwork", pods[2].IP, addressing.Gateway)
