@@ -44,7 +44,13 @@ type Follower struct {
 
 	mu      sync.Mutex
 	guesses *Inference
-	final   map[types.UID]Pod // the node's last word on pods that are gone
+	kept    map[types.UID]keptRecords
+}
+
+// keptRecords are the node's records of a pod that is gone, as last read.
+type keptRecords struct {
+	Pod
+	final bool // read too late for any more to come
 }
 
 // Served reports whether the cluster records timelines and takes faults, as evenkeel does.
@@ -64,7 +70,7 @@ func Follow(ctx context.Context, client kubernetes.Interface, namespace string, 
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(ctx)
-	f := &Follower{client: client, recorded: recorded, stop: stop, guesses: NewInference(), final: map[types.UID]Pod{}}
+	f := &Follower{client: client, recorded: recorded, stop: stop, guesses: NewInference(), kept: map[types.UID]keptRecords{}}
 	core := client.CoreV1().RESTClient()
 	err = observe(ctx, f, core, "pods", namespace, metav1.ListOptions{LabelSelector: selector.String()}, &corev1.Pod{}, f.guesses.SawPod)
 	if err == nil && !recorded {
@@ -131,9 +137,9 @@ func (f *Follower) Stories(ctx context.Context, since time.Time) ([]Story, error
 func (f *Follower) Inferred(since time.Time) []Story {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for uid := range f.final {
+	for uid := range f.kept {
 		if f.guesses.pods[uid] == nil {
-			delete(f.final, uid)
+			delete(f.kept, uid)
 		}
 	}
 	return f.guesses.Stories(since)
@@ -145,28 +151,28 @@ func (f *Follower) ReadRecords(ctx context.Context, story *Story) error {
 		return nil
 	}
 	f.mu.Lock()
-	final, known := f.final[story.UID]
+	kept, known := f.kept[story.UID]
 	seen := f.guesses.pods[story.UID]
 	closed := story.Gone && (seen == nil || time.Since(seen.goneAt) > lateRecords)
 	f.mu.Unlock()
-	if known && closed {
-		story.Pod = final
+	if kept.final {
+		story.Pod = kept.Pod
 		return nil
 	}
 	pod, err := Get(ctx, f.client, story.PodRef)
 	switch {
 	case apierrors.IsNotFound(err) && known:
-		story.Pod = final
+		pod = kept.Pod
 	case apierrors.IsNotFound(err): // no node has seen it, so the inferred records stand
+		return nil
 	case err != nil:
 		return err
-	default:
-		story.Pod = pod
-		if story.Gone {
-			f.mu.Lock()
-			f.final[story.UID] = pod
-			f.mu.Unlock()
-		}
+	}
+	story.Pod = pod
+	if story.Gone {
+		f.mu.Lock()
+		f.kept[story.UID] = keptRecords{pod, closed}
+		f.mu.Unlock()
 	}
 	return nil
 }

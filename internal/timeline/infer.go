@@ -117,7 +117,7 @@ func (in *Inference) SawPod(object *corev1.Pod, seen Sighting) {
 		pod.add(Record{Time: seen.when(since), Kind: kind})
 	}
 	if phase := object.Status.Phase; phase == corev1.PodSucceeded || phase == corev1.PodFailed || seen.Gone {
-		pod.addOnce(Record{Time: seen.Time, Kind: PodFinished, Reason: string(phase)})
+		pod.addOnce(Record{Time: seen.when(lastExit(object)), Kind: PodFinished, Reason: string(phase)})
 	}
 	if seen.Gone && pod.goneAt.IsZero() {
 		pod.goneAt = seen.Time
@@ -126,6 +126,16 @@ func (in *Inference) SawPod(object *corev1.Pod, seen Sighting) {
 			in.gone = in.gone[1:]
 		}
 	}
+}
+
+// lastExit is when the last of a pod's containers ended, or zero.
+func lastExit(pod *corev1.Pod) (last metav1.Time) {
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if exit := status.State.Terminated; exit != nil && last.Before(&exit.FinishedAt) {
+			last = exit.FinishedAt
+		}
+	}
+	return last
 }
 
 // IsReady reports whether a pod's Ready condition is true.

@@ -71,3 +71,17 @@ func TestInferenceTellsOfAPodThatIsKilled(t *testing.T) {
 		t.Errorf("got %+v", story)
 	}
 }
+
+func TestAPodThatEndedUnwatchedEndsWithItsLastContainer(t *testing.T) {
+	created := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	ended := created.Add(time.Minute)
+	exit := &corev1.ContainerStateTerminated{StartedAt: metav1.NewTime(created), FinishedAt: metav1.NewTime(ended)}
+	in := NewInference()
+	in.SawPod(&corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(created)},
+		Status:     corev1.PodStatus{Phase: corev1.PodSucceeded, ContainerStatuses: []corev1.ContainerStatus{{Name: "app", State: corev1.ContainerState{Terminated: exit}}}},
+	}, Sighting{Time: created.Add(time.Hour), Old: true})
+	if got := in.Stories(created)[0].Spans(); !slices.Equal(got, []Span{{Interval{created, ended}, Starting}}) {
+		t.Errorf("got %v", got)
+	}
+}

@@ -47,8 +47,17 @@ func Watch[T runtime.Object](ctx context.Context, running *sync.WaitGroup, from 
 		ListerWatcher: plainList{source},
 		ObjectType:    kind,
 		Handler: cache.ResourceEventHandlerDetailedFuncs{
-			AddFunc:    func(item any, initial bool) { handle(item, Sighting{Old: initial}) },
-			UpdateFunc: func(_, item any) { handle(item, Sighting{}) },
+			AddFunc: func(item any, initial bool) { handle(item, Sighting{Old: initial}) },
+			UpdateFunc: func(old, item any) {
+				// After a broken watch the informer lists again, and reports each name that it knew as an update.
+				switch was, now := old.(metav1.Object), item.(metav1.Object); {
+				case was.GetUID() != now.GetUID():
+					handle(old, Sighting{Gone: true})
+				case was.GetResourceVersion() == now.GetResourceVersion():
+					return
+				}
+				handle(item, Sighting{})
+			},
 			DeleteFunc: func(item any) { handle(item, Sighting{Gone: true}) },
 		},
 	})
