@@ -77,6 +77,7 @@ func (c *container) port(ref intstr.IntOrString) int {
 func (c *Cluster) get(ctx context.Context, p *pod, port int, action *corev1.HTTPGetAction) (reply, error) {
 	conn, err := c.forward(ctx, p, port)
 	if err != nil {
+		p.scene.addNote("A port-forward to the pod failed, so a probe that is redirected within its own host would go unnoticed.")
 		return reply{}, err
 	}
 	if action.Scheme == corev1.URISchemeHTTPS {
@@ -107,6 +108,25 @@ func (c *Cluster) get(ctx context.Context, p *pod, port int, action *corev1.HTTP
 
 // forward connects to a port of the pod, until ctx ends.
 func (c *Cluster) forward(ctx context.Context, p *pod, port int) (net.Conn, error) {
+	type outcome struct {
+		conn net.Conn
+		err  error
+	}
+	// The SPDY client waits for an answer whatever ctx says. A tunnel that opens late closes at once.
+	opened := make(chan outcome, 1)
+	go func() {
+		conn, err := c.openTunnel(ctx, p, port)
+		opened <- outcome{conn, err}
+	}()
+	select {
+	case o := <-opened:
+		return o.conn, o.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (c *Cluster) openTunnel(ctx context.Context, p *pod, port int) (net.Conn, error) {
 	transport, upgrader, err := spdy.RoundTripperFor(c.config)
 	if err != nil {
 		return nil, err
@@ -118,7 +138,6 @@ func (c *Cluster) forward(ctx context.Context, p *pod, port int) (net.Conn, erro
 	}
 	tunnel, _, err := spdy.NegotiateStreaming(upgrader, &http.Client{Transport: transport}, request, "portforward.k8s.io")
 	if err != nil {
-		p.scene.addNote("A port-forward to the pod failed, so a probe that is redirected within its own host would go unnoticed.")
 		return nil, err
 	}
 	near, far := net.Pipe()
