@@ -31,8 +31,10 @@ func (l *linter) checkBudget(b *budget) {
 		return
 	}
 	if len(b.selected) == 0 {
-		l.add(budgetSelectsNothing, b.subject, at, fmt.Sprintf("%s matches 0 pods here, so the budget protects none unless they are defined elsewhere", metav1.FormatLabelSelector(b.spec.Selector)),
-			l.selectorRemedy(b.subject, b.spec.Selector.MatchLabels))
+		if !usesGeneratedLabel(b.spec.Selector.MatchLabels) {
+			l.add(budgetSelectsNothing, b.subject, at, fmt.Sprintf("%s matches 0 pods here, so the budget protects none unless they are defined elsewhere", metav1.FormatLabelSelector(b.spec.Selector)),
+				l.selectorRemedy(b.subject, b.spec.Selector.MatchLabels))
+		}
 		return
 	}
 	countsPods := b.spec.MinAvailable != nil && b.spec.MinAvailable.Type == intstr.Int // PDB-1

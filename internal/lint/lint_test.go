@@ -161,7 +161,7 @@ var cases = []struct {
 	{budgetBlocks, Error, "maxUnavailable: 0", allowing("maxUnavailable: 0"), allowing("maxUnavailable: 1%")},
 	{budgetBlocks, Error, "minimum of HorizontalPodAutoscaler/web", autoscaled.and(allowing("minAvailable: 2")...), autoscaled.and(allowing("minAvailable: 1")...)},
 	{budgetAllowsAll, Warning, "all at once", allowing("maxUnavailable: 67%"), allowing("maxUnavailable: 66%")},
-	{budgetSelectsNothing, Warning, "app=api", plus(fmt.Sprintf(otherBudget, "app: api")), nil},
+	{budgetSelectsNothing, Warning, "app=api", plus(fmt.Sprintf(otherBudget, "app: api")), plus(fmt.Sprintf(otherBudget, "statefulset.kubernetes.io/pod-name: db-0"))},
 	{budgetSelectsJob, Warning, "Job/j", plus(fmt.Sprintf(job, "web")), plus(fmt.Sprintf(job, "migrate"))},
 	{budgetsOverlap, Error, "2 budgets", plus(fmt.Sprintf(otherBudget, "app: web")), plus(fmt.Sprintf(otherBudget, "app: web")).and("{name: more}", "{name: more, namespace: other, annotations: {evenkeel/lint-ignore: budget-selects-nothing}}")},
 }

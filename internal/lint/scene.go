@@ -182,3 +182,7 @@ func (sc *scene) hasIngress(s *service, port corev1.ServicePort) bool {
 var generatedLabels = []string{
 	appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, appsv1.ControllerRevisionHashLabelKey, appsv1.DefaultDeploymentUniqueLabelKey,
 }
+
+func usesGeneratedLabel(selector labels.Set) bool {
+	return slices.ContainsFunc(generatedLabels, selector.Has)
+}

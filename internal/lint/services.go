@@ -15,7 +15,7 @@ func (l *linter) checkService(s *service) {
 		return
 	}
 	if len(s.selected) == 0 {
-		if !slices.ContainsFunc(generatedLabels, labels.Set(s.spec.Selector).Has) {
+		if !usesGeneratedLabel(s.spec.Selector) {
 			l.add(serviceSelectsNothing, s.subject, specPath.Child("selector"),
 				fmt.Sprintf("%s matches 0 pods here, so every connection is refused unless they are defined elsewhere", labels.Set(s.spec.Selector)),
 				l.selectorRemedy(s.subject, s.spec.Selector))

@@ -21,7 +21,6 @@ var specPath = field.NewPath("spec")
 type workload struct {
 	*subject
 	pod         *corev1.PodSpec
-	podAt       *field.Path
 	labels      labels.Set
 	annotations map[string]string
 	containers  []*container
@@ -49,7 +48,7 @@ func newWorkload(s *subject) *workload {
 	if pod == nil {
 		return nil
 	}
-	w := &workload{subject: s, pod: pod, podAt: at, labels: s.object.GetLabels(), annotations: s.object.GetAnnotations()}
+	w := &workload{subject: s, pod: pod, labels: s.object.GetLabels(), annotations: s.object.GetAnnotations()}
 	if template, _ := manifest.PodTemplate(s.object); template != nil {
 		w.labels, w.annotations = template.Labels, template.Annotations
 	}
