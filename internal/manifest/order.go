@@ -94,17 +94,17 @@ func commaList(text string) []string {
 
 func (r *reader) warnOfRepeats() {
 	type identity struct{ group, namespace, name string }
-	first := map[identity]*Document{}
+	latest := map[identity]*Document{}
 	for i := range r.set.Documents {
 		doc := &r.set.Documents[i]
 		if doc.Hook != nil || doc.Object.GetName() == "" {
 			continue
 		}
 		id := identity{doc.Object.GetObjectKind().GroupVersionKind().Group, doc.Namespace(), doc.Name()}
-		if earlier := first[id]; earlier != nil {
+		if earlier := latest[id]; earlier != nil {
 			r.warn(doc.problem("", fmt.Sprintf("%s %s:%d", RepeatWarning, earlier.File, earlier.Line)))
 		}
-		first[id] = doc
+		latest[id] = doc
 	}
 }
 

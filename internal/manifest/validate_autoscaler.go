@@ -1,9 +1,8 @@
 package manifest
 
 import (
-	"slices"
-
 	"fmt"
+	"slices"
 	"strings"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"

@@ -63,8 +63,8 @@ func (c *checker) service(service, old *corev1.Service) {
 		if was := old.Spec.HealthCheckNodePort; was != 0 && spec.HealthCheckNodePort != was && spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal {
 			c.forbidden(specPath.Child("healthCheckNodePort"), "field is immutable")
 		}
-		if now, was := spec.LoadBalancerClass, old.Spec.LoadBalancerClass; (now == nil) != (was == nil) || now != nil && *now != *was {
-			c.invalid(specPath.Child("loadBalancerClass"), now, "may not change once set")
+		if !ptr.Equal(spec.LoadBalancerClass, old.Spec.LoadBalancerClass) {
+			c.invalid(specPath.Child("loadBalancerClass"), spec.LoadBalancerClass, "may not change once set")
 		}
 	}
 }

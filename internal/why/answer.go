@@ -81,7 +81,7 @@ func (s *scene) risks(sub *subject) []lint.Finding {
 		}
 	}
 	ignore := []string{"mutable-image-tag"} // it explains no outage
-	if s.forbidden["PodDisruptionBudget"] != nil {
+	if s.forbidden["PodDisruptionBudget"] {
 		ignore = append(ignore, "no-budget")
 	}
 	return slices.DeleteFunc(lint.Objects(s.objects, lint.Options{Ignore: ignore}).Findings, func(f lint.Finding) bool {

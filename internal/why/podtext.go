@@ -13,6 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
 type logChoice int
@@ -85,7 +87,7 @@ func (c *Cluster) readLog(ctx context.Context, f *Finding) string {
 
 // secretsOf reads the values of the Secrets that a pod uses, and reports whether those are all.
 func (c *Cluster) secretsOf(ctx context.Context, p *pod) (values []string, known bool) {
-	for name, required := range secretNames(p) {
+	for name, required := range manifest.SecretNames(&p.Spec) {
 		secret, err := c.client.CoreV1().Secrets(p.Namespace).Get(ctx, name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) && (!required || p.Status.Phase == corev1.PodPending) {
 			continue
@@ -97,35 +99,6 @@ func (c *Cluster) secretsOf(ctx context.Context, p *pod) (values []string, known
 		}
 	}
 	return values, len(p.Spec.Containers) > 0
-}
-
-// secretNames tells, of each Secret that the pod names, whether it requires it.
-func secretNames(p *pod) map[string]bool {
-	names := map[string]bool{}
-	add := func(name string, optional *bool) { names[name] = names[name] || !ptr.Deref(optional, false) }
-	for _, c := range p.containers() {
-		for _, variable := range c.Env {
-			if from := variable.ValueFrom; from != nil && from.SecretKeyRef != nil {
-				add(from.SecretKeyRef.Name, from.SecretKeyRef.Optional)
-			}
-		}
-		for _, from := range c.EnvFrom {
-			if from.SecretRef != nil {
-				add(from.SecretRef.Name, from.SecretRef.Optional)
-			}
-		}
-	}
-	for _, volume := range p.Spec.Volumes {
-		if volume.Secret != nil {
-			add(volume.Secret.SecretName, volume.Secret.Optional)
-		}
-		for _, source := range ptr.Deref(volume.Projected, corev1.ProjectedVolumeSource{}).Sources {
-			if source.Secret != nil {
-				add(source.Secret.Name, source.Secret.Optional)
-			}
-		}
-	}
-	return names
 }
 
 // mask hides each line of each value, the value in base64, and any JSON web token, such as a service account's.

@@ -29,7 +29,7 @@ type scene struct {
 	objects   []manifest.Object // by name; no events
 	events    map[types.UID][]*corev1.Event
 	seen      []timeline.Story
-	forbidden map[string]error // by kind
+	forbidden map[string]bool // the kinds that the user may not list
 
 	mu    sync.Mutex
 	notes []string
@@ -51,7 +51,7 @@ func listerOf[L runtime.Object](list func(context.Context, metav1.ListOptions) (
 }
 
 func (c *Cluster) readScene(ctx context.Context, q Question) (*scene, error) {
-	s := &scene{namespace: q.Namespace, seen: q.Seen, events: map[types.UID][]*corev1.Event{}, forbidden: map[string]error{}}
+	s := &scene{namespace: q.Namespace, seen: q.Seen, events: map[types.UID][]*corev1.Event{}, forbidden: map[string]bool{}}
 	var err error
 	if s.recorded, err = timeline.Served(ctx, c.client); err != nil {
 		return nil, err
@@ -78,7 +78,7 @@ func (c *Cluster) readScene(ctx context.Context, q Question) (*scene, error) {
 			s.addNote("You may not list %ss, so they were left out.", kind)
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			s.forbidden[kind] = err
+			s.forbidden[kind] = true
 			return nil
 		})
 	}

@@ -38,7 +38,7 @@ func (s *scene) diagnoseService(service *corev1.Service, pods []*pod) (state str
 		return "a DNS alias of " + service.Spec.ExternalName, nil
 	}
 	e := s.endpointsOf(service)
-	if s.forbidden["EndpointSlice"] != nil {
+	if s.forbidden["EndpointSlice"] {
 		e.total = len(pods)
 		e.ready = len(slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool { return !timeline.IsReady(p.Pod) || p.DeletionTimestamp != nil }))
 	}

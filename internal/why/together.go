@@ -30,7 +30,7 @@ func (s *scene) markCascades(found []Finding) {
 			f.Remedy = "Restore what they share. Then leave it out of readiness, unless no request at all can be served without it."
 		}
 		for _, service := range all[*corev1.Service](s) {
-			if len(service.Spec.Selector) > 0 && !serviceSelects(service, f.pod.Labels) && s.forbidden["EndpointSlice"] == nil && s.endpointsOf(service).ready == 0 {
+			if len(service.Spec.Selector) > 0 && !serviceSelects(service, f.pod.Labels) && !s.forbidden["EndpointSlice"] && s.endpointsOf(service).ready == 0 {
 				f.note("Service %s has no ready endpoints.", service.Name)
 			}
 		}
