@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -162,6 +163,8 @@ func (c *call) sendBytes(code int, contentType string, body []byte) {
 	header := c.writer.Header()
 	header.Set("Content-Type", contentType)
 	header.Set("Content-Length", strconv.Itoa(len(body)))
+	// The client's time starts now: a write that waited for the disk has happened, and must be answered.
+	_ = http.NewResponseController(c.writer).SetWriteDeadline(time.Now().Add(transferTimeout))
 	c.writer.WriteHeader(code)
 	_, _ = c.writer.Write(body) // a client that has gone cannot be told
 }

@@ -21,10 +21,11 @@ const (
 	maxConnections     = 4096 // on each listener, so that pods cannot lock the administrator out
 	maxStreamsPerUser  = 2000 // watches, logs, execs and port-forwards
 
-	headerTimeout   = 10 * time.Second // the TLS handshake too
-	transferTimeout = time.Minute      // a whole request or answer, or one write of a stream
-	idleTimeout     = 2 * time.Minute
-	shutdownTimeout = 2 * time.Second
+	handshakeTimeout = 10 * time.Second
+	strangerTimeout  = 20 * time.Second // from connecting to the first headers, for a client with no known certificate
+	transferTimeout  = time.Minute      // a request's body, an answer, or one write of a stream
+	idleTimeout      = 2 * time.Minute
+	shutdownTimeout  = 2 * time.Second
 )
 
 // limitedListener closes at once the connections that are over the limit.
@@ -39,7 +40,11 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		counted := &countedConn{Conn: conn, release: sync.OnceFunc(func() { l.open.Add(-1) })}
+		counted := &countedConn{Conn: conn, closed: make(chan struct{})}
+		counted.release = sync.OnceFunc(func() {
+			l.open.Add(-1)
+			close(counted.closed)
+		})
 		if l.open.Add(1) <= maxConnections {
 			return counted, nil
 		}
@@ -50,6 +55,7 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 type countedConn struct {
 	net.Conn
 	release func()
+	closed  chan struct{}
 }
 
 func (c *countedConn) Close() error {

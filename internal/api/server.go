@@ -16,6 +16,7 @@ import (
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
@@ -89,13 +90,13 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 	}
 	server := &http.Server{
 		Handler:           http.HandlerFunc(s.handle),
-		ReadHeaderTimeout: headerTimeout,
-		ReadTimeout:       transferTimeout,
+		ReadHeaderTimeout: idleTimeout,      // it spans the wait for a first request; dropSilentStranger is stricter
+		ReadTimeout:       handshakeTimeout, // the shortest of these limits the handshake; handle gives a body longer
 		WriteTimeout:      transferTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
-		ConnContext:       withPeer,
+		ConnContext:       s.withPeer,
 		ErrorLog:          slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelDebug),
 	}
 	for _, listener := range listeners {
@@ -130,6 +131,11 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	s.handling.RLock()
 	defer s.handling.RUnlock()
+	peerOf(r).heard.Store(true)
+	if r.ContentLength != 0 {
+		// The body's time starts now. If the connection has gone, reading says so.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(transferTimeout))
+	}
 	c := newCall(w, r)
 	defer func() {
 		if failure := recover(); failure == http.ErrAbortHandler { //nolint:errorlint // net/http compares it in the same way
