@@ -51,7 +51,7 @@ func Write(ctx context.Context, w io.Writer, dir cluster.Dir, claims bool) error
 func addStore(ctx context.Context, archive *tar.Writer, root *os.Root, dir cluster.Dir) error {
 	running, err := cluster.Find(dir)
 	if errors.Is(err, cluster.ErrNotRunning) {
-		return addTree(archive, root, cluster.StoreFile)
+		return addEntry(archive, root, cluster.StoreFile) // addTree would pass over a missing one
 	}
 	if err != nil {
 		return err
