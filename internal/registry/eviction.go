@@ -41,6 +41,9 @@ func (r *Registry) Evict(eviction *policyv1.Eviction) error {
 				Reason: "EvictionByEvictionAPI", Message: "Eviction API: evicting",
 			})
 		}
+		if unchanged(evicted, pod) {
+			return nil
+		}
 		return put(tx, r.Pods.key(pod.Namespace, pod.Name), evicted, len(options.DryRun) > 0)
 	}))
 }

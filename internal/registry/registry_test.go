@@ -183,7 +183,6 @@ func TestServicesKeepAndNeverShareAllocations(t *testing.T) {
 	must(r.Services.Create(service("b", fmt.Sprintf(`ports: [{port: 80, nodePort: %d}]`, first.Spec.Ports[0].NodePort))))
 }
 
-// withBudget runs a Deployment's pods under a budget; the first ready of them are Ready.
 func TestNodePortsOfALoadBalancer(t *testing.T) {
 	r := onDisk(t, filepath.Join(t.TempDir(), "store.db"))
 	written := func(policy string) *corev1.Service {
@@ -210,6 +209,7 @@ func TestNodePortsOfALoadBalancer(t *testing.T) {
 	must(r.Services.Create(rival))
 }
 
+// withBudget runs a Deployment's pods under a budget; the first ready of them are Ready.
 func withBudget(r *Registry, replicas, ready int, spec policyv1.PodDisruptionBudgetSpec) *policyv1.PodDisruptionBudget {
 	owner := must(r.Deployments.Create(newDeployment(int32(replicas))))
 	for i := range replicas {
@@ -272,6 +272,17 @@ func TestEvictingAnUnreadyPod_PDB8(t *testing.T) {
 		if err := evict(r, 2); (err == nil) != tt.allowed {
 			t.Errorf("%+v: got %v", tt, err)
 		}
+	}
+}
+
+func TestEvictingAgainWritesNothing(t *testing.T) {
+	r := InMemory()
+	must(r.Pods.Create(newPod("web-0")))
+	must(0, evict(r, 0))
+	before := r.store.Revision()
+	must(0, evict(r, 0))
+	if after := r.store.Revision(); after != before {
+		t.Errorf("the store moved from revision %d to %d", before, after)
 	}
 }
 
