@@ -2,14 +2,12 @@ package api
 
 import (
 	"cmp"
-	"net/http"
 	"reflect"
 	"slices"
 	"sync"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
@@ -183,15 +181,6 @@ func (r *resource) prefix() string {
 		return "/api/" + r.Version
 	}
 	return "/apis/" + r.Group + "/" + r.Version
-}
-
-var (
-	errNoSuchPath = statusError(http.StatusNotFound, metav1.StatusReasonNotFound, "the server could not find the requested resource")
-	errNoSuchVerb = statusError(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed, "the server does not allow this method on the requested resource")
-)
-
-func statusError(code int32, reason metav1.StatusReason, message string) error {
-	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: message, Details: &metav1.StatusDetails{}}}
 }
 
 // resolve finds the resource and the endpoint that a call names, and the handler of its verb.

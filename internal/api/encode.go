@@ -3,7 +3,6 @@ package api
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"mime"
 	"net/http"
 	"strconv"
@@ -11,7 +10,6 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
@@ -167,37 +165,4 @@ func (c *call) sendBytes(code int, contentType string, body []byte) {
 	_ = http.NewResponseController(c.writer).SetWriteDeadline(time.Now().Add(transferTimeout))
 	c.writer.WriteHeader(code)
 	_, _ = c.writer.Write(body) // a client that has gone cannot be told
-}
-
-var statusType = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
-
-func statusOf(err error) *metav1.Status {
-	known, ok := errors.AsType[*apierrors.StatusError](err)
-	if !ok {
-		known = apierrors.NewInternalError(err)
-	}
-	status := known.Status()
-	status.TypeMeta = statusType
-	return &status
-}
-
-// orBadRequest blames the client for an error that does not say whose fault it is.
-func orBadRequest(err error) error {
-	if _, known := errors.AsType[*apierrors.StatusError](err); known || err == nil {
-		return err
-	}
-	return apierrors.NewBadRequest(err.Error())
-}
-
-// fail answers with a Status (API-6).
-func (c *call) fail(err error) {
-	status := statusOf(err)
-	if status.Details != nil && status.Details.RetryAfterSeconds > 0 {
-		c.writer.Header().Set("Retry-After", strconv.Itoa(int(status.Details.RetryAfterSeconds)))
-	}
-	_ = c.sendJSON(int(status.Code), status) // a Status always encodes
-}
-
-func (c *call) succeed(code int, details *metav1.StatusDetails) error {
-	return c.sendJSON(code, &metav1.Status{TypeMeta: statusType, Status: metav1.StatusSuccess, Code: int32(code), Details: details})
 }

@@ -78,7 +78,7 @@ func (c *client) rehearse(ctx context.Context, set *manifest.Set, targets []targ
 			continue
 		}
 		_, _, err := c.apply(ctx, target, true)
-		// These can mean only that something earlier in the set does not exist yet.
+		// These refusals may mean no more than that something earlier in the set does not exist yet.
 		if err == nil || apierrors.IsForbidden(err) || (apierrors.IsNotFound(err) && provided(set, target)) {
 			continue
 		}

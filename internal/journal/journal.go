@@ -35,10 +35,10 @@ const (
 	suffix       = ".v1"
 )
 
-// Entry is a record and the pod that it is about.
-type Entry struct {
-	Pod    timeline.PodRef
-	Record timeline.Record
+// podRecord is a record and the pod that it is about.
+type podRecord struct {
+	pod    timeline.PodRef
+	record timeline.Record
 }
 
 // Journal takes records from the node and the proxy, and gives them to the API.
@@ -48,15 +48,16 @@ type Journal struct {
 	wake   chan struct{}
 
 	mu      sync.Mutex
-	waiting []Entry
-	gone    []goneFile // oldest first
+	waiting []podRecord
+	gone    []datedFile // oldest first
 	// Connections are too many to write down, so they are counted since the server started.
 	connections map[types.UID]int64
 
 	files sync.Mutex // held while files are read or written
 }
 
-type goneFile struct {
+// datedFile is a file, and when it was last written or its pod went.
+type datedFile struct {
 	name  string
 	since time.Time
 }
@@ -84,7 +85,7 @@ func (j *Journal) Record(pod timeline.PodRef, record timeline.Record) {
 		return
 	}
 	if len(j.waiting) < maxWaiting {
-		j.waiting = append(j.waiting, Entry{pod, record})
+		j.waiting = append(j.waiting, podRecord{pod, record})
 	}
 	j.mu.Unlock()
 	j.signal()
@@ -93,7 +94,7 @@ func (j *Journal) Record(pod timeline.PodRef, record timeline.Record) {
 // Retire starts the ageing of a deleted pod's records.
 func (j *Journal) Retire(pod timeline.PodRef) {
 	j.mu.Lock()
-	j.gone = append(j.gone, goneFile{fileName(pod), time.Now()})
+	j.gone = append(j.gone, datedFile{fileName(pod), time.Now()})
 	j.mu.Unlock()
 	j.signal()
 }
@@ -149,9 +150,9 @@ func (j *Journal) flush() {
 
 	lines := map[string][]byte{}
 	for _, entry := range entries {
-		if line, err := json.Marshal(entry.Record); err == nil {
+		if line, err := json.Marshal(entry.record); err == nil {
 			// The break comes first, so that a line cut by a full disk spoils no other.
-			name := fileName(entry.Pod)
+			name := fileName(entry.pod)
 			lines[name] = append(append(lines[name], '\n'), line...)
 		}
 	}
@@ -221,17 +222,17 @@ func (j *Journal) Timeline(namespace, name string, uid types.UID) (timeline.Pod,
 }
 
 // list returns the files whose names start with prefix, last written last.
-func (j *Journal) list(prefix string) []goneFile {
+func (j *Journal) list(prefix string) []datedFile {
 	entries, _ := os.ReadDir(j.dir)
-	var files []goneFile
+	var files []datedFile
 	for _, entry := range entries {
 		if name := entry.Name(); strings.HasPrefix(name, prefix) && strings.HasSuffix(name, suffix) {
 			if info, err := entry.Info(); err == nil {
-				files = append(files, goneFile{name, info.ModTime()})
+				files = append(files, datedFile{name, info.ModTime()})
 			}
 		}
 	}
-	slices.SortStableFunc(files, func(a, b goneFile) int { return a.since.Compare(b.since) })
+	slices.SortStableFunc(files, func(a, b datedFile) int { return a.since.Compare(b.since) })
 	return files
 }
 

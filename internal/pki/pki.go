@@ -83,10 +83,10 @@ func Load(dir string, extraSANs []string) (*Keys, error) {
 		return nil, err
 	}
 	serving, err := keys.issue(servingTemplate(extraSANs))
-	if err != nil {
-		return nil, fmt.Errorf("issue the API's certificate for %q: %w", extraSANs, err)
+	if err == nil {
+		keys.Serving, err = tls.X509KeyPair(serving.Certificate, serving.Key)
 	}
-	if keys.Serving, err = tls.X509KeyPair(serving.Certificate, serving.Key); err != nil {
+	if err != nil {
 		return nil, fmt.Errorf("issue the API's certificate for %q: %w", extraSANs, err)
 	}
 	return keys, nil

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
@@ -47,16 +48,17 @@ func (r *Registry) bootstrap() error {
 	})
 }
 
+// ensure creates the missing objects at once, so that they share syncs.
 func (r *Registry) ensure(objects ...Object) error {
-	var creations []func() error
+	var creations errgroup.Group
 	for _, object := range objects {
 		kind := builtInKindOf(object)
 		if _, exists := r.store.Get(keyOf(kind, object.GetNamespace(), object.GetName())); !exists {
-			creations = append(creations, func() error {
+			creations.Go(func() error {
 				_, err := r.Create(kind, object, WriteOptions{})
 				return err
 			})
 		}
 	}
-	return together(creations...)
+	return creations.Wait()
 }

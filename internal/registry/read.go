@@ -32,8 +32,8 @@ type Page struct {
 	Items []Object
 }
 
-// bookmark is what a continue token holds: the revision of the first page, and the last object sent.
-type bookmark struct {
+// continuation is what a continue token holds: the revision of the first page, and the last object sent.
+type continuation struct {
 	Revision  uint64 `json:"rv"`
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
@@ -62,7 +62,7 @@ func (r *Registry) List(kind *manifest.Kind, namespace string, options metav1.Li
 	page := Page{ListMeta: metav1.ListMeta{ResourceVersion: strconv.FormatUint(revision, 10)}}
 	if options.Limit > 0 && int64(len(objects)) > options.Limit {
 		last := objects[options.Limit-1]
-		token, err := json.Marshal(bookmark{revision, last.GetNamespace(), last.GetName()})
+		token, err := json.Marshal(continuation{revision, last.GetNamespace(), last.GetName()})
 		if err != nil {
 			return Page{}, err
 		}
@@ -76,8 +76,8 @@ func (r *Registry) List(kind *manifest.Kind, namespace string, options metav1.Li
 	return page, nil
 }
 
-func (r *Registry) listStart(options metav1.ListOptions) (bookmark, error) {
-	var start bookmark
+func (r *Registry) listStart(options metav1.ListOptions) (continuation, error) {
+	var start continuation
 	if options.Continue != "" {
 		token, err := base64.RawURLEncoding.DecodeString(options.Continue)
 		if err != nil || json.Unmarshal(token, &start) != nil || start.Revision == 0 {

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -143,19 +142,3 @@ func (r *Registry) Close() error {
 
 // Backup writes a consistent copy of the store's file.
 func (r *Registry) Backup(w io.Writer) error { return r.store.Backup(w) }
-
-// together runs the writes at once, so that they share syncs, and returns the first failure.
-func together(writes ...func() error) error {
-	errs := make([]error, len(writes))
-	var group sync.WaitGroup
-	for i, write := range writes {
-		group.Go(func() { errs[i] = write() })
-	}
-	group.Wait()
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}

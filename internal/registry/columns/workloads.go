@@ -138,15 +138,16 @@ func withTemplate[T manifest.Object](parts func(T) (*corev1.PodSpec, *metav1.Lab
 }
 
 func jobStatus(job *batchv1.Job) string {
-	for _, name := range []batchv1.JobConditionType{batchv1.JobComplete, batchv1.JobFailed, "", batchv1.JobSuspended, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet} {
-		if name == "" && job.DeletionTimestamp != nil {
-			return "Terminating"
+	firstOf := func(names ...batchv1.JobConditionType) string {
+		for _, name := range names {
+			if slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool { return c.Type == name && c.Status == corev1.ConditionTrue }) {
+				return string(name)
+			}
 		}
-		if slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool { return c.Type == name && c.Status == corev1.ConditionTrue }) {
-			return string(name)
-		}
+		return ""
 	}
-	return "Running"
+	underWay := cmp.Or(firstOf(batchv1.JobSuspended, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet), "Running")
+	return cmp.Or(firstOf(batchv1.JobComplete, batchv1.JobFailed), unlessTerminating(job, underWay))
 }
 
 func jobCompletions(job *batchv1.Job) string {
