@@ -50,9 +50,20 @@ func Set(ctx context.Context, config *rest.Config, set *manifest.Set, options Op
 			options.Warn(reference.String())
 		}
 	}
-	for _, target := range targets {
+	var spent []target
+	for i, target := range targets {
 		if err := client.applyInTurn(ctx, target, options); err != nil {
 			return fmt.Errorf("%s: %w", target.Where(), err)
+		}
+		if target.Hook != nil && target.Hook.DeleteOnSuccess {
+			spent = append(spent, target)
+		}
+		// As in Helm, a hook outlives the others of its phase, which may use it.
+		if i == len(targets)-1 || !samePhase(target.Hook, targets[i+1].Hook) {
+			if err := client.removeAll(ctx, spent); err != nil {
+				return err
+			}
+			spent = nil
 		}
 	}
 	return nil

@@ -12,6 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
 const (
@@ -20,7 +22,9 @@ const (
 	hookInterval = 100 * time.Millisecond
 )
 
-// finishHook waits for a hook that runs, then follows its delete policy.
+func samePhase(a, b *manifest.Hook) bool { return a != nil && b != nil && a.Post == b.Post }
+
+// finishHook waits for a hook that runs, and deletes a failed one that asks for that.
 func (c *client) finishHook(ctx context.Context, t target, waiting func(string)) error {
 	if t.kind.Kind != "Job" && t.kind.Kind != "Pod" {
 		return nil
@@ -40,7 +44,7 @@ func (c *client) finishHook(ctx context.Context, t target, waiting func(string))
 	case failure != "":
 		err = fmt.Errorf("the hook failed (%s); see `kubectl logs -n %s %s`", failure, t.namespace, name)
 	}
-	if (err == nil && t.Hook.DeleteOnSuccess) || (err != nil && t.Hook.DeleteOnFailure) {
+	if err != nil && t.Hook.DeleteOnFailure {
 		return errors.Join(err, c.remove(ctx, t))
 	}
 	return err
@@ -64,6 +68,15 @@ func (c *client) hookOutcome(ctx context.Context, t target) (done bool, failure 
 		}
 	}
 	return job.Status.CompletionTime != nil, "", nil
+}
+
+func (c *client) removeAll(ctx context.Context, targets []target) error {
+	for _, t := range targets {
+		if err := c.remove(ctx, t); err != nil {
+			return fmt.Errorf("%s: %w", t.Where(), err)
+		}
+	}
+	return nil
 }
 
 // remove deletes an object with its dependents, and waits until it is gone.

@@ -201,14 +201,18 @@ func TestHooksRunInTheirOrderAndUndefinedKindsAreSkipped(t *testing.T) {
 apiVersion: batch/v1
 kind: Job
 metadata: {name: migrate, annotations: {helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-succeeded}}
-spec: {template: {spec: {restartPolicy: Never, containers: [{name: app, image: app:1, command: [evenkeel, version]}]}}}
+spec: {template: {spec: {restartPolicy: Never, containers: [{name: app, image: app:1, command: [evenkeel, version], envFrom: [{secretRef: {name: login}}]}]}}}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: login, annotations: {helm.sh/hook: pre-install, helm.sh/hook-weight: "-1", helm.sh/hook-delete-policy: hook-succeeded}}
 `))
 	out := c.Output()
 	if hook, rest := strings.Index(out, "waiting for the hook Job/migrate"), strings.Index(out, "ConfigMap/after created"); hook < 0 || rest < hook {
 		t.Error("the hook did not come first")
 	}
-	if !strings.Contains(out, "nothing defines the kind ServiceMonitor") || c.Kubectl(t, "get", "jobs", "-o", "name") != "" {
-		t.Error("want a warning of the ServiceMonitor, and the hook deleted")
+	if !strings.Contains(out, "nothing defines the kind ServiceMonitor") || c.Kubectl(t, "get", "jobs,secrets", "-o", "name") != "" {
+		t.Error("want a warning of the ServiceMonitor, and the hooks deleted")
 	}
 }
 
