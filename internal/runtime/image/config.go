@@ -65,4 +65,10 @@ func (s *Store) readConfig() (config, error) {
 	return c, nil
 }
 
-func (c config) maxImageSize() int64 { return cmp.Or(c.MaxImageSize.Value(), defaultMaxImageSize) }
+func (c config) maxImageSize() int64 {
+	const ceiling = 1 << 60 // leaves room to add to the limit without overflow
+	if c.MaxImageSize.CmpInt64(ceiling) > 0 {
+		return ceiling
+	}
+	return cmp.Or(c.MaxImageSize.Value(), defaultMaxImageSize)
+}
