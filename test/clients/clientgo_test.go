@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -94,15 +93,7 @@ func TestInformer(t *testing.T) {
 	var writers errgroup.Group
 	writers.SetLimit(16)
 	for i := range missed {
-		// On a starved machine one of so many connections can outlast the API's time limits.
-		writers.Go(func() error {
-			return testenv.Await(func() error {
-				if err := create(fmt.Sprint("missed-", i)); !apierrors.IsAlreadyExists(err) {
-					return err
-				}
-				return nil
-			})
-		})
+		writers.Go(func() error { return create(fmt.Sprint("missed-", i)) })
 	}
 	must(t, writers.Wait())
 	close(expired)
