@@ -33,7 +33,7 @@ spec:
 func (s site) awaitLedger(want string) {
 	s.t.Helper()
 	testenv.Eventually(s.t, "the ledger to read "+want, func() error {
-		out, err := s.Command("kubectl", "exec", "ledger", "--", "cat", "/data/ledger").CombinedOutput()
+		out, err := s.Command("kubectl", "exec", "ledger", "--", "cat", "/data/ledger").Output()
 		if got := strings.Join(strings.Fields(string(out)), " "); got != want {
 			return fmt.Errorf("it reads %q (%w)", got, err)
 		}
