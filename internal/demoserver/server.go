@@ -89,7 +89,8 @@ func (s *Server) connectionClosed() {
 
 // Stop ends the server in the manner that its options name.
 func (s *Server) Stop() {
-	s.stopping.Store(true)
+	// An abrupt exit gives no notice, however long the process then takes to go.
+	s.stopping.Store(s.options.OnTerm != Exit)
 	if s.echo != nil {
 		_ = s.echo.Close()
 	}
