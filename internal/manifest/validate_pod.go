@@ -9,9 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
-	"k8s.io/apimachinery/pkg/util/diff"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -237,59 +235,5 @@ func (c *checker) profile(at *field.Path, system, kind string, localProfile *str
 		c.required(at.Child("localhostProfile"), fmt.Sprintf("must be set when %s type is Localhost", system))
 	} else if kind != "Localhost" && localProfile != nil && (system == "seccomp" || kind == "RuntimeDefault" || kind == "Unconfined") {
 		c.invalid(at.Child("localhostProfile"), *localProfile, fmt.Sprintf("can only be set when %s type is Localhost", system))
-	}
-}
-
-const podUpdateRule = "pod updates may not change fields other than `spec.containers[*].image`,`spec.initContainers[*].image`,`spec.activeDeadlineSeconds`," +
-	"`spec.tolerations` (only additions to existing tolerations),`spec.terminationGracePeriodSeconds` (allow it to be set to 1 if it was previously negative)"
-
-// podUpdate follows VALID-7.
-func (c *checker) podUpdate(spec, old *corev1.PodSpec) {
-	if equality.Semantic.DeepEqual(spec, old) {
-		return
-	}
-	for _, list := range []choice{{"containers", len(spec.Containers) != len(old.Containers)}, {"initContainers", len(spec.InitContainers) != len(old.InitContainers)}} {
-		if list.set {
-			c.forbidden(specPath.Child(list.name), "pod updates may not add or remove containers")
-			return
-		}
-	}
-	switch now, was := spec.ActiveDeadlineSeconds, old.ActiveDeadlineSeconds; {
-	case was != nil && now == nil:
-		c.invalid(specPath.Child("activeDeadlineSeconds"), now, "must not update from a positive integer to nil value")
-	case was != nil && *now > *was:
-		c.invalid(specPath.Child("activeDeadlineSeconds"), *now, "must be less than or equal to previous value")
-	}
-	for _, kept := range old.Tolerations {
-		if !slices.ContainsFunc(spec.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&kept) }) {
-			c.forbidden(specPath.Child("tolerations"), "existing toleration can not be modified except its tolerationSeconds")
-			break
-		}
-	}
-	for i, gate := range spec.SchedulingGates {
-		if !slices.Contains(old.SchedulingGates, gate) {
-			c.forbidden(specPath.Child("schedulingGates").Index(i).Child("name"), fmt.Sprintf("only deletion is allowed, but found new scheduling gate '%s'", gate.Name))
-		}
-	}
-
-	rest := spec.DeepCopy()
-	for i := range rest.Containers {
-		rest.Containers[i].Image = old.Containers[i].Image
-	}
-	for i := range rest.InitContainers {
-		rest.InitContainers[i].Image = old.InitContainers[i].Image
-	}
-	rest.ActiveDeadlineSeconds, rest.Tolerations, rest.SchedulingGates = old.ActiveDeadlineSeconds, old.Tolerations, old.SchedulingGates
-	if len(old.SchedulingGates) > 0 { // a gated pod may still be steered
-		rest.NodeSelector = old.NodeSelector
-		for key, value := range old.NodeSelector {
-			if spec.NodeSelector[key] != value {
-				c.invalid(specPath.Child("nodeSelector"), spec.NodeSelector, "only additions to spec.nodeSelector are allowed (no mutations or deletions)")
-				break
-			}
-		}
-	}
-	if !equality.Semantic.DeepEqual(rest, old) {
-		c.forbidden(specPath, podUpdateRule+"\n"+diff.Diff(old, rest))
 	}
 }

@@ -74,6 +74,20 @@ var _ = group("validation",
 		s.patchAs("application/json-patch+json", "pods/p", `[{op: add, path: /spec/tolerations/-, value: {key: a, operator: Exists}}]`).is(http.StatusOK)
 		s.call("PATCH pods/p", `{spec: {tolerations: []}}`).isInvalid("existing toleration can not be modified except its tolerationSeconds")
 	}},
+	Case{Name: "a gated pod's choice of nodes may only narrow", Covers: "VALID-7", Run: func(s *Space) {
+		s.create("pods", `{metadata: {name: p}, spec: {schedulingGates: [{name: hold}], containers: [{name: app, image: app}]}}`)
+		require := func(terms string) reply {
+			return s.call("PATCH pods/p", `{spec: {affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [`+terms+`]}}}}}`)
+		}
+		const a, b = "{key: a, operator: Exists}", "{key: b, operator: Exists}"
+		require("{matchExpressions: [" + a + "]}").is(http.StatusOK)
+		require("{matchExpressions: ["+b+"]}").isInvalid("nodeSelectorTerms[0]", "only additions are allowed")
+		require("{matchExpressions: [" + a + "]}, {matchExpressions: [" + b + "]}").isInvalid("no additions/deletions to non-empty NodeSelectorTerms")
+		require("{matchExpressions: [" + a + ", " + b + "]}").is(http.StatusOK)
+		s.call("PATCH pods/p", `{spec: {nodeSelector: {disk: fast}}}`).is(http.StatusOK)
+		s.call("PATCH pods/p", `{spec: {nodeSelector: {disk: slow}}}`).isInvalid("only additions to spec.nodeSelector")
+		s.call("PATCH pods/p", `{spec: {affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone}]}}}}`).isInvalid("pod updates may not change")
+	}},
 	Case{Name: "a Deployment's strategy", Covers: "VALID-8", Run: func(s *Space) {
 		s.tryDeployment("strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 0}}").isInvalid("may not be 0 when `maxSurge` is 0")
 		s.tryDeployment("strategy: {rollingUpdate: {maxUnavailable: 101%}}").isInvalid("must not be greater than 100%")
