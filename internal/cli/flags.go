@@ -1,16 +1,13 @@
 package cli
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -93,25 +90,4 @@ func printJSON[T any](out io.Writer, value T) error {
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
-}
-
-// interrupts returns a context that the first Ctrl-C (or SIGTERM, or SIGHUP) ends, and one that the second ends.
-func interrupts(parent context.Context) (first, second context.Context, release func()) {
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	second, endSecond := context.WithCancel(parent)
-	first, endFirst := context.WithCancel(second)
-	go func() {
-		for _, end := range []func(){endFirst, endSecond} {
-			select {
-			case <-signals:
-				end()
-			case <-second.Done():
-			}
-		}
-	}()
-	return first, second, func() {
-		signal.Stop(signals)
-		endSecond()
-	}
 }

@@ -48,7 +48,8 @@ address. It keeps your files, environment and terminal, and its exit code is pas
 			return err
 		}
 		signals := make(chan os.Signal, 4)
-		signal.Notify(signals, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP)
+		signal.Notify(signals, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM)
+		notifyHangUp(signals)
 		defer signal.Stop(signals)
 		process, err := keeper.StartShell(cmd.Context(), dir, keeper.ShellCommand{
 			Path: path, Args: args,

@@ -219,6 +219,9 @@ func (c *Cluster) Interrupt(t testing.TB) func() int {
 	}
 }
 
+// PID is that of `up`.
+func (c *Cluster) PID() int { return c.up.Process.Pid }
+
 // Output is what `up` has printed.
 func (c *Cluster) Output() string { return c.output.String() }
 

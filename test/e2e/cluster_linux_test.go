@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -153,6 +154,18 @@ func TestCtrlCStopsGracefullyAndASecondAtOnce(t *testing.T) {
 	}
 	if code := c.Interrupt(t)(); code != 0 || !strings.Contains(c.Output(), "The cluster is down.") {
 		t.Errorf("exit %d", code)
+	}
+}
+
+func TestUpUnderNohupOutlivesItsTerminal(t *testing.T) {
+	t.Parallel()
+	c := testenv.StartUnder(t, []string{testenv.Need(t, "nohup")}, "--runtime", "process")
+	// An ignored signal leaves nothing to wait for, so the kernel is asked.
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.PID()))
+	_, ignored, _ := strings.Cut(string(text), "SigIgn:")
+	var mask uint64
+	if _, scanErr := fmt.Sscanf(ignored, "%x", &mask); err != nil || scanErr != nil || mask&(1<<(syscall.SIGHUP-1)) == 0 {
+		t.Errorf("up does not ignore SIGHUP: mask %x (%v)", mask, errors.Join(err, scanErr))
 	}
 }
 
