@@ -6,6 +6,8 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
 func init() { register(newNodeCommand) }
@@ -34,7 +36,7 @@ func newNodeSwitch(verb, short, annotationJSON, outcome string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		patch := `{"metadata":{"annotations":{"evenkeel/failed":` + annotationJSON + `}}}`
+		patch := `{"metadata":{"annotations":{"` + manifest.FailedAnnotation + `":` + annotationJSON + `}}}`
 		node, err := local.Client.CoreV1().Nodes().Patch(cmd.Context(), args[0], types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 		if err == nil {
 			fmt.Fprintf(cmd.OutOrStdout(), "node/%s %s\n", node.Name, outcome)

@@ -10,11 +10,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/kubectl/pkg/util/podutils"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 )
 
@@ -91,10 +90,10 @@ func readStatus(ctx context.Context, dir cluster.Dir) (clusterStatus, error) {
 		return status, fmt.Errorf("the cluster's API does not answer: %w; see %s", err, dir.Log())
 	}
 	for _, pod := range pods.Items {
-		if pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+		if !manifest.IsFinished(&pod) {
 			status.Pods++
 		}
-		if podutils.IsPodReady(&pod) {
+		if manifest.IsReady(&pod) {
 			status.ReadyPods++
 		}
 	}

@@ -20,7 +20,11 @@ const (
 	TrafficKubernetes = "kubernetes"
 )
 
-const maxNodes = 100
+const (
+	maxNodes = 100
+	// defaultLag is above the 1.23 s that one real node took in a rollout.
+	defaultLag = 2 * time.Second
+)
 
 // Options are a cluster's settings. They are kept in the data directory, so
 // that the next `up`, and a server started after a crash, have the same ones.
@@ -50,7 +54,7 @@ type Options struct {
 // DefaultOptions are those of a plain `up`.
 func DefaultOptions() Options {
 	return Options{
-		Nodes: 1, Runtime: RuntimeOCI, Traffic: TrafficSafe, EndpointLag: 2 * time.Second,
+		Nodes: 1, Runtime: RuntimeOCI, Traffic: TrafficSafe, EndpointLag: defaultLag,
 		Bind: "127.0.0.1", AllowEgress: true, APIBind: "127.0.0.1:0",
 	}
 }

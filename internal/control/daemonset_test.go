@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/control/workload"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
 func (c *cluster) setAgentImage(image string) {
@@ -54,7 +55,7 @@ func TestDaemonSetUpdate(t *testing.T) {
 				c.pass(time.Minute)
 				fewestReady, mostPods := 3, 3
 				defer c.Pods.OnChange(func(_, _ *corev1.Pod) {
-					fewestReady = min(fewestReady, int(workload.Count(c.active(), workload.Ready)))
+					fewestReady = min(fewestReady, int(workload.Count(c.active(), manifest.IsReady)))
 					mostPods = max(mostPods, len(c.Pods.List(ns)))
 				})()
 				c.setAgentImage("v2")

@@ -110,7 +110,7 @@ func runScriptedNodes(ctx context.Context, reg *registry.Registry) {
 			return !at.After(time.Now())
 		}
 		switch {
-		case pod.DeletionTimestamp != nil && workload.Finished(pod):
+		case pod.DeletionTimestamp != nil && manifest.IsFinished(pod):
 			return workload.Delete(reg.Pods, pod)
 		case pod.DeletionTimestamp != nil:
 			if due(pod.DeletionTimestamp.Add(stopTime - workload.Seconds(*pod.DeletionGracePeriodSeconds))) {

@@ -83,7 +83,7 @@ func (r *referee) observe(_ *manifest.Kind, before, after manifest.Object) {
 	r.checkRoutes()
 }
 
-func healthy(pod *corev1.Pod) bool { return workload.Active(pod) && workload.Ready(pod) }
+func healthy(pod *corev1.Pod) bool { return workload.Active(pod) && manifest.IsReady(pod) }
 
 func availableSince(pod *corev1.Pod, minReady time.Duration) time.Time {
 	return workload.Condition(pod, corev1.PodReady).LastTransitionTime.Add(minReady)
@@ -134,7 +134,7 @@ func (r *referee) checkBudget(evicted *corev1.Pod) {
 }
 
 func (r *referee) checkRoutes() {
-	unready := func(uid types.UID) bool { return r.pods[uid] == nil || !workload.Ready(r.pods[uid]) }
+	unready := func(uid types.UID) bool { return r.pods[uid] == nil || !manifest.IsReady(r.pods[uid]) }
 	for _, uid := range r.routes.Backends(ns, "web", "") {
 		r.checks["route"]++
 		if unready(uid) {

@@ -18,8 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-project/evenkeel/internal/control/loop"
-	"github.com/evenkeel-project/evenkeel/internal/control/nodehealth"
 	"github.com/evenkeel-project/evenkeel/internal/control/workload"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/network/route"
 	"github.com/evenkeel-project/evenkeel/internal/node"
 	"github.com/evenkeel-project/evenkeel/internal/node/nodetest"
@@ -212,9 +212,9 @@ func (h *history) pause(paused bool) {
 
 func (h *history) failNode(number int, failed bool) {
 	h.editNode(fmt.Sprint("node-", number), func(node *corev1.Node) {
-		delete(node.Annotations, nodehealth.FailedAnnotation)
+		delete(node.Annotations, manifest.FailedAnnotation)
 		if failed {
-			metav1.SetMetaDataAnnotation(&node.ObjectMeta, nodehealth.FailedAnnotation, "true")
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, manifest.FailedAnnotation, "true")
 		}
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/drill/headroom"
 	"github.com/evenkeel-project/evenkeel/internal/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/drill/workload"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/timeline"
 )
 
@@ -176,8 +177,7 @@ func (s *scene) grace() time.Duration {
 // live returns the stories of the pods that exist and have not finished.
 func (s *scene) live() []timeline.Story {
 	return keep(s.stories, func(story timeline.Story) bool {
-		phase := story.Object.Status.Phase
-		return !story.Gone && phase != corev1.PodFailed && phase != corev1.PodSucceeded
+		return !story.Gone && !manifest.IsFinished(story.Object)
 	})
 }
 

@@ -36,7 +36,7 @@ func (s *Set) MissingReferences() []Reference {
 		}
 		visitReferences(spec, path, func(kind, name string, optional *bool, at *field.Path) {
 			id := identity{doc.Namespace(), kind + "/" + name}
-			if !accounted[id] && !ptr.Deref(optional, false) && id.name != "ConfigMap/kube-root-ca.crt" {
+			if !accounted[id] && !ptr.Deref(optional, false) && id.name != "ConfigMap/"+RootCAConfigMap {
 				accounted[id] = true
 				missing = append(missing, Reference{Kind: kind, Namespace: id.namespace, Name: name, From: doc, Field: at.String()})
 			}

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/addressing"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/network/route"
 )
 
@@ -29,7 +30,7 @@ func (n *Network) reconcileHostPorts(ctx context.Context, key owner) error {
 // wantedByPod follows the pod's address, whether or not it is ready.
 func (n *Network) wantedByPod(pod *corev1.Pod) (wants []wanted) {
 	podIP, err := netip.ParseAddr(pod.Status.PodIP)
-	if err != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if err != nil || manifest.IsFinished(pod) {
 		return nil
 	}
 	for _, port := range hostPortsOf(pod) {
@@ -52,12 +53,10 @@ func (n *Network) wantedByPod(pod *corev1.Pod) (wants []wanted) {
 }
 
 func hostPortsOf(pod *corev1.Pod) (ports []corev1.ContainerPort) {
-	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-		for i := range containers {
-			for _, port := range containers[i].Ports {
-				if port.HostPort != 0 && carried(port.Protocol) {
-					ports = append(ports, port)
-				}
+	for container := range manifest.Containers(&pod.Spec) {
+		for _, port := range container.Ports {
+			if port.HostPort != 0 && carried(port.Protocol) {
+				ports = append(ports, port)
 			}
 		}
 	}

@@ -27,8 +27,6 @@ import (
 )
 
 const (
-	// DefaultEndpointLag is above the 1.23 s that one real node took in a rollout.
-	DefaultEndpointLag = 2 * time.Second
 
 	// When Run ends, keep-alive clients get leaveTime to be told to reconnect, and what is in flight gets finishTime.
 	leaveTime  = time.Second

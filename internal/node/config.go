@@ -20,8 +20,6 @@ import (
 
 // The annotations that the node acts on.
 const (
-	// FailedAnnotation, set to "true" on a Node, kills its containers and silences it.
-	FailedAnnotation = "evenkeel/failed"
 	// GuardAnnotation, set to "true" on a workload or its template, turns the restart guard on.
 	GuardAnnotation = "evenkeel/restart-guard"
 	// ThrottleAnnotation starts a pod's containers capped at that many millicores.

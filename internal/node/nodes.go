@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/addressing"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
 // logicalLabel tells the Nodes that evenkeel made from any that a user did.
@@ -29,10 +30,6 @@ var healthyConditions = []corev1.NodeCondition{
 	{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady", Message: "kubelet is posting ready status"},
 }
 
-func isFailed(node *corev1.Node) bool {
-	return node != nil && node.Annotations[FailedAnnotation] == "true"
-}
-
 func (n *Node) nodeChanged(old, node *corev1.Node) {
 	name := cmp.Or(node, old).Name
 	n.mu.Lock()
@@ -42,7 +39,7 @@ func (n *Node) nodeChanged(old, node *corev1.Node) {
 		return
 	}
 	signal(n.nodesChanged)
-	failed := isFailed(node)
+	failed := manifest.IsFailed(node)
 	if failed == was {
 		return
 	}
@@ -91,7 +88,7 @@ func (n *Node) registerNodes() error {
 			}
 		}
 		_, err := n.registry.Nodes.UpdateStatus("", name, func(node *corev1.Node) error {
-			if !isFailed(node) {
+			if !manifest.IsFailed(node) {
 				n.describeNode(node)
 			}
 			return nil

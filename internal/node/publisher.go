@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/evenkeel-project/evenkeel/internal/addressing"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/node/lifecycle"
 	"github.com/evenkeel-project/evenkeel/internal/timeline"
 )
@@ -40,7 +41,7 @@ type publisher struct {
 }
 
 func newPublisher(w *worker) *publisher {
-	return &publisher{worker: w, poke: make(chan struct{}, 1), ready: isReady(w.latestPod().Status)}
+	return &publisher{worker: w, poke: make(chan struct{}, 1), ready: manifest.IsReady(w.latestPod())}
 }
 
 // offer queues a report if it says anything new.
@@ -125,7 +126,7 @@ func (p *publisher) write(report *lifecycle.Report) error {
 		return nil
 	}
 	if status := report.Status(pod, hostIP, time.Now()); !equality.Semantic.DeepEqual(status, pod.Status) {
-		p.recordReadiness(isReady(status))
+		p.recordReadiness(manifest.IsReady(&corev1.Pod{Status: status}))
 		var err error
 		pod, err = pods.UpdateStatus(pod.Namespace, pod.Name, func(pod *corev1.Pod) error {
 			if pod.UID != p.ref.UID || p.read().nodeFailed {
@@ -156,13 +157,4 @@ func (p *publisher) recordReadiness(ready bool) {
 		p.record(timeline.Record{Kind: timeline.PodUnready})
 	}
 	p.ready = ready
-}
-
-func isReady(status corev1.PodStatus) bool {
-	for _, condition := range status.Conditions {
-		if condition.Type == corev1.PodReady {
-			return condition.Status == corev1.ConditionTrue
-		}
-	}
-	return false
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/addressing"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/node/env"
 	"github.com/evenkeel-project/evenkeel/internal/node/lifecycle"
 	"github.com/evenkeel-project/evenkeel/internal/node/volumes"
@@ -24,9 +25,6 @@ const (
 	hostsFile    = "hosts"
 	resolverFile = "resolv.conf"
 )
-
-// rootCA is the ConfigMap that a controller puts in each namespace, a moment after it is made.
-const rootCA = "kube-root-ca.crt"
 
 func (n *Node) surroundings(pod *corev1.Pod, ip string) volumes.Pod {
 	return volumes.Pod{
@@ -42,7 +40,8 @@ func (n *Node) surroundings(pod *corev1.Pod, ip string) volumes.Pod {
 func (j job) setUp(ctx context.Context) lifecycle.Event {
 	if err := j.files.SetUp(j.node.surroundings(j.pod, "")); err != nil {
 		missing, _ := errors.AsType[*env.MissingError](err)
-		expected := missing != nil && missing.Name == rootCA && time.Since(j.pod.CreationTimestamp.Time) < 2*time.Second
+		// A controller puts that one in each namespace, a moment after it is made.
+		expected := missing != nil && missing.Name == manifest.RootCAConfigMap && time.Since(j.pod.CreationTimestamp.Time) < 2*time.Second
 		return lifecycle.SandboxFailed{Reason: "FailedMount", Message: err.Error(), Quiet: expected}
 	}
 	ip, err := j.startSandbox(ctx)

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/kubectl/pkg/util/podutils"
 
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/store"
 )
 
@@ -62,7 +62,7 @@ func (c *BudgetCount) tally(from store.Reader, all Objects[*corev1.Pod], budget 
 	pods := all.selectFrom(from, budget.Namespace, selector)
 	c.Selected = len(pods)
 	for _, pod := range pods {
-		if pod.DeletionTimestamp == nil && podutils.IsPodReady(pod) {
+		if pod.DeletionTimestamp == nil && manifest.IsReady(pod) {
 			c.Status.CurrentHealthy++
 		}
 	}

@@ -93,7 +93,7 @@ func markDeleted(old Object, options metav1.DeleteOptions) Object {
 // gracePeriod is 0 for everything but a pod that a node may be running.
 func gracePeriod(object Object, options metav1.DeleteOptions) int64 {
 	pod, ok := object.(*corev1.Pod)
-	if !ok || pod.Spec.NodeName == "" || finished(pod) {
+	if !ok || pod.Spec.NodeName == "" || manifest.IsFinished(pod) {
 		return 0
 	}
 	grace := ptr.Deref(options.GracePeriodSeconds, ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0))
@@ -101,10 +101,6 @@ func gracePeriod(object Object, options metav1.DeleteOptions) int64 {
 		return 1
 	}
 	return grace
-}
-
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 // withPropagation returns the object's finalizers, with the one that tells the garbage collector what to do (API-15).

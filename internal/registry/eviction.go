@@ -9,9 +9,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/kubectl/pkg/util/podutils"
 	"k8s.io/utils/ptr"
 
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/store"
 )
 
@@ -49,7 +49,7 @@ func (r *Registry) Evict(eviction *policyv1.Eviction) error {
 }
 
 func (r *Registry) checkBudgets(tx *store.Tx, pod *corev1.Pod) error {
-	if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodPending || finished(pod) {
+	if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodPending || manifest.IsFinished(pod) {
 		return nil
 	}
 	var budget *policyv1.PodDisruptionBudget
@@ -72,7 +72,7 @@ func (r *Registry) checkBudgets(tx *store.Tx, pod *corev1.Pod) error {
 
 	count := r.countBudget(tx, budget)
 	status := count.Status
-	if !podutils.IsPodReady(pod) {
+	if !manifest.IsReady(pod) {
 		always := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget) == policyv1.AlwaysAllow
 		if always || (status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0) {
 			return nil

@@ -46,7 +46,7 @@ func (s *scene) answer(sub *subject) *Answer {
 
 // superseded reports whether a pod is over, and its workload has moved on.
 func (p *pod) superseded() bool {
-	if len(p.owners) == 0 || p.Status.Phase != corev1.PodFailed && p.Status.Phase != corev1.PodSucceeded {
+	if len(p.owners) == 0 || !manifest.IsFinished(p.Pod) {
 		return false
 	}
 	job, ok := p.owners[0].(*batchv1.Job)

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/timeline"
 )
 
@@ -30,7 +31,7 @@ func (p *pod) diagnose(asked bool) (found []Finding) {
 	for _, c := range p.containers() {
 		found = append(found, c.diagnose()...)
 	}
-	over := p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
+	over := manifest.IsFinished(p.Pod)
 	if over || timeline.IsReady(p.Pod) || holdsNow(found) {
 		return found
 	}
@@ -113,7 +114,7 @@ func (p *pod) diagnoseDeleted(deleted time.Time, grace time.Duration, asked bool
 }
 
 func (p *pod) lostNode() (f Finding, lost bool) {
-	if p.node == nil || p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed {
+	if p.node == nil || manifest.IsFinished(p.Pod) {
 		return f, false
 	}
 	for _, condition := range p.node.Status.Conditions {

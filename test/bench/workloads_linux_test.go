@@ -12,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/kubectl/pkg/util/podutils"
 	"sigs.k8s.io/yaml"
 
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/testenv"
 )
 
@@ -71,7 +71,7 @@ func (s *side) runPods(app string, count int, spec string) float64 {
 		inParallel(count, func(int) { must(s.pods().Create(ctx, pod.DeepCopy(), metav1.CreateOptions{})) })
 		ready := map[string]bool{}
 		until(changes, func(change watch.Event) bool {
-			if pod := change.Object.(*corev1.Pod); podutils.IsPodReady(pod) {
+			if pod := change.Object.(*corev1.Pod); manifest.IsReady(pod) {
 				ready[pod.Name] = true
 			}
 			return len(ready) == count

@@ -17,10 +17,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/kubectl/pkg/util/podutils"
 	"sigs.k8s.io/yaml"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/testenv"
 )
 
@@ -144,7 +144,7 @@ func (s site) awaitPod(name string, met func(*corev1.Pod) bool) (pod *corev1.Pod
 	return pod, err
 }
 
-func ready(pod *corev1.Pod) bool { return podutils.IsPodReady(pod) }
+func ready(pod *corev1.Pod) bool { return manifest.IsReady(pod) }
 
 func finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed

@@ -18,6 +18,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/control/revision"
 	"github.com/evenkeel-project/evenkeel/internal/control/workload"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/registry"
 )
 
@@ -97,7 +98,7 @@ func (c *controller) take(set *appsv1.DaemonSet, s step, hash string) error {
 	}
 	removed := slices.DeleteFunc(s.remove, func(pod *corev1.Pod) bool {
 		due := pod.CreationTimestamp.Add(shortestLife)
-		early := workload.Finished(pod) && due.After(time.Now())
+		early := manifest.IsFinished(pod) && due.After(time.Now())
 		if early {
 			c.queue.AddAt(loop.KeyOf(set), due)
 		}

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/evenkeel-project/evenkeel/internal/control/workload"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
 // post is one node, as a DaemonSet sees it.
@@ -58,7 +59,7 @@ func (p *planner) plan(posts []post) step {
 		for _, pod := range at.pods {
 			switch {
 			case pod.DeletionTimestamp != nil:
-			case !at.allowed || workload.Finished(pod):
+			case !at.allowed || manifest.IsFinished(pod):
 				s.remove = append(s.remove, pod)
 			case p.updated(pod) && fresh == nil && (old == nil || p.surging):
 				fresh = pod
@@ -69,7 +70,7 @@ func (p *planner) plan(posts []post) step {
 			}
 		}
 		switch {
-		case old != nil && fresh != nil && (p.available(fresh) || !workload.Ready(old)):
+		case old != nil && fresh != nil && (p.available(fresh) || !manifest.IsReady(old)):
 			s.remove = append(s.remove, old)
 		case old != nil && fresh != nil:
 			p.surge--
@@ -80,7 +81,7 @@ func (p *planner) plan(posts []post) step {
 			}
 		case old == nil:
 			p.unavailable--
-			if len(at.pods) == 0 || p.surging && !slices.ContainsFunc(at.pods, workload.Finished) {
+			if len(at.pods) == 0 || p.surging && !slices.ContainsFunc(at.pods, manifest.IsFinished) {
 				s.create = append(s.create, at.node)
 			}
 		case !p.rolling:
@@ -122,7 +123,7 @@ func (p *planner) count(posts []post) appsv1.DaemonSetStatus {
 		if at.wanted && len(at.pods) > 0 {
 			oldest := at.pods[0]
 			status.CurrentNumberScheduled++
-			tick(&status.NumberReady, workload.Ready(oldest))
+			tick(&status.NumberReady, manifest.IsReady(oldest))
 			tick(&status.NumberAvailable, p.available(oldest))
 			tick(&status.UpdatedNumberScheduled, p.updated(oldest))
 		}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/control/workload"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/registry"
 )
 
@@ -46,7 +47,7 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger, stopwatc
 }
 
 func (c *controller) podChanged(old, now *corev1.Pod) {
-	if old == nil || now != nil && workload.Ready(old) == workload.Ready(now) && workload.Finished(old) == workload.Finished(now) {
+	if old == nil || now != nil && manifest.IsReady(old) == manifest.IsReady(now) && manifest.IsFinished(old) == manifest.IsFinished(now) {
 		return
 	}
 	key, ok := workload.ControllerKey(old, "ReplicaSet")
@@ -141,7 +142,7 @@ func (c *controller) measure(r *rollout) (measured shares, settled bool) {
 }
 
 func (c *controller) oldPodsGone(r *rollout) bool {
-	running := func(pod *corev1.Pod) bool { return !workload.Finished(pod) }
+	running := func(pod *corev1.Pod) bool { return !manifest.IsFinished(pod) }
 	return !slices.ContainsFunc(r.sets, func(set *appsv1.ReplicaSet) bool {
 		return set != r.current && (*set.Spec.Replicas > 0 || slices.ContainsFunc(workload.Controlled(c.reg.Pods, set), running))
 	})

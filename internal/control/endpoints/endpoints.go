@@ -65,7 +65,7 @@ func selectorOf(service *corev1.Service) labels.Selector {
 
 func (c *controller) podChanged(old, now *corev1.Pod) {
 	if old != nil && now != nil && listed(old) == listed(now) && old.Status.PodIP == now.Status.PodIP &&
-		workload.Ready(old) == workload.Ready(now) && workload.Active(old) == workload.Active(now) && maps.Equal(old.Labels, now.Labels) {
+		manifest.IsReady(old) == manifest.IsReady(now) && workload.Active(old) == workload.Active(now) && maps.Equal(old.Labels, now.Labels) {
 		return
 	}
 	loop.BothSides(func(pod *corev1.Pod) {

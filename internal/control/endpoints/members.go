@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/control/workload"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
 // group is the endpoints of a Service that have the same ports and kind of address.
@@ -55,13 +56,13 @@ func (g groups) add(ports []discoveryv1.EndpointPort, endpoint discoveryv1.Endpo
 	g[key].endpoints = append(g[key].endpoints, endpoint)
 }
 
-func listed(pod *corev1.Pod) bool { return pod.Status.PodIP != "" && !workload.Finished(pod) }
+func listed(pod *corev1.Pod) bool { return pod.Status.PodIP != "" && !manifest.IsFinished(pod) }
 
 // podGroups lists a Service's pods as endpoints (EP-1).
 func podGroups(service *corev1.Service, pods []*corev1.Pod, zoneOf func(node string) string) groups {
 	found := groups{}
 	for _, pod := range workload.Filter(pods, listed) {
-		serving, terminating := workload.Ready(pod), pod.DeletionTimestamp != nil
+		serving, terminating := manifest.IsReady(pod), pod.DeletionTimestamp != nil
 		endpoint := discoveryv1.Endpoint{
 			Addresses: []string{pod.Status.PodIP},
 			Conditions: discoveryv1.EndpointConditions{

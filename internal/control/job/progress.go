@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/control/workload"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
 // progress is one pass's reckoning of a Job. It reads and writes nothing.
@@ -39,7 +40,7 @@ func reckon(job *batchv1.Job, pods []*corev1.Pod, now time.Time) *progress {
 	limit := int(ptr.Deref(job.Spec.Completions, 0))
 	p.completed, p.failed = parseIndexes(p.status.CompletedIndexes, limit), parseIndexes(ptr.Deref(p.status.FailedIndexes, ""), limit)
 	p.status.Active = int32(len(p.active))
-	p.status.Ready = new(workload.Count(p.active, workload.Ready))
+	p.status.Ready = new(workload.Count(p.active, manifest.IsReady))
 	p.status.Terminating = new(workload.Count(pods, stopping))
 	p.followSuspension()
 	p.countOutcomes()

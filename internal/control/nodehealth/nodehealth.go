@@ -16,16 +16,12 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/control/workload"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/registry"
 )
 
-const (
-	// FailedAnnotation, set to "true" on a Node, fails it.
-	FailedAnnotation = "evenkeel/failed"
-
-	// A pod that names a node which never existed waits this long for it to register.
-	unknownNodeGrace = 40 * time.Second
-)
+// A pod that names a node which never existed waits this long for it to register.
+const unknownNodeGrace = 40 * time.Second
 
 type controller struct {
 	reg    *registry.Registry
@@ -54,7 +50,7 @@ func (c *controller) sync(name string) error {
 	if !ok {
 		return c.removeStranded(name)
 	}
-	if failed(node) && readiness(node) != corev1.ConditionUnknown {
+	if manifest.IsFailed(node) && readiness(node) != corev1.ConditionUnknown {
 		c.events.Event(node, corev1.EventTypeNormal, "NodeNotReady", fmt.Sprintf("Node %s status is now: NodeNotReady", name))
 		return workload.UpdateStatus(c.reg.Nodes, node, markUnknown)
 	}
@@ -64,8 +60,6 @@ func (c *controller) sync(name string) error {
 	}
 	return loop.Each(c.reg.PodsOn(name), func(pod *corev1.Pod) error { return c.syncPod(node, pod) })
 }
-
-func failed(node *corev1.Node) bool { return node.Annotations[FailedAnnotation] == "true" }
 
 func readiness(node *corev1.Node) corev1.ConditionStatus {
 	for _, condition := range node.Status.Conditions {
@@ -77,7 +71,7 @@ func readiness(node *corev1.Node) corev1.ConditionStatus {
 }
 
 func markUnknown(node *corev1.Node) {
-	if !failed(node) {
+	if !manifest.IsFailed(node) {
 		return
 	}
 	if readiness(node) == "" {
@@ -117,10 +111,10 @@ func taintsFor(node *corev1.Node) []corev1.Taint {
 }
 
 func (c *controller) syncPod(node *corev1.Node, pod *corev1.Pod) error {
-	if failed(node) && workload.Ready(pod) {
+	if manifest.IsFailed(node) && manifest.IsReady(pod) {
 		c.events.Event(pod, corev1.EventTypeWarning, "NodeNotReady", "Node is not ready")
 		err := workload.UpdateStatus(c.reg.Pods, pod, func(pod *corev1.Pod) {
-			if node, ok := c.reg.Nodes.Get("", node.Name); ok && failed(node) {
+			if node, ok := c.reg.Nodes.Get("", node.Name); ok && manifest.IsFailed(node) {
 				workload.SetCondition(pod, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse})
 			}
 		})
@@ -130,7 +124,7 @@ func (c *controller) syncPod(node *corev1.Node, pod *corev1.Pod) error {
 	}
 	if pod.DeletionTimestamp != nil {
 		outOfService := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService })
-		if outOfService && failed(node) {
+		if outOfService && manifest.IsFailed(node) {
 			return c.forceDelete(pod, "PodGC: node is out of service")
 		}
 		return nil
@@ -190,7 +184,7 @@ func (c *controller) removeStranded(node string) error {
 
 func (c *controller) forceDelete(pod *corev1.Pod, why string) error {
 	err := workload.UpdateStatus(c.reg.Pods, pod, func(pod *corev1.Pod) {
-		if !workload.Finished(pod) {
+		if !manifest.IsFinished(pod) {
 			pod.Status.Phase = corev1.PodFailed
 			markDisrupted(pod, "DeletionByPodGC", why)
 		}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/control/workload"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/registry"
 )
 
@@ -67,7 +68,7 @@ func unplaced(pod *corev1.Pod) bool {
 }
 
 func placed(pod *corev1.Pod) bool {
-	return pod != nil && pod.Spec.NodeName != "" && !workload.Finished(pod)
+	return pod != nil && pod.Spec.NodeName != "" && !manifest.IsFinished(pod)
 }
 
 func (s *scheduler) podChanged(old, now *corev1.Pod) {

@@ -13,13 +13,11 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/control/workload"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/registry"
 )
 
-const (
-	defaultAccount = "default"
-	rootCAName     = "kube-root-ca.crt"
-)
+const defaultAccount = "default"
 
 // Run keeps both objects in place until ctx ends.
 func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger, rootCA []byte) {
@@ -36,7 +34,7 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger, rootCA [
 		}
 	})()
 	defer reg.ConfigMaps.OnChange(func(old, _ *corev1.ConfigMap) {
-		if old != nil && old.Name == rootCAName {
+		if old != nil && old.Name == manifest.RootCAConfigMap {
 			queue.Add(old.Namespace)
 		}
 	})()
@@ -54,9 +52,9 @@ func ensureAccount(reg *registry.Registry, namespace string) error {
 func ensureRootCA(reg *registry.Registry, namespace, rootCA string) error {
 	data := map[string]string{corev1.ServiceAccountRootCAKey: rootCA}
 	var err error
-	switch existing, ok := reg.ConfigMaps.Get(namespace, rootCAName); {
+	switch existing, ok := reg.ConfigMaps.Get(namespace, manifest.RootCAConfigMap); {
 	case !ok:
-		_, err = reg.ConfigMaps.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: rootCAName}, Data: data})
+		_, err = reg.ConfigMaps.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: manifest.RootCAConfigMap}, Data: data})
 	case !maps.Equal(existing.Data, data):
 		_, err = workload.Update(reg.ConfigMaps, existing, func(configMap *corev1.ConfigMap) { configMap.Data = data })
 	}

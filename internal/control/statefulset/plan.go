@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/control/workload"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
 // members are a set's pods by ordinal.
@@ -65,7 +66,7 @@ func plan(set *appsv1.StatefulSet, pods members, latest string, available func(*
 		switch pod := pods[ordinal]; {
 		case pod == nil:
 			s.create = append(s.create, ordinal)
-		case workload.Finished(pod) && pod.DeletionTimestamp == nil:
+		case manifest.IsFinished(pod) && pod.DeletionTimestamp == nil:
 			s.remove = append(s.remove, ordinal)
 		}
 		if ordered && !healthy(ordinal) || len(s.create) == workload.MaxBurst {

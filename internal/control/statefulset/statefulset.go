@@ -23,6 +23,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/control/revision"
 	"github.com/evenkeel-project/evenkeel/internal/control/workload"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/registry"
 )
 
@@ -151,7 +152,7 @@ func count(set *appsv1.StatefulSet, pods []*corev1.Pod, current, latest string, 
 	status := appsv1.StatefulSetStatus{
 		ObservedGeneration: set.Generation,
 		Replicas:           int32(len(pods)),
-		ReadyReplicas:      workload.Count(pods, workload.Ready),
+		ReadyReplicas:      workload.Count(pods, manifest.IsReady),
 		AvailableReplicas:  workload.Count(pods, availability.Of),
 		UpdateRevision:     latest,
 		UpdatedReplicas:    at(latest),

@@ -42,25 +42,14 @@ func SetCondition(pod *corev1.Pod, condition corev1.PodCondition) {
 	*existing = condition
 }
 
-// Ready reports whether the pod's Ready condition is True.
-func Ready(pod *corev1.Pod) bool {
-	ready := Condition(pod, corev1.PodReady)
-	return ready != nil && ready.Status == corev1.ConditionTrue
-}
-
-// Finished reports whether the pod is in a final phase.
-func Finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
 // Terminating reports whether the pod has been deleted and is still stopping.
 func Terminating(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp != nil && !Finished(pod)
+	return pod.DeletionTimestamp != nil && !manifest.IsFinished(pod)
 }
 
 // Active reports whether the pod counts as a replica (RS-1).
 func Active(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && !Finished(pod)
+	return pod.DeletionTimestamp == nil && !manifest.IsFinished(pod)
 }
 
 // Availability judges pods by DEPLOY-7 at one moment, and remembers when the
@@ -73,7 +62,7 @@ type Availability struct {
 
 // Of reports whether the pod has been ready for long enough.
 func (a *Availability) Of(pod *corev1.Pod) bool {
-	if !Ready(pod) {
+	if !manifest.IsReady(pod) {
 		return false
 	}
 	from := Condition(pod, corev1.PodReady).LastTransitionTime.Add(Seconds(a.MinReadySeconds))

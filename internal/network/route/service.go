@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/timeline"
 )
 
@@ -113,7 +114,7 @@ func (t *Table) standing(service *corev1.Service, conditions discoveryv1.Endpoin
 		if p.object == nil {
 			return false, false
 		}
-		serving = serving && isReady(p.object) || service.Spec.PublishNotReadyAddresses
+		serving = serving && manifest.IsReady(p.object) || service.Spec.PublishNotReadyAddresses
 		ready = ready && serving
 		leaving = leaving || isTerminating(p.object)
 	}

@@ -13,6 +13,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/timeline"
 )
 
@@ -117,7 +118,7 @@ func (t *Table) SetPod(old, current *corev1.Pod) {
 		p := t.pod(timeline.PodRef{Namespace: current.Namespace, Name: current.Name, UID: current.UID})
 		before := p.object
 		p.object = current
-		if before == nil || isReady(before) != isReady(current) || isTerminating(before) != isTerminating(current) {
+		if before == nil || manifest.IsReady(before) != manifest.IsReady(current) || isTerminating(before) != isTerminating(current) {
 			t.refreshPod(p)
 		}
 	}
@@ -200,12 +201,3 @@ func record(recorder timeline.Recorder, p *pod, r timeline.Record) {
 }
 
 func isTerminating(p *corev1.Pod) bool { return p.DeletionTimestamp != nil }
-
-func isReady(p *corev1.Pod) bool {
-	for _, condition := range p.Status.Conditions {
-		if condition.Type == corev1.PodReady {
-			return condition.Status == corev1.ConditionTrue
-		}
-	}
-	return false
-}

@@ -9,6 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
 func init() {
@@ -27,7 +29,7 @@ func init() {
 
 // PodStatus is the STATUS column (STATUS-1 to STATUS-4).
 func PodStatus(pod *corev1.Pod) string {
-	if phase := pod.Status.Phase; pod.DeletionTimestamp != nil && phase != corev1.PodSucceeded && phase != corev1.PodFailed {
+	if pod.DeletionTimestamp != nil && !manifest.IsFinished(pod) {
 		return "Terminating"
 	}
 	status := cmp.Or(pod.Status.Reason, string(pod.Status.Phase))
