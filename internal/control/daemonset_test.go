@@ -79,3 +79,15 @@ func TestBrokenDaemonSetUpdateStopsAtOneNode(t *testing.T) {
 		expect(c, "reverted", images(c.active()), []string{"v1", "v1", "v1"})
 	})
 }
+
+func TestFinalizerOnAnEndedPodLeavesNoNodeWithoutItsDaemon(t *testing.T) {
+	simulate(t, 1, func(c *cluster) {
+		c.createWorkload("DaemonSet", "agent", "", "")
+		c.pass(time.Minute)
+		edit(c, c.Pods, c.active()[0].Name, func(pod *corev1.Pod) { pod.Finalizers = []string{"example.com/hold"} })
+		c.setAgentImage("v2")
+		c.pass(time.Minute)
+		expect(c, "DS-1: running", images(c.active()), []string{"v2"})
+		expect(c, "kept and available", []int{len(c.Pods.List(ns)), int(get(c, c.DaemonSets, "agent").Status.NumberAvailable)}, []int{2, 1})
+	})
+}

@@ -176,12 +176,15 @@ var _ = group("deployments",
 		s.reaches("replicasets", "{.items[*].metadata.labels.version}", "v3")
 	}},
 	Case{Name: "Recreate waits until the old pods are gone", Covers: "DEPLOY-8 DEPLOY-14", Run: func(s *Space) {
-		sets := s.puppetDeployment("replicas: 2, strategy: {type: Recreate}")
-		release := s.hold("pods/" + s.activePods("app=web", 2)[0])
+		sets := s.watchedDeployment("replicas: 2, strategy: {type: Recreate}", deafSpec)
+		old := s.activePods("app=web", 2)
 		s.release(webDeployment, "v2")
+		s.AwaitShown(old[0], "Terminating")
+		s.dismiss(old[0])
+		s.AwaitGone(old[0])
 		sets.went("v1=0")
 		s.reaches(webDeployment, conditionOf("Available"), "False MinimumReplicasUnavailable")
-		release()
+		s.dismiss(old[1])
 		sets.went("v1=0 v2=2")
 	}},
 	Case{Name: "terminating pods come on top of the surge", Covers: "DEPLOY-1 DEPLOY-3 DEPLOY-4 surge-and-terminating", Run: func(s *Space) {

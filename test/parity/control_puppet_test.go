@@ -21,6 +21,15 @@ const (
 	puppetSpec   = `spec: {` + puppetFields + `}`
 )
 
+// deafSpec is a real pod that outlasts its stop signal until it is dismissed. A deleted puppet
+// cannot stand in for it: Kubernetes marks those Failed every 20 s.
+const deafSpec = `spec: {terminationGracePeriodSeconds: 60, containers: [{name: app, image: "busybox:1.35",
+	command: [sh, -c, "until [ -e /dev/shm/go ]; do sleep 1; done"]}]}`
+
+func (s *Space) dismiss(pod string) {
+	_, _ = s.TryExec(pod, "", "touch /dev/shm/go") // the pod may end before the command does
+}
+
 // workload creates a controller whose pods have the labels app=NAME and version=v1.
 func (s *Space) workload(kind, name, fields, podSpec string) {
 	s.Helper()
@@ -116,9 +125,14 @@ func (s *Space) rolledOut(name string) {
 // puppetDeployment is the Deployment web with all its puppets available, and a record of its sets' sizes from then on.
 func (s *Space) puppetDeployment(fields string, readyVersions ...string) setSizes {
 	s.Helper()
-	sets := Watch[appsv1.ReplicaSet](s, s.Client.AppsV1().RESTClient(), "replicasets")
 	s.readyAsTheyCome(append(readyVersions, "v1")...)
-	s.workload("Deployment", "web", fields, puppetSpec)
+	return s.watchedDeployment(fields, puppetSpec)
+}
+
+func (s *Space) watchedDeployment(fields, podSpec string) setSizes {
+	s.Helper()
+	sets := Watch[appsv1.ReplicaSet](s, s.Client.AppsV1().RESTClient(), "replicasets")
+	s.workload("Deployment", "web", fields, podSpec)
 	s.rolledOut("web")
 	return setSizes{sets}
 }

@@ -115,17 +115,18 @@ var _ = group("statefulsets and daemonsets",
 		Equal(s, "a toleration of the cordon", slices.Contains(strings.Fields(pod.pick("{.spec.tolerations[*].key}")), "node.kubernetes.io/unschedulable"), true)
 		s.reaches("daemonsets/agent", "{.status.desiredNumberScheduled} {.status.currentNumberScheduled} {.status.numberReady}", "1 1 0")
 	}},
-	Case{Name: "a DaemonSet starts the new pod when the old one is gone", Covers: "DS-1", Run: func(s *Space) {
-		s.readyAsTheyCome("v1")
-		s.workload("DaemonSet", "agent", "", puppetSpec)
+	Case{Name: "a DaemonSet starts the new pod when the old one has ended, though a finalizer keeps it", Covers: "DS-1", Run: func(s *Space) {
+		s.workload("DaemonSet", "agent", "", deafSpec)
 		s.reaches("daemonsets/agent", "{.status.numberAvailable}", "1")
 		old := s.activePods("app=agent", 1)[0]
-		release := s.hold("pods/" + old)
+		defer s.hold("pods/" + old)()
 		s.release("daemonsets/agent", "v2")
 		s.AwaitShown(old, "Terminating")
 		s.settlesAt("pods", podVersions, "v1")
-		release()
-		s.reaches("pods", podVersions, "v2")
+		s.dismiss(old)
+		s.activePods("version=v2", 1)
+		s.reaches("daemonsets/agent", "{.status.updatedNumberScheduled} {.status.numberAvailable}", "1 1")
+		s.get("pods/"+old).has("{.status.phase}", "Succeeded")
 	}},
 	Case{Name: "a DaemonSet with a surge keeps the old pod until the new one is ready", Covers: "DS-1", Run: func(s *Space) {
 		s.readyAsTheyCome("v1")

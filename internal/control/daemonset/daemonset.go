@@ -111,7 +111,10 @@ func survey(set *appsv1.DaemonSet, nodes []*corev1.Node, pods []*corev1.Pod) []p
 	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	byNode := map[string][]*corev1.Pod{}
 	for _, pod := range pods {
-		byNode[nodeOf(pod)] = append(byNode[nodeOf(pod)], pod)
+		// One that is deleted and has ended runs nothing, however long a finalizer keeps it.
+		if pod.DeletionTimestamp == nil || !manifest.IsFinished(pod) {
+			byNode[nodeOf(pod)] = append(byNode[nodeOf(pod)], pod)
+		}
 	}
 	sample := newPod(set)
 	matches := workload.NodeMatcher(sample)
