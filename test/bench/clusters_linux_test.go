@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -25,7 +26,8 @@ func BenchmarkClusters(b *testing.B) {
 
 	heading("Measure", "evenkeel", "Kubernetes", "Times better", "Target")
 	compare("empty start until the first pod is Ready, ms", ours.start, theirs.start, false, 20)
-	compare("idle memory, MB", ours.idleMemory, theirs.idleMemory, false, 10)
+	// The highest reading, since a kernel that reclaims cold pages flatters the side that idles better.
+	compare("idle memory at its highest, MB", samples{slices.Max(ours.idleMemory)}, samples{slices.Max(theirs.idleMemory)}, false, 10)
 	compare("idle CPU, % of a core", ours.idleCPU, theirs.idleCPU, false, 20)
 	compare("pod created until Ready, ms", ours.pod, theirs.pod, false, 8)
 	compare("the same, against a bare `runc run`", ours.pod, runc, false, 0.5)
