@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 	"strings"
@@ -12,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/yaml"
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
@@ -62,11 +65,21 @@ func fromNow(revision, selector string) metav1.ListOptions {
 	return metav1.ListOptions{ResourceVersion: revision, LabelSelector: selector, TimeoutSeconds: new(int64(600))}
 }
 
+// follow resumes a watch that the server ends, as Kubernetes does to one that lags on a busy machine.
+func (s *side) follow(open cache.WatchFuncWithContext, revision, selector string) watch.Interface {
+	source := &cache.ListWatch{WatchFuncWithContext: func(ctx context.Context, from metav1.ListOptions) (watch.Interface, error) {
+		return open(ctx, fromNow(from.ResourceVersion, selector))
+	}}
+	ctx, cancel := context.WithTimeout(s.b.Context(), 10*time.Minute)
+	s.b.Cleanup(cancel)
+	return must(watchtools.NewRetryWatcherWithContext(ctx, revision, source))
+}
+
 // runPods creates pods, and returns the milliseconds until all are Ready.
 func (s *side) runPods(app string, count int, spec string) float64 {
 	ctx := s.b.Context()
 	pod := parse[corev1.Pod](`{metadata: {generateName: %[1]s-, labels: {app: %[1]s}}, spec: %[2]s}`, app, spec)
-	changes := must(s.pods().Watch(ctx, fromNow(must(s.pods().List(ctx, metav1.ListOptions{Limit: 1})).ResourceVersion, "app="+app)))
+	changes := s.follow(s.pods().Watch, must(s.pods().List(ctx, metav1.ListOptions{Limit: 1})).ResourceVersion, "app="+app)
 	return timed(func() {
 		inParallel(count, func(int) { must(s.pods().Create(ctx, pod.DeepCopy(), metav1.CreateOptions{})) })
 		ready := map[string]bool{}
@@ -106,7 +119,7 @@ func (s *side) rollOut(replicas int32, release int) float64 {
 		} else {
 			d = must(deployments.Update(ctx, d, metav1.UpdateOptions{}))
 		}
-		until(must(deployments.Watch(ctx, fromNow(d.ResourceVersion, ""))), func(change watch.Event) bool {
+		until(s.follow(deployments.Watch, d.ResourceVersion, ""), func(change watch.Event) bool {
 			status := change.Object.(*appsv1.Deployment).Status
 			return status.ObservedGeneration == d.Generation && status.Replicas == replicas && status.UpdatedReplicas == replicas && status.AvailableReplicas == replicas
 		})
