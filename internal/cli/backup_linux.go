@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/evenkeel-project/evenkeel/internal/backup"
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
-	"github.com/evenkeel-project/evenkeel/internal/keeper"
+	"github.com/evenkeel-project/evenkeel/internal/cluster/backup"
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper"
 )
 
 func init() { register(newBackupCommand, newRestoreCommand) }

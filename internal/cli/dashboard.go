@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/evenkeel-project/evenkeel/internal/dashboard"
+	"github.com/evenkeel-project/evenkeel/internal/tools/dashboard"
 )
 
 func init() { register(newDashboardCommand) }

@@ -12,12 +12,12 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/examples"
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
-	"github.com/evenkeel-project/evenkeel/internal/drill"
-	"github.com/evenkeel-project/evenkeel/internal/drill/diagnose"
-	"github.com/evenkeel-project/evenkeel/internal/drill/fix"
-	"github.com/evenkeel-project/evenkeel/internal/drill/report"
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
-	"github.com/evenkeel-project/evenkeel/internal/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/fix"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 )
 
 func init() { register(newDemoCommand) }

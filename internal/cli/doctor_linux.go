@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/evenkeel-project/evenkeel/internal/doctor"
+	"github.com/evenkeel-project/evenkeel/internal/cluster/doctor"
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 )
 

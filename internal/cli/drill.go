@@ -16,12 +16,12 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
-	"github.com/evenkeel-project/evenkeel/internal/drill"
-	"github.com/evenkeel-project/evenkeel/internal/drill/load"
-	"github.com/evenkeel-project/evenkeel/internal/drill/loadpod"
-	"github.com/evenkeel-project/evenkeel/internal/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/loadpod"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 )
 
 func init() { register(newDrillCommand, newLoadAgentCommand) }

@@ -11,11 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
-	"github.com/evenkeel-project/evenkeel/internal/drill"
-	"github.com/evenkeel-project/evenkeel/internal/drill/load"
-	"github.com/evenkeel-project/evenkeel/internal/drill/report"
-	"github.com/evenkeel-project/evenkeel/internal/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
 
 // drillFlags holds the command line of `drill` as it was typed.

@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/evenkeel-project/evenkeel/internal/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
-	"github.com/evenkeel-project/evenkeel/internal/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 )
 
 // drillProgress prints a drill's steps. On a terminal it keeps a line below them up to date.

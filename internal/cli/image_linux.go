@@ -14,7 +14,7 @@ import (
 	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/evenkeel-project/evenkeel/internal/runtime/image"
+	"github.com/evenkeel-project/evenkeel/internal/image"
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 )
 

@@ -20,7 +20,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
-	"github.com/evenkeel-project/evenkeel/internal/pki"
+	"github.com/evenkeel-project/evenkeel/internal/server/pki"
 )
 
 func init() { register(newKubeconfigCommand) }

@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/evenkeel-project/evenkeel/internal/lint"
+	"github.com/evenkeel-project/evenkeel/internal/image"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
-	"github.com/evenkeel-project/evenkeel/internal/runtime/image"
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
+	"github.com/evenkeel-project/evenkeel/internal/tools/lint"
 )
 
 func init() { register(newLintCommand) }

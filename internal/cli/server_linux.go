@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
-	"github.com/evenkeel-project/evenkeel/internal/cluster/server"
+	"github.com/evenkeel-project/evenkeel/internal/server"
 )
 
 func init() { register(newServerCommand) }

@@ -13,9 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/evenkeel-project/evenkeel/internal/addressing"
-	"github.com/evenkeel-project/evenkeel/internal/keeper"
-	"github.com/evenkeel-project/evenkeel/internal/keeper/wire"
+	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper"
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper/wire"
 )
 
 func init() { register(newShellCommand) }

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/evenkeel-project/evenkeel/internal/drill/report"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 )
 
 // onTerminal returns what print writes to a terminal.

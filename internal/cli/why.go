@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/evenkeel-project/evenkeel/internal/why"
+	"github.com/evenkeel-project/evenkeel/internal/tools/why"
 )
 
 func init() { register(newWhyCommand) }

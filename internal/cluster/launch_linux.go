@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/evenkeel-project/evenkeel/internal/keeper"
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper"
 )
 
 // Start runs a cluster that ends with this process, and returns once its API

@@ -16,9 +16,9 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
-	"github.com/evenkeel-project/evenkeel/internal/network/netns"
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
-	"github.com/evenkeel-project/evenkeel/internal/testimage"
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/netns"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testimage"
 )
 
 const witnessImage = "witness:1"

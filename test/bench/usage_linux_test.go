@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
 // overhead returns the cluster's processes, less the workloads'. Pause containers and shims stay in.

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
 // everyRoute asks discovery, so a new resource or subresource is checked without being named here.

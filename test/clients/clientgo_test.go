@@ -22,8 +22,8 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
-	"github.com/evenkeel-project/evenkeel/internal/store"
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/server/store"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
 type roundTripper func(*http.Request) (*http.Response, error)

@@ -21,7 +21,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
 var (

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
 // ledger writes a line to its claim when it starts, and another when it is asked to stop.

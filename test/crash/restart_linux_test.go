@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
 func TestRestartChangesTheBinaryAndLosesNoRequest(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
 // traffic sends POSTs, which Go's client does not repeat once it has sent them, and keeps what came of each.

@@ -14,8 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
-	"github.com/evenkeel-project/evenkeel/internal/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
 // watchUntouched returns a check that an app's pods were not so much as written to: any

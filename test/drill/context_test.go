@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
 var standing = testenv.Shared("--runtime=process", "--traffic=kubernetes")

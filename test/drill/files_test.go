@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/evenkeel-project/evenkeel/internal/drill/diagnose"
-	"github.com/evenkeel-project/evenkeel/internal/drill/report"
-	"github.com/evenkeel-project/evenkeel/internal/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 )
 
 const (

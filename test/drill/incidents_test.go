@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/evenkeel-project/evenkeel/internal/drill/diagnose"
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
-	"github.com/evenkeel-project/evenkeel/internal/testimage"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testimage"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 )
 
 type ids = []diagnose.ID

@@ -17,11 +17,11 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 
-	"github.com/evenkeel-project/evenkeel/internal/drill/diagnose"
-	"github.com/evenkeel-project/evenkeel/internal/drill/report"
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
-	"github.com/evenkeel-project/evenkeel/internal/testimage"
-	"github.com/evenkeel-project/evenkeel/internal/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testimage"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 )
 
 var compare = flag.Bool("kubernetes", false, "compare verdicts with those on real Kubernetes, which `test/reference/refcluster up` must have started")

@@ -18,10 +18,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/evenkeel-project/evenkeel/internal/drill/diagnose"
-	"github.com/evenkeel-project/evenkeel/internal/drill/headroom"
-	"github.com/evenkeel-project/evenkeel/internal/drill/report"
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/headroom"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 )
 
 // Drills mostly wait, so more run at once than there are cores, each at a low rate.

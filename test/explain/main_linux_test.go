@@ -23,12 +23,12 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/apply"
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
-	"github.com/evenkeel-project/evenkeel/internal/testimage"
-	"github.com/evenkeel-project/evenkeel/internal/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/why"
+	"github.com/evenkeel-project/evenkeel/internal/manifest/apply"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testimage"
+	"github.com/evenkeel-project/evenkeel/internal/tools/why"
 )
 
 var (

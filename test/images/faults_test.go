@@ -9,8 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
-	"github.com/evenkeel-project/evenkeel/internal/testimage"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testimage"
 )
 
 // bystander starts a pod, and returns a check that it is unharmed and that new pods still start.

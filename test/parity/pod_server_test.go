@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/testimage"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testimage"
 )
 
 // listen starts a server on port 8080. It answers /cgi-bin/p/NAME?SECONDS after that long, with 500 if

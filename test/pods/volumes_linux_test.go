@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
 // run runs a script to its end, and waits for exactly that output.

@@ -12,9 +12,9 @@ import (
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/addressing"
-	"github.com/evenkeel-project/evenkeel/internal/network/hostaddr"
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
+	"github.com/evenkeel-project/evenkeel/internal/kube/hostaddr"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
 func (w *workload) awaitArrivals(pod string, want int) {

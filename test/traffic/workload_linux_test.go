@@ -17,8 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/evenkeel-project/evenkeel/internal/addressing"
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
 var (

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/evenkeel-project/evenkeel/internal/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
 // patience allows for emulation on a busy host.

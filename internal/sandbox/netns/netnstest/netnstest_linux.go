@@ -1,0 +1,74 @@
+// Package netnstest gives tests network namespaces of their own, with or without root.
+package netnstest
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/netns"
+)
+
+const insideVariable = "EVENKEEL_TEST_NETNS"
+
+// Main runs the package's tests in a fresh network namespace, where they have the privilege to
+// make more. If the machine allows none, the tests that need one skip.
+func Main(m *testing.M) {
+	if os.Getenv(insideVariable) != "" {
+		os.Exit(m.Run())
+	}
+	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
+	cmd.Env = append(os.Environ(), insideVariable+"=1")
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
+	if os.Geteuid() != 0 {
+		cmd.SysProcAttr.Cloneflags |= syscall.CLONE_NEWUSER
+		cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
+		cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
+	}
+	err := cmd.Run()
+	if exit := (*exec.ExitError)(nil); errors.As(err, &exit) {
+		os.Exit(exit.ExitCode())
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, "no network namespace for the tests:", err)
+		os.Exit(m.Run())
+	}
+}
+
+// Need skips a test that Main could not give a namespace. Under CI it fails instead.
+func Need(t testing.TB) {
+	t.Helper()
+	switch {
+	case os.Getenv(insideVariable) != "":
+	case os.Getenv("CI") != "":
+		t.Fatal("this machine allows no network namespaces")
+	default:
+		t.Skip("this machine allows no network namespaces")
+	}
+}
+
+// New makes an empty namespace that lasts to the end of the test.
+func New(t testing.TB) *os.File {
+	t.Helper()
+	Need(t)
+	ns, err := netns.New()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { ns.Close() })
+	return ns
+}
+
+// Listen opens a TCP listener in ns that lasts to the end of the test.
+func Listen(t testing.TB, ns *os.File, address string) (listener net.Listener) {
+	t.Helper()
+	if err := netns.Do(ns, func() (err error) { listener, err = net.Listen("tcp4", address); return err }); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	return listener
+}

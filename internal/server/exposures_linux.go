@@ -1,0 +1,87 @@
+package server
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/cluster"
+	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
+	"github.com/evenkeel-project/evenkeel/internal/server/network"
+)
+
+// bindWait is how long an answer waits for ports that were only just asked for.
+const bindWait = time.Second
+
+func (s *server) serveExposures(w http.ResponseWriter, _ *http.Request) {
+	deadline := time.After(bindWait)
+	for waiting := true; waiting; {
+		_, _, more := s.feed.since(0)
+		if s.allBound() {
+			break
+		}
+		select {
+		case <-more:
+		case <-deadline:
+			waiting = false
+		}
+	}
+	exposures := []cluster.Exposure{}
+	for _, service := range s.registry.Services.List("") {
+		exposures = append(exposures, inClusterExposures(service)...)
+	}
+	for _, exposure := range s.network.Exposed() {
+		exposures = append(exposures, hostExposure(exposure))
+	}
+	slices.SortStableFunc(exposures, func(a, b cluster.Exposure) int {
+		return cmp.Or(cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(exposures) // the client has gone
+}
+
+func (s *server) allBound() bool {
+	exposed := s.network.Exposed()
+	bound := func(kind, namespace, name string) bool {
+		return slices.ContainsFunc(exposed, func(e network.Exposure) bool { return e.Kind == kind && e.Namespace == namespace && e.Name == name })
+	}
+	for _, service := range s.registry.Services.List("") {
+		external := service.Spec.Type == corev1.ServiceTypeNodePort || service.Spec.Type == corev1.ServiceTypeLoadBalancer
+		if external && !bound(network.KindService, service.Namespace, service.Name) {
+			return false
+		}
+	}
+	return len(s.registry.Ingresses.List("")) == 0 || bound(network.KindIngress, "", "")
+}
+
+func inClusterExposures(service *corev1.Service) []cluster.Exposure {
+	if ip := service.Spec.ClusterIP; ip == "" || ip == corev1.ClusterIPNone || ip == addressing.API.String() {
+		return nil
+	}
+	var exposures []cluster.Exposure
+	for _, port := range service.Spec.Ports {
+		exposures = append(exposures, cluster.Exposure{
+			Kind: network.KindService, Namespace: service.Namespace, Name: service.Name, Protocol: string(port.Protocol), Port: port.Port,
+			Address: net.JoinHostPort(service.Name+"."+service.Namespace, strconv.Itoa(int(port.Port))), InCluster: true,
+		})
+	}
+	return exposures
+}
+
+func hostExposure(e network.Exposure) cluster.Exposure {
+	exposure := cluster.Exposure{
+		Kind: e.Kind, Namespace: e.Namespace, Name: cmp.Or(e.Name, "*"),
+		Protocol: string(e.Protocol), Port: e.Port, Address: e.Address.String(),
+	}
+	if e.Asked != 0 && e.Asked != e.Address.Port() {
+		exposure.Note = fmt.Sprintf("port %d is in use or needs root", e.Asked)
+	}
+	return exposure
+}

@@ -1,0 +1,131 @@
+package server
+
+import (
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/cluster"
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/server/network"
+	"github.com/evenkeel-project/evenkeel/internal/server/registry"
+)
+
+// feedLength is how far a reader may fall behind before it misses news.
+const feedLength = 512
+
+var (
+	// Events that a timeline record, or the next line, tells as well.
+	toldElsewhere = []string{
+		"Scheduled", "Pulled", "Created", "Started", "Killing", "Unhealthy", "BackOff", "Failed",
+		"FailedPreStopHook", "FailedPostStartHook", "SuccessfulCreate", "SuccessfulDelete",
+	}
+	worrying = []timeline.Kind{timeline.ProbeFailed, timeline.ProbeErrored, timeline.HookFailed}
+)
+
+// feed tells what happens in the cluster, for `up` in the foreground. Timeline records pass through it to the journal.
+type feed struct {
+	journal timeline.Recorder
+
+	mu      sync.Mutex
+	recent  []cluster.News
+	total   int
+	closed  bool
+	changed chan struct{}
+}
+
+func newFeed(journal timeline.Recorder, objects *registry.Registry) *feed {
+	f := &feed{journal: journal, changed: make(chan struct{})}
+	started := time.Now()
+	objects.Events.OnChange(func(old, event *corev1.Event) {
+		if old == nil && !event.CreationTimestamp.Time.Before(started) && !slices.Contains(toldElsewhere, event.Reason) {
+			about := event.InvolvedObject
+			f.add(cluster.News{
+				Time: event.CreationTimestamp.Time, Namespace: about.Namespace, Subject: subject(about.Kind, about.Name),
+				Text: event.Message, Warning: event.Type == corev1.EventTypeWarning,
+			})
+		}
+	})
+	objects.Services.OnChange(func(old, service *corev1.Service) {
+		if old == nil {
+			for _, exposure := range inClusterExposures(service) {
+				f.tell(exposure)
+			}
+		}
+	})
+	return f
+}
+
+func subject(kind, name string) string { return strings.ToLower(kind) + "/" + name }
+
+// Record implements timeline.Recorder.
+func (f *feed) Record(pod timeline.PodRef, record timeline.Record) {
+	f.journal.Record(pod, record)
+	if record.Kind != timeline.Connected {
+		f.add(cluster.News{
+			Time: record.Time, Namespace: pod.Namespace, Subject: subject("pod", pod.Name), Text: record.Describe(),
+			Warning: slices.Contains(worrying, record.Kind) || record.ExitCode != 0,
+		})
+	}
+}
+
+func (f *feed) exposed(exposure network.Exposure) { f.tell(hostExposure(exposure)) }
+
+func (f *feed) tell(exposure cluster.Exposure) {
+	f.add(cluster.News{Time: time.Now(), Namespace: exposure.Namespace, Subject: subject(exposure.Kind, exposure.Name), Text: exposure.Describe()})
+}
+
+func (f *feed) add(news cluster.News) {
+	f.update(func() {
+		f.recent = append(f.recent[max(0, len(f.recent)-feedLength+1):], news)
+		f.total++
+	})
+}
+
+// close ends each stream once it has all the news.
+func (f *feed) close() { f.update(func() { f.closed = true }) }
+
+func (f *feed) update(change func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change()
+	close(f.changed)
+	f.changed = make(chan struct{})
+}
+
+// since returns the news after the first seen items, the new total, and a channel for more, which is nil at the end.
+func (f *feed) since(seen int) ([]cluster.News, int, <-chan struct{}) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	news := f.recent[max(0, len(f.recent)-(f.total-seen)):]
+	if f.closed {
+		return news, f.total, nil
+	}
+	return news, f.total, f.changed
+}
+
+func (f *feed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/x-ndjson")
+	encoder := json.NewEncoder(w)
+	for seen := 0; ; {
+		news, total, more := f.since(seen)
+		for _, item := range news {
+			if encoder.Encode(item) != nil {
+				return
+			}
+		}
+		if seen = total; http.NewResponseController(w).Flush() != nil || more == nil {
+			return
+		}
+		select {
+		case <-more:
+		case <-r.Context().Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,28 @@
+package server
+
+import (
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/lint"
+)
+
+// lintErrors gives the API its warnings about an object that was just written.
+func (s *server) lintErrors(object manifest.Object) []string {
+	return lint.Errors(object, func() (neighbours []manifest.Object) {
+		r, namespace := s.registry, object.GetNamespace()
+		neighbours = appendObjects(neighbours, r.Services.List(namespace))
+		neighbours = appendObjects(neighbours, r.Budgets.List(namespace))
+		neighbours = appendObjects(neighbours, r.Autoscalers.List(namespace))
+		neighbours = appendObjects(neighbours, r.Deployments.List(namespace))
+		neighbours = appendObjects(neighbours, r.ReplicaSets.List(namespace))
+		neighbours = appendObjects(neighbours, r.StatefulSets.List(namespace))
+		neighbours = appendObjects(neighbours, r.DaemonSets.List(namespace))
+		return appendObjects(neighbours, r.Pods.List(namespace)) // a bare pod counts toward a budget
+	})
+}
+
+func appendObjects[T manifest.Object](objects []manifest.Object, more []T) []manifest.Object {
+	for _, object := range more {
+		objects = append(objects, object)
+	}
+	return objects
+}

@@ -1,0 +1,146 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net/netip"
+	"strings"
+	"syscall"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper"
+)
+
+const (
+	firstUnprivilegedPort = 1024
+	firstEphemeralPort    = 32768
+	// maxRemaps is how many other ports are tried for one that cannot be bound.
+	maxRemaps = 200
+)
+
+// purpose tells an owner's listeners apart.
+type purpose struct {
+	via      Via // empty inside the cluster network
+	protocol corev1.Protocol
+	port     int32          // as the object names it
+	address  netip.AddrPort // as asked for
+}
+
+func (p purpose) socket(port uint16) keeper.Socket {
+	network := strings.ToLower(string(p.protocol))
+	if p.address.Addr().Is4() {
+		network += "4"
+	}
+	return keeper.Socket{Network: network, Address: netip.AddrPortFrom(p.address.Addr(), port).String(), OnHost: p.via != ""}
+}
+
+// bind opens a listener. On the host, a port that is too low or busy gives way to another.
+func (n *Network) bind(ctx context.Context, key owner, p purpose) (l *listener, err error) {
+	for _, port := range n.candidates(key, p) {
+		if err = syscall.EADDRINUSE; !n.recordedForAnother(key, p, port) {
+			l, err = n.open(ctx, p, port)
+		}
+		if !errors.Is(err, syscall.EADDRINUSE) && !errors.Is(err, syscall.EACCES) {
+			break
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.listeners[key] == nil {
+		n.listeners[key] = map[purpose]*listener{}
+	}
+	n.listeners[key][p] = l
+	return l, nil
+}
+
+// open checks for itself that the port is free, since the keeper hands out the same socket again.
+func (n *Network) open(ctx context.Context, p purpose, port uint16) (*listener, error) {
+	socket := p.socket(port)
+	if n.inUse[socket] {
+		return nil, syscall.EADDRINUSE
+	}
+	file, err := n.config.Sockets.Listen(ctx, socket.Network, socket.Address, socket.OnHost)
+	if err != nil {
+		return nil, err
+	}
+	l, err := newListener(socket, file, p.protocol == corev1.ProtocolUDP)
+	if err == nil {
+		n.inUse[socket] = true
+	}
+	return l, err
+}
+
+// candidates turns 80 into 8080 and 8080 into 18080. An address that was published before is kept if it can be.
+func (n *Network) candidates(key owner, p purpose) []uint16 {
+	asked := p.address.Port()
+	ports := []uint16{asked}
+	if p.via == "" {
+		return ports
+	}
+	first := int(asked) + 10000
+	switch {
+	case n.config.AnyHostPorts:
+		ports, first = nil, firstEphemeralPort+rand.IntN(20000)
+	case asked < firstUnprivilegedPort:
+		first = int(asked) + 8000
+	}
+	if before, ok := n.recorded[recordKey{key, p.via, p.protocol, p.port}]; ok && n.inherited[p.socket(before)] {
+		ports = append([]uint16{before}, ports...)
+	} else if ok {
+		ports = append(ports, before)
+	}
+	for i := range maxRemaps {
+		ports = append(ports, uint16(firstUnprivilegedPort+(first+i-firstUnprivilegedPort)%(1<<16-firstUnprivilegedPort)))
+	}
+	return ports
+}
+
+func (n *Network) recordedForAnother(key owner, p purpose, port uint16) bool {
+	for record, recorded := range n.recorded {
+		if p.via != "" && recorded == port && record.protocol == p.protocol && record.owner != key {
+			return true
+		}
+	}
+	return false
+}
+
+func (n *Network) drop(ctx context.Context, key owner, p purpose) error {
+	l := n.listeners[key][p]
+	n.mu.Lock()
+	if delete(n.listeners[key], p); len(n.listeners[key]) == 0 {
+		delete(n.listeners, key)
+	}
+	n.mu.Unlock()
+	l.close()
+	delete(n.inUse, l.socket)
+	return n.config.Sockets.Release(ctx, l.socket.Network, l.socket.Address, l.socket.OnHost)
+}
+
+// inherit learns what an earlier server left: the keeper's sockets, and the host addresses that it published.
+func (n *Network) inherit(ctx context.Context) error {
+	sockets, err := n.config.Sockets.Listening(ctx)
+	n.inherited = map[keeper.Socket]bool{}
+	for _, socket := range sockets {
+		n.inherited[socket] = true
+	}
+	n.recorded = n.readPublished()
+	return err
+}
+
+// releaseUnused ends the inheritance once every object has had its turn. What is left belonged
+// to objects that were deleted as the earlier server died.
+func (n *Network) releaseUnused(ctx context.Context) {
+	for socket := range n.inherited {
+		if !n.inUse[socket] && strings.HasSuffix(socket.Network, "4") && ctx.Err() == nil {
+			if err := n.config.Sockets.Release(ctx, socket.Network, socket.Address, socket.OnHost); err != nil {
+				n.config.Logger.Warn("cannot release an unused port", "address", socket.Address, "error", err)
+			}
+		}
+	}
+	n.inherited, n.recorded = nil, nil
+}

@@ -1,0 +1,113 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
+	"github.com/evenkeel-project/evenkeel/internal/kube/hostaddr"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/ingress"
+)
+
+// report is a warning that an Ingress has had.
+type report struct {
+	uid     types.UID
+	message string
+}
+
+func (n *Network) ingressCluster() ingress.Cluster {
+	reg := n.config.Registry
+	return ingress.Cluster{Class: reg.IngressClasses.Get, Service: reg.Services.Get, Secret: reg.Secrets.Get, Routes: n.Table}
+}
+
+func (n *Network) reconcileIngress(ctx context.Context) error {
+	cluster := n.ingressCluster()
+	var served, others []*networkingv1.Ingress
+	for _, object := range n.config.Registry.Ingresses.List("") {
+		if cluster.Serves(object) {
+			served = append(served, object)
+		} else {
+			others = append(others, object)
+		}
+	}
+	n.warnOnce(served, n.ingress.Update(served, cluster))
+
+	var wants []wanted
+	if len(served) > 0 {
+		wants = n.wantedByIngress()
+	}
+	remapped, listenErr := n.ensure(ctx, theIngress, wants)
+	err := listenErr
+	for _, object := range served {
+		n.announce(object, remapped, listenErr)
+		err = errors.Join(err, n.publishIngress(object, n.exposedBy(theIngress)))
+	}
+	for _, object := range others {
+		if _, wasServed := object.Annotations[hostaddr.Annotation]; wasServed {
+			err = errors.Join(err, n.publishIngress(object, nil))
+		}
+	}
+	return err
+}
+
+func (n *Network) wantedByIngress() []wanted {
+	at := func(via Via, addr netip.Addr, port uint16) purpose {
+		return purpose{via: via, protocol: corev1.ProtocolTCP, port: int32(port), address: netip.AddrPortFrom(addr, port)}
+	}
+	secureOnHost := at(ViaIngress, n.config.Bind, ingress.HTTPSPort)
+	inside := n.ingress.Handler(func() uint16 { return ingress.HTTPSPort })
+	onHost := n.ingress.Handler(func() uint16 {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if l := n.listeners[theIngress][secureOnHost]; l != nil {
+			return l.address.Port()
+		}
+		return ingress.HTTPSPort
+	})
+	return []wanted{
+		{purpose: at("", addressing.Gateway, ingress.HTTPSPort), destination: &destination{handler: inside, tls: n.ingress.TLSConfig()}},
+		{purpose: at("", addressing.Gateway, ingress.HTTPPort), destination: &destination{handler: inside}},
+		{purpose: secureOnHost, destination: &destination{handler: onHost, tls: n.ingress.TLSConfig()}},
+		{purpose: at(ViaIngress, n.config.Bind, ingress.HTTPPort), destination: &destination{handler: onHost}},
+	}
+}
+
+// warnOnce gives an event for each problem when it appears.
+func (n *Network) warnOnce(served []*networkingv1.Ingress, problems []ingress.Problem) {
+	for _, object := range served {
+		for _, warning := range manifest.Warnings(object) {
+			problems = append(problems, ingress.Problem{Ingress: object, Reason: "Ignored", Message: warning})
+		}
+	}
+	current := map[report]bool{}
+	for _, problem := range problems {
+		r := report{problem.Ingress.UID, problem.Message}
+		if !n.reported[r] && !current[r] {
+			n.events.Event(problem.Ingress, corev1.EventTypeWarning, problem.Reason, problem.Message)
+		}
+		current[r] = true
+	}
+	n.reported = current
+}
+
+func (n *Network) publishIngress(object *networkingv1.Ingress, published []Exposure) error {
+	_, err := n.config.Registry.Ingresses.UpdateStatus(object.Namespace, object.Name, func(latest *networkingv1.Ingress) error {
+		annotate(&latest.ObjectMeta, published)
+		latest.Status.LoadBalancer.Ingress = nil
+		if len(published) > 0 {
+			entry := networkingv1.IngressLoadBalancerIngress{IP: published[0].Address.Addr().String()}
+			for _, e := range published {
+				entry.Ports = append(entry.Ports, networkingv1.IngressPortStatus{Port: int32(e.Address.Port()), Protocol: e.Protocol})
+			}
+			latest.Status.LoadBalancer.Ingress = []networkingv1.IngressLoadBalancerIngress{entry}
+		}
+		return nil
+	})
+	return ignoreNotFound(err)
+}

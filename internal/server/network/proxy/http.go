@@ -1,0 +1,208 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/netip"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
+)
+
+// maxDeliveries stops a request that crashes its pod from going on to crash them all.
+const maxDeliveries = 3
+
+const eventStream = "text/event-stream"
+
+// Protocol is what a pod speaks on a port.
+type Protocol int
+
+// The protocols. A gRPC call goes over HTTP/2 on any of them.
+const (
+	Opaque Protocol = iota // not known to be HTTP; the Ingress tries HTTP/1.1
+	HTTP1
+	H2C
+	HTTPS
+)
+
+// ProtocolOf reads a Service port's appProtocol.
+func ProtocolOf(port corev1.ServicePort) Protocol {
+	switch strings.ToLower(ptr.Deref(port.AppProtocol, "")) {
+	case "http", "kubernetes.io/ws":
+		return HTTP1
+	case "kubernetes.io/h2c", "grpc":
+		return H2C
+	case "https", "kubernetes.io/wss":
+		return HTTPS
+	}
+	return Opaque
+}
+
+// Target is where a request goes.
+type Target struct {
+	Port     *route.Port
+	Protocol Protocol
+	// Rewrite sets the forwarding headers. Without it they pass as the client sent them.
+	Rewrite func(*httputil.ProxyRequest)
+}
+
+// silentLog is for failures that are the client's or the pod's, and are counted instead.
+var silentLog = log.New(io.Discard, "", 0)
+
+// Forward sends one request, which must come from an HTTPServer, to one of target's pods.
+func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, target Target) {
+	f := &forwarding{target: target, tries: attempts{proxy: p, port: target.Port, client: clientOfRequest(r)}}
+	p.countersOf(target.Port).requests.Inc()
+	defer f.end()
+	if err := f.body.take(w, r); err != nil {
+		http.Error(w, "the request's body could not be read", http.StatusBadRequest)
+		return
+	}
+	w.Header()["Content-Type"] = nil // a pod that names no type gets none guessed
+	reverse := httputil.ReverseProxy{Rewrite: f.rewrite, Transport: f, ErrorHandler: f.fail, BufferPool: bufferPool{}, ErrorLog: silentLog}
+	reverse.ServeHTTP(w, r)
+}
+
+// forwarding is one request on its way.
+type forwarding struct {
+	target Target
+	tries  attempts
+	body   requestBody
+	flow   *route.Flow
+	// upgrade is closed here, because ReverseProxy leaves it open when it refuses a 101.
+	upgrade io.Closer
+}
+
+func (f *forwarding) rewrite(r *httputil.ProxyRequest) {
+	r.Out.URL.Scheme, r.Out.URL.RawQuery = "http", r.In.URL.RawQuery
+	if r.Out.Host == "" { // HTTP/1.0
+		r.Out.Host = r.In.Context().Value(http.LocalAddrContextKey).(net.Addr).String()
+	}
+	r.Out.Header.Del("Expect") // answered on the first read of the body
+	if f.target.Rewrite != nil {
+		f.target.Rewrite(r)
+		return
+	}
+	for _, name := range [...]string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if values, ok := r.In.Header[name]; ok {
+			r.Out.Header[name] = values
+		}
+	}
+}
+
+// RoundTrip tries pods in turn. A request that may have reached one is repeated only if its method is idempotent.
+func (f *forwarding) RoundTrip(req *http.Request) (*http.Response, error) {
+	for deliveries := 0; ; {
+		flow, limit, err := f.tries.next()
+		if err != nil {
+			return nil, err
+		}
+		f.flow = flow
+		resp, stale, err := f.send(req, limit)
+		if err == nil {
+			f.answered(resp)
+			return resp, nil
+		}
+		if !errors.As(err, &unreachedError{}) {
+			if deliveries++; !idempotent(req.Method) || f.body.streamed() || deliveries == maxDeliveries {
+				return nil, err
+			}
+		}
+		switch {
+		case req.Context().Err() != nil && deliveries > 0:
+			return nil, err
+		case stale && f.tries.proxy.safe:
+			flow.End() // it was the old connection that failed, so the same pod may be tried again
+		default:
+			f.tries.failed(flow, err)
+		}
+	}
+}
+
+// send makes one attempt. stale says that it used a connection from an earlier request.
+func (f *forwarding) send(req *http.Request, limit time.Duration) (resp *http.Response, stale bool, err error) {
+	p, address, protocol := f.tries.proxy, f.flow.Address, f.target.Protocol
+	if req.Body != nil {
+		req.Body = f.body.open()
+	}
+	grpc := isGRPC(req.Header)
+	if grpc {
+		// A call is taken for a stream, except between the end of its request and the start of its answer.
+		f.flow.HoldFor(quietPeriod)
+		f.body.whenSent(f.flow.Owe)
+	}
+	if protocol == HTTPS || (grpc || protocol == H2C) && req.Header.Get("Upgrade") == "" {
+		resp, err = p.multiplexed.roundTrip(req, protocol, address, limit)
+		return resp, false, err
+	}
+	conn := p.idle.take(address)
+	if conn == nil {
+		dialled, err := p.dialWithin(context.WithoutCancel(req.Context()), limit, address)
+		if err != nil {
+			return nil, false, unreachedError{err}
+		}
+		conn = newPodConn(dialled.(*net.TCPConn), address)
+	}
+	stale = conn.reused
+	resp, err = p.exchange(conn, req, f.body.streamed())
+	return resp, stale, err
+}
+
+func (f *forwarding) answered(resp *http.Response) {
+	switch {
+	case resp.StatusCode == http.StatusSwitchingProtocols:
+		f.upgrade = resp.Body
+		f.flow.End()
+	case isGRPC(resp.Header) || strings.HasPrefix(resp.Header.Get("Content-Type"), eventStream):
+		f.body.whenSent(nil)
+		f.flow.HoldFor(quietPeriod)
+	}
+}
+
+func (f *forwarding) fail(w http.ResponseWriter, _ *http.Request, err error) {
+	f.tries.proxy.countersOf(f.target.Port).failures.Inc()
+	if errors.Is(err, errNoEndpoint) {
+		Unavailable(w)
+		return
+	}
+	http.Error(w, "the pod did not answer", http.StatusBadGateway)
+}
+
+// Unavailable answers a request for a Service that has no route.
+func Unavailable(w http.ResponseWriter) {
+	http.Error(w, errNoEndpoint.Error(), http.StatusServiceUnavailable)
+}
+
+func (f *forwarding) end() {
+	f.body.finish()
+	if f.upgrade != nil {
+		f.upgrade.Close()
+	}
+	if f.flow != nil {
+		f.flow.End()
+	}
+}
+
+func idempotent(method string) bool {
+	switch method {
+	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
+		return true
+	}
+	return false
+}
+
+func isGRPC(header http.Header) bool {
+	kind := header.Get("Content-Type")
+	return strings.HasPrefix(kind, "application/grpc") && !strings.HasPrefix(kind, "application/grpc-web")
+}
+
+func clientOfRequest(r *http.Request) netip.Addr { return connOf(r.Context()).client }

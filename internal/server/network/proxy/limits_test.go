@@ -1,0 +1,66 @@
+package proxy
+
+import (
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
+)
+
+// overPipe gives a client's connection with no socket, so that it works in virtual time.
+func (f *fixture) overPipe() (client net.Conn, closed <-chan struct{}) {
+	server := NewHTTPServer()
+	f.Cleanup(func() { server.Close(f.Context()) })
+	client, far := net.Pipe()
+	done := make(chan struct{})
+	server.incoming.conns <- &clientConn{Conn: pipe{far}, done: sync.OnceFunc(func() { close(done) }),
+		handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { f.proxy.Forward(w, r, Target{Port: f.port}) })}
+	return client, done
+}
+
+type pipe struct{ net.Conn }
+
+func (pipe) CloseWrite() error { return nil }
+
+func TestIdleSlowAndOversizedClientsAreCutOff(t *testing.T) {
+	const start = "POST / HTTP/1.1\r\nHost: web\r\n"
+	for name, tt := range map[string]struct {
+		sends, gets string
+		after       time.Duration
+	}{
+		"silent":            {"", "", headerLimit},
+		"unfinished header": {start, "", headerLimit},
+		"unfinished body":   {start + "Content-Length: 9\r\n\r\nhalf", "HTTP/1.1 400", stallLimit},
+		"idle":              {start + "\r\n", "HTTP/1.1 503", keepAliveLimit},
+		"oversized header":  {start + "Cookie: " + strings.Repeat("x", 2*maxRequestHeader), "HTTP/1.1 431", 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				client, _ := newFixture(t, route.Safe).overPipe()
+				began := time.Now()
+				go func() { _, _ = io.WriteString(client, tt.sends) }() // it is cut off
+				got := string(must(io.ReadAll(client)))
+				if after := time.Since(began).Truncate(time.Second); after != tt.after || !strings.HasPrefix(got, tt.gets) {
+					t.Errorf("closed after %v with %q, want %v and %q", after, got, tt.after, tt.gets)
+				}
+			})
+		})
+	}
+}
+
+func TestAClientThatTakesNoAnswerIsCutOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, closed := newFixture(t, route.Safe).overPipe()
+		began := time.Now()
+		must(io.WriteString(client, "GET / HTTP/1.1\r\nHost: web\r\n\r\n"))
+		if <-closed; time.Since(began) != stallLimit {
+			t.Errorf("closed after %v, want %v", time.Since(began), stallLimit)
+		}
+	})
+}

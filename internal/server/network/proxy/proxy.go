@@ -1,0 +1,126 @@
+// Package proxy carries TCP connections, UDP datagrams and HTTP requests to the
+// pods that package route chooses, and tells it what is in flight.
+//
+// It opens no listener and may not import the store.
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
+)
+
+const (
+	// silenceLimit is how long safe mode waits for a pod to accept before it tries the next.
+	silenceLimit = 250 * time.Millisecond
+	dialTimeout  = 30 * time.Second
+)
+
+var errNoEndpoint = errors.New("no endpoint is ready")
+
+// DialFunc connects to an address over "tcp" or "udp".
+type DialFunc func(ctx context.Context, network string, address netip.AddrPort) (net.Conn, error)
+
+// Config is what a Proxy needs.
+type Config struct {
+	Mode    route.Mode
+	Dial    DialFunc
+	Metrics prometheus.Registerer // optional
+}
+
+// Proxy serves the connections of every Service.
+type Proxy struct {
+	safe        bool
+	dial        DialFunc
+	metrics     *metrics
+	idle        *connPool
+	multiplexed *multiplexed
+	counters    sync.Map // types.NamespacedName to *counters
+}
+
+// New returns a Proxy. Close it when its connections have ended.
+func New(config Config) *Proxy {
+	p := &Proxy{safe: config.Mode == route.Safe, dial: config.Dial, metrics: newMetrics(config.Metrics), idle: newConnPool()}
+	p.multiplexed = p.newMultiplexed()
+	return p
+}
+
+// Close drops the idle connections to pods.
+func (p *Proxy) Close() {
+	p.idle.close()
+	p.multiplexed.close()
+}
+
+// attempts walks through a port's backends for one connection or request.
+type attempts struct {
+	proxy  *Proxy
+	port   *route.Port
+	client netip.Addr
+
+	tried []*route.Backend
+	// silent holds those that ran into silenceLimit. They get a second, patient try,
+	// since on a busy machine every pod can be slow at once.
+	silent  []*route.Backend
+	patient bool
+	lastErr error
+}
+
+// next starts a flow to the next backend, and says how long it may take to accept.
+func (a *attempts) next() (*route.Flow, time.Duration, error) {
+	if a.lastErr != nil && !a.proxy.safe {
+		return nil, 0, a.lastErr
+	}
+	flow := a.port.Begin(a.client, a.tried)
+	if flow == nil && len(a.silent) > 0 && !a.patient {
+		a.patient = true
+		a.tried = slices.DeleteFunc(a.tried, func(b *route.Backend) bool { return slices.Contains(a.silent, b) })
+		flow = a.port.Begin(a.client, a.tried)
+	}
+	switch {
+	case flow == nil && a.lastErr != nil:
+		return nil, 0, a.lastErr
+	case flow == nil:
+		return nil, 0, errNoEndpoint
+	case a.lastErr != nil:
+		a.proxy.countersOf(a.port).retries.Inc()
+	}
+	if a.proxy.safe && !a.patient && a.port.Len() > 1 {
+		return flow, silenceLimit, nil
+	}
+	return flow, dialTimeout, nil
+}
+
+func (a *attempts) failed(flow *route.Flow, err error) {
+	flow.End()
+	a.lastErr = err
+	a.tried = append(a.tried, flow.Backend)
+	if timeout := net.Error(nil); errors.As(err, &timeout) && timeout.Timeout() {
+		a.silent = append(a.silent, flow.Backend)
+	}
+}
+
+func (p *Proxy) dialWithin(ctx context.Context, limit time.Duration, address netip.AddrPort) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return p.dial(ctx, "tcp", address)
+}
+
+// ClientOf is the address that a TCP connection comes from.
+func ClientOf(conn *net.TCPConn) netip.Addr {
+	remote, _ := conn.RemoteAddr().(*net.TCPAddr)
+	return remote.AddrPort().Addr().Unmap()
+}
+
+// Reset closes a connection so that its peer sees an error, not a clean end.
+func Reset(conn *net.TCPConn) {
+	_ = conn.SetLinger(0) // fails only if the connection is closed already
+	conn.Close()
+}

@@ -1,0 +1,195 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
+)
+
+const (
+	// quietPeriod is how long after a pod's last word a connection counts as idle.
+	quietPeriod = time.Second
+	// A connection on which nothing moves for a whole idleLimit is closed;
+	// halfClosedLimit takes its place once the pod has closed its side.
+	idleLimit       = 24 * time.Hour
+	halfClosedLimit = time.Minute
+)
+
+// http2Preface starts a stream: it has no replies to wait for, so it does not hold a stop signal back.
+var http2Preface = []byte("PRI * HTTP/2.0\r\n")
+
+// ServeTCP joins client to one of port's pods until either ends or ctx does, and closes it.
+func (p *Proxy) ServeTCP(ctx context.Context, client *net.TCPConn, port *route.Port) {
+	counters := p.countersOf(port)
+	counters.connections.Inc()
+	var unsent []byte
+	for {
+		backend, flow, err := p.connect(ctx, port, client)
+		if err != nil {
+			counters.failures.Inc()
+			Reset(client)
+			return
+		}
+		r := &relay{client: client, backend: backend, flow: flow}
+		var moved bool
+		if unsent, moved = r.run(ctx, unsent); !moved {
+			return
+		}
+		counters.retries.Inc()
+	}
+}
+
+func (p *Proxy) connect(ctx context.Context, port *route.Port, client *net.TCPConn) (*net.TCPConn, *route.Flow, error) {
+	tries := attempts{proxy: p, port: port, client: ClientOf(client)}
+	for {
+		flow, limit, err := tries.next()
+		if err != nil {
+			return nil, nil, err
+		}
+		conn, err := p.dialWithin(ctx, limit, flow.Address)
+		if err == nil {
+			return conn.(*net.TCPConn), flow, nil
+		}
+		tries.failed(flow, err)
+	}
+}
+
+// relay copies one connection both ways, and keeps its flow told of who owes what.
+type relay struct {
+	client, backend *net.TCPConn
+	flow            *route.Flow
+
+	streaming  atomic.Bool
+	askedHead  atomic.Bool
+	active     atomic.Bool // something moved since the idle limit was last checked
+	halfClosed atomic.Bool
+}
+
+// run starts with what the client said already. If a drain moves the connection before
+// either side has been heard, it leaves the client open and returns what the next pod must get.
+func (r *relay) run(ctx context.Context, said []byte) (unsent []byte, moved bool) {
+	defer r.flow.End()
+	defer r.backend.Close()
+	defer context.AfterFunc(ctx, r.abort)()
+	if len(said) == 0 {
+		r.flow.Silent()
+	}
+	_ = r.client.SetReadDeadline(time.Now().Add(idleLimit))
+	answered := make(chan struct{})
+	go func() {
+		defer close(answered)
+		r.copyAnswers()
+	}()
+
+	from := newReceiver(r.client)
+	defer from.release()
+	var err error
+	if len(said) == 0 {
+		said, err = from.receive()
+		if !r.flow.Bind() {
+			r.backend.Close()
+			<-answered
+			return bytes.Clone(said), true
+		}
+	}
+	if bytes.HasPrefix(said, http2Preface) {
+		r.startStreaming()
+	}
+	if err = r.copyRequests(from, said, err); !errors.Is(err, io.EOF) {
+		r.abort()
+	}
+	<-answered
+	r.client.Close()
+	return nil, false
+}
+
+// copyRequests goes on from one result of from.receive.
+func (r *relay) copyRequests(from *receiver, data []byte, err error) error {
+	for ; ; data, err = from.receive() {
+		switch {
+		case errors.Is(err, io.EOF):
+			_ = r.backend.CloseWrite() // a broken backend shows in copyAnswers
+			return err
+		case errors.Is(err, os.ErrDeadlineExceeded) && r.active.Swap(false):
+			r.renewIdleLimit()
+			continue
+		case err != nil:
+			return err
+		}
+		r.active.Store(true)
+		if !r.streaming.Load() {
+			r.askedHead.Store(bytes.HasPrefix(data, []byte("HEAD ")))
+			r.flow.Owe()
+		}
+		if _, err := r.backend.Write(data); err != nil {
+			if r.halfClosed.Load() {
+				return err
+			}
+			// The pod may have answered before it hung up; that answer is still to be delivered.
+			return io.EOF
+		}
+	}
+}
+
+func (r *relay) copyAnswers() {
+	defer r.flow.End()
+	from := newReceiver(r.backend)
+	defer from.release()
+	data, err := from.receive()
+	if !r.flow.Bind() {
+		_ = r.client.SetReadDeadline(time.Now()) // wakes run, which starts over
+		return
+	}
+	var reply replyWatcher
+	for ; err == nil; data, err = from.receive() {
+		r.active.Store(true)
+		state := replyUnfinished
+		if !r.streaming.Load() {
+			state = reply.see(data, r.askedHead.Load())
+			r.flow.Delivering()
+		}
+		if _, err = r.client.Write(data); err != nil {
+			break
+		}
+		switch state {
+		case replyStream:
+			r.startStreaming()
+		case replyEnded:
+			r.flow.Delivered(quietPeriod)
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		r.abort()
+		return
+	}
+	r.halfClosed.Store(true)
+	r.renewIdleLimit()
+	_ = r.client.CloseWrite() // a broken client shows in copyRequests
+}
+
+// startStreaming still holds for a moment: what looks like a stream may be one short call.
+func (r *relay) startStreaming() {
+	r.streaming.Store(true)
+	r.flow.HoldFor(quietPeriod)
+}
+
+func (r *relay) renewIdleLimit() {
+	limit := idleLimit
+	if r.halfClosed.Load() {
+		limit = halfClosedLimit
+	}
+	_ = r.client.SetReadDeadline(time.Now().Add(limit))
+}
+
+// abort passes a break on one side to the other.
+func (r *relay) abort() {
+	Reset(r.client)
+	Reset(r.backend)
+}

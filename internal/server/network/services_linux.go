@@ -1,0 +1,128 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/netip"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/proxy"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
+)
+
+func (n *Network) reconcileService(ctx context.Context, key owner) error {
+	service, found := n.config.Registry.Services.Get(key.Namespace, key.Name)
+	if !found {
+		n.proxy.Forget(key.NamespacedName)
+		_, err := n.ensure(ctx, key, nil)
+		return err
+	}
+	remapped, err := n.ensure(ctx, key, n.wantedByService(key, service))
+	n.announce(service, remapped, err)
+	return errors.Join(err, n.publishService(key, service))
+}
+
+func (n *Network) wantedByService(key owner, service *corev1.Service) (wants []wanted) {
+	clusterIP, err := netip.ParseAddr(service.Spec.ClusterIP)
+	if err != nil || clusterIP == addressing.API {
+		return nil
+	}
+	for _, spec := range service.Spec.Ports {
+		port := n.Port(key.NamespacedName, spec.Name)
+		if port == nil || !carried(spec.Protocol) {
+			continue
+		}
+		add := func(via Via, addr netip.Addr, number int32, to destination) {
+			wants = append(wants, wanted{destination: &to,
+				purpose: purpose{via: via, protocol: spec.Protocol, port: spec.Port, address: netip.AddrPortFrom(addr, uint16(number))}})
+		}
+		to := destination{port: port, handler: n.perRequest(port, spec)}
+		add("", clusterIP, spec.Port, to)
+		if spec.NodePort != 0 {
+			add("", addressing.Gateway, spec.NodePort, to)
+			add(ViaNodePort, n.config.Bind, spec.NodePort, to)
+		}
+		if balances(service) {
+			to.sources = sourceRanges(service)
+			add(ViaLoadBalancer, n.config.Bind, spec.Port, to)
+		}
+	}
+	return wants
+}
+
+// perRequest returns a handler if safe mode knows the port to speak plain HTTP.
+func (n *Network) perRequest(port *route.Port, spec corev1.ServicePort) http.Handler {
+	target := proxy.Target{Port: port, Protocol: proxy.ProtocolOf(spec)}
+	if n.config.Mode != route.Safe || target.Protocol != proxy.HTTP1 && target.Protocol != proxy.H2C {
+		return nil
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { n.proxy.Forward(w, r, target) })
+}
+
+func carried(protocol corev1.Protocol) bool {
+	return protocol == corev1.ProtocolTCP || protocol == corev1.ProtocolUDP
+}
+
+// balances leaves a Service that names a class to that class's controller.
+func balances(service *corev1.Service) bool {
+	return service.Spec.Type == corev1.ServiceTypeLoadBalancer && service.Spec.LoadBalancerClass == nil
+}
+
+// sourceRanges keeps a range that does not parse as one that matches nobody.
+func sourceRanges(service *corev1.Service) (ranges []netip.Prefix) {
+	texts := service.Spec.LoadBalancerSourceRanges
+	if annotated := strings.TrimSpace(service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey]); len(texts) == 0 && annotated != "" {
+		texts = strings.Split(annotated, ",")
+	}
+	for _, text := range texts {
+		prefix, _ := netip.ParsePrefix(strings.TrimSpace(text))
+		ranges = append(ranges, prefix)
+	}
+	return ranges
+}
+
+func (n *Network) publishService(key owner, service *corev1.Service) error {
+	var published []Exposure
+	for _, e := range n.exposedBy(key) {
+		if e.Via == mainWay(service) {
+			published = append(published, e)
+		}
+	}
+	_, err := n.config.Registry.Services.UpdateStatus(key.Namespace, key.Name, func(latest *corev1.Service) error {
+		annotate(&latest.ObjectMeta, published)
+		if latest.Spec.LoadBalancerClass != nil {
+			return nil
+		}
+		latest.Status.LoadBalancer.Ingress = nil
+		if balances(latest) && balances(service) && len(published) > 0 {
+			mode := corev1.LoadBalancerIPModeProxy
+			entry := corev1.LoadBalancerIngress{IP: published[0].Address.Addr().String(), IPMode: &mode}
+			for _, e := range published {
+				entry.Ports = append(entry.Ports, corev1.PortStatus{Port: int32(e.Address.Port()), Protocol: e.Protocol})
+			}
+			latest.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{entry}
+		}
+		return nil
+	})
+	return ignoreNotFound(err)
+}
+
+// mainWay picks the one address for each port that is published.
+func mainWay(service *corev1.Service) Via {
+	if balances(service) {
+		return ViaLoadBalancer
+	}
+	return ViaNodePort
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

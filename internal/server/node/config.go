@@ -1,0 +1,117 @@
+package node
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/prometheus/client_golang/prometheus"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-project/evenkeel/internal/image"
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/server/node/env"
+	"github.com/evenkeel-project/evenkeel/internal/server/node/volumes"
+	"github.com/evenkeel-project/evenkeel/internal/server/registry"
+	"github.com/evenkeel-project/evenkeel/internal/server/runtime"
+)
+
+// The annotations that the node acts on.
+const (
+	// GuardAnnotation, set to "true" on a workload or its template, turns the restart guard on.
+	GuardAnnotation = "evenkeel/restart-guard"
+	// ThrottleAnnotation starts a pod's containers capped at that many millicores.
+	ThrottleAnnotation = "evenkeel/throttle-millicpu"
+)
+
+// Config is what a Node works with.
+type Config struct {
+	Registry Registry
+	Runtime  runtime.Runtime
+	// Images is needed only by containers of kind OCI.
+	Images Images
+	Tokens volumes.Tokens
+	// Traffic, Timeline, Metrics and Logger may be nil.
+	Traffic  Traffic
+	Timeline timeline.Recorder
+	Metrics  prometheus.Registerer
+	Logger   *slog.Logger
+
+	// DataDir is the cluster's data directory; the node uses DataDir/node.
+	DataDir string
+	// NoMounts keeps on disk what belongs on tmpfs, for a node that has no mount namespace of its own.
+	NoMounts bool
+	// Nodes is the number of logical nodes, node-1 to node-N; at least one.
+	Nodes int
+	// DefaultRuntime runs the pods that name no RuntimeClass; OCI if empty.
+	DefaultRuntime runtime.Kind
+	// Local maps images to the host programs that stand in for their entrypoints, or to "".
+	// A name without a tag covers every tag.
+	Local map[string]string
+	// PreloadedImages are taken from the local store whatever the pull policy.
+	PreloadedImages []string
+}
+
+// Images is the image store.
+type Images interface {
+	Get(ref string) (image.Image, bool, error)
+	Pull(ctx context.Context, ref string, credentials []image.Credential, progress func(image.Progress)) (image.Image, error)
+}
+
+// Traffic moves connections off a pod that is about to stop. Under --traffic kubernetes it does nothing.
+type Traffic interface {
+	// Withdraw takes the pod's routes now, unless it is the last one serving.
+	Withdraw(types.UID)
+	// Drain takes any route that is left, and returns when nothing is in flight or ctx ends.
+	Drain(context.Context, types.UID)
+	// Restore lets the pod's routes follow its readiness again.
+	Restore(types.UID)
+}
+
+// Registry is as much of a control plane as the node needs.
+type Registry struct {
+	Pods       Writable[*corev1.Pod]
+	Nodes      Writable[*corev1.Node]
+	ConfigMaps Watchable[*corev1.ConfigMap]
+	Secrets    Watchable[*corev1.Secret]
+	Claims     Watchable[*corev1.PersistentVolumeClaim]
+	Volumes    env.Getter[*corev1.PersistentVolume]
+	Services   env.Lister[*corev1.Service]
+
+	// The restart guard looks for its annotation on these.
+	ReplicaSets  env.Getter[*appsv1.ReplicaSet]
+	Deployments  env.Getter[*appsv1.Deployment]
+	StatefulSets env.Getter[*appsv1.StatefulSet]
+	DaemonSets   env.Getter[*appsv1.DaemonSet]
+
+	// Event records an event without blocking. fieldPath may be empty.
+	Event func(about *corev1.Pod, fieldPath, eventType, reason, message string)
+}
+
+// Watchable is a kind that the node follows. OnChange replays what exists, and its handler must not block.
+type Watchable[T any] interface {
+	env.Lister[T]
+	OnChange(func(old, new T)) (cancel func())
+}
+
+// Writable is a kind that the node also writes.
+type Writable[T any] interface {
+	Watchable[T]
+	Create(T) (T, error)
+	UpdateStatus(namespace, name string, change func(T) error) (T, error)
+	Delete(namespace, name string, options metav1.DeleteOptions) error
+}
+
+// InProcess connects a node to the registry of its own process.
+func InProcess(r *registry.Registry) Registry {
+	recorder := r.Recorder("kubelet") // EVENT-1
+	return Registry{
+		Pods: r.Pods, Nodes: r.Nodes, ConfigMaps: r.ConfigMaps, Secrets: r.Secrets, Claims: r.Claims, Volumes: r.Volumes, Services: r.Services,
+		ReplicaSets: r.ReplicaSets, Deployments: r.Deployments, StatefulSets: r.StatefulSets, DaemonSets: r.DaemonSets,
+		Event: func(about *corev1.Pod, fieldPath, eventType, reason, message string) {
+			recorder.OnHost(about.Spec.NodeName).FieldEvent(about, fieldPath, eventType, reason, message)
+		},
+	}
+}

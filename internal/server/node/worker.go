@@ -1,0 +1,176 @@
+package node
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/server/node/lifecycle"
+	"github.com/evenkeel-project/evenkeel/internal/server/node/volumes"
+	"github.com/evenkeel-project/evenkeel/internal/server/runtime"
+)
+
+// inbox is the latest that the rest of the node has to say to a worker.
+type inbox struct {
+	pod        *corev1.Pod
+	removed    bool // the pod's object is gone
+	nodeFailed bool
+	shutdown   shutdown
+	sources    int // counts changes of the objects that the pod uses
+	faults     int // counts changes of the faults
+}
+
+// worker owns one pod, from its binding until its object and its containers are gone.
+type worker struct {
+	node  *Node
+	ref   timeline.PodRef
+	files *volumes.Set
+	wake  chan struct{}
+	// stopped is closed when the worker has nothing running and will start nothing.
+	stopped     chan struct{}
+	markStopped func()
+
+	mu    sync.Mutex
+	inbox inbox
+	shift *shift // nil while the pod's node is failed
+}
+
+func newWorker(n *Node, in inbox) *worker {
+	w := &worker{
+		node: n, ref: timeline.PodRef{Namespace: in.pod.Namespace, Name: in.pod.Name, UID: in.pod.UID},
+		files: n.files.Of(in.pod.UID), wake: make(chan struct{}, 1), stopped: make(chan struct{}), inbox: in,
+	}
+	w.markStopped = sync.OnceFunc(func() { close(w.stopped) })
+	return w
+}
+
+// post changes the inbox and never blocks.
+func (w *worker) post(change func(*inbox)) {
+	w.mu.Lock()
+	change(&w.inbox)
+	w.mu.Unlock()
+	signal(w.wake)
+}
+
+func (w *worker) read() inbox {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.inbox
+}
+
+func (w *worker) latestPod() *corev1.Pod { return w.read().pod }
+
+func (w *worker) setShift(s *shift) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.shift = s
+}
+
+func (n *Node) shiftOf(uid types.UID) *shift {
+	n.mu.Lock()
+	w := n.workers[uid]
+	n.mu.Unlock()
+	if w == nil {
+		return nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.shift
+}
+
+// run works one shift for each stretch of time in which the pod's node is up.
+func (w *worker) run(ctx context.Context, sandboxRuns bool) {
+	defer w.markStopped()
+	saved := loadCheckpoint(w.files)
+	if saved != nil && saved.State.Sandbox.Ready && !sandboxRuns {
+		saved = nil
+	}
+	if w.latestPod().Status.StartTime == nil && saved == nil {
+		w.record(timeline.Record{Kind: timeline.PodCreated})
+	}
+	loss := lifecycle.ClusterRestarted
+	for {
+		if !w.read().nodeFailed {
+			s := newShift(w, saved, loss)
+			w.setShift(s)
+			s.run(ctx)
+			w.setShift(nil)
+		}
+		if ctx.Err() != nil || !w.read().removed && !w.sitOutFailure(ctx) {
+			return
+		}
+		if w.read().removed {
+			w.node.removePod(ctx, w.ref.UID, w.files)
+			return
+		}
+		saved, loss = nil, lifecycle.NodeFailed
+	}
+}
+
+// sitOutFailure kills the pod's containers, and reports nothing until the node
+// recovers or the pod's object goes. It returns false if ctx ends first.
+func (w *worker) sitOutFailure(ctx context.Context) bool {
+	w.stopSandbox(ctx)
+	removeCheckpoint(w.files)
+	for {
+		in := w.read()
+		if in.removed || !in.nodeFailed {
+			return true
+		}
+		if in.shutdown != staying {
+			w.markStopped()
+		}
+		select {
+		case <-ctx.Done():
+			return false
+		case <-w.wake:
+		}
+	}
+}
+
+func (w *worker) stopSandbox(ctx context.Context) {
+	w.complain(ctx, "stop the sandbox", w.node.runtime.StopSandbox(ctx, string(w.ref.UID)))
+}
+
+func (w *worker) containerID(name string, attempt int32) runtime.ContainerID {
+	return runtime.ContainerID{PodUID: string(w.ref.UID), Name: name, Attempt: int(attempt)}
+}
+
+func (w *worker) record(r timeline.Record) {
+	if r.Time.IsZero() {
+		r.Time = time.Now()
+	}
+	if recorder := w.node.config.Timeline; recorder != nil {
+		recorder.Record(w.ref, r)
+	}
+}
+
+// event emits an event about container i, or about the pod (EVENT-1).
+func (w *worker) event(i int, eventType, reason, message string) {
+	pod := w.latestPod()
+	var fieldPath string
+	switch {
+	case i >= len(pod.Spec.InitContainers):
+		fieldPath = "spec.containers{" + lifecycle.Spec(pod, i).Name + "}"
+	case i != lifecycle.WholePod:
+		fieldPath = "spec.initContainers{" + lifecycle.Spec(pod, i).Name + "}"
+	}
+	w.node.registry.Event(pod, fieldPath, eventType, reason, message)
+}
+
+// complain logs a failure that no one is waiting to hear of.
+func (w *worker) complain(ctx context.Context, what string, err error) {
+	if err != nil && ctx.Err() == nil {
+		w.node.logger.Warn("could not "+what, "pod", w.ref.Namespace+"/"+w.ref.Name, "error", err)
+	}
+}
+
+// edited reports whether someone changed the pod, other than in its status.
+func edited(before, after *corev1.Pod) bool {
+	return before.Generation != after.Generation || !maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations)
+}

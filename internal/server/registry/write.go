@@ -1,0 +1,268 @@
+package registry
+
+import (
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/server/store"
+)
+
+// Subresource says which part of an object an update may change.
+type Subresource string
+
+// The empty Subresource is everything but these.
+const (
+	Status   Subresource = "status"
+	Finalize Subresource = "finalize" // a namespace's spec.finalizers
+)
+
+// WriteOptions qualify a create or an update.
+type WriteOptions struct {
+	// DryRun does every check and stores nothing.
+	DryRun      bool
+	Subresource Subresource
+}
+
+var (
+	errOvertaken = errors.New("another write came first")
+	errModified  = errors.New("the object has been modified; please apply your changes to the latest version and try again")
+)
+
+const (
+	generatedSuffix = 5
+	generatedStem   = 63 - generatedSuffix
+	nameAttempts    = 8
+)
+
+// Create stores object, which it takes over and returns completed.
+func (r *Registry) Create(kind *manifest.Kind, object Object, options WriteOptions) (Object, error) {
+	if object.GetName() != "" || object.GetGenerateName() == "" {
+		return r.create(kind, object, options)
+	}
+	stem := object.GetGenerateName()
+	stem = stem[:min(len(stem), generatedStem)]
+	for attempt := 1; ; attempt++ {
+		named := clone(object)
+		named.SetName(stem + rand.String(generatedSuffix))
+		created, err := r.create(kind, named, options)
+		if !apierrors.IsAlreadyExists(err) || attempt == nameAttempts {
+			return created, err
+		}
+	}
+}
+
+func (r *Registry) create(kind *manifest.Kind, object Object, options WriteOptions) (Object, error) {
+	if object.GetResourceVersion() != "" {
+		return nil, apierrors.NewBadRequest("resourceVersion should not be set on objects to be created")
+	}
+	object.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
+	if !kind.Namespaced {
+		object.SetNamespace("")
+	}
+	object.SetUID(uuid.NewUUID())
+	object.SetCreationTimestamp(metav1.Now())
+	object.SetDeletionTimestamp(nil)
+	object.SetDeletionGracePeriodSeconds(nil)
+	object.SetSelfLink("")
+	object.SetGeneration(firstGeneration(object))
+	// A node registers with its status.
+	if _, isNode := object.(*corev1.Node); kind.HasStatus && !isNode {
+		copyStatus(object, kind.New())
+	}
+	if err := r.requireNamespace(r.store, kind, object); err != nil {
+		return nil, err
+	}
+	if err := r.admit(kind, object, nil); err != nil {
+		return nil, err
+	}
+
+	key := keyOf(kind, object.GetNamespace(), object.GetName())
+	err := r.store.Write(func(tx *store.Tx) error {
+		if err := r.requireNamespace(tx, kind, object); err != nil {
+			return err
+		}
+		if builtInKindOf(object) == nil {
+			if err := r.requireDefinition(tx, kind); err != nil {
+				return err
+			}
+		}
+		if _, exists := tx.Get(key); exists {
+			return apierrors.NewAlreadyExists(kind.Resource(), key.Name)
+		}
+		return put(tx, key, object, options.DryRun)
+	})
+	if err != nil {
+		return nil, statusError(err)
+	}
+	return object, nil
+}
+
+// Update replaces an object with what change makes of the latest one. change
+// must not alter its argument, returns an object that Update takes over, and is
+// called again if another write comes between. A resourceVersion or a UID on
+// its result must match. An update that changes nothing is not stored.
+func (r *Registry) Update(kind *manifest.Kind, namespace, name string, change func(current Object) (Object, error), options WriteOptions) (Object, error) {
+	return r.rewrite(kind, namespace, name, options.DryRun, func(old Object) (Object, error) {
+		next, err := change(old)
+		if err != nil {
+			return nil, err
+		}
+		if next == old {
+			return old, nil
+		}
+		if err := checkIdentity(kind, next, old); err != nil {
+			return nil, err
+		}
+		return r.revise(kind, next, old, options.Subresource)
+	})
+}
+
+// rewrite stores what revise makes of an object, or removes the object if nothing holds it any longer.
+func (r *Registry) rewrite(kind *manifest.Kind, namespace, name string, dryRun bool, revise func(old Object) (Object, error)) (Object, error) {
+	key := keyOf(kind, namespace, name)
+	for {
+		stored, ok := r.store.Get(key)
+		if !ok {
+			return nil, apierrors.NewNotFound(kind.Resource(), name)
+		}
+		old := inVersion(kind, stored)
+		next, err := revise(old)
+		if err != nil {
+			return nil, err
+		}
+		if next == old || unchanged(next, old) {
+			return old, nil
+		}
+		err = r.store.Write(func(tx *store.Tx) error {
+			if latest, _ := tx.Get(key); latest != stored {
+				return errOvertaken
+			}
+			return put(tx, key, next, dryRun)
+		})
+		switch {
+		case err == nil:
+			return next, nil
+		case !errors.Is(err, errOvertaken):
+			return nil, statusError(err)
+		}
+	}
+}
+
+func checkIdentity(kind *manifest.Kind, next, old Object) error {
+	if next.GetName() != old.GetName() {
+		return apierrors.NewBadRequest(fmt.Sprintf("the name of the object (%s) does not match the name on the URL (%s)", next.GetName(), old.GetName()))
+	}
+	if uid := next.GetUID(); uid != "" {
+		if err := checkPreconditions(kind, old, &metav1.Preconditions{UID: &uid}); err != nil {
+			return err
+		}
+	}
+	if version := next.GetResourceVersion(); version != "" && version != old.GetResourceVersion() {
+		return apierrors.NewConflict(kind.Resource(), old.GetName(), errModified)
+	}
+	return nil
+}
+
+// revise keeps in next only what the subresource may change, and checks it.
+func (r *Registry) revise(kind *manifest.Kind, next, old Object, subresource Subresource) (Object, error) {
+	if subresource != "" {
+		next = onlySubresource(next, old, subresource)
+		return next, invalid(kind, next, manifest.ValidateStatus(next, old))
+	}
+	next.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
+	next.SetNamespace(old.GetNamespace())
+	next.SetUID(old.GetUID())
+	next.SetResourceVersion(old.GetResourceVersion())
+	next.SetGeneration(old.GetGeneration())
+	next.SetCreationTimestamp(old.GetCreationTimestamp())
+	next.SetDeletionTimestamp(old.GetDeletionTimestamp())
+	next.SetDeletionGracePeriodSeconds(old.GetDeletionGracePeriodSeconds())
+	next.SetSelfLink("")
+	if kind.HasStatus {
+		copyStatus(next, clone(old))
+	}
+	if err := r.admit(kind, next, old); err != nil {
+		return nil, err
+	}
+	if raisesGeneration(kind, next, old) {
+		next.SetGeneration(old.GetGeneration() + 1)
+	}
+	return next, nil
+}
+
+// admit defaults, completes and validates an object. old is nil for a new one.
+func (r *Registry) admit(kind *manifest.Kind, object, old Object) error {
+	manifest.Default(object)
+	if err := r.prepare(object, old); err != nil {
+		return err
+	}
+	return invalid(kind, object, manifest.Validate(object, old))
+}
+
+// put is the last step of every write.
+func put(tx *store.Tx, key store.Key, object Object, dryRun bool) error {
+	if service, ok := object.(*corev1.Service); ok {
+		if err := allocate(tx, key, service); err != nil {
+			return err
+		}
+	}
+	switch {
+	case dryRun:
+		return nil
+	case !released(object):
+		return tx.Put(key, object)
+	}
+	if crd, ok := object.(*definition); ok {
+		removeInstances(tx, crd)
+	}
+	tx.Delete(key, object)
+	return nil
+}
+
+func (r *Registry) requireNamespace(from store.Reader, kind *manifest.Kind, object Object) error {
+	if !kind.Namespaced {
+		return nil
+	}
+	namespace, ok := r.Namespaces.getFrom(from, "", object.GetNamespace())
+	if !ok {
+		return apierrors.NewNotFound(r.Namespaces.kind.Resource(), object.GetNamespace())
+	}
+	if namespace.DeletionTimestamp == nil {
+		return nil
+	}
+	refusal := apierrors.NewForbidden(kind.Resource(), object.GetName(),
+		fmt.Errorf("unable to create new content in namespace %s because it is being terminated", namespace.Name))
+	refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{
+		Type: corev1.NamespaceTerminatingCause, Message: fmt.Sprintf("namespace %s is being terminated", namespace.Name), Field: "metadata.namespace",
+	}}
+	return refusal
+}
+
+func invalid(kind *manifest.Kind, object Object, faults field.ErrorList) error {
+	if len(faults) == 0 {
+		return nil
+	}
+	return apierrors.NewInvalid(kind.GroupKind(), object.GetName(), faults)
+}
+
+// statusError gives the store's errors their place in the API.
+func statusError(err error) error {
+	if _, ok := errors.AsType[*apierrors.StatusError](err); ok || err == nil {
+		return err
+	}
+	switch {
+	case errors.Is(err, store.ErrTooLarge):
+		return apierrors.NewRequestEntityTooLargeError(err.Error())
+	case errors.Is(err, store.ErrClosed):
+		return apierrors.NewServiceUnavailable("the server is stopping")
+	}
+	return apierrors.NewInternalError(err)
+}

@@ -1,0 +1,227 @@
+// Package server wires the parts of a cluster together, and starts and stops
+// them in order. It runs as the keeper's child, inside the cluster network.
+package server
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-project/evenkeel/internal/cluster"
+	"github.com/evenkeel-project/evenkeel/internal/image"
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper"
+	"github.com/evenkeel-project/evenkeel/internal/server/api"
+	"github.com/evenkeel-project/evenkeel/internal/server/api/auth"
+	"github.com/evenkeel-project/evenkeel/internal/server/control"
+	"github.com/evenkeel-project/evenkeel/internal/server/journal"
+	"github.com/evenkeel-project/evenkeel/internal/server/network"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/podnet"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
+	"github.com/evenkeel-project/evenkeel/internal/server/node"
+	"github.com/evenkeel-project/evenkeel/internal/server/pki"
+	"github.com/evenkeel-project/evenkeel/internal/server/registry"
+	"github.com/evenkeel-project/evenkeel/internal/server/runtime"
+	"github.com/evenkeel-project/evenkeel/internal/server/runtime/driver"
+	"github.com/evenkeel-project/evenkeel/internal/server/runtime/oci"
+	"github.com/evenkeel-project/evenkeel/internal/server/runtime/process"
+)
+
+// handOver is how the keeper says that a newer server is waiting for the store.
+const handOver = syscall.SIGUSR1
+
+type server struct {
+	options cluster.Options
+	logger  *slog.Logger
+	metrics *prometheus.Registry
+	keeper  *keeper.Client
+
+	registry *registry.Registry
+	keys     *pki.Keys
+	journal  *journal.Journal
+	feed     *feed
+	network  *network.Network
+	node     *node.Node
+}
+
+// Run serves the cluster in dir until it is told to stop. SIGTERM stops the
+// pods gracefully, and a second one at once. An error leaves them running for the next server.
+func Run(ctx context.Context, dir cluster.Dir) error {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGTERM, os.Interrupt, handOver)
+	options, err := dir.Options()
+	if err != nil {
+		return err
+	}
+	s := &server{options: options, logger: newLogger(dir), metrics: prometheus.NewRegistry()}
+	s.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	if s.keeper, err = keeper.Connect(); err != nil {
+		return err
+	}
+	if s.registry, err = registry.Open(dir.Store(), s.logger); err != nil {
+		return err
+	}
+	defer s.registry.Close()
+	if err := s.assemble(ctx); err != nil {
+		return err
+	}
+	return s.serve(ctx, signals)
+}
+
+func (s *server) assemble(ctx context.Context) (err error) {
+	dir, options := s.options.DataDir, s.options
+	if s.keys, err = pki.Load(dir.Keys(), certificateNames(options)); err != nil {
+		return err
+	}
+	if err := s.registry.RelocateVolumes(dir.Volumes()); err != nil {
+		return err
+	}
+	if err := s.openJournal(); err != nil {
+		return err
+	}
+	s.feed = newFeed(s.journal, s.registry)
+
+	pods, err := podnet.Open()
+	if err != nil {
+		return fmt.Errorf("make the cluster network: %w; `evenkeel doctor` lists what this machine lacks", err)
+	}
+	images, err := image.Open("", image.Options{Dial: s.keeper.DialHost})
+	if err != nil {
+		return err
+	}
+	containers, err := driver.New(ctx, driver.Config{
+		Keeper: s.keeper, DataDir: string(dir), Network: pods, Logger: s.logger,
+		Backends: map[runtime.Kind]driver.Backend{runtime.Process: process.New(string(dir)), runtime.OCI: oci.New()},
+	})
+	if err != nil {
+		return err
+	}
+
+	mode, err := route.ParseMode(options.Traffic)
+	if err != nil {
+		return err
+	}
+	bind, err := netip.ParseAddr(options.Bind)
+	if err != nil {
+		return err
+	}
+	s.network = network.New(network.Config{
+		Registry: s.registry, Sockets: s.keeper, Mode: mode, EndpointLag: options.EndpointLag,
+		Bind: bind, AnyHostPorts: options.AnyHostPorts, OnExposure: s.feed.exposed,
+		AllowEgress: options.AllowEgress, AllowHostLoopback: options.AllowHostLoopback,
+		Timeline: s.feed, Metrics: s.metrics, Logger: s.logger,
+	})
+	s.node, err = node.New(node.Config{
+		Registry: node.InProcess(s.registry), Runtime: containers, Images: images,
+		Tokens: auth.NewTokens(s.registry, s.keys.TokenKey), Traffic: s.network,
+		Timeline: s.feed, Metrics: s.metrics, Logger: s.logger,
+		DataDir: string(dir), Nodes: options.Nodes, DefaultRuntime: runtime.Kind(options.Runtime),
+		Local: options.Local, PreloadedImages: options.PreloadedImages,
+	})
+	return err
+}
+
+func (s *server) openJournal() (err error) {
+	exists := func(uid types.UID) bool {
+		_, ok := s.registry.ByUID(uid)
+		return ok
+	}
+	if s.journal, err = journal.Open(s.options.DataDir.Timelines(), exists, s.logger); err != nil {
+		return err
+	}
+	s.registry.Pods.OnChange(func(old, pod *corev1.Pod) {
+		if pod == nil {
+			s.journal.Retire(timeline.PodRef{Namespace: old.Namespace, Name: old.Name, UID: old.UID})
+		}
+	})
+	return nil
+}
+
+// serve holds the order of starting and of stopping.
+func (s *server) serve(ctx context.Context, signals <-chan os.Signal) error {
+	listeners, err := s.listen(ctx)
+	if err != nil {
+		return err
+	}
+	wire := api.New(api.Config{
+		Registry: s.registry, PKI: s.keys, Pods: s.node, Timelines: s.journal, Metrics: s.metrics, Logger: s.logger, Lint: s.lintErrors,
+		Extra: map[string]http.Handler{
+			cluster.FeedPath:      s.feed,
+			cluster.ExposuresPath: http.HandlerFunc(s.serveExposures),
+			cluster.BackupPath:    http.HandlerFunc(s.serveStore),
+		},
+	})
+
+	parts := newParts(ctx)
+	records := parts.start("the journal", s.journal.Run)
+	traffic := parts.start("the network", s.network.Run)
+	pods := parts.start("the node", s.node.Run)
+	controllers := parts.start("the controllers", func(ctx context.Context) error {
+		return control.Run(ctx, control.Config{
+			Registry: s.registry, Logger: s.logger, Metrics: s.metrics,
+			RootCA: s.keys.CA, VolumeRoot: string(s.options.DataDir), Usage: s.node.Usage,
+		})
+	})
+	clients := parts.start("the API", func(ctx context.Context) error { return wire.Serve(ctx, listeners...) })
+	if err := s.keeper.Ready(ctx); err != nil {
+		return err
+	}
+
+	var received os.Signal
+	select {
+	case received = <-signals:
+	case err := <-parts.failed:
+		return err
+	}
+	// The controllers go first, or they would replace the pods that are being stopped.
+	controllers.stop()
+	if received != handOver {
+		s.stopPods(ctx, signals)
+	}
+	pods.stop()
+	s.feed.close()
+	traffic.cancel()
+	clients.stop()
+	records.stop()
+	// The next server can have the store while this one finishes the requests in flight.
+	err = s.registry.Close()
+	if received == handOver {
+		traffic.stop()
+	}
+	return err
+}
+
+func (s *server) serveStore(w http.ResponseWriter, _ *http.Request) {
+	// A slow reader must not hold the store's file, which could then not grow.
+	var file bytes.Buffer
+	if err := s.registry.Backup(&file); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	_, _ = file.WriteTo(w) // the client has gone
+}
+
+func (s *server) stopPods(ctx context.Context, signals <-chan os.Signal) {
+	graceful, kill := context.WithCancel(ctx)
+	defer kill()
+	go func() {
+		select {
+		case <-signals:
+			kill()
+		case <-graceful.Done():
+		}
+	}()
+	s.node.StopPods(graceful)
+}

@@ -1,0 +1,144 @@
+package dashboard
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	_ "embed" // for go:embed
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"html/template"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/evenkeel-project/evenkeel/internal/textsafe"
+	"github.com/evenkeel-project/evenkeel/internal/tools/lanes"
+	"github.com/evenkeel-project/evenkeel/internal/tools/why"
+)
+
+var (
+	//go:embed page.html
+	markup string
+	//go:embed page.css
+	ownStyle string
+	//go:embed page.js
+	script string
+
+	style     = string(lanes.Style()) + ownStyle
+	templates = template.Must(template.New("").Funcs(template.FuncMap{
+		"style":  func() template.CSS { return template.CSS(style) },
+		"script": func() template.JS { return template.JS(script) },
+		"legend": lanes.Legend,
+		"inert":  textsafe.Line,
+		"prose":  prose,
+	}).Parse(markup))
+	policy = fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'", digest(style), digest(script))
+)
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}
+
+var backticked = regexp.MustCompile("`([^`]+)`")
+
+// prose escapes a sentence, and sets what it has in backticks as code.
+func prose(text string) template.HTML {
+	return template.HTML(backticked.ReplaceAllString(template.HTMLEscapeString(textsafe.Line(text)), "<code>$1</code>"))
+}
+
+const (
+	defaultWindow = 2 * time.Minute
+	longestWindow = time.Hour
+	viewTimeout   = 10 * time.Second
+)
+
+// ServeHTTP takes the token from each request and sets no cookie, which a browser
+// would also send to every other port of the machine, a workload's among them.
+func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Content-Security-Policy", policy)
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Referrer-Policy", "no-referrer")
+	header.Set("Cache-Control", "no-store")
+	query := r.URL.Query()
+	token := cmp.Or(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), query.Get("token"))
+	switch {
+	case !slices.Contains([]string{"127.0.0.1", "localhost", "::1"}, (&url.URL{Host: r.Host}).Hostname()):
+		http.Error(w, "The dashboard answers only to 127.0.0.1 and localhost.", http.StatusForbidden)
+	case subtle.ConstantTimeCompare([]byte(token), []byte(d.token)) != 1:
+		http.Error(w, "Open the address that `evenkeel dashboard` printed, with its token.", http.StatusUnauthorized)
+	case r.Method != http.MethodGet && r.Method != http.MethodHead:
+		header.Set("Allow", "GET, HEAD")
+		http.Error(w, "The dashboard is read-only.", http.StatusMethodNotAllowed)
+	case r.URL.Path == "/":
+		render(w, "page", struct{ Cluster, Namespace string }{d.options.ClusterName, d.options.Namespace})
+	case r.URL.Path == "/view":
+		d.serveView(w, r, query)
+	case r.URL.Path == "/why":
+		d.serveWhy(w, r, query)
+	default:
+		http.NotFound(w, r)
+	}
+}
+
+func (d *Dashboard) serveView(w http.ResponseWriter, r *http.Request, query url.Values) {
+	window, err := time.ParseDuration(cmp.Or(query.Get("window"), defaultWindow.String()))
+	if err != nil || window < time.Second || window > longestWindow {
+		http.Error(w, "The window must be a duration from 1s to 1h.", http.StatusBadRequest)
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), viewTimeout)
+	defer cancel()
+	v, err := d.view(ctx, query.Get("filter"), window)
+	if err != nil {
+		http.Error(w, "The cluster does not answer: "+err.Error(), http.StatusBadGateway)
+		return
+	}
+	render(w, "view", v)
+}
+
+func (d *Dashboard) serveWhy(w http.ResponseWriter, r *http.Request, query url.Values) {
+	namespace := query.Get("namespace")
+	target, err := why.ParseTarget(query.Get("object"))
+	if len(validation.IsDNS1123Label(namespace)) > 0 || namespace != cmp.Or(d.options.Namespace, namespace) {
+		err = fmt.Errorf("this dashboard does not show the namespace %q", namespace)
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	question := why.Question{Namespace: namespace, Target: target, RepeatProbes: d.options.RepeatProbes}
+	for _, story := range d.pods.Inferred(time.Now().Add(-longestWindow)) {
+		if story.Gone {
+			question.Seen = append(question.Seen, story)
+		}
+	}
+	answer, err := d.why.Explain(r.Context(), question)
+	if _, absent := errors.AsType[*why.NotFoundError](err); absent {
+		http.Error(w, err.Error(), http.StatusNotFound)
+	} else if err != nil {
+		http.Error(w, err.Error(), http.StatusBadGateway)
+	} else {
+		render(w, "why", answer)
+	}
+}
+
+func render[T any](w http.ResponseWriter, name string, data T) {
+	var page bytes.Buffer
+	if err := templates.ExecuteTemplate(&page, name, data); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	_, _ = page.WriteTo(w) // the browser may have left
+}

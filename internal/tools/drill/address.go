@@ -1,0 +1,185 @@
+package drill
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
+	"github.com/evenkeel-project/evenkeel/internal/kube/hostaddr"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+)
+
+// ParseURL reads the value of --url. The empty text gives nil.
+func ParseURL(text string) (*url.URL, error) {
+	if text == "" {
+		return nil, nil
+	}
+	address, err := url.Parse(text)
+	if err != nil || address.Hostname() == "" || !slices.Contains([]string{"http", "https", "ws", "wss", "tcp"}, address.Scheme) || address.User != nil {
+		return nil, fmt.Errorf("--url must be like https://shop.example/path, with the scheme http, https, ws, wss or tcp; give credentials with --header")
+	}
+	return address, nil
+}
+
+// aim completes the plan, and decides where the load comes from.
+func (d *Drill) aim(ctx context.Context, all inventory) error {
+	d.plan = d.options.Plan
+	d.plan.Connections = max(8, 3*d.target.Replicas)
+	d.source = &load.Local{Dial: d.cluster.Dial}
+	if !d.cluster.throwaway() {
+		d.source = &load.Local{Dial: new(net.Dialer).DialContext}
+	}
+	d.fromPod = d.options.LoadFrom == FromPod
+	protocol, secure := protocolOf(d.endpoint.port)
+	switch {
+	case d.options.URL != nil:
+		protocol = d.aimAtURL(protocol)
+	case d.options.Via == ViaIngress:
+		if err := d.aimAtIngress(all); err != nil {
+			return err
+		}
+	default:
+		d.plan.TLS, d.plan.VerifyTLS = secure, false
+		d.aimAtService(ctx)
+	}
+	d.plan.Protocol = cmp.Or(d.plan.Protocol, protocol)
+	return nil
+}
+
+// protocolOf reads a port's appProtocol, or else its name, as meshes do.
+func protocolOf(port corev1.ServicePort) (_ load.Protocol, secure bool) {
+	name := strings.TrimPrefix(strings.ToLower(ptr.Deref(port.AppProtocol, port.Name)), "kubernetes.io/")
+	switch name, _, _ = strings.Cut(name, "-"); name {
+	case "grpc":
+		return load.GRPC, false
+	case "h2c", "http2":
+		return load.HTTP2, false
+	case "ws", "wss", "websocket":
+		return load.WebSocket, name == "wss"
+	default:
+		return load.HTTP1, name == "https"
+	}
+}
+
+func (d *Drill) aimAtURL(protocol load.Protocol) load.Protocol {
+	address, port := d.options.URL, "80"
+	if d.plan.TLS = address.Scheme == "https" || address.Scheme == "wss"; d.plan.TLS {
+		port = "443"
+	}
+	d.plan.Address, d.plan.Host = net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), port)), address.Host
+	if address.RequestURI() != "/" {
+		d.plan.Path = cmp.Or(d.plan.Path, address.RequestURI())
+	}
+	d.destination = address.Scheme + "://" + address.Host
+	switch address.Scheme {
+	case "ws", "wss":
+		return load.WebSocket
+	case "tcp":
+		return load.TCP
+	default:
+		return protocol
+	}
+}
+
+func (d *Drill) aimAtService(ctx context.Context) {
+	service, port := d.endpoint.service, strconv.Itoa(int(d.endpoint.port.Port))
+	d.destination = "service/" + service.Name + " port " + port
+	d.plan.Host = service.Name
+	if port != "80" {
+		d.plan.Host += ":" + port
+	}
+	inside := net.JoinHostPort(service.Spec.ClusterIP, port)
+	d.plan.Address, d.nearPods = inside, true
+	if d.cluster.throwaway() || d.fromPod {
+		return
+	}
+	// Just after a deploy, the proxies may not know the Service yet.
+	for giveUp := time.Now().Add(3 * time.Second); time.Now().Before(giveUp) && ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
+		for _, address := range d.waysIn(inside, port) {
+			if reply, _ := d.source.Knock(ctx, address, 2*time.Second); reply == load.Accepted { // an error is ctx's, which the next call reports
+				d.plan.Address, d.nearPods = address, address == inside
+				return
+			}
+		}
+	}
+	d.fromPod = true
+}
+
+// waysIn lists the addresses at which the Service may be reachable from this machine.
+func (d *Drill) waysIn(inside, port string) (addresses []string) {
+	service := d.endpoint.service
+	if d.recorded {
+		// An evenkeel cluster's network is private, so whatever answers at its addresses from here is a stranger.
+		if address := published(service.Annotations, port); address != "" {
+			return []string{address}
+		}
+		return nil
+	}
+	addresses = []string{inside}
+	for _, balancer := range service.Status.LoadBalancer.Ingress {
+		addresses = append(addresses, net.JoinHostPort(cmp.Or(balancer.IP, balancer.Hostname), port))
+	}
+	return addresses
+}
+
+// published returns where an evenkeel cluster serves an object's TCP port on this machine.
+func published(annotations map[string]string, port string) string {
+	for _, entry := range hostaddr.Parse(annotations[hostaddr.Annotation]) {
+		if entry.Protocol == corev1.ProtocolTCP && strconv.Itoa(int(entry.Port)) == port {
+			return entry.Address.String()
+		}
+	}
+	return ""
+}
+
+func (d *Drill) aimAtIngress(all inventory) error {
+	way, _ := all.ingressTo(d.endpoint.service) // endpointOf chose a Service that has one
+	d.destination = "ingress/" + way.ingress.Name
+	d.plan.Host = strings.Replace(way.host, "*", "drill", 1)
+	if d.plan.Path == "" && way.path != "/" {
+		d.plan.Path = way.path
+	}
+	port := "80"
+	d.plan.TLS = slices.ContainsFunc(way.ingress.Spec.TLS, func(t networkingv1.IngressTLS) bool { return slices.Contains(t.Hosts, way.host) })
+	if d.plan.TLS {
+		port = "443"
+	}
+	balancers := way.ingress.Status.LoadBalancer.Ingress
+	switch local := published(way.ingress.Annotations, port); {
+	case d.cluster.throwaway() || local != "" && d.fromPod:
+		d.plan.Address, d.plan.VerifyTLS, d.nearPods = net.JoinHostPort(addressing.Gateway.String(), port), false, true
+	case local != "":
+		d.plan.Address = local
+	case len(balancers) > 0:
+		d.plan.Address = net.JoinHostPort(cmp.Or(balancers[0].IP, balancers[0].Hostname), port)
+	default:
+		return fmt.Errorf("%s has no address in its status; give one with --url", d.destination)
+	}
+	return nil
+}
+
+// describeLoad leaves out the query, which may hold a credential.
+func (d *Drill) describeLoad() string {
+	if d.endpoint == nil {
+		return ""
+	}
+	text := fmt.Sprintf("%g %s requests a second to %s", d.plan.Rate, d.plan.Protocol, d.destination)
+	if path, _, _ := strings.Cut(d.plan.Path, "?"); path != "" {
+		text += ", path " + path
+	}
+	if d.fromPod {
+		text += ", from a temporary pod"
+	}
+	return text
+}

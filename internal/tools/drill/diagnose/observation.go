@@ -1,0 +1,248 @@
+// Package diagnose names the causes of what a drill saw, and says whether the scenario passed.
+//
+// It is pure. It reads the observed timeline, never the manifest, and does not
+// tell a refused connection from a reset one, since proxies differ in that.
+package diagnose
+
+import (
+	"slices"
+	"time"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+)
+
+// Scenario names a disruption.
+type Scenario string
+
+// The scenarios.
+const (
+	Rollout    Scenario = "rollout"
+	Evict      Scenario = "evict"
+	Outage     Scenario = "outage"
+	Pause      Scenario = "pause"
+	Hang       Scenario = "hang"
+	Startup    Scenario = "startup"
+	BadRelease Scenario = "bad-release"
+)
+
+// Observation is everything that was seen during one scenario.
+type Observation struct {
+	Scenario Scenario
+	// Since is when the disruption began.
+	Since, Until time.Time
+	Pods         []Pod
+	// Inferred is set when the cluster records no timelines. Routes are then those
+	// of the EndpointSlices, which the proxies may follow up to Lag later.
+	Inferred bool
+	Lag      time.Duration
+
+	// Service is the one that the load went through. With no load it is empty and so is Tally.
+	Service string
+	Tally   load.Tally
+	Rate    float64
+	MaxLost Tolerance
+
+	// Crowded is when the machine that runs the pods had no processor to spare, where that is known.
+	Crowded []timeline.Interval
+
+	// Away is when the dependency was taken away.
+	Away timeline.Interval
+	// Blocked is the API's last refusal, if the evictions could not be finished.
+	Blocked string
+	// Unsettled says what the workload was still waiting for when the drill gave up.
+	Unsettled string
+}
+
+// Tolerance is how many requests may be lost: Count, or Percent of those sent.
+type Tolerance struct {
+	Count   int
+	Percent float64
+}
+
+func (t Tolerance) allows(lost, sent int) bool {
+	return lost <= t.Count || float64(lost)*100 <= t.Percent*float64(sent)
+}
+
+// Pod is one pod's part in an Observation.
+type Pod struct {
+	timeline.Pod
+	// Container is the one that serves the load.
+	Container string
+	// Checks are attempts to connect to the pod itself, oldest first. There are none where pods cannot be reached.
+	Checks []Check
+	// Spoke is when a deleted pod with no port to check logged something unlike its earlier lines.
+	Spoke []time.Time
+	// Served counts the connections that the pod got during the load, or is negative if that is unknown.
+	Served int64
+}
+
+// Check is one attempt to connect to a pod's port.
+type Check struct {
+	Began, Ended time.Time
+	Open         bool
+}
+
+// opened returns when the port was last seen closed and first seen open, from start on.
+func (p Pod) opened(start time.Time) (lastClosed, firstOpen time.Time) {
+	for _, check := range p.Checks {
+		if check.Ended.Before(start) {
+			continue
+		}
+		if check.Open {
+			return lastClosed, check.Ended
+		}
+		lastClosed = check.Began
+	}
+	return lastClosed, time.Time{}
+}
+
+// closed returns when the port was last seen open, and when it was first seen closed for good.
+func (p Pod) closed() (lastOpen, firstClosed time.Time) {
+	for _, check := range slices.Backward(p.Checks) {
+		if check.Open {
+			return check.Began, firstClosed
+		}
+		firstClosed = check.Ended
+	}
+	return time.Time{}, firstClosed
+}
+
+// run is one instance of one container. Records that did not happen have a zero Time.
+type run struct {
+	pod                                               *Pod
+	container                                         string
+	started, stopping, hookFailed, signal, kill, exit timeline.Record
+	lastFailure                                       timeline.Record // of a startup or liveness probe
+	livenessPassed                                    bool
+	// next is when the following instance started.
+	next time.Time
+}
+
+func happened(r timeline.Record) bool { return !r.Time.IsZero() }
+
+func (p *Pod) runs() []*run {
+	type key struct {
+		container string
+		attempt   int32
+	}
+	var runs []*run
+	byKey := map[key]*run{}
+	for _, record := range p.Records {
+		if record.Container == "" {
+			continue
+		}
+		r := byKey[key{record.Container, record.Attempt}]
+		if r == nil {
+			r = &run{pod: p, container: record.Container}
+			byKey[key{record.Container, record.Attempt}] = r
+			runs = append(runs, r)
+		}
+		r.note(record)
+		if earlier := byKey[key{record.Container, record.Attempt - 1}]; earlier != nil && record.Kind == timeline.ContainerStarted {
+			earlier.next = record.Time
+		}
+	}
+	return runs
+}
+
+func (r *run) note(record timeline.Record) {
+	switch kind := record.Kind; {
+	case kind == timeline.ContainerStarted:
+		r.started = record
+	case kind == timeline.ContainerStopping && !happened(r.stopping):
+		r.stopping = record
+	case kind == timeline.HookFailed && record.Reason == "preStop":
+		r.hookFailed = record
+	case kind == timeline.SignalSent && record.Reason == "SIGKILL":
+		r.kill = record
+	case kind == timeline.SignalSent && !happened(r.signal):
+		r.signal = record
+	case kind == timeline.ContainerExited:
+		r.exit = record
+	case kind == timeline.ProbeFailed && record.Reason != "readiness" && !happened(r.stopping):
+		r.lastFailure = record
+	case kind == timeline.ProbePassed && record.Reason == "liveness":
+		r.livenessPassed = true
+	}
+}
+
+func (r *run) serves() bool { return r.container == r.pod.Container }
+
+func (r *run) deleted() bool { return r.stopping.Reason == timeline.StopDeleted }
+
+func (r *run) killedByProbe() bool {
+	return r.stopping.Reason == timeline.StopLiveness || r.stopping.Reason == timeline.StopStartup
+}
+
+// crashed reports an exit that nobody asked for. An init container's success is not one.
+func (r *run) crashed() bool {
+	return happened(r.exit) && !happened(r.stopping) && (r.exit.ExitCode != 0 || r.serves() || !r.next.IsZero())
+}
+
+func (r *run) hookOverran() bool {
+	grace := r.stopping.Duration
+	return happened(r.signal) && grace > slack && r.signal.Time.Sub(r.stopping.Time) >= grace-slack
+}
+
+// told is when the process was told to stop or, where that is unknown, the earliest that it can have been.
+func (r *run) told() time.Time {
+	if happened(r.signal) {
+		return r.signal.Time
+	}
+	return r.stopping.Time
+}
+
+// deaf returns when the container stopped taking connections, or zero if it has not.
+func (r *run) deaf() time.Time {
+	lastOpen, firstClosed := r.pod.closed()
+	if !r.deleted() || !r.serves() || firstClosed.IsZero() {
+		return r.exit.Time
+	}
+	at := latest(lastOpen, r.stopping.Time)
+	if !firstClosed.Before(r.told()) {
+		at = latest(at, r.told())
+	}
+	// Between the two checks, the node's own record of the exit is the better witness.
+	if happened(r.exit) && !r.exit.Inferred && r.exit.Time.Before(firstClosed) {
+		return earliest(at, r.exit.Time)
+	}
+	return at
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+func earliest(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return a
+	}
+	return b
+}
+
+// end gives an interval that has not ended the observation's end.
+func (o *Observation) end(t time.Time) time.Time {
+	if t.IsZero() {
+		return o.Until
+	}
+	return t
+}
+
+// unrouted returns when the route that the pod had at t ended, or zero if it had none then.
+func (o *Observation) unrouted(pod *Pod, t time.Time) time.Time {
+	var last time.Time
+	for _, route := range pod.Routes(o.Service) {
+		to := o.end(route.To)
+		if o.Inferred {
+			to = to.Add(o.Lag)
+		}
+		if !route.From.After(t) && to.After(t) {
+			last = to
+		}
+	}
+	return last
+}

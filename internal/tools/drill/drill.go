@@ -1,0 +1,176 @@
+package drill
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/loadpod"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
+)
+
+// Drill is a drill that has found its target and has changed nothing yet.
+type Drill struct {
+	cluster  Cluster
+	options  Options
+	client   kubernetes.Interface
+	recorded bool // the cluster records timelines and takes faults
+	// files are what a throwaway cluster was given.
+	files   *manifest.Set
+	secrets *strings.Replacer
+
+	target, dependency, release *workload.Workload
+	// endpoint is nil for a workload that is drilled without load.
+	endpoint    *endpoint
+	plan        load.Plan
+	destination string
+	source      load.Source
+	fromPod     bool
+	nearPods    bool // the source is inside the cluster network
+
+	follower *timeline.Follower
+	notes    []string
+}
+
+// Prepare finds the target and the way to it.
+func Prepare(ctx context.Context, cluster Cluster, options Options) (*Drill, error) {
+	client, err := cluster.client()
+	if err != nil {
+		return nil, err
+	}
+	d := &Drill{cluster: cluster, options: options, client: client, secrets: secretHider(options.Release)}
+	if d.recorded, err = timeline.Served(ctx, client); err != nil {
+		return nil, err
+	}
+	all, err := readInventory(ctx, client, options)
+	if err != nil {
+		return nil, err
+	}
+	if d.target, d.dependency, err = all.choose(options, false); err != nil {
+		return nil, err
+	}
+	if d.release, err = releaseOf(d.target.Ref, options); err != nil {
+		return nil, err
+	}
+	if d.endpoint, err = all.endpointOf(d.target, options); err != nil {
+		return nil, err
+	}
+	if d.endpoint == nil {
+		d.note("No Service with an address leads to %s, so it was drilled without load: does it exit cleanly within its grace period?", d.target.Ref)
+	} else if err := d.aim(ctx, all); err != nil {
+		return nil, err
+	}
+	if !d.recorded {
+		d.note("This cluster records no timelines, so they were inferred from pods, EndpointSlices and events.")
+	}
+	if options.All {
+		d.options.Scenarios = slices.DeleteFunc(slices.Clone(order), func(name diagnose.Scenario) bool {
+			why := d.obstacle(name)
+			if why != "" {
+				d.note("Left out %s: %s.", name, why)
+			}
+			return why != ""
+		})
+	}
+	return d, nil
+}
+
+func releaseOf(target workload.Ref, options Options) (*workload.Workload, error) {
+	if options.Release == nil {
+		return nil, nil
+	}
+	if err := options.Release.Validate(); err != nil {
+		return nil, err
+	}
+	for i := range options.Release.Documents {
+		if document := &options.Release.Documents[i]; describes(document, target) {
+			return workload.Of(document.Defaulted()), nil
+		}
+	}
+	return nil, fmt.Errorf("the files given with --to hold no %s", target)
+}
+
+func describes(document *manifest.Document, ref workload.Ref) bool {
+	w := workload.Of(document.Object)
+	return w != nil && w.Kind == ref.Kind && w.Name == ref.Name && (w.Namespace == "" || w.Namespace == ref.Namespace)
+}
+
+func (d *Drill) note(format string, args ...any) {
+	d.notes = append(d.notes, fmt.Sprintf(format, args...))
+}
+
+func (d *Drill) step(format string, args ...any) {
+	d.options.Progress.Step(fmt.Sprintf(format, args...))
+}
+
+// Intentions says what Run will do, for the user to agree to.
+func (d *Drill) Intentions() []string {
+	lines := []string{fmt.Sprintf("In namespace %s of %s, drill will disrupt %s (%d replicas):", d.target.Namespace, d.cluster.Name, d.target.Ref, d.target.Replicas)}
+	for _, name := range d.options.Scenarios {
+		if d.obstacle(name) == "" {
+			lines = append(lines, "  "+string(name)+": "+d.intention(name))
+		}
+	}
+	if d.endpoint != nil {
+		lines = append(lines, "  load: "+d.describeLoad())
+	}
+	if d.fromPod {
+		lines = append(lines, "  The temporary pod runs the image "+d.options.LoadImage+", and is deleted afterwards.")
+	}
+	return lines
+}
+
+// Run runs the scenarios. It restores what it changed, even when ctx ends.
+func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
+	if d.follower, err = timeline.Follow(ctx, d.client, d.target.Namespace, d.target.Selector); err != nil {
+		return nil, err
+	}
+	defer d.follower.Close()
+	if d.fromPod {
+		d.step("starting a pod to send the load from")
+		pod, startErr := loadpod.Start(ctx, d.cluster.Config, d.client, loadpod.Options{
+			Namespace: d.target.Namespace, Image: d.options.LoadImage, Binary: d.options.LoadBinary, Wait: d.options.Wait,
+		})
+		if startErr != nil {
+			return nil, startErr
+		}
+		defer func() { err = errors.Join(err, afterwards(ctx, pod.Close)) }()
+		d.source, d.nearPods = pod, true
+	}
+
+	result = &report.Report{
+		Target: d.target.String(), Namespace: d.target.Namespace, Cluster: d.cluster.Name,
+		Load: d.describeLoad(), Inferred: !d.recorded, Scenarios: []report.Scenario{},
+	}
+	if d.endpoint != nil {
+		result.Service = d.endpoint.service.Name
+	}
+	for i, name := range d.options.Scenarios {
+		outcome, err := d.play(ctx, name, i == len(d.options.Scenarios)-1)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		result.Scenarios = append(result.Scenarios, outcome)
+	}
+	result.Notes = d.notes
+	result.Conclude()
+	return result, nil
+}
+
+// afterwards runs a clean-up that an interrupt must not stop.
+func afterwards(ctx context.Context, cleanUp func(context.Context) error) error {
+	const patience = 30 * time.Second
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	return cleanUp(ctx)
+}

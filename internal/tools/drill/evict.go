@@ -1,0 +1,83 @@
+package drill
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+)
+
+// blockedAfter is how long a budget may refuse while every replica is ready. Its status lags by less.
+const blockedAfter = 4 * time.Second
+
+// evict asks for all the evictions at once, and keeps asking for those that are refused.
+func (s *scene) evict(ctx context.Context) error {
+	old := s.live()
+	left := old
+	var refusal string
+	var failure error
+	var wholeSince, asked time.Time
+	s.disrupt()
+	waiting, err := s.await(ctx, "", func() string {
+		const retry = 500 * time.Millisecond
+		if time.Since(asked) >= retry {
+			asked = time.Now()
+			before := len(left)
+			if left, refusal, failure = s.tryEvictions(ctx, left); failure != nil || len(left) == 0 {
+				return ""
+			}
+			if whole := s.steady() == "" && len(left) == before; !whole || wholeSince.IsZero() {
+				wholeSince = asked
+			} else if asked.Sub(wholeSince) > blockedAfter {
+				s.seen.Blocked = refusal
+				return ""
+			}
+		}
+		return fmt.Sprintf("%d pods are still to be evicted", len(left))
+	})
+	if s.seen.Unsettled = waiting; err != nil || failure != nil || waiting != "" || s.seen.Blocked != "" {
+		return errors.Join(err, failure)
+	}
+	return s.settle(ctx, s.replaced(old))
+}
+
+func (s *scene) tryEvictions(ctx context.Context, pods []timeline.Story) (refused []timeline.Story, why string, _ error) {
+	for _, pod := range pods {
+		eviction := &policyv1.Eviction{
+			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+			DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
+		}
+		// The client would sleep through a Retry-After (PDB-7).
+		err := s.client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+			MaxRetries(0).Body(eviction).Do(ctx).Error()
+		if err == nil || apierrors.IsNotFound(err) {
+			continue
+		}
+		// Two budgets for one pod give a 500 (PDB-9).
+		status, ok := errors.AsType[*apierrors.StatusError](err)
+		if !ok || !apierrors.IsTooManyRequests(err) && !apierrors.IsConflict(err) && status.ErrStatus.Code != http.StatusInternalServerError {
+			return nil, "", fmt.Errorf("evict pod %s: %w", pod.Name, err)
+		}
+		refused, why = append(refused, pod), err.Error()
+		if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
+			why = cause.Message
+		}
+	}
+	return keep(refused, s.stillThere), why, nil
+}
+
+func (s *scene) stillThere(pod timeline.Story) bool {
+	return len(keep(s.live(), func(story timeline.Story) bool { return story.UID == pod.UID })) > 0
+}
+
+// vanished reports success, or that the pod is gone or is another of the same name.
+func vanished(err error) bool {
+	return err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err)
+}

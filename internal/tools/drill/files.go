@@ -1,0 +1,209 @@
+package drill
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/manifest/apply"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/fix"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
+)
+
+// Starter starts a throwaway cluster whose routes outlive their endpoints by at least minLag.
+type Starter func(ctx context.Context, minLag time.Duration) (_ Cluster, discard func() error, _ error)
+
+// Rehearsal is a drill of manifests, in throwaway clusters.
+type Rehearsal struct {
+	Start   Starter
+	Files   *manifest.Set
+	Options Options
+}
+
+// Result is a rehearsal's report, with what a fix needs to know.
+type Result struct {
+	*report.Report
+	Facts fix.Facts
+}
+
+// Run starts a cluster, applies the files, waits for them and drills the target.
+func (r Rehearsal) Run(ctx context.Context) (Result, error) { return r.run(ctx, 0) }
+
+// Fix looks for a change to the files with which a failed drill passes.
+func (r Rehearsal) Fix(ctx context.Context, failed Result) (*fix.Outcome, error) {
+	return fix.Search(ctx, r.Files, failed.Facts, failed.Report, func(ctx context.Context, trial fix.Trial) (*report.Report, error) {
+		r.Options.Progress.Step("drilling again with: " + strings.Join(trial.Changes, "; "))
+		again := r
+		again.Files = trial.Files
+		// More replicas must not change the guess.
+		again.Options.Target = failed.Facts.Target
+		again.Options.Service = failed.Service
+		if r.Options.Release != nil {
+			var err error
+			if again.Options.Release, err = trial.Mend(r.Options.Release); err != nil {
+				return nil, err
+			}
+		}
+		result, err := again.run(ctx, trial.Lag)
+		return result.Report, err
+	})
+}
+
+func (r Rehearsal) run(ctx context.Context, minLag time.Duration) (_ Result, err error) {
+	options := r.Options
+	if err := options.chooseAmong(r.Files); err != nil {
+		return Result{}, err
+	}
+	files, err := suspendCronJobs(r.Files)
+	if err != nil {
+		return Result{}, err
+	}
+	cluster, discard, err := r.Start(ctx, minLag)
+	if err != nil {
+		return Result{}, err
+	}
+	defer func() { err = errors.Join(err, discard()) }()
+
+	applying, cancel := context.WithTimeoutCause(ctx, options.Wait, errors.New("--wait ran out"))
+	defer cancel()
+	warn := func(message string) { options.Progress.Step("warning: " + message) }
+	if err := apply.Set(applying, cluster.Config, files, apply.Options{Warn: warn, Waiting: options.Progress.Step}); err != nil {
+		return Result{}, errors.Join(err, context.Cause(applying))
+	}
+	d, err := Prepare(ctx, cluster, options)
+	if err != nil {
+		return Result{}, err
+	}
+	d.files, d.secrets = files, secretHider(files, options.Release)
+	if d.endpoint != nil {
+		d.step("drilling %s with %s", d.target.Ref, d.describeLoad())
+	}
+	if err := d.awaitDependencies(ctx); err != nil {
+		return Result{}, err
+	}
+	result := Result{Facts: fix.Facts{Target: d.target.Ref, Container: d.container(), Plan: d.plan, Lag: cluster.Lag, Pause: options.Pause}}
+	if d.endpoint != nil {
+		result.Facts.Port = &d.endpoint.port.TargetPort
+	}
+	result.Report, err = d.Run(ctx)
+	return result, err
+}
+
+// chooseAmong settles the target from the files, so that a wrong flag is refused before anything starts.
+func (o *Options) chooseAmong(files *manifest.Set) error {
+	if err := files.Validate(); err != nil {
+		return err
+	}
+	all := inventoryOf(files, o.Namespace)
+	target, _, err := all.choose(*o, true)
+	if err != nil {
+		return err
+	}
+	if _, err := all.endpointOf(target, *o); err != nil {
+		return err
+	}
+	if o.Target.Kind == workload.Service && o.Service == "" {
+		o.Service = o.Target.Name
+	}
+	o.Target = target.Ref
+	_, err = releaseOf(target.Ref, *o)
+	return err
+}
+
+// suspendCronJobs keeps scheduled work, which was written for production, from running in a drill.
+func suspendCronJobs(files *manifest.Set) (*manifest.Set, error) {
+	quiet := *files
+	quiet.Documents = slices.Clone(files.Documents)
+	for i := range quiet.Documents {
+		if _, is := quiet.Documents[i].Object.(*batchv1.CronJob); is {
+			if err := fix.Patch(&quiet.Documents[i], "spec: {suspend: true}"); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return &quiet, nil
+}
+
+// awaitDependencies waits for the other workloads to be ready and for the Jobs to complete.
+func (d *Drill) awaitDependencies(ctx context.Context) error {
+	told, progressed := map[string]bool{}, time.Now()
+	for {
+		subject, state, err := d.pendingDependency(ctx)
+		if err != nil || subject == "" {
+			return err
+		}
+		if line := subject + ": " + state; !told[line] {
+			told[line], progressed = true, time.Now()
+			d.step("waiting for %s", line)
+		}
+		if time.Since(progressed) > d.options.Wait {
+			return fmt.Errorf("gave up waiting for %s: %s; raise --wait, or leave it out of the files", subject, state)
+		}
+		if err := sleep(ctx, glance); err != nil {
+			return err
+		}
+	}
+}
+
+func (d *Drill) pendingDependency(ctx context.Context) (subject, state string, _ error) {
+	workloads, err := workload.List(ctx, d.client, "")
+	if err != nil {
+		return "", "", err
+	}
+	jobs, err := d.client.BatchV1().Jobs("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return "", "", err
+	}
+	pods, err := d.client.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return "", "", err
+	}
+	// Every one is looked at, since the last may be past hope while the first waits for it.
+	var hopeless error
+	pending := func(name, why string, owns func(*corev1.Pod) bool) {
+		for i := range pods.Items {
+			if problem, _ := trouble(&pods.Items[i]); problem != "" && owns(&pods.Items[i]) {
+				why += "; " + problem
+				if slices.ContainsFunc(imageFaults, func(fault string) bool { return strings.Contains(problem, fault) }) {
+					hopeless = fmt.Errorf("%s cannot start: %s; supply the image with --image ARCHIVE", name, problem)
+				}
+				break
+			}
+		}
+		if subject == "" {
+			subject, state = name, why
+		}
+	}
+	for _, w := range workloads {
+		if w.Ref != d.target.Ref && w.Pending != "" && w.Manual == "" {
+			pending(w.String(), w.Pending, w.Owns)
+		}
+	}
+	for _, job := range jobs.Items {
+		if failed := jobCondition(&job, batchv1.JobFailed); failed != nil {
+			return "", "", fmt.Errorf("job/%s failed: %s", job.Name, failed.Message)
+		}
+		if jobCondition(&job, batchv1.JobComplete) == nil && jobCondition(&job, batchv1.JobSuspended) == nil {
+			pending("job/"+job.Name, "it has not completed", func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, &job) })
+		}
+	}
+	return subject, state, hopeless
+}
+
+func jobCondition(job *batchv1.Job, kind batchv1.JobConditionType) *batchv1.JobCondition {
+	for i, condition := range job.Status.Conditions {
+		if condition.Type == kind && condition.Status == corev1.ConditionTrue {
+			return &job.Status.Conditions[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,164 @@
+// Package drill puts steady load on a workload, disrupts it, and accounts for every request.
+//
+// It speaks only the Kubernetes API, so it drills a throwaway local cluster and
+// a real one alike. It may not import the server's packages.
+package drill
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
+)
+
+// Cluster is where a drill runs.
+type Cluster struct {
+	// Name is for people: "a throwaway cluster", "context staging".
+	Name   string
+	Config *rest.Config
+	// Dial reaches the addresses of a throwaway cluster, and is nil for any other.
+	Dial load.Dialer
+	// Lag is how long a route outlives its endpoint. For a real cluster it is an estimate.
+	Lag time.Duration
+}
+
+func (c Cluster) throwaway() bool { return c.Dial != nil }
+
+func (c Cluster) client() (kubernetes.Interface, error) {
+	config := rest.CopyConfig(c.Config)
+	config.QPS = -1 // waiting in a client-side queue would blur the timeline
+	config.WarningHandler = rest.NoWarnings{}
+	return kubernetes.NewForConfig(config)
+}
+
+// The values of Options.Via and Options.LoadFrom.
+const (
+	ViaService = "service"
+	ViaIngress = "ingress"
+	FromAuto   = "auto"
+	FromPod    = "pod"
+)
+
+// Options say what to drill, and how.
+type Options struct {
+	// Scenarios are run in order. With All, those that do not apply to the target are left out.
+	Scenarios []diagnose.Scenario
+	All       bool
+
+	// Namespace is where to look for the target; empty means everywhere.
+	Namespace          string
+	Target, Dependency workload.Ref
+	// Release holds what `rollout` rolls out, in place of a restart. It is undone unless KeepRelease is set.
+	Release     *manifest.Set
+	KeepRelease bool
+
+	// Plan gives the load, less its address.
+	Plan               load.Plan
+	Service, Port, Via string
+	URL                *url.URL
+	LoadFrom           string
+	// LoadImage and LoadBinary make the temporary pod that sends load, where one is needed.
+	LoadImage, LoadBinary string
+	MaxLost               diagnose.Tolerance
+
+	Baseline, Pause time.Duration
+	// Outage is how long the dependency is away; 0 means long enough for the probes to react.
+	Outage time.Duration
+	// StartupMilliCPU is the CPU of the second cold start; 0 means what the container requests.
+	StartupMilliCPU int64
+	// Wait is how long to wait for a workload that makes no progress.
+	Wait time.Duration
+
+	Progress Progress
+}
+
+// DefaultOptions are those of a plain `evenkeel drill`, less Progress.
+func DefaultOptions() Options {
+	return Options{
+		Scenarios: []diagnose.Scenario{diagnose.Rollout, diagnose.Evict},
+		Plan:      load.Plan{Rate: 100, Timeout: 5 * time.Second},
+		Via:       ViaService, LoadFrom: FromAuto, LoadImage: "busybox:1.37",
+		Baseline: time.Second, Pause: 3 * time.Second, Wait: 2 * time.Minute,
+	}
+}
+
+// Progress is told what happens as it does. Its text may quote a pod.
+type Progress interface {
+	// Step announces what the drill does or waits for.
+	Step(text string)
+	// Happened gives one record of a pod, some time after the disruption began.
+	Happened(after time.Duration, pod string, record timeline.Record)
+	// Counted gives the load so far.
+	Counted(tally *load.Tally)
+}
+
+// ChooseScenarios sets the scenarios from their names. No name keeps the default.
+func (o *Options) ChooseScenarios(names []string) error {
+	if len(names) > 0 {
+		o.Scenarios = nil
+	}
+	for _, name := range names {
+		switch scenario := diagnose.Scenario(name); {
+		case name == "all":
+			o.All = true
+		case !slices.Contains(order, scenario):
+			return fmt.Errorf("there is no scenario %q; choose among %s, and give files with -f", name, strings.Join(ScenarioNames(), ", "))
+		case !slices.Contains(o.Scenarios, scenario):
+			o.Scenarios = append(o.Scenarios, scenario)
+		}
+	}
+	if o.All {
+		o.Scenarios = order
+	}
+	return nil
+}
+
+// ScenarioNames lists what ChooseScenarios takes.
+func ScenarioNames() []string {
+	var names []string
+	for _, scenario := range order {
+		names = append(names, string(scenario))
+	}
+	return append(names, "all")
+}
+
+// Validate names every option that is wrong, by its flag.
+func (o Options) Validate() error {
+	problems := []error{o.Plan.Validate()}
+	refuse := func(wrong bool, message string) {
+		if wrong {
+			problems = append(problems, errors.New(message))
+		}
+	}
+	refuse(o.Baseline < load.SliceWidth, "--baseline must be at least 100ms")
+	refuse(o.Pause <= 0, "--pause must be above 0")
+	refuse(o.Outage < 0, "--outage cannot be negative")
+	refuse(o.Wait <= 0, "--wait must be above 0")
+	refuse(!o.All && slices.Contains(o.Scenarios, diagnose.Outage) && o.Dependency.Name == "", "outage needs --dependency KIND/NAME, the workload to take away")
+	refuse(o.Release != nil && !slices.Contains(o.Scenarios, diagnose.Rollout), "--to is for the scenario rollout")
+	return errors.Join(problems...)
+}
+
+// ParseTolerance reads a count such as 3 or a share such as 0.1%.
+func ParseTolerance(text string) (diagnose.Tolerance, error) {
+	if number, isShare := strings.CutSuffix(text, "%"); isShare {
+		if percent, err := strconv.ParseFloat(number, 64); err == nil && percent >= 0 && percent <= 100 {
+			return diagnose.Tolerance{Percent: percent}, nil
+		}
+	} else if count, err := strconv.Atoi(text); err == nil && count >= 0 {
+		return diagnose.Tolerance{Count: count}, nil
+	}
+	return diagnose.Tolerance{}, fmt.Errorf("--max-lost %q is not a count such as 3 or a share such as 0.1%%", text)
+}

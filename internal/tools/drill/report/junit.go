@@ -1,0 +1,80 @@
+package report
+
+import (
+	"encoding/xml"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/evenkeel-project/evenkeel/internal/textsafe"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+)
+
+type junitSuite struct {
+	Name     string      `xml:"name,attr"`
+	Tests    int         `xml:"tests,attr"`
+	Failures int         `xml:"failures,attr"`
+	Errors   int         `xml:"errors,attr"`
+	Skipped  int         `xml:"skipped,attr"`
+	Cases    []junitCase `xml:"testcase"`
+}
+
+type junitCase struct {
+	Name    string        `xml:"name,attr"`
+	Class   string        `xml:"classname,attr"`
+	Time    string        `xml:"time,attr"`
+	Failure *junitProblem `xml:"failure"`
+	Error   *junitProblem `xml:"error"`
+	Skipped *junitProblem `xml:"skipped"`
+	Output  string        `xml:"system-out,omitempty"`
+}
+
+type junitProblem struct {
+	Type    string `xml:"type,attr,omitempty"`
+	Message string `xml:"message,attr"`
+	Text    string `xml:",chardata"`
+}
+
+// WriteJUnit writes one test case for each scenario. An inconclusive one is an error, and an unsupported one is skipped.
+func WriteJUnit(w io.Writer, r *Report) error {
+	suite := junitSuite{Name: "evenkeel drill " + r.Target, Tests: len(r.Scenarios)}
+	for _, s := range r.Scenarios {
+		var findings []string
+		for _, f := range s.Findings {
+			findings = append(findings, fmt.Sprintf("%s (%s): %s", f.ID, f.Severity, f.Message))
+			findings = append(append(findings, evidence(f)...), "Remedy: "+f.Remedy)
+		}
+		test := junitCase{Name: string(s.Name), Class: r.Target, Time: fmt.Sprintf("%.3f", s.Ended.Sub(s.Began).Seconds())}
+		output := append(s.Figures(), s.Notes...)
+		if s.Verdict != Failed {
+			output = append(output, findings...)
+		}
+		test.Output = textsafe.Block(strings.Join(output, "\n"))
+		switch s.Verdict {
+		case Failed:
+			suite.Failures++
+			first := diagnose.Finding{}
+			if len(s.Findings) > 0 {
+				first = s.Findings[0]
+			}
+			test.Failure = &junitProblem{Type: string(first.ID), Message: textsafe.Line(first.Message), Text: textsafe.Block(strings.Join(findings, "\n"))}
+		case Inconclusive:
+			suite.Errors++
+			test.Error = &junitProblem{Type: string(s.Verdict), Message: textsafe.Line(s.Reason)}
+		case Unsupported:
+			suite.Skipped++
+			test.Skipped = &junitProblem{Message: textsafe.Line(s.Reason)}
+		case Passed:
+		}
+		suite.Cases = append(suite.Cases, test)
+	}
+	text, err := xml.MarshalIndent(struct {
+		XMLName xml.Name   `xml:"testsuites"`
+		Suite   junitSuite `xml:"testsuite"`
+	}{Suite: suite}, "", "  ")
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(w, "%s%s\n", xml.Header, text)
+	return err
+}

@@ -1,0 +1,208 @@
+// Package report holds the result of a drill, and writes it as text, JSON, JUnit or HTML.
+package report
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+)
+
+// Verdict is the outcome of a scenario or of a whole drill.
+type Verdict string
+
+// The verdicts.
+const (
+	Passed Verdict = "passed"
+	Failed Verdict = "failed"
+	// Inconclusive means that the scenario proves nothing.
+	Inconclusive Verdict = "inconclusive"
+	// Unsupported means that the scenario cannot be done on this cluster.
+	Unsupported Verdict = "unsupported"
+)
+
+// Report is the result of a drill. Its JSON form is a promise: fields are added, never changed.
+type Report struct {
+	Passed    bool    `json:"passed"`
+	Verdict   Verdict `json:"verdict"`
+	Target    string  `json:"target"`
+	Namespace string  `json:"namespace"`
+	Cluster   string  `json:"cluster"`
+	// Load says where the load went, and is empty if there was none.
+	Load    string `json:"load,omitempty"`
+	Service string `json:"service,omitempty"`
+	// Inferred is set when timelines were worked out from objects and events.
+	Inferred  bool       `json:"inferred"`
+	Scenarios []Scenario `json:"scenarios"`
+	Notes     []string   `json:"notes,omitempty"`
+	Fix       *Fix       `json:"fix,omitempty"`
+}
+
+// Scenario is the result of one scenario.
+type Scenario struct {
+	Name    diagnose.Scenario `json:"name"`
+	Passed  bool              `json:"passed"`
+	Verdict Verdict           `json:"verdict"`
+	// Reason says why the verdict is inconclusive or unsupported.
+	Reason string `json:"reason,omitempty"`
+
+	Sent int `json:"sent"`
+	Lost int `json:"lost"`
+	// LostToFault counts those of Lost that the drill's own freeze or outage cost. Findings account for the rest.
+	LostToFault int      `json:"lostToFault,omitempty"`
+	Latency     *Latency `json:"latency,omitempty"`
+	Restarts    int      `json:"restarts"`
+	LowestReady int      `json:"lowestReady"`
+
+	SurvivesLag      *Seconds `json:"survivesLagSeconds,omitempty"`
+	UnreadyAfter     *Seconds `json:"unreadyAfterSeconds,omitempty"`
+	RestartedAfter   *Seconds `json:"restartedAfterSeconds,omitempty"`
+	Startup          *Seconds `json:"startupSeconds,omitempty"`
+	ThrottledStartup *Seconds `json:"throttledStartupSeconds,omitempty"`
+	StartupBudget    *Seconds `json:"startupBudgetSeconds,omitempty"`
+
+	Findings []diagnose.Finding `json:"findings"`
+	Notes    []string           `json:"notes,omitempty"`
+
+	Began     time.Time `json:"began,omitzero"`
+	Disrupted time.Time `json:"disrupted,omitzero"`
+	Ended     time.Time `json:"ended,omitzero"`
+	// Losses are the first MaxLosses lost requests.
+	Losses []load.Loss    `json:"losses,omitempty"`
+	Pods   []timeline.Pod `json:"pods,omitempty"`
+	// Slices count requests from Began on.
+	Slices []load.Slice `json:"-"`
+}
+
+// MaxLosses is how many lost requests a Scenario lists.
+const MaxLosses = 100
+
+// Latency is that of the requests that were answered, from when each was due.
+type Latency struct {
+	Median Seconds `json:"p50Seconds"`
+	P99    Seconds `json:"p99Seconds"`
+	Max    Seconds `json:"maxSeconds"`
+}
+
+// Seconds is a duration that JSON holds as a number of seconds.
+type Seconds float64
+
+// SecondsOf converts a duration that may be absent.
+func SecondsOf(d *time.Duration) *Seconds {
+	if d == nil {
+		return nil
+	}
+	return new(Seconds(float64(d.Microseconds()) / 1e6))
+}
+
+// Duration converts back.
+func (s Seconds) Duration() time.Duration { return time.Duration(float64(s) * float64(time.Second)) }
+
+func (s Seconds) String() string { return timeline.Brief(s.Duration()) }
+
+// Fix is the outcome of looking for a change to the manifests.
+type Fix struct {
+	// Verified is set if a drill of the changed manifests passed. Only then is there a Diff or a Patch.
+	Verified bool     `json:"verified"`
+	Changes  []string `json:"changes,omitempty"`
+	// Diff is a unified diff of the user's files.
+	Diff string `json:"diff,omitempty"`
+	// Patch holds strategic merge patches and new objects, for input that cannot be edited.
+	Patch   string   `json:"patch,omitempty"`
+	Written []string `json:"written,omitempty"`
+	// Advice says what is left, where no change to the manifests passed.
+	Advice []string `json:"advice,omitempty"`
+	// Scenarios are the results with the change made.
+	Scenarios []Scenario `json:"scenarios,omitempty"`
+}
+
+// Conclude sets the report's verdict from its scenarios'. A failure is a fact, whatever else could not be shown.
+func (r *Report) Conclude() {
+	some := func(verdicts ...Verdict) bool {
+		return slices.ContainsFunc(r.Scenarios, func(s Scenario) bool { return slices.Contains(verdicts, s.Verdict) })
+	}
+	switch {
+	case some(Failed):
+		r.Verdict = Failed
+	case some(Inconclusive, Unsupported) || !some(Passed):
+		r.Verdict = Inconclusive
+	default:
+		r.Verdict = Passed
+	}
+	r.Passed = r.Verdict == Passed
+}
+
+// Writer writes a report in one format.
+type Writer func(io.Writer, *Report) error
+
+// WriterFor returns the Writer of a format.
+func WriterFor(format string) (Writer, error) {
+	switch format {
+	case "text":
+		return WriteText, nil
+	case "json":
+		return WriteJSON, nil
+	case "junit":
+		return WriteJUnit, nil
+	case "html":
+		return WriteHTML, nil
+	default:
+		return nil, fmt.Errorf("output format %q is not text, json, junit or html", format)
+	}
+}
+
+// WriteJSON writes the whole report.
+func WriteJSON(w io.Writer, r *Report) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(r)
+}
+
+// Figures lists a scenario's measurements in words.
+func (s Scenario) Figures() []string {
+	if s.Ended.IsZero() {
+		return nil
+	}
+	var figures []string
+	if s.Sent > 0 {
+		figures = append(figures, fmt.Sprintf("sent %d, lost %d", s.Sent, s.Lost))
+	}
+	if s.Latency != nil {
+		figures = append(figures, fmt.Sprintf("latency p50 %s, p99 %s", s.Latency.Median, s.Latency.P99))
+	}
+	figures = append(figures, fmt.Sprintf("restarts %d", s.Restarts), fmt.Sprintf("lowest ready %d", s.LowestReady))
+	for _, figure := range []struct {
+		format string
+		value  *Seconds
+	}{
+		{"survives an endpoint lag of %s", s.SurvivesLag},
+		{"unready after %s", s.UnreadyAfter},
+		{"restarted after %s", s.RestartedAfter},
+		{"starts in %s", s.Startup},
+		{"%s with less CPU", s.ThrottledStartup},
+		{"probes allow %s", s.StartupBudget},
+	} {
+		if figure.value != nil {
+			figures = append(figures, fmt.Sprintf(figure.format, *figure.value))
+		}
+	}
+	return figures
+}
+
+// evidence lists a finding's records, timed from the first.
+func evidence(f diagnose.Finding) []string {
+	var lines []string
+	for _, record := range f.Evidence {
+		line := fmt.Sprintf("%+7.3f s  %s", record.Time.Sub(f.Evidence[0].Time).Seconds(), record.Describe())
+		if record.Inferred {
+			line += " (inferred)"
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}

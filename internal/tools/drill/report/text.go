@@ -1,0 +1,165 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/charmbracelet/lipgloss"
+
+	"github.com/evenkeel-project/evenkeel/internal/textsafe"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+)
+
+// page builds terminal text, in colour if the writer is a terminal.
+type page struct {
+	strings.Builder
+	good, bad, warn, faint lipgloss.Style
+}
+
+func newPage(w io.Writer) *page {
+	plain := lipgloss.NewRenderer(w).NewStyle().TabWidth(lipgloss.NoTabConversion)
+	return &page{
+		good:  plain.Foreground(lipgloss.Color("2")),
+		bad:   plain.Foreground(lipgloss.Color("1")),
+		warn:  plain.Foreground(lipgloss.Color("3")),
+		faint: plain.Faint(true),
+	}
+}
+
+func (p *page) line(indent int, parts ...string) {
+	fmt.Fprintln(p, strings.Repeat(" ", indent)+strings.Join(parts, " "))
+}
+
+func (p *page) verdict(v Verdict) string {
+	style := p.warn
+	switch v {
+	case Passed:
+		style = p.good
+	case Failed:
+		style = p.bad
+	case Inconclusive, Unsupported:
+	}
+	return style.Bold(true).Render(strings.ToUpper(string(v)))
+}
+
+// WriteText writes a short summary for a person.
+func WriteText(w io.Writer, r *Report) error {
+	p := newPage(w)
+	var shown []diagnose.ID
+	for _, s := range r.Scenarios {
+		p.line(0)
+		p.scenario(s, &shown)
+	}
+	if len(r.Notes) > 0 {
+		p.line(0)
+	}
+	for _, note := range r.Notes {
+		p.line(0, p.faint.Render(textsafe.Line(note)))
+	}
+	if r.Fix != nil {
+		p.fix(r.Fix)
+	}
+	if len(r.Scenarios) > 1 {
+		passed := 0
+		for _, s := range r.Scenarios {
+			if s.Passed {
+				passed++
+			}
+		}
+		p.line(0)
+		p.line(0, p.verdict(r.Verdict), fmt.Sprintf("%s passed %d of %d scenarios", textsafe.Line(r.Target), passed, len(r.Scenarios)))
+	}
+	_, err := io.WriteString(w, p.String())
+	return err
+}
+
+// scenario gives each cause's evidence and remedy only the first time that it is shown.
+func (p *page) scenario(s Scenario, shown *[]diagnose.ID) {
+	figures := s.Figures()
+	if len(figures) > 0 {
+		p.line(0, p.verdict(s.Verdict), string(s.Name)+":", figures[0])
+		p.line(2, strings.Join(figures[1:], "; "))
+	} else {
+		p.line(0, p.verdict(s.Verdict), string(s.Name))
+	}
+	if s.Reason != "" {
+		p.line(2, textsafe.Line(s.Reason))
+	}
+	for _, f := range s.Findings {
+		title := p.bad.Render(string(f.ID) + ":")
+		if f.Severity == diagnose.Warning {
+			title = p.warn.Render(string(f.ID) + " (warning):")
+		}
+		p.line(2, title, textsafe.Line(f.Message))
+		if slices.Contains(*shown, f.ID) {
+			continue
+		}
+		*shown = append(*shown, f.ID)
+		const brief = 8
+		lines := evidence(f)
+		for _, line := range lines[:min(len(lines), brief)] {
+			p.line(4, p.faint.Render(textsafe.Line(line)))
+		}
+		p.line(4, "Remedy:", f.Remedy)
+	}
+	for _, note := range s.Notes {
+		p.line(2, p.faint.Render("Note: "+textsafe.Line(note)))
+	}
+}
+
+func (p *page) fix(f *Fix) {
+	p.line(0)
+	if !f.Verified {
+		p.line(0, p.warn.Render("No change to the manifests was found that passes."))
+		for _, advice := range f.Advice {
+			p.line(2, textsafe.Line(advice))
+		}
+		return
+	}
+	p.line(0, p.good.Render("With this change, the drill passes:"))
+	for _, change := range f.Changes {
+		p.line(2, textsafe.Line(change))
+	}
+	p.diff(f.Diff)
+	if f.Patch != "" {
+		p.line(0)
+		p.WriteString(textsafe.Block(f.Patch))
+	}
+	for _, advice := range f.Advice {
+		p.line(0)
+		p.line(0, textsafe.Line(advice))
+	}
+	if len(f.Written) > 0 {
+		p.line(0)
+		p.line(0, "Wrote", textsafe.Line(strings.Join(f.Written, ", "))+".")
+	}
+}
+
+func (p *page) diff(diff string) {
+	if diff != "" {
+		p.line(0)
+	}
+	for line := range strings.Lines(diff) {
+		text, crlf := strings.CutSuffix(strings.TrimSuffix(line, "\n"), "\r")
+		text = textsafe.Block(text)
+		if strings.HasPrefix(text, "+") {
+			text = p.good.Render(text)
+		} else if strings.HasPrefix(text, "-") {
+			text = p.bad.Render(text)
+		}
+		if crlf {
+			text += "\r" // or the diff would not apply
+		}
+		p.line(0, text)
+	}
+}
+
+// WriteDiff writes a unified diff, in colour on a terminal.
+func WriteDiff(w io.Writer, diff string) error {
+	p := newPage(w)
+	p.diff(diff)
+	_, err := io.WriteString(w, p.String())
+	return err
+}

@@ -1,0 +1,237 @@
+package drill
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
+)
+
+// inventory is what there is to choose from, in files or in a cluster.
+type inventory struct {
+	workloads []*workload.Workload
+	services  []*corev1.Service
+	ingresses []*networkingv1.Ingress
+}
+
+func inventoryOf(set *manifest.Set, namespace string) inventory {
+	var all inventory
+	for i := range set.Documents {
+		switch object := set.Documents[i].Defaulted(); typed := object.(type) {
+		case *corev1.Service:
+			all.services = append(all.services, typed)
+		case *networkingv1.Ingress:
+			all.ingresses = append(all.ingresses, typed)
+		default:
+			if w := workload.Of(object); w != nil && (namespace == "" || namespace == w.Namespace) {
+				all.workloads = append(all.workloads, w)
+			}
+		}
+	}
+	return all
+}
+
+func readInventory(ctx context.Context, client kubernetes.Interface, options Options) (all inventory, err error) {
+	if all.workloads, err = workload.List(ctx, client, options.Namespace); err != nil {
+		return all, fmt.Errorf("list the workloads: %w", err)
+	}
+	services, err := client.CoreV1().Services(options.Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return all, fmt.Errorf("list the Services: %w", err)
+	}
+	for i := range services.Items {
+		all.services = append(all.services, &services.Items[i])
+	}
+	if options.Via != ViaIngress {
+		return all, nil
+	}
+	ingresses, err := client.NetworkingV1().Ingresses(options.Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return all, fmt.Errorf("list the Ingresses: %w", err)
+	}
+	for i := range ingresses.Items {
+		all.ingresses = append(all.ingresses, &ingresses.Items[i])
+	}
+	return all, nil
+}
+
+func keep[T any](items []T, wanted func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !wanted(item) })
+}
+
+func namesOf(workloads []*workload.Workload) string {
+	var names []string
+	for _, w := range workloads {
+		names = append(names, w.String())
+	}
+	return cmp.Or(strings.Join(names, ", "), "none")
+}
+
+func (all inventory) find(flag string, ref workload.Ref) (*workload.Workload, error) {
+	found := keep(all.workloads, func(w *workload.Workload) bool {
+		if ref.Namespace != "" && ref.Namespace != w.Namespace {
+			return false
+		}
+		if ref.Kind == workload.Service {
+			return slices.ContainsFunc(all.services, func(s *corev1.Service) bool { return s.Name == ref.Name && w.SelectedBy(s) })
+		}
+		return w.Kind == ref.Kind && w.Name == ref.Name
+	})
+	switch len(found) {
+	case 0:
+		return nil, fmt.Errorf("%s %s was not found; the workloads are: %s", flag, ref, namesOf(all.workloads))
+	case 1:
+		return found[0], nil
+	default:
+		return nil, fmt.Errorf("%s %s could mean any of %s; name the workload, and its namespace with --namespace", flag, ref, namesOf(found))
+	}
+}
+
+// choose finds the target and the dependency. With guess set, it picks the one that faces users among several.
+func (all inventory) choose(options Options, guess bool) (target, dependency *workload.Workload, err error) {
+	if options.Dependency.Name != "" {
+		if dependency, err = all.find("--dependency", options.Dependency); err != nil {
+			return nil, nil, err
+		}
+	}
+	if options.Target.Name != "" {
+		target, err = all.find("--target", options.Target)
+		if err == nil && target == dependency {
+			err = fmt.Errorf("%s cannot be both the target and the dependency", target.Ref)
+		}
+		return target, dependency, err
+	}
+	candidates := keep(all.workloads, func(w *workload.Workload) bool { return w != dependency })
+	if len(candidates) == 0 {
+		return nil, nil, errors.New("there is no Deployment, StatefulSet or DaemonSet to drill")
+	}
+	left := candidates
+	for _, likelier := range []func(*workload.Workload) bool{
+		func(w *workload.Workload) bool { return slices.ContainsFunc(all.services, w.SelectedBy) },
+		func(w *workload.Workload) bool {
+			return slices.ContainsFunc(keep(all.services, w.SelectedBy), all.facesUsers)
+		},
+		func(w *workload.Workload) bool { return w.Kind == workload.Deployment && w.Replicas > 1 },
+	} {
+		if narrowed := keep(left, likelier); guess && len(narrowed) > 0 {
+			left = narrowed
+		}
+	}
+	if len(left) > 1 {
+		return nil, nil, fmt.Errorf("there are several workloads; choose one with --target: %s", namesOf(candidates))
+	}
+	return left[0], dependency, nil
+}
+
+func (all inventory) facesUsers(service *corev1.Service) bool {
+	_, routed := all.ingressTo(service)
+	return routed || service.Spec.Type == corev1.ServiceTypeLoadBalancer || service.Spec.Type == corev1.ServiceTypeNodePort
+}
+
+// entrance is a rule of an Ingress.
+type entrance struct {
+	ingress    *networkingv1.Ingress
+	host, path string
+}
+
+func (all inventory) ingressTo(service *corev1.Service) (entrance, bool) {
+	leads := func(backend *networkingv1.IngressBackend) bool {
+		return backend != nil && backend.Service != nil && backend.Service.Name == service.Name
+	}
+	for _, ingress := range all.ingresses {
+		if ingress.Namespace != service.Namespace {
+			continue
+		}
+		for _, rule := range ingress.Spec.Rules {
+			if rule.HTTP == nil {
+				continue
+			}
+			for _, path := range rule.HTTP.Paths {
+				if leads(&path.Backend) {
+					return entrance{ingress, rule.Host, path.Path}, true
+				}
+			}
+		}
+		if leads(ingress.Spec.DefaultBackend) {
+			return entrance{ingress: ingress}, true
+		}
+	}
+	return entrance{}, false
+}
+
+// endpoint is the Service port that the load goes through, and what serves it.
+type endpoint struct {
+	service   *corev1.Service
+	port      corev1.ServicePort
+	container string
+}
+
+// endpointOf returns nil for a workload that has no Service with an address.
+func (all inventory) endpointOf(target *workload.Workload, options Options) (*endpoint, error) {
+	name := options.Service
+	if name == "" && options.Target.Kind == workload.Service {
+		name = options.Target.Name
+	}
+	var offered []string
+	var choices []endpoint
+	for _, service := range keep(all.services, target.SelectedBy) {
+		for _, port := range service.Spec.Ports {
+			if service.Spec.ClusterIP == corev1.ClusterIPNone && options.URL == nil || port.Protocol != corev1.ProtocolTCP {
+				continue
+			}
+			number := strconv.Itoa(int(port.Port))
+			offered = append(offered, service.Name+":"+number)
+			if (name == "" || name == service.Name) && (options.Port == "" || options.Port == port.Name || options.Port == number) {
+				container, _ := servedBy(&target.Template.Spec, port.TargetPort)
+				choices = append(choices, endpoint{service, port, container})
+			}
+		}
+	}
+	if len(choices) == 0 {
+		if name != "" || options.Port != "" || options.URL != nil || options.Via == ViaIngress {
+			return nil, fmt.Errorf("no such Service port leads to %s; it has: %s", target.Ref, cmp.Or(strings.Join(offered, ", "), "none"))
+		}
+		return nil, nil
+	}
+	if options.Via == ViaIngress && !slices.ContainsFunc(choices, func(e endpoint) bool { _, routed := all.ingressTo(e.service); return routed }) {
+		return nil, fmt.Errorf("--via ingress: no Ingress leads to service/%s", choices[0].service.Name)
+	}
+	unlikeliness := func(e endpoint) int {
+		_, routed := all.ingressTo(e.service)
+		switch {
+		case options.Via == ViaIngress && !routed:
+			return 3
+		case strings.Contains(e.port.Name+e.service.Name, "metrics"):
+			return 2
+		case strings.HasPrefix(e.port.Name, "http") || e.port.Port == 80:
+			return 0
+		default:
+			return 1
+		}
+	}
+	return new(slices.MinFunc(choices, func(a, b endpoint) int { return unlikeliness(a) - unlikeliness(b) })), nil
+}
+
+// servedBy finds the container behind a Service's targetPort, and the port's number (EP-2).
+func servedBy(spec *corev1.PodSpec, target intstr.IntOrString) (container string, port int32) {
+	for c := range manifest.Containers(spec) {
+		for _, p := range c.Ports {
+			if target.Type == intstr.String && p.Name == target.StrVal || target.Type == intstr.Int && p.ContainerPort == target.IntVal {
+				return c.Name, p.ContainerPort
+			}
+		}
+	}
+	return spec.Containers[0].Name, target.IntVal
+}

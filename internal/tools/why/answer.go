@@ -1,0 +1,90 @@
+package why
+
+import (
+	"fmt"
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/columns"
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/lint"
+)
+
+func (s *scene) answer(sub *subject) *Answer {
+	var ofPods, own []Finding
+	for i, p := range sub.pods {
+		asked := i == 0 && sub.target.Kind == "Pod"
+		for _, f := range p.diagnose(asked) {
+			f.Past = f.Past || !asked && p.superseded()
+			ofPods = append(ofPods, f)
+		}
+	}
+	s.markCascades(ofPods)
+
+	a := &Answer{Object: sub.target.String(), Namespace: s.namespace, Inferred: !s.recorded}
+	switch object := sub.object.(type) {
+	case *corev1.Pod:
+		asked := sub.pods[0]
+		a.State = asked.state()
+		ofPods = append(slices.DeleteFunc(ofPods, func(f Finding) bool { return f.pod != asked }), s.whyNotEvictable(asked)...)
+	case *corev1.Service:
+		a.State, own = s.diagnoseService(object, sub.livePods())
+	case *policyv1.PodDisruptionBudget:
+		a.State, own = s.diagnoseBudget(object, sub.livePods())
+	default:
+		a.State, own = s.diagnoseWorkload(object, sub.livePods())
+		ofPods = append(ofPods, s.lastingBlocks(sub.livePods())...)
+	}
+	a.Findings = merge(append(own, ofPods...))
+	a.Healthy, a.Risks = !holdsNow(a.Findings), s.risks(sub)
+	return a
+}
+
+// superseded reports whether a pod is over, and its workload has moved on.
+func (p *pod) superseded() bool {
+	if len(p.owners) == 0 || !manifest.IsFinished(p.Pod) {
+		return false
+	}
+	job, ok := p.owners[0].(*batchv1.Job)
+	return !ok || job.Status.CompletionTime != nil || len(p.owners) > 1 && p.scene.latestJob(p.owners[1]) != job
+}
+
+func (p *pod) state() string {
+	if p.gone {
+		if !p.recorded && !p.watched {
+			return "gone; only its events are left"
+		}
+		return "gone"
+	}
+	ready := "not ready"
+	if timeline.IsReady(p.Pod) {
+		ready = "ready"
+	}
+	return fmt.Sprintf("%s, %s, %s", columns.PodStatus(p.Pod), ready, counted(p.restarts(), "restart"))
+}
+
+// risks are lint's errors and warnings about the subject and the workloads of its pods.
+func (s *scene) risks(sub *subject) []lint.Finding {
+	name := func(object manifest.Object) string { return targetOf(object).Kind + "/" + object.GetName() }
+	concerned := map[string]bool{sub.target.Kind + "/" + sub.target.Name: true}
+	for _, p := range sub.livePods() {
+		concerned["Pod/"+p.Name] = true
+		for _, owner := range p.owners {
+			concerned[name(owner)] = true
+		}
+		for _, service := range all[*corev1.Service](s) {
+			concerned[name(service)] = concerned[name(service)] || serviceSelects(service, p.Labels)
+		}
+	}
+	ignore := []string{"mutable-image-tag"} // it explains no outage
+	if s.forbidden["PodDisruptionBudget"] {
+		ignore = append(ignore, "no-budget")
+	}
+	return slices.DeleteFunc(lint.Objects(s.objects, lint.Options{Ignore: ignore}).Findings, func(f lint.Finding) bool {
+		return f.Severity == lint.Info || !concerned[f.Object]
+	})
+}

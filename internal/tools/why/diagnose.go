@@ -1,0 +1,136 @@
+package why
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+)
+
+// diagnose finds what is wrong with one pod. Of a pod that is gone, it tells only how it stopped, unless asked for all.
+func (p *pod) diagnose(asked bool) (found []Finding) {
+	if f, lost := p.lostNode(); lost {
+		return []Finding{f}
+	}
+	if deleted, grace, ok := p.deletion(); ok || p.gone {
+		return p.diagnoseDeleted(deleted, grace, asked)
+	}
+	if p.Status.Phase == corev1.PodFailed && p.Status.Reason != "" {
+		f := p.finding(PodFailed, fmt.Sprintf("The node ended the pod (%s).", p.Status.Reason), "Deal with what the message names. The pod itself never runs again.")
+		f.note("The node says: %s", p.Status.Message)
+		return []Finding{f}
+	}
+	if p.Spec.NodeName == "" {
+		return []Finding{p.whyUnscheduled()}
+	}
+	for _, c := range p.containers() {
+		found = append(found, c.diagnose()...)
+	}
+	over := manifest.IsFinished(p.Pod)
+	if over || timeline.IsReady(p.Pod) || holdsNow(found) {
+		return found
+	}
+	for _, gate := range p.Spec.ReadinessGates {
+		if condition := p.condition(gate.ConditionType); condition.Status != corev1.ConditionTrue && p.condition(corev1.ContainersReady).Status == corev1.ConditionTrue {
+			f := p.finding(ReadinessGate, fmt.Sprintf("The containers are ready, but the readiness gate %s is not, so the pod gets no traffic.", gate.ConditionType),
+				"Look at the controller that is to set this condition, such as a load balancer's, or remove the gate.")
+			f.note("The node says: %s", p.condition(corev1.PodReady).Message)
+			return append(found, f)
+		}
+	}
+	return append(found, p.whyCreating())
+}
+
+func (c *container) diagnose() (found []Finding) {
+	if f, ok := c.whyNotStarted(); ok {
+		return []Finding{f}
+	}
+	if f, ok := c.whyEnded(); ok {
+		found = append(found, f)
+	}
+	restarting := holdsNow(found)
+	if c.status.State.Running == nil {
+		return found
+	}
+	if c.oneShot() {
+		if !restarting {
+			f := c.finding(InitRunning, c.title()+" has not finished, and the containers after it wait.", "Its log should say what it is waiting for.")
+			f.note("It started %s.", c.pod.ago(c.startedAt()))
+			f.log = currentLog
+			found = append(found, f)
+		}
+		return found
+	}
+	blocked := false
+	for _, kind := range probeKinds {
+		if f, ok := c.whyProbeIsVoid(kind); ok {
+			found, blocked = append(found, f), blocked || kind != liveness && f.ID != ProbeRedirected
+		}
+	}
+	if f, ok := c.whyLivenessFails(); ok && !restarting {
+		found = append(found, f)
+	}
+	if !c.status.Ready && !blocked {
+		// That a container is not up again yet goes without saying.
+		if f := c.whyUnready(); !restarting || f.lapses != nil && !slices.ContainsFunc(found, isLiveness) {
+			found = append(found, f)
+		}
+	}
+	return found
+}
+
+func (p *pod) diagnoseDeleted(deleted time.Time, grace time.Duration, asked bool) (found []Finding) {
+	running := false
+	for _, c := range p.containers() {
+		running = running || c.status.State.Running != nil
+		if !deleted.IsZero() {
+			found = append(found, c.whyStopping(deleted, grace)...)
+		}
+		if asked && p.gone {
+			if f, ok := c.whyEnded(); ok {
+				found = append(found, f)
+			}
+		}
+	}
+	late := p.scene.now.Sub(deleted) - grace
+	switch {
+	case p.gone:
+	case len(p.Finalizers) > 0 && (!running || late > overdue):
+		f := p.finding(Finalizers, "The pod is kept by its finalizers: "+strings.Join(p.Finalizers, ", ")+".",
+			"Look at the controller that owns the finalizer. Remove it by hand only if that controller is gone for good.")
+		f.note("It was deleted %s.", p.ago(deleted))
+		return append(found, f)
+	case late > overdue:
+		f := p.finding(NodeLost, fmt.Sprintf("Node %s has not confirmed that the pod has stopped.", p.Spec.NodeName), "Look at the node: it may be down, or unable to kill a process or unmount a volume.")
+		f.note("The grace period ended %s ago.", span(late))
+		return []Finding{f}
+	}
+	return found
+}
+
+func (p *pod) lostNode() (f Finding, lost bool) {
+	if p.node == nil || manifest.IsFinished(p.Pod) {
+		return f, false
+	}
+	for _, condition := range p.node.Status.Conditions {
+		if condition.Type == corev1.NodeReady && condition.Status != corev1.ConditionTrue {
+			f = p.finding(NodeLost, fmt.Sprintf("Its node, %s, is not ready, so the pod's status is stale.", p.node.Name), "Bring the node back, or delete it so that its pods are replaced.")
+			f.note("Since %s: %s", p.ago(condition.LastTransitionTime.Time), condition.Message)
+			return f, true
+		}
+	}
+	return f, false
+}
+
+func holdsNow(found []Finding) bool {
+	return slices.ContainsFunc(found, func(f Finding) bool { return !f.Past })
+}
+
+func isLiveness(f Finding) bool {
+	return f.ID == LivenessKill || f.ID == LivenessTimeout || f.ID == LivenessFailing
+}

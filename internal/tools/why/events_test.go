@@ -1,0 +1,122 @@
+package why
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+)
+
+// These tests cover what only a cluster without timelines reaches. test/explain has the rest.
+
+var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+
+func at(second int) metav1.Time { return metav1.NewTime(noon.Add(seconds(second))) }
+
+func event(reason, message string, first, last int) *corev1.Event {
+	return &corev1.Event{InvolvedObject: corev1.ObjectReference{FieldPath: "spec.containers{app}"}, Reason: reason, Message: message, FirstTimestamp: at(first), LastTimestamp: at(last), Count: 2}
+}
+
+func killing(first, last int) *corev1.Event {
+	return event("Killing", "Container app failed liveness probe, will be restarted", first, last)
+}
+
+func failing(answer string, first, last int) *corev1.Event {
+	return event("Unhealthy", "Liveness probe failed: "+answer, first, last)
+}
+
+// restarted is a pod whose container ran from one second to another, and has run again since. It is now second 300.
+func restarted(from, to int, code int32, reason string, events ...*corev1.Event) *pod {
+	s := &scene{now: at(300).Time, events: map[types.UID][]*corev1.Event{"": events}}
+	return s.newPod(&corev1.Pod{
+		Spec: corev1.PodSpec{NodeName: "n", RestartPolicy: corev1.RestartPolicyAlways, Containers: []corev1.Container{{Name: "app", LivenessProbe: &corev1.Probe{
+			ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(80)}}, PeriodSeconds: 5, TimeoutSeconds: 1, FailureThreshold: 3,
+		}}}},
+		Status: corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}, ContainerStatuses: []corev1.ContainerStatus{{
+			Name: "app", Ready: true, RestartCount: 2, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: at(to)}},
+			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{StartedAt: at(from), FinishedAt: at(to), ExitCode: code, Reason: reason}},
+		}}},
+	})
+}
+
+func with(p *pod, change func(*pod)) *pod {
+	change(p)
+	return p
+}
+
+func deletedAt(second int) func(*pod) {
+	return func(p *pod) {
+		p.Status.ContainerStatuses[0].LastTerminationState = corev1.ContainerState{}
+		p.DeletionTimestamp, p.DeletionGracePeriodSeconds = ptr.To(at(second+30)), ptr.To[int64](30)
+	}
+}
+
+func TestCausesFromStatusAndEvents(t *testing.T) {
+	const http500 = "HTTP probe failed with statuscode: 500"
+	for name, tt := range map[string]struct {
+		pod  *pod
+		want Cause
+		says string
+	}{
+		"liveness":                    {restarted(100, 200, 137, "Error", failing(http500, 180, 190), killing(190, 190)), LivenessKill, "HTTP 500"},
+		"refused from the start":      {restarted(100, 112, 143, "Error", failing("connection refused", 101, 111), killing(111, 111)), KilledDuringStartup, "after 11 s"},
+		"refused after a long run":    {restarted(100, 200, 143, "Error", failing("connection refused", 189, 199), killing(199, 199)), LivenessKill, "refused"},
+		"memory, after an older kill": {restarted(100, 200, 137, "OOMKilled", killing(50, 100)), OOMKill, "memory"},
+		"crash, after an older kill":  {restarted(100, 200, 1, "Error", killing(50, 100)), Crash, "code 1"},
+		"the last event was dropped":  {restarted(100, 200, 137, "Error", failing(http500, 40, 50), killing(50, 50)), LivenessKill, "is inferred"},
+		"the events have expired":     {restarted(100, 200, 137, "Error"), Killed, "events have expired"},
+		"slow to stop":                {with(restarted(0, 1, 0, ""), deletedAt(290)), OutlivesSignal, "SIGKILL is due in 20 s"},
+		"never confirmed":             {with(restarted(0, 1, 0, ""), deletedAt(200)), NodeLost, "ended 70 s ago"},
+		"evicted":                     {with(restarted(0, 1, 0, ""), func(p *pod) { p.Status.Phase, p.Status.Reason = corev1.PodFailed, "Evicted" }), PodFailed, "Evicted"},
+		"node is down": {with(restarted(0, 1, 0, ""), func(p *pod) {
+			p.node = &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}}}
+		}), NodeLost, "is not ready"},
+		"image": {with(restarted(0, 1, 0, "", event("Failed", `Failed to pull image "": not found`, 1, 1)), func(p *pod) {
+			p.Status.ContainerStatuses[0].State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}
+		}), ImageUnavailable, "not found"},
+	} {
+		answer := &Answer{Findings: tt.pod.diagnose(true)}
+		var text strings.Builder
+		if err := answer.WriteText(&text, 0); err != nil || len(answer.Findings) != 1 || answer.Findings[0].ID != tt.want || !strings.Contains(text.String(), tt.says) {
+			t.Errorf("%s: want %s and %q, got\n%s", name, tt.want, tt.says, &text)
+		}
+	}
+}
+
+func TestOnlyReplicasThatWereWellAndFailTogetherAreACascade(t *testing.T) {
+	killedAt := func(second int) *pod {
+		return restarted(0, second, 137, "Error", event("Started", "", 0, second), failing("timed out", second, second), killing(second, second))
+	}
+	for _, tt := range []struct {
+		first, second int
+		want          Cause
+	}{{200, 204, LivenessCascade}, {100, 200, LivenessTimeout}, {12, 12, LivenessTimeout}} {
+		found := slices.Concat(killedAt(tt.first).diagnose(false), killedAt(tt.second).diagnose(false))
+		new(scene).markCascades(found)
+		if found = merge(found); len(found) != 1 || found[0].ID != tt.want {
+			t.Errorf("kills at %d and %d s: want %s, got %+v", tt.first, tt.second, tt.want, found)
+		}
+	}
+}
+
+func TestEveryCauseIsDocumented(t *testing.T) {
+	source, err := os.ReadFile("causes.go")
+	page, pageErr := os.ReadFile("../../../docs/why.md")
+	causes := regexp.MustCompile(`Cause = "(.*)"`).FindAllSubmatch(source, -1)
+	if err != nil || pageErr != nil || len(causes) == 0 {
+		t.Fatal(err, pageErr, len(causes))
+	}
+	for _, cause := range causes {
+		if !strings.Contains(string(page), "`"+string(cause[1])+"`") {
+			t.Errorf("docs/why.md lacks %s", cause[1])
+		}
+	}
+}

@@ -1,0 +1,96 @@
+package why
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+)
+
+// slack allows for times that have whole seconds, and for a kubelet that acts late.
+const slack = 3 * time.Second
+
+// probeKill explains a restart by the liveness or the startup probe.
+func (c *container) probeKill(e ending) Finding {
+	kind, sums := e.stop.Reason, c.arithmetic()
+	failure, _ := c.last(timeline.Interval{To: e.stop.Time}, kind, timeline.ProbeFailed)
+	gist, age := Gist(failure.Message), e.stop.Time.Sub(e.life.From)
+	if e.guessed {
+		age = max(0, e.life.To.Sub(e.life.From)-seconds(sums.PreStop))
+	}
+	_, passed := c.last(timeline.Interval{From: e.life.From, To: e.stop.Time}, "", timeline.ProbePassed)
+	if !c.pod.recorded {
+		passed = sums.StartupAllowed == nil || age > seconds(sums.StartupAllowed.Max)+slack
+	}
+
+	var f Finding
+	switch {
+	case kind == timeline.StopStartup:
+		f = c.finding(KilledDuringStartup, fmt.Sprintf("%s was killed while starting: its startup probe gave up after %s.", c.title(), span(age)),
+			"If it only needs longer, raise the startup probe's failureThreshold, which costs a fast start nothing. If not, check the probe's port and path.")
+		c.noteCPU(&f)
+	case gist == refused && !passed && c.StartupProbe == nil:
+		f = c.finding(KilledDuringStartup, fmt.Sprintf("%s was killed while starting: its liveness probe gave up after %s, before anything listened.", c.title(), span(age)),
+			"If it only needs longer, add a startupProbe with the same check and room for the slowest start. If not, check that it listens on the probe's port.")
+		c.noteCPU(&f)
+	case gist == timedOut:
+		f = c.finding(LivenessTimeout, c.title()+" was killed by its liveness probe, which got no answer in time.",
+			"If it was only slow or paused, raise the probe's timeoutSeconds and failureThreshold. If it was stuck, the restart was right: look for the deadlock.")
+		if sums.StallSurvived != nil {
+			f.note("With these settings, a stall of %d s can be enough.", *sums.StallSurvived)
+		}
+	default:
+		f = c.finding(LivenessKill, fmt.Sprintf("%s was killed by its liveness probe, which failed%s.", c.title(), inBrackets(gist)),
+			"Find out why the check fails. Liveness should fail only when a restart would help.")
+	}
+	c.describeProbe(&f, kind, failure)
+	if f.ID != KilledDuringStartup {
+		c.noteLapses(&f, sums, c.during(ever, timeline.StopLiveness, timeline.ContainerStopping))
+	}
+	return f
+}
+
+func (c *container) noteCPU(f *Finding) {
+	if limit, ok := c.Resources.Limits[corev1.ResourceCPU]; ok {
+		f.note("Its CPU is limited to %s, which can slow a start.", &limit)
+	} else if request, ok := c.Resources.Requests[corev1.ResourceCPU]; ok {
+		f.note("On a busy node it is sure of only the %s of CPU that it requests.", &request)
+	}
+}
+
+// noteLapses lets a finding be matched with those of other pods, if liveness had ever been content.
+func (c *container) noteLapses(f *Finding, sums arithmetic, lapses []timeline.Record) {
+	spec := c.LivenessProbe
+	if spec == nil || len(lapses) == 0 {
+		return
+	}
+	f.together = seconds(spec.PeriodSeconds+spec.FailureThreshold*max(spec.PeriodSeconds, spec.TimeoutSeconds)) + slack
+	_, wasWell := c.last(ever, liveness, timeline.ProbePassed)
+	if starts := c.during(ever, "", timeline.ContainerStarted); !c.pod.recorded {
+		wasWell = len(starts) == 0 || lapses[0].Time.Sub(starts[0].Time) > seconds(spec.InitialDelaySeconds)+f.together
+	}
+	if wasWell || sums.has("liveness-checks-dependency") {
+		for _, lapse := range lapses {
+			f.lapses = append(f.lapses, lapse.Time)
+		}
+	}
+}
+
+// whyLivenessFails warns of a restart that is coming, or that evenkeel's restart guard holds back.
+func (c *container) whyLivenessFails() (f Finding, ok bool) {
+	failure, ok := c.latestAttempt(liveness)
+	if !ok || failure.Kind != timeline.ProbeFailed || c.pod.scene.now.Sub(failure.Time) > seconds(c.LivenessProbe.PeriodSeconds+c.LivenessProbe.TimeoutSeconds)+time.Second {
+		return f, false
+	}
+	f = c.finding(LivenessFailing, fmt.Sprintf("%s is failing its liveness probe%s, which leads to a restart.", c.title(), inBrackets(Gist(failure.Message))),
+		"Find out why the check fails. Liveness should fail only when a restart would help.")
+	c.describeProbe(&f, liveness, failure)
+	if guard := c.pod.scene.lastEvent(c.pod.UID, "RestartGuard"); guard != nil && !guard.LastTimestamp.Time.Before(c.startedAt()) {
+		f.note("The node says: %s", guard.Message)
+	}
+	c.noteLapses(&f, c.arithmetic(), c.during(since(c.startedAt()), liveness, timeline.ProbeFailed))
+	f.log = currentLog
+	return f, true
+}

@@ -1,0 +1,114 @@
+package why
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+)
+
+var schedulingRemedies = []struct{ words, remedy string }{
+	{"Insufficient", "Lower the pod's resource requests, or make room on a node."},
+	{"were unschedulable", "Uncordon a node (`kubectl uncordon NODE`), or add one."},
+	{"ersistent", "Create the volume claim, or find out why it is not bound (`kubectl describe pvc`)."},
+	{"free ports", "Drop hostPort, or run no more replicas than there are nodes."},
+	{"anti-affinity", "Make the anti-affinity preferred instead of required, or add a node."},
+	{"topology spread", "Set whenUnsatisfiable: ScheduleAnyway, or add a node where the pods are fewest."},
+	{"affinity", "Correct the pod's nodeSelector or affinity, or label a node to match."},
+	{"taint", "Add a toleration to the pod, or remove the taint."},
+}
+
+func (p *pod) whyUnscheduled() Finding {
+	f := p.finding(Unschedulable, "No node can take the pod.", "Add a node that meets the pod's needs.")
+	scheduled := p.condition(corev1.PodScheduled)
+	switch {
+	case len(p.Spec.SchedulingGates) > 0:
+		f.Cause, f.Remedy = "The scheduling gate "+p.Spec.SchedulingGates[0].Name+" holds the pod back.", "Look at the controller that is to remove the gate."
+	case scheduled.Status == "":
+		f.Cause, f.Remedy = "No scheduler has looked at the pod yet.", fmt.Sprintf("If this lasts, check that the scheduler %q is running.", p.Spec.SchedulerName)
+	default:
+		reasons, _, _ := strings.Cut(scheduled.Message, " preemption:")
+		f.note("The scheduler says: %s", reasons)
+		for _, known := range schedulingRemedies {
+			if strings.Contains(reasons, known.words) {
+				f.Remedy = known.remedy
+				break
+			}
+		}
+	}
+	f.note("It was created %s.", p.ago(p.CreationTimestamp.Time))
+	return f
+}
+
+// whyCreating explains a scheduled pod in which nothing has failed and nothing runs.
+func (p *pod) whyCreating() Finding {
+	for _, c := range p.containers() {
+		if c.Lifecycle == nil || c.Lifecycle.PostStart == nil || c.status.State.Running != nil {
+			continue
+		}
+		started, ok := c.last(ever, "", timeline.ContainerStarted)
+		if _, ended := c.last(since(started.Time), "postStart", timeline.HookFinished, timeline.HookFailed); ok && !ended {
+			f := c.finding(PostStartRunning, c.title()+" has started, and its postStart hook has not returned.",
+				"Keep the hook short: it has no time limit, and holds back the probes and all later containers. Waiting belongs in a startup probe.")
+			f.note("The hook began %s.", p.ago(started.Time))
+			return f
+		}
+	}
+	f := p.finding(Creating, "The node is setting the pod up.", "Ask again shortly. If this lasts, look at the node.")
+	if event := p.scene.lastEvent(p.UID, "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "Pulling", "Pulled"); event != nil {
+		switch f.note("The node says: %s", event.Message); event.Reason {
+		case "FailedMount", "FailedAttachVolume":
+			f.ID, f.Cause, f.Remedy = VolumeNotMounted, "A volume cannot be mounted, so no container starts.", "Create or repair what the volume refers to. The pod then starts by itself."
+		case "FailedCreatePodSandBox":
+			f.ID, f.Cause, f.Remedy = CannotStart, "The node cannot set up the pod's sandbox.", "Repair the node's runtime or network, as its message says."
+		}
+	}
+	f.note("It was created %s.", p.ago(p.CreationTimestamp.Time))
+	return f
+}
+
+// whyNotStarted explains a container whose process could not be made.
+func (c *container) whyNotStarted() (f Finding, ok bool) {
+	var reason, message string
+	if waiting := c.status.State.Waiting; waiting != nil {
+		reason, message = waiting.Reason, waiting.Message
+	}
+	exit := cmp.Or(c.status.State.Terminated, c.status.LastTerminationState.Terminated)
+	if exit != nil && exit.Reason == "StartError" && c.status.State.Running == nil {
+		reason, message = exit.Reason, exit.Message
+	}
+	switch reason {
+	case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError", "RegistryUnavailable":
+		f = c.finding(ImageUnavailable, fmt.Sprintf("%s cannot start, because the node cannot get the image %s.", c.title(), c.Image),
+			"Check the image's name and tag, that the node can reach the registry, and the pod's imagePullSecrets.")
+		if reason == "ErrImageNeverPull" {
+			f.Remedy = "Load the image on the node, or change imagePullPolicy from Never."
+		}
+		for _, event := range c.pod.scene.events[c.pod.UID] { // a back-off's message may not say what went wrong
+			if strings.HasPrefix(event.Message, fmt.Sprintf("Failed to pull image %q", c.Image)) {
+				message = event.Message
+			}
+		}
+		f.note("The node says: %s", message)
+	case "CreateContainerConfigError":
+		f = c.finding(ConfigMissing, c.title()+" cannot start, because its configuration is incomplete.", "Create or correct what the message names. The container then starts by itself.")
+		f.note("The node says: %s", message)
+	case "StartError", "RunContainerError", "CreateContainerError":
+		f = c.finding(CannotStart, c.title()+" cannot start: the runtime could not run its command.", "Correct the container's command, mounts or user, as the message says.")
+		if Gist(message) == noProgram {
+			f.Cause, f.Remedy = c.title()+" cannot start, because its program is missing or not executable.", "Correct the container's command, or add the program to the image."
+		}
+		f.quote(fromLast(message, `exec: "`), "The runtime says") // the command may have a Secret expanded in it
+	default:
+		return f, false
+	}
+	return f, true
+}
+
+// fromLast drops the layers of wrapping that come before the words that matter.
+func fromLast(message, words string) string {
+	return message[max(0, strings.LastIndex(message, words)):]
+}

@@ -1,0 +1,150 @@
+package why
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+)
+
+// scene is one namespace at one moment.
+type scene struct {
+	namespace string
+	now       time.Time
+	recorded  bool              // the cluster serves timelines
+	objects   []manifest.Object // by name; no events
+	events    map[types.UID][]*corev1.Event
+	seen      []timeline.Story
+	forbidden map[string]bool // the kinds that the user may not list
+
+	mu    sync.Mutex
+	notes []string
+}
+
+func (s *scene) addNote(format string, args ...any) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if note := fmt.Sprintf(format, args...); !slices.Contains(s.notes, note) {
+		s.notes = append(s.notes, note)
+		slices.Sort(s.notes)
+	}
+}
+
+type lister func(context.Context) (runtime.Object, error)
+
+func listerOf[L runtime.Object](list func(context.Context, metav1.ListOptions) (L, error)) lister {
+	return func(ctx context.Context) (runtime.Object, error) { return list(ctx, metav1.ListOptions{}) }
+}
+
+func (c *Cluster) readScene(ctx context.Context, q Question) (*scene, error) {
+	s := &scene{namespace: q.Namespace, seen: q.Seen, events: map[types.UID][]*corev1.Event{}, forbidden: map[string]bool{}}
+	var err error
+	if s.recorded, err = timeline.Served(ctx, c.client); err != nil {
+		return nil, err
+	}
+	core, apps, batch, ns := c.client.CoreV1(), c.client.AppsV1(), c.client.BatchV1(), q.Namespace
+	group, ctx := errgroup.WithContext(ctx)
+	for kind, list := range map[string]lister{
+		"Pod": listerOf(core.Pods(ns).List), "Event": listerOf(core.Events(ns).List), "Service": listerOf(core.Services(ns).List),
+		"Deployment": listerOf(apps.Deployments(ns).List), "ReplicaSet": listerOf(apps.ReplicaSets(ns).List),
+		"StatefulSet": listerOf(apps.StatefulSets(ns).List), "DaemonSet": listerOf(apps.DaemonSets(ns).List),
+		"Job": listerOf(batch.Jobs(ns).List), "CronJob": listerOf(batch.CronJobs(ns).List),
+		"EndpointSlice":           listerOf(c.client.DiscoveryV1().EndpointSlices(ns).List),
+		"PodDisruptionBudget":     listerOf(c.client.PolicyV1().PodDisruptionBudgets(ns).List),
+		"HorizontalPodAutoscaler": listerOf(c.client.AutoscalingV2().HorizontalPodAutoscalers(ns).List),
+	} {
+		group.Go(func() error {
+			items, err := list(ctx)
+			switch {
+			case err == nil:
+				return meta.EachListItem(items, s.add)
+			case kind == "Pod" || kind == q.Target.Kind || !apierrors.IsForbidden(err):
+				return fmt.Errorf("list %ss: %w", kind, err)
+			}
+			s.addNote("You may not list %ss, so they were left out.", kind)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.forbidden[kind] = true
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(s.objects, func(a, b manifest.Object) int { return cmp.Compare(a.GetName(), b.GetName()) })
+	return s, nil
+}
+
+func (s *scene) add(item runtime.Object) error {
+	kinds, _, err := scheme.Scheme.ObjectKinds(item)
+	if err != nil {
+		return err
+	}
+	item.GetObjectKind().SetGroupVersionKind(kinds[0]) // a list's items come without it
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if event, ok := item.(*corev1.Event); ok {
+		s.events[event.InvolvedObject.UID] = append(s.events[event.InvolvedObject.UID], event)
+	} else {
+		s.objects = append(s.objects, item.(manifest.Object))
+	}
+	return nil
+}
+
+func all[T manifest.Object](s *scene) (found []T) {
+	for _, object := range s.objects {
+		if typed, ok := object.(T); ok {
+			found = append(found, typed)
+		}
+	}
+	return found
+}
+
+func targetOf(object manifest.Object) Target {
+	return Target{object.GetObjectKind().GroupVersionKind().Kind, object.GetName()}
+}
+
+func (s *scene) find(target Target) manifest.Object {
+	for _, object := range s.objects {
+		if targetOf(object) == target {
+			return object
+		}
+	}
+	return nil
+}
+
+// owners returns an object's controller, that one's controller, and so on, as far as they are in the scene.
+func (s *scene) owners(object metav1.Object) (chain []manifest.Object) {
+	for ref := metav1.GetControllerOfNoCopy(object); ref != nil; {
+		owner := s.find(Target{ref.Kind, ref.Name})
+		if owner == nil || slices.Contains(chain, owner) {
+			break
+		}
+		chain, ref = append(chain, owner), metav1.GetControllerOfNoCopy(owner)
+	}
+	return chain
+}
+
+// lastEvent returns the latest event about an object that has one of the reasons, or nil.
+func (s *scene) lastEvent(about types.UID, reasons ...string) (last *corev1.Event) {
+	for _, event := range s.events[about] {
+		if slices.Contains(reasons, event.Reason) && (last == nil || !event.LastTimestamp.Before(&last.LastTimestamp)) {
+			last = event
+		}
+	}
+	return last
+}

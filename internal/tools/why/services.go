@@ -1,0 +1,108 @@
+package why
+
+import (
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+)
+
+type endpoints struct{ ready, total int }
+
+func (s *scene) endpointsOf(service *corev1.Service) (e endpoints) {
+	for _, slice := range all[*discoveryv1.EndpointSlice](s) {
+		// A dual-stack Service lists each pod once for each family.
+		primary := len(service.Spec.IPFamilies) == 0 || string(slice.AddressType) == string(service.Spec.IPFamilies[0])
+		if slice.Labels[discoveryv1.LabelServiceName] == service.Name && primary {
+			for _, endpoint := range slice.Endpoints {
+				if e.total++; ptr.Deref(endpoint.Conditions.Ready, true) {
+					e.ready++
+				}
+			}
+		}
+	}
+	return e
+}
+
+func (s *scene) diagnoseService(service *corev1.Service, pods []*pod) (state string, found []Finding) {
+	if service.Spec.Type == corev1.ServiceTypeExternalName {
+		return "a DNS alias of " + service.Spec.ExternalName, nil
+	}
+	e := s.endpointsOf(service)
+	if s.forbidden["EndpointSlice"] {
+		e.total = len(pods)
+		e.ready = len(slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool { return !timeline.IsReady(p.Pod) || p.DeletionTimestamp != nil }))
+	}
+	state = fmt.Sprintf("%d of %s ready", e.ready, counted(e.total, "endpoint"))
+	switch {
+	case len(service.Spec.Selector) == 0 && e.ready == 0:
+		return state, []Finding{{ID: SelectsNothing, Cause: "The Service has no selector, and nobody has given it endpoints.", Remedy: "Add a selector, or create an EndpointSlice for it."}}
+	case len(service.Spec.Selector) == 0:
+		return state, nil
+	case len(pods) == 0:
+		return state, []Finding{s.whyNoPods(service.Name, service.Spec.Selector, labels.SelectorFromValidatedSet(service.Spec.Selector), "every connection is refused")}
+	}
+	for _, port := range service.Spec.Ports {
+		if port.TargetPort.Type == intstr.String && !slices.ContainsFunc(pods, func(p *pod) bool { return p.declares(port) }) {
+			found = append(found, Finding{ID: UnknownTargetPort,
+				Cause:  fmt.Sprintf("No selected pod has a %s port named %q, so port %d has no endpoints.", port.Protocol, port.TargetPort.StrVal, port.Port),
+				Remedy: "Give the container's port that name, or set targetPort to its number."})
+		}
+	}
+	if e.ready == 0 && len(found) == 0 {
+		found = append(found, Finding{ID: NoReadyPods, Cause: fmt.Sprintf("The Service selects %s, and none is ready.", counted(len(pods), "pod")), Remedy: "Mend the pods. Each gets traffic as soon as it is ready."})
+	}
+	return state, found
+}
+
+func (p *pod) declares(port corev1.ServicePort) bool {
+	return slices.ContainsFunc(p.containers(), func(c *container) bool {
+		return !c.oneShot() && slices.ContainsFunc(c.Ports, func(own corev1.ContainerPort) bool {
+			return own.Name == port.TargetPort.StrVal && own.Protocol == port.Protocol
+		})
+	})
+}
+
+// whyNoPods tells a wrong selector from a workload that has no pods.
+func (s *scene) whyNoPods(name string, wanted labels.Set, selector labels.Selector, effect string) Finding {
+	f := Finding{ID: SelectsNothing, Cause: fmt.Sprintf("The selector %s matches no pod, so %s.", selector, effect), Remedy: "Make the selector match the labels of the pod template, in this namespace."}
+	for _, object := range s.objects {
+		template, _ := manifest.PodTemplate(object)
+		if template == nil || metav1.GetControllerOfNoCopy(object) != nil {
+			continue
+		}
+		if selector.Matches(labels.Set(template.Labels)) {
+			if scaledToZero(object) {
+				return Finding{ID: ScaledToZero, Cause: fmt.Sprintf("%s is scaled to 0, so %s.", targetOf(object), effect), Remedy: fmt.Sprintf("Run `kubectl scale -n %s %s --replicas=N`.", s.namespace, targetOf(object))}
+			}
+			return Finding{ID: NoReadyPods, Cause: fmt.Sprintf("%s has no pods, so %s.", targetOf(object), effect), Remedy: fmt.Sprintf("Run `evenkeel why -n %s %s`.", s.namespace, targetOf(object))}
+		}
+		near := object.GetName() == name
+		for key, value := range wanted {
+			near = near || template.Labels[key] == value
+		}
+		if near && len(f.Evidence) < 3 {
+			f.note("The pods of %s have the labels %s.", targetOf(object), labels.Set(template.Labels))
+		}
+	}
+	return f
+}
+
+func scaledToZero(object manifest.Object) bool {
+	switch o := object.(type) {
+	case *appsv1.Deployment:
+		return ptr.Deref(o.Spec.Replicas, 1) == 0
+	case *appsv1.StatefulSet:
+		return ptr.Deref(o.Spec.Replicas, 1) == 0
+	}
+	return false
+}

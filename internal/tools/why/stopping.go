@@ -1,0 +1,187 @@
+package why
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+)
+
+// overdue is how long past its grace period a pod may take to go.
+const overdue = 10 * time.Second
+
+// deletion is when the pod began to stop, and its grace period, which is 0 if it is not known.
+func (p *pod) deletion() (at time.Time, grace time.Duration, ok bool) {
+	if r, ok := (timeline.Pod{Records: p.records}).First(timeline.PodDeleted, time.Time{}); ok {
+		return r.Time, r.Duration, true
+	}
+	if p.DeletionTimestamp != nil {
+		grace = seconds(ptr.Deref(p.DeletionGracePeriodSeconds, 0))
+		return p.DeletionTimestamp.Add(-grace), grace, true
+	}
+	for _, r := range p.records {
+		if p.gone && r.Kind == timeline.ContainerStopping && r.Reason == timeline.StopDeleted {
+			return r.Time, seconds(ptr.Deref(p.Spec.TerminationGracePeriodSeconds, 0)), true
+		}
+	}
+	return at, 0, false
+}
+
+// shutdown is how one container's stop has gone. A zero time has not come, or is not known.
+type shutdown struct {
+	deleted, signalled, exited time.Time
+	grace                      time.Duration
+	hook                       time.Duration // taken so far, or foreseen
+	hookRunning, killed        bool
+	hookFailure                timeline.Record
+	signal                     string
+	estimated                  bool
+}
+
+func (c *container) shutdown(deleted time.Time, grace time.Duration, sums arithmetic) shutdown {
+	after, now := since(deleted), c.pod.scene.now
+	s := shutdown{deleted: deleted, grace: grace, signal: "the stop signal", estimated: !c.pod.recorded}
+	s.hookFailure, _ = c.last(after, "preStop", timeline.HookFailed)
+	if exit, ok := c.last(after, "", timeline.ContainerExited); ok {
+		s.exited = exit.Time
+		_, s.killed = c.last(after, "SIGKILL", timeline.SignalSent)
+	} else if exit := c.status.State.Terminated; exit != nil {
+		s.exited = exit.FinishedAt.Time
+		s.killed = exit.ExitCode == exitKilled && exit.Reason != "OOMKilled" && s.exited.After(deleted)
+	}
+	if s.estimated { // TERM-2
+		s.hook = seconds(sums.PreStop)
+		if !s.hookFailure.Time.IsZero() {
+			s.hook = s.hookFailure.Time.Sub(deleted)
+		}
+		unknown := !sums.PreStopExact && sums.PreStop == 0 && s.hookFailure.Time.IsZero()
+		if s.hookRunning = unknown || now.Sub(deleted) < s.hook; !s.hookRunning {
+			s.signalled = deleted.Add(s.hook)
+		}
+		return s
+	}
+	if signals := c.during(after, "", timeline.SignalSent); len(signals) > 0 {
+		s.signalled, s.signal = signals[0].Time, signals[0].Reason
+	}
+	if began, ok := c.last(after, "preStop", timeline.HookStarted); ok {
+		end, ended := c.last(after, "preStop", timeline.HookFinished, timeline.HookFailed)
+		switch {
+		case ended:
+			s.hook = end.Time.Sub(began.Time)
+		case !s.signalled.IsZero():
+			s.hook = s.signalled.Sub(began.Time)
+		default:
+			s.hook, s.hookRunning = max(seconds(sums.PreStop), now.Sub(began.Time)), true
+		}
+	}
+	return s
+}
+
+func (c *container) whyStopping(deleted time.Time, grace time.Duration) (found []Finding) {
+	sums := c.arithmetic()
+	s := c.shutdown(deleted, grace, sums)
+	running := !c.pod.gone && c.status.State.Running != nil && s.exited.IsZero()
+	overran := grace > 0 && s.hook > 0 && s.hook >= grace-time.Second/2
+	if !s.hookFailure.Time.IsZero() && !overran {
+		f := c.finding(PreStopFailed, fmt.Sprintf("The preStop hook of container %s failed, so the stop signal came after %s, with no pause for traffic to move away.", c.Name, span(s.hook)),
+			"Correct the hook. For a pause, the built-in action needs no program: preStop: {sleep: {seconds: 5}}.")
+		if hook := ptr.Deref(c.Lifecycle, corev1.Lifecycle{}).PreStop; hook != nil && (hook.Exec != nil || hook.HTTPGet != nil) {
+			f.note("The hook is %s.", checkOf(&corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: hook.Exec, HTTPGet: hook.HTTPGet}}))
+		}
+		f.quote(fromLast(s.hookFailure.Message, `exec: "`), "The node said, %s", c.pod.ago(s.hookFailure.Time))
+		found = append(found, f)
+	}
+	var f Finding
+	switch {
+	case !running && !s.killed && (!overran || s.hookFailure.Time.IsZero()):
+		return append(found, c.stoppedWhileRouted(s)...)
+	case overran:
+		f = c.finding(PreStopOverran, fmt.Sprintf("The preStop hook of container %s takes the whole grace period of %s, which leaves 2 s between the stop signal and SIGKILL.", c.Name, span(grace)),
+			"Shorten the hook, or raise terminationGracePeriodSeconds to cover both the hook and the shutdown.")
+	case running && s.hookRunning:
+		f = c.finding(PreStopRunning, c.title()+" is in its preStop hook, and gets the stop signal when that returns.", "Nothing, if the hook is meant to take this long.")
+		if s.estimated && s.hook == 0 {
+			f.note("This cluster does not say when a hook returns, so the container may instead be outliving its stop signal.")
+		}
+	case running && s.signalled.IsZero() || running && s.estimated && c.init:
+		f = c.finding(SignalHeld, c.title()+" has not been signalled yet: its connections are draining.", "Nothing: the signal comes within half of the grace period.")
+		if c.init {
+			f.Cause, f.Remedy = c.title()+" is a sidecar, and is stopped only after the containers that started later.", "Nothing: it stops when they have."
+		}
+	default:
+		var ok bool
+		if f, ok = c.outlivesSignal(s, sums); !ok {
+			return found
+		}
+	}
+	c.describeShutdown(&f, s)
+	f.log = currentLog
+	return append(found, f)
+}
+
+func (c *container) outlivesSignal(s shutdown, sums arithmetic) (f Finding, ok bool) {
+	outcome := "is still running"
+	if s.killed {
+		outcome = "was killed"
+	}
+	brief := time.Second
+	if s.estimated {
+		brief += time.Second
+	}
+	shell := sums.has("shell-as-pid-1")
+	switch {
+	case !shell && s.hook > 0 && 2*s.hook >= s.grace:
+		return c.finding(GraceTooShort, fmt.Sprintf("%s %s: its preStop hook took %s of a grace period of %s, and left too little time to shut down.", c.title(), outcome, span(s.hook), span(s.grace)),
+			"Raise terminationGracePeriodSeconds to cover both the hook and the shutdown."), true
+	case !s.killed && c.pod.scene.now.Sub(s.signalled) < brief:
+		return f, false
+	case shell:
+		return c.finding(ShellAsPID1, fmt.Sprintf("%s %s: its PID 1 is a shell, which does not pass %s on.", c.title(), outcome, s.signal),
+			"Start the script's last command with exec, or trap TERM and forward it."), true
+	}
+	cause := fmt.Sprintf("%s is still running after %s.", c.title(), s.signal)
+	if s.killed {
+		cause = fmt.Sprintf("%s did not exit on %s, and was killed when its grace period ended.", c.title(), s.signal)
+	}
+	return c.finding(OutlivesSignal, cause,
+		"Make the program exit on the signal: as PID 1 it ignores any that it has no handler for. If it does need this long, raise terminationGracePeriodSeconds."), true
+}
+
+func (c *container) describeShutdown(f *Finding, s shutdown) {
+	f.note("The pod was deleted %s, with a grace period of %s.", c.pod.ago(s.deleted), span(s.grace))
+	deadline := s.deleted.Add(s.grace)
+	if !s.signalled.IsZero() {
+		if last := s.signalled.Add(2 * time.Second); last.After(deadline) {
+			deadline = last
+		}
+		if s.estimated {
+			f.note("Going by its preStop hook, or the lack of one, the signal was sent after %s.", span(s.signalled.Sub(s.deleted)))
+		} else {
+			f.note("%s was sent after %s.", s.signal, span(s.signalled.Sub(s.deleted)))
+		}
+	}
+	if s.killed {
+		f.note("SIGKILL ended it after %s.", span(s.exited.Sub(s.deleted)))
+	} else if s.exited.IsZero() && !c.pod.gone {
+		f.note("SIGKILL is due in %s.", span(deadline.Sub(c.pod.scene.now).Round(time.Second)))
+	}
+}
+
+// stoppedWhileRouted needs the node's records: no event says when a proxy let go of a pod.
+func (c *container) stoppedWhileRouted(s shutdown) []Finding {
+	if s.estimated || s.exited.IsZero() || c.init || len(c.Ports) == 0 && len(c.pod.Spec.Containers) > 1 {
+		return nil
+	}
+	for _, route := range (timeline.Pod{Records: c.pod.records}).Routes("") {
+		if route.Contains(s.exited) && route.To.Sub(s.exited) > 100*time.Millisecond {
+			f := c.finding(StoppedWhileRouted, c.title()+" exited while a Service still sent it new connections, so those were refused.",
+				"Hold the stop signal back until the route is gone: lifecycle: {preStop: {sleep: {seconds: 5}}}.")
+			f.note("The pod was deleted %s. It exited after %s, and its route went after %s.", c.pod.ago(s.deleted), span(s.exited.Sub(s.deleted)), span(route.To.Sub(s.deleted)))
+			return []Finding{f}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,164 @@
+package why
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+)
+
+// subject is the object asked about, and the pods that bear on it.
+type subject struct {
+	target Target
+	object manifest.Object
+	pods   []*pod // for a pod, itself and then its siblings
+}
+
+// NotFoundError says that the object asked about does not exist.
+type NotFoundError struct {
+	Target    Target
+	Namespace string
+	similar   []string
+}
+
+func (e *NotFoundError) Error() string {
+	advice := "-n chooses another namespace"
+	if len(e.similar) > 0 {
+		advice = "did you mean " + listed(e.similar, "or") + "?"
+	}
+	return fmt.Sprintf("there is no %s in namespace %s; %s", e.Target, e.Namespace, advice)
+}
+
+func (s *scene) notFound(target Target) error {
+	err := &NotFoundError{Target: target, Namespace: s.namespace}
+	for _, object := range s.objects {
+		other := targetOf(object)
+		if shortNames[other.Kind] != "" && (other.Name == target.Name || other.Kind == target.Kind && strings.HasPrefix(other.Name, target.Name)) {
+			err.similar = append(err.similar, other.String())
+		}
+	}
+	return err
+}
+
+func (s *scene) resolve(target Target) (*subject, error) {
+	pods := s.pods()
+	if target.Kind == "Pod" {
+		return s.resolvePod(target, pods), nil
+	}
+	object := s.find(target)
+	if object == nil {
+		return nil, s.notFound(target)
+	}
+	belongs := func(p *pod) bool { return slices.Contains(p.owners, object) }
+	switch o := object.(type) {
+	case *corev1.Service:
+		belongs = func(p *pod) bool { return serviceSelects(o, p.Labels) }
+	case *policyv1.PodDisruptionBudget:
+		belongs = func(p *pod) bool { return !p.gone && budgetSelects(o, p.Labels) }
+	}
+	return &subject{target, object, slices.DeleteFunc(pods, func(p *pod) bool { return !belongs(p) })}, nil
+}
+
+func (s *scene) resolvePod(target Target, pods []*pod) *subject {
+	// Of a pod that left no trace in the scene, the cluster may still have a timeline.
+	asked := s.gonePod(target.Name, "")
+	if i := slices.IndexFunc(pods, func(p *pod) bool { return p.Name == target.Name }); i >= 0 {
+		asked = pods[i]
+	}
+	siblings := slices.DeleteFunc(pods, func(p *pod) bool {
+		return p == asked || p.gone || len(p.owners) == 0 || len(asked.owners) == 0 || p.owners[0] != asked.owners[0]
+	})
+	return &subject{target, asked.Pod, append([]*pod{asked}, siblings...)}
+}
+
+// pods returns those that exist, unready ones first, and then those that are gone, latest first.
+func (s *scene) pods() []*pod {
+	var live, gone []*pod
+	known := map[types.UID]bool{}
+	for _, object := range all[*corev1.Pod](s) {
+		live, known[object.UID] = append(live, s.newPod(object)), true
+	}
+	for _, story := range s.seen {
+		if story.Namespace == s.namespace && !known[story.UID] {
+			p := s.newPod(story.Object)
+			p.gone, p.watched, p.records = true, true, story.Records
+			gone, known[story.UID] = append(gone, p), true
+		}
+	}
+	for uid, events := range s.events {
+		if about := events[0].InvolvedObject; about.Kind == "Pod" && !known[uid] {
+			gone = append(gone, s.gonePod(about.Name, uid))
+		}
+	}
+	slices.SortStableFunc(live, func(a, b *pod) int { return cmp.Compare(a.wellness(), b.wellness()) })
+	slices.SortFunc(gone, func(a, b *pod) int {
+		return cmp.Or(b.lastHeardOf().Compare(a.lastHeardOf()), cmp.Compare(a.Name, b.Name))
+	})
+	return append(live, gone...)
+}
+
+var (
+	randomSuffix  = regexp.MustCompile(`^[b-df-hj-np-tv-xz24-9]{5}$`)
+	ordinalSuffix = regexp.MustCompile(`^\d+$`)
+)
+
+// gonePod makes a pod anew from the template that its name points to.
+func (s *scene) gonePod(name string, uid types.UID) *pod {
+	object := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name, UID: uid}}
+	for _, owner := range s.objects {
+		suffix, made := strings.CutPrefix(name, owner.GetName()+"-")
+		switch owner.(type) {
+		case *appsv1.ReplicaSet, *appsv1.DaemonSet, *batchv1.Job:
+			made = made && randomSuffix.MatchString(suffix)
+		case *appsv1.StatefulSet:
+			made = made && ordinalSuffix.MatchString(suffix)
+		default:
+			made = false
+		}
+		if made {
+			template, _ := manifest.PodTemplate(owner)
+			object.Labels, object.Spec = template.Labels, template.Spec
+			object.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GetObjectKind().GroupVersionKind())}
+		}
+	}
+	p := s.newPod(object)
+	p.gone = true
+	return p
+}
+
+func (p *pod) wellness() int {
+	switch {
+	case p.Status.Phase == corev1.PodSucceeded:
+		return 3
+	case !timeline.IsReady(p.Pod) || p.DeletionTimestamp != nil:
+		return 0
+	case p.restarts() > 0:
+		return 1
+	}
+	return 2
+}
+
+func serviceSelects(service *corev1.Service, set labels.Set) bool {
+	return len(service.Spec.Selector) > 0 && labels.SelectorFromValidatedSet(service.Spec.Selector).Matches(set)
+}
+
+func budgetSelects(budget *policyv1.PodDisruptionBudget, set labels.Set) bool {
+	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+	return err == nil && selector.Matches(set)
+}
+
+func (sub *subject) livePods() []*pod {
+	return slices.DeleteFunc(slices.Clone(sub.pods), func(p *pod) bool { return p.gone })
+}
