@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 func init() { register(newNodeCommand) }
@@ -36,7 +36,7 @@ func newNodeSwitch(verb, short, annotationJSON, outcome string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		patch := `{"metadata":{"annotations":{"` + manifest.FailedAnnotation + `":` + annotationJSON + `}}}`
+		patch := `{"metadata":{"annotations":{"` + kube.FailedAnnotation + `":` + annotationJSON + `}}}`
 		node, err := local.Client.CoreV1().Nodes().Patch(cmd.Context(), args[0], types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 		if err == nil {
 			fmt.Fprintf(cmd.OutOrStdout(), "node/%s %s\n", node.Name, outcome)

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 )
 
@@ -90,10 +90,10 @@ func readStatus(ctx context.Context, dir cluster.Dir) (clusterStatus, error) {
 		return status, fmt.Errorf("the cluster's API does not answer: %w; see %s", err, dir.Log())
 	}
 	for _, pod := range pods.Items {
-		if !manifest.IsFinished(&pod) {
+		if !kube.IsFinished(&pod) {
 			status.Pods++
 		}
-		if manifest.IsReady(&pod) {
+		if kube.IsReady(&pod) {
 			status.ReadyPods++
 		}
 	}

@@ -1,3 +1,4 @@
+// Package manifest reads Kubernetes objects from files, and says where in a file each problem is.
 package manifest
 
 import (
@@ -7,6 +8,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // Set is what a user's files hold.
@@ -24,7 +27,7 @@ type Set struct {
 type Document struct {
 	// Object is typed for the built-in kinds, in the stored version, and
 	// Unstructured for the others. It is not defaulted, and its namespace may be empty.
-	Object Object
+	Object kube.Object
 	// JSON is the object as written.
 	JSON []byte
 	// File is the path as the user gave it, or StdinName.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // applyFirst lists kinds that others depend on, in the order to apply them in.
@@ -39,7 +41,7 @@ func (d *Document) stage() stage {
 
 func (d *Document) kindRank() int {
 	gvk := d.Object.GetObjectKind().GroupVersionKind()
-	if rank := slices.Index(applyFirst, gvk.Kind); rank >= 0 && KindFor(gvk.GroupKind()) != nil {
+	if rank := slices.Index(applyFirst, gvk.Kind); rank >= 0 && kube.KindFor(gvk.GroupKind()) != nil {
 		return rank
 	}
 	return len(applyFirst)

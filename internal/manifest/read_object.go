@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 type typeName struct{ apiVersion, kind string }
@@ -135,7 +137,7 @@ func (r *reader) readObject(node *yaml.Node, doc Document, name typeName, budget
 		return
 	}
 	if old, ok := target.(*autoscalingv1.HorizontalPodAutoscaler); ok {
-		target = HPAFromV1(old)
+		target = kube.HPAFromV1(old)
 	}
 	doc.Object, doc.JSON = target, c.json
 	if len(c.problems) > 0 {
@@ -152,7 +154,7 @@ type customShape struct {
 }
 
 // newObjectFor returns an empty object of the named type.
-func newObjectFor(node *yaml.Node, name typeName) (Object, *Problem) {
+func newObjectFor(node *yaml.Node, name typeName) (kube.Object, *Problem) {
 	if node.Kind != yaml.MappingNode {
 		return nil, &Problem{Message: fmt.Sprintf("expected an object with apiVersion and kind, found %s; remove it, or start it with # to make it a comment", describeNode(node))}
 	}
@@ -169,7 +171,7 @@ func newObjectFor(node *yaml.Node, name typeName) (Object, *Problem) {
 	if gvk == autoscalingv1.SchemeGroupVersion.WithKind("HorizontalPodAutoscaler") {
 		return &autoscalingv1.HorizontalPodAutoscaler{}, nil
 	}
-	if kind := KindFor(gvk.GroupKind()); kind != nil && kind.Version == gvk.Version {
+	if kind := kube.KindFor(gvk.GroupKind()); kind != nil && kind.Version == gvk.Version {
 		return kind.New(), nil
 	}
 	if problem := explainUnservedType(gvk); problem != nil {
@@ -188,17 +190,10 @@ func explainMissingType(node *yaml.Node, missing string, name typeName) *Problem
 			return &Problem{Line: pair[0].Line, Field: key, Message: fmt.Sprintf("unknown field; did you mean %q?", missing)}
 		}
 	}
-	if kind := kindNamed(name.kind); kind != nil {
+	if kind := kube.KindNamed(name.kind); kind != nil {
 		problem.Message = "is missing; add apiVersion: " + kind.GroupVersion().String()
 	}
 	return problem
-}
-
-func kindNamed(name string) *Kind {
-	if i := slices.IndexFunc(kinds, func(kind *Kind) bool { return kind.Kind == name }); i >= 0 {
-		return kinds[i]
-	}
-	return nil
 }
 
 // removedIn gives the release of Kubernetes that stopped serving an API version, or one kind of it.
@@ -238,14 +233,14 @@ var alsoChanged = map[string]string{
 // kind. Any other type may have a definition, so it is no problem.
 func explainUnservedType(gvk schema.GroupVersionKind) *Problem {
 	version := gvk.GroupVersion().String()
-	ownGroup := slices.ContainsFunc(kinds, func(kind *Kind) bool { return kind.Group == gvk.Group })
+	ownGroup := slices.ContainsFunc(kube.Kinds(), func(kind *kube.Kind) bool { return kind.Group == gvk.Group })
 	if !ownGroup && strings.Contains(gvk.Group, ".") {
 		return nil
 	}
 	if gvk.Kind == "PodSecurityPolicy" {
 		return &Problem{Field: "kind", Message: "PodSecurityPolicy was removed in Kubernetes 1.25 and has no successor kind; delete this document"}
 	}
-	if kind := kindNamed(gvk.Kind); kind != nil {
+	if kind := kube.KindNamed(gvk.Kind); kind != nil {
 		release := cmp.Or(removedIn[version+" "+gvk.Kind], removedIn[version])
 		if release == "" {
 			return &Problem{Field: "apiVersion", Message: fmt.Sprintf("%s is not in %q; use apiVersion: %s", gvk.Kind, version, kind.GroupVersion())}
@@ -257,7 +252,7 @@ func explainUnservedType(gvk schema.GroupVersionKind) *Problem {
 		return &Problem{Field: "apiVersion", Message: message}
 	}
 	var names []string
-	for _, kind := range kinds {
+	for _, kind := range kube.Kinds() {
 		names = append(names, kind.Kind)
 	}
 	if meant := closest(gvk.Kind, names); meant != "" {

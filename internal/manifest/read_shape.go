@@ -8,41 +8,20 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 var (
 	unmarshalerType = reflect.TypeFor[json.Unmarshaler]()
 	bytesType       = reflect.TypeFor[[]byte]()
-	fieldsByType    sync.Map // reflect.Type to map[string]reflect.StructField
 )
-
-// jsonFields lists a struct's fields, those of inlined structs included, by their names in a manifest.
-func jsonFields(structType reflect.Type) map[string]reflect.StructField {
-	if known, ok := fieldsByType.Load(structType); ok {
-		return known.(map[string]reflect.StructField)
-	}
-	fields := map[string]reflect.StructField{}
-	for member := range structType.Fields() {
-		name, _, _ := strings.Cut(member.Tag.Get("json"), ",")
-		if name == "" && member.Anonymous && member.Type.Kind() == reflect.Struct {
-			for innerName, inner := range jsonFields(member.Type) {
-				inner.Index = slices.Concat(member.Index, inner.Index)
-				fields[innerName] = inner
-			}
-		} else if name != "" && name != "-" {
-			fields[name] = member
-		}
-	}
-	fieldsByType.Store(structType, fields)
-	return fields
-}
 
 // entryOf gives the type and path of what a mapping of type parent holds under key.
 func entryOf(parent reflect.Type, path *field.Path, key string) (_ reflect.Type, _ *field.Path, known bool) {
@@ -52,7 +31,7 @@ func entryOf(parent reflect.Type, path *field.Path, key string) (_ reflect.Type,
 	case parent.Kind() == reflect.Map:
 		return parent.Elem(), path.Key(key), true
 	}
-	member, known := jsonFields(parent)[key]
+	member, known := kube.JSONFields(parent)[key]
 	return member.Type, path.Child(key), known || parent == reflect.TypeFor[customShape]()
 }
 
@@ -60,7 +39,7 @@ func explainUnknownField(parent reflect.Type, key string) string {
 	if strings.HasPrefix(key, "\u00a0") {
 		return noBreakSpace
 	}
-	fields := jsonFields(parent)
+	fields := kube.JSONFields(parent)
 	names := slices.Sorted(maps.Keys(fields))
 	if meant := closest(key, names); meant != "" {
 		return fmt.Sprintf("unknown field; did you mean %q?", meant)
@@ -84,7 +63,7 @@ func findBelow(parent reflect.Type, key string) string {
 	for range 4 {
 		var next []place
 		for _, from := range level {
-			fields := jsonFields(from.shape)
+			fields := kube.JSONFields(from.shape)
 			for _, name := range slices.Sorted(maps.Keys(fields)) {
 				inner, path := fields[name].Type, from.path+"."+name
 				for ; inner.Kind() == reflect.Pointer || inner.Kind() == reflect.Slice; inner = inner.Elem() {
@@ -95,7 +74,7 @@ func findBelow(parent reflect.Type, key string) string {
 				if inner.Kind() != reflect.Struct || name == "status" {
 					continue
 				}
-				if _, found := jsonFields(inner)[key]; found {
+				if _, found := kube.JSONFields(inner)[key]; found {
 					return path[1:]
 				}
 				next = append(next, place{inner, path})

@@ -11,6 +11,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/kube/support"
 )
 
 func readText(text string) (*Set, error) { return Read([]string{"-"}, strings.NewReader(text)) }
@@ -226,7 +229,7 @@ func TestHelmHooksRunInOrder(t *testing.T) {
 		{"Namespace", "shop", ""},
 	} {
 		text += fmt.Sprintf("---\n# Source: shop/templates/x.yaml\n{apiVersion: %s, kind: %s, metadata: {name: %s, annotations: {%s}}}\n",
-			kindNamed(object[0]).GroupVersion(), object[0], object[1], object[2])
+			kube.KindNamed(object[0]).GroupVersion(), object[0], object[1], object[2])
 	}
 	set, err := readText(text)
 	if want := "Namespace/shop Secret/login Job/backup Job/migrate Deployment/web Job/smoke"; err != nil || names(set) != want {
@@ -266,7 +269,7 @@ func FuzzRead(f *testing.F) {
 			if again, _ := readText(string(doc.JSON)); doc.Hook == nil && (len(again.Documents) != 1 || !cmp.Equal(again.Documents[0].Object, doc.Object)) {
 				t.Errorf("%s reads back as another object", doc.JSON)
 			}
-			Warnings(doc.Object)
+			support.Warnings(doc.Object)
 			_ = doc.Validate() // it must not panic
 		}
 	})

@@ -6,6 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // Reference is a pod's need for a Secret or ConfigMap.
@@ -30,13 +32,13 @@ func (s *Set) MissingReferences() []Reference {
 	var missing []Reference
 	for i := range s.Documents {
 		doc := &s.Documents[i]
-		spec, path := PodSpec(doc.Object)
+		spec, path := kube.PodSpec(doc.Object)
 		if spec == nil {
 			continue
 		}
 		visitReferences(spec, path, func(kind, name string, optional *bool, at *field.Path) {
 			id := identity{doc.Namespace(), kind + "/" + name}
-			if !accounted[id] && !ptr.Deref(optional, false) && id.name != "ConfigMap/"+RootCAConfigMap {
+			if !accounted[id] && !ptr.Deref(optional, false) && id.name != "ConfigMap/"+kube.RootCAConfigMap {
 				accounted[id] = true
 				missing = append(missing, Reference{Kind: kind, Namespace: id.namespace, Name: name, From: doc, Field: at.String()})
 			}
@@ -48,7 +50,7 @@ func (s *Set) MissingReferences() []Reference {
 // SecretNames tells, of each Secret that a pod's containers can read, whether the pod requires it.
 func SecretNames(spec *corev1.PodSpec) map[string]bool {
 	required := map[string]bool{}
-	visitReferences(spec, specPath, func(kind, name string, optional *bool, _ *field.Path) {
+	visitReferences(spec, field.NewPath("spec"), func(kind, name string, optional *bool, _ *field.Path) {
 		if kind == "Secret" {
 			required[name] = required[name] || !ptr.Deref(optional, false)
 		}
@@ -57,7 +59,7 @@ func SecretNames(spec *corev1.PodSpec) map[string]bool {
 }
 
 func visitReferences(spec *corev1.PodSpec, path *field.Path, visit func(kind, name string, optional *bool, at *field.Path)) {
-	for container, at := range ContainersAt(spec, path) {
+	for container, at := range kube.ContainersAt(spec, path) {
 		for i, source := range container.EnvFrom {
 			if ref := source.ConfigMapRef; ref != nil {
 				visit("ConfigMap", ref.Name, ref.Optional, at.Child("envFrom").Index(i))

@@ -8,22 +8,26 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/kube/defaults"
+	"github.com/evenkeel-project/evenkeel/internal/kube/validate"
 )
 
 // Namespace is where the object goes when applied: "default" unless it names
 // another, and "" for a built-in kind that has none.
 func (d *Document) Namespace() string {
-	if kind := KindFor(d.Object.GetObjectKind().GroupVersionKind().GroupKind()); kind != nil && !kind.Namespaced {
+	if kind := kube.KindFor(d.Object.GetObjectKind().GroupVersionKind().GroupKind()); kind != nil && !kind.Namespaced {
 		return ""
 	}
 	return cmp.Or(d.Object.GetNamespace(), corev1.NamespaceDefault)
 }
 
 // Defaulted returns a copy of the object with its namespace and defaults filled in.
-func (d *Document) Defaulted() Object {
-	obj := d.Object.DeepCopyObject().(Object)
+func (d *Document) Defaulted() kube.Object {
+	obj := d.Object.DeepCopyObject().(kube.Object)
 	obj.SetNamespace(d.Namespace())
-	Default(obj)
+	defaults.Apply(obj)
 	return obj
 }
 
@@ -38,7 +42,7 @@ func (d *Document) Validate() Problems {
 		obj.SetName(fmt.Sprintf("%.58sxxxxx", obj.GetGenerateName()))
 	}
 	var problems Problems
-	for _, fault := range Validate(obj, nil) {
+	for _, fault := range validate.Object(obj, nil) {
 		problems = append(problems, d.problem(fault.Field, explainFault(fault)))
 	}
 	return problems

@@ -1,13 +1,13 @@
 package server
 
 import (
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/tools/lint"
 )
 
 // lintErrors gives the API its warnings about an object that was just written.
-func (s *server) lintErrors(object manifest.Object) []string {
-	return lint.Errors(object, func() (neighbours []manifest.Object) {
+func (s *server) lintErrors(object kube.Object) []string {
+	return lint.Errors(object, func() (neighbours []kube.Object) {
 		r, namespace := s.registry, object.GetNamespace()
 		neighbours = appendObjects(neighbours, r.Services.List(namespace))
 		neighbours = appendObjects(neighbours, r.Budgets.List(namespace))
@@ -20,7 +20,7 @@ func (s *server) lintErrors(object manifest.Object) []string {
 	})
 }
 
-func appendObjects[T manifest.Object](objects []manifest.Object, more []T) []manifest.Object {
+func appendObjects[T kube.Object](objects []kube.Object, more []T) []kube.Object {
 	for _, object := range more {
 		objects = append(objects, object)
 	}

@@ -17,7 +17,7 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/yaml"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
@@ -84,7 +84,7 @@ func (s *side) runPods(app string, count int, spec string) float64 {
 		inParallel(count, func(int) { must(s.pods().Create(ctx, pod.DeepCopy(), metav1.CreateOptions{})) })
 		ready := map[string]bool{}
 		until(changes, func(change watch.Event) bool {
-			if pod := change.Object.(*corev1.Pod); manifest.IsReady(pod) {
+			if pod := change.Object.(*corev1.Pod); kube.IsReady(pod) {
 				ready[pod.Name] = true
 			}
 			return len(ready) == count

@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
@@ -144,7 +144,7 @@ func (s site) awaitPod(name string, met func(*corev1.Pod) bool) (pod *corev1.Pod
 	return pod, err
 }
 
-func ready(pod *corev1.Pod) bool { return manifest.IsReady(pod) }
+func ready(pod *corev1.Pod) bool { return kube.IsReady(pod) }
 
 func finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed

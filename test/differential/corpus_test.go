@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
@@ -68,7 +69,7 @@ func TestCorpus(t *testing.T) {
 
 // isRemoved tells a built-in kind in a version that is no longer served from a kind that nothing defines.
 func isRemoved(obj object, got answer) bool {
-	return got.Code == http.StatusNotFound && slices.ContainsFunc(manifest.Kinds(), func(kind *manifest.Kind) bool { return kind.Kind == obj["kind"] })
+	return got.Code == http.StatusNotFound && slices.ContainsFunc(kube.Kinds(), func(kind *kube.Kind) bool { return kind.Kind == obj["kind"] })
 }
 
 func readAsKubectl(text []byte) (objects []object, err error) {

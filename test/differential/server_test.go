@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // server is an API server that is only ever sent dry runs.
@@ -58,7 +58,7 @@ func (s server) dryRun(t *testing.T, obj object) answer {
 		url = path.Join("/api", gvk.Version)
 	}
 	plural := strings.ToLower(gvk.Kind) + "s"
-	kind := manifest.KindFor(gvk.GroupKind())
+	kind := kube.KindFor(gvk.GroupKind())
 	if kind != nil {
 		plural = kind.Plural
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
 
 // incident is what why must say of examples/incidents/NAME/broken.yaml, once it has struck.
@@ -130,7 +131,7 @@ func (s site) awaitLog(pod, words string) {
 
 func (s site) freeze(pod string) {
 	if elsewhere == "" {
-		s.check(timeline.SetFaults(s.Context(), s.client, s.namespace, pod, timeline.Faults{Frozen: true}))
+		s.check(follow.SetFaults(s.Context(), s.client, s.namespace, pod, timeline.Faults{Frozen: true}))
 		return
 	}
 	request := s.client.CoreV1().RESTClient().Post().Namespace(s.namespace).Resource("pods").Name(pod).SubResource("exec").

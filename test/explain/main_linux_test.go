@@ -23,7 +23,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/manifest/apply"
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
@@ -140,7 +140,7 @@ func (s site) awaitReady(app string, n int) (ready []corev1.Pod) {
 		if err != nil {
 			return err
 		}
-		if ready = slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !timeline.IsReady(&pod) || pod.DeletionTimestamp != nil }); len(ready) < n {
+		if ready = slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !kube.IsReady(&pod) || pod.DeletionTimestamp != nil }); len(ready) < n {
 			return fmt.Errorf("%d of %d", len(ready), n)
 		}
 		return nil

@@ -14,7 +14,7 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 func init() {
@@ -124,7 +124,7 @@ func nodeAddress(title string, addressType corev1.NodeAddressType) column[*corev
 	}).wide()
 }
 
-func defineBinding[T manifest.Object](parts func(T) (rbacv1.RoleRef, []rbacv1.Subject)) {
+func defineBinding[T kube.Object](parts func(T) (rbacv1.RoleRef, []rbacv1.Subject)) {
 	subjects := func(title, kind string) column[T] {
 		return text(title, func(binding T) string {
 			_, all := parts(binding)

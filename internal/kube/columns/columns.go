@@ -11,16 +11,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 const none = "<none>"
 
 // Set is one kind's columns.
-type Set []column[manifest.Object]
+type Set []column[kube.Object]
 
 // A cell is a string, an integer or a boolean, which is why the API types it as any.
-type column[T manifest.Object] struct {
+type column[T kube.Object] struct {
 	metav1.TableColumnDefinition
 	cell func(T) any
 }
@@ -28,15 +28,15 @@ type column[T manifest.Object] struct {
 var sets = map[reflect.Type]Set{}
 
 // For returns the columns of an object's kind.
-func For(object manifest.Object) Set {
+func For(object kube.Object) Set {
 	if set, ok := sets[reflect.TypeOf(object)]; ok {
 		return set
 	}
-	return Set{name[manifest.Object](), createdAt[manifest.Object]()}
+	return Set{name[kube.Object](), createdAt[kube.Object]()}
 }
 
 // Table lays objects out under the columns.
-func (s Set) Table(objects []manifest.Object) *metav1.Table {
+func (s Set) Table(objects []kube.Object) *metav1.Table {
 	table := &metav1.Table{Rows: make([]metav1.TableRow, len(objects))}
 	table.SetGroupVersionKind(metav1.SchemeGroupVersion.WithKind("Table"))
 	for _, column := range s {
@@ -49,31 +49,31 @@ func (s Set) Table(objects []manifest.Object) *metav1.Table {
 }
 
 // define gives a kind its name column and the listed ones after it.
-func define[T manifest.Object](columns ...column[T]) {
+func define[T kube.Object](columns ...column[T]) {
 	defineAll(append([]column[T]{name[T]()}, columns...)...)
 }
 
-func defineAll[T manifest.Object](columns ...column[T]) {
+func defineAll[T kube.Object](columns ...column[T]) {
 	var set Set
 	for _, c := range columns {
-		set = append(set, column[manifest.Object]{c.TableColumnDefinition, func(object manifest.Object) any { return c.cell(object.(T)) }})
+		set = append(set, column[kube.Object]{c.TableColumnDefinition, func(object kube.Object) any { return c.cell(object.(T)) }})
 	}
 	sets[reflect.TypeFor[T]()] = set
 }
 
-func typed[T manifest.Object, V any](title, cellType string, cell func(T) V) column[T] {
+func typed[T kube.Object, V any](title, cellType string, cell func(T) V) column[T] {
 	return column[T]{metav1.TableColumnDefinition{Name: title, Type: cellType}, func(object T) any { return cell(object) }}
 }
 
-func text[T manifest.Object, S ~string](title string, cell func(T) S) column[T] {
+func text[T kube.Object, S ~string](title string, cell func(T) S) column[T] {
 	return typed(title, "string", func(object T) string { return string(cell(object)) })
 }
 
-func number[T manifest.Object, N int | int32 | int64](title string, cell func(T) N) column[T] {
+func number[T kube.Object, N int | int32 | int64](title string, cell func(T) N) column[T] {
 	return typed(title, "integer", func(object T) int64 { return int64(cell(object)) })
 }
 
-func flag[T manifest.Object](title string, cell func(T) bool) column[T] {
+func flag[T kube.Object](title string, cell func(T) bool) column[T] {
 	return typed(title, "boolean", cell)
 }
 
@@ -83,17 +83,17 @@ func (c column[T]) wide() column[T] {
 	return c
 }
 
-func name[T manifest.Object]() column[T] {
+func name[T kube.Object]() column[T] {
 	c := text("Name", func(object T) string { return object.GetName() })
 	c.Format = "name"
 	return c
 }
 
-func age[T manifest.Object]() column[T] {
+func age[T kube.Object]() column[T] {
 	return text("Age", func(object T) string { return since(object.GetCreationTimestamp().Time) })
 }
 
-func createdAt[T manifest.Object]() column[T] {
+func createdAt[T kube.Object]() column[T] {
 	return typed("Created At", "date", func(object T) string { return object.GetCreationTimestamp().UTC().Format(time.RFC3339) })
 }
 

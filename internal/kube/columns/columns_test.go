@@ -7,7 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/kube/defaults"
 )
 
 func TestPodColumns_STATUS1_to_STATUS5(t *testing.T) {
@@ -35,17 +36,17 @@ func TestPodColumns_STATUS1_to_STATUS5(t *testing.T) {
 		if err := yaml.UnmarshalStrict([]byte("{"+spec+", "+pod+"}"), &object); err != nil {
 			t.Fatal(err)
 		}
-		if got := fmt.Sprint(For(&object).Table([]manifest.Object{&object}).Rows[0].Cells[1:4]); got != want {
+		if got := fmt.Sprint(For(&object).Table([]kube.Object{&object}).Rows[0].Cells[1:4]); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }
 
 func TestEveryKindFillsItsColumnsFromDefaultsAlone(t *testing.T) {
-	for _, kind := range manifest.Kinds() {
+	for _, kind := range kube.Kinds() {
 		object := kind.New()
-		manifest.Default(object)
-		table := For(object).Table([]manifest.Object{object})
+		defaults.Apply(object)
+		table := For(object).Table([]kube.Object{object})
 		if columns := len(table.ColumnDefinitions); columns < 2 || len(table.Rows[0].Cells) != columns {
 			t.Errorf("%s: %d columns, cells %v", kind.Kind, columns, table.Rows[0].Cells)
 		}

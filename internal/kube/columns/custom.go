@@ -9,17 +9,17 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/jsonpath"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // Custom returns the columns that a CustomResourceDefinition asks for.
 func Custom(printerColumns []apiextensionsv1.CustomResourceColumnDefinition) Set {
-	set := Set{name[manifest.Object]()}
+	set := Set{name[kube.Object]()}
 	if len(printerColumns) == 0 {
-		return append(set, age[manifest.Object]())
+		return append(set, age[kube.Object]())
 	}
 	for _, c := range printerColumns {
-		set = append(set, column[manifest.Object]{
+		set = append(set, column[kube.Object]{
 			metav1.TableColumnDefinition{Name: c.Name, Type: c.Type, Format: c.Format, Description: c.Description, Priority: c.Priority},
 			pathCell(c),
 		})
@@ -28,10 +28,10 @@ func Custom(printerColumns []apiextensionsv1.CustomResourceColumnDefinition) Set
 }
 
 // pathCell leaves a cell empty where the path does not parse or finds nothing.
-func pathCell(c apiextensionsv1.CustomResourceColumnDefinition) func(manifest.Object) any {
+func pathCell(c apiextensionsv1.CustomResourceColumnDefinition) func(kube.Object) any {
 	path := jsonpath.New(c.Name).AllowMissingKeys(true)
 	parseErr := path.Parse("{" + c.JSONPath + "}")
-	return func(object manifest.Object) any {
+	return func(object kube.Object) any {
 		if parseErr != nil {
 			return nil
 		}

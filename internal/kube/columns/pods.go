@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 func init() {
@@ -29,7 +29,7 @@ func init() {
 
 // PodStatus is the STATUS column (STATUS-1 to STATUS-4).
 func PodStatus(pod *corev1.Pod) string {
-	if pod.DeletionTimestamp != nil && !manifest.IsFinished(pod) {
+	if pod.DeletionTimestamp != nil && !kube.IsFinished(pod) {
 		return "Terminating"
 	}
 	status := cmp.Or(pod.Status.Reason, string(pod.Status.Phase))

@@ -7,7 +7,7 @@ import (
 	"k8s.io/kubectl/pkg/util/storage"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 func init() {
@@ -60,7 +60,7 @@ func init() {
 	)
 }
 
-func unlessTerminating(object manifest.Object, phase string) string {
+func unlessTerminating(object kube.Object, phase string) string {
 	if object.GetDeletionTimestamp() != nil {
 		return "Terminating"
 	}

@@ -19,7 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 func init() {
@@ -121,7 +121,7 @@ func init() {
 }
 
 // withTemplate appends the columns that all workloads end with.
-func withTemplate[T manifest.Object](parts func(T) (*corev1.PodSpec, *metav1.LabelSelector), first ...column[T]) []column[T] {
+func withTemplate[T kube.Object](parts func(T) (*corev1.PodSpec, *metav1.LabelSelector), first ...column[T]) []column[T] {
 	containers := func(title string, show func(corev1.Container) string) column[T] {
 		return text(title, func(object T) string {
 			pod, _ := parts(object)

@@ -1,5 +1,4 @@
-// Package timeline tells one ordered story of each pod, from objects, events
-// and the node's records. It may not import the server's packages.
+// Package timeline is the format of a pod's history: the node and the proxy write it, and the tools read it.
 package timeline
 
 import (

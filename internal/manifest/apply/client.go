@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
@@ -100,7 +101,7 @@ func (c *client) resolve(ctx context.Context, set *manifest.Set, warn func(strin
 }
 
 func (c *client) resourceFor(ctx context.Context, set *manifest.Set, kind schema.GroupVersionKind) (metav1.APIResource, error) {
-	if builtIn := manifest.KindFor(kind.GroupKind()); builtIn != nil {
+	if builtIn := kube.KindFor(kind.GroupKind()); builtIn != nil {
 		return metav1.APIResource{Name: builtIn.Plural, Namespaced: builtIn.Namespaced}, nil
 	}
 	if crd := definitionIn(set, kind.GroupKind()); crd != nil {

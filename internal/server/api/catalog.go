@@ -12,17 +12,17 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/api/openapi"
 )
 
-type object = manifest.Object
+type object = kube.Object
 
 // resource is a kind in one served version.
 type resource struct {
-	*manifest.Kind
+	*kube.Kind
 	// stored is the kind that the registry knows, and nil for one that is computed, such as a review.
-	stored *manifest.Kind
+	stored *kube.Kind
 	// view converts from and to stored, if that is another Go type.
 	view *view
 	// defined is a custom resource's part of its definition.
@@ -37,7 +37,7 @@ type resource struct {
 // endpoint is a resource or one of its subresources.
 type endpoint struct {
 	// body is the kind that is read and written there.
-	body  *manifest.Kind
+	body  *kube.Kind
 	verbs map[string]handler
 	// owners keeps managedFields, where objects can be changed.
 	owners func() (*managedfields.FieldManager, error)
@@ -46,7 +46,7 @@ type endpoint struct {
 // catalog is all that is served. It is replaced when a definition changes.
 type catalog struct {
 	made      time.Time
-	kinds     []*manifest.Kind
+	kinds     []*kube.Kind
 	resources []*resource
 	byPath    map[schema.GroupVersionResource]*resource
 	// documents holds a func() ([]byte, error) for each OpenAPI document that has been asked for.
@@ -61,7 +61,7 @@ func (s *Server) catalog() *catalog {
 	c := &catalog{
 		made:      time.Now(),
 		kinds:     kinds,
-		resources: slices.Concat(s.builtIn(), s.customResources(kinds[len(manifest.Kinds()):])),
+		resources: slices.Concat(s.builtIn(), s.customResources(kinds[len(kube.Kinds()):])),
 		byPath:    map[schema.GroupVersionResource]*resource{},
 	}
 	for _, r := range slices.Backward(c.resources) { // so that no definition can hide a built-in resource
@@ -73,7 +73,7 @@ func (s *Server) catalog() *catalog {
 
 func builtInResources() []*resource {
 	var resources []*resource
-	for _, kind := range manifest.Kinds() {
+	for _, kind := range kube.Kinds() {
 		versions := []*resource{{Kind: kind, stored: kind}}
 		if view := views[kind.GroupKind()]; view != nil {
 			versions = append(versions, &resource{Kind: view.kind(kind), stored: kind, view: view})
@@ -83,12 +83,12 @@ func builtInResources() []*resource {
 	return slices.Concat(resources, reviewResources(), usageResources())
 }
 
-func (s *Server) customResources(kinds []*manifest.Kind) []*resource {
+func (s *Server) customResources(kinds []*kube.Kind) []*resource {
 	var resources []*resource
 	for _, definition := range s.registry.Definitions.List("") {
 		var versions []*resource
 		for i, version := range definition.Spec.Versions {
-			at := slices.IndexFunc(kinds, func(kind *manifest.Kind) bool {
+			at := slices.IndexFunc(kinds, func(kind *kube.Kind) bool {
 				return kind.Plural == definition.Spec.Names.Plural && kind.Group == definition.Spec.Group && kind.Version == version.Name
 			})
 			if at >= 0 {
@@ -143,7 +143,7 @@ func completed(versions []*resource) []*resource {
 }
 
 // computed is a resource that is not stored.
-func computed(kind *manifest.Kind, verbs map[string]handler) *resource {
+func computed(kind *kube.Kind, verbs map[string]handler) *resource {
 	return &resource{Kind: kind, endpoints: map[string]*endpoint{"": {body: kind, verbs: verbs}}}
 }
 
@@ -151,9 +151,9 @@ func computed(kind *manifest.Kind, verbs map[string]handler) *resource {
 func kindOf[T any, P interface {
 	*T
 	object
-}](version schema.GroupVersion, plural string, namespaced bool) *manifest.Kind {
+}](version schema.GroupVersion, plural string, namespaced bool) *kube.Kind {
 	gvk := version.WithKind(reflect.TypeFor[T]().Name())
-	return &manifest.Kind{GroupVersionKind: gvk, Plural: plural, Namespaced: namespaced, New: func() object {
+	return &kube.Kind{GroupVersionKind: gvk, Plural: plural, Namespaced: namespaced, New: func() object {
 		empty := P(new(T))
 		empty.GetObjectKind().SetGroupVersionKind(gvk)
 		return empty

@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/api/auth"
 	"github.com/evenkeel-project/evenkeel/internal/server/pki"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
@@ -153,7 +153,7 @@ func TestASpareConnectionLastsAsLongAsClientGoKeepsIt(t *testing.T) {
 
 func TestASlowWriteIsStillAnswered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		listener, keys := servePipes(t, Config{Lint: func(manifest.Object) []string {
+		listener, keys := servePipes(t, Config{Lint: func(kube.Object) []string {
 			time.Sleep(2 * transferTimeout)
 			return nil
 		}})

@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/streaming/pkg/httpstream"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/api/stream"
 )
 
@@ -30,7 +30,7 @@ func (c *call) chosenContainer(pod *corev1.Pod) (string, error) {
 		return pod.Spec.Containers[0].Name, nil
 	}
 	var names []string
-	for container := range manifest.Containers(&pod.Spec) {
+	for container := range kube.Containers(&pod.Spec) {
 		names = append(names, container.Name)
 	}
 	if name == "" {

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	strictjson "sigs.k8s.io/json"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
 var (
@@ -23,8 +23,8 @@ var (
 
 func addPodEndpoints(endpoints map[string]*endpoint) {
 	// These take no object, so discovery needs only a name.
-	named := func(kind string) *manifest.Kind {
-		return &manifest.Kind{GroupVersionKind: corev1.SchemeGroupVersion.WithKind(kind)}
+	named := func(kind string) *kube.Kind {
+		return &kube.Kind{GroupVersionKind: corev1.SchemeGroupVersion.WithKind(kind)}
 	}
 	endpoints["log"] = &endpoint{body: named("Pod"), verbs: map[string]handler{"get": longRunning((*Server).logs)}}
 	endpoints["exec"] = &endpoint{body: named("PodExecOptions"), verbs: connecting((*Server).exec)}

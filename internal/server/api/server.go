@@ -22,7 +22,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/api/auth"
 	"github.com/evenkeel-project/evenkeel/internal/server/pki"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
@@ -39,7 +39,7 @@ type Config struct {
 	// Extra holds further paths, for administrators only. One that ends in a slash covers all below it.
 	Extra map[string]http.Handler
 	// Lint finds the faults in an object that was just written, as it is stored. They become warnings.
-	Lint   func(manifest.Object) []string
+	Lint   func(kube.Object) []string
 	Logger *slog.Logger
 }
 

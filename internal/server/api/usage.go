@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
 )
 
@@ -23,7 +23,7 @@ func usageResources() []*resource {
 }
 
 // measuredKind is the kind whose usage the call asks for.
-func (s *Server) measuredKind(c *call) *manifest.Kind {
+func (s *Server) measuredKind(c *call) *kube.Kind {
 	return s.registry.Lookup(schema.GroupVersionResource{Version: "v1", Resource: c.resource.Plural})
 }
 

@@ -9,12 +9,12 @@ import (
 	eventsv1 "k8s.io/api/events/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // view serves a stored kind in another version. Its functions do not change their argument.
 type view struct {
-	served               *manifest.Kind
+	served               *kube.Kind
 	fromStored, toStored func(object) object
 	// storedField renames a field of a selector. It may be nil.
 	storedField func(string) string
@@ -23,8 +23,8 @@ type view struct {
 var views = map[schema.GroupKind]*view{
 	{Group: autoscalingv2.GroupName, Kind: "HorizontalPodAutoscaler"}: {
 		served:     kindOf[autoscalingv1.HorizontalPodAutoscaler](autoscalingv1.SchemeGroupVersion, "", true),
-		fromStored: converter(manifest.HPAToV1),
-		toStored:   converter(manifest.HPAFromV1),
+		fromStored: converter(kube.HPAToV1),
+		toStored:   converter(kube.HPAFromV1),
 	},
 	{Kind: "Event"}: {
 		served:      kindOf[eventsv1.Event](eventsv1.SchemeGroupVersion, "", true),
@@ -39,7 +39,7 @@ func converter[From, To object](convert func(From) To) func(object) object {
 }
 
 // kind is the stored kind under the view's version and type.
-func (v *view) kind(stored *manifest.Kind) *manifest.Kind {
+func (v *view) kind(stored *kube.Kind) *kube.Kind {
 	kind := *stored
 	kind.GroupVersionKind, kind.New = v.served.GroupVersionKind, v.served.New
 	return &kind

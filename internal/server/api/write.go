@@ -13,7 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube/defaults"
+	"github.com/evenkeel-project/evenkeel/internal/kube/support"
 	"github.com/evenkeel-project/evenkeel/internal/server/api/custom"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
 )
@@ -185,7 +186,7 @@ func (w *write) admit(next, old object) (stored object, warnings []string, err e
 		return nil, nil, err
 	}
 	if w.action.Subresource == "" {
-		warnings = manifest.Warnings(w.resource.toStored(next))
+		warnings = support.Warnings(w.resource.toStored(next))
 	}
 	if loose, isCustom := next.(*unstructured.Unstructured); isCustom {
 		if err := w.admitCustom(loose, old); err != nil {
@@ -193,7 +194,7 @@ func (w *write) admit(next, old object) (stored object, warnings []string, err e
 		}
 	}
 	if !w.applying {
-		manifest.Default(next) // or else leaving a default out would count as removing it
+		defaults.Apply(next) // or else leaving a default out would count as removing it
 		current := w.resource.New()
 		if old != nil {
 			current = w.resource.fromStored(old)

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 func TestUnknownFields_API3(t *testing.T) {
@@ -199,7 +199,7 @@ action: A, reason: R, type: Normal, note: hello, regarding: {kind: Pod, namespac
 
 func TestWarnings(t *testing.T) {
 	a := startAPI(t, func(c *Config) {
-		c.Lint = func(o manifest.Object) []string { return []string{o.GetName() + " is bad\r\nX-Injected: \x1b[2J"} }
+		c.Lint = func(o kube.Object) []string { return []string{o.GetName() + " is bad\r\nX-Injected: \x1b[2J"} }
 	})
 	a.create("/apis/networking.k8s.io/v1/namespaces/default/networkpolicies", `{metadata: {name: np}, spec: {podSelector: {}}}`).warns("NetworkPolicy")
 	a.create(deployments, webDeployment).warns(`web is bad\\r\\nX-Injected: \\x1b[2J`)

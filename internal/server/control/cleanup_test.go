@@ -8,7 +8,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 )
 
@@ -48,7 +48,7 @@ func TestOrphansAreAdoptedAgain(t *testing.T) {
 	})
 }
 
-func (c *cluster) own(configMap string, owners ...manifest.Object) {
+func (c *cluster) own(configMap string, owners ...kube.Object) {
 	edit(c, c.ConfigMaps, configMap, func(object *corev1.ConfigMap) {
 		for _, owner := range owners {
 			ref := workload.ControlledBy(owner)[0]
@@ -194,7 +194,7 @@ func TestIdleClusterWritesNothing(t *testing.T) {
 		c.pass(2 * time.Hour)
 
 		var written []string
-		defer c.OnAnyChange(func(kind *manifest.Kind, _, _ manifest.Object) { written = append(written, kind.Kind) })()
+		defer c.OnAnyChange(func(kind *kube.Kind, _, _ kube.Object) { written = append(written, kind.Kind) })()
 		written = nil
 		c.restart()
 		c.pass(24 * time.Hour)

@@ -8,7 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 )
 
@@ -55,7 +55,7 @@ func TestDaemonSetUpdate(t *testing.T) {
 				c.pass(time.Minute)
 				fewestReady, mostPods := 3, 3
 				defer c.Pods.OnChange(func(_, _ *corev1.Pod) {
-					fewestReady = min(fewestReady, int(workload.Count(c.active(), manifest.IsReady)))
+					fewestReady = min(fewestReady, int(workload.Count(c.active(), kube.IsReady)))
 					mostPods = max(mostPods, len(c.Pods.List(ns)))
 				})()
 				c.setAgentImage("v2")

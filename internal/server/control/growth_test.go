@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/server/control"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
@@ -80,7 +81,7 @@ func rollOut(b *testing.B, documents []manifest.Document, deployments int) {
 	b.StartTimer()
 	defer b.StopTimer()
 	err = loop.Each(documents, func(document manifest.Document) error {
-		object := document.Object.DeepCopyObject().(manifest.Object)
+		object := document.Object.DeepCopyObject().(kube.Object)
 		object.SetNamespace(ns)
 		_, err := reg.Create(reg.KindFor(object.GetObjectKind().GroupVersionKind().GroupKind()), object, registry.WriteOptions{})
 		return err

@@ -20,6 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/server/control"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
@@ -110,7 +111,7 @@ func runScriptedNodes(ctx context.Context, reg *registry.Registry) {
 			return !at.After(time.Now())
 		}
 		switch {
-		case pod.DeletionTimestamp != nil && manifest.IsFinished(pod):
+		case pod.DeletionTimestamp != nil && kube.IsFinished(pod):
 			return workload.Delete(reg.Pods, pod)
 		case pod.DeletionTimestamp != nil:
 			if due(pod.DeletionTimestamp.Add(stopTime - workload.Seconds(*pod.DeletionGracePeriodSeconds))) {

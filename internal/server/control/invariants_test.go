@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
 )
@@ -54,7 +54,7 @@ type referee struct {
 	checks map[string]int
 }
 
-func (r *referee) observe(_ *manifest.Kind, before, after manifest.Object) {
+func (r *referee) observe(_ *kube.Kind, before, after kube.Object) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if d, ok := after.(*appsv1.Deployment); ok {
@@ -83,7 +83,7 @@ func (r *referee) observe(_ *manifest.Kind, before, after manifest.Object) {
 	r.checkRoutes()
 }
 
-func healthy(pod *corev1.Pod) bool { return workload.Active(pod) && manifest.IsReady(pod) }
+func healthy(pod *corev1.Pod) bool { return workload.Active(pod) && kube.IsReady(pod) }
 
 func availableSince(pod *corev1.Pod, minReady time.Duration) time.Time {
 	return workload.Condition(pod, corev1.PodReady).LastTransitionTime.Add(minReady)
@@ -134,7 +134,7 @@ func (r *referee) checkBudget(evicted *corev1.Pod) {
 }
 
 func (r *referee) checkRoutes() {
-	unready := func(uid types.UID) bool { return r.pods[uid] == nil || !manifest.IsReady(r.pods[uid]) }
+	unready := func(uid types.UID) bool { return r.pods[uid] == nil || !kube.IsReady(r.pods[uid]) }
 	for _, uid := range r.routes.Backends(ns, "web", "") {
 		r.checks["route"]++
 		if unready(uid) {

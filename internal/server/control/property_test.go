@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
@@ -212,9 +212,9 @@ func (h *history) pause(paused bool) {
 
 func (h *history) failNode(number int, failed bool) {
 	h.editNode(fmt.Sprint("node-", number), func(node *corev1.Node) {
-		delete(node.Annotations, manifest.FailedAnnotation)
+		delete(node.Annotations, kube.FailedAnnotation)
 		if failed {
-			metav1.SetMetaDataAnnotation(&node.ObjectMeta, manifest.FailedAnnotation, "true")
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, kube.FailedAnnotation, "true")
 		}
 	})
 }

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 )
 
@@ -126,7 +126,7 @@ func TestFailedNodeLosesItsPodsWhateverTheBudget(t *testing.T) {
 		c.create(webService, "")
 		c.create("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {minAvailable: 2, selector: {}}}")
 		c.editNode("node-1", func(node *corev1.Node) {
-			metav1.SetMetaDataAnnotation(&node.ObjectMeta, manifest.FailedAnnotation, "true")
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, kube.FailedAnnotation, "true")
 		})
 		taints := func() []string {
 			return each(get(c, c.Nodes, "node-1").Spec.Taints, func(taint corev1.Taint) string { return taint.ToString() })

@@ -7,8 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
 )
 
@@ -30,7 +30,7 @@ func (n *Network) reconcileHostPorts(ctx context.Context, key owner) error {
 // wantedByPod follows the pod's address, whether or not it is ready.
 func (n *Network) wantedByPod(pod *corev1.Pod) (wants []wanted) {
 	podIP, err := netip.ParseAddr(pod.Status.PodIP)
-	if err != nil || manifest.IsFinished(pod) {
+	if err != nil || kube.IsFinished(pod) {
 		return nil
 	}
 	for _, port := range hostPortsOf(pod) {
@@ -53,7 +53,7 @@ func (n *Network) wantedByPod(pod *corev1.Pod) (wants []wanted) {
 }
 
 func hostPortsOf(pod *corev1.Pod) (ports []corev1.ContainerPort) {
-	for container := range manifest.Containers(&pod.Spec) {
+	for container := range kube.Containers(&pod.Spec) {
 		for _, port := range container.Ports {
 			if port.HostPort != 0 && carried(port.Protocol) {
 				ports = append(ports, port)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
 	"github.com/evenkeel-project/evenkeel/internal/kube/hostaddr"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube/support"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/ingress"
 )
 
@@ -81,7 +81,7 @@ func (n *Network) wantedByIngress() []wanted {
 // warnOnce gives an event for each problem when it appears.
 func (n *Network) warnOnce(served []*networkingv1.Ingress, problems []ingress.Problem) {
 	for _, object := range served {
-		for _, warning := range manifest.Warnings(object) {
+		for _, warning := range support.Warnings(object) {
 			problems = append(problems, ingress.Problem{Ingress: object, Reason: "Ignored", Message: warning})
 		}
 	}

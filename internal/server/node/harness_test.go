@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/server/node"
 	"github.com/evenkeel-project/evenkeel/internal/server/node/nodetest"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
@@ -130,7 +130,7 @@ func (h *harness) edit(name string, change func(*corev1.Pod)) {
 
 func (h *harness) setNodeFailed(failed string) {
 	h.check(h.reg.Nodes.Update("", "node-1", func(n *corev1.Node) error {
-		n.Annotations = map[string]string{manifest.FailedAnnotation: failed}
+		n.Annotations = map[string]string{kube.FailedAnnotation: failed}
 		return nil
 	}))
 }

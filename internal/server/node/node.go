@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/node/volumes"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime"
 )
@@ -187,7 +187,7 @@ func watchSources[T interface {
 }
 
 func uses(pod *corev1.Pod, name string) bool {
-	for container := range manifest.Containers(&pod.Spec) {
+	for container := range kube.Containers(&pod.Spec) {
 		for _, from := range container.EnvFrom {
 			if from.ConfigMapRef != nil && from.ConfigMapRef.Name == name || from.SecretRef != nil && from.SecretRef.Name == name {
 				return true

@@ -13,8 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
 // logicalLabel tells the Nodes that evenkeel made from any that a user did.
@@ -39,7 +39,7 @@ func (n *Node) nodeChanged(old, node *corev1.Node) {
 		return
 	}
 	signal(n.nodesChanged)
-	failed := manifest.IsFailed(node)
+	failed := kube.IsFailed(node)
 	if failed == was {
 		return
 	}
@@ -88,7 +88,7 @@ func (n *Node) registerNodes() error {
 			}
 		}
 		_, err := n.registry.Nodes.UpdateStatus("", name, func(node *corev1.Node) error {
-			if !manifest.IsFailed(node) {
+			if !kube.IsFailed(node) {
 				n.describeNode(node)
 			}
 			return nil

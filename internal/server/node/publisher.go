@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/server/node/lifecycle"
 )
 
@@ -41,7 +41,7 @@ type publisher struct {
 }
 
 func newPublisher(w *worker) *publisher {
-	return &publisher{worker: w, poke: make(chan struct{}, 1), ready: manifest.IsReady(w.latestPod())}
+	return &publisher{worker: w, poke: make(chan struct{}, 1), ready: kube.IsReady(w.latestPod())}
 }
 
 // offer queues a report if it says anything new.
@@ -126,7 +126,7 @@ func (p *publisher) write(report *lifecycle.Report) error {
 		return nil
 	}
 	if status := report.Status(pod, hostIP, time.Now()); !equality.Semantic.DeepEqual(status, pod.Status) {
-		p.recordReadiness(manifest.IsReady(&corev1.Pod{Status: status}))
+		p.recordReadiness(kube.IsReady(&corev1.Pod{Status: status}))
 		var err error
 		pod, err = pods.UpdateStatus(pod.Namespace, pod.Name, func(pod *corev1.Pod) error {
 			if pod.UID != p.ref.UID || p.read().nodeFailed {

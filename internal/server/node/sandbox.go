@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/server/node/env"
 	"github.com/evenkeel-project/evenkeel/internal/server/node/lifecycle"
 	"github.com/evenkeel-project/evenkeel/internal/server/node/volumes"
@@ -41,7 +41,7 @@ func (j job) setUp(ctx context.Context) lifecycle.Event {
 	if err := j.files.SetUp(j.node.surroundings(j.pod, "")); err != nil {
 		missing, _ := errors.AsType[*env.MissingError](err)
 		// A controller puts that one in each namespace, a moment after it is made.
-		expected := missing != nil && missing.Name == manifest.RootCAConfigMap && time.Since(j.pod.CreationTimestamp.Time) < 2*time.Second
+		expected := missing != nil && missing.Name == kube.RootCAConfigMap && time.Since(j.pod.CreationTimestamp.Time) < 2*time.Second
 		return lifecycle.SandboxFailed{Reason: "FailedMount", Message: err.Error(), Quiet: expected}
 	}
 	ip, err := j.startSandbox(ctx)

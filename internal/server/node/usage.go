@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime"
 )
 
@@ -109,7 +109,7 @@ func (n *Node) Usage(pod *corev1.Pod) (metricsv1beta1.PodMetrics, bool) {
 
 // NodeUsage returns the sum of what a logical node's pods use.
 func (n *Node) NodeUsage(name string) (metricsv1beta1.NodeMetrics, bool) {
-	if node, _ := n.registry.Nodes.Get("", name); manifest.IsFailed(node) || !slices.Contains(n.nodeNames(), name) {
+	if node, _ := n.registry.Nodes.Get("", name); kube.IsFailed(node) || !slices.Contains(n.nodeNames(), name) {
 		return metricsv1beta1.NodeMetrics{}, false
 	}
 	here := map[string]bool{}

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/store"
 )
 
@@ -62,7 +62,7 @@ func (c *BudgetCount) tally(from store.Reader, all Objects[*corev1.Pod], budget 
 	pods := all.selectFrom(from, budget.Namespace, selector)
 	c.Selected = len(pods)
 	for _, pod := range pods {
-		if pod.DeletionTimestamp == nil && manifest.IsReady(pod) {
+		if pod.DeletionTimestamp == nil && kube.IsReady(pod) {
 			c.Status.CurrentHealthy++
 		}
 	}

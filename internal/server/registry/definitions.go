@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/store"
 )
 
@@ -34,8 +34,8 @@ func (r *Registry) followDefinitions() {
 }
 
 func (r *Registry) rebuildKinds() {
-	table := &kindTable{byVersion: map[schema.GroupVersionResource]*manifest.Kind{}, byResource: map[string]*manifest.Kind{}}
-	for _, kind := range manifest.Kinds() {
+	table := &kindTable{byVersion: map[schema.GroupVersionResource]*kube.Kind{}, byResource: map[string]*kube.Kind{}}
+	for _, kind := range kube.Kinds() {
 		table.add(kind, true, true)
 	}
 	for _, crd := range r.Definitions.List("") {
@@ -46,10 +46,10 @@ func (r *Registry) rebuildKinds() {
 	r.kinds.Store(table)
 }
 
-func customKind(crd *definition, version apiextensionsv1.CustomResourceDefinitionVersion) *manifest.Kind {
+func customKind(crd *definition, version apiextensionsv1.CustomResourceDefinitionVersion) *kube.Kind {
 	names := crd.Spec.Names
 	gvk := schema.GroupVersionKind{Group: crd.Spec.Group, Version: version.Name, Kind: names.Kind}
-	return &manifest.Kind{
+	return &kube.Kind{
 		GroupVersionKind: gvk,
 		Plural:           names.Plural,
 		Singular:         cmp.Or(names.Singular, strings.ToLower(names.Kind)),
@@ -66,7 +66,7 @@ func customKind(crd *definition, version apiextensionsv1.CustomResourceDefinitio
 }
 
 // definedVersion returns the part of a definition that describes a custom kind, or nil.
-func (r *Registry) definedVersion(kind *manifest.Kind) *apiextensionsv1.CustomResourceDefinitionVersion {
+func (r *Registry) definedVersion(kind *kube.Kind) *apiextensionsv1.CustomResourceDefinitionVersion {
 	if crd, ok := r.Definitions.Get("", resourceOf(kind)); ok {
 		for i, version := range crd.Spec.Versions {
 			if version.Name == kind.Version {
@@ -78,7 +78,7 @@ func (r *Registry) definedVersion(kind *manifest.Kind) *apiextensionsv1.CustomRe
 }
 
 // inVersion shows a custom resource in the version asked for. Versions differ only in name.
-func inVersion(kind *manifest.Kind, object Object) Object {
+func inVersion(kind *kube.Kind, object Object) Object {
 	custom, ok := object.(*unstructured.Unstructured)
 	if !ok || custom.GroupVersionKind() == kind.GroupVersionKind {
 		return object
@@ -114,7 +114,7 @@ func (r *Registry) establish(crd *definition) error {
 }
 
 // requireDefinition refuses a custom resource whose definition went while it was on its way in.
-func (r *Registry) requireDefinition(tx *store.Tx, kind *manifest.Kind) error {
+func (r *Registry) requireDefinition(tx *store.Tx, kind *kube.Kind) error {
 	if _, ok := r.Definitions.getFrom(tx, "", resourceOf(kind)); !ok {
 		return apierrors.NewForbidden(kind.Resource(), "", errors.New("its CustomResourceDefinition was deleted"))
 	}

@@ -14,14 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 var permanentNamespaces = []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic}
 
 // Delete removes an object, or marks it as being deleted while a grace period
 // or a finalizer holds it. It returns the object's last state and whether it is gone.
-func (r *Registry) Delete(kind *manifest.Kind, namespace, name string, options metav1.DeleteOptions) (last Object, gone bool, err error) {
+func (r *Registry) Delete(kind *kube.Kind, namespace, name string, options metav1.DeleteOptions) (last Object, gone bool, err error) {
 	if err := checkDeleteOptions(options); err != nil {
 		return nil, false, err
 	}
@@ -53,7 +53,7 @@ func checkDeleteOptions(options metav1.DeleteOptions) error {
 	return nil
 }
 
-func checkPreconditions(kind *manifest.Kind, object Object, want *metav1.Preconditions) error {
+func checkPreconditions(kind *kube.Kind, object Object, want *metav1.Preconditions) error {
 	var failure error
 	switch {
 	case want == nil:
@@ -93,7 +93,7 @@ func markDeleted(old Object, options metav1.DeleteOptions) Object {
 // gracePeriod is 0 for everything but a pod that a node may be running.
 func gracePeriod(object Object, options metav1.DeleteOptions) int64 {
 	pod, ok := object.(*corev1.Pod)
-	if !ok || pod.Spec.NodeName == "" || manifest.IsFinished(pod) {
+	if !ok || pod.Spec.NodeName == "" || kube.IsFinished(pod) {
 		return 0
 	}
 	grace := ptr.Deref(options.GracePeriodSeconds, ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0))

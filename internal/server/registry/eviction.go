@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/store"
 )
 
@@ -49,7 +49,7 @@ func (r *Registry) Evict(eviction *policyv1.Eviction) error {
 }
 
 func (r *Registry) checkBudgets(tx *store.Tx, pod *corev1.Pod) error {
-	if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodPending || manifest.IsFinished(pod) {
+	if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodPending || kube.IsFinished(pod) {
 		return nil
 	}
 	var budget *policyv1.PodDisruptionBudget
@@ -72,7 +72,7 @@ func (r *Registry) checkBudgets(tx *store.Tx, pod *corev1.Pod) error {
 
 	count := r.countBudget(tx, budget)
 	status := count.Status
-	if !manifest.IsReady(pod) {
+	if !kube.IsReady(pod) {
 		always := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget) == policyv1.AlwaysAllow
 		if always || (status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0) {
 			return nil

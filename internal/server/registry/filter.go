@@ -12,11 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // newFilter returns the test that a list or a watch applies to each object.
-func newFilter(kind *manifest.Kind, namespace string, options metav1.ListOptions) (func(Object) bool, error) {
+func newFilter(kind *kube.Kind, namespace string, options metav1.ListOptions) (func(Object) bool, error) {
 	byLabel, err := labels.Parse(options.LabelSelector)
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())

@@ -5,35 +5,35 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/store"
 )
 
-var builtInByResource, builtInByType = func() (map[string]*manifest.Kind, map[reflect.Type]*manifest.Kind) {
-	byResource, byType := map[string]*manifest.Kind{}, map[reflect.Type]*manifest.Kind{}
-	for _, kind := range manifest.Kinds() {
+var builtInByResource, builtInByType = func() (map[string]*kube.Kind, map[reflect.Type]*kube.Kind) {
+	byResource, byType := map[string]*kube.Kind{}, map[reflect.Type]*kube.Kind{}
+	for _, kind := range kube.Kinds() {
 		byResource[resourceOf(kind)] = kind
 		byType[reflect.TypeOf(kind.New())] = kind
 	}
 	return byResource, byType
 }()
 
-func builtInKindOf(object Object) *manifest.Kind { return builtInByType[reflect.TypeOf(object)] }
+func builtInKindOf(object Object) *kube.Kind { return builtInByType[reflect.TypeOf(object)] }
 
-func resourceOf(kind *manifest.Kind) string { return kind.Resource().String() }
+func resourceOf(kind *kube.Kind) string { return kind.Resource().String() }
 
-func keyOf(kind *manifest.Kind, namespace, name string) store.Key {
+func keyOf(kind *kube.Kind, namespace, name string) store.Key {
 	return store.Key{Resource: resourceOf(kind), Namespace: namespace, Name: name}
 }
 
 // kindTable is the built-in kinds and those of the definitions. It is replaced whole.
 type kindTable struct {
-	all        []*manifest.Kind
-	byVersion  map[schema.GroupVersionResource]*manifest.Kind
-	byResource map[string]*manifest.Kind // the stored version
+	all        []*kube.Kind
+	byVersion  map[schema.GroupVersionResource]*kube.Kind
+	byResource map[string]*kube.Kind // the stored version
 }
 
-func (t *kindTable) add(kind *manifest.Kind, served, stored bool) {
+func (t *kindTable) add(kind *kube.Kind, served, stored bool) {
 	if served {
 		t.all = append(t.all, kind)
 		t.byVersion[kind.GroupVersion().WithResource(kind.Plural)] = kind
@@ -45,15 +45,15 @@ func (t *kindTable) add(kind *manifest.Kind, served, stored bool) {
 
 // Kinds lists the built-in kinds, then each served version of each custom kind.
 // The same slice is returned until a definition changes.
-func (r *Registry) Kinds() []*manifest.Kind { return r.kinds.Load().all }
+func (r *Registry) Kinds() []*kube.Kind { return r.kinds.Load().all }
 
 // Lookup finds a served kind by its place in a URL, or returns nil.
-func (r *Registry) Lookup(resource schema.GroupVersionResource) *manifest.Kind {
+func (r *Registry) Lookup(resource schema.GroupVersionResource) *kube.Kind {
 	return r.kinds.Load().byVersion[resource]
 }
 
 // KindFor finds a kind by group and name, as an owner reference gives them, or returns nil.
-func (r *Registry) KindFor(name schema.GroupKind) *manifest.Kind {
+func (r *Registry) KindFor(name schema.GroupKind) *kube.Kind {
 	for _, kind := range r.Kinds() {
 		if kind.GroupKind() == name {
 			return kind
@@ -62,6 +62,6 @@ func (r *Registry) KindFor(name schema.GroupKind) *manifest.Kind {
 	return nil
 }
 
-func (r *Registry) storedKind(resource string) *manifest.Kind {
+func (r *Registry) storedKind(resource string) *kube.Kind {
 	return r.kinds.Load().byResource[resource]
 }

@@ -7,14 +7,14 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/store"
 )
 
 // Objects is the typed view of one built-in kind.
 type Objects[T Object] struct {
 	registry *Registry
-	kind     *manifest.Kind
+	kind     *kube.Kind
 	resource string
 }
 
@@ -24,7 +24,7 @@ func (o *Objects[T]) bind(r *Registry) {
 }
 
 // Kind describes the objects' kind.
-func (o Objects[T]) Kind() *manifest.Kind { return o.kind }
+func (o Objects[T]) Kind() *kube.Kind { return o.kind }
 
 // Get returns the named object. The namespace is empty for a cluster-wide kind.
 func (o Objects[T]) Get(namespace, name string) (T, bool) {

@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // copyStatus gives to the status of from, which it then shares.
@@ -90,7 +90,7 @@ func firstGeneration(object Object) int64 {
 
 // raisesGeneration reports whether an update changes more than metadata (API-12).
 // The two objects have the same status by now, if status is a subresource.
-func raisesGeneration(kind *manifest.Kind, next, old Object) bool {
+func raisesGeneration(kind *kube.Kind, next, old Object) bool {
 	if firstGeneration(old) == 0 {
 		return false
 	}

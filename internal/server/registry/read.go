@@ -13,12 +13,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/store"
 )
 
 // Get returns an object of any kind, or a NotFound error.
-func (r *Registry) Get(kind *manifest.Kind, namespace, name string) (Object, error) {
+func (r *Registry) Get(kind *kube.Kind, namespace, name string) (Object, error) {
 	object, ok := r.store.Get(keyOf(kind, namespace, name))
 	if !ok {
 		return nil, apierrors.NewNotFound(kind.Resource(), name)
@@ -41,7 +41,7 @@ type continuation struct {
 
 // List honours the options' selectors, resourceVersion, limit and continue.
 // The pages of one listing all show the same revision.
-func (r *Registry) List(kind *manifest.Kind, namespace string, options metav1.ListOptions) (Page, error) {
+func (r *Registry) List(kind *kube.Kind, namespace string, options metav1.ListOptions) (Page, error) {
 	matches, err := newFilter(kind, namespace, options)
 	if err != nil {
 		return Page{}, err
@@ -121,7 +121,7 @@ func (r *Registry) PodsOn(node string) []*corev1.Pod { return r.Pods.lookup(node
 
 // Entry is an object with its kind.
 type Entry struct {
-	Kind   *manifest.Kind
+	Kind   *kube.Kind
 	Object Object
 }
 
@@ -147,7 +147,7 @@ func (r *Registry) entries(term string) []Entry {
 }
 
 // OnAnyChange is Objects.OnChange for every kind at once.
-func (r *Registry) OnAnyChange(handle func(kind *manifest.Kind, old, new Object)) (cancel func()) {
+func (r *Registry) OnAnyChange(handle func(kind *kube.Kind, old, new Object)) (cancel func()) {
 	return r.store.Subscribe("", func(change store.Change) {
 		if kind := r.storedKind(change.Key.Resource); kind != nil {
 			handle(kind, change.Old, change.New)

@@ -25,12 +25,12 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/store"
 )
 
 // Object is a Kubernetes object.
-type Object = manifest.Object
+type Object = kube.Object
 
 // Registry holds a cluster's objects.
 type Registry struct {

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 var scaleKind = autoscalingv1.SchemeGroupVersion.WithKind("Scale")
@@ -33,7 +33,7 @@ func asScalable(object Object) (scalable, bool) {
 }
 
 // Scale returns a workload's scale subresource.
-func (r *Registry) Scale(kind *manifest.Kind, namespace, name string) (*autoscalingv1.Scale, error) {
+func (r *Registry) Scale(kind *kube.Kind, namespace, name string) (*autoscalingv1.Scale, error) {
 	object, err := r.Get(kind, namespace, name)
 	if err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ func (r *Registry) Scale(kind *manifest.Kind, namespace, name string) (*autoscal
 }
 
 // UpdateScale sets a workload's replicas to those that change leaves in the Scale.
-func (r *Registry) UpdateScale(kind *manifest.Kind, namespace, name string, change func(*autoscalingv1.Scale) error, options WriteOptions) (*autoscalingv1.Scale, error) {
+func (r *Registry) UpdateScale(kind *kube.Kind, namespace, name string, change func(*autoscalingv1.Scale) error, options WriteOptions) (*autoscalingv1.Scale, error) {
 	updated, err := r.Update(kind, namespace, name, func(current Object) (Object, error) {
 		scale, err := scaleOf(kind, current)
 		if err != nil {
@@ -70,7 +70,7 @@ func (r *Registry) UpdateScale(kind *manifest.Kind, namespace, name string, chan
 	return scaleOf(kind, updated)
 }
 
-func scaleOf(kind *manifest.Kind, object Object) (*autoscalingv1.Scale, error) {
+func scaleOf(kind *kube.Kind, object Object) (*autoscalingv1.Scale, error) {
 	workload, ok := asScalable(object)
 	if !ok {
 		return nil, apierrors.NewMethodNotSupported(kind.Resource(), "scale")

@@ -6,7 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/store"
 )
 
@@ -17,13 +17,13 @@ type Watch struct {
 	Initial []watch.Event
 
 	registry *Registry
-	kind     *manifest.Kind
+	kind     *kube.Kind
 	matches  func(Object) bool
 	revision uint64
 }
 
 // Watch honours the options' selectors, resourceVersion and sendInitialEvents.
-func (r *Registry) Watch(kind *manifest.Kind, namespace string, options metav1.ListOptions) (*Watch, error) {
+func (r *Registry) Watch(kind *kube.Kind, namespace string, options metav1.ListOptions) (*Watch, error) {
 	matches, err := newFilter(kind, namespace, options)
 	if err != nil {
 		return nil, err

@@ -11,7 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/kube/defaults"
+	"github.com/evenkeel-project/evenkeel/internal/kube/validate"
 	"github.com/evenkeel-project/evenkeel/internal/server/store"
 )
 
@@ -43,7 +45,7 @@ const (
 )
 
 // Create stores object, which it takes over and returns completed.
-func (r *Registry) Create(kind *manifest.Kind, object Object, options WriteOptions) (Object, error) {
+func (r *Registry) Create(kind *kube.Kind, object Object, options WriteOptions) (Object, error) {
 	if object.GetName() != "" || object.GetGenerateName() == "" {
 		return r.create(kind, object, options)
 	}
@@ -59,7 +61,7 @@ func (r *Registry) Create(kind *manifest.Kind, object Object, options WriteOptio
 	}
 }
 
-func (r *Registry) create(kind *manifest.Kind, object Object, options WriteOptions) (Object, error) {
+func (r *Registry) create(kind *kube.Kind, object Object, options WriteOptions) (Object, error) {
 	if object.GetResourceVersion() != "" {
 		return nil, apierrors.NewBadRequest("resourceVersion should not be set on objects to be created")
 	}
@@ -109,7 +111,7 @@ func (r *Registry) create(kind *manifest.Kind, object Object, options WriteOptio
 // must not alter its argument, returns an object that Update takes over, and is
 // called again if another write comes between. A resourceVersion or a UID on
 // its result must match. An update that changes nothing is not stored.
-func (r *Registry) Update(kind *manifest.Kind, namespace, name string, change func(current Object) (Object, error), options WriteOptions) (Object, error) {
+func (r *Registry) Update(kind *kube.Kind, namespace, name string, change func(current Object) (Object, error), options WriteOptions) (Object, error) {
 	return r.rewrite(kind, namespace, name, options.DryRun, func(old Object) (Object, error) {
 		next, err := change(old)
 		if err != nil {
@@ -126,7 +128,7 @@ func (r *Registry) Update(kind *manifest.Kind, namespace, name string, change fu
 }
 
 // rewrite stores what revise makes of an object, or removes the object if nothing holds it any longer.
-func (r *Registry) rewrite(kind *manifest.Kind, namespace, name string, dryRun bool, revise func(old Object) (Object, error)) (Object, error) {
+func (r *Registry) rewrite(kind *kube.Kind, namespace, name string, dryRun bool, revise func(old Object) (Object, error)) (Object, error) {
 	key := keyOf(kind, namespace, name)
 	for {
 		stored, ok := r.store.Get(key)
@@ -156,7 +158,7 @@ func (r *Registry) rewrite(kind *manifest.Kind, namespace, name string, dryRun b
 	}
 }
 
-func checkIdentity(kind *manifest.Kind, next, old Object) error {
+func checkIdentity(kind *kube.Kind, next, old Object) error {
 	if next.GetName() != old.GetName() {
 		return apierrors.NewBadRequest(fmt.Sprintf("the name of the object (%s) does not match the name on the URL (%s)", next.GetName(), old.GetName()))
 	}
@@ -172,10 +174,10 @@ func checkIdentity(kind *manifest.Kind, next, old Object) error {
 }
 
 // revise keeps in next only what the subresource may change, and checks it.
-func (r *Registry) revise(kind *manifest.Kind, next, old Object, subresource Subresource) (Object, error) {
+func (r *Registry) revise(kind *kube.Kind, next, old Object, subresource Subresource) (Object, error) {
 	if subresource != "" {
 		next = onlySubresource(next, old, subresource)
-		return next, invalid(kind, next, manifest.ValidateStatus(next, old))
+		return next, invalid(kind, next, validate.Status(next, old))
 	}
 	next.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
 	next.SetNamespace(old.GetNamespace())
@@ -199,12 +201,12 @@ func (r *Registry) revise(kind *manifest.Kind, next, old Object, subresource Sub
 }
 
 // admit defaults, completes and validates an object. old is nil for a new one.
-func (r *Registry) admit(kind *manifest.Kind, object, old Object) error {
-	manifest.Default(object)
+func (r *Registry) admit(kind *kube.Kind, object, old Object) error {
+	defaults.Apply(object)
 	if err := r.prepare(object, old); err != nil {
 		return err
 	}
-	return invalid(kind, object, manifest.Validate(object, old))
+	return invalid(kind, object, validate.Object(object, old))
 }
 
 // put is the last step of every write.
@@ -227,7 +229,7 @@ func put(tx *store.Tx, key store.Key, object Object, dryRun bool) error {
 	return nil
 }
 
-func (r *Registry) requireNamespace(from store.Reader, kind *manifest.Kind, object Object) error {
+func (r *Registry) requireNamespace(from store.Reader, kind *kube.Kind, object Object) error {
 	if !kind.Namespaced {
 		return nil
 	}
@@ -246,7 +248,7 @@ func (r *Registry) requireNamespace(from store.Reader, kind *manifest.Kind, obje
 	return refusal
 }
 
-func invalid(kind *manifest.Kind, object Object, faults field.ErrorList) error {
+func invalid(kind *kube.Kind, object Object, faults field.ErrorList) error {
 	if len(faults) == 0 {
 		return nil
 	}

@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 	"github.com/evenkeel-project/evenkeel/internal/tools/why"
 )
 
@@ -37,7 +37,7 @@ type Dashboard struct {
 	token   string
 	client  kubernetes.Interface
 	why     *why.Cluster
-	pods    *timeline.Follower
+	pods    *follow.Follower
 	running sync.WaitGroup
 	stop    context.CancelFunc
 	// unread names the resources that the user may not list.
@@ -64,7 +64,7 @@ func Open(ctx context.Context, options Options) (*Dashboard, error) {
 	if d.why, err = why.Connect(config); err != nil {
 		return nil, err
 	}
-	if d.pods, err = timeline.Follow(ctx, d.client, options.Namespace, labels.Everything()); err != nil {
+	if d.pods, err = follow.Follow(ctx, d.client, options.Namespace, labels.Everything()); err != nil {
 		return nil, err
 	}
 	ctx, d.stop = context.WithCancel(ctx)
@@ -85,7 +85,7 @@ func Open(ctx context.Context, options Options) (*Dashboard, error) {
 
 // watch keeps a failure in *failed. A resource that is forbidden is left out, and the page says so.
 func watch[T runtime.Object](ctx context.Context, d *Dashboard, api rest.Interface, resource string, kind T, failed *error) func() []T {
-	current, err := timeline.Watch(ctx, &d.running, timeline.Source{API: api, Resource: resource, Namespace: d.options.Namespace}, kind, nil)
+	current, err := follow.Watch(ctx, &d.running, follow.Source{API: api, Resource: resource, Namespace: d.options.Namespace}, kind, nil)
 	switch {
 	case err == nil:
 		return current

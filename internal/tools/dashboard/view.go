@@ -16,8 +16,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/columns"
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 	"github.com/evenkeel-project/evenkeel/internal/tools/lanes"
 	"github.com/evenkeel-project/evenkeel/internal/tools/why"
 )
@@ -67,7 +68,7 @@ type card struct {
 	MorePods        int
 
 	podLabels []map[string]string
-	stories   []*timeline.Story
+	stories   []*follow.Story
 }
 
 func (d *Dashboard) view(ctx context.Context, filter string, window time.Duration) (*view, error) {
@@ -88,7 +89,7 @@ func (d *Dashboard) view(ctx context.Context, filter string, window time.Duratio
 	})
 	v.Loose = slices.DeleteFunc(d.attachChips(v.Cards), func(c chip) bool { return !matches(c.String()) })
 	v.Cards = slices.DeleteFunc(v.Cards, func(c *card) bool {
-		return !matches(c.String()) && !slices.ContainsFunc(c.stories, func(s *timeline.Story) bool { return matches(s.Name) })
+		return !matches(c.String()) && !slices.ContainsFunc(c.stories, func(s *follow.Story) bool { return matches(s.Name) })
 	})
 	v.trim()
 
@@ -101,7 +102,7 @@ func (d *Dashboard) view(ctx context.Context, filter string, window time.Duratio
 }
 
 // addPod finds a pod's workload by names alone, so that it works for a pod whose ReplicaSet is gone.
-func addPod(cards map[ref]*card, story *timeline.Story) {
+func addPod(cards map[ref]*card, story *follow.Story) {
 	pod, key := story.Object, ref{Namespace: story.Namespace}
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		key.Kind, key.Name = strings.ToLower(owner.Kind), owner.Name
@@ -125,11 +126,11 @@ func addPod(cards map[ref]*card, story *timeline.Story) {
 }
 
 // concern ranks the pods to keep when there is no room for all: the lowest first.
-func concern(story *timeline.Story) int {
+func concern(story *follow.Story) int {
 	switch {
 	case story.Gone || story.Object.Status.Phase == corev1.PodSucceeded:
 		return 2
-	case timeline.IsReady(story.Object) && story.Object.DeletionTimestamp == nil:
+	case kube.IsReady(story.Object) && story.Object.DeletionTimestamp == nil:
 		return 1
 	}
 	return 0
@@ -142,9 +143,9 @@ func (v *view) trim() {
 	room, kept := mostLanes, map[*card]bool{}
 	for _, c := range byNeed[:min(len(byNeed), mostCards)] {
 		ranked := slices.Clone(c.stories)
-		slices.SortStableFunc(ranked, func(a, b *timeline.Story) int { return cmp.Compare(concern(a), concern(b)) })
+		slices.SortStableFunc(ranked, func(a, b *follow.Story) int { return cmp.Compare(concern(a), concern(b)) })
 		shown := ranked[:min(len(ranked), mostLanesInCard, room)]
-		c.stories = slices.DeleteFunc(c.stories, func(s *timeline.Story) bool { return !slices.Contains(shown, s) })
+		c.stories = slices.DeleteFunc(c.stories, func(s *follow.Story) bool { return !slices.Contains(shown, s) })
 		c.MorePods, room, kept[c] = len(ranked)-len(shown), room-len(shown), true
 	}
 	v.Omitted = len(v.Cards) - len(kept)
@@ -171,13 +172,13 @@ func (d *Dashboard) draw(ctx context.Context, c *card, from, to time.Time) (err 
 	return err
 }
 
-func note(story *timeline.Story) string {
+func note(story *follow.Story) string {
 	if story.Gone {
 		return "gone"
 	}
 	text, restarts := columns.PodStatus(story.Object), int32(0)
 	if text == string(corev1.PodRunning) {
-		if text = "not ready"; timeline.IsReady(story.Object) {
+		if text = "not ready"; kube.IsReady(story.Object) {
 			text = "ready"
 		}
 	}

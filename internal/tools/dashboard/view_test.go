@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
 
 // test/explain drives the page itself in a browser.
@@ -17,11 +17,11 @@ func TestWhatIsUnwellKeepsItsLanes(t *testing.T) {
 	for i := range mostCards + 5 {
 		c := &card{ref: ref{Name: fmt.Sprint(i)}, Mood: good}
 		for range mostLanesInCard {
-			c.stories = append(c.stories, &timeline.Story{Object: ready})
+			c.stories = append(c.stories, &follow.Story{Object: ready})
 		}
 		v.Cards = append(v.Cards, c)
 	}
-	last, unready := v.Cards[len(v.Cards)-1], &timeline.Story{Object: &corev1.Pod{}}
+	last, unready := v.Cards[len(v.Cards)-1], &follow.Story{Object: &corev1.Pod{}}
 	last.Mood, last.stories = busy, append(last.stories, unready)
 	v.trim()
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
 
 // warmUp is how long after its start a pod that is counted ready may still fail requests.
@@ -73,8 +74,8 @@ func (s *scene) tryBaseline(ctx context.Context) (first load.Slice, err error) {
 	return first, err
 }
 
-func startedWithin(d time.Duration) func(timeline.Story) bool {
-	return func(story timeline.Story) bool {
+func startedWithin(d time.Duration) func(follow.Story) bool {
+	return func(story follow.Story) bool {
 		_, started := story.First(timeline.ContainerStarted, time.Now().Add(-d))
 		return started
 	}

@@ -10,13 +10,13 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/loadpod"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
+	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
 
 // Drill is a drill that has found its target and has changed nothing yet.
@@ -38,7 +38,7 @@ type Drill struct {
 	fromPod     bool
 	nearPods    bool // the source is inside the cluster network
 
-	follower *timeline.Follower
+	follower *follow.Follower
 	notes    []string
 }
 
@@ -49,7 +49,7 @@ func Prepare(ctx context.Context, cluster Cluster, options Options) (*Drill, err
 		return nil, err
 	}
 	d := &Drill{cluster: cluster, options: options, client: client, secrets: secretHider(options.Release)}
-	if d.recorded, err = timeline.Served(ctx, client); err != nil {
+	if d.recorded, err = follow.Served(ctx, client); err != nil {
 		return nil, err
 	}
 	all, err := readInventory(ctx, client, options)
@@ -132,7 +132,7 @@ func (d *Drill) Intentions() []string {
 
 // Run runs the scenarios. It restores what it changed, even when ctx ends.
 func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
-	if d.follower, err = timeline.Follow(ctx, d.client, d.target.Namespace, d.target.Selector); err != nil {
+	if d.follower, err = follow.Follow(ctx, d.client, d.target.Namespace, d.target.Selector); err != nil {
 		return nil, err
 	}
 	defer d.follower.Close()

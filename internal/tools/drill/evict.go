@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
 
 // blockedAfter is how long a budget may refuse while every replica is ready. Its status lags by less.
@@ -48,7 +48,7 @@ func (s *scene) evict(ctx context.Context) error {
 	return s.settle(ctx, s.replaced(old))
 }
 
-func (s *scene) tryEvictions(ctx context.Context, pods []timeline.Story) (refused []timeline.Story, why string, _ error) {
+func (s *scene) tryEvictions(ctx context.Context, pods []follow.Story) (refused []follow.Story, why string, _ error) {
 	for _, pod := range pods {
 		eviction := &policyv1.Eviction{
 			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
@@ -73,8 +73,8 @@ func (s *scene) tryEvictions(ctx context.Context, pods []timeline.Story) (refuse
 	return keep(refused, s.stillThere), why, nil
 }
 
-func (s *scene) stillThere(pod timeline.Story) bool {
-	return len(keep(s.live(), func(story timeline.Story) bool { return story.UID == pod.UID })) > 0
+func (s *scene) stillThere(pod follow.Story) bool {
+	return len(keep(s.live(), func(story follow.Story) bool { return story.UID == pod.UID })) > 0
 }
 
 // vanished reports success, or that the pod is gone or is another of the same name.

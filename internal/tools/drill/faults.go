@@ -10,16 +10,17 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
+	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
 
 // awaitLiveness waits out the liveness probes' initial delays, during which a fault would go unpunished.
 func (s *scene) awaitLiveness(ctx context.Context) error {
 	_, err := s.await(ctx, "the liveness probe to begin", func() string {
 		for _, story := range s.live() {
-			for container := range manifest.Containers(&story.Object.Spec) {
+			for container := range kube.Containers(&story.Object.Spec) {
 				if probe := container.LivenessProbe; probe != nil && !s.probing(story, container.Name, time.Duration(probe.InitialDelaySeconds)*time.Second) {
 					return "it has not run in pod " + story.Name
 				}
@@ -30,7 +31,7 @@ func (s *scene) awaitLiveness(ctx context.Context) error {
 	return err
 }
 
-func (s *scene) probing(story timeline.Story, container string, delay time.Duration) bool {
+func (s *scene) probing(story follow.Story, container string, delay time.Duration) bool {
 	for _, record := range slices.Backward(story.Records) {
 		if record.Container != container {
 			continue
@@ -115,43 +116,43 @@ func (s *scene) dependencyLeaving(ctx context.Context) (string, error) {
 
 // allStopped reports whether the outage has already done its worst.
 func (s *scene) allStopped() bool {
-	return s.options.Outage == 0 && !slices.ContainsFunc(s.live(), func(story timeline.Story) bool {
+	return s.options.Outage == 0 && !slices.ContainsFunc(s.live(), func(story follow.Story) bool {
 		_, stopped := story.First(timeline.ContainerStopping, s.seen.Since)
 		_, exited := story.First(timeline.ContainerExited, s.seen.Since)
 		return !stopped && !exited
 	})
 }
 
-func (s *scene) freeze(ctx context.Context, pod timeline.Story) error {
+func (s *scene) freeze(ctx context.Context, pod follow.Story) error {
 	s.disrupt()
 	s.undo = append(s.undo, func(ctx context.Context) error {
-		if err := timeline.SetFaults(ctx, s.client, pod.Namespace, pod.Name, timeline.Faults{}); !vanished(err) {
+		if err := follow.SetFaults(ctx, s.client, pod.Namespace, pod.Name, timeline.Faults{}); !vanished(err) {
 			return err
 		}
 		return nil
 	})
-	if err := timeline.SetFaults(ctx, s.client, pod.Namespace, pod.Name, timeline.Faults{Frozen: true}); err != nil {
+	if err := follow.SetFaults(ctx, s.client, pod.Namespace, pod.Name, timeline.Faults{Frozen: true}); err != nil {
 		return cmp.Or[error](ctx.Err(), inconclusive(fmt.Sprintf("pod %s could not be frozen: %v", pod.Name, err)))
 	}
 	return nil
 }
 
 // victim chooses the pod to freeze, once its probes are at work.
-func (s *scene) victim(ctx context.Context) (timeline.Story, error) {
+func (s *scene) victim(ctx context.Context) (follow.Story, error) {
 	if err := s.awaitLiveness(ctx); err != nil {
-		return timeline.Story{}, err
+		return follow.Story{}, err
 	}
 	ready := s.readyPods()
 	if len(ready) == 0 {
-		return timeline.Story{}, inconclusive("no pod stayed ready before the disruption")
+		return follow.Story{}, inconclusive("no pod stayed ready before the disruption")
 	}
 	return ready[0], nil
 }
 
 // nextLiveness returns when the pod's liveness probe next runs after t (PROBE-3), or t if it has none.
-func nextLiveness(pod timeline.Story, t time.Time) time.Time {
+func nextLiveness(pod follow.Story, t time.Time) time.Time {
 	for _, record := range slices.Backward(pod.Records) {
-		for container := range manifest.Containers(&pod.Object.Spec) {
+		for container := range kube.Containers(&pod.Object.Spec) {
 			if record.Kind == timeline.ProbePassed && record.Reason == "liveness" && record.Container == container.Name && container.LivenessProbe != nil {
 				period, ran := time.Duration(container.LivenessProbe.PeriodSeconds)*time.Second, record.Time.Add(-record.Duration)
 				return t.Add(period - t.Sub(ran)%period)
@@ -196,7 +197,7 @@ func (s *scene) pause(ctx context.Context) error {
 }
 
 // since finds a record of a pod from after the disruption began.
-func (s *scene) since(pod timeline.Story, kind timeline.Kind) (timeline.Record, bool) {
+func (s *scene) since(pod follow.Story, kind timeline.Kind) (timeline.Record, bool) {
 	for _, story := range s.stories {
 		if story.UID == pod.UID {
 			return story.First(kind, s.seen.Since)

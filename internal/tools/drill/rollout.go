@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/manifest/apply"
@@ -96,7 +97,7 @@ func (s *scene) unstick(err error) error {
 	}
 	s.undo = slices.Insert(s.undo, 0, func(ctx context.Context) error {
 		for _, pod := range keep(s.follower.Pods(), s.target.Owns) {
-			if timeline.IsReady(pod) || pod.CreationTimestamp.Time.Before(s.seen.Since.Truncate(time.Second)) {
+			if kube.IsReady(pod) || pod.CreationTimestamp.Time.Before(s.seen.Since.Truncate(time.Second)) {
 				continue
 			}
 			if err := s.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID))); !vanished(err) {

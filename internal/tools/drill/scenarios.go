@@ -8,8 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
@@ -84,7 +84,7 @@ func reactionTime(probe *corev1.Probe) time.Duration {
 // The manifest sets how long to watch, never what is concluded.
 func (d *Drill) slowestReaction() time.Duration {
 	slowest := 2 * time.Second
-	for container := range manifest.Containers(&d.target.Template.Spec) {
+	for container := range kube.Containers(&d.target.Template.Spec) {
 		slowest = max(slowest, reactionTime(container.LivenessProbe), reactionTime(container.ReadinessProbe))
 	}
 	return slowest + time.Second

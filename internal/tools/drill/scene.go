@@ -9,12 +9,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/headroom"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
+	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
 
 // scene is one scenario being played.
@@ -30,7 +30,7 @@ type scene struct {
 
 	// The last look.
 	current *workload.Workload
-	stories []timeline.Story
+	stories []follow.Story
 	tally   load.Tally
 	cpu     headroom.Reading
 
@@ -163,7 +163,7 @@ func (s *scene) observation() diagnose.Observation {
 	if s.loaded {
 		o.Service, o.Tally = s.endpoint.service.Name, s.tally
 	}
-	named := slices.ContainsFunc(s.stories, func(story timeline.Story) bool { return s.tally.Answers[story.Name] > 0 })
+	named := slices.ContainsFunc(s.stories, func(story follow.Story) bool { return s.tally.Answers[story.Name] > 0 })
 	for _, story := range s.stories {
 		pod := diagnose.Pod{Pod: story.Pod, Container: s.container(), Served: -1}
 		pod.Checks, pod.Spoke = s.witness.of(story.UID)

@@ -7,8 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
 
 // secretHider masks the values of the files' Secrets, which the output of a probe or a hook may quote.
@@ -45,7 +45,7 @@ func secretHider(sets ...*manifest.Set) *strings.Replacer {
 	return strings.NewReplacer(pairs...)
 }
 
-func (d *Drill) hideSecrets(stories []timeline.Story) {
+func (d *Drill) hideSecrets(stories []follow.Story) {
 	for i := range stories {
 		records := slices.Clone(stories[i].Records)
 		for j := range records {

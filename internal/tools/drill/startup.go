@@ -11,16 +11,17 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
+	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
 
 const throttleAnnotation = "evenkeel/throttle-millicpu"
 
 func containerNamed(spec *corev1.PodSpec, name string) *corev1.Container {
-	for container := range manifest.Containers(spec) {
+	for container := range kube.Containers(spec) {
 		if container.Name == name {
 			return container
 		}
@@ -76,7 +77,7 @@ func (s *scene) startup(ctx context.Context) (err error) {
 	if s.result.ThrottledStartup, err = s.startCold(ctx, s.throttle); err != nil || s.result.ThrottledStartup == nil {
 		return err
 	}
-	if s.recorded && !slices.ContainsFunc(s.stories, func(story timeline.Story) bool { _, ok := story.First(timeline.FaultSet, throttled); return ok }) {
+	if s.recorded && !slices.ContainsFunc(s.stories, func(story follow.Story) bool { _, ok := story.First(timeline.FaultSet, throttled); return ok }) {
 		s.result.ThrottledStartup = nil
 		return inconclusive("the start with less CPU could not be done, since this machine cannot limit a pod's CPU; see `evenkeel doctor`")
 	}
@@ -113,14 +114,14 @@ func (s *scene) startCold(ctx context.Context, edit func(*workload.Workload)) (*
 	return report.SecondsOf(took), err
 }
 
-func restarted(story timeline.Story) bool {
+func restarted(story follow.Story) bool {
 	return slices.ContainsFunc(story.Records, func(r timeline.Record) bool {
 		return r.Kind == timeline.ContainerStopping && r.Reason != timeline.StopDeleted || r.Kind == timeline.ContainerExited && r.ExitCode != 0 && story.Object.DeletionTimestamp == nil
 	})
 }
 
 // cameUp returns a pod's start-up time, once no probe can kill it for being slow any more.
-func (s *scene) cameUp(story timeline.Story) (time.Duration, bool) {
+func (s *scene) cameUp(story follow.Story) (time.Duration, bool) {
 	ready, isReady := story.First(timeline.PodReady, time.Time{})
 	if !isReady || s.witness.silent(story.Object) {
 		return 0, false

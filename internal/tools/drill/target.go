@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
@@ -226,7 +227,7 @@ func (all inventory) endpointOf(target *workload.Workload, options Options) (*en
 
 // servedBy finds the container behind a Service's targetPort, and the port's number (EP-2).
 func servedBy(spec *corev1.PodSpec, target intstr.IntOrString) (container string, port int32) {
-	for c := range manifest.Containers(spec) {
+	for c := range kube.Containers(spec) {
 		for _, p := range c.Ports {
 			if target.Type == intstr.String && p.Name == target.StrVal || target.Type == intstr.Int && p.ContainerPort == target.IntVal {
 				return c.Name, p.ContainerPort

@@ -10,11 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/headroom"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
+	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
 
 // glance is the time between looks. Timelines cannot be watched, and their records carry their own times.
@@ -44,7 +45,7 @@ func (s *scene) look(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.stories = keep(stories, func(story timeline.Story) bool { return s.target.Owns(story.Object) })
+	s.stories = keep(stories, func(story follow.Story) bool { return s.target.Owns(story.Object) })
 	s.hideSecrets(s.stories)
 	if !s.seen.Since.IsZero() {
 		s.show()
@@ -146,7 +147,7 @@ const hopelessRestarts = 2
 
 // trouble says what keeps a pod from being ready, and whether more waiting is unlikely to help.
 func trouble(pod *corev1.Pod) (why string, final bool) {
-	if timeline.IsReady(pod) || pod.DeletionTimestamp != nil {
+	if kube.IsReady(pod) || pod.DeletionTimestamp != nil {
 		return "", false
 	}
 	for _, condition := range pod.Status.Conditions {
@@ -175,15 +176,15 @@ func (s *scene) grace() time.Duration {
 }
 
 // live returns the stories of the pods that exist and have not finished.
-func (s *scene) live() []timeline.Story {
-	return keep(s.stories, func(story timeline.Story) bool {
-		return !story.Gone && !manifest.IsFinished(story.Object)
+func (s *scene) live() []follow.Story {
+	return keep(s.stories, func(story follow.Story) bool {
+		return !story.Gone && !kube.IsFinished(story.Object)
 	})
 }
 
-func (s *scene) readyPods() []timeline.Story {
-	return keep(s.live(), func(story timeline.Story) bool {
-		return timeline.IsReady(story.Object) && story.Object.DeletionTimestamp == nil
+func (s *scene) readyPods() []follow.Story {
+	return keep(s.live(), func(story follow.Story) bool {
+		return kube.IsReady(story.Object) && story.Object.DeletionTimestamp == nil
 	})
 }
 
@@ -203,7 +204,7 @@ func (s *scene) steady() string {
 	return ""
 }
 
-func (s *scene) unsteady(story timeline.Story) string {
+func (s *scene) unsteady(story follow.Story) string {
 	routed := false
 	if s.endpoint != nil {
 		routes := story.Routes(s.endpoint.service.Name)
@@ -227,7 +228,7 @@ func (s *scene) unsteady(story timeline.Story) string {
 	}
 }
 
-func restarting(story timeline.Story) bool {
+func restarting(story follow.Story) bool {
 	stopping := map[string]bool{}
 	for _, record := range story.Records {
 		switch record.Kind {
@@ -241,10 +242,10 @@ func restarting(story timeline.Story) bool {
 }
 
 // replaced is steady, once none of the given pods is left.
-func (s *scene) replaced(old []timeline.Story) func() string {
+func (s *scene) replaced(old []follow.Story) func() string {
 	return func() string {
-		left := keep(s.live(), func(now timeline.Story) bool {
-			return slices.ContainsFunc(old, func(then timeline.Story) bool { return then.UID == now.UID })
+		left := keep(s.live(), func(now follow.Story) bool {
+			return slices.ContainsFunc(old, func(then follow.Story) bool { return then.UID == now.UID })
 		})
 		if waiting := s.steady(); waiting != "" || len(left) == 0 {
 			return waiting

@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/pager"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 var kindsRead = []schema.GroupKind{
@@ -22,10 +22,10 @@ var kindsRead = []schema.GroupKind{
 }
 
 // Fetch lists what the rules look at in a namespace, or in all if it is empty.
-func Fetch(ctx context.Context, client dynamic.Interface, namespace string) ([]manifest.Object, error) {
-	var objects []manifest.Object
+func Fetch(ctx context.Context, client dynamic.Interface, namespace string) ([]kube.Object, error) {
+	var objects []kube.Object
 	for _, name := range kindsRead {
-		kind := manifest.KindFor(name)
+		kind := kube.KindFor(name)
 		resource := client.Resource(kind.GroupVersion().WithResource(kind.Plural)).Namespace(namespace)
 		list, _, err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			return resource.List(ctx, options)

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
@@ -91,7 +92,7 @@ func Files(set *manifest.Set, options Options) *Report {
 }
 
 // Objects checks objects as a cluster stores them. It does not change them.
-func Objects(objects []manifest.Object, options Options) *Report {
+func Objects(objects []kube.Object, options Options) *Report {
 	subjects := make([]*subject, len(objects))
 	for i, object := range objects {
 		subjects[i] = &subject{object: object}
@@ -102,7 +103,7 @@ func Objects(objects []manifest.Object, options Options) *Report {
 // Errors words the errors that a stored object takes part in, as warnings for
 // whoever wrote it. neighbours lists the namespace's other objects, and is
 // called only for kinds that have errors in common with others.
-func Errors(object manifest.Object, neighbours func() []manifest.Object) []string {
+func Errors(object kube.Object, neighbours func() []kube.Object) []string {
 	own := &subject{object: object}
 	subjects := []*subject{own}
 	switch object.(type) {
@@ -126,8 +127,8 @@ func Errors(object manifest.Object, neighbours func() []manifest.Object) []strin
 
 // mayMeet rules out the selectors that can have no error in common with an object,
 // so that one write does not cost every selector a match against every workload.
-func mayMeet(object, other manifest.Object) bool {
-	template, _ := manifest.PodTemplate(object)
+func mayMeet(object, other kube.Object) bool {
+	template, _ := kube.PodTemplate(object)
 	switch other := other.(type) {
 	case *corev1.Service:
 		return template != nil && labels.ValidatedSetSelector(other.Spec.Selector).Matches(labels.Set(template.Labels))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
@@ -228,13 +229,13 @@ func TestAlternativesAreNotMixed(t *testing.T) {
 }
 
 func TestErrorsAreOnlyThoseOfTheObject(t *testing.T) {
-	var objects []manifest.Object
+	var objects []kube.Object
 	for _, doc := range read(t, allowing("minAvailable: 3").and("app:1.2", "app")).Documents {
 		objects = append(objects, doc.Defaulted())
 	}
 	got := map[string]int{}
 	for _, object := range objects {
-		got[object.GetObjectKind().GroupVersionKind().Kind] = len(Errors(object, func() []manifest.Object { return objects }))
+		got[object.GetObjectKind().GroupVersionKind().Kind] = len(Errors(object, func() []kube.Object { return objects }))
 	}
 	if diff := cmp.Diff(map[string]int{"Deployment": 1, "PodDisruptionBudget": 1, "Service": 0}, got); diff != "" {
 		t.Error(diff)
@@ -289,7 +290,7 @@ func FuzzFiles(f *testing.F) {
 
 // BenchmarkErrors is what the API adds to the write of a Deployment among 300 others, each with a Service and a budget.
 func BenchmarkErrors(b *testing.B) {
-	var objects []manifest.Object
+	var objects []kube.Object
 	for i := range 301 {
 		set, err := manifest.Read([]string{"-"}, strings.NewReader(strings.ReplaceAll(sound, "web", fmt.Sprint("web", i))))
 		if err != nil {
@@ -300,6 +301,6 @@ func BenchmarkErrors(b *testing.B) {
 		}
 	}
 	for b.Loop() {
-		Errors(objects[0], func() []manifest.Object { return objects })
+		Errors(objects[0], func() []kube.Object { return objects })
 	}
 }

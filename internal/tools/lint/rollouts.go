@@ -9,7 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube/defaults"
 )
 
 func (l *linter) checkRollout(w *workload) {
@@ -39,7 +39,7 @@ func (l *linter) checkRollout(w *workload) {
 
 func hasMovingTag(image string) bool {
 	tag := image[strings.LastIndexByte(image, ':')+1:]
-	return !strings.Contains(image, "@") && (manifest.MeansLatest(image) || slices.Contains([]string{"main", "master", "stable", "edge", "dev", "develop", "nightly"}, tag))
+	return !strings.Contains(image, "@") && (defaults.MeansLatest(image) || slices.Contains([]string{"main", "master", "stable", "edge", "dev", "develop", "nightly"}, tag))
 }
 
 // writtenReplicas is the count in the user's manifest, which a cluster remembers in an annotation.

@@ -16,12 +16,13 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
 // subject is a defaulted object and, unless it is from a cluster, its source.
 type subject struct {
-	object manifest.Object
+	object kube.Object
 	doc    *manifest.Document
 }
 
@@ -33,7 +34,7 @@ func (s *subject) name() string {
 
 func (s *subject) waives(id string) bool {
 	waived := s.object.GetAnnotations()[IgnoreAnnotation]
-	if template, _ := manifest.PodTemplate(s.object); template != nil {
+	if template, _ := kube.PodTemplate(s.object); template != nil {
 		waived += "," + template.Annotations[IgnoreAnnotation]
 	}
 	return slices.Contains(strings.Fields(strings.ReplaceAll(waived, ",", " ")), id)

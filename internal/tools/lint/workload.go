@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 var specPath = field.NewPath("spec")
@@ -44,20 +44,20 @@ func newWorkload(s *subject) *workload {
 	if owner := metav1.GetControllerOfNoCopy(s.object); owner != nil && slices.Contains(owners, owner.Kind) || s.kind() == "PodTemplate" {
 		return nil
 	}
-	pod, at := manifest.PodSpec(s.object)
+	pod, at := kube.PodSpec(s.object)
 	if pod == nil {
 		return nil
 	}
 	w := &workload{subject: s, pod: pod, labels: s.object.GetLabels(), annotations: s.object.GetAnnotations()}
-	if template, _ := manifest.PodTemplate(s.object); template != nil {
+	if template, _ := kube.PodTemplate(s.object); template != nil {
 		w.labels, w.annotations = template.Labels, template.Annotations
 	}
 	if s.kind() == "Job" {
 		w.labels = labels.Merge(labels.Set{"job-name": s.object.GetName(), batchv1.JobNameLabel: s.object.GetName()}, w.labels)
 	}
-	for spec, at := range manifest.ContainersAt(pod, at) {
+	for spec, at := range kube.ContainersAt(pod, at) {
 		isInit := len(w.containers) < len(pod.InitContainers)
-		w.containers = append(w.containers, &container{Container: spec, at: at, of: w, oneShot: isInit && !manifest.IsSidecar(spec)})
+		w.containers = append(w.containers, &container{Container: spec, at: at, of: w, oneShot: isInit && !kube.IsSidecar(spec)})
 	}
 	return w
 }
@@ -82,7 +82,7 @@ func (w *workload) replicas() (n int, hasScale bool) {
 	return n, hasScale
 }
 
-func replicasField(object manifest.Object) (replicas *int32, hasScale bool) {
+func replicasField(object kube.Object) (replicas *int32, hasScale bool) {
 	switch o := object.(type) {
 	case *appsv1.Deployment:
 		return o.Spec.Replicas, true

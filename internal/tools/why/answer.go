@@ -8,9 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/columns"
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/lint"
 )
 
@@ -46,7 +45,7 @@ func (s *scene) answer(sub *subject) *Answer {
 
 // superseded reports whether a pod is over, and its workload has moved on.
 func (p *pod) superseded() bool {
-	if len(p.owners) == 0 || !manifest.IsFinished(p.Pod) {
+	if len(p.owners) == 0 || !kube.IsFinished(p.Pod) {
 		return false
 	}
 	job, ok := p.owners[0].(*batchv1.Job)
@@ -61,7 +60,7 @@ func (p *pod) state() string {
 		return "gone"
 	}
 	ready := "not ready"
-	if timeline.IsReady(p.Pod) {
+	if kube.IsReady(p.Pod) {
 		ready = "ready"
 	}
 	return fmt.Sprintf("%s, %s, %s", columns.PodStatus(p.Pod), ready, counted(p.restarts(), "restart"))
@@ -69,7 +68,7 @@ func (p *pod) state() string {
 
 // risks are lint's errors and warnings about the subject and the workloads of its pods.
 func (s *scene) risks(sub *subject) []lint.Finding {
-	name := func(object manifest.Object) string { return targetOf(object).Kind + "/" + object.GetName() }
+	name := func(object kube.Object) string { return targetOf(object).Kind + "/" + object.GetName() }
 	concerned := map[string]bool{sub.target.Kind + "/" + sub.target.Name: true}
 	for _, p := range sub.livePods() {
 		concerned["Pod/"+p.Name] = true

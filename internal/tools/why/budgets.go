@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 func (s *scene) diagnoseBudget(budget *policyv1.PodDisruptionBudget, pods []*pod) (state string, found []Finding) {
@@ -48,7 +48,7 @@ func (s *scene) whyNotEvictable(p *pod) []Finding {
 		return []Finding{overlap(p, budgets)}
 	}
 	budget := budgets[0]
-	status, ready := budget.Status, timeline.IsReady(p.Pod)
+	status, ready := budget.Status, kube.IsReady(p.Pod)
 	alwaysAllow := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow
 	if status.DisruptionsAllowed > 0 || !ready && (alwaysAllow || status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0) {
 		return nil

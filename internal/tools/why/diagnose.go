@@ -8,8 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // diagnose finds what is wrong with one pod. Of a pod that is gone, it tells only how it stopped, unless asked for all.
@@ -31,8 +30,8 @@ func (p *pod) diagnose(asked bool) (found []Finding) {
 	for _, c := range p.containers() {
 		found = append(found, c.diagnose()...)
 	}
-	over := manifest.IsFinished(p.Pod)
-	if over || timeline.IsReady(p.Pod) || holdsNow(found) {
+	over := kube.IsFinished(p.Pod)
+	if over || kube.IsReady(p.Pod) || holdsNow(found) {
 		return found
 	}
 	for _, gate := range p.Spec.ReadinessGates {
@@ -114,7 +113,7 @@ func (p *pod) diagnoseDeleted(deleted time.Time, grace time.Duration, asked bool
 }
 
 func (p *pod) lostNode() (f Finding, lost bool) {
-	if p.node == nil || manifest.IsFinished(p.Pod) {
+	if p.node == nil || kube.IsFinished(p.Pod) {
 		return f, false
 	}
 	for _, condition := range p.node.Status.Conditions {

@@ -8,8 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 	"github.com/evenkeel-project/evenkeel/internal/tools/lint"
 )
 
@@ -17,7 +18,7 @@ import (
 type pod struct {
 	*corev1.Pod
 	scene  *scene
-	owners []manifest.Object
+	owners []kube.Object
 	gone   bool
 	// records are the node's if recorded, a Follower's if watched, and else each event's first and last occurrence.
 	records           []timeline.Record
@@ -29,7 +30,7 @@ type pod struct {
 func (s *scene) newPod(object *corev1.Pod) *pod {
 	p := &pod{Pod: object, scene: s, owners: s.owners(object)}
 	for _, event := range s.events[object.UID] {
-		if record, ok := timeline.FromEvent(event); ok {
+		if record, ok := follow.FromEvent(event); ok {
 			p.records = append(p.records, record)
 			if record.Time = event.FirstTimestamp.Time; event.Count > 1 {
 				p.records = append(p.records, record)
@@ -38,7 +39,7 @@ func (s *scene) newPod(object *corev1.Pod) *pod {
 	}
 	slices.SortStableFunc(p.records, func(a, b timeline.Record) int { return a.Time.Compare(b.Time) })
 	for i, record := range p.records {
-		p.records[i] = timeline.AttributeStop(record, object, p.records)
+		p.records[i] = follow.AttributeStop(record, object, p.records)
 	}
 	return p
 }
@@ -99,7 +100,7 @@ func (p *pod) containers() (found []*container) {
 	return found
 }
 
-func (c *container) oneShot() bool { return c.init && !manifest.IsSidecar(c.Container) }
+func (c *container) oneShot() bool { return c.init && !kube.IsSidecar(c.Container) }
 
 func (c *container) title() string {
 	if c.oneShot() {
@@ -160,7 +161,7 @@ type arithmetic struct {
 func (c *container) arithmetic() arithmetic {
 	alone := &corev1.Pod{TypeMeta: metav1.TypeMeta{Kind: "Pod", APIVersion: "v1"}, Spec: c.pod.Spec}
 	alone.Spec.InitContainers, alone.Spec.Containers = nil, []corev1.Container{*c.Container}
-	report := lint.Objects([]manifest.Object{alone}, lint.Options{Explain: true})
+	report := lint.Objects([]kube.Object{alone}, lint.Options{Explain: true})
 	return arithmetic{report.Workloads[0].Containers[0], report.Findings}
 }
 

@@ -9,7 +9,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
 
 // Limits on the requests that one question makes. Pods beyond them are judged by their status and events.
@@ -40,7 +42,7 @@ func (c *Cluster) readPods(ctx context.Context, s *scene, sub *subject, repeatPr
 			if repeatProbes && i < probed && !p.gone && p.DeletionTimestamp == nil {
 				c.repeatProbes(ctx, p)
 			}
-			if !p.gone && p.Spec.NodeName != "" && i < mostTimelines && (p.DeletionTimestamp != nil || !timeline.IsReady(p.Pod)) {
+			if !p.gone && p.Spec.NodeName != "" && i < mostTimelines && (p.DeletionTimestamp != nil || !kube.IsReady(p.Pod)) {
 				if node, err := c.client.CoreV1().Nodes().Get(ctx, p.Spec.NodeName, metav1.GetOptions{}); err == nil {
 					p.node = node // few may read nodes, and the answer seldom needs one
 				}
@@ -61,7 +63,7 @@ func (c *Cluster) readPods(ctx context.Context, s *scene, sub *subject, repeatPr
 }
 
 func (c *Cluster) readTimeline(ctx context.Context, p *pod) error {
-	story, err := timeline.Get(ctx, c.client, timeline.PodRef{Namespace: p.Namespace, Name: p.Name, UID: p.UID})
+	story, err := follow.Get(ctx, c.client, timeline.PodRef{Namespace: p.Namespace, Name: p.Name, UID: p.UID})
 	switch {
 	case apierrors.IsForbidden(err):
 		p.scene.addNote("You may not get pods/timeline, so the past is known only from events.")

@@ -17,18 +17,18 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
 
 // scene is one namespace at one moment.
 type scene struct {
 	namespace string
 	now       time.Time
-	recorded  bool              // the cluster serves timelines
-	objects   []manifest.Object // by name; no events
+	recorded  bool          // the cluster serves timelines
+	objects   []kube.Object // by name; no events
 	events    map[types.UID][]*corev1.Event
-	seen      []timeline.Story
+	seen      []follow.Story
 	forbidden map[string]bool // the kinds that the user may not list
 
 	mu    sync.Mutex
@@ -53,7 +53,7 @@ func listerOf[L runtime.Object](list func(context.Context, metav1.ListOptions) (
 func (c *Cluster) readScene(ctx context.Context, q Question) (*scene, error) {
 	s := &scene{namespace: q.Namespace, seen: q.Seen, events: map[types.UID][]*corev1.Event{}, forbidden: map[string]bool{}}
 	var err error
-	if s.recorded, err = timeline.Served(ctx, c.client); err != nil {
+	if s.recorded, err = follow.Served(ctx, c.client); err != nil {
 		return nil, err
 	}
 	core, apps, batch, ns := c.client.CoreV1(), c.client.AppsV1(), c.client.BatchV1(), q.Namespace
@@ -85,7 +85,7 @@ func (c *Cluster) readScene(ctx context.Context, q Question) (*scene, error) {
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	slices.SortFunc(s.objects, func(a, b manifest.Object) int { return cmp.Compare(a.GetName(), b.GetName()) })
+	slices.SortFunc(s.objects, func(a, b kube.Object) int { return cmp.Compare(a.GetName(), b.GetName()) })
 	return s, nil
 }
 
@@ -100,12 +100,12 @@ func (s *scene) add(item runtime.Object) error {
 	if event, ok := item.(*corev1.Event); ok {
 		s.events[event.InvolvedObject.UID] = append(s.events[event.InvolvedObject.UID], event)
 	} else {
-		s.objects = append(s.objects, item.(manifest.Object))
+		s.objects = append(s.objects, item.(kube.Object))
 	}
 	return nil
 }
 
-func all[T manifest.Object](s *scene) (found []T) {
+func all[T kube.Object](s *scene) (found []T) {
 	for _, object := range s.objects {
 		if typed, ok := object.(T); ok {
 			found = append(found, typed)
@@ -114,11 +114,11 @@ func all[T manifest.Object](s *scene) (found []T) {
 	return found
 }
 
-func targetOf(object manifest.Object) Target {
+func targetOf(object kube.Object) Target {
 	return Target{object.GetObjectKind().GroupVersionKind().Kind, object.GetName()}
 }
 
-func (s *scene) find(target Target) manifest.Object {
+func (s *scene) find(target Target) kube.Object {
 	for _, object := range s.objects {
 		if targetOf(object) == target {
 			return object
@@ -128,7 +128,7 @@ func (s *scene) find(target Target) manifest.Object {
 }
 
 // owners returns an object's controller, that one's controller, and so on, as far as they are in the scene.
-func (s *scene) owners(object metav1.Object) (chain []manifest.Object) {
+func (s *scene) owners(object metav1.Object) (chain []kube.Object) {
 	for ref := metav1.GetControllerOfNoCopy(object); ref != nil; {
 		owner := s.find(Target{ref.Kind, ref.Name})
 		if owner == nil || slices.Contains(chain, owner) {

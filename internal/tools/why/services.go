@@ -12,8 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 type endpoints struct{ ready, total int }
@@ -40,7 +39,7 @@ func (s *scene) diagnoseService(service *corev1.Service, pods []*pod) (state str
 	e := s.endpointsOf(service)
 	if s.forbidden["EndpointSlice"] {
 		e.total = len(pods)
-		e.ready = len(slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool { return !timeline.IsReady(p.Pod) || p.DeletionTimestamp != nil }))
+		e.ready = len(slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool { return !kube.IsReady(p.Pod) || p.DeletionTimestamp != nil }))
 	}
 	state = fmt.Sprintf("%d of %s ready", e.ready, counted(e.total, "endpoint"))
 	switch {
@@ -76,7 +75,7 @@ func (p *pod) declares(port corev1.ServicePort) bool {
 func (s *scene) whyNoPods(name string, wanted labels.Set, selector labels.Selector, effect string) Finding {
 	f := Finding{ID: SelectsNothing, Cause: fmt.Sprintf("The selector %s matches no pod, so %s.", selector, effect), Remedy: "Make the selector match the labels of the pod template, in this namespace."}
 	for _, object := range s.objects {
-		template, _ := manifest.PodTemplate(object)
+		template, _ := kube.PodTemplate(object)
 		if template == nil || metav1.GetControllerOfNoCopy(object) != nil {
 			continue
 		}
@@ -97,7 +96,7 @@ func (s *scene) whyNoPods(name string, wanted labels.Set, selector labels.Select
 	return f
 }
 
-func scaledToZero(object manifest.Object) bool {
+func scaledToZero(object kube.Object) bool {
 	switch o := object.(type) {
 	case *appsv1.Deployment:
 		return ptr.Deref(o.Spec.Replicas, 1) == 0

@@ -15,14 +15,13 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // subject is the object asked about, and the pods that bear on it.
 type subject struct {
 	target Target
-	object manifest.Object
+	object kube.Object
 	pods   []*pod // for a pod, itself and then its siblings
 }
 
@@ -128,7 +127,7 @@ func (s *scene) gonePod(name string, uid types.UID) *pod {
 			made = false
 		}
 		if made {
-			template, _ := manifest.PodTemplate(owner)
+			template, _ := kube.PodTemplate(owner)
 			object.Labels, object.Spec = template.Labels, template.Spec
 			object.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GetObjectKind().GroupVersionKind())}
 		}
@@ -142,7 +141,7 @@ func (p *pod) wellness() int {
 	switch {
 	case p.Status.Phase == corev1.PodSucceeded:
 		return 3
-	case !timeline.IsReady(p.Pod) || p.DeletionTimestamp != nil:
+	case !kube.IsReady(p.Pod) || p.DeletionTimestamp != nil:
 		return 0
 	case p.restarts() > 0:
 		return 1

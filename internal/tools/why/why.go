@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 	"github.com/evenkeel-project/evenkeel/internal/tools/lint"
 )
 
@@ -23,7 +23,7 @@ type Question struct {
 	// RepeatProbes allows one request to each HTTP probe's address, through a port-forward, to see the whole answer.
 	RepeatProbes bool
 	// Seen holds the stories of pods that the caller saw go, which a cluster without timelines forgets.
-	Seen []timeline.Story
+	Seen []follow.Story
 }
 
 // Answer is the explanation. Its text may come from pods, so it must be escaped for where it is shown.

@@ -9,11 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
-func (s *scene) diagnoseWorkload(object manifest.Object, pods []*pod) (state string, found []Finding) {
+func (s *scene) diagnoseWorkload(object kube.Object, pods []*pod) (state string, found []Finding) {
 	const counts = "%d of %d ready, %d up to date"
 	short := false
 	switch o := object.(type) {
@@ -45,7 +44,7 @@ func (s *scene) diagnoseWorkload(object manifest.Object, pods []*pod) (state str
 }
 
 // refusal finds the API's reason for not creating a workload's pods.
-func (s *scene) refusal(workload manifest.Object) []Finding {
+func (s *scene) refusal(workload kube.Object) []Finding {
 	message := ""
 	if deployment, ok := workload.(*appsv1.Deployment); ok {
 		message = deploymentCondition(deployment, appsv1.DeploymentReplicaFailure).Message
@@ -122,7 +121,7 @@ func statefulSetRollout(set *appsv1.StatefulSet, pods []*pod) []Finding {
 	onDelete := set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType
 	for _, p := range pods { // STS-2
 		revision := p.Labels[appsv1.StatefulSetRevisionLabel]
-		if revision != set.Status.UpdateRevision && revision != set.Status.CurrentRevision && !timeline.IsReady(p.Pod) && p.DeletionTimestamp == nil {
+		if revision != set.Status.UpdateRevision && revision != set.Status.CurrentRevision && !kube.IsReady(p.Pod) && p.DeletionTimestamp == nil {
 			f := Finding{ID: StalePod, Pods: []string{p.Name}, Cause: fmt.Sprintf("Pod %s is of a revision that has since been replaced, and the StatefulSet waits for it to be ready before it replaces anything.", p.Name),
 				Remedy: fmt.Sprintf("Run `kubectl delete pod -n %s %s`. It comes back with the current template.", p.Namespace, p.Name)}
 			f.note("It has revision %s, and the template is %s.", revision, set.Status.UpdateRevision)

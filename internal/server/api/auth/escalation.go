@@ -10,13 +10,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/component-helpers/auth/rbac/validation"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // CheckEscalation refuses a role or a binding that would grant what the user
 // does not hold, unless they may escalate or bind. old is nil for a new object.
 // Objects of other kinds pass.
-func (a *RBAC) CheckEscalation(user User, object, old manifest.Object) error {
+func (a *RBAC) CheckEscalation(user User, object, old kube.Object) error {
 	if IsAdmin(user) {
 		return nil
 	}
@@ -51,14 +51,14 @@ func (a *RBAC) CheckEscalation(user User, object, old manifest.Object) error {
 	return nil
 }
 
-func (a *RBAC) checkRole(user User, resource string, role manifest.Object, rules []rbacv1.PolicyRule) error {
+func (a *RBAC) checkRole(user User, resource string, role kube.Object, rules []rbacv1.PolicyRule) error {
 	if a.Allows(user, Action{Verb: "escalate", Group: rbacv1.GroupName, Resource: resource, Namespace: role.GetNamespace(), Name: role.GetName()}) {
 		return nil
 	}
 	return a.checkHeld(user, resource, role, rules)
 }
 
-func (a *RBAC) checkBinding(user User, resource string, binding manifest.Object, role rbacv1.RoleRef) error {
+func (a *RBAC) checkBinding(user User, resource string, binding kube.Object, role rbacv1.RoleRef) error {
 	roles := strings.ToLower(role.Kind) + "s"
 	if a.Allows(user, Action{Verb: "bind", Group: rbacv1.GroupName, Resource: roles, Namespace: binding.GetNamespace(), Name: role.Name}) {
 		return nil
@@ -70,7 +70,7 @@ func (a *RBAC) checkBinding(user User, resource string, binding manifest.Object,
 	return a.checkHeld(user, resource, binding, rules)
 }
 
-func (a *RBAC) checkHeld(user User, resource string, object manifest.Object, rules []rbacv1.PolicyRule) error {
+func (a *RBAC) checkHeld(user User, resource string, object kube.Object, rules []rbacv1.PolicyRule) error {
 	held, missing := validation.Covers(slices.Collect(a.Rules(user, object.GetNamespace())), rules)
 	if held {
 		return nil

@@ -13,13 +13,13 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	smd "sigs.k8s.io/structured-merge-diff/v6/schema"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // API-11: fields are owned and merged as in Kubernetes, whose schema client-go carries.
 func TestMergingAgreesWithClientGo(t *testing.T) {
 	objects := []runtime.Object{new(autoscalingv1.HorizontalPodAutoscaler), new(eventsv1.Event)}
-	for _, kind := range manifest.Kinds() {
+	for _, kind := range kube.Kinds() {
 		if scheme.Scheme.Recognizes(kind.GroupVersionKind) {
 			objects = append(objects, kind.New())
 		}

@@ -21,7 +21,7 @@ import (
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
@@ -127,7 +127,7 @@ func (c *controller) review(r review) {
 	c.events.Event(r.HorizontalPodAutoscaler, corev1.EventTypeNormal, "SuccessfulRescale", fmt.Sprintf("New size: %d; reason: %s", wanted, why))
 }
 
-func (c *controller) target(r review) (*manifest.Kind, *autoscalingv1.Scale, error) {
+func (c *controller) target(r review) (*kube.Kind, *autoscalingv1.Scale, error) {
 	ref := r.Spec.ScaleTargetRef
 	name := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()
 	kind := c.reg.KindFor(name)

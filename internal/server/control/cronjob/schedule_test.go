@@ -8,7 +8,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube/validate"
 )
 
 func TestRuns(t *testing.T) {
@@ -43,7 +43,7 @@ func FuzzRuns(f *testing.F) {
 			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "report", CreationTimestamp: metav1.NewTime(created)},
 			Spec:       batchv1.CronJobSpec{Schedule: schedule},
 		}
-		for _, fault := range manifest.Validate(cronJob, nil) {
+		for _, fault := range validate.Object(cronJob, nil) {
 			if fault.Field == "spec.schedule" {
 				return
 			}

@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/revision"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
@@ -98,7 +98,7 @@ func (c *controller) take(set *appsv1.DaemonSet, s step, hash string) error {
 	}
 	removed := slices.DeleteFunc(s.remove, func(pod *corev1.Pod) bool {
 		due := pod.CreationTimestamp.Add(shortestLife)
-		early := manifest.IsFinished(pod) && due.After(time.Now())
+		early := kube.IsFinished(pod) && due.After(time.Now())
 		if early {
 			c.queue.AddAt(loop.KeyOf(set), due)
 		}
@@ -112,7 +112,7 @@ func survey(set *appsv1.DaemonSet, nodes []*corev1.Node, pods []*corev1.Pod) []p
 	byNode := map[string][]*corev1.Pod{}
 	for _, pod := range pods {
 		// One that is deleted and has ended runs nothing, however long a finalizer keeps it.
-		if pod.DeletionTimestamp == nil || !manifest.IsFinished(pod) {
+		if pod.DeletionTimestamp == nil || !kube.IsFinished(pod) {
 			byNode[nodeOf(pod)] = append(byNode[nodeOf(pod)], pod)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 )
 
@@ -59,7 +59,7 @@ func (p *planner) plan(posts []post) step {
 		for _, pod := range at.pods {
 			switch {
 			case pod.DeletionTimestamp != nil:
-			case !at.allowed || manifest.IsFinished(pod):
+			case !at.allowed || kube.IsFinished(pod):
 				s.remove = append(s.remove, pod)
 			case p.updated(pod) && fresh == nil && (old == nil || p.surging):
 				fresh = pod
@@ -70,7 +70,7 @@ func (p *planner) plan(posts []post) step {
 			}
 		}
 		switch {
-		case old != nil && fresh != nil && (p.available(fresh) || !manifest.IsReady(old)):
+		case old != nil && fresh != nil && (p.available(fresh) || !kube.IsReady(old)):
 			s.remove = append(s.remove, old)
 		case old != nil && fresh != nil:
 			p.surge--
@@ -81,7 +81,7 @@ func (p *planner) plan(posts []post) step {
 			}
 		case old == nil:
 			p.unavailable--
-			if len(at.pods) == 0 || p.surging && !slices.ContainsFunc(at.pods, manifest.IsFinished) {
+			if len(at.pods) == 0 || p.surging && !slices.ContainsFunc(at.pods, kube.IsFinished) {
 				s.create = append(s.create, at.node)
 			}
 		case !p.rolling:
@@ -123,7 +123,7 @@ func (p *planner) count(posts []post) appsv1.DaemonSetStatus {
 		if at.wanted && len(at.pods) > 0 {
 			oldest := at.pods[0]
 			status.CurrentNumberScheduled++
-			tick(&status.NumberReady, manifest.IsReady(oldest))
+			tick(&status.NumberReady, kube.IsReady(oldest))
 			tick(&status.NumberAvailable, p.available(oldest))
 			tick(&status.UpdatedNumberScheduled, p.updated(oldest))
 		}

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
@@ -47,7 +47,7 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger, stopwatc
 }
 
 func (c *controller) podChanged(old, now *corev1.Pod) {
-	if old == nil || now != nil && manifest.IsReady(old) == manifest.IsReady(now) && manifest.IsFinished(old) == manifest.IsFinished(now) {
+	if old == nil || now != nil && kube.IsReady(old) == kube.IsReady(now) && kube.IsFinished(old) == kube.IsFinished(now) {
 		return
 	}
 	key, ok := workload.ControllerKey(old, "ReplicaSet")
@@ -142,7 +142,7 @@ func (c *controller) measure(r *rollout) (measured shares, settled bool) {
 }
 
 func (c *controller) oldPodsGone(r *rollout) bool {
-	running := func(pod *corev1.Pod) bool { return !manifest.IsFinished(pod) }
+	running := func(pod *corev1.Pod) bool { return !kube.IsFinished(pod) }
 	return !slices.ContainsFunc(r.sets, func(set *appsv1.ReplicaSet) bool {
 		return set != r.current && (*set.Spec.Replicas > 0 || slices.ContainsFunc(workload.Controlled(c.reg.Pods, set), running))
 	})

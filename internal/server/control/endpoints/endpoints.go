@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
@@ -65,7 +65,7 @@ func selectorOf(service *corev1.Service) labels.Selector {
 
 func (c *controller) podChanged(old, now *corev1.Pod) {
 	if old != nil && now != nil && listed(old) == listed(now) && old.Status.PodIP == now.Status.PodIP &&
-		manifest.IsReady(old) == manifest.IsReady(now) && workload.Active(old) == workload.Active(now) && maps.Equal(old.Labels, now.Labels) {
+		kube.IsReady(old) == kube.IsReady(now) && workload.Active(old) == workload.Active(now) && maps.Equal(old.Labels, now.Labels) {
 		return
 	}
 	loop.BothSides(func(pod *corev1.Pod) {
@@ -119,13 +119,13 @@ func (c *controller) syncUnselected(service *corev1.Service, legacy *corev1.Endp
 	return errors.Join(err, c.deleteSlices(service, sliceManager))
 }
 
-func (c *controller) slicesOf(owner manifest.Object, manager string) []*discoveryv1.EndpointSlice {
+func (c *controller) slicesOf(owner kube.Object, manager string) []*discoveryv1.EndpointSlice {
 	return workload.Filter(workload.Controlled(c.reg.EndpointSlices, owner), func(slice *discoveryv1.EndpointSlice) bool {
 		return slice.Labels[discoveryv1.LabelManagedBy] == manager && slice.DeletionTimestamp == nil
 	})
 }
 
-func (c *controller) deleteSlices(owner manifest.Object, manager string) error {
+func (c *controller) deleteSlices(owner kube.Object, manager string) error {
 	return loop.Each(c.slicesOf(owner, manager), c.deleteSlice)
 }
 
@@ -133,7 +133,7 @@ func (c *controller) deleteSlice(slice *discoveryv1.EndpointSlice) error {
 	return workload.Delete(c.reg.EndpointSlices, slice)
 }
 
-func inheritedLabels(from manifest.Object, service *corev1.Service, own map[string]string) map[string]string {
+func inheritedLabels(from kube.Object, service *corev1.Service, own map[string]string) map[string]string {
 	all := labels.Merge(from.GetLabels(), own)
 	delete(all, corev1.IsHeadlessService)
 	if service.Spec.ClusterIP == corev1.ClusterIPNone {
@@ -142,7 +142,7 @@ func inheritedLabels(from manifest.Object, service *corev1.Service, own map[stri
 	return all
 }
 
-func (c *controller) writeSlices(owner manifest.Object, service *corev1.Service, manager string, found groups) error {
+func (c *controller) writeSlices(owner kube.Object, service *corev1.Service, manager string, found groups) error {
 	sliceLabels := inheritedLabels(owner, service, map[string]string{discoveryv1.LabelServiceName: service.Name, discoveryv1.LabelManagedBy: manager})
 	wanted, spare := arrange(found, c.slicesOf(owner, manager), manager == sliceManager)
 	err := loop.Each(wanted, func(want *content) error {

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 )
 
@@ -56,13 +56,13 @@ func (g groups) add(ports []discoveryv1.EndpointPort, endpoint discoveryv1.Endpo
 	g[key].endpoints = append(g[key].endpoints, endpoint)
 }
 
-func listed(pod *corev1.Pod) bool { return pod.Status.PodIP != "" && !manifest.IsFinished(pod) }
+func listed(pod *corev1.Pod) bool { return pod.Status.PodIP != "" && !kube.IsFinished(pod) }
 
 // podGroups lists a Service's pods as endpoints (EP-1).
 func podGroups(service *corev1.Service, pods []*corev1.Pod, zoneOf func(node string) string) groups {
 	found := groups{}
 	for _, pod := range workload.Filter(pods, listed) {
-		serving, terminating := manifest.IsReady(pod), pod.DeletionTimestamp != nil
+		serving, terminating := kube.IsReady(pod), pod.DeletionTimestamp != nil
 		endpoint := discoveryv1.Endpoint{
 			Addresses: []string{pod.Status.PodIP},
 			Conditions: discoveryv1.EndpointConditions{

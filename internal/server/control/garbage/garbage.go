@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
@@ -30,7 +30,7 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger) {
 	c.queue.Run(ctx)
 }
 
-func (c *collector) changed(_ *manifest.Kind, old, now manifest.Object) {
+func (c *collector) changed(_ *kube.Kind, old, now kube.Object) {
 	var before, after []metav1.OwnerReference
 	if old != nil {
 		before = old.GetOwnerReferences()
@@ -60,7 +60,7 @@ func blocks(ref metav1.OwnerReference) bool {
 }
 
 // holds reports whether the object's deletion is waiting on a finalizer.
-func holds(object manifest.Object, finalizer string) bool {
+func holds(object kube.Object, finalizer string) bool {
 	return object.GetDeletionTimestamp() != nil && slices.Contains(object.GetFinalizers(), finalizer)
 }
 
@@ -71,7 +71,7 @@ func (c *collector) sync(uid types.UID) error {
 		return c.collectDependents(uid)
 	case holds(entry.Object, metav1.FinalizerOrphanDependents):
 		err := loop.Each(c.reg.Dependents(uid), func(dependent registry.Entry) error {
-			return c.update(dependent, func(object manifest.Object) { workload.Disown(object, entry.Object) })
+			return c.update(dependent, func(object kube.Object) { workload.Disown(object, entry.Object) })
 		})
 		if err != nil {
 			return err
@@ -93,13 +93,13 @@ func (c *collector) collectDependents(owner types.UID) error {
 // blocked reports whether a foreground deletion must wait. Objects that own
 // each other would wait for ever, so a dependent that waits for the owner does not count.
 func (c *collector) blocked(owner types.UID) bool {
-	return slices.ContainsFunc(c.blockers(owner), func(blocker manifest.Object) bool {
+	return slices.ContainsFunc(c.blockers(owner), func(blocker kube.Object) bool {
 		return !c.waitsFor(blocker, owner, map[types.UID]bool{})
 	})
 }
 
-func (c *collector) blockers(owner types.UID) []manifest.Object {
-	var blockers []manifest.Object
+func (c *collector) blockers(owner types.UID) []kube.Object {
+	var blockers []kube.Object
 	for _, dependent := range c.reg.Dependents(owner) {
 		if slices.ContainsFunc(dependent.Object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == owner && blocks(ref) }) {
 			blockers = append(blockers, dependent.Object)
@@ -108,12 +108,12 @@ func (c *collector) blockers(owner types.UID) []manifest.Object {
 	return blockers
 }
 
-func (c *collector) waitsFor(object manifest.Object, target types.UID, seen map[types.UID]bool) bool {
+func (c *collector) waitsFor(object kube.Object, target types.UID, seen map[types.UID]bool) bool {
 	if seen[object.GetUID()] || !holds(object, metav1.FinalizerDeleteDependents) {
 		return false
 	}
 	seen[object.GetUID()] = true
-	return slices.ContainsFunc(c.blockers(object.GetUID()), func(blocker manifest.Object) bool {
+	return slices.ContainsFunc(c.blockers(object.GetUID()), func(blocker kube.Object) bool {
 		return blocker.GetUID() == target || c.waitsFor(blocker, target, seen)
 	})
 }
@@ -156,7 +156,7 @@ func (c *collector) collect(entry registry.Entry, known types.UID) error {
 		_, _, err := c.reg.Delete(entry.Kind, object.GetNamespace(), object.GetName(), options)
 		return workload.IgnoreGone(err)
 	}
-	return c.update(entry, func(object manifest.Object) {
+	return c.update(entry, func(object kube.Object) {
 		object.SetOwnerReferences(slices.DeleteFunc(object.GetOwnerReferences(), isLeaving))
 	})
 }
@@ -168,17 +168,17 @@ func (c *collector) resolvable(dependent registry.Entry, ref metav1.OwnerReferen
 }
 
 func (c *collector) release(entry registry.Entry, finalizer string) error {
-	return c.update(entry, func(object manifest.Object) {
+	return c.update(entry, func(object kube.Object) {
 		object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), func(name string) bool { return name == finalizer }))
 	})
 }
 
-func (c *collector) update(entry registry.Entry, change func(manifest.Object)) error {
-	_, err := c.reg.Update(entry.Kind, entry.Object.GetNamespace(), entry.Object.GetName(), func(current manifest.Object) (manifest.Object, error) {
+func (c *collector) update(entry registry.Entry, change func(kube.Object)) error {
+	_, err := c.reg.Update(entry.Kind, entry.Object.GetNamespace(), entry.Object.GetName(), func(current kube.Object) (kube.Object, error) {
 		if current.GetUID() != entry.Object.GetUID() {
 			return current, nil
 		}
-		next := current.DeepCopyObject().(manifest.Object)
+		next := current.DeepCopyObject().(kube.Object)
 		change(next)
 		return next, nil
 	}, registry.WriteOptions{})

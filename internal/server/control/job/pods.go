@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 )
 
@@ -114,7 +114,7 @@ func newIndexedPod(job *batchv1.Job, index, failures int) *corev1.Pod {
 	if job.Spec.BackoffLimitPerIndex != nil {
 		pod.Annotations[batchv1.JobIndexFailureCountAnnotation] = strconv.Itoa(failures)
 	}
-	for container := range manifest.Containers(&pod.Spec) {
+	for container := range kube.Containers(&pod.Spec) {
 		if !slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == indexVariable }) {
 			container.Env = append(container.Env, corev1.EnvVar{Name: indexVariable, ValueFrom: &corev1.EnvVarSource{
 				FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['" + batchv1.JobCompletionIndexAnnotation + "']"},

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 )
 
@@ -40,7 +40,7 @@ func reckon(job *batchv1.Job, pods []*corev1.Pod, now time.Time) *progress {
 	limit := int(ptr.Deref(job.Spec.Completions, 0))
 	p.completed, p.failed = parseIndexes(p.status.CompletedIndexes, limit), parseIndexes(ptr.Deref(p.status.FailedIndexes, ""), limit)
 	p.status.Active = int32(len(p.active))
-	p.status.Ready = new(workload.Count(p.active, manifest.IsReady))
+	p.status.Ready = new(workload.Count(p.active, kube.IsReady))
 	p.status.Terminating = new(workload.Count(pods, stopping))
 	p.followSuspension()
 	p.countOutcomes()

@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
@@ -27,7 +27,7 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger) {
 			queue.Add(now.Name)
 		}
 	})()
-	defer reg.OnAnyChange(func(kind *manifest.Kind, old, now manifest.Object) {
+	defer reg.OnAnyChange(func(kind *kube.Kind, old, now kube.Object) {
 		if now == nil && kind.Namespaced && workload.Closing(reg, old.GetNamespace()) {
 			queue.Add(old.GetNamespace())
 		}
@@ -41,7 +41,7 @@ func empty(reg *registry.Registry, name string) error {
 		return nil
 	}
 	// Pods go first, so that they keep their Services, Secrets and roles while they stop.
-	for _, kinds := range [][]*manifest.Kind{{reg.Pods.Kind()}, reg.Kinds()} {
+	for _, kinds := range [][]*kube.Kind{{reg.Pods.Kind()}, reg.Kinds()} {
 		if err := deleteAll(reg, kinds, name); err != nil {
 			return err
 		}
@@ -64,7 +64,7 @@ func stopping(pod *corev1.Pod) bool {
 	return pod.DeletionGracePeriodSeconds == nil || *pod.DeletionGracePeriodSeconds > 0
 }
 
-func contents(reg *registry.Registry, kinds []*manifest.Kind, namespace string) ([]registry.Entry, error) {
+func contents(reg *registry.Registry, kinds []*kube.Kind, namespace string) ([]registry.Entry, error) {
 	var entries []registry.Entry
 	seen := map[string]bool{} // a custom kind is listed once for each version
 	for _, kind := range kinds {
@@ -82,7 +82,7 @@ func contents(reg *registry.Registry, kinds []*manifest.Kind, namespace string) 
 	return entries, nil
 }
 
-func deleteAll(reg *registry.Registry, kinds []*manifest.Kind, namespace string) error {
+func deleteAll(reg *registry.Registry, kinds []*kube.Kind, namespace string) error {
 	entries, err := contents(reg, kinds, namespace)
 	entries = workload.Filter(entries, func(entry registry.Entry) bool { return entry.Object.GetDeletionTimestamp() == nil })
 	return cmp.Or(err, loop.Each(entries, func(entry registry.Entry) error {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
@@ -50,7 +50,7 @@ func (c *controller) sync(name string) error {
 	if !ok {
 		return c.removeStranded(name)
 	}
-	if manifest.IsFailed(node) && readiness(node) != corev1.ConditionUnknown {
+	if kube.IsFailed(node) && readiness(node) != corev1.ConditionUnknown {
 		c.events.Event(node, corev1.EventTypeNormal, "NodeNotReady", fmt.Sprintf("Node %s status is now: NodeNotReady", name))
 		return workload.UpdateStatus(c.reg.Nodes, node, markUnknown)
 	}
@@ -71,7 +71,7 @@ func readiness(node *corev1.Node) corev1.ConditionStatus {
 }
 
 func markUnknown(node *corev1.Node) {
-	if !manifest.IsFailed(node) {
+	if !kube.IsFailed(node) {
 		return
 	}
 	if readiness(node) == "" {
@@ -111,10 +111,10 @@ func taintsFor(node *corev1.Node) []corev1.Taint {
 }
 
 func (c *controller) syncPod(node *corev1.Node, pod *corev1.Pod) error {
-	if manifest.IsFailed(node) && manifest.IsReady(pod) {
+	if kube.IsFailed(node) && kube.IsReady(pod) {
 		c.events.Event(pod, corev1.EventTypeWarning, "NodeNotReady", "Node is not ready")
 		err := workload.UpdateStatus(c.reg.Pods, pod, func(pod *corev1.Pod) {
-			if node, ok := c.reg.Nodes.Get("", node.Name); ok && manifest.IsFailed(node) {
+			if node, ok := c.reg.Nodes.Get("", node.Name); ok && kube.IsFailed(node) {
 				workload.SetCondition(pod, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse})
 			}
 		})
@@ -124,7 +124,7 @@ func (c *controller) syncPod(node *corev1.Node, pod *corev1.Pod) error {
 	}
 	if pod.DeletionTimestamp != nil {
 		outOfService := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService })
-		if outOfService && manifest.IsFailed(node) {
+		if outOfService && kube.IsFailed(node) {
 			return c.forceDelete(pod, "PodGC: node is out of service")
 		}
 		return nil
@@ -184,7 +184,7 @@ func (c *controller) removeStranded(node string) error {
 
 func (c *controller) forceDelete(pod *corev1.Pod, why string) error {
 	err := workload.UpdateStatus(c.reg.Pods, pod, func(pod *corev1.Pod) {
-		if !manifest.IsFinished(pod) {
+		if !kube.IsFinished(pod) {
 			pod.Status.Phase = corev1.PodFailed
 			markDisrupted(pod, "DeletionByPodGC", why)
 		}

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
@@ -72,7 +72,7 @@ func holdOff(set *appsv1.ReplicaSet, pods []*corev1.Pod, now time.Time) (until t
 	const window = 10 * time.Second
 	var failures int32
 	for _, pod := range pods {
-		if end := pod.CreationTimestamp.Add(window); manifest.IsFinished(pod) && pod.DeletionTimestamp == nil && end.After(now) {
+		if end := pod.CreationTimestamp.Add(window); kube.IsFinished(pod) && pod.DeletionTimestamp == nil && end.After(now) {
 			failures, until = failures+1, loop.Sooner(until, end)
 		}
 	}
@@ -114,7 +114,7 @@ func count(set *appsv1.ReplicaSet, pods []*corev1.Pod, availability *workload.Av
 		ObservedGeneration:   set.Generation,
 		Replicas:             int32(len(active)),
 		FullyLabeledReplicas: workload.Count(active, func(pod *corev1.Pod) bool { return templateLabels.Matches(labels.Set(pod.Labels)) }),
-		ReadyReplicas:        workload.Count(active, manifest.IsReady),
+		ReadyReplicas:        workload.Count(active, kube.IsReady),
 		AvailableReplicas:    workload.Count(active, availability.Of),
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
@@ -28,7 +28,7 @@ type History []*appsv1.ControllerRevision
 
 // Source is what a revision is made from.
 type Source struct {
-	Owner      manifest.Object
+	Owner      kube.Object
 	Template   *corev1.PodTemplateSpec
 	HashLabel  string
 	Collisions int32

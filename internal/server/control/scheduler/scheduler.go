@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
@@ -68,7 +68,7 @@ func unplaced(pod *corev1.Pod) bool {
 }
 
 func placed(pod *corev1.Pod) bool {
-	return pod != nil && pod.Spec.NodeName != "" && !manifest.IsFinished(pod)
+	return pod != nil && pod.Spec.NodeName != "" && !kube.IsFinished(pod)
 }
 
 func (s *scheduler) podChanged(old, now *corev1.Pod) {

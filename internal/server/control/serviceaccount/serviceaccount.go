@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
@@ -34,7 +34,7 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger, rootCA [
 		}
 	})()
 	defer reg.ConfigMaps.OnChange(func(old, _ *corev1.ConfigMap) {
-		if old != nil && old.Name == manifest.RootCAConfigMap {
+		if old != nil && old.Name == kube.RootCAConfigMap {
 			queue.Add(old.Namespace)
 		}
 	})()
@@ -52,9 +52,9 @@ func ensureAccount(reg *registry.Registry, namespace string) error {
 func ensureRootCA(reg *registry.Registry, namespace, rootCA string) error {
 	data := map[string]string{corev1.ServiceAccountRootCAKey: rootCA}
 	var err error
-	switch existing, ok := reg.ConfigMaps.Get(namespace, manifest.RootCAConfigMap); {
+	switch existing, ok := reg.ConfigMaps.Get(namespace, kube.RootCAConfigMap); {
 	case !ok:
-		_, err = reg.ConfigMaps.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: manifest.RootCAConfigMap}, Data: data})
+		_, err = reg.ConfigMaps.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: kube.RootCAConfigMap}, Data: data})
 	case !maps.Equal(existing.Data, data):
 		_, err = workload.Update(reg.ConfigMaps, existing, func(configMap *corev1.ConfigMap) { configMap.Data = data })
 	}

@@ -9,7 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 )
 
@@ -66,7 +66,7 @@ func plan(set *appsv1.StatefulSet, pods members, latest string, available func(*
 		switch pod := pods[ordinal]; {
 		case pod == nil:
 			s.create = append(s.create, ordinal)
-		case manifest.IsFinished(pod) && pod.DeletionTimestamp == nil:
+		case kube.IsFinished(pod) && pod.DeletionTimestamp == nil:
 			s.remove = append(s.remove, ordinal)
 		}
 		if ordered && !healthy(ordinal) || len(s.create) == workload.MaxBurst {

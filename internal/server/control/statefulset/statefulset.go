@@ -20,7 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/revision"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
@@ -152,7 +152,7 @@ func count(set *appsv1.StatefulSet, pods []*corev1.Pod, current, latest string, 
 	status := appsv1.StatefulSetStatus{
 		ObservedGeneration: set.Generation,
 		Replicas:           int32(len(pods)),
-		ReadyReplicas:      workload.Count(pods, manifest.IsReady),
+		ReadyReplicas:      workload.Count(pods, kube.IsReady),
 		AvailableReplicas:  workload.Count(pods, availability.Of),
 		UpdateRevision:     latest,
 		UpdatedReplicas:    at(latest),

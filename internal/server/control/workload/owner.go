@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
 )
@@ -18,11 +18,11 @@ import (
 // Object is a pointer to a stored object of a known kind.
 type Object interface {
 	comparable
-	manifest.Object
+	kube.Object
 }
 
 // ControlledBy returns the references of an object that owner controls.
-func ControlledBy(owner manifest.Object) []metav1.OwnerReference {
+func ControlledBy(owner kube.Object) []metav1.OwnerReference {
 	return []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GetObjectKind().GroupVersionKind())}
 }
 
@@ -134,7 +134,7 @@ func sameObject[T Object](object T, change func(T)) func(T) error {
 	}
 }
 
-func conflict(object manifest.Object) error {
+func conflict(object kube.Object) error {
 	kind := schema.GroupResource{Resource: object.GetObjectKind().GroupVersionKind().Kind}
 	return apierrors.NewConflict(kind, object.GetName(), errors.New("the object has been deleted"))
 }

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // Condition returns the pod's condition of a type, or nil.
@@ -44,12 +44,12 @@ func SetCondition(pod *corev1.Pod, condition corev1.PodCondition) {
 
 // Terminating reports whether the pod has been deleted and is still stopping.
 func Terminating(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp != nil && !manifest.IsFinished(pod)
+	return pod.DeletionTimestamp != nil && !kube.IsFinished(pod)
 }
 
 // Active reports whether the pod counts as a replica (RS-1).
 func Active(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && !manifest.IsFinished(pod)
+	return pod.DeletionTimestamp == nil && !kube.IsFinished(pod)
 }
 
 // Availability judges pods by DEPLOY-7 at one moment, and remembers when the
@@ -62,7 +62,7 @@ type Availability struct {
 
 // Of reports whether the pod has been ready for long enough.
 func (a *Availability) Of(pod *corev1.Pod) bool {
-	if !manifest.IsReady(pod) {
+	if !kube.IsReady(pod) {
 		return false
 	}
 	from := Condition(pod, corev1.PodReady).LastTransitionTime.Add(Seconds(a.MinReadySeconds))
@@ -110,7 +110,7 @@ func LongRunning(pod *corev1.Pod) []*corev1.Container {
 		containers = append(containers, &pod.Spec.Containers[i])
 	}
 	for i := range pod.Spec.InitContainers {
-		if c := &pod.Spec.InitContainers[i]; manifest.IsSidecar(c) {
+		if c := &pod.Spec.InitContainers[i]; kube.IsSidecar(c) {
 			containers = append(containers, c)
 		}
 	}
@@ -118,7 +118,7 @@ func LongRunning(pod *corev1.Pod) []*corev1.Container {
 }
 
 // NewPod returns a pod made from the template and controlled by owner.
-func NewPod(owner manifest.Object, template *corev1.PodTemplateSpec) *corev1.Pod {
+func NewPod(owner kube.Object, template *corev1.PodTemplateSpec) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace:       owner.GetNamespace(),

@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // Surplus picks the n pods that are missed least (RS-3). crowding counts the
@@ -25,7 +25,7 @@ func Surplus(pods []*corev1.Pod, n int, crowding map[string]int, availability Av
 		return cmp.Or(
 			falseFirst(a.Spec.NodeName != "", b.Spec.NodeName != ""),
 			cmp.Compare(phaseRank[a.Status.Phase], phaseRank[b.Status.Phase]),
-			falseFirst(manifest.IsReady(a), manifest.IsReady(b)),
+			falseFirst(kube.IsReady(a), kube.IsReady(b)),
 			falseFirst(availability.Of(a), availability.Of(b)),
 			cmp.Compare(deletionCost(a), deletionCost(b)),
 			cmp.Compare(crowding[b.Spec.NodeName], crowding[a.Spec.NodeName]),
@@ -61,7 +61,7 @@ func recentFirst(a, b *corev1.Pod, timeA, timeB, now time.Time) int {
 }
 
 func readySince(pod *corev1.Pod) time.Time {
-	if !manifest.IsReady(pod) {
+	if !kube.IsReady(pod) {
 		return time.Time{}
 	}
 	return Condition(pod, corev1.PodReady).LastTransitionTime.Time

@@ -3,7 +3,7 @@ package workload
 import (
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
 )
@@ -16,7 +16,7 @@ type PodWriter struct {
 
 // Create creates the pods. The first goes alone, so that a template that is
 // refused costs one attempt and one event.
-func (w PodWriter) Create(owner manifest.Object, pods []*corev1.Pod) error {
+func (w PodWriter) Create(owner kube.Object, pods []*corev1.Pod) error {
 	if len(pods) == 0 || Closing(w.Registry, owner.GetNamespace()) {
 		return nil
 	}
@@ -36,7 +36,7 @@ func (w PodWriter) Create(owner manifest.Object, pods []*corev1.Pod) error {
 }
 
 // Delete deletes the pods gracefully.
-func (w PodWriter) Delete(owner manifest.Object, pods []*corev1.Pod) error {
+func (w PodWriter) Delete(owner kube.Object, pods []*corev1.Pod) error {
 	return loop.Each(pods, func(pod *corev1.Pod) error {
 		if err := Delete(w.Registry.Pods, pod); err != nil {
 			w.Events.Event(owner, corev1.EventTypeWarning, "FailedDelete", "Error deleting: "+err.Error())

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // successorPatience bounds the wait for a ready pod to reach its Service's slice.
@@ -80,7 +80,7 @@ func (t *Table) successorPending(p *pod) <-chan struct{} {
 		for _, other := range t.pods {
 			next := other.object
 			if next != nil && next.Namespace == s.key.Namespace && !s.pods[other] && !other.withdrawn &&
-				manifest.IsReady(next) && !isTerminating(next) && selector.Matches(labels.Set(next.Labels)) {
+				kube.IsReady(next) && !isTerminating(next) && selector.Matches(labels.Set(next.Labels)) {
 				if t.rerouted == nil {
 					t.rerouted = make(chan struct{})
 				}

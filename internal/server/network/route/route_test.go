@@ -16,8 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
 var (
@@ -85,8 +85,8 @@ func (f *fixture) publish() {
 		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
 			Addresses: []string{fmt.Sprint("10.244.0.", name[0])}, TargetRef: &corev1.ObjectReference{Kind: "Pod", Name: name, UID: pod.UID},
 			Conditions: discoveryv1.EndpointConditions{
-				Ready:   new(manifest.IsReady(pod) && !isTerminating(pod) || f.service.Spec.PublishNotReadyAddresses),
-				Serving: new(manifest.IsReady(pod)), Terminating: new(isTerminating(pod)),
+				Ready:   new(kube.IsReady(pod) && !isTerminating(pod) || f.service.Spec.PublishNotReadyAddresses),
+				Serving: new(kube.IsReady(pod)), Terminating: new(isTerminating(pod)),
 			},
 		})
 	}

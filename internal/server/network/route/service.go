@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
 // service is guarded by the table's lock. It exists while the object or any of its slices does.
@@ -114,7 +114,7 @@ func (t *Table) standing(service *corev1.Service, conditions discoveryv1.Endpoin
 		if p.object == nil {
 			return false, false
 		}
-		serving = serving && manifest.IsReady(p.object) || service.Spec.PublishNotReadyAddresses
+		serving = serving && kube.IsReady(p.object) || service.Spec.PublishNotReadyAddresses
 		ready = ready && serving
 		leaving = leaving || isTerminating(p.object)
 	}

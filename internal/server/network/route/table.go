@@ -13,8 +13,8 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
 )
 
 // Mode says whether the gaps between a pod's stop and its routes are closed.
@@ -118,7 +118,7 @@ func (t *Table) SetPod(old, current *corev1.Pod) {
 		p := t.pod(timeline.PodRef{Namespace: current.Namespace, Name: current.Name, UID: current.UID})
 		before := p.object
 		p.object = current
-		if before == nil || manifest.IsReady(before) != manifest.IsReady(current) || isTerminating(before) != isTerminating(current) {
+		if before == nil || kube.IsReady(before) != kube.IsReady(current) || isTerminating(before) != isTerminating(current) {
 			t.refreshPod(p)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/node/env"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime"
 )
@@ -79,7 +79,7 @@ func mountError(volume *corev1.Volume, err error) error {
 
 func mounted(pod *corev1.Pod) iter.Seq[*corev1.Volume] {
 	used := map[string]bool{}
-	for container := range manifest.Containers(&pod.Spec) {
+	for container := range kube.Containers(&pod.Spec) {
 		for _, mount := range container.VolumeMounts {
 			used[mount.Name] = true
 		}

@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
@@ -62,7 +62,7 @@ func (m *mender) find(container string) bool {
 	for i := range m.Files.Documents {
 		if w := workload.Of(m.Files.Documents[i].Defaulted()); w != nil && w.Ref == m.facts.Target {
 			m.document, m.target = i, w
-			for c := range manifest.Containers(&w.Template.Spec) {
+			for c := range kube.Containers(&w.Template.Spec) {
 				if c.Name == container {
 					m.container = c
 				}

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 )
 
@@ -134,8 +134,8 @@ func (m *mender) allowForStartup() error {
 // writtenLivenessHandler returns the liveness probe's handler without the defaults.
 func (m *mender) writtenLivenessHandler() (string, error) {
 	handler := m.container.LivenessProbe.ProbeHandler
-	spec, _ := manifest.PodSpec(m.Files.Documents[m.document].Object)
-	for written := range manifest.Containers(spec) {
+	spec, _ := kube.PodSpec(m.Files.Documents[m.document].Object)
+	for written := range kube.Containers(spec) {
 		if written.Name == m.container.Name {
 			handler = written.LivenessProbe.ProbeHandler
 		}

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // The values of Ref.Kind. A Service stands for the workload that it selects.
@@ -50,7 +50,7 @@ func ParseRef(text string) (Ref, error) {
 // Workload is one state of a workload.
 type Workload struct {
 	Ref
-	Object   manifest.Object
+	Object   kube.Object
 	Template *corev1.PodTemplateSpec
 	Selector labels.Selector
 	Replicas int
@@ -61,9 +61,9 @@ type Workload struct {
 }
 
 // Of views an object as a workload, or returns nil for another kind.
-func Of(object manifest.Object) *Workload {
+func Of(object kube.Object) *Workload {
 	w := &Workload{Ref: Ref{Namespace: object.GetNamespace(), Name: object.GetName()}, Object: object}
-	w.Template, _ = manifest.PodTemplate(object)
+	w.Template, _ = kube.PodTemplate(object)
 	var selector *metav1.LabelSelector
 	var observed int64
 	var wanted, total, updated, available int32
@@ -123,7 +123,7 @@ func (w *Workload) SelectedBy(service *corev1.Service) bool {
 		labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(w.Template.Labels))
 }
 
-func blank(kind string) manifest.Object {
+func blank(kind string) kube.Object {
 	switch kind {
 	case StatefulSet:
 		return &appsv1.StatefulSet{}
@@ -180,7 +180,7 @@ func Change(ctx context.Context, client kubernetes.Interface, ref Ref, edit func
 	if err != nil {
 		return nil, err
 	}
-	after := Of(before.Object.DeepCopyObject().(manifest.Object))
+	after := Of(before.Object.DeepCopyObject().(kube.Object))
 	edit(after)
 	undo := func(ctx context.Context) error { return patch(ctx, client, after, before) }
 	return undo, patch(ctx, client, before, after)

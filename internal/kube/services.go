@@ -1,0 +1,12 @@
+package kube
+
+import corev1 "k8s.io/api/core/v1"
+
+// IngressClassAnnotation is the older way to name an Ingress's class.
+const IngressClassAnnotation = "kubernetes.io/ingress.class"
+
+// ReachableFromOutside reports whether a Service has an address outside the cluster.
+func ReachableFromOutside(spec *corev1.ServiceSpec) bool {
+	return spec.Type == corev1.ServiceTypeLoadBalancer || spec.Type == corev1.ServiceTypeNodePort ||
+		spec.Type == corev1.ServiceTypeClusterIP && len(spec.ExternalIPs) > 0
+}

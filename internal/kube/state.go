@@ -1,0 +1,30 @@
+package kube
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	// RootCAConfigMap holds the cluster's certificate authority, in every namespace.
+	RootCAConfigMap = "kube-root-ca.crt"
+	// FailedAnnotation, set to "true" on a Node, kills its containers and silences it.
+	FailedAnnotation = "evenkeel/failed"
+)
+
+// IsFailed reports whether the node, which may be nil, has FailedAnnotation set.
+func IsFailed(node *corev1.Node) bool {
+	return node != nil && node.Annotations[FailedAnnotation] == "true"
+}
+
+// IsReady reports whether the pod's Ready condition is True.
+func IsReady(pod *corev1.Pod) bool {
+	i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })
+	return i >= 0 && pod.Status.Conditions[i].Status == corev1.ConditionTrue
+}
+
+// IsFinished reports whether the pod is in a final phase.
+func IsFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}

@@ -1,0 +1,214 @@
+// Package follow watches a cluster and builds each pod's timeline: from the node's records
+// on evenkeel, and by inference from objects and events on any other cluster.
+package follow
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+)
+
+const (
+	// A pod's routes can outlive it by the endpoint lag, so its records are read for this long after it is gone.
+	lateRecords = time.Minute
+	// maxGone bounds what a Follower remembers of pods that no longer exist.
+	maxGone = 500
+)
+
+// Story is what is known of one pod.
+type Story struct {
+	timeline.Pod
+	// Object is the pod as last seen. It is shared: do not change it.
+	Object *corev1.Pod `json:"-"`
+	Gone   bool        `json:"gone,omitempty"`
+}
+
+// Follower keeps the stories of the pods that match a selector.
+type Follower struct {
+	client   kubernetes.Interface
+	recorded bool
+	running  sync.WaitGroup
+	stop     context.CancelFunc
+
+	mu      sync.Mutex
+	guesses *Inference
+	kept    map[types.UID]keptRecords
+}
+
+// keptRecords are the node's records of a pod that is gone, as last read.
+type keptRecords struct {
+	timeline.Pod
+	final bool // read too late for any more to come
+}
+
+// Served reports whether the cluster records timelines and takes faults, as evenkeel does.
+func Served(ctx context.Context, client kubernetes.Interface) (bool, error) {
+	var resources metav1.APIResourceList
+	if err := client.CoreV1().RESTClient().Get().Do(ctx).Into(&resources); err != nil {
+		return false, fmt.Errorf("ask the cluster what it serves: %w", err)
+	}
+	return slices.ContainsFunc(resources.APIResources, func(r metav1.APIResource) bool { return r.Name == "pods/timeline" }), nil
+}
+
+// Follow starts to follow pods in a namespace, or in all if it is empty.
+// It returns once it has seen those that exist. The caller must Close it.
+func Follow(ctx context.Context, client kubernetes.Interface, namespace string, selector labels.Selector) (*Follower, error) {
+	recorded, err := Served(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	f := &Follower{client: client, recorded: recorded, stop: stop, guesses: NewInference(), kept: map[types.UID]keptRecords{}}
+	core := client.CoreV1().RESTClient()
+	err = observe(ctx, f, core, "pods", namespace, metav1.ListOptions{LabelSelector: selector.String()}, &corev1.Pod{}, f.guesses.SawPod)
+	if err == nil && !recorded {
+		err = observe(ctx, f, client.DiscoveryV1().RESTClient(), "endpointslices", namespace, metav1.ListOptions{}, &discoveryv1.EndpointSlice{}, f.guesses.SawSlice)
+	}
+	if err == nil && !recorded {
+		err = observe(ctx, f, core, "events", namespace, metav1.ListOptions{FieldSelector: "involvedObject.kind=Pod"}, &corev1.Event{}, f.guesses.SawEvent)
+	}
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func observe[T runtime.Object](ctx context.Context, f *Follower, api rest.Interface, resource, namespace string, filter metav1.ListOptions, kind T, saw func(T, Sighting)) error {
+	_, err := Watch(ctx, &f.running, Source{api, resource, namespace, filter}, kind, func(object T, sighting Sighting) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		saw(object, sighting)
+	})
+	return err
+}
+
+// Close stops following.
+func (f *Follower) Close() {
+	f.stop()
+	f.running.Wait()
+}
+
+// Recorded reports whether stories come from the node's own records. If not, they are inferred.
+func (f *Follower) Recorded() bool { return f.recorded }
+
+// Pods returns the pods that exist, oldest first. They are shared: do not change them.
+func (f *Follower) Pods() []*corev1.Pod {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var pods []*corev1.Pod
+	for _, pod := range f.guesses.pods {
+		if pod.goneAt.IsZero() {
+			pods = append(pods, pod.object)
+		}
+	}
+	slices.SortFunc(pods, byAge)
+	return pods
+}
+
+func byAge(a, b *corev1.Pod) int {
+	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
+}
+
+// Stories returns the story of each pod that has existed at any time after since, oldest pod first.
+func (f *Follower) Stories(ctx context.Context, since time.Time) ([]Story, error) {
+	stories := f.Inferred(since)
+	for i := range stories {
+		if err := f.ReadRecords(ctx, &stories[i]); err != nil {
+			return nil, err
+		}
+	}
+	return stories, nil
+}
+
+// Inferred is Stories without a request to the cluster, and so without the node's records.
+func (f *Follower) Inferred(since time.Time) []Story {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for uid := range f.kept {
+		if f.guesses.pods[uid] == nil {
+			delete(f.kept, uid)
+		}
+	}
+	return f.guesses.Stories(since)
+}
+
+// ReadRecords puts the node's records in place of a story's inferred ones, where the cluster has any.
+func (f *Follower) ReadRecords(ctx context.Context, story *Story) error {
+	if !f.recorded {
+		return nil
+	}
+	f.mu.Lock()
+	kept, known := f.kept[story.UID]
+	seen := f.guesses.pods[story.UID]
+	closed := story.Gone && (seen == nil || time.Since(seen.goneAt) > lateRecords)
+	f.mu.Unlock()
+	if kept.final {
+		story.Pod = kept.Pod
+		return nil
+	}
+	pod, err := Get(ctx, f.client, story.PodRef)
+	switch {
+	case apierrors.IsNotFound(err) && known:
+		pod = kept.Pod
+	case apierrors.IsNotFound(err): // no node has seen it, so the inferred records stand
+		return nil
+	case err != nil:
+		return err
+	}
+	story.Pod = pod
+	if story.Gone {
+		f.mu.Lock()
+		f.kept[story.UID] = keptRecords{pod, closed}
+		f.mu.Unlock()
+	}
+	return nil
+}
+
+// Get reads the node's records of one pod from a cluster that serves them.
+func Get(ctx context.Context, client kubernetes.Interface, ref timeline.PodRef) (timeline.Pod, error) {
+	request := client.CoreV1().RESTClient().Get().Namespace(ref.Namespace).Resource("pods").Name(ref.Name).SubResource("timeline")
+	if ref.UID != "" {
+		request = request.Param("uid", string(ref.UID))
+	}
+	var pod timeline.Pod
+	body, err := request.SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(body, &pod)
+	}
+	if err != nil {
+		return timeline.Pod{}, fmt.Errorf("read the timeline of pod %s: %w", ref.Name, err)
+	}
+	sortRecords(pod.Records)
+	return pod, nil
+}
+
+// SetFaults replaces a pod's faults, on a cluster that serves timelines.
+func SetFaults(ctx context.Context, client kubernetes.Interface, namespace, name string, faults timeline.Faults) error {
+	body, err := json.Marshal(faults)
+	if err != nil {
+		return err
+	}
+	return client.CoreV1().RESTClient().Put().Namespace(namespace).Resource("pods").Name(name).SubResource("faults").
+		SetHeader("Content-Type", runtime.ContentTypeJSON).Body(body).Do(ctx).Error()
+}
+
+func sortRecords(records []timeline.Record) {
+	slices.SortStableFunc(records, func(a, b timeline.Record) int { return a.Time.Compare(b.Time) })
+}

@@ -1,0 +1,74 @@
+package follow
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Source names the objects to watch. An empty namespace means all.
+type Source struct {
+	API                 rest.Interface
+	Resource, Namespace string
+	Filter              metav1.ListOptions
+}
+
+// plainList makes an informer list and then watch: older clusters fail streamed lists slowly.
+type plainList struct{ *cache.ListWatch }
+
+func (plainList) IsWatchListSemanticsUnSupported() bool { return true }
+
+// Watch follows objects on a goroutine of running, until ctx ends. It returns once it has seen those
+// that exist, with a function that lists the current ones, which are shared. saw may be nil.
+func Watch[T runtime.Object](ctx context.Context, running *sync.WaitGroup, from Source, kind T, saw func(T, Sighting)) (current func() []T, err error) {
+	source := cache.NewFilteredListWatchFromClient(from.API, from.Resource, from.Namespace, func(o *metav1.ListOptions) {
+		o.LabelSelector, o.FieldSelector = from.Filter.LabelSelector, from.Filter.FieldSelector
+	})
+	// An informer retries a refusal for ever, so ask once first.
+	if _, err := source.ListWithContext(ctx, metav1.ListOptions{Limit: 1}); err != nil {
+		return nil, fmt.Errorf("list %s: %w", from.Resource, err)
+	}
+	handle := func(item any, sighting Sighting) {
+		if missed, ok := item.(cache.DeletedFinalStateUnknown); ok {
+			item = missed.Obj
+		}
+		if object, ok := item.(T); ok && saw != nil {
+			sighting.Time = time.Now()
+			saw(object, sighting)
+		}
+	}
+	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: plainList{source},
+		ObjectType:    kind,
+		Handler: cache.ResourceEventHandlerDetailedFuncs{
+			AddFunc: func(item any, initial bool) { handle(item, Sighting{Old: initial}) },
+			UpdateFunc: func(old, item any) {
+				// After a broken watch the informer lists again, and reports each name that it knew as an update.
+				switch was, now := old.(metav1.Object), item.(metav1.Object); {
+				case was.GetUID() != now.GetUID():
+					handle(old, Sighting{Gone: true})
+				case was.GetResourceVersion() == now.GetResourceVersion():
+					return
+				}
+				handle(item, Sighting{})
+			},
+			DeleteFunc: func(item any) { handle(item, Sighting{Gone: true}) },
+		},
+	})
+	running.Go(func() { informer.RunWithContext(ctx) })
+	if !cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
+		return nil, ctx.Err()
+	}
+	return func() (objects []T) {
+		for _, item := range store.List() {
+			objects = append(objects, item.(T))
+		}
+		return objects
+	}, nil
+}
