@@ -5,6 +5,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
 	"github.com/evenkeel-project/evenkeel/internal/server"
+	"github.com/evenkeel-project/evenkeel/internal/tools/lint"
 )
 
 func init() { register(newServerCommand) }
@@ -17,7 +18,7 @@ func newServerCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return server.Run(cmd.Context(), cluster.Dir(dir))
+		return server.Run(cmd.Context(), cluster.Dir(dir), lint.Errors)
 	}
 	return cmd
 }

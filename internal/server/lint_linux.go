@@ -2,12 +2,14 @@ package server
 
 import (
 	"github.com/evenkeel-project/evenkeel/internal/kube"
-	"github.com/evenkeel-project/evenkeel/internal/tools/lint"
 )
+
+// Linter returns the errors that an object has by itself or together with its neighbours.
+type Linter func(object kube.Object, neighbours func() []kube.Object) []string
 
 // lintErrors gives the API its warnings about an object that was just written.
 func (s *server) lintErrors(object kube.Object) []string {
-	return lint.Errors(object, func() (neighbours []kube.Object) {
+	return s.lint(object, func() (neighbours []kube.Object) {
 		r, namespace := s.registry, object.GetNamespace()
 		neighbours = appendObjects(neighbours, r.Services.List(namespace))
 		neighbours = appendObjects(neighbours, r.Budgets.List(namespace))

@@ -43,6 +43,7 @@ const handOver = syscall.SIGUSR1
 
 type server struct {
 	options cluster.Options
+	lint    Linter
 	logger  *slog.Logger
 	metrics *prometheus.Registry
 	keeper  *keeper.Client
@@ -57,14 +58,14 @@ type server struct {
 
 // Run serves the cluster in dir until it is told to stop. SIGTERM stops the
 // pods gracefully, and a second one at once. An error leaves them running for the next server.
-func Run(ctx context.Context, dir cluster.Dir) error {
+func Run(ctx context.Context, dir cluster.Dir, lint Linter) error {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt, handOver)
 	options, err := dir.Options()
 	if err != nil {
 		return err
 	}
-	s := &server{options: options, logger: newLogger(dir), metrics: prometheus.NewRegistry()}
+	s := &server{options: options, lint: lint, logger: newLogger(dir), metrics: prometheus.NewRegistry()}
 	s.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if s.keeper, err = keeper.Connect(); err != nil {
 		return err
