@@ -34,7 +34,8 @@ The cluster may be running. The archive holds every Secret and the keys: keep it
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(backup.Write(cmd.Context(), draft, dir, *claims), draft.Sync(), draft.Close()); err != nil {
+		if err := errors.Join(backup.Write(cmd.Context(), draft, dir, *claims),
+			draft.Sync(), draft.Close()); err != nil {
 			return errors.Join(err, os.Remove(draft.Name()))
 		}
 		return os.Rename(draft.Name(), path)

@@ -22,7 +22,8 @@ func addCompletion(root *cobra.Command) {
 	root.AddCommand(&cobra.Command{
 		Use:   "completion bash|fish|powershell|zsh",
 		Short: "Print a shell's completion script",
-		Long:  "Print a shell's completion script, to be loaded from its start-up file. The Debian package\ndoes that for bash, fish and zsh.",
+		Long: "Print a shell's completion script, to be loaded from its start-up file. " +
+			"The Debian package\ndoes that for bash, fish and zsh.",
 		Example: `  source <(evenkeel completion bash)
   evenkeel completion fish | source`,
 		ValidArgs: slices.Sorted(maps.Keys(scripts)),
@@ -36,7 +37,8 @@ func completeFlags(cmd *cobra.Command) {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		if values := flagValues(flag); values != nil {
 			// This fails only if the command has a completion of its own, which then stands.
-			_ = cmd.RegisterFlagCompletionFunc(flag.Name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
+			_ = cmd.RegisterFlagCompletionFunc(flag.Name,
+				cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 		}
 	})
 	for _, child := range cmd.Commands() {

@@ -45,7 +45,8 @@ func (f *clusterFlags) connect() (connection, error) {
 	named, dirGiven := f.context != "" || f.kubeconfig != "", f.cmd.Flags().Changed("data-dir")
 	switch {
 	case named && dirGiven:
-		return connection{}, errors.New("give --data-dir for an evenkeel cluster, or --context or --kubeconfig for another, not both")
+		return connection{},
+			errors.New("give --data-dir for an evenkeel cluster, or --context or --kubeconfig for another, not both")
 	case named:
 		return f.fromKubeconfig()
 	case dirGiven || os.Getenv(cluster.DirVariable) != "":
@@ -70,10 +71,13 @@ func (f *clusterFlags) local() (connection, error) {
 func (f *clusterFlags) fromKubeconfig() (connection, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = f.kubeconfig
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context})
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules,
+		&clientcmd.ConfigOverrides{CurrentContext: f.context})
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return connection{}, errors.New("there is no cluster to ask; start one with `evenkeel up`, or name one with --context or --kubeconfig")
+		return connection{},
+			errors.New(
+				"there is no cluster to ask; start one with `evenkeel up`, or name one with --context or --kubeconfig")
 	} else if err != nil {
 		return connection{}, fmt.Errorf("%w; `kubectl config get-contexts` lists the clusters", err)
 	}
@@ -86,7 +90,8 @@ func (f *clusterFlags) fromKubeconfig() (connection, error) {
 // explain adds the way out to a failure to reach the cluster.
 func (c connection) explain(err error) error {
 	if dial, ok := errors.AsType[*net.OpError](err); ok {
-		return fmt.Errorf("cluster %s does not answer: %w; start it (`evenkeel up`), or choose another with --context", c.name, dial)
+		return fmt.Errorf("cluster %s does not answer: %w; start it (`evenkeel up`), or choose another with --context",
+			c.name, dial)
 	}
 	return err
 }

@@ -44,7 +44,9 @@ lane on a time axis, and a click asks why.
 		defer listener.Close()
 		ctx, _, release := interrupts(cmd.Context())
 		defer release()
-		options := dashboard.Options{Config: to.config, ClusterName: to.name, Namespace: from.namespace, RepeatProbes: *repeat}
+		options := dashboard.Options{
+			Config: to.config, ClusterName: to.name, Namespace: from.namespace, RepeatProbes: *repeat,
+		}
 		board, err := dashboard.Open(ctx, options)
 		if apierrors.IsForbidden(err) && options.Namespace == "" { // many may see only their own
 			options.Namespace = to.namespace
@@ -55,7 +57,8 @@ lane on a time axis, and a click asks why.
 		}
 		defer board.Close()
 
-		fmt.Fprintf(cmd.OutOrStdout(), "The dashboard is at http://%s/?token=%s\nCtrl-C stops it.\n", listener.Addr(), board.Token())
+		fmt.Fprintf(cmd.OutOrStdout(), "The dashboard is at http://%s/?token=%s\nCtrl-C stops it.\n",
+			listener.Addr(), board.Token())
 		server := &http.Server{Handler: board, ReadHeaderTimeout: 10 * time.Second}
 		context.AfterFunc(ctx, func() { server.Close() })
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

@@ -62,9 +62,13 @@ func runDemo(ctx context.Context, out io.Writer) error {
 	defer progress.clear()
 	rehearsal := drill.Rehearsal{Start: throwawayStarter(settings), Files: v1, Options: drill.DefaultOptions()}
 	options := &rehearsal.Options
-	options.Scenarios, options.Release, options.KeepRelease, options.Progress = []diagnose.Scenario{diagnose.Rollout}, v2, true, progress
+	options.Scenarios = []diagnose.Scenario{diagnose.Rollout}
+	options.Release = v2
+	options.KeepRelease = true
+	options.Progress = progress
 
-	fmt.Fprintf(out, "1. Three replicas of %s go from v1 to v2 under load, in a throwaway cluster.\n\n", examples.DemoPath)
+	fmt.Fprintf(out, "1. Three replicas of %s go from v1 to v2 under load, in a throwaway cluster.\n\n",
+		examples.DemoPath)
 	broken, err := showDrill(ctx, out, rehearsal, progress)
 	if err != nil {
 		return err
@@ -92,7 +96,10 @@ func runDemo(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	progress.shows = func(r timeline.Record) bool {
-		return slices.Contains([]timeline.Kind{timeline.PodCreated, timeline.PodReady, timeline.HookStarted, timeline.RouteRemoved, timeline.SignalSent, timeline.ContainerExited}, r.Kind)
+		return slices.Contains([]timeline.Kind{
+			timeline.PodCreated, timeline.PodReady, timeline.HookStarted,
+			timeline.RouteRemoved, timeline.SignalSent, timeline.ContainerExited,
+		}, r.Kind)
 	}
 	mended, err := showDrill(ctx, out, rehearsal, progress)
 	if err != nil {
@@ -105,7 +112,9 @@ func runDemo(ctx context.Context, out io.Writer) error {
 	return nil
 }
 
-func showDrill(ctx context.Context, out io.Writer, rehearsal drill.Rehearsal, progress *drillProgress) (drill.Result, error) {
+func showDrill(
+	ctx context.Context, out io.Writer, rehearsal drill.Rehearsal, progress *drillProgress,
+) (drill.Result, error) {
 	result, err := rehearsal.Run(ctx)
 	if err != nil {
 		return result, err

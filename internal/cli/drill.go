@@ -131,7 +131,9 @@ func throwawayStarter(options cluster.Options) drill.Starter {
 		if err != nil {
 			return drill.Cluster{}, nil, err
 		}
-		return drill.Cluster{Name: "a throwaway cluster", Config: local.Config, Dial: local.Dial, Lag: options.EndpointLag}, local.Kill, nil
+		return drill.Cluster{
+			Name: "a throwaway cluster", Config: local.Config, Dial: local.Dial, Lag: options.EndpointLag,
+		}, local.Kill, nil
 	}
 }
 
@@ -149,7 +151,8 @@ func loadArchives(ctx context.Context, archives []string) (names []string, err e
 	command.Stderr = &complaint
 	out, err := command.Output()
 	if err != nil {
-		return nil, fmt.Errorf("--image: %s (%w)", strings.TrimPrefix(strings.TrimSpace(complaint.String()), "evenkeel: "), err)
+		return nil, fmt.Errorf("--image: %s (%w)",
+			strings.TrimPrefix(strings.TrimSpace(complaint.String()), "evenkeel: "), err)
 	}
 	for line := range strings.Lines(string(out)) {
 		if name, ok := strings.CutPrefix(strings.TrimSpace(line), "Loaded "); ok {
@@ -159,10 +162,14 @@ func loadArchives(ctx context.Context, archives []string) (names []string, err e
 	return names, nil
 }
 
-func drillContext(ctx context.Context, cmd *cobra.Command, flags *drillFlags, options drill.Options) (*report.Report, error) {
+func drillContext(
+	ctx context.Context, cmd *cobra.Command, flags *drillFlags, options drill.Options,
+) (*report.Report, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = flags.kubeconfig
-	kubeconfig := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: flags.context})
+	kubeconfig := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{
+		CurrentContext: flags.context,
+	})
 	config, err := kubeconfig.ClientConfig()
 	if err == nil && options.Namespace == "" {
 		options.Namespace, _, err = kubeconfig.Namespace()
@@ -170,7 +177,8 @@ func drillContext(ctx context.Context, cmd *cobra.Command, flags *drillFlags, op
 	if err != nil {
 		return nil, fmt.Errorf("--context %s: %w; `kubectl config get-contexts` lists them", flags.context, err)
 	}
-	prepared, err := drill.Prepare(ctx, drill.Cluster{Name: "context " + flags.context, Config: config, Lag: flags.cluster.EndpointLag}, options)
+	prepared, err := drill.Prepare(ctx,
+		drill.Cluster{Name: "context " + flags.context, Config: config, Lag: flags.cluster.EndpointLag}, options)
 	if err != nil {
 		return nil, err
 	}

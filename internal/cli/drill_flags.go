@@ -39,7 +39,9 @@ type reportFile struct {
 
 // The flags that make sense with only one of -f and --context.
 var (
-	drillFileFlags    = []string{"fix", "write", "image", "allow-egress", "allow-host-loopback", "nodes", "runtime", "local", "traffic"}
+	drillFileFlags = []string{
+		"fix", "write", "image", "allow-egress", "allow-host-loopback", "nodes", "runtime", "local", "traffic",
+	}
 	drillContextFlags = []string{"url", "kubeconfig", "load-from", "load-image", "load-binary"}
 )
 
@@ -48,14 +50,16 @@ func addDrillFlags(cmd *cobra.Command) *drillFlags {
 	flags, o := cmd.Flags(), &f.options
 	flags.SortFlags = false
 
-	flags.StringArrayVarP(&f.files, "filename", "f", nil, "`path` of manifests to run in a throwaway cluster; - is standard input (repeatable)")
+	flags.StringArrayVarP(&f.files, "filename", "f", nil,
+		"`path` of manifests to run in a throwaway cluster; - is standard input (repeatable)")
 	flags.StringVar(&f.context, "context", "", "drill the real cluster of this kubeconfig `context`")
 	flags.StringVar(&f.target, "target", "", "the workload to drill, as `KIND/NAME`; needed if there are several")
 	flags.StringVarP(&o.Namespace, "namespace", "n", "", "the target's `namespace`")
 	flags.BoolVar(&f.fix, "fix", false, "look for a change to the manifests that passes, and print it")
 	flags.BoolVar(&f.write, "write", false, "make that change in the files (implies --fix)")
 	f.output = addOutputFlag(cmd, "text", "json", "junit", "html")
-	flags.StringArrayVar(&f.reportPaths, "report", nil, "also write a report to this `file`: .json, .xml or .html (repeatable)")
+	flags.StringArrayVar(&f.reportPaths, "report", nil,
+		"also write a report to this `file`: .json, .xml or .html (repeatable)")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "print what happens to each pod as it does")
 
 	flags.Float64Var(&o.Plan.Rate, "rate", o.Plan.Rate, "requests a second")
@@ -72,25 +76,31 @@ func addDrillFlags(cmd *cobra.Command) *drillFlags {
 	flags.StringVar(&o.Port, "port", "", "the Service's `port`, by name or number")
 	flags.DurationVar(&o.Baseline, "baseline", o.Baseline, "undisturbed load before each scenario")
 
-	flags.StringArrayVar(&f.release, "to", nil, "rollout: roll out the manifests at this `path`, and undo that (repeatable)")
+	flags.StringArrayVar(&f.release, "to", nil,
+		"rollout: roll out the manifests at this `path`, and undo that (repeatable)")
 	flags.StringVar(&f.dependency, "dependency", "", "outage: the workload to take away, as `KIND/NAME`")
 	flags.DurationVar(&o.Outage, "outage", 0, "outage: how long (default: long enough for the probes to react)")
 	flags.DurationVar(&o.Pause, "pause", o.Pause, "pause: how long")
-	flags.StringVar(&f.cpu, "startup-cpu", "", "startup: the `CPU` of the second start, such as 250m (default: the container's request)")
+	flags.StringVar(&f.cpu, "startup-cpu", "",
+		"startup: the `CPU` of the second start, such as 250m (default: the container's request)")
 	flags.DurationVar(&o.Wait, "wait", o.Wait, "how long to wait for a workload that makes no progress")
 
 	addRuntimeFlags(cmd, &f.cluster)
-	flags.StringArrayVar(&f.images, "image", nil, "use the images in this `archive`, whatever the pull policy (repeatable)")
+	flags.StringArrayVar(&f.images, "image", nil,
+		"use the images in this `archive`, whatever the pull policy (repeatable)")
 	flags.BoolVar(&f.cluster.AllowEgress, "allow-egress", false, "let pods connect to addresses outside the cluster")
-	flags.BoolVar(&f.cluster.AllowHostLoopback, "allow-host-loopback", false, "with --allow-egress, let pods reach this machine's loopback too")
+	flags.BoolVar(&f.cluster.AllowHostLoopback, "allow-host-loopback", false,
+		"with --allow-egress, let pods reach this machine's loopback too")
 
 	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask before disrupting a real cluster")
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `file` (default $KUBECONFIG, or ~/.kube/config)")
 	flags.StringVar(&f.url, "url", "", "send the load to this `URL`")
 	flags.BoolVar(&f.insecure, "insecure", false, "do not check the certificate of --url or of a real Ingress")
-	flags.Var(choiceFlag{&o.LoadFrom, []string{drill.FromAuto, drill.FromPod}}, "load-from", "auto uses a temporary pod only if the Service cannot be reached from here")
+	flags.Var(choiceFlag{&o.LoadFrom, []string{drill.FromAuto, drill.FromPod}}, "load-from",
+		"auto uses a temporary pod only if the Service cannot be reached from here")
 	flags.StringVar(&o.LoadImage, "load-image", o.LoadImage, "that pod's `image`, which needs sh, sleep and head")
-	flags.StringVar(&o.LoadBinary, "load-binary", "", "the Linux `build` of evenkeel to copy into that pod (default: this program)")
+	flags.StringVar(&o.LoadBinary, "load-binary",
+		"", "the Linux `build` of evenkeel to copy into that pod (default: this program)")
 	return f
 }
 
@@ -146,7 +156,8 @@ func (f *drillFlags) resolve(cmd *cobra.Command, scenarios []string) (drill.Opti
 
 func (f *drillFlags) checkMode(cmd *cobra.Command) error {
 	if (len(f.files) > 0) == (f.context != "") {
-		return errors.New("give either -f PATH, to drill manifests in a throwaway cluster, or --context NAME, to drill a real one")
+		return errors.New(
+			"give either -f PATH, to drill manifests in a throwaway cluster, or --context NAME, to drill a real one")
 	}
 	misplaced, needs := drillContextFlags, "--context"
 	if f.context != "" {
@@ -162,7 +173,8 @@ func (f *drillFlags) checkMode(cmd *cobra.Command) error {
 
 // addReport refuses a path now that would otherwise fail only after the drill.
 func (f *drillFlags) addReport(path string) error {
-	write, err := report.WriterFor(map[string]string{".json": "json", ".xml": "junit", ".html": "html"}[filepath.Ext(path)])
+	write, err := report.WriterFor(
+		map[string]string{".json": "json", ".xml": "junit", ".html": "html"}[filepath.Ext(path)])
 	if err != nil {
 		return fmt.Errorf("%s must end in .json, .xml or .html", path)
 	}

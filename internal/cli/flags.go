@@ -16,7 +16,8 @@ import (
 
 // addDataDirFlag adds --data-dir, and returns what resolves it to an absolute path.
 func addDataDirFlag(cmd *cobra.Command) func() (string, error) {
-	given := cmd.Flags().String("data-dir", "", "the cluster's `directory` (default $"+cluster.DirVariable+", or $XDG_STATE_HOME/evenkeel)")
+	given := cmd.Flags().String("data-dir",
+		"", "the cluster's `directory` (default $"+cluster.DirVariable+", or $XDG_STATE_HOME/evenkeel)")
 	return func() (string, error) {
 		dir, err := cluster.ChooseDir(*given)
 		return string(dir), err
@@ -27,10 +28,13 @@ func addDataDirFlag(cmd *cobra.Command) func() (string, error) {
 func addRuntimeFlags(cmd *cobra.Command, options *cluster.Options) {
 	flags := cmd.Flags()
 	flags.IntVar(&options.Nodes, "nodes", options.Nodes, "`number` of logical nodes")
-	flags.StringVar(&options.Runtime, "runtime", options.Runtime, "how containers run: oci (images) or process (programs of this host)")
+	flags.StringVar(&options.Runtime, "runtime", options.Runtime,
+		"how containers run: oci (images) or process (programs of this host)")
 	flags.Var(localFlag{&options.Local}, "local", "run a program of this host in place of an image (repeatable)")
-	flags.StringVar(&options.Traffic, "traffic", options.Traffic, "safe closes Kubernetes' shutdown races; kubernetes keeps them")
-	flags.DurationVar(&options.EndpointLag, "endpoint-lag", options.EndpointLag, "how long a route outlives its pod under --traffic kubernetes")
+	flags.StringVar(&options.Traffic, "traffic", options.Traffic,
+		"safe closes Kubernetes' shutdown races; kubernetes keeps them")
+	flags.DurationVar(&options.EndpointLag, "endpoint-lag", options.EndpointLag,
+		"how long a route outlives its pod under --traffic kubernetes")
 }
 
 // localFlag collects --local IMAGE[=PROGRAM].

@@ -30,13 +30,16 @@ func newImageCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: showHelp,
 	}
-	cmd.AddCommand(newImageLoadCommand(), newImagePullCommand(), newImageListCommand(), newImageRemoveCommand(), newImagePruneCommand())
+	cmd.AddCommand(newImageLoadCommand(), newImagePullCommand(),
+		newImageListCommand(), newImageRemoveCommand(), newImagePruneCommand())
 	return cmd
 }
 
 // changingImages runs a command that writes the store. An ordinary user runs it again
 // in a user namespace, since only there can files be given to the image's other users.
-func changingImages(run func(ctx context.Context, cmd *cobra.Command, store *image.Store, args []string) error) func(*cobra.Command, []string) error {
+func changingImages(
+	run func(ctx context.Context, cmd *cobra.Command, store *image.Store, args []string) error,
+) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
@@ -163,7 +166,11 @@ func newImageListCommand() *cobra.Command {
 				if image.InUse(img) {
 					inUse = "yes"
 				}
-				fmt.Fprintln(table, strings.Join([]string{textsafe.Line(img.Name), img.ShortID(), imageBytes(img.Size), duration.HumanDuration(time.Since(img.Stored)), inUse}, "\t"))
+				fmt.Fprintln(table,
+					strings.Join([]string{
+						textsafe.Line(img.Name), img.ShortID(), imageBytes(img.Size),
+						duration.HumanDuration(time.Since(img.Stored)), inUse,
+					}, "\t"))
 			}
 			return table.Flush()
 		},
@@ -177,7 +184,9 @@ func printImagesJSON(cmd *cobra.Command, images []image.Image) error {
 		Images []listedImage `json:"images"`
 	}{[]listedImage{}}
 	for _, img := range images {
-		list.Images = append(list.Images, listedImage{img.Name, img.ID, img.Digest, img.Size, img.Stored, image.InUse(img)})
+		list.Images = append(list.Images, listedImage{
+			img.Name, img.ID, img.Digest, img.Size, img.Stored, image.InUse(img),
+		})
 	}
 	return printJSON(cmd.OutOrStdout(), list)
 }
@@ -194,7 +203,8 @@ func newImageRemoveCommand() *cobra.Command {
 			return printRemovedImages(cmd, removed, err)
 		}),
 	}
-	cmd.Flags().BoolVar(&force, "force", false, "remove the name even if a container uses the image; the container keeps its files")
+	cmd.Flags().BoolVar(&force, "force", false,
+		"remove the name even if a container uses the image; the container keeps its files")
 	return cmd
 }
 

@@ -66,7 +66,9 @@ The token is tied to a Secret: deleting the Secret, or the account, revokes it.`
 	return cmd
 }
 
-func accountConfig(ctx context.Context, dir cluster.Dir, account string, lifetime time.Duration, notes io.Writer) (*clientcmdapi.Config, error) {
+func accountConfig(
+	ctx context.Context, dir cluster.Dir, account string, lifetime time.Duration, notes io.Writer,
+) (*clientcmdapi.Config, error) {
 	namespace, name, qualified := strings.Cut(account, "/")
 	if !qualified {
 		namespace, name = metav1.NamespaceDefault, account
@@ -82,27 +84,34 @@ func accountConfig(ctx context.Context, dir cluster.Dir, account string, lifetim
 	accounts, secrets := local.Client.CoreV1().ServiceAccounts(namespace), local.Client.CoreV1().Secrets(namespace)
 	owner, err := accounts.Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("%w; create it with `evenkeel kubectl create serviceaccount -n %s %s`", err, namespace, name)
+		return nil, fmt.Errorf("%w; create it with `evenkeel kubectl create serviceaccount -n %s %s`",
+			err, namespace, name)
 	} else if err != nil {
 		return nil, fmt.Errorf("--service-account %s: %w", account, err)
 	}
 	anchor, err := secrets.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
-		GenerateName:    name + "-credential-",
-		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ServiceAccount", Name: name, UID: owner.UID}},
+		GenerateName: name + "-credential-",
+		OwnerReferences: []metav1.OwnerReference{
+			{APIVersion: "v1", Kind: "ServiceAccount", Name: name, UID: owner.UID},
+		},
 	}}, metav1.CreateOptions{})
 	if err != nil {
 		return nil, err
 	}
-	issued, err := accounts.CreateToken(ctx, name, &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
-		ExpirationSeconds: new(int64(lifetime.Seconds())),
-		BoundObjectRef:    &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Secret", Name: anchor.Name, UID: anchor.UID},
-	}}, metav1.CreateOptions{})
+	issued, err := accounts.CreateToken(ctx,
+		name, &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
+			ExpirationSeconds: new(int64(lifetime.Seconds())),
+			BoundObjectRef: &authenticationv1.BoundObjectReference{
+				APIVersion: "v1", Kind: "Secret", Name: anchor.Name, UID: anchor.UID,
+			},
+		}}, metav1.CreateOptions{})
 	if err != nil {
 		return nil, errors.Join(err, secrets.Delete(ctx, anchor.Name, metav1.DeleteOptions{}))
 	}
 	fmt.Fprintf(notes, "Valid until %s. To revoke it: evenkeel kubectl delete secret -n %s %s\n",
 		issued.Status.ExpirationTimestamp.Format(time.DateOnly), namespace, anchor.Name)
-	config := pki.Kubeconfig(dir.Name()+"-"+name, server, local.Config.CAData, pki.Credential{Token: issued.Status.Token})
+	config := pki.Kubeconfig(dir.Name()+"-"+name, server,
+		local.Config.CAData, pki.Credential{Token: issued.Status.Token})
 	config.Contexts[config.CurrentContext].Namespace = namespace
 	return config, nil
 }
@@ -129,7 +138,9 @@ func mergeKubeconfig(added *clientcmdapi.Config, out io.Writer) error {
 		return err
 	}
 	name := added.CurrentContext
-	added.Clusters[name].LocationOfOrigin, added.AuthInfos[name].LocationOfOrigin, added.Contexts[name].LocationOfOrigin = "", "", ""
+	added.Clusters[name].LocationOfOrigin = ""
+	added.AuthInfos[name].LocationOfOrigin = ""
+	added.Contexts[name].LocationOfOrigin = ""
 	maps.Copy(config.Clusters, added.Clusters)
 	maps.Copy(config.AuthInfos, added.AuthInfos)
 	maps.Copy(config.Contexts, added.Contexts)

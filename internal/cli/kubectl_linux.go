@@ -48,7 +48,8 @@ func newKubectlCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := errors.Join(os.Setenv(clientcmd.RecommendedConfigPathEnvVar, dir.Kubeconfig()), os.Setenv("KUBECACHEDIR", filepath.Join(string(dir), "cache"))); err != nil {
+			if err := errors.Join(os.Setenv(clientcmd.RecommendedConfigPathEnvVar, dir.Kubeconfig()),
+				os.Setenv("KUBECACHEDIR", filepath.Join(string(dir), "cache"))); err != nil {
 				return err
 			}
 			kubectlVersion = version.Kubernetes
@@ -57,7 +58,9 @@ func newKubectlCommand() *cobra.Command {
 			}
 			embedded := kubectl.NewKubectlCommand(kubectl.KubectlOptions{
 				Arguments: append([]string{"kubectl"}, args...),
-				IOStreams: genericiooptions.IOStreams{In: cmd.InOrStdin(), Out: cmd.OutOrStdout(), ErrOut: cmd.ErrOrStderr()},
+				IOStreams: genericiooptions.IOStreams{
+					In: cmd.InOrStdin(), Out: cmd.OutOrStdout(), ErrOut: cmd.ErrOrStderr(),
+				},
 			})
 			embedded.SetArgs(args)
 			// Left alone, kubectl would try localhost:8080 and report that.

@@ -45,7 +45,8 @@ with ` + lint.IgnoreAnnotation + `: ID,ID.`,
 	flags := cmd.Flags()
 	f.output = addOutputFlag(cmd, "text", "json", "sarif")
 	flags.BoolVar(&f.options.Explain, "explain", false, "also say what each workload's timings come to")
-	flags.Var(choiceFlag{&f.failOn, []string{"error", "warning", "info", "never"}}, "fail-on", "exit with 1 on a finding this grave or graver")
+	flags.Var(choiceFlag{&f.failOn, []string{"error", "warning", "info", "never"}},
+		"fail-on", "exit with 1 on a finding this grave or graver")
 	flags.StringSliceVar(&f.options.Ignore, "ignore", nil, "waive the rules with these `ids`")
 	flags.BoolVar(&f.listRules, "rules", false, "list the rules and stop")
 	flags.BoolVar(&f.local, "cluster", false, "check the cluster that why would ask")
@@ -90,14 +91,16 @@ func (f *lintFlags) run(cmd *cobra.Command, paths []string) error {
 
 // check may return both a report of what could be read and the reason that the rest could not.
 func (f *lintFlags) check(cmd *cobra.Command, paths []string) (*lint.Report, error) {
-	fromCluster := f.local || f.from.context != "" || f.from.kubeconfig != "" || cmd.Flags().Changed("data-dir") && len(paths) == 0
+	fromCluster := f.local || f.from.context != "" || f.from.kubeconfig != "" ||
+		cmd.Flags().Changed("data-dir") && len(paths) == 0
 	switch {
 	case fromCluster && len(paths) > 0:
 		return nil, errors.New("give paths or a cluster, not both")
 	case fromCluster:
 		return f.checkCluster(cmd)
 	case len(paths) == 0:
-		return nil, errors.New("name files or directories, - for standard input, or a cluster with --cluster or --context")
+		return nil, errors.New(
+			"name files or directories, - for standard input, or a cluster with --cluster or --context")
 	case f.from.namespace != "":
 		return nil, errors.New("--namespace applies only to a cluster; name the files to check instead")
 	}
@@ -137,6 +140,7 @@ func findStoredImage() func(name string) (lint.Image, bool) {
 	}
 	return func(name string) (lint.Image, bool) {
 		stored, found, err := store.Get(name)
-		return lint.Image{Entrypoint: stored.Entrypoint, Cmd: stored.Cmd, HasProgram: stored.HasProgram}, found && err == nil
+		return lint.Image{Entrypoint: stored.Entrypoint, Cmd: stored.Cmd, HasProgram: stored.HasProgram}, found &&
+			err == nil
 	}
 }

@@ -29,7 +29,9 @@ func newNodeCommand() *cobra.Command {
 }
 
 func newNodeSwitch(verb, short, annotationJSON, outcome string) *cobra.Command {
-	cmd := &cobra.Command{Use: verb + " NODE", Short: short, Example: "  evenkeel node " + verb + " node-2", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{
+		Use: verb + " NODE", Short: short, Example: "  evenkeel node " + verb + " node-2", Args: cobra.ExactArgs(1),
+	}
 	dataDir := addDataDirFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		local, err := findCluster(dataDir)
@@ -37,7 +39,8 @@ func newNodeSwitch(verb, short, annotationJSON, outcome string) *cobra.Command {
 			return err
 		}
 		patch := `{"metadata":{"annotations":{"` + kube.FailedAnnotation + `":` + annotationJSON + `}}}`
-		node, err := local.Client.CoreV1().Nodes().Patch(cmd.Context(), args[0], types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+		node, err := local.Client.CoreV1().Nodes().Patch(cmd.Context(),
+			args[0], types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 		if err == nil {
 			fmt.Fprintf(cmd.OutOrStdout(), "node/%s %s\n", node.Name, outcome)
 		}

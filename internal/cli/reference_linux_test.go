@@ -48,7 +48,8 @@ func TestReferenceMatchesHelp(t *testing.T) {
 		if text == "" {
 			text = cmd.Short + "."
 		}
-		page += fmt.Sprintf("\n## %s\n\n```text\n%s\n\n%s\n\nExamples:\n%s\n", cmd.CommandPath(), cmd.UseLine(), text, cmd.Example)
+		page += fmt.Sprintf("\n## %s\n\n```text\n%s\n\n%s\n\nExamples:\n%s\n",
+			cmd.CommandPath(), cmd.UseLine(), text, cmd.Example)
 		if cmd.HasAvailableFlags() {
 			page += "\nFlags:\n" + cmd.Flags().FlagUsages()
 		}
@@ -68,7 +69,8 @@ func TestReferenceNamesEveryVariable(t *testing.T) {
 	page, read := readText(t, referencePath), map[string]bool{}
 	err := filepath.WalkDir("..", func(path string, _ fs.DirEntry, err error) error {
 		if err == nil && strings.HasSuffix(path, ".go") && !strings.Contains(path, "test") {
-			for _, match := range regexp.MustCompile(`"(EVENKEEL_[A-Z_]+)"`).FindAllStringSubmatch(readText(t, path), -1) {
+			for _, match := range regexp.MustCompile(`"(EVENKEEL_[A-Z_]+)"`).
+				FindAllStringSubmatch(readText(t, path), -1) {
 				read[match[1]] = true
 			}
 		}

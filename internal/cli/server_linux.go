@@ -11,7 +11,12 @@ import (
 func init() { register(newServerCommand) }
 
 func newServerCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: cluster.ServerCommand, Short: "Serve a cluster; only the keeper runs this", Hidden: true, Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:    cluster.ServerCommand,
+		Short:  "Serve a cluster; only the keeper runs this",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+	}
 	dataDir := addDataDirFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		dir, err := dataDir()

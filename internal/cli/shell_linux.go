@@ -53,7 +53,8 @@ address. It keeps your files, environment and terminal, and its exit code is pas
 		defer signal.Stop(signals)
 		process, err := keeper.StartShell(cmd.Context(), dir, keeper.ShellCommand{
 			Path: path, Args: args,
-			ResolvConf: fmt.Sprintf("nameserver %s\nsearch %s.svc.%[3]s svc.%[3]s %[3]s\noptions ndots:5\n", addressing.DNS, *namespace, addressing.Domain),
+			ResolvConf: fmt.Sprintf("nameserver %s\nsearch %s.svc.%[3]s svc.%[3]s %[3]s\noptions ndots:5\n",
+				addressing.DNS, *namespace, addressing.Domain),
 		})
 		if errors.Is(err, keeper.ErrNotRunning) {
 			return fmt.Errorf("no cluster is running in %s; start one with `evenkeel up`", dir)
@@ -74,7 +75,8 @@ address. It keeps your files, environment and terminal, and its exit code is pas
 func forwardSignals(signals <-chan os.Signal, to *os.Process) {
 	for received := range signals {
 		foreground, err := unix.IoctlGetInt(unix.Stdin, unix.TIOCGPGRP)
-		fromKeyboard := (received == unix.SIGINT || received == unix.SIGQUIT) && err == nil && foreground == unix.Getpgrp()
+		fromKeyboard := (received == unix.SIGINT || received == unix.SIGQUIT) &&
+			err == nil && foreground == unix.Getpgrp()
 		if !fromKeyboard {
 			_ = to.Signal(received)
 		}

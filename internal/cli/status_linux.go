@@ -113,7 +113,8 @@ func (s clusterStatus) print(out io.Writer) error {
 		_, err := fmt.Fprintf(out, "No cluster is running in %s; start one with `evenkeel up`.\n", s.DataDir)
 		return err
 	}
-	fmt.Fprintf(out, "Running in  %s\nAPI         %s\nSettings    --nodes %d --runtime %s --traffic %s\nPods        %d of %d ready\n",
+	fmt.Fprintf(out,
+		"Running in  %s\nAPI         %s\nSettings    --nodes %d --runtime %s --traffic %s\nPods        %d of %d ready\n",
 		s.DataDir, s.API, s.Nodes, s.Runtime, s.Traffic, s.ReadyPods, s.Pods)
 	return tabulateExposures(out, s.Exposures)
 }

@@ -23,7 +23,8 @@ func onTerminal(t *testing.T, print func(io.Writer)) string {
 	defer screen.Close()
 	fd := int(screen.Fd())
 	number, err := unix.IoctlGetInt(fd, unix.TIOCGPTN)
-	if err != nil || unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0) != nil || unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: 24, Col: 80}) != nil {
+	if err != nil || unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0) != nil ||
+		unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: 24, Col: 80}) != nil {
 		t.Fatal("cannot set up a terminal:", err)
 	}
 	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
@@ -37,7 +38,9 @@ func onTerminal(t *testing.T, print func(io.Writer)) string {
 }
 
 func TestColourOnlyOnATerminalThatWantsIt(t *testing.T) {
-	for name, value := range map[string]string{"TERM": "xterm-256color", "CI": "", "NO_COLOR": "", "CLICOLOR": "", "CLICOLOR_FORCE": ""} {
+	for name, value := range map[string]string{
+		"TERM": "xterm-256color", "CI": "", "NO_COLOR": "", "CLICOLOR": "", "CLICOLOR_FORCE": "",
+	} {
 		t.Setenv(name, value)
 	}
 	print := func(out io.Writer) {

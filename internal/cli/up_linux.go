@@ -51,15 +51,20 @@ directory needs none of them.`,
 	dataDir := addDataDirFlag(cmd)
 	addRuntimeFlags(cmd, &up.given)
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&up.files, "filename", "f", nil, "a file, directory or kustomization to apply, or - for standard input (repeatable)")
+	flags.StringArrayVarP(&up.files, "filename", "f", nil,
+		"a file, directory or kustomization to apply, or - for standard input (repeatable)")
 	flags.BoolVarP(&up.detach, "detach", "d", false, "return once the API answers and the files are applied")
 	flags.BoolVar(&up.watch, "watch", false, "apply the files again whenever one is saved")
 	flags.BoolVar(&up.reset, "reset-flags", false, "forget the flags of the last up")
-	flags.StringVar(&up.given.Bind, "bind", up.given.Bind, "the host `address` of node ports, load balancers and the Ingress, never of the API")
+	flags.StringVar(&up.given.Bind, "bind", up.given.Bind,
+		"the host `address` of node ports, load balancers and the Ingress, never of the API")
 	flags.BoolVar(&up.given.AllowEgress, "allow-egress", up.given.AllowEgress, "let pods reach the outside")
-	flags.BoolVar(&up.given.AllowHostLoopback, "allow-host-loopback", false, "let pods reach services on this host's loopback")
-	flags.StringVar(&up.given.APIBind, "api-bind", up.given.APIBind, "the API's `address:port` on the host; port 0 picks one and keeps it")
-	flags.StringArrayVar(&up.given.APISANs, "api-san", nil, "another `name` or address for the API's certificate (repeatable)")
+	flags.BoolVar(&up.given.AllowHostLoopback, "allow-host-loopback", false,
+		"let pods reach services on this host's loopback")
+	flags.StringVar(&up.given.APIBind, "api-bind", up.given.APIBind,
+		"the API's `address:port` on the host; port 0 picks one and keeps it")
+	flags.StringArrayVar(&up.given.APISANs, "api-san", nil,
+		"another `name` or address for the API's certificate (repeatable)")
 	cmd.MarkFlagsMutuallyExclusive("detach", "watch")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -100,10 +105,15 @@ func (up *upCommand) options(dir cluster.Dir, given func(flag string) bool) (clu
 	remember(keep, "allow-egress", &options.AllowEgress, saved.AllowEgress)
 	remember(keep, "allow-host-loopback", &options.AllowHostLoopback, saved.AllowHostLoopback)
 	remember(keep, "api-bind", &options.APIBind, saved.APIBind)
-	keep("api-san", len(saved.APISANs) > 0, strings.Join(saved.APISANs, ","), func() { options.APISANs = saved.APISANs })
-	keep("local", len(saved.Local) > 0, strings.Join(slices.Sorted(maps.Keys(saved.Local)), ","), func() { options.Local = saved.Local })
+	keep("api-san", len(saved.APISANs) > 0, strings.Join(saved.APISANs, ","), func() {
+		options.APISANs = saved.APISANs
+	})
+	keep("local", len(saved.Local) > 0, strings.Join(slices.Sorted(maps.Keys(saved.Local)), ","), func() {
+		options.Local = saved.Local
+	})
 	if len(kept) > 0 {
-		fmt.Fprintf(up.err, "Kept from the last up: %s (--reset-flags forgets them)\n", textsafe.Line(strings.Join(kept, " ")))
+		fmt.Fprintf(up.err, "Kept from the last up: %s (--reset-flags forgets them)\n",
+			textsafe.Line(strings.Join(kept, " ")))
 	}
 	return options, nil
 }
@@ -143,7 +153,8 @@ func (up *upCommand) run(ctx context.Context, options cluster.Options) error {
 		}
 		return errors.Join(err, local.Stop(graceful))
 	}
-	fmt.Fprintf(up.out, "The cluster is up. Use `evenkeel kubectl`, or:\n  export KUBECONFIG=%s\n", shellQuote(options.DataDir.Kubeconfig()))
+	fmt.Fprintf(up.out, "The cluster is up. Use `evenkeel kubectl`, or:\n  export KUBECONFIG=%s\n",
+		shellQuote(options.DataDir.Kubeconfig()))
 	if up.detach {
 		return printExposures(running, up.out, local)
 	}

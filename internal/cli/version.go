@@ -28,7 +28,8 @@ func newVersionCommand() *cobra.Command {
 		if *format == "json" {
 			return printJSON(cmd.OutOrStdout(), info)
 		}
-		_, err := fmt.Fprintf(cmd.OutOrStdout(), "evenkeel %s (Kubernetes API %s, %s)\n", info.Version, info.Kubernetes, info.Platform)
+		_, err := fmt.Fprintf(cmd.OutOrStdout(), "evenkeel %s (Kubernetes API %s, %s)\n",
+			info.Version, info.Kubernetes, info.Platform)
 		return err
 	}
 	return cmd

@@ -45,7 +45,9 @@ nothing, and exits with 1 if something is wrong now.
 		if err != nil {
 			return err
 		}
-		answer, err := cluster.Explain(cmd.Context(), why.Question{Namespace: to.namespace, Target: target, RepeatProbes: *repeat})
+		answer, err := cluster.Explain(cmd.Context(), why.Question{
+			Namespace: to.namespace, Target: target, RepeatProbes: *repeat,
+		})
 		if err != nil {
 			return to.explain(err)
 		}
@@ -64,5 +66,6 @@ nothing, and exits with 1 if something is wrong now.
 }
 
 func addRepeatProbesFlag(cmd *cobra.Command) *bool {
-	return cmd.Flags().Bool("repeat-probes", true, "send each HTTP probe's request once more, through a port-forward, to see the whole answer")
+	return cmd.Flags().Bool("repeat-probes", true,
+		"send each HTTP probe's request once more, through a port-forward, to see the whole answer")
 }

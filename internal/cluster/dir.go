@@ -97,7 +97,8 @@ func (d Dir) Claim() error {
 	}
 	foreign := slices.IndexFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() != "lost+found" })
 	if foreign >= 0 && !d.Exists() {
-		return fmt.Errorf("%s holds other files (%s) and is not a data directory; give --data-dir a new or empty one", d, entries[foreign].Name())
+		return fmt.Errorf("%s holds other files (%s) and is not a data directory; give --data-dir a new or empty one",
+			d, entries[foreign].Name())
 	}
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return err

@@ -43,7 +43,8 @@ func launch(ctx context.Context, options Options, attached bool) (*Cluster, erro
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
-	alreadyRunning := fmt.Errorf("a cluster is already running in %s; stop it with `evenkeel down`, or choose another --data-dir", dir)
+	alreadyRunning := fmt.Errorf(
+		"a cluster is already running in %s; stop it with `evenkeel down`, or choose another --data-dir", dir)
 	if _, err := keeper.Find(string(dir)); err == nil {
 		return nil, alreadyRunning
 	}

@@ -106,10 +106,13 @@ func (d Dir) Options() (Options, error) {
 	}
 	err = json.Unmarshal(data, &saved)
 	if saved.Format > Format {
-		return saved.Options, fmt.Errorf("%s was written by a newer evenkeel (format %d; this one reads up to %d); upgrade evenkeel, or choose another --data-dir", d, saved.Format, Format)
+		return saved.Options,
+			fmt.Errorf("%s was written by a newer evenkeel (format %d; this one reads up to %d); upgrade evenkeel, "+
+				"or choose another --data-dir", d, saved.Format, Format)
 	}
 	if err != nil {
-		return saved.Options, fmt.Errorf("%s is damaged (%w); delete that one file and give `up` its flags again", d.settings(), err)
+		return saved.Options, fmt.Errorf("%s is damaged (%w); delete that one file and give `up` its flags again",
+			d.settings(), err)
 	}
 	return saved.Options, nil
 }

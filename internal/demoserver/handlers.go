@@ -28,7 +28,9 @@ func (s *Server) handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) { report(w, nil) })
 	mux.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) { report(w, s.checkWarm()) })
-	mux.HandleFunc("/dependency", func(w http.ResponseWriter, r *http.Request) { report(w, s.callDependency(r.Context())) })
+	mux.HandleFunc("/dependency", func(w http.ResponseWriter, r *http.Request) {
+		report(w, s.callDependency(r.Context()))
+	})
 	mux.HandleFunc("/ws", s.echoMessages)
 	mux.HandleFunc("/", s.answer)
 
@@ -145,7 +147,8 @@ func (s *Server) echoMessages(w http.ResponseWriter, r *http.Request) {
 		}
 		s.answered(string(message))
 		if s.stopping.Load() {
-			_ = conn.WriteMessage(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseGoingAway, "stopping"))
+			_ = conn.WriteMessage(websocket.CloseMessage,
+				websocket.FormatCloseMessage(websocket.CloseGoingAway, "stopping"))
 			return
 		}
 	}
@@ -185,7 +188,9 @@ type health struct {
 	server *Server
 }
 
-func (h health) Check(context.Context, *grpc_health_v1.HealthCheckRequest) (*grpc_health_v1.HealthCheckResponse, error) {
+func (h health) Check(
+	context.Context, *grpc_health_v1.HealthCheckRequest,
+) (*grpc_health_v1.HealthCheckResponse, error) {
 	if !h.server.warm() {
 		return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_NOT_SERVING}, nil
 	}

@@ -56,7 +56,9 @@ func Listen(options Options, out io.Writer) (*Server, error) {
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	protocols.SetUnencryptedHTTP2(true)
-	s.http = &http.Server{Handler: s.handler(), Protocols: &protocols, ConnState: s.count, ReadHeaderTimeout: time.Minute}
+	s.http = &http.Server{
+		Handler: s.handler(), Protocols: &protocols, ConnState: s.count, ReadHeaderTimeout: time.Minute,
+	}
 	go func() { _ = s.http.Serve(s.listener) }() // ends when Stop closes the listener
 	return s, nil
 }

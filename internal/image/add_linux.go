@@ -35,7 +35,9 @@ type layerInfo struct {
 type layerOpener func(missing []int) func(position int) (io.ReadCloser, error)
 
 // add unpacks the layers that the store lacks and then records the image under each name.
-func (s *Store) add(ctx context.Context, w *workDir, c config, p plan, digest v1.Hash, names []Name, fetch layerOpener) ([]Image, error) {
+func (s *Store) add(
+	ctx context.Context, w *workDir, c config, p plan, digest v1.Hash, names []Name, fetch layerOpener,
+) ([]Image, error) {
 	// Replicas start together. The first unpacks, and the others find the layers there.
 	turn, err := s.lock(ctx, p.id.String())
 	if err != nil {
@@ -63,7 +65,13 @@ func (s *Store) add(ctx context.Context, w *workDir, c config, p plan, digest v1
 	var lower Rootfs
 	for i, key := range keys {
 		if slices.Contains(missing, i) {
-			layer := newLayer{key: key, diffID: p.config.RootFS.DiffIDs[i], lower: lower, owners: owners, limit: c.maxImageSize() - img.Size}
+			layer := newLayer{
+				key:    key,
+				diffID: p.config.RootFS.DiffIDs[i],
+				lower:  lower,
+				owners: owners,
+				limit:  c.maxImageSize() - img.Size,
+			}
 			hold, err := s.addLayer(ctx, w, layer, func() (io.ReadCloser, error) { return open(i) })
 			if err != nil {
 				return nil, fmt.Errorf("layer %s: %w", p.layers[i].Digest, err)
@@ -84,8 +92,16 @@ func (s *Store) add(ctx context.Context, w *workDir, c config, p plan, digest v1
 func newImage(p plan, digest v1.Hash) Image {
 	c := p.config.Config
 	return Image{
-		ID: p.id.String(), Digest: digest.String(), Stored: time.Now().UTC().Truncate(time.Second), Architecture: p.config.Architecture,
-		Entrypoint: c.Entrypoint, Cmd: c.Cmd, Env: c.Env, User: c.User, WorkingDir: c.WorkingDir, StopSignal: c.StopSignal,
+		ID:           p.id.String(),
+		Digest:       digest.String(),
+		Stored:       time.Now().UTC().Truncate(time.Second),
+		Architecture: p.config.Architecture,
+		Entrypoint:   c.Entrypoint,
+		Cmd:          c.Cmd,
+		Env:          c.Env,
+		User:         c.User,
+		WorkingDir:   c.WorkingDir,
+		StopSignal:   c.StopSignal,
 	}
 }
 
@@ -134,7 +150,9 @@ type newLayer struct {
 }
 
 // addLayer unpacks and verifies a layer out of sight, moves it into place and returns a hold on it.
-func (s *Store) addLayer(ctx context.Context, w *workDir, layer newLayer, open func() (io.ReadCloser, error)) (*os.File, error) {
+func (s *Store) addLayer(
+	ctx context.Context, w *workDir, layer newLayer, open func() (io.ReadCloser, error),
+) (*os.File, error) {
 	blob, err := open()
 	if err != nil {
 		return nil, err

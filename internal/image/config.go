@@ -58,7 +58,8 @@ func (s *Store) readConfig() (config, error) {
 	for host, registry := range c.Registries {
 		for i, mirror := range registry.Mirrors {
 			if u, err := url.Parse(mirror); err != nil || u.Host == "" || (u.Scheme != "https" && u.Scheme != "http") {
-				return c, fmt.Errorf("%s: registries[%s].mirrors[%d]: %q is not an address such as https://mirror.example.com", c.file, host, i, mirror)
+				return c,
+					fmt.Errorf("%s: registries[%s].mirrors[%d]: %q is not an address such as https://mirror.example.com", c.file, host, i, mirror)
 			}
 		}
 	}

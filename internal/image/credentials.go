@@ -34,11 +34,15 @@ func CredentialsFromSecret(secret *corev1.Secret) ([]Credential, error) {
 		key = corev1.DockerConfigKey
 		err = json.Unmarshal(secret.Data[key], &config.Auths)
 	default:
-		return nil, fmt.Errorf("secret %q has type %s, and a pull secret needs type %s; make one with `kubectl create secret docker-registry`",
-			secret.Name, secret.Type, corev1.SecretTypeDockerConfigJson)
+		return nil,
+			fmt.Errorf("secret %q has type %s, and a pull secret needs type %s; "+
+				"make one with `kubectl create secret docker-registry`",
+				secret.Name, secret.Type, corev1.SecretTypeDockerConfigJson)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("secret %q: key %s is not a Docker configuration; make one with `kubectl create secret docker-registry`", secret.Name, key)
+		return nil,
+			fmt.Errorf("secret %q: key %s is not a Docker configuration; "+
+				"make one with `kubectl create secret docker-registry`", secret.Name, key)
 	}
 	var credentials []Credential
 	for scope, auth := range config.Auths {

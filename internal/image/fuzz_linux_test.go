@@ -38,7 +38,9 @@ func FuzzUnpack(f *testing.F) {
 func FuzzCredentials(f *testing.F) {
 	f.Add(`{"auths":{"https://*.example.com/v2/team":{"auth":"YTpi"}}}`)
 	f.Fuzz(func(t *testing.T, data string) {
-		secret := &corev1.Secret{Type: corev1.SecretTypeDockerConfigJson, Data: map[string][]byte{corev1.DockerConfigJsonKey: []byte(data)}}
+		secret := &corev1.Secret{
+			Type: corev1.SecretTypeDockerConfigJson, Data: map[string][]byte{corev1.DockerConfigJsonKey: []byte(data)},
+		}
 		all, _ := CredentialsFromSecret(secret)
 		for _, c := range credentialsFor(all, "q.z", "app") {
 			if !strings.Contains(c.Scope, ".") && !strings.ContainsAny(c.Scope, "[") {
@@ -58,7 +60,18 @@ func FuzzSignal(f *testing.F) {
 }
 
 func TestSignal(t *testing.T) {
-	for name, want := range map[string]int{"": 15, "SIGQUIT": 3, "winch": 28, "2": 2, "SIGRTMIN+3": 37, "RTMAX": 64, "SIG": 0, "0": 0, "65": 0, "SIGNONE": 0} {
+	for name, want := range map[string]int{
+		"":           15,
+		"SIGQUIT":    3,
+		"winch":      28,
+		"2":          2,
+		"SIGRTMIN+3": 37,
+		"RTMAX":      64,
+		"SIG":        0,
+		"0":          0,
+		"65":         0,
+		"SIGNONE":    0,
+	} {
 		got, err := Image{StopSignal: name}.Signal()
 		if (err != nil) != (want == 0) || (err == nil && int(got) != want) {
 			t.Errorf("%q: got %d, %v; want %d", name, got, err, want)

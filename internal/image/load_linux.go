@@ -60,7 +60,8 @@ func (s *Store) Load(ctx context.Context, r io.Reader, name string) ([]Image, er
 
 func (s *Store) loadImage(ctx context.Context, w *workDir, c config, a *archive, img archived) ([]Image, error) {
 	if len(img.names) == 0 {
-		return nil, errors.New("an image of the archive has no name; give it one with `evenkeel image load --name NAME`")
+		return nil, errors.New(
+			"an image of the archive has no name; give it one with `evenkeel image load --name NAME`")
 	}
 	digest := digestOf(img.manifest)
 	var names []Name
@@ -91,12 +92,14 @@ func (s *Store) loadImage(ctx context.Context, w *workDir, c config, a *archive,
 func (a *archive) images(ctx context.Context) (images []archived, err error) {
 	hasOCI, hasDocker := a.has("index.json"), a.has("manifest.json")
 	if !hasOCI && !hasDocker {
-		return nil, errors.New("it is not an image archive: it has neither manifest.json nor index.json; make one with `docker save`")
+		return nil, errors.New(
+			"it is not an image archive: it has neither manifest.json nor index.json; make one with `docker save`")
 	}
 	if hasOCI {
 		images, err = a.ociImages(ctx)
 	}
-	if hasDocker && (len(images) == 0 || slices.ContainsFunc(images, func(i archived) bool { return len(i.names) == 0 })) {
+	if hasDocker &&
+		(len(images) == 0 || slices.ContainsFunc(images, func(i archived) bool { return len(i.names) == 0 })) {
 		images, err = a.dockerImages(ctx)
 	}
 	if err == nil && len(images) == 0 {

@@ -44,7 +44,8 @@ func planImage(ctx context.Context, from source, raw []byte) (plan, error) {
 			return plan{}, fmt.Errorf("read the manifest: %w", err)
 		}
 		if document.SchemaVersion != 2 {
-			return plan{}, fmt.Errorf("the manifest has schema version %d, and only 2 is supported; build and push the image again", document.SchemaVersion)
+			return plan{},
+				fmt.Errorf("the manifest has schema version %d, and only 2 is supported; build and push the image again", document.SchemaVersion)
 		}
 		if document.Manifests == nil {
 			return planManifest(ctx, from, document.Manifest)
@@ -75,7 +76,8 @@ func planManifest(ctx context.Context, from source, manifest v1.Manifest) (plan,
 	case p.config.OS != "" && p.config.OS != "linux":
 		return plan{}, fmt.Errorf("it is an image for %q, not for Linux", p.config.OS)
 	case len(p.layers) != len(p.config.RootFS.DiffIDs):
-		return plan{}, fmt.Errorf("its manifest lists %d layers and its configuration %d", len(p.layers), len(p.config.RootFS.DiffIDs))
+		return plan{}, fmt.Errorf("its manifest lists %d layers and its configuration %d",
+			len(p.layers), len(p.config.RootFS.DiffIDs))
 	case len(p.layers) == 0 || len(p.layers) > maxLayers:
 		return plan{}, fmt.Errorf("it has %d layers, and an image needs from 1 to %d", len(p.layers), maxLayers)
 	}
@@ -84,10 +86,14 @@ func planManifest(ctx context.Context, from source, manifest v1.Manifest) (plan,
 
 // choosePlatform prefers the variant that every processor of this architecture can run.
 func choosePlatform(manifests []v1.Descriptor) (v1.Descriptor, error) {
-	variants := map[string][]string{"amd64": {"", "v1"}, "arm64": {"", "v8"}, "arm": {"v7", "v6", "v5", ""}}[runtime.GOARCH]
+	variants := map[string][]string{
+		"amd64": {"", "v1"}, "arm64": {"", "v8"}, "arm": {"v7", "v6", "v5", ""},
+	}[runtime.GOARCH]
 	for _, variant := range append(variants, "*") {
 		for _, m := range manifests {
-			if p := m.Platform; p != nil && p.OS == "linux" && p.Architecture == runtime.GOARCH && (variant == "*" || p.Variant == variant) {
+			p := m.Platform
+			if p != nil && p.OS == "linux" && p.Architecture == runtime.GOARCH &&
+				(variant == "*" || p.Variant == variant) {
 				return m, nil
 			}
 		}
@@ -101,11 +107,14 @@ func choosePlatform(manifests []v1.Descriptor) (v1.Descriptor, error) {
 			offered = append(offered, m.Platform.String())
 		}
 	}
-	return v1.Descriptor{}, fmt.Errorf("no match for platform in manifest: this machine is linux/%s, and the image is built for [%s]",
-		runtime.GOARCH, strings.Join(slices.Compact(offered), " "))
+	return v1.Descriptor{},
+		fmt.Errorf("no match for platform in manifest: this machine is linux/%s, and the image is built for [%s]",
+			runtime.GOARCH, strings.Join(slices.Compact(offered), " "))
 }
 
-func readVerified(ctx context.Context, open func(context.Context, v1.Hash) (io.ReadCloser, error), want v1.Hash) ([]byte, error) {
+func readVerified(
+	ctx context.Context, open func(context.Context, v1.Hash) (io.ReadCloser, error), want v1.Hash,
+) ([]byte, error) {
 	r, err := open(ctx, want)
 	if err != nil {
 		return nil, err

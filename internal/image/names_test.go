@@ -31,7 +31,8 @@ func TestParseName(t *testing.T) {
 }
 
 func TestCredentialsCoverOnlyTheirScope(t *testing.T) {
-	all, err := CredentialsFromSecret(&corev1.Secret{Type: corev1.SecretTypeDockercfg, Data: map[string][]byte{corev1.DockerConfigKey: []byte(`{
+	all, err := CredentialsFromSecret(&corev1.Secret{Type: corev1.SecretTypeDockercfg,
+		Data: map[string][]byte{corev1.DockerConfigKey: []byte(`{
 		"https://index.docker.io/v1/": {"auth": "aHViOnA="},
 		"*.example.com": {"username": "glob"},
 		"a.example.com": {"username": "host"},
@@ -61,7 +62,10 @@ func TestCredentialsCoverOnlyTheirScope(t *testing.T) {
 }
 
 func TestBadSecretIsNotQuoted(t *testing.T) {
-	_, err := CredentialsFromSecret(&corev1.Secret{Type: corev1.SecretTypeDockerConfigJson, Data: map[string][]byte{corev1.DockerConfigJsonKey: []byte(`{"auths":{"r":{"auth":"hunter2"}}}`)}})
+	_, err := CredentialsFromSecret(&corev1.Secret{
+		Type: corev1.SecretTypeDockerConfigJson,
+		Data: map[string][]byte{corev1.DockerConfigJsonKey: []byte(`{"auths":{"r":{"auth":"hunter2"}}}`)},
+	})
 	if err == nil || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got %v", err)
 	}

@@ -17,7 +17,8 @@ func markOpaque(dir string) error {
 		err = unix.Lsetxattr(dir, userOverlay+"opaque", []byte("y"), 0)
 	}
 	if errors.Is(err, unix.ENOTSUP) {
-		return fmt.Errorf("the image store's file system has no extended attributes; set %s to a directory on ext4, xfs or btrfs: %w", DirVariable, err)
+		return fmt.Errorf("the image store's file system has no extended attributes; set %s to a directory on ext4, "+
+			"xfs or btrfs: %w", DirVariable, err)
 	}
 	return err
 }

@@ -25,7 +25,9 @@ type Progress struct{ Done, Total int64 }
 // Pull asks the registry what ref is now, and downloads what the store lacks of it.
 // It tries mirrors first, and at each place the credentials that fit, the user's Docker login, and none.
 // progress may be nil. It is called at most once a second, and not at all by a shorter pull.
-func (s *Store) Pull(ctx context.Context, ref string, credentials []Credential, progress func(Progress)) (Image, error) {
+func (s *Store) Pull(
+	ctx context.Context, ref string, credentials []Credential, progress func(Progress),
+) (Image, error) {
 	name, err := ParseName(ref)
 	if err != nil {
 		return Image{}, err
@@ -50,7 +52,15 @@ func (s *Store) Pull(ctx context.Context, ref string, credentials []Credential, 
 	return img, err
 }
 
-func (s *Store) pullFrom(ctx context.Context, w *workDir, c config, place endpoint, name Name, credentials []Credential, progress func(Progress)) (Image, error) {
+func (s *Store) pullFrom(
+	ctx context.Context,
+	w *workDir,
+	c config,
+	place endpoint,
+	name Name,
+	credentials []Credential,
+	progress func(Progress),
+) (Image, error) {
 	transport, err := s.newTransport(c, place)
 	if err != nil {
 		return Image{}, err
@@ -65,12 +75,15 @@ func (s *Store) pullFrom(ctx context.Context, w *workDir, c config, place endpoi
 		return Image{}, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	d := &downloads{from: repo, dir: w.path, layers: p.layers, limit: c.maxImageSize(), report: progress, reported: time.Now()}
+	d := &downloads{
+		from: repo, dir: w.path, layers: p.layers, limit: c.maxImageSize(), report: progress, reported: time.Now(),
+	}
 	defer d.discard()
 	defer cancel()
-	added, err := s.add(ctx, w, c, p, digestOf(raw), []Name{name}, func(missing []int) func(int) (io.ReadCloser, error) {
-		return d.start(ctx, missing)
-	})
+	added, err := s.add(ctx, w, c, p, digestOf(raw), []Name{name},
+		func(missing []int) func(int) (io.ReadCloser, error) {
+			return d.start(ctx, missing)
+		})
 	if err != nil {
 		return Image{}, err
 	}

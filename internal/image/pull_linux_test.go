@@ -40,7 +40,9 @@ func index(platforms map[string]v1.Image) v1.ImageIndex {
 	var list v1.ImageIndex = empty.Index
 	for name, img := range platforms {
 		platform, _ := v1.ParsePlatform(name)
-		list = mutate.AppendManifests(list, mutate.IndexAddendum{Add: img, Descriptor: v1.Descriptor{Platform: platform}})
+		list = mutate.AppendManifests(list, mutate.IndexAddendum{
+			Add: img, Descriptor: v1.Descriptor{Platform: platform},
+		})
 	}
 	return list
 }
@@ -84,7 +86,10 @@ func TestPullChoosesThisPlatform(t *testing.T) {
 	store, registry := newStore(t, ""), testimage.NewRegistry(t)
 	here := "linux/" + runtime.GOARCH
 	ref, digest := registry.Push(t, "multi:1", index(map[string]v1.Image{
-		"linux/mips": says(t, "mips"), "windows/" + runtime.GOARCH: says(t, "windows"), here: says(t, "here"), here + "/v9": says(t, "newer"),
+		"linux/mips":                says(t, "mips"),
+		"windows/" + runtime.GOARCH: says(t, "windows"),
+		here:                        says(t, "here"),
+		here + "/v9":                says(t, "newer"),
 	}))
 	if img := pull(t, store, ref); content(img, "word") != "here" || img.Digest != digest {
 		t.Errorf("got %q with digest %s, want the index's %s", content(img, "word"), img.Digest, digest)
@@ -109,7 +114,8 @@ func TestLayersAreDownloadedOnce(t *testing.T) {
 	}
 	replicas.Wait()
 	pull(t, store, second)
-	if downloads, layers := registry.Requests(layerDigest(t, base, 0)), count(t, store, "layers"); downloads != 1 || layers != 3 {
+	downloads, layers := registry.Requests(layerDigest(t, base, 0)), count(t, store, "layers")
+	if downloads != 1 || layers != 3 {
 		t.Errorf("the base was downloaded %d times and %d layers are stored, want 1 and 3", downloads, layers)
 	}
 }
@@ -169,7 +175,8 @@ func TestAMirrorsRefusedLayerLeavesNoFiles(t *testing.T) {
 	must(t, err)
 	mirror.Push(t, "app:1", rawManifest(mixed))
 
-	img := pull(t, newStore(t, fmt.Sprintf("registries: {%q: {mirrors: [%q]}}", origin.Host, "http://"+mirror.Host)), ref)
+	img := pull(t, newStore(t, fmt.Sprintf("registries: {%q: {mirrors: [%q]}}", origin.Host, "http://"+mirror.Host)),
+		ref)
 	if mirror.Requests(layerDigest(t, wrong, 0)) == 0 {
 		t.Fatal("the mirror's layer was never fetched")
 	}
@@ -199,7 +206,8 @@ func TestPrivateAuthority(t *testing.T) {
 	wantError(t, err, "set caFile")
 
 	ca := filepath.Join(t.TempDir(), "ca.pem")
-	must(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	must(t,
+		os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
 	pull(t, routed(t, newStore(t, "registries: {example.com: {caFile: "+ca+"}}"), routes), "example.com/app:1")
 }
 

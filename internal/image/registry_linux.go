@@ -43,7 +43,9 @@ func (c config) endpoints(name Name) []endpoint {
 	for _, mirror := range registry.Mirrors {
 		if u, err := url.Parse(mirror); err == nil {
 			prefix := strings.Trim(u.Path, "/")
-			places = append(places, endpoint{u.Host, path.Join(prefix, name.Path), u.Scheme == "http" || isLoopback(u.Host), true})
+			places = append(places, endpoint{
+				u.Host, path.Join(prefix, name.Path), u.Scheme == "http" || isLoopback(u.Host), true,
+			})
 		}
 	}
 	return append(places, endpoint{name.Registry, name.Path, registry.PlainHTTP || isLoopback(name.Registry), false})
@@ -62,7 +64,9 @@ type repository struct {
 }
 
 // connect finds a login that can read the name's manifest, and returns that manifest.
-func connect(ctx context.Context, client http.RoundTripper, place endpoint, name Name, credentials []Credential) (*repository, []byte, error) {
+func connect(
+	ctx context.Context, client http.RoundTripper, place endpoint, name Name, credentials []Credential,
+) (*repository, []byte, error) {
 	var options []ggcrname.Option
 	if place.plainHTTP {
 		options = append(options, ggcrname.Insecure)
@@ -120,7 +124,8 @@ func denied(host string, logins int, dockerErr, err error) error {
 	if dockerErr != nil {
 		advice += fmt.Sprintf("; Docker's credentials could not be read: %v", dockerErr)
 	}
-	return fmt.Errorf("pull access denied, repository does not exist or may require authorization (%s): %w", advice, err)
+	return fmt.Errorf("pull access denied, repository does not exist or may require authorization (%s): %w",
+		advice, err)
 }
 
 func (r *repository) manifest(ctx context.Context, digest v1.Hash) (io.ReadCloser, error) {
@@ -191,7 +196,8 @@ func (s *Store) newTransport(c config, place endpoint) (registryTransport, error
 			roots = x509.NewCertPool()
 		}
 		if !roots.AppendCertsFromPEM(pem) {
-			return registryTransport{}, fmt.Errorf("%s: registries[%s].caFile: %s holds no PEM certificate", c.file, place.host, file)
+			return registryTransport{}, fmt.Errorf("%s: registries[%s].caFile: %s holds no PEM certificate",
+				c.file, place.host, file)
 		}
 		t.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}

@@ -43,7 +43,9 @@ func (s *Store) Remove(ctx context.Context, refs []string, force bool) (Removed,
 				return nil, err
 			}
 			if !force && slices.ContainsFunc(found, InUse) {
-				return nil, fmt.Errorf("image %q is in use by a container; delete its pods first, or remove just the name with --force", ref)
+				return nil,
+					fmt.Errorf("image %q is in use by a container; delete its pods first, "+
+						"or remove just the name with --force", ref)
 			}
 			doomed = append(doomed, found...)
 		}

@@ -72,8 +72,10 @@ func Open(dir string, options Options) (*Store, error) {
 		return nil, fmt.Errorf("open the image store: %w", err)
 	}
 	if found := strings.TrimSpace(string(version)); err == nil && found != formatVersion {
-		return nil, fmt.Errorf("the image store %s has format %q, and this evenkeel reads format %s; upgrade evenkeel, or set %s to another directory",
-			dir, found, formatVersion, DirVariable)
+		return nil,
+			fmt.Errorf("the image store %s has format %q, and this evenkeel reads format %s; upgrade evenkeel, "+
+				"or set %s to another directory",
+				dir, found, formatVersion, DirVariable)
 	}
 	return &Store{dir: dir, options: options}, nil
 }

@@ -49,21 +49,26 @@ func TestLoadFormats(t *testing.T) {
 	must(t, err)
 	bareTag := ociArchive(t, map[string]string{"org.opencontainers.image.ref.name": "1"})
 	config := `{"os":"linux","rootfs":{"diff_ids":["sha256:` + strings.Repeat("0", 64) + `"]}}`
-	wrongLayer := testimage.Tar(t, file("c", 0o644, config), file("l", 0o644, string(testimage.Tar(t))), symlink("d/layer.tar", "../l"),
+	wrongLayer := testimage.Tar(t, file("c", 0o644, config),
+		file("l", 0o644, string(testimage.Tar(t))), symlink("d/layer.tar", "../l"),
 		file("manifest.json", 0o644, `[{"Config":"c","RepoTags":["app:1"],"Layers":["d/layer.tar"]}]`))
 
 	for name, tt := range map[string]struct {
 		archive       []byte
 		name, refusal string
 	}{
-		"docker":                {archive: docker},
-		"gzip":                  {archive: gzipped.Bytes()},
-		"zstd":                  {archive: encoder.EncodeAll(docker, nil)},
-		"oci":                   {archive: ociArchive(t, map[string]string{"io.containerd.image.name": "docker.io/library/app:1"})},
-		"oci, given a name":     {archive: bareTag, name: "app:1"},
-		"oci, with no name":     {archive: bareTag, refusal: "--name"},
-		"cut short":             {archive: docker[:700], refusal: "not a whole tar archive"},
-		"another tar":           {archive: testimage.Tar(t, file("bin/sh", 0o755, "")), refusal: "not an image archive"},
+		"docker": {archive: docker},
+		"gzip":   {archive: gzipped.Bytes()},
+		"zstd":   {archive: encoder.EncodeAll(docker, nil)},
+		"oci": {
+			archive: ociArchive(t, map[string]string{"io.containerd.image.name": "docker.io/library/app:1"}),
+		},
+		"oci, given a name": {archive: bareTag, name: "app:1"},
+		"oci, with no name": {archive: bareTag, refusal: "--name"},
+		"cut short":         {archive: docker[:700], refusal: "not a whole tar archive"},
+		"another tar": {
+			archive: testimage.Tar(t, file("bin/sh", 0o755, "")), refusal: "not an image archive",
+		},
 		"nothing":               {refusal: "not an image archive"},
 		"not the layer it says": {archive: wrongLayer, refusal: "it is corrupt"},
 	} {

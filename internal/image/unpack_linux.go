@@ -297,7 +297,8 @@ func (u *unpacker) setAttributes(name string, header *tar.Header) error {
 	if u.owners {
 		err := unix.Lchown(file, header.Uid, header.Gid)
 		if errors.Is(err, unix.EINVAL) {
-			return fmt.Errorf("its owner %d:%d is beyond this user's subordinate ids; widen the ranges in /etc/subuid and /etc/subgid", header.Uid, header.Gid)
+			return fmt.Errorf("its owner %d:%d is beyond this user's subordinate ids; "+
+				"widen the ranges in /etc/subuid and /etc/subgid", header.Uid, header.Gid)
 		}
 		if err != nil {
 			return err
@@ -318,7 +319,8 @@ func (u *unpacker) setAttributes(name string, header *tar.Header) error {
 	return unix.UtimesNanoAt(unix.AT_FDCWD, file, []unix.Timespec{modified, modified}, unix.AT_SYMLINK_NOFOLLOW)
 }
 
-// setXattrs keeps file capabilities, ACLs and user attributes. The rest, overlay's above all, speak to the host's kernel.
+// setXattrs keeps file capabilities, ACLs and user attributes.
+// The rest, overlay's above all, speak to the host's kernel.
 func setXattrs(file string, header *tar.Header) error {
 	for record, value := range header.PAXRecords {
 		attribute, ok := strings.CutPrefix(record, xattrRecord)

@@ -16,22 +16,46 @@ import (
 )
 
 func TestLayersStack(t *testing.T) {
-	base := layer{file("etc/a", 0o644, "a"), file("etc/b", 0o644, "b"), file("usr/lib/c", 0o644, "c"), symlink("lib", "/usr/lib")}
+	base := layer{
+		file("etc/a", 0o644, "a"), file("etc/b", 0o644, "b"), file("usr/lib/c", 0o644, "c"), symlink("lib", "/usr/lib"),
+	}
 	for name, tt := range map[string]struct {
 		top  layer
 		want map[string]string
 	}{
-		"a whiteout hides one file":       {layer{file("etc/.wh.a", 0, "")}, map[string]string{"/etc/a": "", "/etc/b": "b", "/etc/.wh.a": ""}},
-		"a whiteout hides a tree":         {layer{file(".wh.usr", 0, "")}, map[string]string{"/usr/lib/c": "", "/lib/c": ""}},
-		"a whiteout spares its own layer": {layer{file("etc/a", 0o644, "new"), file("etc/.wh.a", 0, "")}, map[string]string{"/etc/a": "new"}},
-		"an opaque directory":             {layer{file("etc/c", 0o644, "c"), file("etc/.wh..wh..opq", 0, "")}, map[string]string{"/etc/a": "", "/etc/c": "c"}},
-		"an opaque root":                  {layer{file("etc/c", 0o644, "c"), file(".wh..wh..opq", 0, "")}, map[string]string{"/etc/a": "", "/usr/lib/c": "", "/etc/c": "c"}},
-		"a directory made again":          {layer{file(".wh.etc", 0, ""), file("etc/c", 0o644, "c")}, map[string]string{"/etc/a": "", "/etc/c": "c"}},
-		"a file in place of a directory":  {layer{file("etc", 0o644, "flat")}, map[string]string{"/etc": "flat", "/etc/a": ""}},
-		"a parent that is a lower link":   {layer{file("lib/d", 0o644, "d")}, map[string]string{"/usr/lib/d": "d", "/lib/c": "c"}},
-		"a hard link to a lower layer":    {layer{hardLink("z", "etc/a")}, map[string]string{"/z": "a", "/etc/a": "a"}},
-		"the later of two entries":        {layer{file("x/y", 0o644, "1"), file("x", 0o644, "2")}, map[string]string{"/x": "2"}},
-		"a read-only directory":           {layer{dir("ro", 0o555), file("ro/f", 0o444, "f")}, map[string]string{"/ro/f": "f"}},
+		"a whiteout hides one file": {
+			layer{file("etc/.wh.a", 0, "")}, map[string]string{"/etc/a": "", "/etc/b": "b", "/etc/.wh.a": ""},
+		},
+		"a whiteout hides a tree": {
+			layer{file(".wh.usr", 0, "")}, map[string]string{"/usr/lib/c": "", "/lib/c": ""},
+		},
+		"a whiteout spares its own layer": {
+			layer{file("etc/a", 0o644, "new"), file("etc/.wh.a", 0, "")}, map[string]string{"/etc/a": "new"},
+		},
+		"an opaque directory": {
+			layer{file("etc/c", 0o644, "c"), file("etc/.wh..wh..opq", 0, "")},
+			map[string]string{"/etc/a": "", "/etc/c": "c"},
+		},
+		"an opaque root": {
+			layer{file("etc/c", 0o644, "c"), file(".wh..wh..opq", 0, "")},
+			map[string]string{"/etc/a": "", "/usr/lib/c": "", "/etc/c": "c"},
+		},
+		"a directory made again": {
+			layer{file(".wh.etc", 0, ""), file("etc/c", 0o644, "c")}, map[string]string{"/etc/a": "", "/etc/c": "c"},
+		},
+		"a file in place of a directory": {
+			layer{file("etc", 0o644, "flat")}, map[string]string{"/etc": "flat", "/etc/a": ""},
+		},
+		"a parent that is a lower link": {
+			layer{file("lib/d", 0o644, "d")}, map[string]string{"/usr/lib/d": "d", "/lib/c": "c"},
+		},
+		"a hard link to a lower layer": {layer{hardLink("z", "etc/a")}, map[string]string{"/z": "a", "/etc/a": "a"}},
+		"the later of two entries": {
+			layer{file("x/y", 0o644, "1"), file("x", 0o644, "2")}, map[string]string{"/x": "2"},
+		},
+		"a read-only directory": {
+			layer{dir("ro", 0o555), file("ro/f", 0o444, "f")}, map[string]string{"/ro/f": "f"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			img := load(t, newStore(t, ""), "app:1", base, tt.top)
@@ -47,7 +71,11 @@ func TestLayersStack(t *testing.T) {
 func TestAttributesSurvive(t *testing.T) {
 	program := file("bin/su", 0o4755, "x").OwnedBy(7, 8)
 	marked := dir("marked", 0o755)
-	marked.PAXRecords = map[string]string{"SCHILY.xattr.user.note": "kept", "SCHILY.xattr.user.overlay.opaque": "y", "SCHILY.xattr.trusted.overlay.opaque": "y"}
+	marked.PAXRecords = map[string]string{
+		"SCHILY.xattr.user.note":              "kept",
+		"SCHILY.xattr.user.overlay.opaque":    "y",
+		"SCHILY.xattr.trusted.overlay.opaque": "y",
+	}
 	device := testimage.Entry{Header: tar.Header{Typeflag: tar.TypeBlock, Name: "disk", Devmajor: 8, Mode: 0o666}}
 	img := load(t, newStore(t, ""), "app:1",
 		layer{dir("tmp", 0o1777), file("marked/old", 0o644, "old")},
@@ -90,18 +118,22 @@ func TestLayersStayInside(t *testing.T) {
 		layers  []layer
 		refusal string
 	}{
-		"dots in a name":             {[]layer{{file(climb+"/victim", 0o644, "x")}}, "leads out of the image"},
-		"an absolute name":           {[]layer{{file(victim, 0o644, "x")}}, ""},
-		"through an absolute link":   {[]layer{{symlink("l", outside), file("l/victim", 0o644, "x")}}, ""},
-		"through a climbing link":    {[]layer{{symlink("l", climb), file("l/victim", 0o644, "x")}}, ""},
-		"through a lower link":       {[]layer{{symlink("l", outside)}, {file("l/victim", 0o644, "x")}}, ""},
-		"over a link":                {[]layer{{symlink("l", victim), file("l", 0o644, "x")}}, ""},
-		"a directory turned link":    {[]layer{{dir("d", 0o777), file("d/a", 0o644, ""), symlink("d", outside), file("d/victim", 0o644, "x")}}, ""},
-		"a whiteout through a link":  {[]layer{{symlink("l", outside), file("l/.wh.victim", 0, "")}}, ""},
-		"a whiteout of dots":         {[]layer{{file(".wh...", 0, "")}}, "names no file"},
-		"a hard link out":            {[]layer{{hardLink("h", climb+"/victim")}}, "not a file of the image"},
-		"a hard link through a link": {[]layer{{symlink("l", outside), hardLink("h", "l/victim")}}, "not a file of the image"},
-		"a loop of links":            {[]layer{{symlink("l", "l"), file("l/f", 0o644, "")}}, "too many levels"},
+		"dots in a name":           {[]layer{{file(climb+"/victim", 0o644, "x")}}, "leads out of the image"},
+		"an absolute name":         {[]layer{{file(victim, 0o644, "x")}}, ""},
+		"through an absolute link": {[]layer{{symlink("l", outside), file("l/victim", 0o644, "x")}}, ""},
+		"through a climbing link":  {[]layer{{symlink("l", climb), file("l/victim", 0o644, "x")}}, ""},
+		"through a lower link":     {[]layer{{symlink("l", outside)}, {file("l/victim", 0o644, "x")}}, ""},
+		"over a link":              {[]layer{{symlink("l", victim), file("l", 0o644, "x")}}, ""},
+		"a directory turned link": {
+			[]layer{{dir("d", 0o777), file("d/a", 0o644, ""), symlink("d", outside), file("d/victim", 0o644, "x")}}, "",
+		},
+		"a whiteout through a link": {[]layer{{symlink("l", outside), file("l/.wh.victim", 0, "")}}, ""},
+		"a whiteout of dots":        {[]layer{{file(".wh...", 0, "")}}, "names no file"},
+		"a hard link out":           {[]layer{{hardLink("h", climb+"/victim")}}, "not a file of the image"},
+		"a hard link through a link": {
+			[]layer{{symlink("l", outside), hardLink("h", "l/victim")}}, "not a file of the image",
+		},
+		"a loop of links": {[]layer{{symlink("l", "l"), file("l/f", 0o644, "")}}, "too many levels"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			store := newStore(t, "")
@@ -114,7 +146,8 @@ func TestLayersStayInside(t *testing.T) {
 			}
 			entries, _ := os.ReadDir(outside)
 			data, _ := os.ReadFile(victim)
-			if after, _ := os.Stat(outside); len(entries) != 1 || string(data) != "safe" || after.Mode() != before.Mode() {
+			after, _ := os.Stat(outside)
+			if len(entries) != 1 || string(data) != "safe" || after.Mode() != before.Mode() {
 				t.Fatalf("the layer reached outside: %v, %q, %v", entries, data, after.Mode())
 			}
 		})
@@ -130,7 +163,8 @@ func TestUnpackedSizeIsBounded(t *testing.T) {
 
 func TestHasProgram(t *testing.T) {
 	img := load(t, newStore(t, ""), "app:1",
-		layer{file("usr/bin/box", 0o755, "x"), symlink("bin", "usr/bin"), symlink("usr/bin/sh", "/bin/box"), file("usr/bin/curl", 0o755, "x"),
+		layer{file("usr/bin/box", 0o755, "x"), symlink("bin", "usr/bin"),
+			symlink("usr/bin/sh", "/bin/box"), file("usr/bin/curl", 0o755, "x"),
 			file("usr/bin/data", 0o644, "x"), file("app/run", 0o755, "x"), symlink("usr/bin/host", "/proc/self/exe")},
 		layer{file("usr/bin/.wh.curl", 0, "")})
 	for _, tt := range []struct {
@@ -148,7 +182,8 @@ func TestHasProgram(t *testing.T) {
 		{"./run", "", "/app", true},
 		{"/app/run/x", "", "", false},
 	} {
-		if got, err := img.HasProgram(tt.program, []string{"PATH=" + tt.path}, tt.workingDir); got != tt.want || err != nil {
+		got, err := img.HasProgram(tt.program, []string{"PATH=" + tt.path}, tt.workingDir)
+		if got != tt.want || err != nil {
 			t.Errorf("%+v: got %v, %v", tt, got, err)
 		}
 	}

@@ -29,14 +29,16 @@ func HPAFromV1(in *autoscalingv1.HorizontalPodAutoscaler) *autoscalingv2.Horizon
 			MinReplicas:    in.Spec.MinReplicas,
 			MaxReplicas:    in.Spec.MaxReplicas,
 			Metrics:        takeAnnotation[[]autoscalingv2.MetricSpec](in.Annotations, otherMetricsAnnotation),
-			Behavior:       takeAnnotation[*autoscalingv2.HorizontalPodAutoscalerBehavior](in.Annotations, behaviorAnnotation),
+			Behavior: takeAnnotation[*autoscalingv2.HorizontalPodAutoscalerBehavior](in.Annotations,
+				behaviorAnnotation),
 		},
 		Status: autoscalingv2.HorizontalPodAutoscalerStatus{
 			ObservedGeneration: in.Status.ObservedGeneration,
 			LastScaleTime:      in.Status.LastScaleTime,
 			CurrentReplicas:    in.Status.CurrentReplicas,
 			DesiredReplicas:    in.Status.DesiredReplicas,
-			Conditions:         takeAnnotation[[]autoscalingv2.HorizontalPodAutoscalerCondition](in.Annotations, conditionsAnnotation),
+			Conditions: takeAnnotation[[]autoscalingv2.HorizontalPodAutoscalerCondition](in.Annotations,
+				conditionsAnnotation),
 		},
 	}
 	if target := in.Spec.TargetCPUUtilizationPercentage; target != nil {

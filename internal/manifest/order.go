@@ -57,7 +57,8 @@ func (r *reader) order() {
 		if byStage := cmp.Compare(a.stage(), b.stage()); byStage != 0 || a.Hook == nil {
 			return cmp.Or(byStage, cmp.Compare(a.kindRank(), b.kindRank()))
 		}
-		return cmp.Or(cmp.Compare(a.Hook.Weight, b.Hook.Weight), cmp.Compare(a.kindRank(), b.kindRank()), cmp.Compare(a.Object.GetName(), b.Object.GetName()))
+		return cmp.Or(cmp.Compare(a.Hook.Weight, b.Hook.Weight),
+			cmp.Compare(a.kindRank(), b.kindRank()), cmp.Compare(a.Object.GetName(), b.Object.GetName()))
 	})
 	r.set.Documents = documents
 }
@@ -85,7 +86,8 @@ func (r *reader) runsOf(doc Document) []Document {
 		}
 	}
 	if len(runs) == 0 {
-		r.warn(doc.problem("", fmt.Sprintf("skipped: a Helm %s hook, which an installation does not run", strings.Join(events, ", "))))
+		r.warn(doc.problem("",
+			fmt.Sprintf("skipped: a Helm %s hook, which an installation does not run", strings.Join(events, ", "))))
 	}
 	return runs
 }

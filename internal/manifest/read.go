@@ -75,7 +75,9 @@ func (r *reader) readPath(path string, stdin io.Reader) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil && strings.Contains(path, "://"):
-		r.refuse(Problem{File: path, Message: "only local files are read; download it first, or pipe it in with the path -"})
+		r.refuse(Problem{
+			File: path, Message: "only local files are read; download it first, or pipe it in with the path -",
+		})
 	case err != nil:
 		r.refuseFile(path, err)
 	case info.IsDir():
@@ -112,8 +114,12 @@ func (r *reader) readDirectory(root string) {
 			kustomizations = append(kustomizations, dir)
 			return
 		}
-		if holds(func(name string) bool { return name == "Chart.yaml" }) && holds(func(name string) bool { return name == "templates" }) {
-			chart := Problem{File: dir, Message: fmt.Sprintf("is a Helm chart; render it first: helm template %s | evenkeel ... -", dir)}
+		if holds(func(name string) bool { return name == "Chart.yaml" }) &&
+			holds(func(name string) bool { return name == "templates" }) {
+			chart := Problem{
+				File:    dir,
+				Message: fmt.Sprintf("is a Helm chart; render it first: helm template %s | evenkeel ... -", dir),
+			}
 			if dir == root {
 				r.refuse(chart)
 			} else {
@@ -198,7 +204,9 @@ func (r *reader) readStream(name string, stream io.Reader, foundInDirectory bool
 			parsed.problem.File, parsed.problem.Document = name, place.Index
 			r.refuse(*parsed.problem)
 		case foundInDirectory && !mayHoldObjects(parsed.root):
-			r.warn(Problem{File: name, Line: parsed.root.Line, Document: place.Index, Message: "skipped: not a Kubernetes object"})
+			r.warn(Problem{
+				File: name, Line: parsed.root.Line, Document: place.Index, Message: "skipped: not a Kubernetes object",
+			})
 		default:
 			r.readObjects(parsed.root, place, typeName{}, &budget, 0)
 		}

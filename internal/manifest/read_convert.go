@@ -15,7 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-const tooMuchExpansion = "aliases expand this file to many times its size; write the repeated parts out, or use fewer levels of anchors"
+const tooMuchExpansion = "aliases expand this file to many times its size; write the repeated parts out, " +
+	"or use fewer levels of anchors"
 
 // converter writes a YAML tree as JSON, reading scalars as kubectl does, and
 // checks it against a Go type on the way. A nil type accepts anything. A
@@ -50,13 +51,20 @@ func (c *converter) convertObject(root *yaml.Node, shape reflect.Type, name type
 	c.secret = name.kind == "Secret"
 	for key, value := range map[string]string{"apiVersion": name.apiVersion, "kind": name.kind} {
 		if value != "" && lookUp(root, key, 0) == nil {
-			typed.Content = append(slices.Clip(typed.Content), &yaml.Node{Kind: yaml.ScalarNode, Value: key}, &yaml.Node{Kind: yaml.ScalarNode, Value: value})
+			typed.Content = append(slices.Clip(typed.Content),
+				&yaml.Node{Kind: yaml.ScalarNode, Value: key}, &yaml.Node{Kind: yaml.ScalarNode, Value: value})
 		}
 	}
 	c.convert(&typed, shape, nil)
 	switch {
 	case c.tooDeep:
-		c.problems = []Problem{{Line: root.Line, Message: fmt.Sprintf("is nested more than %d levels deep, or an anchor contains itself; flatten it", maxNesting)}}
+		c.problems = []Problem{
+			{
+				Line: root.Line,
+				Message: fmt.Sprintf("is nested more than %d levels deep, or an anchor contains itself; flatten it",
+					maxNesting),
+			},
+		}
 	case *c.budget < 0:
 		c.problems = []Problem{{Line: root.Line, Message: tooMuchExpansion}}
 	default:
@@ -104,8 +112,10 @@ func (c *converter) convert(node *yaml.Node, want reflect.Type, path *field.Path
 		fault = mismatch(node, want)
 	}
 	if fault != "" {
-		if want != nil && want.Kind() == reflect.String && c.secret && node.Kind == yaml.ScalarNode && strings.HasPrefix(path.String(), "stringData") {
-			fault = "expected a string, but YAML reads the unquoted value as " + describeKind(node) + "; write it in quotes"
+		if want != nil && want.Kind() == reflect.String && c.secret &&
+			node.Kind == yaml.ScalarNode && strings.HasPrefix(path.String(), "stringData") {
+			fault = "expected a string, but YAML reads the unquoted value as " +
+				describeKind(node) + "; write it in quotes"
 		}
 		c.refuse(node, path, "%s", fault)
 		c.json = append(c.json[:start], "null"...)
@@ -137,7 +147,9 @@ func (c *converter) convertMapping(node *yaml.Node, want reflect.Type, path *fie
 
 // convertEntries writes a mapping's own entries, then those that it merges
 // with "<<". written says which mapping each key came from.
-func (c *converter) convertEntries(node *yaml.Node, want reflect.Type, path *field.Path, written map[string]*yaml.Node) {
+func (c *converter) convertEntries(
+	node *yaml.Node, want reflect.Type, path *field.Path, written map[string]*yaml.Node,
+) {
 	var merged []*yaml.Node
 	for pair := range slices.Chunk(node.Content, 2) {
 		key, value := followAlias(pair[0]), pair[1]
@@ -156,7 +168,8 @@ func (c *converter) convertEntries(node *yaml.Node, want reflect.Type, path *fie
 		entryType, entryPath, known := entryOf(want, path, key.Value)
 		if from, repeated := written[key.Value]; repeated {
 			if first, _ := child(node, key.Value); from == node && first != nil && first != pair[0] {
-				c.refuse(pair[0], entryPath, "duplicate key, first set on line %d; %s", first.Line, duplicateRemedy(path, key.Value))
+				c.refuse(pair[0], entryPath, "duplicate key, first set on line %d; %s",
+					first.Line, duplicateRemedy(path, key.Value))
 			}
 			continue
 		}
@@ -171,7 +184,8 @@ func (c *converter) convertEntries(node *yaml.Node, want reflect.Type, path *fie
 	}
 	for _, source := range merged {
 		if source = followAlias(source); source.Kind != yaml.MappingNode {
-			c.refuse(source, path, "<< merges %s; it takes an alias of a mapping, such as *defaults", describeNode(source))
+			c.refuse(source, path, "<< merges %s; it takes an alias of a mapping, such as *defaults",
+				describeNode(source))
 			continue
 		}
 		if c.descend(source) {
@@ -197,13 +211,34 @@ func mergeSources(value *yaml.Node) []*yaml.Node {
 
 // isTemplateAction recognizes "{{ .Values.x }}", which is valid YAML: a mapping whose key is a mapping.
 func isTemplateAction(node *yaml.Node) bool {
-	return node.Kind == yaml.MappingNode && node.Style&yaml.FlowStyle != 0 && len(node.Content) > 0 && node.Content[0].Kind == yaml.MappingNode
+	return node.Kind == yaml.MappingNode && node.Style&yaml.FlowStyle != 0 &&
+		len(node.Content) > 0 && node.Content[0].Kind == yaml.MappingNode
 }
 
 // yaml11Booleans are the words that kubectl, which reads YAML 1.1, takes as true or false.
 var yaml11Booleans = map[string]bool{
-	"y": true, "Y": true, "yes": true, "Yes": true, "YES": true, "on": true, "On": true, "ON": true, "true": true, "True": true, "TRUE": true,
-	"n": false, "N": false, "no": false, "No": false, "NO": false, "off": false, "Off": false, "OFF": false, "false": false, "False": false, "FALSE": false,
+	"y":     true,
+	"Y":     true,
+	"yes":   true,
+	"Yes":   true,
+	"YES":   true,
+	"on":    true,
+	"On":    true,
+	"ON":    true,
+	"true":  true,
+	"True":  true,
+	"TRUE":  true,
+	"n":     false,
+	"N":     false,
+	"no":    false,
+	"No":    false,
+	"NO":    false,
+	"off":   false,
+	"Off":   false,
+	"OFF":   false,
+	"false": false,
+	"False": false,
+	"FALSE": false,
 }
 
 func asBool(node *yaml.Node) (value, ok bool) {
@@ -233,7 +268,8 @@ func (c *converter) convertScalar(node *yaml.Node, want reflect.Type, path *fiel
 	}
 	if want == bytesType {
 		if _, err := base64.StdEncoding.DecodeString(text); err != nil {
-			return "is not base64; encode it with `base64`, or write plain text under stringData (a Secret) or data (a ConfigMap)"
+			return "is not base64; encode it with `base64`, or write plain text under stringData (a Secret) or data " +
+				"(a ConfigMap)"
 		}
 	} else if want != nil && want.Kind() != reflect.String {
 		return mismatch(node, want)
@@ -243,7 +279,8 @@ func (c *converter) convertScalar(node *yaml.Node, want reflect.Type, path *fiel
 			c.unusable = true
 			return "this is a template that has not been rendered; pass the output of `helm template CHART` instead"
 		}
-		c.warnings = append(c.warnings, problemAt(node, path, "looks like a Helm template that has not been rendered; it is used as written"))
+		c.warnings = append(c.warnings,
+			problemAt(node, path, "looks like a Helm template that has not been rendered; it is used as written"))
 	}
 	c.json = appendJSONString(c.json, text)
 	return ""

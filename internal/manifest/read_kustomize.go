@@ -39,7 +39,12 @@ type kustomization struct {
 func (r *reader) readKustomizations(dirs []string) {
 	var builds []*kustomization
 	for _, dir := range dirs {
-		k := &kustomization{FileSystem: filesys.MakeFsOnDisk(), dir: dir, absoluteDir: absolute(dir), parsed: map[string][]parsedDocument{}}
+		k := &kustomization{
+			FileSystem:  filesys.MakeFsOnDisk(),
+			dir:         dir,
+			absoluteDir: absolute(dir),
+			parsed:      map[string][]parsedDocument{},
+		}
 		k.output, k.err = krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(k, dir)
 		if k.err == nil {
 			_, k.err = k.output.AsYaml() // some faults, such as a duplicate key, show only now
@@ -102,7 +107,8 @@ func (k *kustomization) ReadFile(path string) ([]byte, error) {
 		if isKustomizationFile(path) || scalarAt(document.root, "apiVersion") == "builtin" {
 			if remote := findRemote(document.root); remote != nil {
 				return nil, k.refuse(path, Problem{Line: remote.Line, Message: fmt.Sprintf(
-					"%.100q is remote, and only local files are read; use `kubectl kustomize %s | evenkeel ... -`", remote.Value, k.dir)})
+					"%.100q is remote, and only local files are read; use `kubectl kustomize %s | evenkeel ... -`",
+					remote.Value, k.dir)})
 			}
 		}
 	}
@@ -206,7 +212,12 @@ func (r *reader) readKustomizeOutput(k *kustomization) {
 			data, err = built.MarshalJSON()
 		}
 		if err != nil {
-			r.refuse(Problem{File: doc.File, Line: doc.Line, Document: doc.Index, Message: "kustomize cannot build it: " + err.Error()})
+			r.refuse(Problem{
+				File:     doc.File,
+				Line:     doc.Line,
+				Document: doc.Index,
+				Message:  "kustomize cannot build it: " + err.Error(),
+			})
 			continue
 		}
 		for _, parsed := range parseDocuments(string(data)) {
@@ -224,7 +235,8 @@ func (k *kustomization) findSource(doc *Document, file, kind, name string) {
 		if source.root == nil || scalarAt(source.root, "kind") != kind {
 			continue
 		}
-		if original := scalarAt(source.root, "metadata", "name"); len(original) > longest && strings.Contains(name, original) {
+		original := scalarAt(source.root, "metadata", "name")
+		if len(original) > longest && strings.Contains(name, original) {
 			longest = len(original)
 			doc.File, doc.Index, doc.Line, doc.node = k.display(file), i+1, source.root.Line, source.root
 		}

@@ -51,17 +51,21 @@ func mayHoldObjects(root *yaml.Node) bool {
 	if root.Kind == yaml.SequenceNode && len(root.Content) > 0 {
 		root = root.Content[0]
 	}
-	return scalarAt(root, "apiVersion") != "" && scalarAt(root, "name") == "" || scalarAt(root, "kind") != "" || scalarAt(root, "metadata", "name") != ""
+	return scalarAt(root, "apiVersion") != "" && scalarAt(root, "name") == "" ||
+		scalarAt(root, "kind") != "" || scalarAt(root, "metadata", "name") != ""
 }
 
 // readObjects adds the object at node, or each item if it is a list. The items
 // of a typed list, such as a PodList, may leave their type implied.
 func (r *reader) readObjects(node *yaml.Node, doc Document, implied typeName, budget *int, depth int) {
 	node = followAlias(node)
-	name := typeName{cmp.Or(scalarAt(node, "apiVersion"), implied.apiVersion), cmp.Or(scalarAt(node, "kind"), implied.kind)}
+	name := typeName{
+		cmp.Or(scalarAt(node, "apiVersion"), implied.apiVersion), cmp.Or(scalarAt(node, "kind"), implied.kind),
+	}
 	items := node
 	if node.Kind != yaml.SequenceNode {
-		if items = lookUp(node, "items", 0); !strings.HasSuffix(name.kind, "List") || items == nil && name.kind != "List" {
+		items = lookUp(node, "items", 0)
+		if !strings.HasSuffix(name.kind, "List") || items == nil && name.kind != "List" {
 			r.readObject(node, doc, name, budget)
 			return
 		}
@@ -70,7 +74,13 @@ func (r *reader) readObjects(node *yaml.Node, doc Document, implied typeName, bu
 		return
 	}
 	if items.Kind != yaml.SequenceNode || depth > 3 {
-		r.refuse(Problem{File: doc.File, Line: items.Line, Document: doc.Index, Field: "items", Message: "expected a list of objects, each starting with \"- \""})
+		r.refuse(Problem{
+			File:     doc.File,
+			Line:     items.Line,
+			Document: doc.Index,
+			Field:    "items",
+			Message:  "expected a list of objects, each starting with \"- \"",
+		})
 		*budget -= expansionAllowance / 100
 		return
 	}
@@ -96,7 +106,8 @@ func (r *reader) readObject(node *yaml.Node, doc Document, name typeName, budget
 		doc.node, doc.Line = node, node.Line
 	}
 	label := name.kind
-	if objectName := cmp.Or(scalarAt(node, "metadata", "name"), scalarAt(node, "metadata", "generateName")); objectName != "" && label != "" {
+	objectName := cmp.Or(scalarAt(node, "metadata", "name"), scalarAt(node, "metadata", "generateName"))
+	if objectName != "" && label != "" {
 		label += "/" + objectName
 	}
 	place := func(p Problem) Problem {
@@ -156,7 +167,10 @@ type customShape struct {
 // newObjectFor returns an empty object of the named type.
 func newObjectFor(node *yaml.Node, name typeName) (kube.Object, *Problem) {
 	if node.Kind != yaml.MappingNode {
-		return nil, &Problem{Message: fmt.Sprintf("expected an object with apiVersion and kind, found %s; remove it, or start it with # to make it a comment", describeNode(node))}
+		return nil, &Problem{
+			Message: fmt.Sprintf("expected an object with apiVersion and kind, found %s; remove it, "+
+				"or start it with # to make it a comment", describeNode(node)),
+		}
 	}
 	for _, required := range []struct{ field, value string }{{"kind", name.kind}, {"apiVersion", name.apiVersion}} {
 		if required.value == "" {
@@ -165,7 +179,10 @@ func newObjectFor(node *yaml.Node, name typeName) (kube.Object, *Problem) {
 	}
 	version, err := schema.ParseGroupVersion(name.apiVersion)
 	if err != nil {
-		return nil, &Problem{Field: "apiVersion", Message: fmt.Sprintf("%q is not an API version; write GROUP/VERSION, such as apps/v1", name.apiVersion)}
+		return nil, &Problem{
+			Field:   "apiVersion",
+			Message: fmt.Sprintf("%q is not an API version; write GROUP/VERSION, such as apps/v1", name.apiVersion),
+		}
 	}
 	gvk := version.WithKind(name.kind)
 	if gvk == autoscalingv1.SchemeGroupVersion.WithKind("HorizontalPodAutoscaler") {
@@ -181,13 +198,17 @@ func newObjectFor(node *yaml.Node, name typeName) (kube.Object, *Problem) {
 }
 
 func explainMissingType(node *yaml.Node, missing string, name typeName) *Problem {
-	problem := &Problem{Field: missing, Message: "is missing; every object needs apiVersion and kind (is there a stray --- above?)"}
+	problem := &Problem{
+		Field: missing, Message: "is missing; every object needs apiVersion and kind (is there a stray --- above?)",
+	}
 	for pair := range slices.Chunk(node.Content, 2) {
 		if isTemplateAction(pair[0]) || isTemplateAction(pair[1]) {
 			return &Problem{Line: pair[0].Line, Message: unrenderedTemplate}
 		}
 		if key := pair[0].Value; key != missing && closest(key, []string{missing}) != "" {
-			return &Problem{Line: pair[0].Line, Field: key, Message: fmt.Sprintf("unknown field; did you mean %q?", missing)}
+			return &Problem{
+				Line: pair[0].Line, Field: key, Message: fmt.Sprintf("unknown field; did you mean %q?", missing),
+			}
 		}
 	}
 	if kind := kube.KindNamed(name.kind); kind != nil {
@@ -238,14 +259,21 @@ func explainUnservedType(gvk schema.GroupVersionKind) *Problem {
 		return nil
 	}
 	if gvk.Kind == "PodSecurityPolicy" {
-		return &Problem{Field: "kind", Message: "PodSecurityPolicy was removed in Kubernetes 1.25 and has no successor kind; delete this document"}
+		return &Problem{
+			Field:   "kind",
+			Message: "PodSecurityPolicy was removed in Kubernetes 1.25 and has no successor kind; delete this document",
+		}
 	}
 	if kind := kube.KindNamed(gvk.Kind); kind != nil {
 		release := cmp.Or(removedIn[version+" "+gvk.Kind], removedIn[version])
 		if release == "" {
-			return &Problem{Field: "apiVersion", Message: fmt.Sprintf("%s is not in %q; use apiVersion: %s", gvk.Kind, version, kind.GroupVersion())}
+			return &Problem{
+				Field:   "apiVersion",
+				Message: fmt.Sprintf("%s is not in %q; use apiVersion: %s", gvk.Kind, version, kind.GroupVersion()),
+			}
 		}
-		message := fmt.Sprintf("%s %s was removed in Kubernetes %s; use apiVersion: %s", version, gvk.Kind, release, kind.GroupVersion())
+		message := fmt.Sprintf("%s %s was removed in Kubernetes %s; use apiVersion: %s",
+			version, gvk.Kind, release, kind.GroupVersion())
 		if more := alsoChanged[gvk.Kind]; more != "" {
 			message += ", and " + more
 		}
@@ -256,7 +284,10 @@ func explainUnservedType(gvk schema.GroupVersionKind) *Problem {
 		names = append(names, kind.Kind)
 	}
 	if meant := closest(gvk.Kind, names); meant != "" {
-		return &Problem{Field: "kind", Message: fmt.Sprintf("there is no kind %q in %s; did you mean %q?", gvk.Kind, version, meant)}
+		return &Problem{
+			Field:   "kind",
+			Message: fmt.Sprintf("there is no kind %q in %s; did you mean %q?", gvk.Kind, version, meant),
+		}
 	}
 	return nil
 }

@@ -48,7 +48,8 @@ func explainUnknownField(parent reflect.Type, key string) string {
 		return fmt.Sprintf("unknown field here; it belongs under %s, so check its indentation", home)
 	}
 	if len(names) <= 12 {
-		return "unknown field; check its spelling and indentation (the fields here are " + strings.Join(names, ", ") + ")"
+		return "unknown field; check its spelling and indentation (the fields here are " +
+			strings.Join(names, ", ") + ")"
 	}
 	return "unknown field; check its spelling and indentation, or remove it"
 }
@@ -103,7 +104,8 @@ func mismatch(node *yaml.Node, want reflect.Type) string {
 	switch want.Kind() {
 	case reflect.String:
 		if node.Kind == yaml.ScalarNode {
-			return fmt.Sprintf("expected a string, but YAML reads the unquoted %s as %s; write it in quotes: %q", node.Value, describeKind(node), node.Value)
+			return fmt.Sprintf("expected a string, but YAML reads the unquoted %s as %s; write it in quotes: %q",
+				node.Value, describeKind(node), node.Value)
 		}
 		return "expected a string, found " + found + "; put the value in quotes, or after | for several lines"
 	case reflect.Bool:

@@ -22,7 +22,9 @@ var lineEndings = strings.NewReplacer("\r\n\ufeff", "\n", "\r\n", "\n", "\r", "\
 // decodeText turns a file's bytes into UTF-8 with LF line endings.
 func decodeText(data []byte) (string, *Problem) {
 	if len(data) > maxFileSize {
-		return string(data[:4096]), &Problem{Message: fmt.Sprintf("is larger than the limit of %d MiB; split it", maxFileSize>>20)}
+		return string(data[:4096]), &Problem{
+			Message: fmt.Sprintf("is larger than the limit of %d MiB; split it", maxFileSize>>20),
+		}
 	}
 	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
@@ -98,7 +100,8 @@ func parseYAML(lines []string) ([]*yaml.Node, error) {
 		if len(document.Content) == 0 {
 			continue
 		}
-		if root := document.Content[0]; root.Tag != "!!null" && (root.Kind != yaml.MappingNode || len(root.Content) > 0) {
+		root := document.Content[0]
+		if root.Tag != "!!null" && (root.Kind != yaml.MappingNode || len(root.Content) > 0) {
 			roots = append(roots, root)
 		}
 	}
@@ -113,21 +116,29 @@ func shiftLines(node *yaml.Node, by int) {
 
 func helmSource(lines []string) string {
 	for _, line := range lines[:min(2, len(lines))] {
-		if source, ok := strings.CutPrefix(line, "# Source: "); ok && (strings.Contains(source, "/templates/") || strings.Contains(source, "/crds/")) {
+		source, ok := strings.CutPrefix(line, "# Source: ")
+		if ok && (strings.Contains(source, "/templates/") || strings.Contains(source, "/crds/")) {
 			return strings.TrimSpace(source)
 		}
 	}
 	return ""
 }
 
-const unrenderedTemplate = "this is a template that has not been rendered; pass the output of `helm template CHART` instead, or put the value in quotes if the braces are meant"
+const unrenderedTemplate = "this is a template that has not been rendered; " +
+	"pass the output of `helm template CHART` instead, or put the value in quotes if the braces are meant"
 
 var (
 	syntaxErrorPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 	templateAction    = regexp.MustCompile(`^\s*(-\s+|[^\s#]+:\s+)?\{\{`)
 	syntaxRemedies    = []struct{ symptom, remedy string }{
-		{"mapping values are not allowed", `check this line's indentation and the colon of the line above, and quote a value that contains ": "`},
-		{"did not find expected key", "check that this line is indented like its neighbours, and that nothing follows a closing quote"},
+		{
+			"mapping values are not allowed",
+			`check this line's indentation and the colon of the line above, and quote a value that contains ": "`,
+		},
+		{
+			"did not find expected key",
+			"check that this line is indented like its neighbours, and that nothing follows a closing quote",
+		},
 		{"expected '-' indicator", "check that this line is indented like the other items of its list"},
 		{"could not find expected ':'", `write "key: value", with a space after the colon`},
 		{"unexpected end of stream", "close the quote that opens here"},
@@ -170,7 +181,8 @@ func explainSyntax(lines []string, err error) Problem {
 	return Problem{Line: line, Message: "not valid YAML (" + symptom + "); " + remedy}
 }
 
-const noBreakSpace = "a no-break space (U+00A0, often pasted from a web page) is used for indentation; indent with plain spaces"
+const noBreakSpace = "a no-break space (U+00A0, often pasted from a web page) is used for indentation; " +
+	"indent with plain spaces"
 
 // insideBlockText reports whether lines[i] belongs to a | or > scalar.
 func insideBlockText(lines []string, i int) bool {
@@ -195,7 +207,8 @@ func locateSyntaxError(lines []string, err error) (line int, symptom string) {
 		return prefixErr != nil && prefixErr.Error() == err.Error()
 	})
 	line = first + 1
-	if match := syntaxErrorPrefix.FindStringSubmatch(err.Error()); match != nil && strings.Contains(symptom, "could not find expected ':'") {
+	match := syntaxErrorPrefix.FindStringSubmatch(err.Error())
+	if match != nil && strings.Contains(symptom, "could not find expected ':'") {
 		line, _ = strconv.Atoi(match[1])
 	}
 	return max(1, min(line, len(lines))), symptom

@@ -18,7 +18,9 @@ type Reference struct {
 }
 
 func (r Reference) String() string {
-	return r.From.problem(r.Field, fmt.Sprintf("needs %s %q in namespace %s, which is not in the files; add it, or mark the reference optional", r.Kind, r.Name, r.Namespace)).String()
+	return r.From.problem(r.Field,
+		fmt.Sprintf("needs %s %q in namespace %s, which is not in the files; add it, or mark the reference optional",
+			r.Kind, r.Name, r.Namespace)).String()
 }
 
 // MissingReferences lists, once each, the Secrets and ConfigMaps that the set's
@@ -40,7 +42,9 @@ func (s *Set) MissingReferences() []Reference {
 			id := identity{doc.Namespace(), kind + "/" + name}
 			if !accounted[id] && !ptr.Deref(optional, false) && id.name != "ConfigMap/"+kube.RootCAConfigMap {
 				accounted[id] = true
-				missing = append(missing, Reference{Kind: kind, Namespace: id.namespace, Name: name, From: doc, Field: at.String()})
+				missing = append(missing, Reference{
+					Kind: kind, Namespace: id.namespace, Name: name, From: doc, Field: at.String(),
+				})
 			}
 		})
 	}
@@ -58,7 +62,9 @@ func SecretNames(spec *corev1.PodSpec) map[string]bool {
 	return required
 }
 
-func visitReferences(spec *corev1.PodSpec, path *field.Path, visit func(kind, name string, optional *bool, at *field.Path)) {
+func visitReferences(
+	spec *corev1.PodSpec, path *field.Path, visit func(kind, name string, optional *bool, at *field.Path),
+) {
 	for container, at := range kube.ContainersAt(spec, path) {
 		for i, source := range container.EnvFrom {
 			if ref := source.ConfigMapRef; ref != nil {

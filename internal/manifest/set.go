@@ -32,7 +32,14 @@ func (d *Document) Defaulted() kube.Object {
 }
 
 func (d *Document) problem(fieldPath, message string) Problem {
-	return Problem{File: d.File, Line: d.LineOf(fieldPath), Document: d.Index, Object: d.Name(), Field: fieldPath, Message: message}
+	return Problem{
+		File:     d.File,
+		Line:     d.LineOf(fieldPath),
+		Document: d.Index,
+		Object:   d.Name(),
+		Field:    fieldPath,
+		Message:  message,
+	}
 }
 
 // Validate lists what the API server would refuse in the document.
@@ -75,7 +82,9 @@ func (s *Set) Validate() error {
 }
 
 func (problems Problems) inFileOrder() Problems {
-	slices.SortStableFunc(problems, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
+	slices.SortStableFunc(problems, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
+	})
 	return slices.Compact(problems)
 }
 
@@ -102,6 +111,8 @@ func mayFollowFrom(fault, cause Problem) bool {
 		return false
 	}
 	parent := cause.Field[:max(0, strings.LastIndexAny(cause.Field, ".["))]
-	missing := strings.HasPrefix(fault.Message, field.ErrorTypeRequired.String()) || strings.HasPrefix(fault.Message, field.ErrorTypeNotFound.String())
-	return missing || fault.Field == parent || strings.HasPrefix(fault.Field, cause.Field) || strings.Contains(fault.Message, "selector")
+	missing := strings.HasPrefix(fault.Message, field.ErrorTypeRequired.String()) ||
+		strings.HasPrefix(fault.Message, field.ErrorTypeNotFound.String())
+	return missing || fault.Field == parent || strings.HasPrefix(fault.Field, cause.Field) ||
+		strings.Contains(fault.Message, "selector")
 }

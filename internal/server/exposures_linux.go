@@ -50,10 +50,13 @@ func (s *server) serveExposures(w http.ResponseWriter, _ *http.Request) {
 func (s *server) allBound() bool {
 	exposed := s.network.Exposed()
 	bound := func(kind, namespace, name string) bool {
-		return slices.ContainsFunc(exposed, func(e network.Exposure) bool { return e.Kind == kind && e.Namespace == namespace && e.Name == name })
+		return slices.ContainsFunc(exposed, func(e network.Exposure) bool {
+			return e.Kind == kind && e.Namespace == namespace && e.Name == name
+		})
 	}
 	for _, service := range s.registry.Services.List("") {
-		external := service.Spec.Type == corev1.ServiceTypeNodePort || service.Spec.Type == corev1.ServiceTypeLoadBalancer
+		external := service.Spec.Type == corev1.ServiceTypeNodePort ||
+			service.Spec.Type == corev1.ServiceTypeLoadBalancer
 		if external && !bound(network.KindService, service.Namespace, service.Name) {
 			return false
 		}
@@ -68,8 +71,13 @@ func inClusterExposures(service *corev1.Service) []cluster.Exposure {
 	var exposures []cluster.Exposure
 	for _, port := range service.Spec.Ports {
 		exposures = append(exposures, cluster.Exposure{
-			Kind: network.KindService, Namespace: service.Namespace, Name: service.Name, Protocol: string(port.Protocol), Port: port.Port,
-			Address: net.JoinHostPort(service.Name+"."+service.Namespace, strconv.Itoa(int(port.Port))), InCluster: true,
+			Kind:      network.KindService,
+			Namespace: service.Namespace,
+			Name:      service.Name,
+			Protocol:  string(port.Protocol),
+			Port:      port.Port,
+			Address:   net.JoinHostPort(service.Name+"."+service.Namespace, strconv.Itoa(int(port.Port))),
+			InCluster: true,
 		})
 	}
 	return exposures

@@ -43,11 +43,14 @@ func newFeed(journal timeline.Recorder, objects *registry.Registry) *feed {
 	f := &feed{journal: journal, changed: make(chan struct{})}
 	started := time.Now()
 	objects.Events.OnChange(func(old, event *corev1.Event) {
-		if old == nil && !event.CreationTimestamp.Time.Before(started) && !slices.Contains(toldElsewhere, event.Reason) {
+		if old == nil && !event.CreationTimestamp.Time.Before(started) &&
+			!slices.Contains(toldElsewhere, event.Reason) {
 			about := event.InvolvedObject
 			f.add(cluster.News{
-				Time: event.CreationTimestamp.Time, Namespace: about.Namespace, Subject: subject(about.Kind, about.Name),
-				Text: event.Message, Warning: event.Type == corev1.EventTypeWarning,
+				Time:      event.CreationTimestamp.Time,
+				Namespace: about.Namespace,
+				Subject:   subject(about.Kind, about.Name),
+				Text:      event.Message, Warning: event.Type == corev1.EventTypeWarning,
 			})
 		}
 	})
@@ -77,7 +80,12 @@ func (f *feed) Record(pod timeline.PodRef, record timeline.Record) {
 func (f *feed) exposed(exposure network.Exposure) { f.tell(hostExposure(exposure)) }
 
 func (f *feed) tell(exposure cluster.Exposure) {
-	f.add(cluster.News{Time: time.Now(), Namespace: exposure.Namespace, Subject: subject(exposure.Kind, exposure.Name), Text: exposure.Describe()})
+	f.add(cluster.News{
+		Time:      time.Now(),
+		Namespace: exposure.Namespace,
+		Subject:   subject(exposure.Kind, exposure.Name),
+		Text:      exposure.Describe(),
+	})
 }
 
 func (f *feed) add(news cluster.News) {

@@ -19,7 +19,8 @@ var loopback = netip.MustParseAddr("127.0.0.1")
 
 func certificateNames(options cluster.Options) []string {
 	names := slices.Clone(options.APISANs)
-	if bind, err := netip.ParseAddrPort(options.APIBind); err == nil && !bind.Addr().IsUnspecified() && bind.Addr() != loopback {
+	bind, err := netip.ParseAddrPort(options.APIBind)
+	if err == nil && !bind.Addr().IsUnspecified() && bind.Addr() != loopback {
 		names = append(names, bind.Addr().String())
 	}
 	return names
@@ -70,7 +71,8 @@ func (s *server) listenOnHost(ctx context.Context) (net.Listener, error) {
 	}
 	listener, err := s.socket(ctx, bind, true)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("--api-bind %s: the port is in use; stop what listens there, or choose another port", bind)
+		return nil, fmt.Errorf("--api-bind %s: the port is in use; stop what listens there, or choose another port",
+			bind)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("--api-bind %s: %w", bind, err)

@@ -66,7 +66,8 @@ func Run(ctx context.Context, dir cluster.Dir, lint Linter) error {
 		return err
 	}
 	s := &server{options: options, lint: lint, logger: newLogger(dir), metrics: prometheus.NewRegistry()}
-	s.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	s.metrics.MustRegister(collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if s.keeper, err = keeper.Connect(); err != nil {
 		return err
 	}
@@ -156,7 +157,13 @@ func (s *server) serve(ctx context.Context, signals <-chan os.Signal) error {
 		return err
 	}
 	wire := api.New(api.Config{
-		Registry: s.registry, PKI: s.keys, Pods: s.node, Timelines: s.journal, Metrics: s.metrics, Logger: s.logger, Lint: s.lintErrors,
+		Registry:  s.registry,
+		PKI:       s.keys,
+		Pods:      s.node,
+		Timelines: s.journal,
+		Metrics:   s.metrics,
+		Logger:    s.logger,
+		Lint:      s.lintErrors,
 		Extra: map[string]http.Handler{
 			cluster.FeedPath:      s.feed,
 			cluster.ExposuresPath: http.HandlerFunc(s.serveExposures),

@@ -27,14 +27,16 @@ func BenchmarkClusters(b *testing.B) {
 	heading("Measure", "evenkeel", "Kubernetes", "Times better", "Target")
 	compare("empty start until the first pod is Ready, ms", ours.start, theirs.start, false, 20)
 	// The highest reading, since a kernel that reclaims cold pages flatters the side that idles better.
-	compare("idle memory at its highest, MB", samples{slices.Max(ours.idleMemory)}, samples{slices.Max(theirs.idleMemory)}, false, 10)
+	compare("idle memory at its highest, MB", samples{slices.Max(ours.idleMemory)},
+		samples{slices.Max(theirs.idleMemory)}, false, 10)
 	compare("idle CPU, % of a core", ours.idleCPU, theirs.idleCPU, false, 20)
 	compare("pod created until Ready, ms", ours.pod, theirs.pod, false, 8)
 	compare("the same, against a bare `runc run`", ours.pod, runc, false, 0.5)
 	compare("50 pods created until all are Ready, ms", ours.fiftyPods, theirs.fiftyPods, false, 5)
 	compare("memory added per pod, MB", ours.memoryPerPod, theirs.memoryPerPod, false, 10)
 	compare("rolling update of 10 replicas, ms", ours.rollout, theirs.rollout, false, 5)
-	row("readiness verdict until traffic leaves, ms", ours.leave.String(), theirs.leave.String(), figure(theirs.leave.median()/ours.leave.median()), "")
+	row("readiness verdict until traffic leaves, ms", ours.leave.String(),
+		theirs.leave.String(), figure(theirs.leave.median()/ours.leave.median()), "")
 	compare("the same, at p99", samples{ours.leave.quantile(0.99)}, samples{theirs.leave.quantile(0.99)}, false, 50)
 	compare("durable writes a second, 16 clients", ours.writes, theirs.writes, true, 3)
 }
@@ -83,17 +85,20 @@ func (s *side) measure(witness string) (r readings) {
 	return r
 }
 
-// timesToLeave is seen from inside the pod: from its failing a probe to the end of the requests that it gets through its Service.
+// timesToLeave is seen from inside the pod:
+// from its failing a probe to the end of the requests that it gets through its Service.
 func (s *side) timesToLeave() (all samples) {
 	const window = 100 * time.Second
 	defer s.clearPods()
 	apps := []string{"flap-a", "flap-b"}
 	for _, app := range apps {
-		service := parse[corev1.Service](`{metadata: {name: %[1]s}, spec: {selector: {app: %[1]s}, ports: [{port: 8080}]}}`, app)
+		service := parse[corev1.Service](
+			`{metadata: {name: %[1]s}, spec: {selector: {app: %[1]s}, ports: [{port: 8080}]}}`, app)
 		service = must(s.client.CoreV1().Services(namespace).Create(s.b.Context(), service, metav1.CreateOptions{}))
 		s.runPods(app, 1, `{containers: [{name: app, image: "witness:1", command: [witness, flap],
 			readinessProbe: {httpGet: {path: /ready, port: 8080}, periodSeconds: 1, failureThreshold: 1}}]}`)
-		s.runPods("ask-"+app, 1, `{containers: [{name: app, image: "witness:1", command: [witness, ask, "http://`+service.Spec.ClusterIP+`:8080/"]}]}`)
+		s.runPods("ask-"+app,
+			1, `{containers: [{name: app, image: "witness:1", command: [witness, ask, "http://`+service.Spec.ClusterIP+`:8080/"]}]}`)
 	}
 	time.Sleep(window + 5*time.Second)
 	for _, app := range apps {
@@ -111,7 +116,8 @@ func bareRunc(b *testing.B) samples {
 		command.Dir, command.Stderr = bundle, os.Stderr
 		check(command.Run())
 	}
-	run(b, "sh", "-ec", `mkdir "$1/rootfs"; tar -xOf "$2" layer.tar | tar -xC "$1/rootfs"`, "sh", bundle, filepath.Join(referenceHome(b), "images", "busybox.tar"))
+	run(b, "sh", "-ec", `mkdir "$1/rootfs"; tar -xOf "$2" layer.tar | tar -xC "$1/rootfs"`,
+		"sh", bundle, filepath.Join(referenceHome(b), "images", "busybox.tar"))
 	runc("spec")
 	var config specs.Spec
 	path := filepath.Join(bundle, "config.json")

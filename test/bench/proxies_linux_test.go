@@ -23,8 +23,10 @@ import (
 const (
 	backend = `{containers: [{name: app, image: "nginx:1.25", readinessProbe: {tcpSocket: {port: 80}, periodSeconds: 1}, command: [sh, -c,
 		"echo 'daemon off; events {} http { access_log off; keepalive_requests 100000000; server { listen 80; return 200 hello; } }' >/n.conf; exec nginx -c /n.conf"]}]}`
-	haproxyConfig = "defaults\n mode tcp\n timeout connect 5s\n timeout client 1m\n timeout server 1m\nlisten web\n bind 127.0.0.1:18001\n server pod %s:80\n"
-	traefikConfig = "http: {routers: {web: {rule: 'PathPrefix(`/`)', service: web}}, services: {web: {loadBalancer: {servers: [{url: 'http://%s'}]}}}}\n"
+	haproxyConfig = "defaults\n mode tcp\n timeout connect 5s\n timeout client 1m\n timeout server 1m\nlisten web\n " +
+		"bind 127.0.0.1:18001\n server pod %s:80\n"
+	traefikConfig = "http: {routers: {web: {rule: 'PathPrefix(`/`)', service: web}}, services: {web: {loadBalancer: " +
+		"{servers: [{url: 'http://%s'}]}}}}\n"
 )
 
 // BenchmarkProxies puts each proxy in the cluster's network, before one nginx pod. They take turns under wrk.
@@ -34,7 +36,8 @@ func BenchmarkProxies(b *testing.B) {
 	s.runPods("backend", 1, backend)
 	pod := must(s.pods().List(ctx, metav1.ListOptions{})).Items[0].Status.PodIP
 	service := must(s.client.CoreV1().Services(namespace).Create(ctx,
-		parse[corev1.Service](`{metadata: {name: web}, spec: {selector: {app: backend}, ports: [{port: 80}]}}`), metav1.CreateOptions{}))
+		parse[corev1.Service](`{metadata: {name: web}, spec: {selector: {app: backend}, ports: [{port: 80}]}}`),
+		metav1.CreateOptions{}))
 	must(s.client.NetworkingV1().Ingresses(namespace).Create(ctx,
 		parse[networkingv1.Ingress](`{metadata: {name: web}, spec: {rules: [{http: {paths: [{path: /, pathType: Prefix, backend: {service: {name: web, port: {number: 80}}}}]}}]}}`), metav1.CreateOptions{}))
 	dir := b.TempDir()
@@ -43,14 +46,17 @@ func BenchmarkProxies(b *testing.B) {
 		return filepath.Join(dir, name)
 	}
 	keepRunning(b, "haproxy", "-f", configure("haproxy.cfg", haproxyConfig))
-	keepRunning(b, "traefik", "--entrypoints.web.address=127.0.0.1:18002", "--global.checknewversion=false", "--global.sendanonymoususage=false",
+	keepRunning(b, "traefik", "--entrypoints.web.address=127.0.0.1:18002",
+		"--global.checknewversion=false", "--global.sendanonymoususage=false",
 		"--providers.file.filename="+configure("traefik.yaml", traefikConfig))
 
 	tcp, haproxy, ingress, traefik := &proxy{address: service.Spec.ClusterIP}, &proxy{address: "127.0.0.1:18001"},
 		&proxy{address: addressing.Gateway.String()}, &proxy{address: "127.0.0.1:18002"}
 	all := []*proxy{tcp, haproxy, ingress, traefik}
 	for _, p := range all {
-		testenv.Eventually(b, "an answer from "+p.address, func() error { return inCluster(b, "busybox", "wget", "-qO-", "-Yoff", "http://"+p.address).Run() })
+		testenv.Eventually(b, "an answer from "+p.address, func() error {
+			return inCluster(b, "busybox", "wget", "-qO-", "-Yoff", "http://"+p.address).Run()
+		})
 	}
 	for range 5 {
 		for _, p := range all {
@@ -84,7 +90,8 @@ type proxy struct {
 var wrkFigures = regexp.MustCompile(`(?s)\s99%\s+(\S+).*Requests/sec:\s+(\S+)`)
 
 func (p *proxy) load(b *testing.B) {
-	out := string(must(inCluster(b, "wrk", "--threads=1", "--connections=32", "--duration=5s", "--latency", "http://"+p.address+"/").Output()))
+	out := string(must(inCluster(b, "wrk", "--threads=1", "--connections=32",
+		"--duration=5s", "--latency", "http://"+p.address+"/").Output()))
 	if strings.Contains(out, "Non-2xx") || strings.Contains(out, "Socket errors") {
 		b.Fatalf("requests failed:\n%s", out)
 	}

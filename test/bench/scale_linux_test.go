@@ -25,7 +25,8 @@ func BenchmarkProbes(b *testing.B) {
 	cpu := repeat(3, func(int) float64 { return s.cpuShare(10 * time.Second) })
 	off := s.testimony("probed", 30*time.Second)
 	heading("200 pods, 3 HTTP probes each, every second", "evenkeel", "Target")
-	row(fmt.Sprintf("ms off the period at p99, of %d probes", len(off)), figure(off.quantile(0.99)), verdict(off.quantile(0.99) <= 20, "20"))
+	row(fmt.Sprintf("ms off the period at p99, of %d probes", len(off)),
+		figure(off.quantile(0.99)), verdict(off.quantile(0.99) <= 20, "20"))
 	row("CPU, % of a core", cpu.String(), verdict(cpu.median() < 25, "25"))
 }
 
@@ -46,7 +47,8 @@ func BenchmarkGrowth(b *testing.B) {
 			}
 		}
 		for cost, name := range costs {
-			row(name, taken[0][cost].String(), taken[1][cost].String(), figure(taken[1][cost].median()/taken[0][cost].median()))
+			row(name, taken[0][cost].String(), taken[1][cost].String(),
+				figure(taken[1][cost].median()/taken[0][cost].median()))
 		}
 	}
 

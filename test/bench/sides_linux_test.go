@@ -79,14 +79,18 @@ func newEvenkeel(b *testing.B, flags ...string) *side {
 }
 
 func newKubernetes(b *testing.B) *side {
-	script, state := filepath.Join(testenv.Root(b), "test", "reference", "refcluster"), filepath.Join(referenceHome(b), "state")
+	script := filepath.Join(testenv.Root(b), "test", "reference", "refcluster")
+	state := filepath.Join(referenceHome(b), "state")
 	s := &side{b: b}
 	s.up = func() {
 		run(b, script, "up")
 		s.root = must(strconv.Atoi(strings.TrimSpace(string(must(os.ReadFile(filepath.Join(state, "pid")))))))
-		s.config = &rest.Config{Host: "https://127.0.0.1:6443", Dial: dialIn(s.root), TLSClientConfig: rest.TLSClientConfig{
-			CAFile: filepath.Join(state, "ca.crt"), CertFile: filepath.Join(state, "admin.crt"), KeyFile: filepath.Join(state, "admin.key"),
-		}}
+		s.config = &rest.Config{Host: "https://127.0.0.1:6443", Dial: dialIn(s.root),
+			TLSClientConfig: rest.TLSClientConfig{
+				CAFile:   filepath.Join(state, "ca.crt"),
+				CertFile: filepath.Join(state, "admin.crt"),
+				KeyFile:  filepath.Join(state, "admin.key"),
+			}}
 	}
 	s.down = func() { run(b, script, "down") }
 	s.load = func(archive string) { run(b, script, "load", archive) }
@@ -112,5 +116,7 @@ func dialIn(pid int) func(context.Context, string, string) (net.Conn, error) {
 func witnessArchive(b *testing.B) string {
 	program := filepath.Join(b.TempDir(), "witness")
 	run(b, "go", "build", "-o", program, "./witness")
-	return testimage.Archive(b, witnessImage, testimage.WithLayer(b, testimage.Busybox(b), testimage.File("bin/witness", 0o755, string(must(os.ReadFile(program))))))
+	return testimage.Archive(b, witnessImage,
+		testimage.WithLayer(b, testimage.Busybox(b),
+			testimage.File("bin/witness", 0o755, string(must(os.ReadFile(program))))))
 }

@@ -67,7 +67,9 @@ func fromNow(revision, selector string) metav1.ListOptions {
 
 // follow resumes a watch that the server ends, as Kubernetes does to one that lags on a busy machine.
 func (s *side) follow(open cache.WatchFuncWithContext, revision, selector string) watch.Interface {
-	source := &cache.ListWatch{WatchFuncWithContext: func(ctx context.Context, from metav1.ListOptions) (watch.Interface, error) {
+	source := &cache.ListWatch{WatchFuncWithContext: func(
+		ctx context.Context, from metav1.ListOptions,
+	) (watch.Interface, error) {
 		return open(ctx, fromNow(from.ResourceVersion, selector))
 	}}
 	ctx, cancel := context.WithTimeout(s.b.Context(), 10*time.Minute)
@@ -79,7 +81,8 @@ func (s *side) follow(open cache.WatchFuncWithContext, revision, selector string
 func (s *side) runPods(app string, count int, spec string) float64 {
 	ctx := s.b.Context()
 	pod := parse[corev1.Pod](`{metadata: {generateName: %[1]s-, labels: {app: %[1]s}}, spec: %[2]s}`, app, spec)
-	changes := s.follow(s.pods().Watch, must(s.pods().List(ctx, metav1.ListOptions{Limit: 1})).ResourceVersion, "app="+app)
+	changes := s.follow(s.pods().Watch,
+		must(s.pods().List(ctx, metav1.ListOptions{Limit: 1})).ResourceVersion, "app="+app)
 	return timed(func() {
 		inParallel(count, func(int) { must(s.pods().Create(ctx, pod.DeepCopy(), metav1.CreateOptions{})) })
 		ready := map[string]bool{}
@@ -121,7 +124,8 @@ func (s *side) rollOut(replicas int32, release int) float64 {
 		}
 		until(s.follow(deployments.Watch, d.ResourceVersion, ""), func(change watch.Event) bool {
 			status := change.Object.(*appsv1.Deployment).Status
-			return status.ObservedGeneration == d.Generation && status.Replicas == replicas && status.UpdatedReplicas == replicas && status.AvailableReplicas == replicas
+			return status.ObservedGeneration == d.Generation && status.Replicas == replicas &&
+				status.UpdatedReplicas == replicas && status.AvailableReplicas == replicas
 		})
 	})
 }
@@ -130,7 +134,8 @@ func (s *side) rollOut(replicas int32, release int) float64 {
 func (s *side) testimony(app string, while time.Duration) (all samples) {
 	since := metav1.NewTime(time.Now().Add(-while))
 	for _, pod := range must(s.pods().List(s.b.Context(), metav1.ListOptions{LabelSelector: "app=" + app})).Items {
-		log := must(s.pods().GetLogs(pod.Name, &corev1.PodLogOptions{Container: "app", SinceTime: &since}).DoRaw(s.b.Context()))
+		log := must(s.pods().GetLogs(pod.Name,
+			&corev1.PodLogOptions{Container: "app", SinceTime: &since}).DoRaw(s.b.Context()))
 		for line := range strings.FieldsSeq(string(log)) {
 			all = append(all, must(strconv.ParseFloat(line, 64))/1e6)
 		}
@@ -143,7 +148,9 @@ func (s *side) writeMaps(count int) float64 {
 	data := map[string]string{"text": strings.Repeat("x", 1000)}
 	return timed(func() {
 		inParallel(count, func(int) {
-			object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "map-" + strconv.FormatInt(s.written.Add(1), 10)}, Data: data}
+			object := &corev1.ConfigMap{
+				ObjectMeta: metav1.ObjectMeta{Name: "map-" + strconv.FormatInt(s.written.Add(1), 10)}, Data: data,
+			}
 			must(s.client.CoreV1().ConfigMaps(namespace).Create(s.b.Context(), object, metav1.CreateOptions{}))
 		})
 	})

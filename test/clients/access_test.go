@@ -50,7 +50,8 @@ func everyRoute(t *testing.T, config *rest.Config, namespace string) (paths, pub
 			if isSubresource {
 				paths = append(paths, prefix+collection+"/unbound/"+subresource)
 			} else {
-				paths = append(paths, prefix+"/"+plural, prefix+collection, prefix+collection+"/unbound", prefix+collection+"?watch=true", prefix+"/watch"+collection)
+				paths = append(paths, prefix+"/"+plural, prefix+collection, prefix+collection+"/unbound",
+					prefix+collection+"?watch=true", prefix+"/watch"+collection)
 			}
 		}
 	}
@@ -65,9 +66,11 @@ func TestEveryRouteRefusesStrangers(t *testing.T) {
 	c := shared.Get(t)
 	namespace := c.Namespace(t)
 	accounts := c.Client.CoreV1().ServiceAccounts(namespace)
-	_, err := accounts.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "unbound"}}, metav1.CreateOptions{})
+	_, err := accounts.Create(t.Context(),
+		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "unbound"}}, metav1.CreateOptions{})
 	must(t, err)
-	issued, err := accounts.CreateToken(t.Context(), "unbound", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	issued, err := accounts.CreateToken(t.Context(),
+		"unbound", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	must(t, err)
 
 	paths, public := everyRoute(t, c.Config, namespace)
@@ -80,14 +83,17 @@ func TestEveryRouteRefusesStrangers(t *testing.T) {
 		client, err := rest.HTTPClientFor(config)
 		must(t, err)
 		for _, path := range paths {
-			for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+			for _, method := range []string{
+				http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete,
+			} {
 				request, err := http.NewRequestWithContext(t.Context(), method, config.Host+path, nil)
 				must(t, err)
 				response, err := client.Do(request)
 				must(t, err)
 				refused := response.StatusCode == refusal
 				if allowed := token != "" && slices.Contains(public, method+" "+path); refused == allowed {
-					t.Errorf("%s %s gave %d to a caller whose refusal is %d", method, path, response.StatusCode, refusal)
+					t.Errorf("%s %s gave %d to a caller whose refusal is %d",
+						method, path, response.StatusCode, refusal)
 				} else if refused {
 					_, _ = io.Copy(io.Discard, response.Body) // so that the connection is used again
 				}
@@ -103,9 +109,11 @@ func TestADeployJobReachesTheAPIAtItsOwnAddress(t *testing.T) {
 	c := testenv.Start(t, "--runtime", "process", "--api-bind", "127.0.0.2:0", "--api-san", "127.0.0.2")
 	c.Kubectl(t, "create", "serviceaccount", "deployer")
 	c.Kubectl(t, "create", "rolebinding", "deployer", "--clusterrole=edit", "--serviceaccount=default:deployer")
-	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(c.Evenkeel(t, "kubeconfig", "--service-account", "deployer")))
+	config, err := clientcmd.RESTConfigFromKubeConfig(
+		[]byte(c.Evenkeel(t, "kubeconfig", "--service-account", "deployer")))
 	must(t, err)
 	wantMatch(t, `^https://127\.0\.0\.2:\d+$`, config.Host)
-	_, err = kubernetes.NewForConfigOrDie(config).AppsV1().Deployments("default").List(t.Context(), metav1.ListOptions{})
+	_, err = kubernetes.NewForConfigOrDie(config).AppsV1().Deployments("default").List(t.Context(),
+		metav1.ListOptions{})
 	must(t, err)
 }

@@ -39,7 +39,9 @@ func TestInformer(t *testing.T) {
 	create := func(name string) error {
 		_, err := templates.Create(t.Context(), &corev1.PodTemplate{
 			ObjectMeta: metav1.ObjectMeta{Name: name},
-			Template:   corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}}},
+			Template: corev1.PodTemplateSpec{
+				Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
+			},
 		}, metav1.CreateOptions{})
 		return err
 	}
@@ -72,7 +74,8 @@ func TestInformer(t *testing.T) {
 			return response, err
 		})
 	})
-	source := cache.NewListWatchFromClient(kubernetes.NewForConfigOrDie(config).CoreV1().RESTClient(), "podtemplates", namespace, fields.Everything())
+	source := cache.NewListWatchFromClient(kubernetes.NewForConfigOrDie(config).CoreV1().RESTClient(),
+		"podtemplates", namespace, fields.Everything())
 	informer := cache.NewSharedInformer(source, new(corev1.PodTemplate), 0)
 	var running sync.WaitGroup
 	running.Go(func() { informer.RunWithContext(t.Context()) })
@@ -122,8 +125,13 @@ func TestLeaderElection(t *testing.T) {
 					Client:     cluster.Client.CoordinationV1(),
 					LockConfig: resourcelock.ResourceLockConfig{Identity: name},
 				},
-				LeaseDuration: time.Hour, RenewDeadline: testenv.Patience, RetryPeriod: 100 * time.Millisecond, ReleaseOnCancel: true,
-				Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(context.Context) { leaders <- name }, OnStoppedLeading: func() {}},
+				LeaseDuration:   time.Hour,
+				RenewDeadline:   testenv.Patience,
+				RetryPeriod:     100 * time.Millisecond,
+				ReleaseOnCancel: true,
+				Callbacks: leaderelection.LeaderCallbacks{
+					OnStartedLeading: func(context.Context) { leaders <- name }, OnStoppedLeading: func() {},
+				},
 			})
 		})
 	}
@@ -131,7 +139,8 @@ func TestLeaderElection(t *testing.T) {
 		t.Helper()
 		select {
 		case leader := <-leaders:
-			lease, err := cluster.Client.CoordinationV1().Leases(namespace).Get(t.Context(), "leader", metav1.GetOptions{})
+			lease, err := cluster.Client.CoordinationV1().Leases(namespace).Get(t.Context(),
+				"leader", metav1.GetOptions{})
 			must(t, err)
 			if *lease.Spec.HolderIdentity != leader || len(leaders) > 0 {
 				t.Fatalf("%s leads, but not alone: %s holds the lease", leader, *lease.Spec.HolderIdentity)

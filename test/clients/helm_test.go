@@ -38,7 +38,8 @@ func TestHelm(t *testing.T) {
 	wantMatch(t, "migrated to v2", u.run("kubectl", "logs", "job/shop-migrate"))
 
 	// The new pods never get ready, so Helm gives up and goes back.
-	out, err := u.try("helm", "upgrade", "shop", chart, "--set", "version=v3,warmUp=1h", "--no-hooks", "--rollback-on-failure", "--timeout=4s")
+	out, err := u.try("helm", "upgrade", "shop", chart, "--set",
+		"version=v3,warmUp=1h", "--no-hooks", "--rollback-on-failure", "--timeout=4s")
 	if wantMatch(t, "UPGRADE FAILED", out); err == nil {
 		t.Error("an upgrade that cannot get ready succeeded")
 	}
@@ -49,7 +50,8 @@ func TestHelm(t *testing.T) {
 	traffic.stop()
 	t.Logf("answers by version: %v", traffic.answers)
 	if len(traffic.lost) > 0 || traffic.answers["v3"] > 0 {
-		t.Errorf("lost %d requests (%v); answers by version: %v", len(traffic.lost), traffic.lost[:min(5, len(traffic.lost))], traffic.answers)
+		t.Errorf("lost %d requests (%v); answers by version: %v",
+			len(traffic.lost), traffic.lost[:min(5, len(traffic.lost))], traffic.answers)
 	}
 	wantMatch(t, `(?m)^5\s.*deployed.*Rollback to 1`, u.run("helm", "history", "shop"))
 
@@ -74,7 +76,9 @@ type load struct {
 func startLoad(u *user, name string) *load {
 	service, err := u.cluster.Client.CoreV1().Services(u.namespace).Get(u.t.Context(), name, metav1.GetOptions{})
 	must(u.t, err)
-	client := &http.Client{Timeout: testenv.Patience, Transport: &http.Transport{DialContext: u.cluster.Dial, DisableKeepAlives: true}}
+	client := &http.Client{
+		Timeout: testenv.Patience, Transport: &http.Transport{DialContext: u.cluster.Dial, DisableKeepAlives: true},
+	}
 	ctx, cancel := context.WithCancel(u.t.Context())
 	var clients sync.WaitGroup
 	l := &load{t: u.t, answers: map[string]int{}, stop: func() { cancel(); clients.Wait() }}

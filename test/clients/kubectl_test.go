@@ -55,7 +55,8 @@ func TestKubectlFollows(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	watched := u.start("get", "pods", "-w")
-	u.runPod("talker", `command: [sh, -c, 'echo first; until [ -e /tmp/go ]; do sleep 0.1; done; echo second; exec sleep 600']`)
+	u.runPod("talker",
+		`command: [sh, -c, 'echo first; until [ -e /tmp/go ]; do sleep 0.1; done; echo second; exec sleep 600']`)
 	watched(`NAME +READY +STATUS(?s:.*)talker +1/1 +Running`)
 	logged := u.start("logs", "-f", "talker")
 	logged("first\n")
@@ -73,11 +74,14 @@ func TestKubectlStreams(t *testing.T) {
 			t.Parallel()
 			u := newUser(t)
 			websockets := fmt.Sprint(protocol == "WebSocket")
-			u.env = append(u.env, "KUBECTL_REMOTE_COMMAND_WEBSOCKETS="+websockets, "KUBECTL_PORT_FORWARD_WEBSOCKETS="+websockets)
-			u.runPod("web", `command: [evenkeel, demo-server, --version=v1], readinessProbe: {periodSeconds: 1, tcpSocket: {port: 8080}}`)
+			u.env = append(u.env, "KUBECTL_REMOTE_COMMAND_WEBSOCKETS="+websockets,
+				"KUBECTL_PORT_FORWARD_WEBSOCKETS="+websockets)
+			u.runPod("web",
+				`command: [evenkeel, demo-server, --version=v1], readinessProbe: {periodSeconds: 1, tcpSocket: {port: 8080}}`)
 
 			out, err := u.try("kubectl", "exec", "web", "--", "sh", "-c", "echo out; echo err >&2; exit 7")
-			if wantMatch(t, `(?s)out.*exit code 7`, out); err == nil || !strings.Contains(err.Error(), "exit status 7") || !strings.Contains(out, "err\n") {
+			if wantMatch(t, `(?s)out.*exit code 7`, out); err == nil ||
+				!strings.Contains(err.Error(), "exit status 7") || !strings.Contains(out, "err\n") {
 				t.Errorf("got %v, want both outputs and exit status 7", err)
 			}
 			// kubectl falls back to SPDY without a word, but its log shows the POST.

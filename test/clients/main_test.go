@@ -37,7 +37,8 @@ func newUser(t *testing.T) *user {
 	testenv.Need(t, "kubectl")
 	u := &user{t: t, cluster: shared.Get(t), home: t.TempDir()}
 	u.namespace = u.cluster.Namespace(t)
-	u.env = append(slices.Clone(u.cluster.Env), "HOME="+u.home, "KUBECONFIG="+writeKubeconfig(t, u.cluster, u.namespace, u.home))
+	u.env = append(slices.Clone(u.cluster.Env), "HOME="+u.home,
+		"KUBECONFIG="+writeKubeconfig(t, u.cluster, u.namespace, u.home))
 	for _, kind := range []string{"CONFIG", "CACHE", "DATA", "STATE"} {
 		u.env = append(u.env, "XDG_"+kind+"_HOME="+filepath.Join(u.home, strings.ToLower(kind)))
 	}

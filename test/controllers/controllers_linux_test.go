@@ -98,7 +98,9 @@ const versions = ".items[*].spec.containers[0].env[1].value"
 
 // DEPLOY-12, STS-2, DS-1.
 func TestRolloutUndo(t *testing.T) {
-	for kind, spec := range map[string]string{"Deployment": "replicas: 1", "StatefulSet": "replicas: 1", "DaemonSet": ""} {
+	for kind, spec := range map[string]string{
+		"Deployment": "replicas: 1", "StatefulSet": "replicas: 1", "DaemonSet": "",
+	} {
 		t.Run(kind, func(t *testing.T) {
 			u, web := onSharedCluster(t), kind+"/web"
 			u.apply(server, kind, "web", spec)
@@ -110,7 +112,8 @@ func TestRolloutUndo(t *testing.T) {
 			u.kubectl("rollout undo " + web)
 			u.rolledOut(web)
 			u.await("pods", versions, "v1")
-			if history := strings.Fields(u.kubectl("rollout history " + web)); !slices.Equal(history[3:], []string{"2", "<none>", "3", "<none>"}) {
+			history := strings.Fields(u.kubectl("rollout history " + web))
+			if !slices.Equal(history[3:], []string{"2", "<none>", "3", "<none>"}) {
 				t.Errorf("history is %q, want revisions 2 and 3", history)
 			}
 		})
@@ -176,7 +179,8 @@ func TestJobs(t *testing.T) {
 	u.apply(job, "doomed", "backoffLimit: 0", "exit 1")
 	u.await("job/shards", ".status.conditions[*].type", "SuccessCriteriaMet", "Complete")
 	u.await("job/doomed", ".status.conditions[*].type", "FailureTarget", "Failed")
-	if logged := slices.Sorted(slices.Values(strings.Fields(u.kubectl("logs -l job-name=shards")))); !slices.Equal(logged, []string{"0", "1", "2"}) {
+	logged := slices.Sorted(slices.Values(strings.Fields(u.kubectl("logs -l job-name=shards"))))
+	if !slices.Equal(logged, []string{"0", "1", "2"}) {
 		t.Errorf("the pods logged %q, want each index once", logged)
 	}
 	u.kubectl("delete jobs --all")
@@ -203,7 +207,9 @@ spec:
 	u.kubectl("delete pod store-0")
 	u.Down(t)
 	u.Up(t, "--runtime", "process")
-	testenv.Eventually(t, "the file is back", func() error { return u.Command("kubectl", "exec", "store-0", "--", "ls", "/data/kept").Run() })
+	testenv.Eventually(t, "the file is back", func() error {
+		return u.Command("kubectl", "exec", "store-0", "--", "ls", "/data/kept").Run()
+	})
 
 	directory := u.kubectl("get pv -o jsonpath={.items[0].spec.local.path}")
 	u.kubectl("delete sts/store pvc/data-store-0")

@@ -78,15 +78,19 @@ func TestASecretIsInNoLogEventOrReport(t *testing.T) {
 	s := newSite(t)
 	s.Apply(t, secretive)
 	must(s.awaitPod("secretive", func(pod *corev1.Pod) bool {
-		return len(pod.Status.ContainerStatuses) == 2 && pod.Status.ContainerStatuses[0].RestartCount > 0 && pod.Status.ContainerStatuses[1].RestartCount > 0
+		return len(pod.Status.ContainerStatuses) == 2 && pod.Status.ContainerStatuses[0].RestartCount > 0 &&
+			pod.Status.ContainerStatuses[1].RestartCount > 0
 	}))
-	why, _ := s.Command("why", "pod/secretive", "-o", "json").CombinedOutput() // its exit code says that the pod is unwell
+	// its exit code says that the pod is unwell
+	why, _ := s.Command("why", "pod/secretive", "-o", "json").CombinedOutput()
 	told := map[string]string{
-		"events": s.Kubectl(t, "get", "events", "-o", "json"), "the pod": s.Kubectl(t, "get", "pod", "secretive", "-o", "json"),
+		"events":  s.Kubectl(t, "get", "events", "-o", "json"),
+		"the pod": s.Kubectl(t, "get", "pod", "secretive", "-o", "json"),
 		"metrics": s.Kubectl(t, "get", "--raw", "/metrics"), "why": string(why), "up": s.Output(),
 	}
 	testenv.Eventually(t, "the failures to be told", func() error {
-		if told["events"] = s.Kubectl(t, "get", "events", "-o", "json"); !strings.Contains(told["events"], "Liveness probe failed") {
+		told["events"] = s.Kubectl(t, "get", "events", "-o", "json")
+		if !strings.Contains(told["events"], "Liveness probe failed") {
 			return fmt.Errorf("the events are %s", told["events"])
 		}
 		return nil
@@ -103,7 +107,8 @@ func TestASecretIsInNoLogEventOrReport(t *testing.T) {
 		return nil
 	}))
 	for where, text := range told {
-		if strings.Contains(text, password) || strings.Contains(text, base64.StdEncoding.EncodeToString([]byte(password))) {
+		if strings.Contains(text, password) ||
+			strings.Contains(text, base64.StdEncoding.EncodeToString([]byte(password))) {
 			t.Errorf("the Secret is in %s", where)
 		}
 	}

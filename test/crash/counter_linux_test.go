@@ -29,7 +29,9 @@ type counter struct {
 
 func (s site) newCounter() *counter {
 	c := &counter{site: s, maps: s.Client.CoreV1().ConfigMaps(metav1.NamespaceDefault)}
-	c.seen = must(c.maps.Create(s.t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "counter"}, Data: map[string]string{"0": "0"}}, metav1.CreateOptions{}))
+	c.seen = must(c.maps.Create(s.t.Context(),
+		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "counter"}, Data: map[string]string{"0": "0"}},
+		metav1.CreateOptions{}))
 	return c
 }
 
@@ -74,7 +76,9 @@ func (c *counter) increment(writer int) error {
 
 // follow watches from the last change that it saw, until the watch breaks.
 func (c *counter) follow(ctx context.Context) error {
-	changes, err := c.maps.Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=counter", ResourceVersion: c.seen.ResourceVersion})
+	changes, err := c.maps.Watch(ctx, metav1.ListOptions{
+		FieldSelector: "metadata.name=counter", ResourceVersion: c.seen.ResourceVersion,
+	})
 	if err != nil {
 		return c.resume(err)
 	}

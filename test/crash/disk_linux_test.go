@@ -23,7 +23,8 @@ const smallDiskVariable = "EVENKEEL_TEST_SMALL_DISK"
 func rerunOnSmallDisk(t *testing.T) {
 	testenv.NeedRoot(t)
 	disk := t.TempDir()
-	rerun := exec.Command(testenv.Need(t, "unshare"), "--mount", "sh", "-ec", `mount -t tmpfs -o size=48m small "$TMPDIR"; exec "$@"`, "sh",
+	rerun := exec.Command(testenv.Need(t, "unshare"), "--mount", "sh",
+		"-ec", `mount -t tmpfs -o size=48m small "$TMPDIR"; exec "$@"`, "sh",
 		must(os.Executable()), "-test.run=^"+t.Name()+"$", "-test.v")
 	rerun.Env = append(os.Environ(), smallDiskVariable+"=1", "TMPDIR="+disk, "EVENKEEL_TEST_BINARY="+testenv.Binary(t))
 	if out, err := rerun.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS") {
@@ -51,10 +52,15 @@ func TestAFullDiskFailsWritesWhilePodsServe(t *testing.T) {
 	}
 	maps := s.Client.CoreV1().ConfigMaps(metav1.NamespaceDefault)
 	write := func(name string) error {
-		_, err := maps.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string]string{"text": strings.Repeat("x", 900<<10)}}, metav1.CreateOptions{})
+		_, err := maps.Create(t.Context(),
+			&corev1.ConfigMap{
+				ObjectMeta: metav1.ObjectMeta{Name: name},
+				Data:       map[string]string{"text": strings.Repeat("x", 900<<10)},
+			}, metav1.CreateOptions{})
 		return err
 	}
-	if err := write("refused"); !strings.Contains(fmt.Sprint(err), "nothing was changed") || !strings.Contains(err.Error(), "no space left on device") {
+	if err := write("refused"); !strings.Contains(fmt.Sprint(err), "nothing was changed") ||
+		!strings.Contains(err.Error(), "no space left on device") {
 		t.Fatalf("a write to the full disk gave %v", err)
 	}
 

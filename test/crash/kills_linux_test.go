@@ -26,7 +26,8 @@ func (s site) killServer() (kill span) {
 	kill.from = time.Now()
 	check(unix.PidfdSendSignal(handle, unix.SIGKILL, nil, 0))
 	for {
-		if _, err := unix.Poll([]unix.PollFd{{Fd: int32(handle), Events: unix.POLLIN}}, -1); !errors.Is(err, unix.EINTR) {
+		_, err := unix.Poll([]unix.PollFd{{Fd: int32(handle), Events: unix.POLLIN}}, -1)
+		if !errors.Is(err, unix.EINTR) {
 			break
 		}
 	}
@@ -115,5 +116,6 @@ func spread(times []time.Duration) string {
 		return "no sample"
 	}
 	slices.Sort(times)
-	return "median " + times[len(times)/2].Round(time.Millisecond).String() + ", longest " + times[len(times)-1].Round(time.Millisecond).String()
+	return "median " + times[len(times)/2].Round(time.Millisecond).String() +
+		", longest " + times[len(times)-1].Round(time.Millisecond).String()
 }

@@ -84,7 +84,8 @@ spec: {type: NodePort, selector: {app: NAME}, ports: [{name: plain, port: 80, ta
 // script is a pod that runs a shell script once; more is further fields of its container.
 func script(name, text, more string) *corev1.Pod {
 	pod := &corev1.Pod{}
-	check(yaml.UnmarshalStrict(fmt.Appendf(nil, `{metadata: {name: %s}, spec: {restartPolicy: Never, containers: [{name: app, image: sh, command: [sh, -c, %q], %s}]}}`, name, text, more), pod))
+	check(yaml.UnmarshalStrict(fmt.Appendf(nil,
+		`{metadata: {name: %s}, spec: {restartPolicy: Never, containers: [{name: app, image: sh, command: [sh, -c, %q], %s}]}}`, name, text, more), pod))
 	return pod
 }
 
@@ -93,7 +94,9 @@ func (s site) address(service string, port int32) (address string) {
 	s.t.Helper()
 	testenv.Eventually(s.t, "the node port of "+service, func() error {
 		exposures, err := s.processes().Exposures(s.t.Context())
-		i := slices.IndexFunc(exposures, func(e cluster.Exposure) bool { return e.Name == service && e.Port == port && !e.InCluster })
+		i := slices.IndexFunc(exposures, func(e cluster.Exposure) bool {
+			return e.Name == service && e.Port == port && !e.InCluster
+		})
 		if i < 0 {
 			return fmt.Errorf("exposed are %v (%w)", exposures, err)
 		}
@@ -109,7 +112,9 @@ func (s site) rolledOut(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if want := *d.Spec.Replicas; d.Status.ObservedGeneration != d.Generation || d.Status.Replicas != want || d.Status.UpdatedReplicas != want || d.Status.AvailableReplicas != want {
+	want := *d.Spec.Replicas
+	if d.Status.ObservedGeneration != d.Generation || d.Status.Replicas != want ||
+		d.Status.UpdatedReplicas != want || d.Status.AvailableReplicas != want {
 		return fmt.Errorf("%s has the status %+v", name, d.Status)
 	}
 	return nil
@@ -124,7 +129,8 @@ func (s site) settle(name string) {
 func (s site) roll(name string, release int) error {
 	patch := fmt.Appendf(nil, `{"spec": {"template": {"metadata": {"annotations": {"release": "%d"}}}}}`, release)
 	err := testenv.Await(func() error {
-		_, err := s.Client.AppsV1().Deployments(metav1.NamespaceDefault).Patch(s.t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
+		_, err := s.Client.AppsV1().Deployments(metav1.NamespaceDefault).Patch(s.t.Context(),
+			name, types.MergePatchType, patch, metav1.PatchOptions{})
 		return err
 	})
 	if err != nil {

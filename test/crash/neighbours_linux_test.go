@@ -65,21 +65,27 @@ func TestBadNeighboursAreBoundedAndProbesGoOn(t *testing.T) {
 	alone := s.probeGaps(3)
 
 	// A watcher that never reads, with more to send it than any buffer holds.
-	stalled := must(s.Client.CoreV1().RESTClient().Get().Resource("configmaps").Param("watch", "true").Stream(t.Context()))
+	stalled := must(s.Client.CoreV1().RESTClient().Get().Resource("configmaps").Param("watch",
+		"true").Stream(t.Context()))
 	defer stalled.Close()
 	for i := range 40 {
-		object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "big-" + strconv.Itoa(i)}, Data: map[string]string{"text": strings.Repeat("x", 500<<10)}}
+		object := &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Name: "big-" + strconv.Itoa(i)},
+			Data:       map[string]string{"text": strings.Repeat("x", 500<<10)},
+		}
 		must(s.Client.CoreV1().ConfigMaps(metav1.NamespaceDefault).Create(t.Context(), object, metav1.CreateOptions{}))
 	}
 	// Clients that connect and say nothing.
-	for _, address := range []string{must(url.Parse(s.Config.Host)).Host, s.address("steady", 80), s.address("steady", 81)} {
+	for _, address := range []string{must(url.Parse(s.Config.Host)).Host, s.address("steady",
+		80), s.address("steady", 81)} {
 		for range 200 {
 			defer must(net.Dial("tcp", address)).Close()
 		}
 	}
 	check(s.create(script("flood", "exec timeout 60 yes flood", "")))
 	// The loop ends, so that a limit that failed would cost the machine no more than this.
-	check(s.create(script("forks", "(i=0; while [ $((i+=1)) -le 5000 ]; do sleep 600 & done; echo unlimited); echo over; exec sleep 600", "")))
+	check(s.create(script("forks",
+		"(i=0; while [ $((i+=1)) -le 5000 ]; do sleep 600 & done; echo unlimited); echo over; exec sleep 600", "")))
 	testenv.Eventually(t, "the forks to end", func() error {
 		if log := must(s.log("forks")); !strings.Contains(log, "over") {
 			return fmt.Errorf("the log is %q", log)

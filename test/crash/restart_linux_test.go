@@ -18,7 +18,11 @@ func TestRestartChangesTheBinaryAndLosesNoRequest(t *testing.T) {
 	s.settle("steady")
 	untouched := s.watchUntouched("steady")
 	plain, http := s.address("steady", 80), s.address("steady", 81)
-	clients := map[string]*traffic{"fresh, plain": newTraffic(plain, false), "fresh, HTTP": newTraffic(http, false), "kept, HTTP": newTraffic(http, true)}
+	clients := map[string]*traffic{
+		"fresh, plain": newTraffic(plain, false),
+		"fresh, HTTP":  newTraffic(http, false),
+		"kept, HTTP":   newTraffic(http, true),
+	}
 	load := newChores(t)
 	for _, client := range clients {
 		load.repeat("requests", 15*time.Millisecond, client.send)

@@ -48,7 +48,8 @@ func (s site) gauges() []gauge {
 	metric := func(name string) func() float64 {
 		return func() float64 {
 			text := must(s.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(s.t.Context()))
-			return must(strconv.ParseFloat(string(regexp.MustCompile(`(?m)^` + name + ` (.*)$`).FindSubmatch(text)[1]), 64))
+			return must(strconv.ParseFloat(string(regexp.MustCompile(`(?m)^` + name + ` (.*)$`).FindSubmatch(text)[1]),
+				64))
 		}
 	}
 	files := func(pattern string) func() float64 {
@@ -60,12 +61,18 @@ func (s site) gauges() []gauge {
 	return []gauge{
 		{name: "server memory, MB", isSize: true, slack: 10, read: megabytes(local.ServerPID)},
 		{name: "keeper memory, MB", isSize: true, slack: 2, read: megabytes(local.KeeperPID)},
-		{name: "store, MB", isSize: true, slack: 1, read: func() float64 { return float64(must(os.Stat(cluster.Dir(s.DataDir).Store())).Size()) / 1e6 }},
+		{
+			name:   "store, MB",
+			isSize: true,
+			slack:  1,
+			read:   func() float64 { return float64(must(os.Stat(cluster.Dir(s.DataDir).Store())).Size()) / 1e6 },
+		},
 		{name: "goroutines", slack: 16, read: metric("go_goroutines")},
 		{name: "server descriptors", slack: 24, read: files(fmt.Sprintf("/proc/%d/fd/*", local.ServerPID))},
 		{name: "keeper descriptors", slack: 16, read: files(fmt.Sprintf("/proc/%d/fd/*", local.KeeperPID))},
 		{name: "mounts", read: func() float64 {
-			return float64(strings.Count(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", local.KeeperPID)))), "\n"))
+			return float64(strings.Count(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", local.KeeperPID)))),
+				"\n"))
 		}},
 		{name: "cgroups", read: func() float64 {
 			for _, trace := range testenv.Traces(local.KeeperPID) {

@@ -26,7 +26,10 @@ type request struct {
 }
 
 func newTraffic(address string, keepAlive bool) *traffic {
-	return &traffic{url: "http://" + address, client: &http.Client{Timeout: testenv.Patience, Transport: &http.Transport{DisableKeepAlives: !keepAlive}}}
+	return &traffic{
+		url:    "http://" + address,
+		client: &http.Client{Timeout: testenv.Patience, Transport: &http.Transport{DisableKeepAlives: !keepAlive}},
+	}
 }
 
 // send is a chore, so a failed request is kept for judging and does not end it.

@@ -60,7 +60,9 @@ func (s site) remove(name string) error {
 
 // chatter starts a pod that counts aloud, and returns a check that its log misses no number.
 func (s site) chatter() (verify func() (lines int)) {
-	check(s.create(script("chatter", "trap exit TERM; i=0; while :; do for j in 1 2 3 4 5 6 7 8 9 10; do echo $((i+=1)); done; sleep 0.1; done", "")))
+	check(s.create(script("chatter",
+		"trap exit TERM; i=0; while :; do for j in 1 2 3 4 5 6 7 8 9 10; do echo $((i+=1)); done; sleep 0.1; done",
+		"")))
 	must(s.awaitPod("chatter", ready))
 	return func() int {
 		numbers := strings.Fields(must(s.log("chatter")))
@@ -69,7 +71,8 @@ func (s site) chatter() (verify func() (lines int)) {
 				s.t.Fatalf("line %d of the log is %q", i+1, number)
 			}
 		}
-		if pod := must(s.awaitPod("chatter", ready)); len(numbers) == 0 || pod.Status.ContainerStatuses[0].RestartCount > 0 {
+		pod := must(s.awaitPod("chatter", ready))
+		if len(numbers) == 0 || pod.Status.ContainerStatuses[0].RestartCount > 0 {
 			s.t.Errorf("%d lines from %+v", len(numbers), pod.Status)
 		}
 		return len(numbers)
@@ -79,7 +82,8 @@ func (s site) chatter() (verify func() (lines int)) {
 // exitOnce runs a pod to its end, which must be told with its own code and its own words.
 func (s site) exitOnce(n int) error {
 	name, code := fmt.Sprint("exit-", n), int32(1+n%100)
-	if err := s.create(script(name, fmt.Sprintf("echo first; sleep 0.%d; echo last; exit %d", n%5, code), "")); err != nil {
+	if err := s.create(script(name, fmt.Sprintf("echo first; sleep 0.%d; echo last; exit %d", n%5, code),
+		"")); err != nil {
 		return err
 	}
 	pod, err := s.awaitPod(name, finished)
@@ -87,7 +91,8 @@ func (s site) exitOnce(n int) error {
 		return err
 	}
 	log, err := s.log(name)
-	if status := pod.Status.ContainerStatuses[0]; err != nil || log != "first\nlast\n" || status.RestartCount > 0 || status.State.Terminated.ExitCode != code {
+	status := pod.Status.ContainerStatuses[0]
+	if err != nil || log != "first\nlast\n" || status.RestartCount > 0 || status.State.Terminated.ExitCode != code {
 		return fmt.Errorf("want exit %d, got %+v and the log %q (%w)", code, status, log, err)
 	}
 	return s.remove(name)
@@ -112,7 +117,9 @@ func (s *stops) once(n int) error {
 		 lifecycle: {preStop: {exec: {command: [sh, -c, "echo hook`+diary+`; sleep 1; echo hooked`+diary+`"]}}}`)
 	pod.Finalizers = []string{"example.com/evidence"}
 	pod.Spec.TerminationGracePeriodSeconds = new(int64(grace.Seconds()))
-	pod.Spec.Volumes = []corev1.Volume{{Name: "diaries", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: s.diaries}}}}
+	pod.Spec.Volumes = []corev1.Volume{
+		{Name: "diaries", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: s.diaries}}},
+	}
 	if err := s.create(pod); err != nil {
 		return err
 	}
@@ -129,7 +136,8 @@ func (s *stops) once(n int) error {
 		return err
 	}
 	// The status has whole seconds only.
-	if end := pod.Status.ContainerStatuses[0].State.Terminated; end.ExitCode != 137 || end.FinishedAt.Add(time.Second).Before(asked.Add(grace)) {
+	end := pod.Status.ContainerStatuses[0].State.Terminated
+	if end.ExitCode != 137 || end.FinishedAt.Add(time.Second).Before(asked.Add(grace)) {
 		return fmt.Errorf("deleted at %s, it ended with %+v", asked, end)
 	}
 	written, _ := os.ReadFile(filepath.Join(s.diaries, name))
@@ -140,7 +148,8 @@ func (s *stops) once(n int) error {
 	}
 	s.measure(name, acknowledged.Add(grace))
 	return testenv.Await(func() error {
-		_, err := s.pods().Patch(s.t.Context(), name, types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`), metav1.PatchOptions{})
+		_, err := s.pods().Patch(s.t.Context(), name, types.MergePatchType,
+			[]byte(`{"metadata": {"finalizers": null}}`), metav1.PatchOptions{})
 		if apierrors.IsNotFound(err) {
 			return nil
 		}
@@ -150,7 +159,8 @@ func (s *stops) once(n int) error {
 
 func (s *stops) measure(name string, deadline time.Time) {
 	var story timeline.Pod
-	body, err := s.Client.CoreV1().RESTClient().Get().Namespace(metav1.NamespaceDefault).Resource("pods").Name(name).SubResource("timeline").DoRaw(s.t.Context())
+	body, err := s.Client.CoreV1().RESTClient().Get().Namespace(metav1.NamespaceDefault).Resource("pods").Name(name).
+		SubResource("timeline").DoRaw(s.t.Context())
 	if err != nil || json.Unmarshal(body, &story) != nil {
 		return // a kill took the answer, and with it one sample
 	}

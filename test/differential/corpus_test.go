@@ -30,7 +30,8 @@ func TestCorpus(t *testing.T) {
 			return err
 		}
 		text, err := os.ReadFile(path)
-		if err != nil || filepath.Ext(path) == ".md" || filepath.Ext(path) == ".go" || !bytes.Contains(text, []byte("apiVersion")) {
+		if err != nil || filepath.Ext(path) == ".md" || filepath.Ext(path) == ".go" ||
+			!bytes.Contains(text, []byte("apiVersion")) {
 			return err
 		}
 		set, refusal := manifest.Read([]string{path}, nil)
@@ -51,7 +52,8 @@ func TestCorpus(t *testing.T) {
 				compare(t, fmt.Sprintf("%s, object %d", path, i+1), kubernetes.dryRun(t, obj), got)
 			}
 			byCode[got.Code]++
-			faulty = faulty || got.Code == http.StatusBadRequest || got.Code == http.StatusUnprocessableEntity || isRemoved(obj, got)
+			faulty = faulty || got.Code == http.StatusBadRequest ||
+				got.Code == http.StatusUnprocessableEntity || isRemoved(obj, got)
 			if got.Code != 0 {
 				t.Logf("%s, object %d: %d %.160q", path, i+1, got.Code, got.Messages)
 			}
@@ -69,7 +71,8 @@ func TestCorpus(t *testing.T) {
 
 // isRemoved tells a built-in kind in a version that is no longer served from a kind that nothing defines.
 func isRemoved(obj object, got answer) bool {
-	return got.Code == http.StatusNotFound && slices.ContainsFunc(kube.Kinds(), func(kind *kube.Kind) bool { return kind.Kind == obj["kind"] })
+	return got.Code == http.StatusNotFound &&
+		slices.ContainsFunc(kube.Kinds(), func(kind *kube.Kind) bool { return kind.Kind == obj["kind"] })
 }
 
 func readAsKubectl(text []byte) (objects []object, err error) {

@@ -64,7 +64,8 @@ func eachCase(t *testing.T, n int, try func(number int, name string, obj object)
 		if err != nil {
 			t.Fatal(err)
 		}
-		try(number, fmt.Sprintf("case %d, %s with %s", number, set.Documents[number%len(seeds)].Name(), strings.Join(changes, "; ")), obj)
+		try(number, fmt.Sprintf("case %d, %s with %s",
+			number, set.Documents[number%len(seeds)].Name(), strings.Join(changes, "; ")), obj)
 	}
 }
 
@@ -79,7 +80,8 @@ func describeDifference(want, got answer) string {
 	if want.Code == 0 && got.Code == 0 {
 		return cmp.Diff(want.Stored, got.Stored)
 	}
-	return fmt.Sprintf("- %d %s\n+ %d %s", want.Code, strings.Join(want.Messages, "\n-     "), got.Code, strings.Join(got.Messages, "\n+     "))
+	return fmt.Sprintf("- %d %s\n+ %d %s",
+		want.Code, strings.Join(want.Messages, "\n-     "), got.Code, strings.Join(got.Messages, "\n+     "))
 }
 
 func TestRandomObjectsAgreeWithKubernetes(t *testing.T) {

@@ -21,14 +21,21 @@ var (
 	// valuesFor holds the values worth trying in fields of some names.
 	valuesFor = map[string][]any{
 		"maxSurge": amounts, "maxUnavailable": amounts, "minAvailable": amounts, "targetPort": ports,
-		"cpu": quantities, "memory": quantities, "storage": quantities, "sizeLimit": quantities, "divisor": quantities, "example.com/widget": quantities,
-		"restartPolicy":         {"Always", "OnFailure", "Never", "never"},
-		"protocol":              {"TCP", "UDP", "SCTP", "tcp"},
-		"operator":              {"In", "Exists", "Equal", "Gt", "Like"},
-		"effect":                {"NoSchedule", "NoExecute", "Never"},
-		"dnsPolicy":             {"Default", "None", "ClusterFirst", "Last"},
-		"image":                 {"", "app", "app:latest", "app:2", "host:5000/app", " app", "APP"},
-		"fieldPath":             {"metadata.name", "metadata.labels", "metadata.labels['app']", "status.phase", "spec.nodeName", "spec.other"},
+		"cpu":                quantities,
+		"memory":             quantities,
+		"storage":            quantities,
+		"sizeLimit":          quantities,
+		"divisor":            quantities,
+		"example.com/widget": quantities,
+		"restartPolicy":      {"Always", "OnFailure", "Never", "never"},
+		"protocol":           {"TCP", "UDP", "SCTP", "tcp"},
+		"operator":           {"In", "Exists", "Equal", "Gt", "Like"},
+		"effect":             {"NoSchedule", "NoExecute", "Never"},
+		"dnsPolicy":          {"Default", "None", "ClusterFirst", "Last"},
+		"image":              {"", "app", "app:latest", "app:2", "host:5000/app", " app", "APP"},
+		"fieldPath": {
+			"metadata.name", "metadata.labels", "metadata.labels['app']", "status.phase", "spec.nodeName", "spec.other",
+		},
 		"sessionAffinity":       {"None", "ClientIP", "Cookie"},
 		"clusterIP":             {"None", ""},
 		"externalTrafficPolicy": {"Local", "Cluster", "Near"},
@@ -37,10 +44,20 @@ var (
 	}
 	// grafts are fields to add to a mapping that has the key they are listed under.
 	grafts = map[string][]object{
-		"exec":           {{"tcpSocket": object{"port": 80}}},
-		"httpGet":        {{"exec": object{"command": []any{"x"}}}, {"terminationGracePeriodSeconds": 5}},
-		"image":          {{"livenessProbe": object{"tcpSocket": object{"port": 80}}}, {"restartPolicy": "Always"}, {"restartPolicy": "Never"}, {"lifecycle": object{}}},
-		"containers":     {{"activeDeadlineSeconds": 10}, {"hostNetwork": true}, {"hostPID": true, "shareProcessNamespace": true}, {"nodeName": "one"}},
+		"exec":    {{"tcpSocket": object{"port": 80}}},
+		"httpGet": {{"exec": object{"command": []any{"x"}}}, {"terminationGracePeriodSeconds": 5}},
+		"image": {
+			{"livenessProbe": object{"tcpSocket": object{"port": 80}}},
+			{"restartPolicy": "Always"},
+			{"restartPolicy": "Never"},
+			{"lifecycle": object{}},
+		},
+		"containers": {
+			{"activeDeadlineSeconds": 10},
+			{"hostNetwork": true},
+			{"hostPID": true, "shareProcessNamespace": true},
+			{"nodeName": "one"},
+		},
 		"emptyDir":       {{"secret": object{"secretName": "x"}}},
 		"valueFrom":      {{"value": "text"}},
 		"minAvailable":   {{"maxUnavailable": 1}},
@@ -65,12 +82,18 @@ func slotsOf(value any, path, key string, set func(any)) []slot {
 			if path == "" && name != "spec" && name != "metadata" {
 				continue
 			}
-			inner := slot{path + "." + name, name, value[name], func(v any) { value[name] = v }, func() { delete(value, name) }}
+			inner := slot{
+				path + "." + name, name, value[name], func(v any) { value[name] = v }, func() { delete(value, name) },
+			}
 			slots = append(append(slots, inner), slotsOf(inner.value, inner.path, name, inner.set)...)
 		}
 	case []any:
 		for i := range value {
-			inner := slot{fmt.Sprintf("%s[%d]", path, i), key, value[i], func(v any) { value[i] = v }, func() { set(slices.Delete(value, i, i+1)) }}
+			inner := slot{
+				fmt.Sprintf("%s[%d]", path, i), key, value[i], func(v any) { value[i] = v }, func() {
+					set(slices.Delete(value, i, i+1))
+				},
+			}
 			slots = append(append(slots, inner), slotsOf(inner.value, inner.path, key, inner.set)...)
 		}
 	}

@@ -69,7 +69,8 @@ func (s server) dryRun(t *testing.T, obj object) answer {
 	if err != nil {
 		t.Fatal(err)
 	}
-	result := s.client.Post().AbsPath(url, plural).Param("dryRun", "All").Param("fieldValidation", "Strict").SetHeader("Content-Type", "application/json").
+	result := s.client.Post().AbsPath(url, plural).Param("dryRun", "All").Param("fieldValidation",
+		"Strict").SetHeader("Content-Type", "application/json").
 		SetHeader("Accept", "application/json").Body(body).Do(t.Context())
 	if refusal, ok := errors.AsType[*apierrors.StatusError](result.Error()); ok {
 		return refused(refusal)
@@ -105,7 +106,8 @@ func refused(refusal *apierrors.StatusError) answer {
 }
 
 // generated matches UIDs, times and the name of the token volume.
-var generated = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{4}-\d\d-\d\dT[\d:]{8}Z|kube-api-access-\w{5}`)
+var generated = regexp.MustCompile(
+	`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{4}-\d\d-\d\dT[\d:]{8}Z|kube-api-access-\w{5}`)
 
 func dropWhatEachServerChooses(stored object) {
 	unstructured.RemoveNestedField(stored, "metadata", "managedFields")

@@ -49,12 +49,15 @@ func (s site) publish(t *testing.T) (address string) {
 func (s site) drill(t *testing.T, args ...string) *exec.Cmd {
 	t.Helper()
 	context := strings.TrimSpace(s.Kubectl(t, "config", "current-context"))
-	return s.Command(append([]string{"drill", "--context", context, "-n", s.namespace, "-o", "json", "--timeout=10s", rate}, args...)...)
+	return s.Command(append(
+		[]string{"drill", "--context", context, "-n", s.namespace, "-o", "json", "--timeout=10s", rate}, args...)...)
 }
 
 func (s site) get(t *testing.T, kind, fields string, args ...string) string {
 	t.Helper()
-	return s.Kubectl(t, append([]string{"-n", s.namespace, "get", kind, "-o", "jsonpath={range .items[*]}" + fields + "{end}"}, args...)...)
+	return s.Kubectl(t,
+		append([]string{"-n", s.namespace, "get", kind, "-o", "jsonpath={range .items[*]}" + fields + "{end}"},
+			args...)...)
 }
 
 func (s site) mustHaveNoLoadPod(t *testing.T) {
@@ -76,11 +79,14 @@ func TestContext(t *testing.T) {
 			for _, answer := range []string{"", "\n", "no\n"} {
 				cmd := s.drill(t)
 				cmd.Stdin = strings.NewReader(answer)
-				if o := finish(t, cmd); o.code != 2 || !strings.Contains(o.stderr, "evict every pod of deployment/web") || !strings.Contains(o.stderr, "nothing was changed") {
+				o := finish(t, cmd)
+				if o.code != 2 || !strings.Contains(o.stderr, "evict every pod of deployment/web") ||
+					!strings.Contains(o.stderr, "nothing was changed") {
 					t.Errorf("the answer %q gave %s", answer, o)
 				}
 			}
-			if after := s.get(t, "deployments,pods", "{.metadata.uid}{.metadata.generation}{.metadata.deletionTimestamp}"); after != before {
+			after := s.get(t, "deployments,pods", "{.metadata.uid}{.metadata.generation}{.metadata.deletionTimestamp}")
+			if after != before {
 				t.Errorf("%s became %s", before, after)
 			}
 		})
@@ -114,7 +120,8 @@ func TestContext(t *testing.T) {
 			before := s.get(t, "deployments", "{.spec}")
 			address := "http://" + s.publish(t)
 			o := patiently(t, func() outcome {
-				cmd := s.drill(t, "outage", "--yes", "--dependency=deployment/database", "--outage=10m", "--url", address)
+				cmd := s.drill(t, "outage", "--yes",
+					"--dependency=deployment/database", "--outage=10m", "--url", address)
 				return finishAfter(t, cmd, "outage: stop", func(drill *os.Process) {
 					defer interrupt(drill)
 					testenv.Eventually(t, "the outage", func() error {
@@ -125,7 +132,8 @@ func TestContext(t *testing.T) {
 					})
 				})
 			})
-			if after := s.get(t, "deployments", "{.spec}"); o.code != 2 || !strings.Contains(o.stderr, "restoring") || after != before {
+			if after := s.get(t, "deployments", "{.spec}"); o.code != 2 ||
+				!strings.Contains(o.stderr, "restoring") || after != before {
 				t.Errorf("%s\n%s\nbecame\n%s", o, before, after)
 			}
 		})

@@ -41,7 +41,10 @@ func TestDemo(t *testing.T) {
 		g.run("anywhere", func(t *testing.T) {
 			o := patiently(t, func() outcome { return finish(t, command(t, "demo")) })
 			rest := o.stdout
-			for _, want := range []string{"FAILED rollout", "stopped-while-routed", "+            preStop:", "SIGTERM sent", "PASSED rollout", ", lost 0\n"} {
+			for _, want := range []string{
+				"FAILED rollout", "stopped-while-routed", "+            preStop:",
+				"SIGTERM sent", "PASSED rollout", ", lost 0\n",
+			} {
 				var found bool
 				if _, rest, found = strings.Cut(rest, want); !found || o.code != 0 {
 					t.Fatalf("want %q in its turn, got %s", want, o)
@@ -56,7 +59,8 @@ func TestFix(t *testing.T) {
 		g.run("write", func(t *testing.T) {
 			path := variant(t, abrupt)
 			const probe = "            timeoutSeconds: 3\n"
-			want := strings.Replace(readFile(t, path), probe, probe+"          lifecycle:\n            preStop:\n              sleep: {seconds: 6}\n", 1)
+			want := strings.Replace(readFile(t, path), probe,
+				probe+"          lifecycle:\n            preStop:\n              sleep: {seconds: 6}\n", 1)
 			r := drillFile(t, path, "rollout", "--write")
 			if got := readFile(t, path); got != want || r.code != 0 || !r.Fix.Scenarios[0].Passed {
 				t.Fatalf("%s\nleft the file as\n%s", r, got)
@@ -69,7 +73,8 @@ func TestFix(t *testing.T) {
 				return finish(t, cmd)
 			}))
 			r.needCgroups(t)
-			if r.code != 1 || !r.Fix.Verified || !strings.Contains(r.Fix.Patch, "startupProbe:") || len(r.Fix.Written) > 0 {
+			if r.code != 1 || !r.Fix.Verified ||
+				!strings.Contains(r.Fix.Patch, "startupProbe:") || len(r.Fix.Written) > 0 {
 				t.Fatal(r)
 			}
 		})
@@ -77,7 +82,9 @@ func TestFix(t *testing.T) {
 			path := variant(t, "incidents/deaf-worker/broken.yaml", "--on-term=ignore", "--exit-code=3")
 			before := readFile(t, path)
 			r := drillFile(t, path, "rollout", "--write")
-			if r.code != 1 || r.Fix.Verified || !strings.Contains(strings.Join(r.Fix.Advice, ""), "must finish its work and exit 0") || readFile(t, path) != before {
+			if r.code != 1 || r.Fix.Verified ||
+				!strings.Contains(strings.Join(r.Fix.Advice, ""), "must finish its work and exit 0") ||
+				readFile(t, path) != before {
 				t.Fatal(r)
 			}
 		})
@@ -87,7 +94,8 @@ func TestFix(t *testing.T) {
 func TestNoFalsePass(t *testing.T) {
 	mustDoubt := func(t *testing.T, r result, reason string) {
 		t.Helper()
-		if r.code != 2 || r.Passed || r.Verdict != report.Inconclusive || !strings.Contains(r.Scenarios[0].Reason, reason) {
+		if r.code != 2 || r.Passed || r.Verdict != report.Inconclusive ||
+			!strings.Contains(r.Scenarios[0].Reason, reason) {
 			t.Fatalf("want %q, got %s", reason, r)
 		}
 	}
@@ -96,15 +104,18 @@ func TestNoFalsePass(t *testing.T) {
 			mustDoubt(t, drillFile(t, example(t, graceful), "rollout", "--expect=204"), "fails undisturbed")
 		})
 		g.run("idle-pods", func(t *testing.T) {
-			sticky := variant(t, graceful, "  selector: {app: web}\n", "  selector: {app: web}\n  sessionAffinity: ClientIP\n", "maxSurge: 1", "maxSurge: 3")
+			sticky := variant(t, graceful, "  selector: {app: web}\n",
+				"  selector: {app: web}\n  sessionAffinity: ClientIP\n", "maxSurge: 1", "maxSurge: 3")
 			mustDoubt(t, drillFile(t, sticky, "rollout"), "saw no traffic")
 		})
 		g.run("generator-stalls", func(t *testing.T) {
-			mustDoubt(t, read(t, finishAfter(t, drillCommand(t, example(t, graceful), "rollout"), "rollout: restart", func(drill *os.Process) {
-				_ = drill.Signal(syscall.SIGSTOP)
-				time.Sleep(2 * time.Second) // the stall is the input
-				_ = drill.Signal(syscall.SIGCONT)
-			})), "generator")
+			mustDoubt(t,
+				read(t, finishAfter(t, drillCommand(t, example(t, graceful), "rollout"),
+					"rollout: restart", func(drill *os.Process) {
+						_ = drill.Signal(syscall.SIGSTOP)
+						time.Sleep(2 * time.Second) // the stall is the input
+						_ = drill.Signal(syscall.SIGCONT)
+					})), "generator")
 		})
 	})
 }
@@ -114,7 +125,8 @@ func TestLoad(t *testing.T) {
 		g.run("ingress", func(t *testing.T) {
 			r := drillFile(t, variant(t, abrupt, theService, ingress+theService), "rollout", "--via=ingress")
 			r.mustName(t, incidents["incidents/no-prestop"])
-			if !strings.HasSuffix(r.Load, "ingress/shop, path /shop") || !strings.HasPrefix(r.Scenarios[0].Losses[0].Detail, "status 50") {
+			if !strings.HasSuffix(r.Load, "ingress/shop, path /shop") ||
+				!strings.HasPrefix(r.Scenarios[0].Losses[0].Detail, "status 50") {
 				t.Errorf("%s lost %+v", r.Load, r.Scenarios[0].Losses[0])
 			}
 		})
@@ -125,7 +137,8 @@ func TestLoad(t *testing.T) {
 			}
 		})
 		g.run("websockets-cut", func(t *testing.T) {
-			r := drillFile(t, variant(t, graceful, server, serverWith("--on-term=exit")), "rollout", "--protocol=websocket", "--path=/ws")
+			r := drillFile(t, variant(t, graceful, server, serverWith("--on-term=exit")),
+				"rollout", "--protocol=websocket", "--path=/ws")
 			r.mustName(t, incidents["incidents/keepalive-closed"])
 		})
 	})
@@ -147,11 +160,14 @@ func TestReports(t *testing.T) {
 	together(t, func(g *group) {
 		g.run("hold-no-secret", func(t *testing.T) {
 			path := variant(t, graceful,
-				theService, "---\napiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData: {PASSWORD: hunter2}\n"+theService,
+				theService,
+				"---\napiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData: {PASSWORD: hunter2}\n"+
+					theService,
 				server, server+"\n          envFrom: [{secretRef: {name: db}}]",
 				"sleep: {seconds: 5}", `exec: {command: [sh, -c, 'echo "<script>$PASSWORD"; exit 1']}`)
 			page, junit := filepath.Join(t.TempDir(), "drill.html"), filepath.Join(t.TempDir(), "drill.xml")
-			r := drillFile(t, path, "rollout", "--report", page, "--report", junit, "-H", "Authorization: hunter3", "--path=/?key=hunter4")
+			r := drillFile(t, path, "rollout", "--report", page, "--report", junit,
+				"-H", "Authorization: hunter3", "--path=/?key=hunter4")
 			if !slices.Contains(r.causes(), diagnose.PreStopFailed) {
 				t.Fatal(r)
 			}
@@ -170,17 +186,23 @@ func TestReports(t *testing.T) {
 func TestAllLeavesOutWhatDoesNotApply(t *testing.T) {
 	together(t, func(g *group) {
 		g.run("worker", func(t *testing.T) {
-			r := drillFile(t, variant(t, "incidents/deaf-worker/mended.yaml", "apiVersion: apps/v1\nkind: Deployment", "apiVersion: apps/v1\nkind: StatefulSet",
-				"strategy:\n    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}", "updateStrategy: {type: OnDelete}"), "all", "--pause=500ms")
+			r := drillFile(t, variant(t, "incidents/deaf-worker/mended.yaml",
+				"apiVersion: apps/v1\nkind: Deployment", "apiVersion: apps/v1\nkind: StatefulSet",
+				"strategy:\n    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}", "updateStrategy: {type: OnDelete}"),
+				"all", "--pause=500ms")
 			var got []string
 			for _, s := range r.Scenarios {
 				got = append(got, string(s.Name)+" "+string(s.Verdict))
 			}
 			// With no probe, nothing notices a hang.
-			if !slices.Equal(got, []string{"evict passed", "pause passed", "hang failed"}) || !strings.Contains(strings.Join(r.Notes, ""), "Left out outage") {
+			if !slices.Equal(got, []string{"evict passed", "pause passed", "hang failed"}) ||
+				!strings.Contains(strings.Join(r.Notes, ""), "Left out outage") {
 				t.Fatal(r)
 			}
-			if !slices.ContainsFunc(r.Scenarios[1].Pods, func(p timeline.Pod) bool { _, ok := p.First(timeline.FaultSet, time.Time{}); return ok }) {
+			if !slices.ContainsFunc(r.Scenarios[1].Pods, func(p timeline.Pod) bool {
+				_, ok := p.First(timeline.FaultSet, time.Time{})
+				return ok
+			}) {
 				t.Error("no pod was frozen")
 			}
 		})

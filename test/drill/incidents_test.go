@@ -96,8 +96,12 @@ func TestExamples(t *testing.T) {
 			t.Fatalf("found %d examples for %d incidents: %v", len(paths), len(incidents), err)
 		}
 		for name, want := range incidents {
-			g.run(filepath.Base(name)+"-mended", func(t *testing.T) { drillExample(t, want, example(t, name, "mended.yaml")).mustPass(t) })
-			g.run(filepath.Base(name)+"-broken", func(t *testing.T) { drillExample(t, want, example(t, name, "broken.yaml")).mustName(t, want) })
+			g.run(filepath.Base(name)+"-mended", func(t *testing.T) {
+				drillExample(t, want, example(t, name, "mended.yaml")).mustPass(t)
+			})
+			g.run(filepath.Base(name)+"-broken", func(t *testing.T) {
+				drillExample(t, want, example(t, name, "broken.yaml")).mustName(t, want)
+			})
 		}
 	})
 }
@@ -107,7 +111,8 @@ func (r result) mustName(t *testing.T, want incident) {
 	named := slices.DeleteFunc(r.causes(), func(id diagnose.ID) bool {
 		return slices.Contains(want.besides, id) && !slices.Contains(want.causes, id)
 	})
-	if !slices.Equal(named, slices.Sorted(slices.Values(want.causes))) || r.Passed != want.warning || (r.code == 1) == want.warning {
+	if !slices.Equal(named, slices.Sorted(slices.Values(want.causes))) ||
+		r.Passed != want.warning || (r.code == 1) == want.warning {
 		t.Fatalf("want %v, got %s", want.causes, r)
 	}
 }

@@ -24,7 +24,8 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 )
 
-var compare = flag.Bool("kubernetes", false, "compare verdicts with those on real Kubernetes, which `test/reference/refcluster up` must have started")
+var compare = flag.Bool("kubernetes", false,
+	"compare verdicts with those on real Kubernetes, which `test/reference/refcluster up` must have started")
 
 func refcluster(t *testing.T, args ...string) *exec.Cmd {
 	return exec.Command(filepath.Join(testenv.Root(t), "test", "reference", "refcluster"), args...)
@@ -46,8 +47,10 @@ func loadImages(t *testing.T) {
 	for name, patterns := range map[string][]string{
 		"python:3.11": {"/usr/bin/python3", "/usr/lib/python3.*", "/usr/lib/*/libpq.so.5"},
 		"node:20":     {"/usr/bin/node"},
-		"postgres:15": {"/usr/lib/postgresql/*/bin/postgres", "/usr/lib/postgresql/*/bin/psql", "/usr/lib/postgresql/*/bin/initdb", "/usr/lib/postgresql/*/bin/pg_isready",
-			"/usr/lib/postgresql/*/lib/plpgsql.so", "/usr/lib/postgresql/*/lib/dict_snowball.so", "/usr/share/postgresql", "/usr/share/zoneinfo/Etc"},
+		"postgres:15": {"/usr/lib/postgresql/*/bin/postgres", "/usr/lib/postgresql/*/bin/psql",
+			"/usr/lib/postgresql/*/bin/initdb", "/usr/lib/postgresql/*/bin/pg_isready",
+			"/usr/lib/postgresql/*/lib/plpgsql.so", "/usr/lib/postgresql/*/lib/dict_snowball.so",
+			"/usr/share/postgresql", "/usr/share/zoneinfo/Etc"},
 	} {
 		if !strings.Contains(present, name) {
 			loadImage(t, name, testimage.WithHostFiles(t, base, patterns...))
@@ -89,8 +92,12 @@ func drillOnKubernetes(t *testing.T, path string, args ...string) result {
 	target := onKubernetes(t, "-n", namespace, "get", "deployment", "-o", "name")
 	context := onKubernetes(t, "config", "current-context")
 	return read(t, patiently(t, func() outcome {
-		return finish(t, refcluster(t, append([]string{"exec", testenv.Binary(t), "drill", "--context", context, "-n", namespace, "--target", target,
-			"--yes", "--load-image", testimage.BusyboxName, "-o", "json", "--timeout=10s", "-v", rate}, args...)...))
+		return finish(t,
+			refcluster(t,
+				append([]string{"exec", testenv.Binary(t), "drill",
+					"--context", context, "-n", namespace, "--target", target,
+					"--yes", "--load-image", testimage.BusyboxName, "-o", "json", "--timeout=10s", "-v", rate},
+					args...)...))
 	}))
 }
 
@@ -143,12 +150,15 @@ func TestSameVerdictsAsKubernetes(t *testing.T) {
 		var lines []string
 		rows.Range(func(row, _ any) bool { lines = append(lines, row.(string)); return true })
 		slices.Sort(lines)
-		fmt.Printf("Endpoint lag: %s\n\n| Example | Scenario | evenkeel | Kubernetes |\n|---|---|---|---|\n%s\n", lag, strings.Join(lines, "\n"))
+		fmt.Printf("Endpoint lag: %s\n\n| Example | Scenario | evenkeel | Kubernetes |\n|---|---|---|---|\n%s\n",
+			lag, strings.Join(lines, "\n"))
 	})
 	together(t, func(g *group) {
 		for _, name := range slices.Backward(slices.Sorted(maps.Keys(incidents))) {
 			want := incidents[name]
-			chance := slices.DeleteFunc(slices.Clone(want.besides), func(id diagnose.ID) bool { return slices.Contains(want.causes, id) })
+			chance := slices.DeleteFunc(slices.Clone(want.besides), func(id diagnose.ID) bool {
+				return slices.Contains(want.causes, id)
+			})
 			for _, state := range []string{"broken", "mended"} {
 				path := example(t, name, state+".yaml")
 				scenarios := headerArguments(t, path)[:1]
@@ -159,11 +169,13 @@ func TestSameVerdictsAsKubernetes(t *testing.T) {
 				}
 				g.run(filepath.Base(name)+"-"+state, func(t *testing.T) {
 					there := drillOnKubernetes(t, path, scenarios...)
-					here := drillExampleWith(t, want, path, slices.Concat(scenarios, []string{"--endpoint-lag", lag.String()}))
+					here := drillExampleWith(t, want, path,
+						slices.Concat(scenarios, []string{"--endpoint-lag", lag.String()}))
 					for i, scenario := range scenarios {
 						ours, oursInFull := brief(here.Scenarios[i], chance)
 						theirs, theirsInFull := brief(there.Scenarios[i], chance)
-						rows.Store(fmt.Sprintf("| %s, %s | %s | %s | %s |", filepath.Base(name), state, scenario, oursInFull, theirsInFull), nil)
+						rows.Store(fmt.Sprintf("| %s, %s | %s | %s | %s |",
+							filepath.Base(name), state, scenario, oursInFull, theirsInFull), nil)
 						if ours != theirs {
 							t.Errorf("%s differs.\nevenkeel: %s\nKubernetes: %s", scenario, here, there)
 						}

@@ -170,7 +170,9 @@ func read(t *testing.T, o outcome) result {
 
 func drillCommand(t *testing.T, path string, args ...string) *exec.Cmd {
 	t.Helper()
-	return command(t, slices.Concat([]string{"drill", "-f", path, "-o", "json", "--runtime=process", "--timeout=10s", "-v", rate}, args)...)
+	return command(t,
+		slices.Concat([]string{"drill", "-f", path, "-o", "json", "--runtime=process", "--timeout=10s", "-v", rate},
+			args)...)
 }
 
 // patiently tries again on a machine so busy that drill rightly declines to judge. Any other verdict stands.

@@ -42,7 +42,8 @@ func TestABackupOfALiveClusterRestoresElsewhere(t *testing.T) {
 	restored := testenv.Start(t)
 	restored.Evenkeel(t, "down", "--purge")
 	whole := readFile(t, archive)
-	testenv.MustFail(t, restored.Command("restore", writeFile(t, archive+".cut", string(whole[:len(whole)-4]))), 2, "damaged")
+	testenv.MustFail(t,
+		restored.Command("restore", writeFile(t, archive+".cut", string(whole[:len(whole)-4]))), 2, "damaged")
 	restored.Evenkeel(t, "restore", archive)
 	restored.Up(t)
 	if got := inPod(t, restored, "ledger", "cat /data/link"); strings.TrimSpace(string(got)) != "before" {

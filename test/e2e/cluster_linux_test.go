@@ -108,7 +108,8 @@ func awaitAnswer(t *testing.T, c *testenv.Cluster, text string) {
 
 func TestDownLeavesNothingAndUpBringsEverythingBack(t *testing.T) {
 	t.Parallel()
-	c := testenv.Start(t, "--runtime", "process", "--traffic", "kubernetes", "-f", writeFile(t, filepath.Join(t.TempDir(), "web.yaml"), web("--version=v1")))
+	c := testenv.Start(t, "--runtime", "process", "--traffic", "kubernetes",
+		"-f", writeFile(t, filepath.Join(t.TempDir(), "web.yaml"), web("--version=v1")))
 	awaitAnswer(t, c, " v1")
 	awaitOutput(t, c, "80/TCP is at 127.0.0.1:", 1)
 	identities := func() string {
@@ -134,7 +135,8 @@ func TestDownLeavesNothingAndUpBringsEverythingBack(t *testing.T) {
 	c.Up(t)
 	awaitAnswer(t, c, " v1")
 	if after, s := identities(), statusOf(t, c); after != before || s.Traffic != "kubernetes" {
-		t.Errorf("objects %s became %s, with --traffic %s (API %s, then %s)", before, after, s.Traffic, server, c.Config.Host)
+		t.Errorf("objects %s became %s, with --traffic %s (API %s, then %s)",
+			before, after, s.Traffic, server, c.Config.Host)
 	}
 	c.Evenkeel(t, "down", "--purge")
 	if _, err := os.Stat(c.DataDir); !errors.Is(err, fs.ErrNotExist) {
@@ -164,7 +166,8 @@ func TestUpUnderNohupOutlivesItsTerminal(t *testing.T) {
 	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.PID()))
 	_, ignored, _ := strings.Cut(string(text), "SigIgn:")
 	var mask uint64
-	if _, scanErr := fmt.Sscanf(ignored, "%x", &mask); err != nil || scanErr != nil || mask&(1<<(syscall.SIGHUP-1)) == 0 {
+	_, scanErr := fmt.Sscanf(ignored, "%x", &mask)
+	if err != nil || scanErr != nil || mask&(1<<(syscall.SIGHUP-1)) == 0 {
 		t.Errorf("up does not ignore SIGHUP: mask %x (%v)", mask, errors.Join(err, scanErr))
 	}
 }
@@ -176,10 +179,16 @@ func TestAFaultyFileIsNamedAndNothingIsApplied(t *testing.T) {
 	dir := t.TempDir()
 	good := writeFile(t, filepath.Join(dir, "good.yaml"), "{apiVersion: v1, kind: ConfigMap, metadata: {name: good}}")
 	for content, said := range map[string][]string{
-		strings.Replace(web("-h"), "readinessProbe: {", "livenessProbe: {successThreshold: 2, ", 1): {"document 1", "containers[0].livenessProbe.successThreshold", "must be 1"},
-		strings.Replace(web("-h"), "targetPort", "tragetPort", 1):                                   {"document 2", "spec.ports[0].tragetPort", "targetPort"},
+		strings.Replace(web("-h"), "readinessProbe: {", "livenessProbe: {successThreshold: 2, ", 1): {
+			"document 1", "containers[0].livenessProbe.successThreshold", "must be 1",
+		},
+		strings.Replace(web("-h"), "targetPort", "tragetPort", 1): {
+			"document 2", "spec.ports[0].tragetPort", "targetPort",
+		},
 		web("-h") + "  - [": {"document 2"},
-		strings.Replace(web("-h"), "port: 80,", "port: 80, nodePort: 80,", 1): {"document 2", "spec.ports[0].nodePort", "30000-32767"},
+		strings.Replace(web("-h"), "port: 80,", "port: 80, nodePort: 80,", 1): {
+			"document 2", "spec.ports[0].nodePort", "30000-32767",
+		},
 	} {
 		bad := writeFile(t, filepath.Join(dir, "bad.yaml"), content)
 		testenv.MustFail(t, c.Command("up", "-f", good, "-f", bad), 2, append(said, "bad.yaml")...)
@@ -221,10 +230,12 @@ kind: Secret
 metadata: {name: login, annotations: {helm.sh/hook: pre-install, helm.sh/hook-weight: "-1", helm.sh/hook-delete-policy: hook-succeeded}}
 `))
 	out := c.Output()
-	if hook, rest := strings.Index(out, "waiting for the hook Job/migrate"), strings.Index(out, "ConfigMap/after created"); hook < 0 || rest < hook {
+	if hook, rest := strings.Index(out, "waiting for the hook Job/migrate"),
+		strings.Index(out, "ConfigMap/after created"); hook < 0 || rest < hook {
 		t.Error("the hook did not come first")
 	}
-	if !strings.Contains(out, "nothing defines the kind ServiceMonitor") || c.Kubectl(t, "get", "jobs,secrets", "-o", "name") != "" {
+	if !strings.Contains(out, "nothing defines the kind ServiceMonitor") ||
+		c.Kubectl(t, "get", "jobs,secrets", "-o", "name") != "" {
 		t.Error("want a warning of the ServiceMonitor, and the hooks deleted")
 	}
 }
@@ -249,7 +260,9 @@ func TestKubeconfigs(t *testing.T) {
 
 	c.Evenkeel(t, "shell", "--", testenv.Binary(t), "kubectl", "--kubeconfig", c.Kubeconfig, "get", "nodes")
 
-	own := writeFile(t, filepath.Join(t.TempDir(), "config"), "{apiVersion: v1, kind: Config, current-context: production, contexts: [{name: production, context: {cluster: far}}]}")
+	own := writeFile(t, filepath.Join(t.TempDir(), "config"),
+		"{apiVersion: v1, kind: Config, current-context: production, contexts: [{name: production, context: "+
+			"{cluster: far}}]}")
 	merge := c.Command("kubeconfig", "--merge")
 	merge.Env = append(slices.Clip(merge.Env), "KUBECONFIG="+own)
 	if out, err := merge.CombinedOutput(); err != nil {
@@ -265,7 +278,8 @@ func TestKubeconfigs(t *testing.T) {
 	job := writeFile(t, own, c.Evenkeel(t, "kubeconfig", "--service-account", "deployer"))
 	c.Kubectl(t, "--kubeconfig", job, "get", "deployments")
 	testenv.MustFail(t, c.Command("kubectl", "--kubeconfig", job, "get", "nodes"), 1, "Forbidden")
-	if err := c.Client.CoreV1().Secrets("default").DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
+	if err := c.Client.CoreV1().Secrets("default").DeleteCollection(t.Context(),
+		metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	testenv.MustFail(t, c.Command("kubectl", "--kubeconfig", job, "get", "deployments"), 1, "You must be logged in")

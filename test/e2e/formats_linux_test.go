@@ -22,18 +22,22 @@ func TestEveryFormatStillOpens(t *testing.T) {
 	for _, format := range formats {
 		t.Run(filepath.Base(format)+" directory", func(t *testing.T) {
 			c := openFixture(t, format, func(c *testenv.Cluster) {
-				unpack := exec.Command("sh", "-ec", `mkdir "$1"; tar -xzof "$2" -C "$1"`, "sh", c.DataDir, filepath.Join(format, "data-dir.tar.gz"))
+				unpack := exec.Command("sh", "-ec", `mkdir "$1"; tar -xzof "$2" -C "$1"`,
+					"sh", c.DataDir, filepath.Join(format, "data-dir.tar.gz"))
 				if out, err := unpack.CombinedOutput(); err != nil {
 					t.Fatalf("%v: %s", err, out)
 				}
 			})
 			pod := c.Kubectl(t, "get", "pods", "-o", "jsonpath={.items[0].metadata.name}")
-			if story := c.Kubectl(t, "get", "--raw", "/api/v1/namespaces/default/pods/"+pod+"/timeline"); !strings.Contains(story, `"SIGTERM"`) {
+			story := c.Kubectl(t, "get", "--raw", "/api/v1/namespaces/default/pods/"+pod+"/timeline")
+			if !strings.Contains(story, `"SIGTERM"`) {
 				t.Errorf("the pod's earlier stop is not in its timeline: %s", story)
 			}
 		})
 		t.Run(filepath.Base(format)+" backup", func(t *testing.T) {
-			openFixture(t, format, func(c *testenv.Cluster) { c.Evenkeel(t, "restore", filepath.Join(format, "backup.tar.gz")) })
+			openFixture(t, format, func(c *testenv.Cluster) {
+				c.Evenkeel(t, "restore", filepath.Join(format, "backup.tar.gz"))
+			})
 		})
 	}
 }
@@ -56,7 +60,8 @@ func openFixture(t *testing.T, format string, fill func(*testenv.Cluster)) *test
 	if size := c.Kubectl(t, "get", "widget", "blue", "-o", "jsonpath={.spec.size}"); size != "3" {
 		t.Errorf("the custom resource holds %q", size)
 	}
-	if got := string(inPod(t, c, "deployment/web", "cat /data/entry; echo $PASSWORD")); got != "kept\nonly-for-tests\n" {
+	got := string(inPod(t, c, "deployment/web", "cat /data/entry; echo $PASSWORD"))
+	if got != "kept\nonly-for-tests\n" {
 		t.Errorf("the claim and the Secret hold %q", got)
 	}
 	if !bytes.Equal(readFile(t, keys), before) {

@@ -20,7 +20,8 @@ func only(document, ids string, words ...string) func(site) {
 func deleted(script, own string, grace int, ids string, words ...string) func(site) {
 	return func(s site) {
 		const up = "readinessProbe: {exec: {command: [cat, /tmp/up]}, periodSeconds: 1, timeoutSeconds: 5}, "
-		s.apply(workload("Deployment", "p", "", spec(script, up+own, fmt.Sprint("terminationGracePeriodSeconds: ", grace))))
+		s.apply(workload("Deployment", "p",
+			"", spec(script, up+own, fmt.Sprint("terminationGracePeriodSeconds: ", grace))))
 		name := s.awaitReady("p", 1)[0].Name
 		s.delete(name)
 		s.expect("pod/"+name, ids, words...)
@@ -32,53 +33,89 @@ func redirectTo(location string) string {
 }
 
 var causes = map[string]func(site){
-	"healthy": only(pod(serve, "readinessProbe: {httpGet: {port: 8080}, periodSeconds: 1}", ""), "", "Running, ready", "Nothing is wrong"),
-	"done":    only(pod("true", "", "restartPolicy: Never"), "", "Completed"),
+	"healthy": only(pod(serve, "readinessProbe: {httpGet: {port: 8080}, periodSeconds: 1}", ""),
+		"", "Running, ready", "Nothing is wrong"),
+	"done": only(pod("true", "", "restartPolicy: Never"), "", "Completed"),
 
-	"too large":       only(pod(idle, "resources: {requests: {cpu: '4000'}}", ""), "unschedulable", "Insufficient cpu", "Lower the pod's resource requests"),
-	"no ConfigMap":    only(pod(idle, "envFrom: [{configMapRef: {name: absent}}]", ""), "config-missing", `"absent" not found`),
-	"no volume":       only(pod(idle, "volumeMounts: [{name: v, mountPath: /v}]", "volumes: [{name: v, configMap: {name: absent}}]"), "volume-not-mounted", `"absent" not found`),
-	"no program":      only("{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: app, image: 'busybox:1.35', command: [absent]}]}}", "cannot-start", "absent"),
-	"slow postStart":  only(pod(idle, "lifecycle: {postStart: {exec: {command: [sleep, '100']}}}", ""), "poststart-running"),
-	"postStart fails": only(pod(idle, "lifecycle: {postStart: {exec: {command: [sh, -c, 'sleep 1; exit 7']}}}", "terminationGracePeriodSeconds: 1"), "poststart-failed"),
-	"init waits":      only(pod(idle, "", "initContainers: [{name: first, image: 'busybox:1.35', command: [sh, -c, 'echo no database yet; sleep 100']}]"), "init-running", "no database yet"),
-	"init crashes":    only(pod(idle, "", "initContainers: [{name: first, image: 'busybox:1.35', command: [sh, -c, 'exit 2']}]"), "crash", "Init container first"),
+	"too large": only(pod(idle, "resources: {requests: {cpu: '4000'}}", ""),
+		"unschedulable", "Insufficient cpu", "Lower the pod's resource requests"),
+	"no ConfigMap": only(pod(idle, "envFrom: [{configMapRef: {name: absent}}]", ""),
+		"config-missing", `"absent" not found`),
+	"no volume": only(pod(idle, "volumeMounts: [{name: v, mountPath: /v}]",
+		"volumes: [{name: v, configMap: {name: absent}}]"), "volume-not-mounted", `"absent" not found`),
+	"no program": only("{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: app, image: "+
+		"'busybox:1.35', command: [absent]}]}}", "cannot-start", "absent"),
+	"slow postStart": only(pod(idle, "lifecycle: {postStart: {exec: {command: [sleep, '100']}}}", ""),
+		"poststart-running"),
+	"postStart fails": only(pod(idle, "lifecycle: {postStart: {exec: {command: [sh, -c, 'sleep 1; exit 7']}}}",
+		"terminationGracePeriodSeconds: 1"), "poststart-failed"),
+	"init waits": only(pod(idle,
+		"", "initContainers: [{name: first, image: 'busybox:1.35', command: [sh, -c, 'echo no database yet; sleep 100']}]"), "init-running", "no database yet"),
+	"init crashes": only(pod(idle,
+		"", "initContainers: [{name: first, image: 'busybox:1.35', command: [sh, -c, 'exit 2']}]"),
+		"crash", "Init container first"),
 
-	"crash": only(pod("echo cannot read settings; exit 3", "livenessProbe: {exec: {command: ['true']}}", ""), "crash", "exit code 3", "| cannot read settings"),
+	"crash": only(pod("echo cannot read settings; exit 3", "livenessProbe: {exec: {command: ['true']}}", ""),
+		"crash", "exit code 3", "| cannot read settings"),
 	// The exit code is SIGKILL's in these three.
-	"exit 137":      only(pod("exit 137", "", ""), "killed"),
-	"liveness kill": only(pod(deaf, "livenessProbe: {exec: {command: [sh, -c, 'echo lock is stale; false']}, periodSeconds: 1, timeoutSeconds: 5}", "terminationGracePeriodSeconds: 1"), "liveness-kill", "lock is stale", "exit code 137"),
+	"exit 137": only(pod("exit 137", "", ""), "killed"),
+	"liveness kill": only(pod(deaf,
+		"livenessProbe: {exec: {command: [sh, -c, 'echo lock is stale; false']}, periodSeconds: 1, timeoutSeconds: 5}",
+		"terminationGracePeriodSeconds: 1"), "liveness-kill", "lock is stale", "exit code 137"),
 	"out of memory": func(s site) {
 		s.needCgroups()
-		only(pod("sleep 1; exec dd if=/dev/zero of=/dev/null bs=200M count=1", "resources: {limits: {memory: 40Mi}}", ""), "oom-kill", "limit of 40Mi", "exit code 137")(s)
+		only(pod("sleep 1; exec dd if=/dev/zero of=/dev/null bs=200M count=1",
+			"resources: {limits: {memory: 40Mi}}", ""), "oom-kill", "limit of 40Mi", "exit code 137")(s)
 	},
-	"exit 0":        only(pod("true", "", ""), "exits-when-done"),
-	"slow start":    only(pod(idle, "livenessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}", ""), "killed-during-startup", "add a startupProbe"),
-	"never again":   only(pod(deaf, "livenessProbe: {exec: {command: ['false']}, periodSeconds: 1, timeoutSeconds: 5}", "restartPolicy: Never, terminationGracePeriodSeconds: 1"), "liveness-kill"),
-	"startup probe": only(pod(idle, "startupProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}", ""), "killed-during-startup", "its startup probe gave up"),
-	"slow answers":  only(pod(serve, page("sleep 30")+"livenessProbe: {httpGet: {path: /cgi-bin/page, port: 8080}, initialDelaySeconds: 2, periodSeconds: 1}", ""), "liveness-timeout", "stall of 3 s"),
+	"exit 0": only(pod("true", "", ""), "exits-when-done"),
+	"slow start": only(pod(idle, "livenessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}", ""),
+		"killed-during-startup", "add a startupProbe"),
+	"never again": only(pod(deaf, "livenessProbe: {exec: {command: ['false']}, periodSeconds: 1, timeoutSeconds: 5}",
+		"restartPolicy: Never, terminationGracePeriodSeconds: 1"), "liveness-kill"),
+	"startup probe": only(pod(idle, "startupProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}", ""),
+		"killed-during-startup", "its startup probe gave up"),
+	"slow answers": only(pod(serve,
+		page("sleep 30")+
+			"livenessProbe: {httpGet: {path: /cgi-bin/page, port: 8080}, initialDelaySeconds: 2, periodSeconds: 1}",
+		""), "liveness-timeout", "stall of 3 s"),
 
-	"starting":      only(pod(idle, "startupProbe: {tcpSocket: {port: 8080}, periodSeconds: 1, failureThreshold: 301}", ""), "starting", "allows 300 s"),
-	"late probe":    only(pod(idle, "readinessProbe: {exec: {command: ['true']}, initialDelaySeconds: 600}", ""), "awaiting-probe", "600"),
-	"unready":       only(pod(serve, page(`printf 'HTTP/1.0 503 No\r\n\r\ncache is cold'`)+"readinessProbe: "+askPage, ""), "readiness-failing", "HTTP 503", "cache is cold"),
-	"loopback only": only(pod(serve, "env: [{name: LISTEN, value: '127.0.0.1:8080'}], readinessProbe: {httpGet: {port: 8080}, periodSeconds: 1}", ""), "readiness-failing", "listens on 127.0.0.1"),
-	"port name":     only(pod(idle, "livenessProbe: {httpGet: {port: wbe}, periodSeconds: 1}", ""), "unknown-port-name", "never restarted"),
-	"probe program": only(pod(idle, "readinessProbe: {exec: {command: [/bin/absent]}, periodSeconds: 1, timeoutSeconds: 5}", ""), "probe-cannot-run", "never becomes ready"),
-	"stalled body":  only(pod(serve, page(`printf 'HTTP/1.0 200 OK\r\n\r\npart'; sleep 10`)+"readinessProbe: {httpGet: {path: /cgi-bin/page, port: 8080}, periodSeconds: 2, timeoutSeconds: 2}", ""), "probe-stalled"),
-	"login here":    only(pod(serve, redirectTo("/login?next=x")+"readinessProbe: "+askPage, ""), "probe-redirected", "a login page", "to: /login\n"),
-	"login away":    only(pod(serve, redirectTo("https://sso.invalid/")+"livenessProbe: "+askPage, ""), "probe-redirected", "a login page", "counts it as a pass"),
+	"starting": only(pod(idle, "startupProbe: {tcpSocket: {port: 8080}, periodSeconds: 1, failureThreshold: 301}",
+		""), "starting", "allows 300 s"),
+	"late probe": only(pod(idle, "readinessProbe: {exec: {command: ['true']}, initialDelaySeconds: 600}", ""),
+		"awaiting-probe", "600"),
+	"unready": only(pod(serve, page(`printf 'HTTP/1.0 503 No\r\n\r\ncache is cold'`)+"readinessProbe: "+askPage,
+		""), "readiness-failing", "HTTP 503", "cache is cold"),
+	"loopback only": only(pod(serve,
+		"env: [{name: LISTEN, value: '127.0.0.1:8080'}], readinessProbe: {httpGet: {port: 8080}, periodSeconds: 1}",
+		""), "readiness-failing", "listens on 127.0.0.1"),
+	"port name": only(pod(idle, "livenessProbe: {httpGet: {port: wbe}, periodSeconds: 1}", ""),
+		"unknown-port-name", "never restarted"),
+	"probe program": only(pod(idle,
+		"readinessProbe: {exec: {command: [/bin/absent]}, periodSeconds: 1, timeoutSeconds: 5}", ""),
+		"probe-cannot-run", "never becomes ready"),
+	"stalled body": only(pod(serve,
+		page(`printf 'HTTP/1.0 200 OK\r\n\r\npart'; sleep 10`)+"readinessProbe: {httpGet: {path: /cgi-bin/page, "+
+			"port: 8080}, periodSeconds: 2, timeoutSeconds: 2}", ""), "probe-stalled"),
+	"login here": only(pod(serve, redirectTo("/login?next=x")+"readinessProbe: "+askPage, ""),
+		"probe-redirected", "a login page", "to: /login\n"),
+	"login away": only(pod(serve, redirectTo("https://sso.invalid/")+"livenessProbe: "+askPage, ""),
+		"probe-redirected", "a login page", "counts it as a pass"),
 	"mere redirect": only(pod(serve, redirectTo("/index.html")+"readinessProbe: "+askPage, ""), "", "Running, ready"),
-	"gate":          only(pod(idle, "", "readinessGates: [{conditionType: example.com/approved}]"), "readiness-gate", "example.com/approved"),
+	"gate": only(pod(idle, "", "readinessGates: [{conditionType: example.com/approved}]"),
+		"readiness-gate", "example.com/approved"),
 
 	"ignores the signal": deleted(deaf, "", 8, "outlives-signal"),
 	"shell in the way":   deleted("touch /tmp/up; sleep 3600; echo over", "", 8, "shell-as-pid-1"),
-	"long preStop":       deleted("touch /tmp/up; "+idle, "lifecycle: {preStop: {sleep: {seconds: 100}}}", 120, "prestop-running"),
-	"preStop overruns":   deleted(deaf, "lifecycle: {preStop: {exec: {command: [sleep, '60']}}}", 6, "prestop-overran"),
-	"preStop fails":      deleted("trap 'exit 0' TERM; touch /tmp/up; sleep 3600 & wait", "lifecycle: {preStop: {exec: {command: [/bin/absent]}}}", 30, "prestop-failed", "/bin/absent"),
+	"long preStop": deleted("touch /tmp/up; "+idle,
+		"lifecycle: {preStop: {sleep: {seconds: 100}}}", 120, "prestop-running"),
+	"preStop overruns": deleted(deaf, "lifecycle: {preStop: {exec: {command: [sleep, '60']}}}", 6, "prestop-overran"),
+	"preStop fails": deleted("trap 'exit 0' TERM; touch /tmp/up; sleep 3600 & wait",
+		"lifecycle: {preStop: {exec: {command: [/bin/absent]}}}", 30, "prestop-failed", "/bin/absent"),
 	"finalizer": func(s site) {
 		s.apply(pod(idle, "", "terminationGracePeriodSeconds: 1"))
 		finalize := func(list string) {
-			_, err := s.client.CoreV1().Pods(s.namespace).Patch(s.Context(), "p", types.MergePatchType, []byte(`{"metadata":{"finalizers":`+list+`}}`), metav1.PatchOptions{})
+			_, err := s.client.CoreV1().Pods(s.namespace).Patch(s.Context(),
+				"p", types.MergePatchType, []byte(`{"metadata":{"finalizers":`+list+`}}`), metav1.PatchOptions{})
 			s.check(err)
 		}
 		finalize(`["example.com/hold"]`)
@@ -92,7 +129,8 @@ var causes = map[string]func(site){
 		s.apply(workload("Deployment", "web", "replicas: 2, progressDeadlineSeconds: 10", versioned))
 		s.awaitReady("web", 2)
 		s.patch("deployments", "web", version("broken"))
-		s.expect("deploy/web", "rollout-stuck readiness-failing", "rollout undo", "older revisions have 2", "schema is too old")
+		s.expect("deploy/web", "rollout-stuck readiness-failing",
+			"rollout undo", "older revisions have 2", "schema is too old")
 		s.patch("deployments", "web", `{"spec":{"paused":true}}`)
 		s.expect("deploy/web", "rollout-paused readiness-failing", "rollout resume")
 	},
@@ -109,19 +147,23 @@ var causes = map[string]func(site){
 		s.expect("deploy/web", "pods-refused", "absent")
 	},
 	"Job fails": func(s site) {
-		s.apply("{apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {backoffLimit: 0, template: {spec: " + spec("exit 4", "", "restartPolicy: Never") + "}}}")
+		s.apply("{apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {backoffLimit: 0, template: {spec: " +
+			spec("exit 4", "", "restartPolicy: Never") + "}}}")
 		s.expect("job/j", "job-failed crash", "BackoffLimitExceeded", "exit code 4")
 	},
 	"Services": func(s site) {
-		s.apply(workload("Deployment", "web", "", spec(idle, "", "")), workload("Deployment", "zero", "replicas: 0", spec(idle, "", "")), pod("exit 1", "", ""),
-			service("web", "wbe", "80"), service("named", "web", "http"), service("zero", "zero", "80"), service("crashing", "p", "80"))
+		s.apply(workload("Deployment", "web", "", spec(idle, "", "")),
+			workload("Deployment", "zero", "replicas: 0", spec(idle, "", "")), pod("exit 1", "", ""),
+			service("web", "wbe", "80"), service("named", "web", "http"),
+			service("zero", "zero", "80"), service("crashing", "p", "80"))
 		s.expect("svc/web", "selects-nothing", "have the labels app=web")
 		s.expect("svc/named", "unknown-target-port")
 		s.expect("svc/zero", "scaled-to-zero")
 		s.expect("svc/crashing", "no-ready-pods crash")
 	},
 	"budgets": func(s site) {
-		s.apply(workload("Deployment", "web", "replicas: 2", spec(idle, "", "")), budget("web", "web", "minAvailable: 51%"), budget("none", "wbe", "minAvailable: 1"))
+		s.apply(workload("Deployment", "web", "replicas: 2", spec(idle, "", "")),
+			budget("web", "web", "minAvailable: 51%"), budget("none", "wbe", "minAvailable: 1"))
 		name := s.awaitReady("web", 2)[0].Name
 		s.expect("pdb/none", "selects-nothing")
 		s.expect("pod/"+name, "budget-too-strict", "needs 2 healthy of 2 pods")
@@ -131,7 +173,9 @@ var causes = map[string]func(site){
 		s.expect("pod/"+name, "budgets-overlap", "more and web")
 	},
 	"budget spent": func(s site) {
-		s.apply(workload("Deployment", "web", "replicas: 2", spec(idle, "readinessProbe: {tcpSocket: {port: 1}, periodSeconds: 1}", "")), budget("web", "web", "maxUnavailable: 1"))
+		s.apply(workload("Deployment",
+			"web", "replicas: 2", spec(idle, "readinessProbe: {tcpSocket: {port: 1}, periodSeconds: 1}", "")),
+			budget("web", "web", "maxUnavailable: 1"))
 		s.expect("pdb/web", "budget-spent readiness-failing", "In 2 pods")
 	},
 }

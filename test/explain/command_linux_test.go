@@ -78,9 +78,12 @@ func TestLogsAreWithheldFromWhoCannotReadTheSecrets(t *testing.T) {
 	t.Parallel()
 	s := localSite(t)
 	s.applyLeaky()
-	s.apply("{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: r}, rules: [{apiGroups: [''], resources: [pods, pods/log], verbs: [get, list]}]}",
-		"{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: r}, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: r}, subjects: [{kind: ServiceAccount, name: default, namespace: "+s.namespace+"}]}")
-	token, err := s.client.CoreV1().ServiceAccounts(s.namespace).CreateToken(t.Context(), "default", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	s.apply("{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: r}, rules: [{apiGroups: [''], "+
+		"resources: [pods, pods/log], verbs: [get, list]}]}",
+		"{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: r}, roleRef: {apiGroup: "+
+			"rbac.authorization.k8s.io, kind: Role, name: r}, subjects: [{kind: ServiceAccount, name: default, namespace: "+s.namespace+"}]}")
+	token, err := s.client.CoreV1().ServiceAccounts(s.namespace).CreateToken(t.Context(),
+		"default", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	s.check(err)
 	config := rest.AnonymousClientConfig(s.config)
 	config.BearerToken = token.Status.Token
@@ -95,9 +98,12 @@ func TestLogsAreWithheldFromWhoCannotReadTheSecrets(t *testing.T) {
 func TestWhyRemembersWithoutEvents(t *testing.T) {
 	t.Parallel()
 	s := localSite(t)
-	s.apply(pod(deaf, "livenessProbe: {exec: {command: [sh, -c, 'echo lock is stale; false']}, periodSeconds: 1, timeoutSeconds: 5}", "restartPolicy: Never, terminationGracePeriodSeconds: 1"))
+	s.apply(pod(deaf,
+		"livenessProbe: {exec: {command: [sh, -c, 'echo lock is stale; false']}, periodSeconds: 1, timeoutSeconds: 5}",
+		"restartPolicy: Never, terminationGracePeriodSeconds: 1"))
 	s.expect("pod/p", "liveness-kill", "The pod is over")
-	s.check(s.client.CoreV1().Events(s.namespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	s.check(s.client.CoreV1().Events(s.namespace).DeleteCollection(t.Context(),
+		metav1.DeleteOptions{}, metav1.ListOptions{}))
 	s.expect("pod/p", "liveness-kill", "lock is stale")
 	s.delete("p")
 	s.expect("pod/p", "liveness-kill", ": gone")
@@ -126,9 +132,11 @@ func TestApplyWarnsOfLintErrors(t *testing.T) {
 func TestMetricsAndHealth(t *testing.T) {
 	t.Parallel()
 	s := localSite(t)
-	s.apply(pod(idle, "livenessProbe: {tcpSocket: {port: 1}, periodSeconds: 1, failureThreshold: 1}", "terminationGracePeriodSeconds: 1"),
+	s.apply(pod(idle, "livenessProbe: {tcpSocket: {port: 1}, periodSeconds: 1, failureThreshold: 1}",
+		"terminationGracePeriodSeconds: 1"),
 		workload("Deployment", "web", "", versioned), service("web", "web", "8080"), service("shut", "web", "8081"),
-		workload("Deployment", "client", "", spec("for name in web shut; do busybox wget -q -O- http://$name/; done; sleep 1; exit 1", "", "")))
+		workload("Deployment", "client",
+			"", spec("for name in web shut; do busybox wget -q -O- http://$name/; done; sleep 1; exit 1", "", "")))
 	in := `namespace="` + s.namespace + `"`
 	wanted := []string{
 		`prober_probe_total\{container="app",` + in + `,pod="web-.*",pod_uid=".*",probe_type="Readiness",result="successful"\}`,
@@ -151,7 +159,8 @@ func TestMetricsAndHealth(t *testing.T) {
 	})
 
 	for _, path := range []string{"/healthz", "/livez", "/readyz"} {
-		if body, err := s.client.CoreV1().RESTClient().Get().AbsPath(path).DoRaw(t.Context()); err != nil || string(body) != "ok" {
+		if body, err := s.client.CoreV1().RESTClient().Get().AbsPath(path).DoRaw(t.Context()); err != nil ||
+			string(body) != "ok" {
 			t.Errorf("%s: %v, %.100s", path, err, body)
 		}
 	}

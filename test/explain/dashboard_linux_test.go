@@ -67,7 +67,8 @@ func TestDashboardGuards(t *testing.T) {
 		s.check(err)
 		body, _ := io.ReadAll(response.Body)
 		response.Body.Close()
-		if response.StatusCode != tt.status || !strings.HasPrefix(response.Header.Get("Content-Security-Policy"), "default-src 'none'") {
+		if response.StatusCode != tt.status ||
+			!strings.HasPrefix(response.Header.Get("Content-Security-Policy"), "default-src 'none'") {
 			t.Errorf("%s %s: want %d, got %s, %.100s", tt.method, tt.path, tt.status, response.Status, body)
 		}
 	}
@@ -79,10 +80,14 @@ type browser struct {
 }
 
 func (s site) browse(address string) browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testenv.Need(s, "chromium")), chromedp.NoSandbox,
-		chromedp.WSURLReadTimeout(testenv.Patience), chromedp.Flag("no-zygote", true), chromedp.Flag("disable-gpu", true),
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(testenv.Need(s, "chromium")), chromedp.NoSandbox,
+		chromedp.WSURLReadTimeout(testenv.Patience), chromedp.Flag("no-zygote",
+			true), chromedp.Flag("disable-gpu", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
-		chromedp.ModifyCmdFunc(func(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }))
+		chromedp.ModifyCmdFunc(func(cmd *exec.Cmd) {
+			cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+		}))
 	ctx, release := chromedp.NewExecAllocator(context.Background(), options...)
 	s.Cleanup(release)
 	ctx, closeTab := chromedp.NewContext(ctx)
@@ -116,9 +121,12 @@ func (b browser) awaitText(selector, text string) {
 
 // look switches to a colour scheme, and saves a screenshot if EVENKEEL_SCREENSHOTS names a directory.
 func (b browser) look(name, scheme string) {
-	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
+	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+	})
 	b.check(err)
-	b.await(fmt.Sprintf("(getComputedStyle(document.body).backgroundColor == 'rgb(255, 255, 255)') == %t", scheme == "light"))
+	b.await(fmt.Sprintf("(getComputedStyle(document.body).backgroundColor == 'rgb(255, 255, 255)') == %t",
+		scheme == "light"))
 	if dir := os.Getenv("EVENKEEL_SCREENSHOTS"); dir != "" {
 		image, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
 		b.check(err)
@@ -130,7 +138,8 @@ func TestDashboardInABrowser(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "chromium")
 	s := localSite(t)
-	s.apply(workload("Deployment", "web", "replicas: 2", versioned), service("web", "web", "8080"), budget("web", "web", "maxUnavailable: 1"))
+	s.apply(workload("Deployment", "web", "replicas: 2", versioned),
+		service("web", "web", "8080"), budget("web", "web", "maxUnavailable: 1"))
 	s.applyLeaky()
 	address, stop := s.dashboard()
 	b := s.browse(address)
@@ -140,12 +149,16 @@ func TestDashboardInABrowser(t *testing.T) {
 
 	// The first lane is that of p, which has no workload.
 	b.do(chromedp.KeyEvent(kb.ArrowDown))
-	b.await("(window.first ??= document.activeElement) && !first.isConnected && document.activeElement.dataset.name == 'p'") // the focus outlives a refresh
+	// the focus outlives a refresh
+	b.await(
+		"(window.first ??= document.activeElement) && !first.isConnected && document.activeElement.dataset.name == 'p'")
 	b.do(chromedp.KeyEvent(kb.Enter))
 	b.awaitText("#answer [data-cause=crash]", "exit code 3")
-	b.await("document.querySelector('#answer pre')?.textContent.includes('onerror') || (asked.textContent.startsWith('As of') && again.click())")
+	b.await("document.querySelector('#answer pre')?.textContent.includes('onerror') || " +
+		"(asked.textContent.startsWith('As of') && again.click())")
 	b.awaitText("#answer pre", markup)
-	b.await(fmt.Sprintf("!window.injected && !document.querySelector('img') && !document.body.innerHTML.includes(%q)", password))
+	b.await(fmt.Sprintf("!window.injected && !document.querySelector('img') && !document.body.innerHTML.includes(%q)",
+		password))
 	b.do(chromedp.KeyEvent(kb.Escape))
 	b.await("panel.hidden && document.activeElement.dataset.name == 'p'")
 
@@ -155,7 +168,8 @@ func TestDashboardInABrowser(t *testing.T) {
 	b.do(chromedp.KeyEvent("/"), chromedp.KeyEvent("web"))
 	b.await("document.querySelectorAll('.card').length == 1")
 	b.do(chromedp.Click(chromedp.CSS("#pause")))
-	b.await("(window.card == document.querySelector('.card') ? Date.now() - seen > 2000 : (window.card = document.querySelector('.card'), window.seen = Date.now(), false))")
+	b.await("(window.card == document.querySelector('.card') ? Date.now() - seen > 2000 : " +
+		"(window.card = document.querySelector('.card'), window.seen = Date.now(), false))")
 	b.do(chromedp.Click(chromedp.CSS("h2 button")))
 	b.awaitText("#answer [data-cause=rollout-waiting]", "rollout undo")
 	b.look("rollout", "dark")

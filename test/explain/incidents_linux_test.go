@@ -76,7 +76,8 @@ var incidents = map[string]incident{
 	}},
 	"max-unavailable": {test: func(s site) {
 		s.awaitReady("web", 3)
-		s.patch("deployments", "web", `{"spec":{"template":{"spec":{"containers":[{"name":"app","args":["--warm-up=1h"]}]}}}}`)
+		s.patch("deployments", "web",
+			`{"spec":{"template":{"spec":{"containers":[{"name":"app","args":["--warm-up=1h"]}]}}}}`)
 		s.expect("deploy/web", "rollout-took-all readiness-failing", "maxUnavailable 100%")
 	}},
 	"tight-liveness": {test: func(s site) {
@@ -134,8 +135,11 @@ func (s site) freeze(pod string) {
 		s.check(follow.SetFaults(s.Context(), s.client, s.namespace, pod, timeline.Faults{Frozen: true}))
 		return
 	}
-	request := s.client.CoreV1().RESTClient().Post().Namespace(s.namespace).Resource("pods").Name(pod).SubResource("exec").
-		VersionedParams(&corev1.PodExecOptions{Command: []string{"sh", "-c", "kill -STOP $(pidof evenkeel)"}, Stderr: true}, scheme.ParameterCodec)
+	request := s.client.CoreV1().RESTClient().Post().Namespace(s.namespace).Resource("pods").Name(pod).
+		SubResource("exec").
+		VersionedParams(&corev1.PodExecOptions{
+			Command: []string{"sh", "-c", "kill -STOP $(pidof evenkeel)"}, Stderr: true,
+		}, scheme.ParameterCodec)
 	executor, err := remotecommand.NewSPDYExecutor(s.config, "POST", request.URL())
 	s.check(err)
 	s.check(executor.StreamWithContext(s.Context(), remotecommand.StreamOptions{Stderr: s.Output()}))

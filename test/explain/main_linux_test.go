@@ -63,7 +63,8 @@ func anySite(t *testing.T) site {
 	config.QPS = -1
 	loadDemoImage.Do(func() {
 		archive := testimage.Archive(t, testimage.DemoName, testimage.Demo(t, testenv.Binary(t)))
-		if out, err := exec.Command("ctr", "--namespace=k8s.io", "images", "import", archive).CombinedOutput(); err != nil {
+		if out, err := exec.Command("ctr", "--namespace=k8s.io",
+			"images", "import", archive).CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, out)
 		}
 	})
@@ -77,14 +78,16 @@ func siteAt(t *testing.T, config *rest.Config) site {
 	var err error
 	s.cluster, err = why.Connect(config)
 	s.check(err)
-	namespace, err := s.client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "explain-"}}, metav1.CreateOptions{})
+	namespace, err := s.client.CoreV1().Namespaces().Create(t.Context(),
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "explain-"}}, metav1.CreateOptions{})
 	s.check(err)
 	s.namespace = namespace.Name
 	t.Cleanup(func() {
 		ctx := context.Background()
 		s.check(s.client.CoreV1().Namespaces().Delete(ctx, s.namespace, metav1.DeleteOptions{}))
 		// This only hurries the namespace's end, which may already have come.
-		_ = s.client.CoreV1().Pods(s.namespace).DeleteCollection(ctx, metav1.DeleteOptions{GracePeriodSeconds: ptr.To[int64](1)}, metav1.ListOptions{})
+		_ = s.client.CoreV1().Pods(s.namespace).DeleteCollection(ctx,
+			metav1.DeleteOptions{GracePeriodSeconds: ptr.To[int64](1)}, metav1.ListOptions{})
 	})
 	testenv.Eventually(t, "the default service account", func() error {
 		_, err := s.client.CoreV1().ServiceAccounts(s.namespace).Get(t.Context(), "default", metav1.GetOptions{})
@@ -129,18 +132,23 @@ func (s site) apply(documents ...string) {
 
 func (s site) patch(resource, name, patch string) {
 	s.Helper()
-	s.check(s.client.AppsV1().RESTClient().Patch(types.StrategicMergePatchType).Namespace(s.namespace).Resource(resource).Name(name).Body([]byte(patch)).Do(s.Context()).Error())
+	s.check(s.client.AppsV1().RESTClient().Patch(types.StrategicMergePatchType).Namespace(s.namespace).
+		Resource(resource).Name(name).Body([]byte(patch)).Do(s.Context()).Error())
 }
 
 // awaitReady waits until n pods of an app are ready, and returns them.
 func (s site) awaitReady(app string, n int) (ready []corev1.Pod) {
 	s.Helper()
 	testenv.Eventually(s, "ready pods of "+app, func() error {
-		pods, err := s.client.CoreV1().Pods(s.namespace).List(s.Context(), metav1.ListOptions{LabelSelector: "app=" + app})
+		pods, err := s.client.CoreV1().Pods(s.namespace).List(s.Context(),
+			metav1.ListOptions{LabelSelector: "app=" + app})
 		if err != nil {
 			return err
 		}
-		if ready = slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !kube.IsReady(&pod) || pod.DeletionTimestamp != nil }); len(ready) < n {
+		ready = slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
+			return !kube.IsReady(&pod) || pod.DeletionTimestamp != nil
+		})
+		if len(ready) < n {
 			return fmt.Errorf("%d of %d", len(ready), n)
 		}
 		return nil
@@ -175,7 +183,10 @@ func (s site) expect(object, ids string, words ...string) *why.Answer {
 	s.check(err)
 	var answer *why.Answer
 	testenv.Eventually(s, object+" to be explained by "+ids, func() (err error) {
-		if answer, err = s.cluster.Explain(s.Context(), why.Question{Namespace: s.namespace, Target: target, RepeatProbes: true}); err != nil {
+		answer, err = s.cluster.Explain(s.Context(), why.Question{
+			Namespace: s.namespace, Target: target, RepeatProbes: true,
+		})
+		if err != nil {
 			return err
 		}
 		wanted := strings.Fields(ids)
@@ -184,13 +195,17 @@ func (s site) expect(object, ids string, words ...string) *why.Answer {
 		matches := true
 		for _, f := range answer.Findings {
 			named = append(named, string(f.ID))
-			matches = matches && (f.Past && f.ID == "stopped-while-routed" && hasCause || slices.Contains(wanted, string(f.ID)) || slices.Contains(wanted, "maybe:"+string(f.ID)))
+			matches = matches &&
+				(f.Past && f.ID == "stopped-while-routed" && hasCause ||
+					slices.Contains(wanted, string(f.ID)) || slices.Contains(wanted, "maybe:"+string(f.ID)))
 		}
 		for _, risk := range answer.Risks {
 			named = append(named, "risk:"+risk.ID)
 		}
 		text := textOf(answer)
-		if !matches || slices.ContainsFunc(wanted, func(id string) bool { return !strings.HasPrefix(id, "maybe:") && !slices.Contains(named, id) }) ||
+		if !matches || slices.ContainsFunc(wanted, func(id string) bool {
+			return !strings.HasPrefix(id, "maybe:") && !slices.Contains(named, id)
+		}) ||
 			slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) }) {
 			time.Sleep(200 * time.Millisecond) // a question is a dozen requests
 			return fmt.Errorf("want the words %q in\n%s", words, text)
@@ -211,7 +226,8 @@ const (
 
 // spec is a pod's spec in flow style. own adds to its one container, and shared to the spec itself.
 func spec(script, own, shared string) string {
-	return fmt.Sprintf("{containers: [{name: app, image: 'busybox:1.35', command: [sh, -c, %q], %s}], %s}", script, own, shared)
+	return fmt.Sprintf("{containers: [{name: app, image: 'busybox:1.35', command: [sh, -c, %q], %s}], %s}",
+		script, own, shared)
 }
 
 func pod(script, own, shared string) string {
@@ -219,15 +235,18 @@ func pod(script, own, shared string) string {
 }
 
 func workload(kind, name, fields, podSpec string) string {
-	return fmt.Sprintf("{apiVersion: apps/v1, kind: %s, metadata: {name: %s}, spec: {selector: {matchLabels: {app: %[2]s}}, template: {metadata: {labels: {app: %[2]s}}, spec: %s}, %s}}", kind, name, podSpec, fields)
+	return fmt.Sprintf("{apiVersion: apps/v1, kind: %s, metadata: {name: %s}, spec: {selector: {matchLabels: {app: "+
+		"%[2]s}}, template: {metadata: {labels: {app: %[2]s}}, spec: %s}, %s}}", kind, name, podSpec, fields)
 }
 
 func service(name, app, targetPort string) string {
-	return fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {name: %s}, spec: {selector: {app: %s}, ports: [{port: 80, targetPort: %s}]}}", name, app, targetPort)
+	return fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {name: %s}, spec: {selector: {app: %s}, ports: "+
+		"[{port: 80, targetPort: %s}]}}", name, app, targetPort)
 }
 
 func budget(name, app, setting string) string {
-	return fmt.Sprintf("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: %s}, spec: {selector: {matchLabels: {app: %s}}, %s}}", name, app, setting)
+	return fmt.Sprintf("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: %s}, spec: {selector: "+
+		"{matchLabels: {app: %s}}, %s}}", name, app, setting)
 }
 
 // page makes a script the answer to /cgi-bin/page of a pod that runs serve.
@@ -240,5 +259,6 @@ const askPage = "{httpGet: {path: /cgi-bin/page, port: 8080}, periodSeconds: 1, 
 var versioned = spec(`PAGE='printf "HTTP/1.0 200 OK\r\n\r\n"'; [ "$VERSION" != broken ] || PAGE='printf "HTTP/1.0 503 No\r\n\r\nschema is too old"'; `+serve, "readinessProbe: "+askPage, "")
 
 func version(name string) string {
-	return fmt.Sprintf(`{"spec":{"template":{"spec":{"containers":[{"name":"app","env":[{"name":"VERSION","value":%q}]}]}}}}`, name)
+	return fmt.Sprintf(
+		`{"spec":{"template":{"spec":{"containers":[{"name":"app","env":[{"name":"VERSION","value":%q}]}]}}}}`, name)
 }

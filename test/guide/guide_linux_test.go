@@ -51,7 +51,8 @@ func TestGuide(t *testing.T) {
 	if err := os.Symlink(testenv.Binary(t), filepath.Join(home, "evenkeel")); err != nil {
 		t.Fatal(err)
 	}
-	env := append(os.Environ(), "PATH="+home+":"+os.Getenv("PATH"), "KUBECACHEDIR="+t.TempDir(), "EVENKEEL_IMAGE_DIR="+t.TempDir(),
+	env := append(os.Environ(), "PATH="+home+":"+os.Getenv("PATH"),
+		"KUBECACHEDIR="+t.TempDir(), "EVENKEEL_IMAGE_DIR="+t.TempDir(),
 		"EVENKEEL_DATA_DIR="+filepath.Join(home, "data"))
 	run := func(line string) (string, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), 3*testenv.Patience)
@@ -77,7 +78,8 @@ func TestGuide(t *testing.T) {
 			output, err = run(s.command)
 		}
 		if !s.holds(output, err) {
-			t.Fatalf("$ %s\nended with %v and printed\n%s\nbut the guide shows\n%s", s.command, err, output, strings.Join(s.shown, "\n"))
+			t.Fatalf("$ %s\nended with %v and printed\n%s\nbut the guide shows\n%s",
+				s.command, err, output, strings.Join(s.shown, "\n"))
 		}
 	}
 }

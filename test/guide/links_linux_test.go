@@ -19,7 +19,8 @@ var (
 
 func anchorsOf(page string) (anchors []string) {
 	for _, title := range heading.FindAllStringSubmatch(page, -1) {
-		anchors = append(anchors, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-"))
+		anchors = append(anchors,
+			strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-"))
 	}
 	return anchors
 }

@@ -19,7 +19,8 @@ import (
 // loadNginx goes through standard input, so the cluster's user needs no access to the archive.
 // The page is readable only by the user that nginx switches to.
 func (s space) loadNginx() {
-	img := testimage.WithLayer(s.t, testimage.Nginx(s.t), testimage.File("usr/share/nginx/html/own", 0o400, "owned").OwnedBy(101, 101))
+	img := testimage.WithLayer(s.t, testimage.Nginx(s.t),
+		testimage.File("usr/share/nginx/html/own", 0o400, "owned").OwnedBy(101, 101))
 	archive, err := os.ReadFile(testimage.Archive(s.t, testimage.NginxName, img))
 	must(s.t, err)
 	load := s.Command("image", "load")
@@ -29,7 +30,10 @@ func (s space) loadNginx() {
 	}
 	s.create("nginx", corev1.Container{
 		Image: testimage.NginxName, ImagePullPolicy: corev1.PullNever,
-		ReadinessProbe: &corev1.Probe{PeriodSeconds: 1, ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/own", Port: intstr.FromInt(80)}}},
+		ReadinessProbe: &corev1.Probe{
+			PeriodSeconds: 1,
+			ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/own", Port: intstr.FromInt(80)}},
+		},
 	})
 }
 
@@ -64,7 +68,8 @@ func TestCommandsRootless(t *testing.T) {
 		t.Errorf("the store has %v", stored)
 	}
 	remove := s.Command("image", "rm", "nginx:1.25")
-	if out, _ := remove.CombinedOutput(); remove.ProcessState.ExitCode() != 2 || !strings.Contains(string(out), "is in use") {
+	out, _ := remove.CombinedOutput()
+	if remove.ProcessState.ExitCode() != 2 || !strings.Contains(string(out), "is in use") {
 		t.Errorf("rm exited with %d: %s", remove.ProcessState.ExitCode(), out)
 	}
 	s.Evenkeel(t, "image", "prune", "--all")
@@ -72,7 +77,8 @@ func TestCommandsRootless(t *testing.T) {
 		t.Errorf("after prune the store has %v", stored)
 	}
 	s.Evenkeel(t, "image", "rm", "--force", "nginx:1.25")
-	if got := s.Kubectl(t, "-n", s.namespace, "exec", "nginx", "--", "wget", "-qO-", "http://127.0.0.1/"); !strings.Contains(got, "Welcome") {
+	if got := s.Kubectl(t, "-n", s.namespace, "exec", "nginx", "--",
+		"wget", "-qO-", "http://127.0.0.1/"); !strings.Contains(got, "Welcome") {
 		t.Errorf("without its image's name nginx serves %q", got)
 	}
 	if stored := s.stored(); len(stored) != 0 {
@@ -86,6 +92,10 @@ func TestWithoutSubordinateIDsEventsSayWhy(t *testing.T) {
 	s.loadNginx()
 	s.await("nginx", "Error")
 	s.event("nginx", "NotEnforced", "without subordinate ids", "/etc/subuid")
-	s.create("other", corev1.Container{Image: testimage.NginxName, ImagePullPolicy: corev1.PullNever, SecurityContext: &corev1.SecurityContext{RunAsUser: new(int64(101))}})
+	s.create("other", corev1.Container{
+		Image:           testimage.NginxName,
+		ImagePullPolicy: corev1.PullNever,
+		SecurityContext: &corev1.SecurityContext{RunAsUser: new(int64(101))},
+	})
 	s.event("other", "Failed", "cannot run as user 101", "/etc/subuid")
 }

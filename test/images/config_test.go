@@ -29,7 +29,12 @@ func TestImageConfiguration(t *testing.T) {
 		"args":    {corev1.Container{Args: []string{"args", "$(A)"}}, "entry args $(A)\n"},
 		"command": {corev1.Container{Command: []string{"pwd"}}, "/made/here\n"},
 		"dir":     {corev1.Container{Command: []string{"pwd"}, WorkingDir: "/tmp"}, "/tmp\n"},
-		"env":     {corev1.Container{Command: []string{"sh", "-c", "echo $A $B $HOME"}, Env: []corev1.EnvVar{{Name: "B", Value: "pod"}}}, "image pod /root\n"},
+		"env": {
+			corev1.Container{
+				Command: []string{"sh", "-c", "echo $A $B $HOME"}, Env: []corev1.EnvVar{{Name: "B", Value: "pod"}},
+			},
+			"image pod /root\n",
+		},
 	} {
 		tt.Image, tt.ImagePullPolicy = ref, corev1.PullNever
 		s.create(name, tt.Container)
@@ -41,23 +46,35 @@ func TestImageUser(t *testing.T) {
 	testenv.NeedRoot(t)
 	s := newSpace(t)
 	for _, user := range []string{"nginx", "absent"} {
-		testimage.Load(t, s.ImageDir, "user:"+user, testimage.WithConfig(t, testimage.Busybox(t), func(c *v1.Config) { c.User, c.Cmd = user, []string{"id"} }))
+		testimage.Load(t, s.ImageDir, "user:"+user,
+			testimage.WithConfig(t, testimage.Busybox(t), func(c *v1.Config) { c.User, c.Cmd = user, []string{"id"} }))
 		s.create(user, corev1.Container{Image: "user:" + user, ImagePullPolicy: corev1.PullNever})
 	}
 	s.prints("nginx", "uid=101(nginx) gid=101(nginx) groups=101(nginx)\n")
 	s.event("absent", "Failed", `the user "absent" is not in`)
-	s.create("overridden", corev1.Container{Image: "user:nginx", ImagePullPolicy: corev1.PullNever, SecurityContext: &corev1.SecurityContext{RunAsUser: new(int64(1234))}})
+	s.create("overridden", corev1.Container{
+		Image:           "user:nginx",
+		ImagePullPolicy: corev1.PullNever,
+		SecurityContext: &corev1.SecurityContext{RunAsUser: new(int64(1234))},
+	})
 	s.prints("overridden", "uid=1234 gid=0(root) groups=0(root)\n")
 }
 
 // TERM-2.
 func TestImageStopSignal(t *testing.T) {
 	s := newSpace(t)
-	testimage.Load(t, s.ImageDir, "signalled:1", testimage.WithConfig(t, testimage.Busybox(t), func(c *v1.Config) { c.StopSignal = "SIGUSR1" }))
+	testimage.Load(t, s.ImageDir,
+		"signalled:1", testimage.WithConfig(t, testimage.Busybox(t), func(c *v1.Config) { c.StopSignal = "SIGUSR1" }))
 	s.create("app", corev1.Container{
 		Image: "signalled:1", ImagePullPolicy: corev1.PullNever,
-		Command:        []string{"sh", "-c", `trap 'exit 1' TERM; trap 'exit 0' USR1; touch /tmp/ready; sleep 1000 & wait`},
-		ReadinessProbe: &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 30, ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"cat", "/tmp/ready"}}}},
+		Command: []string{
+			"sh", "-c", `trap 'exit 1' TERM; trap 'exit 0' USR1; touch /tmp/ready; sleep 1000 & wait`,
+		},
+		ReadinessProbe: &corev1.Probe{
+			PeriodSeconds:  1,
+			TimeoutSeconds: 30,
+			ProbeHandler:   corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"cat", "/tmp/ready"}}},
+		},
 	})
 	s.await("app", "Ready")
 	// The finalizer keeps the last status to be read.

@@ -15,7 +15,9 @@ import (
 
 // bystander starts a pod, and returns a check that it is unharmed and that new pods still start.
 func (s space) bystander(ref string) (unharmed func()) {
-	s.create("bystander", corev1.Container{Image: ref, Command: []string{"sh", "-c", "trap exit TERM; sleep 1000 & wait"}})
+	s.create("bystander", corev1.Container{
+		Image: ref, Command: []string{"sh", "-c", "trap exit TERM; sleep 1000 & wait"},
+	})
 	s.await("bystander", "Ready")
 	return func() {
 		s.t.Helper()
@@ -53,7 +55,8 @@ func TestFaultsStayWithTheirPods(t *testing.T) {
 
 	const missing = `exec: "absent": executable file not found in $PATH`
 	s.create("program", corev1.Container{Image: good, Command: []string{"absent"}})
-	if end := s.await("program", "StartError").State.Terminated; end.ExitCode != 128 || !strings.Contains(end.Message, missing) {
+	end := s.await("program", "StartError").State.Terminated
+	if end.ExitCode != 128 || !strings.Contains(end.Message, missing) {
 		t.Errorf("the container is %s", end)
 	}
 	s.event("program", "Failed", missing)
@@ -72,7 +75,9 @@ func TestFullDisk(t *testing.T) {
 	next, _ := registry.Push(t, "next:1", says(t, strings.Repeat("y", 1<<20)))
 
 	const smallStore = `mkdir -p "$EVENKEEL_IMAGE_DIR"; mount -t tmpfs -o size=16m small "$EVENKEEL_IMAGE_DIR"; exec "$@"`
-	s := spaceIn(t, testenv.StartUnder(t, []string{testenv.Need(t, "unshare"), "--mount", "sh", "-ec", smallStore, "sh"}))
+	s := spaceIn(t, testenv.StartUnder(t, []string{
+		testenv.Need(t, "unshare"), "--mount", "sh", "-ec", smallStore, "sh",
+	}))
 	unharmed := s.bystander(good)
 	s.create("big", corev1.Container{Image: big})
 	s.await("big", "ErrImagePull", "ImagePullBackOff")

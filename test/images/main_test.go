@@ -69,7 +69,8 @@ func (s space) await(pod string, reasons ...string) (status corev1.ContainerStat
 		status = got.Status.ContainerStatuses[0]
 		waiting, terminated := status.State.Waiting, status.State.Terminated
 		for _, reason := range reasons {
-			if (waiting != nil && waiting.Reason == reason) || (terminated != nil && terminated.Reason == reason) || (status.Ready && reason == "Ready") {
+			if (waiting != nil && waiting.Reason == reason) ||
+				(terminated != nil && terminated.Reason == reason) || (status.Ready && reason == "Ready") {
 				return nil
 			}
 		}
@@ -82,7 +83,9 @@ func (s space) await(pod string, reasons ...string) (status corev1.ContainerStat
 func (s space) event(pod, reason string, parts ...string) {
 	s.t.Helper()
 	testenv.Eventually(s.t, fmt.Sprintf("a %s event with %q", reason, parts), func() error {
-		events, err := s.Client.CoreV1().Events(s.namespace).List(s.t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + pod})
+		events, err := s.Client.CoreV1().Events(s.namespace).List(s.t.Context(), metav1.ListOptions{
+			FieldSelector: "involvedObject.name=" + pod,
+		})
 		if err != nil {
 			return err
 		}

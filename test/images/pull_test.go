@@ -23,7 +23,8 @@ func TestPullPolicies(t *testing.T) {
 	ref, oldDigest := registry.Push(t, "app:1", says(t, "old"))
 
 	s.create("never", corev1.Container{Image: ref, ImagePullPolicy: corev1.PullNever})
-	if got, want := s.await("never", "ErrImageNeverPull").State.Waiting.Message, `Container image "`+ref+`" is not present with pull policy of Never`; got != want {
+	if got, want := s.await("never", "ErrImageNeverPull").State.Waiting.Message,
+		`Container image "`+ref+`" is not present with pull policy of Never`; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	if n := registry.Requests("/"); n != 0 {

@@ -168,7 +168,8 @@ func (s *Space) settlesAt(place, template, want string) {
 
 // conditionOf is a template for a condition's status and reason.
 func conditionOf(kind string) string {
-	return fmt.Sprintf(`{.status.conditions[?(@.type==%[1]q)].status} {.status.conditions[?(@.type==%[1]q)].reason}`, kind)
+	return fmt.Sprintf(`{.status.conditions[?(@.type==%[1]q)].status} {.status.conditions[?(@.type==%[1]q)].reason}`,
+		kind)
 }
 
 const itemNames = "{.items[*].metadata.name}"

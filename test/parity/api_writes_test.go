@@ -18,7 +18,8 @@ func (s *Space) patchAs(kind types.PatchType, place, patch string) reply {
 
 func (s *Space) applyMap(query, data string) reply {
 	s.Helper()
-	return s.patchAs(types.ApplyYAMLPatchType, "configmaps/c?"+query, `{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: `+data+`}`)
+	return s.patchAs(types.ApplyYAMLPatchType, "configmaps/c?"+query,
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: `+data+`}`)
 }
 
 // ownerOfAPod makes the ReplicaSet web, and returns the place of its pod.
@@ -35,8 +36,10 @@ const generationOf = "{.metadata.generation}"
 var _ = group("api writes",
 	Case{Name: "JSON and merge patches", Covers: "API-10", Run: func(s *Space) {
 		s.create("configmaps", plainMap)
-		s.patchAs(types.JSONPatchType, "configmaps/c", `[{op: move, from: /data/a, path: /data/z}]`).is(http.StatusOK).has("{.data}", `{"z":"b"}`)
-		s.patchAs(types.JSONPatchType, "configmaps/c", `[{op: test, path: /data/z, value: other}]`).is(http.StatusUnprocessableEntity)
+		s.patchAs(types.JSONPatchType, "configmaps/c", `[{op: move, from: /data/a, path: /data/z}]`).is(http.StatusOK).
+			has("{.data}", `{"z":"b"}`)
+		s.patchAs(types.JSONPatchType, "configmaps/c",
+			`[{op: test, path: /data/z, value: other}]`).is(http.StatusUnprocessableEntity)
 		s.merge("configmaps/c", `{data: {z: null, k: v}}`).has("{.data}", `{"k":"v"}`)
 		s.patchAs("application/json", "configmaps/c", `{}`).is(http.StatusUnsupportedMediaType)
 	}},
@@ -47,9 +50,12 @@ var _ = group("api writes",
 			{`$setElementOrder/containers: [{name: app}, {name: side}]`, "app side"},
 			{`containers: [{name: app, $patch: delete}]`, "side"},
 		} {
-			s.patchAs(types.StrategicMergePatchType, webDeployment, `{spec: {template: {spec: {`+step[0]+`}}}}`).is(http.StatusOK).has("{.spec.template.spec.containers[*].name}", step[1])
+			s.patchAs(types.StrategicMergePatchType, webDeployment, `{spec: {template: {spec: {`+step[0]+`}}}}`).
+				is(http.StatusOK).has("{.spec.template.spec.containers[*].name}", step[1])
 		}
-		s.patchAs(types.StrategicMergePatchType, webDeployment, `{spec: {strategy: {$retainKeys: [type], type: Recreate}}}`).is(http.StatusOK).has("{.spec.strategy}", `{"type":"Recreate"}`)
+		s.patchAs(types.StrategicMergePatchType, webDeployment,
+			`{spec: {strategy: {$retainKeys: [type], type: Recreate}}}`).is(http.StatusOK).has("{.spec.strategy}",
+			`{"type":"Recreate"}`)
 	}},
 	Case{Name: "every write can be a dry run", Covers: "API-10", Run: func(s *Space) {
 		s.create("configmaps?dryRun=All", plainMap)
@@ -61,27 +67,31 @@ var _ = group("api writes",
 		s.get("configmaps/c").has("{.data.a}", "b")
 	}},
 	Case{Name: "apply creates, and removes what only its manager owned", Covers: "API-11", Run: func(s *Space) {
-		s.applyMap("", "{}").is(http.StatusUnprocessableEntity, "fieldManager: Required value: is required for apply patch")
+		s.applyMap("", "{}").is(http.StatusUnprocessableEntity,
+			"fieldManager: Required value: is required for apply patch")
 		s.applyMap("fieldManager=a", "{own: v, shared: v}").is(http.StatusCreated)
 		s.applyMap("fieldManager=b", "{shared: v}").is(http.StatusOK)
 		s.applyMap("fieldManager=a", "{}").is(http.StatusOK).has("{.data}", `{"shared":"v"}`)
 	}},
 	Case{Name: "applying another manager's field is a conflict", Covers: "API-11", Run: func(s *Space) {
 		s.applyMap("fieldManager=a", "{key: one}").is(http.StatusCreated)
-		s.applyMap("fieldManager=b", "{key: two}").is(http.StatusConflict, `Apply failed with 1 conflict: conflict with "a": .data.key`)
-		s.applyMap("fieldManager=b&force=true", "{key: two}").is(http.StatusOK).has("{.data.key} {.metadata.managedFields[*].manager}", "two b")
+		s.applyMap("fieldManager=b", "{key: two}").is(http.StatusConflict,
+			`Apply failed with 1 conflict: conflict with "a": .data.key`)
+		s.applyMap("fieldManager=b&force=true", "{key: two}").is(http.StatusOK).
+			has("{.data.key} {.metadata.managedFields[*].manager}", "two b")
 	}},
-	Case{Name: "generation counts changes of the spec, and the start of a deletion", Covers: "API-12", Run: func(s *Space) {
-		s.workload("Deployment", "web", "paused: true", puppetSpec)
-		s.merge(webDeployment, `{metadata: {labels: {a: b}}}`).has(generationOf, "1")
-		s.merge(webDeployment, `{spec: {replicas: 2}}`).has(generationOf, "2")
-		s.merge(webDeployment, `{metadata: {annotations: {a: b}}}`).has(generationOf, "3")
-		defer s.hold(webDeployment)()
-		s.remove(webDeployment).has(generationOf, "4")
-		s.puppet("p", "p")
-		s.merge("pods/p", `{metadata: {annotations: {a: b}}}`).has(generationOf, "1")
-		s.merge("pods/p", `{spec: {activeDeadlineSeconds: 500}}`).has(generationOf, "2")
-	}},
+	Case{Name: "generation counts changes of the spec, and the start of a deletion", Covers: "API-12",
+		Run: func(s *Space) {
+			s.workload("Deployment", "web", "paused: true", puppetSpec)
+			s.merge(webDeployment, `{metadata: {labels: {a: b}}}`).has(generationOf, "1")
+			s.merge(webDeployment, `{spec: {replicas: 2}}`).has(generationOf, "2")
+			s.merge(webDeployment, `{metadata: {annotations: {a: b}}}`).has(generationOf, "3")
+			defer s.hold(webDeployment)()
+			s.remove(webDeployment).has(generationOf, "4")
+			s.puppet("p", "p")
+			s.merge("pods/p", `{metadata: {annotations: {a: b}}}`).has(generationOf, "1")
+			s.merge("pods/p", `{spec: {activeDeadlineSeconds: 500}}`).has(generationOf, "2")
+		}},
 	Case{Name: "status and spec are written apart", Covers: "API-12", Run: func(s *Space) {
 		const both, shown = `{spec: {activeDeadlineSeconds: 500}, status: {message: written}}`, "{.spec.activeDeadlineSeconds}|{.status.message}"
 		s.puppet("a", "p")
@@ -92,10 +102,12 @@ var _ = group("api writes",
 	Case{Name: "a repeated delete can only shorten the grace", Covers: "API-13", Run: func(s *Space) {
 		s.Pod("p", `{containers: [{name: app}]}`, untilTold)
 		s.started("p", "app")
-		first := decoded[corev1.Pod](s.remove("pods/p?gracePeriodSeconds=600").has("{.metadata.deletionGracePeriodSeconds}", "600"))
+		first := decoded[corev1.Pod](s.remove("pods/p?gracePeriodSeconds=600").
+			has("{.metadata.deletionGracePeriodSeconds}", "600"))
 		s.remove("pods/p?gracePeriodSeconds=900").has("{.metadata.deletionGracePeriodSeconds}", "600")
 		linger()
-		shortened := decoded[corev1.Pod](s.remove("pods/p?gracePeriodSeconds=500").has("{.metadata.deletionGracePeriodSeconds}", "500"))
+		shortened := decoded[corev1.Pod](s.remove("pods/p?gracePeriodSeconds=500").
+			has("{.metadata.deletionGracePeriodSeconds}", "500"))
 		Equal(s, "the deadline's move", first.DeletionTimestamp.Sub(shortened.DeletionTimestamp.Time), 100*time.Second)
 		s.quit("p")
 	}},
@@ -159,7 +171,9 @@ var _ = group("api writes",
 		defer s.hold("configmaps/c")()
 		s.remove("/api/v1/namespaces/"+s.Namespace).has("{.status.phase}", "Terminating")
 		s.Until("a refusal", func() error {
-			if cause := s.call("POST secrets?dryRun=All", `{metadata: {name: late}}`).pick("{.code} {.details.causes[*].reason}"); cause != "403 NamespaceTerminating" {
+			cause := s.call("POST secrets?dryRun=All",
+				`{metadata: {name: late}}`).pick("{.code} {.details.causes[*].reason}")
+			if cause != "403 NamespaceTerminating" {
 				return fmt.Errorf("got %q", cause)
 			}
 			return nil

@@ -38,7 +38,9 @@ const jobCompleted = "SuccessCriteriaMet Complete: CompletionsReached Completion
 
 var _ = group("jobs",
 	Case{Name: "defaults and generated labels", Covers: "JOB-1", Run: func(s *Space) {
-		job := s.job(jobPuppet).has("{.spec.completions} {.spec.parallelism} {.spec.backoffLimit} {.metadata.labels.job-name}", "1 1 6 work")
+		job := s.job(jobPuppet).
+			has("{.spec.completions} {.spec.parallelism} {.spec.backoffLimit} {.metadata.labels.job-name}",
+				"1 1 6 work")
 		job.has(`{.spec.selector.matchLabels.batch\.kubernetes\.io/controller-uid}`, job.pick("{.metadata.uid}"))
 	}},
 	Case{Name: "a Job completes and keeps its pod", Covers: "JOB-1 JOB-2", Run: func(s *Space) {
@@ -54,14 +56,15 @@ var _ = group("jobs",
 		s.poseUnready(corev1.PodSucceeded, s.activePods(jobPods, 1)...)
 		s.reaches(workJob, jobOutcome, jobCompleted)
 	}},
-	Case{Name: "a failed pod is replaced after 10 s, up to the limit", Covers: "JOB-1 JOB-2", Slow: true, Run: func(s *Space) {
-		s.job("backoffLimit: 1, " + jobRunning(corev1.RestartPolicyNever, "exit 3"))
-		first := s.Await("", "failed", isFinal)
-		second := s.Await("", "replaced", func(p Sight) bool { return p.Name != first.Name })
-		s.NotBefore("the replacement", first.Container("app").State.Terminated.FinishedAt.Time, second.At, 10)
-		s.reaches(workJob, jobOutcome+" {.status.failed}", failedFor("BackoffLimitExceeded")+" 2")
-		s.AwaitEvent("work", "^Warning BackoffLimitExceeded: Job has reached the specified backoff limit$")
-	}},
+	Case{Name: "a failed pod is replaced after 10 s, up to the limit", Covers: "JOB-1 JOB-2", Slow: true,
+		Run: func(s *Space) {
+			s.job("backoffLimit: 1, " + jobRunning(corev1.RestartPolicyNever, "exit 3"))
+			first := s.Await("", "failed", isFinal)
+			second := s.Await("", "replaced", func(p Sight) bool { return p.Name != first.Name })
+			s.NotBefore("the replacement", first.Container("app").State.Terminated.FinishedAt.Time, second.At, 10)
+			s.reaches(workJob, jobOutcome+" {.status.failed}", failedFor("BackoffLimitExceeded")+" 2")
+			s.AwaitEvent("work", "^Warning BackoffLimitExceeded: Job has reached the specified backoff limit$")
+		}},
 	Case{Name: "under OnFailure restarts count toward the limit", Covers: "JOB-1 JOB-2", Run: func(s *Space) {
 		s.job("backoffLimit: 1, " + jobRunning(corev1.RestartPolicyOnFailure, "exit 3"))
 		s.reaches(workJob, jobOutcome, failedFor("BackoffLimitExceeded"))
@@ -80,7 +83,8 @@ var _ = group("jobs",
 	Case{Name: "an indexed Job gives each pod its index", Covers: "JOB-1", Run: func(s *Space) {
 		s.job("completionMode: Indexed, completions: 4, parallelism: 4, " + jobPuppet)
 		pods := s.activePods(jobPods, 4)
-		s.get("pods").has("{.items[*].spec.hostname}", "work-0 work-1 work-2 work-3").has("{.items[0].spec.containers[0].env[*].name}", "JOB_COMPLETION_INDEX")
+		s.get("pods").has("{.items[*].spec.hostname}", "work-0 work-1 work-2 work-3").
+			has("{.items[0].spec.containers[0].env[*].name}", "JOB_COMPLETION_INDEX")
 		s.poseUnready(corev1.PodSucceeded, pods[0], pods[1], pods[3])
 		s.reaches(workJob, "{.status.completedIndexes}", "0,1,3")
 		s.poseUnready(corev1.PodSucceeded, pods[2])
@@ -93,7 +97,8 @@ var _ = group("jobs",
 		s.reaches(workJob, conditionOf("Suspended")+" {.status.active}", "False JobResumed 1")
 	}},
 	Case{Name: "a failure policy ends a Job at once", Covers: "JOB-2", Run: func(s *Space) {
-		s.job("podFailurePolicy: {rules: [{action: FailJob, onExitCodes: {operator: In, values: [42]}}]}, " + jobRunning(corev1.RestartPolicyNever, "exit 42"))
+		s.job("podFailurePolicy: {rules: [{action: FailJob, onExitCodes: {operator: In, values: [42]}}]}, " +
+			jobRunning(corev1.RestartPolicyNever, "exit 42"))
 		s.reaches(workJob, jobOutcome+" {.status.failed}", failedFor("PodFailurePolicy")+" 1")
 	}},
 	Case{Name: "a finished Job goes after its time to live", Covers: "JOB-2", Run: func(s *Space) {
@@ -105,9 +110,12 @@ var _ = group("jobs",
 		s.AwaitGone(pods[0])
 	}},
 	Case{Name: "a CronJob that forbids overlap runs one Job", Covers: "JOB-1", Run: func(s *Space) {
-		s.create("cronjobs", `{metadata: {name: tick}, spec: {schedule: "@every 2s", concurrencyPolicy: Forbid, jobTemplate: {spec: {`+jobPuppet+`}}}}`)
+		s.create("cronjobs",
+			`{metadata: {name: tick}, spec: {schedule: "@every 2s", concurrencyPolicy: Forbid, jobTemplate: {spec: {`+jobPuppet+`}}}}`)
 		s.AwaitEvent("tick", `^Normal SuccessfulCreate: Created job tick-\d+$`)
-		s.AwaitEvent("tick", "^Normal JobAlreadyActive: Not starting job because prior execution is running and concurrency policy is Forbid$")
+		s.AwaitEvent("tick",
+			"^Normal JobAlreadyActive: Not starting job because prior execution is running and concurrency "+
+				"policy is Forbid$")
 		s.get("jobs").has("{.items[*].metadata.ownerReferences[*].name}", "tick")
 	}},
 )

@@ -33,7 +33,8 @@ func (s *Space) dismiss(pod string) {
 // workload creates a controller whose pods have the labels app=NAME and version=v1.
 func (s *Space) workload(kind, name, fields, podSpec string) {
 	s.Helper()
-	s.create(strings.ToLower(kind)+"s", fmt.Sprintf(`{metadata: {name: %[1]s}, spec: {selector: {matchLabels: {app: %[1]s}},
+	s.create(strings.ToLower(kind)+"s",
+		fmt.Sprintf(`{metadata: {name: %[1]s}, spec: {selector: {matchLabels: {app: %[1]s}},
 		template: {metadata: {labels: {app: %[1]s, version: v1}}, %s}, %s}}`, name, podSpec, fields))
 }
 
@@ -54,7 +55,8 @@ func (s *Space) puppet(name, app string) {
 }
 
 func (s *Space) tryToPose(pod string, phase corev1.PodPhase, ready corev1.ConditionStatus) error {
-	patch := fmt.Sprintf(`{"status": {"phase": %q, "conditions": [{"type": "Ready", "status": %q, "lastTransitionTime": %q}]}}`,
+	patch := fmt.Sprintf(
+		`{"status": {"phase": %q, "conditions": [{"type": "Ready", "status": %q, "lastTransitionTime": %q}]}}`,
 		phase, ready, time.Now().UTC().Format(time.RFC3339))
 	_, err := s.Pods.Patch(s.ctx, pod, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
 	return err
@@ -89,7 +91,8 @@ func (s *Space) readyAsTheyCome(versions ...string) {
 	})
 }
 
-// activePods waits until just count pods that match a selector are neither deleted nor finished, and names them in order.
+// activePods waits until just count pods that match a selector are neither deleted nor finished,
+// and names them in order.
 func (s *Space) activePods(selector string, count int) (names []string) {
 	s.Helper()
 	s.Until(fmt.Sprint(count, " pods with ", selector), func() error {
@@ -118,8 +121,11 @@ func (s *Space) hold(place string) (release func()) {
 func (s *Space) rolledOut(name string) {
 	s.Helper()
 	spec := s.get("deployments/" + name)
-	s.reaches("deployments/"+name, "{.status.observedGeneration} {.status.replicas} {.status.updatedReplicas} {.status.availableReplicas} "+conditionOf("Progressing"),
-		spec.pick("{.metadata.generation} {.spec.replicas} {.spec.replicas} {.spec.replicas} True NewReplicaSetAvailable"))
+	s.reaches("deployments/"+name,
+		"{.status.observedGeneration} {.status.replicas} {.status.updatedReplicas} {.status.availableReplicas} "+
+			conditionOf("Progressing"),
+		spec.pick(
+			"{.metadata.generation} {.spec.replicas} {.spec.replicas} {.spec.replicas} True NewReplicaSetAvailable"))
 }
 
 // puppetDeployment is the Deployment web with all its puppets available, and a record of its sets' sizes from then on.

@@ -11,7 +11,8 @@ import (
 
 const (
 	webSet   = "replicasets/web"
-	ownerRef = "{.metadata.ownerReferences[*].name} {.metadata.ownerReferences[*].controller} {.metadata.ownerReferences[*].blockOwnerDeletion}"
+	ownerRef = "{.metadata.ownerReferences[*].name} {.metadata.ownerReferences[*].controller} " +
+		"{.metadata.ownerReferences[*].blockOwnerDeletion}"
 )
 
 func lacksInOrder(got []string, want ...string) error {
@@ -69,7 +70,9 @@ var _ = group("replicasets",
 		for i, pod := range order {
 			s.puppet(pod, "web")
 			// But for the last two, the cost argues for the opposite order.
-			s.merge("pods/"+pod, fmt.Sprintf(`{metadata: {annotations: {controller.kubernetes.io/pod-deletion-cost: "%d"}}}`, []int{9, 8, 7, -1, 1}[i]))
+			s.merge("pods/"+pod,
+				fmt.Sprintf(`{metadata: {annotations: {controller.kubernetes.io/pod-deletion-cost: "%d"}}}`,
+					[]int{9, 8, 7, -1, 1}[i]))
 		}
 		s.poseUnready(corev1.PodUnknown, "unknown")
 		s.poseUnready(corev1.PodRunning, "unready")
@@ -80,7 +83,8 @@ var _ = group("replicasets",
 	Case{Name: "scaling down takes the pod that is ready for less time", Covers: "RS-3", Run: func(s *Space) {
 		for pod, year := range map[string]string{"veteran": "1990", "novice": "2024"} {
 			s.puppet(pod, "web")
-			s.merge("pods/"+pod+"/status", `{status: {phase: Running, conditions: [{type: Ready, status: "True", lastTransitionTime: "`+year+`-01-01T00:00:00Z"}]}}`)
+			s.merge("pods/"+pod+"/status",
+				`{status: {phase: Running, conditions: [{type: Ready, status: "True", lastTransitionTime: "`+year+`-01-01T00:00:00Z"}]}}`)
 		}
 		s.puppet("newcomer", "web")
 		s.poseReady("newcomer")

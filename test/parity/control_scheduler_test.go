@@ -19,14 +19,17 @@ func (s *Space) onlyNode() string { return s.get("/api/v1/nodes").pick(itemNames
 func (s *Space) fitsNowhere(pod, why string) {
 	s.Helper()
 	pattern := regexp.QuoteMeta("0/1 nodes are available: 1 " + why + ".")
-	condition := s.Await(pod, "unschedulable", func(p Sight) bool { return p.Condition(corev1.PodScheduled).Status == corev1.ConditionFalse }).Condition(corev1.PodScheduled)
+	condition := s.Await(pod, "unschedulable",
+		func(p Sight) bool { return p.Condition(corev1.PodScheduled).Status == corev1.ConditionFalse }).
+		Condition(corev1.PodScheduled)
 	s.Match("the condition", condition.Reason+" "+condition.Message, "^Unschedulable "+pattern)
 	s.AwaitEvent(pod, "^Warning FailedScheduling: "+pattern)
 }
 
 func (s *Space) isPlaced(pod string) {
 	s.Helper()
-	s.AwaitEvent(pod, fmt.Sprintf("^Normal Scheduled: Successfully assigned %s/%s to %s$", s.Namespace, pod, s.onlyNode()))
+	s.AwaitEvent(pod,
+		fmt.Sprintf("^Normal Scheduled: Successfully assigned %s/%s to %s$", s.Namespace, pod, s.onlyNode()))
 }
 
 // asking is a container that requests a percentage of the node's memory.
@@ -47,22 +50,27 @@ var _ = group("scheduling",
 	}},
 	Case{Name: "sidecars add to the request, and init steps do not", Covers: "SCHED-1", Run: func(s *Space) {
 		const sidecar = "restartPolicy: Always"
-		s.Pod("beside", fmt.Sprintf(`{initContainers: [%s], containers: [%s]}`, s.asking("side", 55, sidecar), s.asking("app", 55, "")))
+		s.Pod("beside", fmt.Sprintf(`{initContainers: [%s], containers: [%s]}`,
+			s.asking("side", 55, sidecar), s.asking("app", 55, "")))
 		s.fitsNowhere("beside", "Insufficient memory")
-		s.Pod("during-init", fmt.Sprintf(`{initContainers: [%s, %s], containers: [%s]}`, s.asking("side", 55, sidecar), s.asking("step", 55, ""), neverStarts))
+		s.Pod("during-init", fmt.Sprintf(`{initContainers: [%s, %s], containers: [%s]}`,
+			s.asking("side", 55, sidecar), s.asking("step", 55, ""), neverStarts))
 		s.fitsNowhere("during-init", "Insufficient memory")
-		s.Pod("in-turn", fmt.Sprintf(`{initContainers: [%s], containers: [%s]}`, s.asking("step", 55, ""), s.asking("app", 55, "")))
+		s.Pod("in-turn",
+			fmt.Sprintf(`{initContainers: [%s], containers: [%s]}`, s.asking("step", 55, ""), s.asking("app", 55, "")))
 		s.isPlaced("in-turn")
 	}},
-	Case{Name: "anti-affinity holds a pod back until the other is gone", Covers: "SCHED-1 SCHED-2", Run: func(s *Space) {
-		s.Pod("first", `{containers: [`+neverStarts+`]}`)
-		s.isPlaced("first")
-		s.Pod("second", `{containers: [`+neverStarts+`], affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [
+	Case{Name: "anti-affinity holds a pod back until the other is gone", Covers: "SCHED-1 SCHED-2",
+		Run: func(s *Space) {
+			s.Pod("first", `{containers: [`+neverStarts+`]}`)
+			s.isPlaced("first")
+			s.Pod("second",
+				`{containers: [`+neverStarts+`], affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [
 			{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: first}}}]}}}`)
-		s.fitsNowhere("second", "node(s) didn't match pod anti-affinity rules")
-		s.Delete("first", 0)
-		s.isPlaced("second")
-	}},
+			s.fitsNowhere("second", "node(s) didn't match pod anti-affinity rules")
+			s.Delete("first", 0)
+			s.isPlaced("second")
+		}},
 	Case{Name: "a scheduling gate holds a pod back", Covers: "SCHED-1 STATUS-1 VALID-7", Run: func(s *Space) {
 		s.Pod("p", `{schedulingGates: [{name: example.com/wait}], containers: [`+neverStarts+`]}`)
 		s.AwaitShown("p", "SchedulingGated")
@@ -80,10 +88,14 @@ var _ = group("scheduling",
 		s.fitsNowhere("plain", "node(s) had untolerated taint(s)")
 		s.isPlaced("tolerant")
 	}},
-	Case{Name: "a spread constraint puts pods on every node", Covers: "SCHED-1", Needs: SeveralNodes, Run: func(s *Space) {
-		s.workload("Deployment", "web", "replicas: 3", `spec: {containers: [`+neverStarts+`], topologySpreadConstraints: [
+	Case{Name: "a spread constraint puts pods on every node", Covers: "SCHED-1", Needs: SeveralNodes,
+		Run: func(s *Space) {
+			s.workload("Deployment", "web",
+				"replicas: 3", `spec: {containers: [`+neverStarts+`], topologySpreadConstraints: [
 			{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}}]}`)
-		s.reaches("pods", `{.items[*].status.conditions[?(@.type=="PodScheduled")].status}`, "True True True")
-		Equal(s, "the nodes", slices.Sorted(slices.Values(strings.Fields(s.get("pods").pick("{.items[*].spec.nodeName}")))), []string{"node-1", "node-2", "node-3"})
-	}},
+			s.reaches("pods", `{.items[*].status.conditions[?(@.type=="PodScheduled")].status}`, "True True True")
+			Equal(s, "the nodes",
+				slices.Sorted(slices.Values(strings.Fields(s.get("pods").pick("{.items[*].spec.nodeName}")))),
+				[]string{"node-1", "node-2", "node-3"})
+		}},
 )

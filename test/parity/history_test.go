@@ -38,7 +38,8 @@ func Watch[T any](s *Space, client rest.Interface, resource string) *History[T] 
 func watchAs[T any](s *Space, client rest.Interface, resource, mediaType string) *History[T] {
 	s.Helper()
 	request := func() *rest.Request {
-		return client.Get().Namespace(s.Namespace).Resource(resource).SetHeader("Accept", mediaType).Param("includeObject", "Object")
+		return client.Get().Namespace(s.Namespace).Resource(resource).SetHeader("Accept",
+			mediaType).Param("includeObject", "Object")
 	}
 	body, err := request().DoRaw(s.ctx)
 	s.Must(err)

@@ -33,7 +33,8 @@ func (s *Space) Follow(pod, container string) *Log {
 	s.Await(pod, "running "+container, func(p Sight) bool { return p.Container(container).ContainerID != "" })
 	var stream io.ReadCloser
 	s.Until("the log of "+pod, func() (err error) {
-		stream, err = s.Pods.GetLogs(pod, &corev1.PodLogOptions{Container: container, Follow: true, Timestamps: true}).Stream(s.ctx)
+		stream, err = s.Pods.GetLogs(pod,
+			&corev1.PodLogOptions{Container: container, Follow: true, Timestamps: true}).Stream(s.ctx)
 		return err
 	})
 	log := &Log{space: s, name: pod + "/" + container}
@@ -67,7 +68,9 @@ func (l *Log) Lines(pattern string) (lines []Line) {
 // AwaitLines returns the first count lines that match.
 func (l *Log) AwaitLines(pattern string, count int) []Line {
 	l.space.Helper()
-	l.space.await(fmt.Sprintf("%s to log %q %d times", l.name, pattern, count), func() bool { return len(l.Lines(pattern)) >= count })
+	l.space.await(fmt.Sprintf("%s to log %q %d times", l.name, pattern, count), func() bool {
+		return len(l.Lines(pattern)) >= count
+	})
 	return l.Lines(pattern)[:count]
 }
 

@@ -28,7 +28,8 @@ var _ = group("environment",
 		s.Apply(settings)
 		s.Apply(secret)
 		s.prints(`containers: [{name: app, envFrom: [{configMapRef: {name: settings}}, {secretRef: {name: secret}}, {prefix: X_, secretRef: {name: secret}},
-			{secretRef: {name: absent, optional: true}}], env: [{name: C, value: literal}]}]`, `echo $A $B $C $X_C`, "map secret literal secret")
+			{secretRef: {name: absent, optional: true}}], env: [{name: C, value: literal}]}]`,
+			`echo $A $B $C $X_C`, "map secret literal secret")
 	}},
 	Case{Name: "a variable comes from a key, a field or a resource", Covers: "ENV-1", Run: func(s *Space) {
 		s.Apply(settings)
@@ -41,7 +42,8 @@ var _ = group("environment",
 	Case{Name: "references expand once and never from the image", Covers: "ENV-2", Run: func(s *Space) {
 		s.Apply(settings)
 		s.prints(`containers: [{name: app, envFrom: [{configMapRef: {name: settings}}], env: [{name: X, value: "$(A)+$(Y)"}, {name: "Y", value: later}],
-			command: [echo, "$(X)", "$(Y)", "$$(Y)", "$(PATH)", "$(NONE)"]}]`, "", "map+$(Y) later $(Y) $(PATH) $(NONE)")
+			command: [echo, "$(X)", "$(Y)", "$$(Y)", "$(PATH)", "$(NONE)"]}]`,
+			"", "map+$(Y) later $(Y) $(PATH) $(NONE)")
 	}},
 	Case{Name: "a Service gives variables to later pods", Covers: "ENV-1", Run: func(s *Space) {
 		s.Apply(`{apiVersion: v1, kind: Service, metadata: {name: my-db}, spec: {ports: [{name: sql, port: 5432}]}}`)
@@ -57,13 +59,15 @@ var _ = group("environment",
 	Case{Name: "a command discards the image's arguments", Covers: "ENV-3", Run: func(s *Space) {
 		s.prints(`containers: [{name: app, image: "nginx:1.25", command: [echo, only]}]`, "", "only")
 	}},
-	Case{Name: "a missing ConfigMap holds the container until it appears", Covers: "ENV-1 failures", Run: func(s *Space) {
-		s.App("p", `envFrom: [{configMapRef: {name: settings}}]`, polite)
-		waiting := s.AwaitShown("p", "CreateContainerConfigError")
-		Equal(s, "the pod", []string{string(waiting.Status.Phase), waiting.Container("app").State.Waiting.Message}, []string{"Pending", `configmap "settings" not found`})
-		s.Apply(settings)
-		Equal(s, "RESTARTS", s.AwaitReady("p").Restarts, "0")
-	}},
+	Case{Name: "a missing ConfigMap holds the container until it appears", Covers: "ENV-1 failures",
+		Run: func(s *Space) {
+			s.App("p", `envFrom: [{configMapRef: {name: settings}}]`, polite)
+			waiting := s.AwaitShown("p", "CreateContainerConfigError")
+			Equal(s, "the pod", []string{string(waiting.Status.Phase), waiting.Container("app").State.Waiting.Message},
+				[]string{"Pending", `configmap "settings" not found`})
+			s.Apply(settings)
+			Equal(s, "RESTARTS", s.AwaitReady("p").Restarts, "0")
+		}},
 	Case{Name: "a missing key is named", Covers: "ENV-1", Run: func(s *Space) {
 		s.Apply(secret)
 		s.App("p", `env: [{name: A, valueFrom: {secretKeyRef: {name: secret, key: absent}}}]`, polite)
@@ -78,8 +82,10 @@ var _ = group("environment",
 		s.Pod("p", `containers: [{name: a}, {name: b}]`, "echo shared >/dev/shm/note; "+server, polite)
 		s.started("p", "a")
 		s.AwaitReady("p")
-		Equal(s, "what b sees", s.Exec("p", "b", `wget -qO- 127.0.0.1:8080; cat /dev/shm/note; pidof httpd; true`), "hello\nshared\n")
-		Equal(s, "the IPC namespace", s.Exec("p", "b", "readlink /proc/1/ns/ipc"), s.Exec("p", "a", "readlink /proc/1/ns/ipc"))
+		Equal(s, "what b sees", s.Exec("p", "b", `wget -qO- 127.0.0.1:8080; cat /dev/shm/note; pidof httpd; true`),
+			"hello\nshared\n")
+		Equal(s, "the IPC namespace", s.Exec("p", "b", "readlink /proc/1/ns/ipc"),
+			s.Exec("p", "a", "readlink /proc/1/ns/ipc"))
 	}},
 	Case{Name: "a container runs as the user and groups it asks for", Covers: "SEC-1", Run: func(s *Space) {
 		s.prints(`securityContext: {runAsUser: 1000, runAsGroup: 2000, fsGroup: 3000, supplementalGroups: [4000]}, volumes: [{name: v, emptyDir: {}}],
@@ -88,12 +94,14 @@ var _ = group("environment",
 	}},
 	Case{Name: "runAsNonRoot refuses an image that runs as root", Covers: "SEC-1", Run: func(s *Space) {
 		s.App("p", `securityContext: {runAsNonRoot: true}`, polite)
-		s.Match("the message", s.AwaitShown("p", "CreateContainerConfigError").Container("app").State.Waiting.Message, "^container has runAsNonRoot and image will run as root")
+		s.Match("the message", s.AwaitShown("p", "CreateContainerConfigError").Container("app").State.Waiting.Message,
+			"^container has runAsNonRoot and image will run as root")
 	}},
 	Case{Name: "a container is confined as it asks", Covers: "SEC-2", Run: func(s *Space) {
 		s.prints(`containers: [{name: app, securityContext: {capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}, allowPrivilegeEscalation: false,
 			readOnlyRootFilesystem: true, seccompProfile: {type: RuntimeDefault}}}]`,
-			`grep -E '^(CapEff|NoNewPrivs|Seccomp):' /proc/self/status; touch /f 2>&1`, "CapEff: 0000000000000400 NoNewPrivs: 1 Seccomp: 2 touch: /f: Read-only file system")
+			`grep -E '^(CapEff|NoNewPrivs|Seccomp):' /proc/self/status; touch /f 2>&1`,
+			"CapEff: 0000000000000400 NoNewPrivs: 1 Seccomp: 2 touch: /f: Read-only file system")
 	}},
 	Case{Name: "a container has the usual capabilities", Covers: "SEC-2", Run: func(s *Space) {
 		s.prints(`containers: [{name: app}]`, `grep CapEff /proc/self/status`, "CapEff: 00000000a80425fb")
@@ -102,15 +110,20 @@ var _ = group("environment",
 
 var _ = group("volumes",
 	Case{Name: "a missing ConfigMap holds the pod until it appears", Covers: "VOL-1 failures", Run: func(s *Space) {
-		s.Pod("p", `{volumes: [{name: v, configMap: {name: settings}}], containers: [{name: app, volumeMounts: [{name: v, mountPath: /v}]}]}`, polite)
-		s.AwaitEvent("p", `^Warning FailedMount: MountVolume.SetUp failed for volume "v" : configmap "settings" not found$`)
-		Equal(s, "the network", s.AwaitShown("p", "ContainerCreating").Condition(corev1.PodReadyToStartContainers).Status, corev1.ConditionFalse)
+		s.Pod("p",
+			`{volumes: [{name: v, configMap: {name: settings}}], containers: [{name: app, volumeMounts: [{name: v, mountPath: /v}]}]}`, polite)
+		s.AwaitEvent("p",
+			`^Warning FailedMount: MountVolume.SetUp failed for volume "v" : configmap "settings" not found$`)
+		Equal(s, "the network",
+			s.AwaitShown("p", "ContainerCreating").Condition(corev1.PodReadyToStartContainers).Status,
+			corev1.ConditionFalse)
 		s.Apply(settings)
 		s.AwaitReady("p")
 	}},
 	Case{Name: "a ConfigMap's files are updated except through a subPath", Covers: "VOL-2", Run: func(s *Space) {
 		s.Apply(settings)
-		s.Pod("p", `{volumes: [{name: v, configMap: {name: settings}}], containers: [{name: app, volumeMounts: [{name: v, mountPath: /v}, {name: v, mountPath: /etc/A, subPath: A}]}]}`,
+		s.Pod("p",
+			`{volumes: [{name: v, configMap: {name: settings}}], containers: [{name: app, volumeMounts: [{name: v, mountPath: /v}, {name: v, mountPath: /etc/A, subPath: A}]}]}`,
 			`echo up; until grep -q new /v/A; do sleep 0.5; done; echo now $(cat /etc/A) $(readlink /v/A); `+polite)
 		log := s.started("p", "app")
 		s.Apply(strings.Replace(settings, "A: map", "A: new", 1))
@@ -129,7 +142,8 @@ var _ = group("volumes",
 		s.Apply(secret)
 		s.prints(`volumes: [{name: v, projected: {defaultMode: 0440, sources: [{configMap: {name: settings, items: [{key: A, path: in/a, mode: 0400}]}}, {secret: {name: secret}},
 			{downwardAPI: {items: [{path: labels, fieldRef: {fieldPath: metadata.labels}}]}}]}}], containers: [{name: app, volumeMounts: [{name: v, mountPath: /v}]}]`,
-			`cd /v; for f in in/a B labels; do stat -Lc %a $f; cat $f; echo; done; touch new 2>&1`, `400 map 440 secret 440 app="p" touch: new: Read-only file system`)
+			`cd /v; for f in in/a B labels; do stat -Lc %a $f; cat $f; echo; done; touch new 2>&1`,
+			`400 map 440 secret 440 app="p" touch: new: Read-only file system`)
 	}},
 	Case{Name: "a volume can be mounted inside a read-only one", Covers: "VOL-2", Run: func(s *Space) {
 		s.Apply(settings)
@@ -141,9 +155,11 @@ var _ = group("volumes",
 		s.prints(`volumes: [{name: v, emptyDir: {medium: Memory, sizeLimit: 1Mi}}],
 			initContainers: [{name: init, command: [sh, -c, "echo note >/v/f"], volumeMounts: [{name: v, mountPath: /v, subPath: part}]}],
 			containers: [{name: app, volumeMounts: [{name: v, mountPath: /v, readOnly: true}]}]`,
-			`cat /v/part/f; df -k /v | awk 'NR==2 {print $1, $2}'; touch /v/f 2>&1`, "note tmpfs 1024 touch: /v/f: Read-only file system")
+			`cat /v/part/f; df -k /v | awk 'NR==2 {print $1, $2}'; touch /v/f 2>&1`,
+			"note tmpfs 1024 touch: /v/f: Read-only file system")
 	}},
 	Case{Name: "a pod gets its service account's files", Covers: "VOL-2", Run: func(s *Space) {
-		s.prints(`containers: [{name: app}]`, `cd /var/run/secrets/kubernetes.io/serviceaccount; ls; cat namespace`, "ca.crt namespace token "+s.Namespace)
+		s.prints(`containers: [{name: app}]`, `cd /var/run/secrets/kubernetes.io/serviceaccount; ls; cat namespace`,
+			"ca.crt namespace token "+s.Namespace)
 	}},
 )

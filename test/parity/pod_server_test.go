@@ -73,13 +73,16 @@ func (s *Space) undisturbed(pod string) {
 // neverReady checks that a pod has not been ready so far.
 func (s *Space) neverReady(pod string) {
 	s.Helper()
-	Equal(s, "the readiness of "+pod, s.Sequence(pod, func(p Sight) string { return fmt.Sprint(p.IsReady()) }), []string{"false"})
+	Equal(s, "the readiness of "+pod,
+		s.Sequence(pod, func(p Sight) string { return fmt.Sprint(p.IsReady()) }), []string{"false"})
 }
 
 // awaitRestarts returns the first state in which a container has restarted that often.
 func (s *Space) awaitRestarts(pod, container string, count int32) Sight {
 	s.Helper()
-	return s.Await(pod, fmt.Sprint("restarted ", count, " times"), func(p Sight) bool { return p.Container(container).RestartCount >= count })
+	return s.Await(pod, fmt.Sprint("restarted ", count, " times"), func(p Sight) bool {
+		return p.Container(container).RestartCount >= count
+	})
 }
 
 // awaitRepeats waits for an event to have been counted that often.

@@ -9,17 +9,23 @@ import (
 )
 
 var _ = group("status",
-	Case{Name: "a readiness gate holds Ready but not the READY column", Covers: "POD-4 POD-7 STATUS-5 gate", Run: func(s *Space) {
-		s.Pod("p", `{readinessGates: [{conditionType: example.com/approved}], containers: [{name: app}]}`, polite)
-		held := s.awaitColumns("p", "1/1 Running").Condition(corev1.PodReady)
-		Equal(s, "Ready", []string{string(held.Status), held.Reason, held.Message},
-			[]string{"False", "ReadinessGatesNotReady", `corresponding condition of pod readiness gate "example.com/approved" does not exist.`})
-		s.patchPod("p", `{"status":{"conditions":[{"type":"example.com/approved","status":"True"}]}}`, "status")
-		ready := s.AwaitReady("p")
-		s.patchPod("p", `{"status":{"conditions":[{"type":"example.com/approved","status":"False"}]}}`, "status")
-		Equal(s, "the message", s.AwaitSince(ready.At, "p", "unready", func(p Sight) bool { return !p.IsReady() }).Condition(corev1.PodReady).Message,
-			`the status of pod readiness gate "example.com/approved" is not "True", but False`)
-	}},
+	Case{Name: "a readiness gate holds Ready but not the READY column", Covers: "POD-4 POD-7 STATUS-5 gate",
+		Run: func(s *Space) {
+			s.Pod("p", `{readinessGates: [{conditionType: example.com/approved}], containers: [{name: app}]}`, polite)
+			held := s.awaitColumns("p", "1/1 Running").Condition(corev1.PodReady)
+			Equal(s, "Ready", []string{string(held.Status), held.Reason, held.Message},
+				[]string{
+					"False", "ReadinessGatesNotReady",
+					`corresponding condition of pod readiness gate "example.com/approved" does not exist.`,
+				})
+			s.patchPod("p", `{"status":{"conditions":[{"type":"example.com/approved","status":"True"}]}}`, "status")
+			ready := s.AwaitReady("p")
+			s.patchPod("p", `{"status":{"conditions":[{"type":"example.com/approved","status":"False"}]}}`, "status")
+			Equal(s, "the message",
+				s.AwaitSince(ready.At, "p", "unready",
+					func(p Sight) bool { return !p.IsReady() }).Condition(corev1.PodReady).Message,
+				`the status of pod readiness gate "example.com/approved" is not "True", but False`)
+		}},
 	Case{Name: "a pod past its deadline is stopped and fails", Covers: "POD-9 STATUS-1", Run: func(s *Space) {
 		s.Pod("p", `{activeDeadlineSeconds: 8, terminationGracePeriodSeconds: 2, containers: [{name: app}]}`, stubborn)
 		end := s.Await("p", "final", isFinal)
@@ -39,14 +45,17 @@ var _ = group("status",
 		Equal(s, "the phase", s.awaitColumns("p", "1/2 NotReady").Status.Phase, corev1.PodRunning)
 	}},
 	Case{Name: "requests and limits decide the QoS class", Covers: "POD-10", Run: func(s *Space) {
-		for class, resources := range map[corev1.PodQOSClass]string{"BestEffort": "", "Burstable": "requests: {cpu: 1m}", "Guaranteed": "limits: {cpu: 10m, memory: 32Mi}"} {
+		for class, resources := range map[corev1.PodQOSClass]string{
+			"BestEffort": "", "Burstable": "requests: {cpu: 1m}", "Guaranteed": "limits: {cpu: 10m, memory: 32Mi}",
+		} {
 			name := fmt.Sprint("p", len(resources))
 			s.Pod(name, `{schedulingGates: [{name: hold}], containers: [{name: app, resources: {`+resources+`}}]}`)
 			Equal(s, "the class", s.Latest(name).Status.QOSClass, class)
 		}
 	}},
 	Case{Name: "similar events are combined from the tenth", Covers: "EVENT-2", Run: func(s *Space) {
-		s.App("p", `readinessProbe: {exec: {command: [sh, -c, "echo >>/tmp/n; wc -l </tmp/n; false"]}, initialDelaySeconds: 2, periodSeconds: 1, timeoutSeconds: 30}`, polite)
+		s.App("p",
+			`readinessProbe: {exec: {command: [sh, -c, "echo >>/tmp/n; wc -l </tmp/n; false"]}, initialDelaySeconds: 2, periodSeconds: 1, timeoutSeconds: 30}`, polite)
 		s.AwaitEvent("p", `^Warning Unhealthy: \(combined from similar events\): Readiness probe failed: 10\s*$`)
 		s.AwaitEvent("p", `^Warning Unhealthy: Readiness probe failed: 9\s*$`)
 	}},

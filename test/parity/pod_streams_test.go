@@ -10,7 +10,8 @@ import (
 
 var _ = group("streams",
 	Case{Name: "logs selects lines and runs", Covers: "LOG-1", Run: func(s *Space) {
-		s.Pod("p", `{volumes: [{name: v, emptyDir: {}}], containers: [{name: app, volumeMounts: [{name: v, mountPath: /v}]}]}`,
+		s.Pod("p",
+			`{volumes: [{name: v, emptyDir: {}}], containers: [{name: app, volumeMounts: [{name: v, mountPath: /v}]}]}`,
 			`[ -e /v/ran ] || { touch /v/ran; echo first run; exit 1; }; seq 3; `+polite)
 		s.awaitRestarts("p", "app", 1)
 		s.started("p", "app")

@@ -25,13 +25,15 @@ const (
 	gated = `readinessGates: [{conditionType: example.com/open}]`
 )
 
-// serverContainer runs a script, and then answers with the pod's name on port 8080 until the stop signal ends it at once.
+// serverContainer runs a script, and then answers with the pod's name on port
+// 8080 until the stop signal ends it at once.
 // It forks for no request and has a share of the CPU, so it keeps up on a busy machine.
 func serverContainer(before, fields string) string {
 	const config = `user nginx; daemon off; master_process off; events {} ` +
 		`http { access_log off; server { listen 8080; location / { return 200 "$hostname\n"; } include /tmp/*.location; } }`
 	return fmt.Sprintf(`{image: "nginx:1.25", name: app, command: [sh, -c, %q], resources: {requests: {cpu: 20m}}, %s}`,
-		"trap 'exit 0' QUIT; "+before+"printf %s '"+config+"' >/tmp/nginx.conf; nginx -c /tmp/nginx.conf & wait", fields)
+		"trap 'exit 0' QUIT; "+before+"printf %s '"+config+"' >/tmp/nginx.conf; nginx -c /tmp/nginx.conf & wait",
+		fields)
 }
 
 func serverSpec(before, containerFields string) string {
@@ -42,11 +44,13 @@ func preStopSleep(seconds int) string {
 	return fmt.Sprintf("lifecycle: {preStop: {sleep: {seconds: %d}}}", seconds)
 }
 
-// gatedServer creates a pod with the label app=web that stays for two minutes when it is deleted, and waits until it listens.
+// gatedServer creates a pod with the label app=web that stays for two minutes when it is deleted,
+// and waits until it listens.
 func (s *Space) gatedServer(name string) (ip string) {
 	s.Helper()
-	s.create("pods", fmt.Sprintf(`{metadata: {name: %s, labels: {app: web}}, spec: {%s, terminationGracePeriodSeconds: 120, containers: [%s]}}`,
-		name, gated, serverContainer("trap '' QUIT; ", readyOnPort)))
+	s.create("pods",
+		fmt.Sprintf(`{metadata: {name: %s, labels: {app: web}}, spec: {%s, terminationGracePeriodSeconds: 120, containers: [%s]}}`,
+			name, gated, serverContainer("trap '' QUIT; ", readyOnPort)))
 	return s.Await(name, "listening", func(p Sight) bool { return p.Container("app").Ready }).Status.PodIP
 }
 
@@ -56,14 +60,16 @@ func (s *Space) setGate(pod string, open bool) {
 	if open {
 		status = metav1.ConditionTrue
 	}
-	s.call("PATCH pods/"+pod+"/status", fmt.Sprintf(`{status: {conditions: [{type: example.com/open, status: %q}]}}`, status),
+	s.call("PATCH pods/"+pod+"/status",
+		fmt.Sprintf(`{status: {conditions: [{type: example.com/open, status: %q}]}}`, status),
 		"Content-Type", string(types.StrategicMergePatchType)).is(http.StatusOK)
 }
 
 // service selects the pods with its name as their app, and returns its address.
 func (s *Space) service(name, fields string) string {
 	s.Helper()
-	return s.create("services", fmt.Sprintf(`{metadata: {name: %[1]s}, spec: {selector: {app: %[1]s}, ports: [{name: http, port: 80, targetPort: 8080}], %s}}`, name, fields)).
+	return s.create("services",
+		fmt.Sprintf(`{metadata: {name: %[1]s}, spec: {selector: {app: %[1]s}, ports: [{name: http, port: 80, targetPort: 8080}], %s}}`, name, fields)).
 		pick("{.spec.clusterIP}:80")
 }
 

@@ -19,7 +19,9 @@ type nameServer struct {
 
 func (s *Space) nameServerOf(pod string) nameServer {
 	s.Helper()
-	return nameServer{s, net.JoinHostPort(strings.TrimSpace(s.Exec(pod, "", "sed -n 's/^nameserver //p' /etc/resolv.conf")), "53")}
+	return nameServer{
+		s, net.JoinHostPort(strings.TrimSpace(s.Exec(pod, "", "sed -n 's/^nameserver //p' /etc/resolv.conf")), "53"),
+	}
 }
 
 // inZone completes the name of a Service, or one below it.
@@ -82,30 +84,36 @@ var _ = group("dns",
 		s.setGate("a", false)
 		server.answers(s.inZone("web"), dns.TypeA, "NXDOMAIN")
 	}},
-	Case{Name: "a StatefulSet's pod keeps its name when it is replaced", Covers: "DNS-2 STS-1 statefulset", Run: func(s *Space) {
-		s.service("store", "clusterIP: None")
-		s.workload("StatefulSet", "store", "serviceName: store", serverSpec("", readyOnPort))
-		first := s.AwaitReady("store-0")
-		server := s.nameServerOf("store-0")
-		server.answers(s.inZone("store-0.store"), dns.TypeA, first.Status.PodIP)
-		s.Delete("store-0")
-		second := s.Await("store-0", "replaced", func(p Sight) bool { return p.UID != first.UID && p.IsReady() })
-		server.answers(s.inZone("store-0.store"), dns.TypeA, second.Status.PodIP)
-		Equal(s, "the answer by its short name", s.Exec("store-0", "", "wget -qO- http://store-0.store:8080/"), "store-0\n")
-	}},
+	Case{Name: "a StatefulSet's pod keeps its name when it is replaced", Covers: "DNS-2 STS-1 statefulset",
+		Run: func(s *Space) {
+			s.service("store", "clusterIP: None")
+			s.workload("StatefulSet", "store", "serviceName: store", serverSpec("", readyOnPort))
+			first := s.AwaitReady("store-0")
+			server := s.nameServerOf("store-0")
+			server.answers(s.inZone("store-0.store"), dns.TypeA, first.Status.PodIP)
+			s.Delete("store-0")
+			second := s.Await("store-0", "replaced", func(p Sight) bool { return p.UID != first.UID && p.IsReady() })
+			server.answers(s.inZone("store-0.store"), dns.TypeA, second.Status.PodIP)
+			Equal(s, "the answer by its short name",
+				s.Exec("store-0", "", "wget -qO- http://store-0.store:8080/"), "store-0\n")
+		}},
 	Case{Name: "an ExternalName is an alias", Covers: "DNS-3", Run: func(s *Space) {
 		ip := strings.TrimSuffix(s.service("web", ""), ":80")
-		s.create("services", `{metadata: {name: alias}, spec: {type: ExternalName, externalName: `+s.inZone("web")+`}}`).has("{.spec.clusterIP}", "")
+		s.create("services",
+			`{metadata: {name: alias}, spec: {type: ExternalName, externalName: `+s.inZone("web")+`}}`).
+			has("{.spec.clusterIP}", "")
 		s.gatedServer("a")
 		s.nameServerOf("a").answers(s.inZone("alias"), dns.TypeA, s.inZone("web"), ip)
 	}},
-	Case{Name: "a pod reaches a Service by its short names, even if that leads back to it", Covers: "DNS-4 EP-4", Run: func(s *Space) {
-		address := s.service("web", "")
-		s.gatedServer("a")
-		s.setGate("a", true)
-		s.answeredBy(address, "a")
-		s.Match("resolv.conf", s.Exec("a", "", "cat /etc/resolv.conf"), "search "+s.Namespace+`\.svc\.cluster\.local svc\.cluster\.local cluster\.local.*options ndots:5`)
-		s.nameServerOf("a").answers(s.inZone("web"), dns.TypeA, strings.TrimSuffix(address, ":80"))
-		Equal(s, "the answers", s.Exec("a", "", "wget -qO- http://web/ http://web."+s.Namespace+"/"), "a\na\n")
-	}},
+	Case{Name: "a pod reaches a Service by its short names, even if that leads back to it", Covers: "DNS-4 EP-4",
+		Run: func(s *Space) {
+			address := s.service("web", "")
+			s.gatedServer("a")
+			s.setGate("a", true)
+			s.answeredBy(address, "a")
+			s.Match("resolv.conf", s.Exec("a", "", "cat /etc/resolv.conf"),
+				"search "+s.Namespace+`\.svc\.cluster\.local svc\.cluster\.local cluster\.local.*options ndots:5`)
+			s.nameServerOf("a").answers(s.inZone("web"), dns.TypeA, strings.TrimSuffix(address, ":80"))
+			Equal(s, "the answers", s.Exec("a", "", "wget -qO- http://web/ http://web."+s.Namespace+"/"), "a\na\n")
+		}},
 )

@@ -10,8 +10,10 @@ import (
 const (
 	webSlices = "endpointslices?labelSelector=kubernetes.io/service-name=web"
 	// endpointState is ready, serving and terminating.
-	endpointState = "{.items[*].endpoints[*].conditions.ready} {.items[*].endpoints[*].conditions.serving} {.items[*].endpoints[*].conditions.terminating}"
-	legacyLists   = "ready:{.subsets[*].addresses[*].targetRef.name} unready:{.subsets[*].notReadyAddresses[*].targetRef.name}"
+	endpointState = "{.items[*].endpoints[*].conditions.ready} {.items[*].endpoints[*].conditions.serving} " +
+		"{.items[*].endpoints[*].conditions.terminating}"
+	legacyLists = "ready:{.subsets[*].addresses[*].targetRef.name} " +
+		"unready:{.subsets[*].notReadyAddresses[*].targetRef.name}"
 )
 
 var _ = group("services",
@@ -38,14 +40,17 @@ var _ = group("services",
 		s.Pod("web", `{restartPolicy: Never, containers: [{name: app}]}`, "true")
 		s.Await("web", "final", isFinal)
 		s.service("web", "") // only now: Kubernetes may not notice that an unready pod has finished
-		s.settlesAt(webSlices, "{.items[*].metadata.ownerReferences[*].kind}{.items[*].endpoints[*].addresses}", "Service")
+		s.settlesAt(webSlices,
+			"{.items[*].metadata.ownerReferences[*].kind}{.items[*].endpoints[*].addresses}", "Service")
 		s.remove("services/web")
 		s.reaches(webSlices, itemNames, "")
 		s.vanishes("endpoints/web")
 	}},
 	Case{Name: "a named target port is looked up in each pod, sidecars included", Covers: "EP-2", Run: func(s *Space) {
-		s.create("services", `{metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80, targetPort: front}]}}`)
-		s.Pod("web", `{initContainers: [{name: side, restartPolicy: Always, ports: [{name: front, containerPort: 8080}]}], containers: [{name: app}]}`, "mkdir /tmp/www; hostname >/tmp/www/index.html; httpd -p 8080 -h /tmp/www; "+polite, polite)
+		s.create("services",
+			`{metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80, targetPort: front}]}}`)
+		s.Pod("web",
+			`{initContainers: [{name: side, restartPolicy: Always, ports: [{name: front, containerPort: 8080}]}], containers: [{name: app}]}`, "mkdir /tmp/www; hostname >/tmp/www/index.html; httpd -p 8080 -h /tmp/www; "+polite, polite)
 		s.AwaitReady("web")
 		s.reaches(webSlices, "{.items[*].ports[*].port}", "8080")
 		s.answeredBy(s.get("services/web").pick("{.spec.clusterIP}:80"), "web")
@@ -93,7 +98,8 @@ var _ = group("services",
 		address := s.service("web", "")
 		s.workload("Deployment", "web", "replicas: 2", serverSpec("", readyOnPort))
 		s.answeredBy(address, s.activePods("app=web", 2)...)
-		s.merge("services/web", `{spec: {sessionAffinity: ClientIP}}`).has("{.spec.sessionAffinityConfig.clientIP.timeoutSeconds}", "10800")
+		s.merge("services/web", `{spec: {sessionAffinity: ClientIP}}`).
+			has("{.spec.sessionAffinityConfig.clientIP.timeoutSeconds}", "10800")
 		s.Until("thirty answers from one pod", func() error {
 			heard := map[string]int{}
 			for range 30 {
@@ -105,13 +111,16 @@ var _ = group("services",
 			return nil
 		})
 	}},
-	Case{Name: "a Service without a selector follows the Endpoints written for it", Covers: "EP-3 EP-4", Run: func(s *Space) {
-		address := s.create("services", `{metadata: {name: outside}, spec: {ports: [{port: 80}]}}`).pick("{.spec.clusterIP}:80")
-		ip := s.gatedServer("a")
-		s.create("endpoints", `{metadata: {name: outside}, subsets: [{addresses: [{ip: `+ip+`}], ports: [{port: 8080}]}]}`)
-		s.reaches("endpointslices", "{.items[*].endpoints[*].addresses[*]}", ip)
-		s.answeredBy(address, "a")
-	}},
+	Case{Name: "a Service without a selector follows the Endpoints written for it", Covers: "EP-3 EP-4",
+		Run: func(s *Space) {
+			address := s.create("services",
+				`{metadata: {name: outside}, spec: {ports: [{port: 80}]}}`).pick("{.spec.clusterIP}:80")
+			ip := s.gatedServer("a")
+			s.create("endpoints",
+				`{metadata: {name: outside}, subsets: [{addresses: [{ip: `+ip+`}], ports: [{port: 8080}]}]}`)
+			s.reaches("endpointslices", "{.items[*].endpoints[*].addresses[*]}", ip)
+			s.answeredBy(address, "a")
+		}},
 	Case{Name: "a node port is served at the node's address", Covers: "EP-4", Run: func(s *Space) {
 		s.service("web", "type: NodePort")
 		s.gatedServer("a")
@@ -127,7 +136,8 @@ var _ = group("services",
 		s.Match("the allocations", created.pick(allocated), `^10\.96\.\S+ 3\d{4} 3\d{4} 3\d{4}$`)
 		created.has("{.spec.ports[1].nodePort}", created.pick("{.spec.ports[0].nodePort}"))
 		s.call("PUT services/dns", written).is(http.StatusOK).has(allocated, created.pick(allocated))
-		s.call("PATCH services/dns", `{spec: {healthCheckNodePort: 30001}}`).is(http.StatusUnprocessableEntity, "spec.healthCheckNodePort: Forbidden: field is immutable")
+		s.call("PATCH services/dns", `{spec: {healthCheckNodePort: 30001}}`).is(http.StatusUnprocessableEntity,
+			"spec.healthCheckNodePort: Forbidden: field is immutable")
 		s.merge("services/dns", `{spec: {externalTrafficPolicy: Cluster}}`).has("{.spec.healthCheckNodePort}", "")
 		s.merge("services/dns", `{spec: {type: ClusterIP}}`).has(allocated, created.pick("{.spec.clusterIP}  "))
 	}},

@@ -56,15 +56,18 @@ func (s *Space) lossesWithoutDatabase(path string, meanwhile func(pods []string)
 }
 
 var _ = group("lost requests",
-	Case{Name: "a rollout without a preStop loses requests", Covers: "EP-5 no-prestop", Slow: true, Run: func(s *Space) {
-		s.wantLosses(s.lossesInARollout(serverSpec("", readyOnPort)), true)
-	}},
-	Case{Name: "a rollout without a readiness probe loses requests", Covers: "PROBE-2 no-readiness", Slow: true, Run: func(s *Space) {
-		s.wantLosses(s.lossesInARollout(serverSpec(slowStart, preStopSleep(longPreStop))), true)
-	}},
-	Case{Name: "a rollout with a readiness probe and a preStop loses none", Covers: "EP-5 DEPLOY-4 web no-readiness no-prestop", Slow: true, Run: func(s *Space) {
-		s.wantLosses(s.lossesInARollout(serverSpec(slowStart, readyOnPort+", "+preStopSleep(longPreStop))), false)
-	}},
+	Case{Name: "a rollout without a preStop loses requests", Covers: "EP-5 no-prestop", Slow: true,
+		Run: func(s *Space) {
+			s.wantLosses(s.lossesInARollout(serverSpec("", readyOnPort)), true)
+		}},
+	Case{Name: "a rollout without a readiness probe loses requests", Covers: "PROBE-2 no-readiness", Slow: true,
+		Run: func(s *Space) {
+			s.wantLosses(s.lossesInARollout(serverSpec(slowStart, preStopSleep(longPreStop))), true)
+		}},
+	Case{Name: "a rollout with a readiness probe and a preStop loses none",
+		Covers: "EP-5 DEPLOY-4 web no-readiness no-prestop", Slow: true, Run: func(s *Space) {
+			s.wantLosses(s.lossesInARollout(serverSpec(slowStart, readyOnPort+", "+preStopSleep(longPreStop))), false)
+		}},
 	Case{Name: "deleting a pod with a preStop loses none", Covers: "EP-5 no-prestop", Slow: true, Run: func(s *Space) {
 		address, pods := s.serving("web", serverSpec("", readyOnPort+", "+preStopSleep(longPreStop)))
 		s.wantLosses(s.lossesDuring(address, func() {
@@ -72,42 +75,45 @@ var _ = group("lost requests",
 			s.AwaitGone(pods[0])
 		}), false)
 	}},
-	Case{Name: "liveness that checks the database restarts every pod", Covers: "PROBE-8 cascade", Slow: true, Run: func(s *Space) {
-		s.wantLosses(s.lossesWithoutDatabase("/database", func(pods []string) {
-			for _, pod := range pods {
-				s.Await(pod, "restarted", func(p Sight) bool { return p.Container("app").RestartCount > 0 })
-			}
-			linger()
-		}), true)
-	}},
-	Case{Name: "liveness that checks only its own server rides out the database", Covers: "PROBE-8 cascade", Slow: true, Run: func(s *Space) {
-		s.wantLosses(s.lossesWithoutDatabase("/", func(pods []string) {
-			time.Sleep(8 * time.Second) // four probes
-			for _, pod := range pods {
-				Equal(s, "the restarts", s.Latest(pod).Restarts, "0")
-			}
-		}), false)
-	}},
-	Case{Name: "a kept connection outlives its endpoint and breaks with its pod", Covers: "EP-4 EP-5 keep-alive-outlives-endpoint", Slow: true, Run: func(s *Space) {
-		address, _ := s.serving("web", serverSpec("", readyOnPort+", "+preStopSleep(longPreStop)))
-		kept, err := s.dialWeb(address)
-		s.Must(err)
-		defer kept.Close()
-		pinned, err := kept.ask()
-		s.Must(err)
-		deleted := s.Delete(pinned)
-		var lastAnswer time.Time
-		s.wantLosses(s.lossesDuring(address, func() {
-			s.Until("the kept connection to break", func() error {
-				pod, err := kept.ask()
-				if err != nil {
-					return nil
+	Case{Name: "liveness that checks the database restarts every pod", Covers: "PROBE-8 cascade", Slow: true,
+		Run: func(s *Space) {
+			s.wantLosses(s.lossesWithoutDatabase("/database", func(pods []string) {
+				for _, pod := range pods {
+					s.Await(pod, "restarted", func(p Sight) bool { return p.Container("app").RestartCount > 0 })
 				}
-				lastAnswer = time.Now()
-				Equal(s, "the pod on the kept connection", pod, pinned)
-				return fmt.Errorf("%s answers", pod)
-			})
-		}), false)
-		s.Between("the last answer on the kept connection", deleted, lastAnswer, longPreStop/2, 600)
-	}},
+				linger()
+			}), true)
+		}},
+	Case{Name: "liveness that checks only its own server rides out the database", Covers: "PROBE-8 cascade", Slow: true,
+		Run: func(s *Space) {
+			s.wantLosses(s.lossesWithoutDatabase("/", func(pods []string) {
+				time.Sleep(8 * time.Second) // four probes
+				for _, pod := range pods {
+					Equal(s, "the restarts", s.Latest(pod).Restarts, "0")
+				}
+			}), false)
+		}},
+	Case{Name: "a kept connection outlives its endpoint and breaks with its pod",
+		Covers: "EP-4 EP-5 keep-alive-outlives-endpoint", Slow: true, Run: func(s *Space) {
+			address, _ := s.serving("web", serverSpec("", readyOnPort+", "+preStopSleep(longPreStop)))
+			kept, err := s.dialWeb(address)
+			s.Must(err)
+			defer kept.Close()
+			pinned, err := kept.ask()
+			s.Must(err)
+			deleted := s.Delete(pinned)
+			var lastAnswer time.Time
+			s.wantLosses(s.lossesDuring(address, func() {
+				s.Until("the kept connection to break", func() error {
+					pod, err := kept.ask()
+					if err != nil {
+						return nil
+					}
+					lastAnswer = time.Now()
+					Equal(s, "the pod on the kept connection", pod, pinned)
+					return fmt.Errorf("%s answers", pod)
+				})
+			}), false)
+			s.Between("the last answer on the kept connection", deleted, lastAnswer, longPreStop/2, 600)
+		}},
 )

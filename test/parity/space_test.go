@@ -43,7 +43,8 @@ type Space struct {
 func (c *cluster) enter(t *testing.T) (s *Space, leave func()) {
 	<-c.arrivals.C
 	core := c.Client.CoreV1()
-	namespace, err := core.Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "parity-"}}, metav1.CreateOptions{})
+	namespace, err := core.Namespaces().Create(t.Context(),
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "parity-"}}, metav1.CreateOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -108,7 +109,8 @@ func (s *Space) TryApply(documents string) error {
 		if mapping.Scope == meta.RESTScopeNamespace {
 			resource = s.Dynamic.Resource(mapping.Resource).Namespace(s.Namespace)
 		}
-		if _, err := resource.Apply(s.ctx, object.GetName(), &object, metav1.ApplyOptions{FieldManager: "parity", Force: true}); err != nil {
+		if _, err := resource.Apply(s.ctx, object.GetName(), &object,
+			metav1.ApplyOptions{FieldManager: "parity", Force: true}); err != nil {
 			return err
 		}
 	}
@@ -134,7 +136,9 @@ func (s *Space) Exec(pod, container, script string) string {
 
 // TryExec is Exec that returns the failure.
 func (s *Space) TryExec(pod, container, script string) (string, error) {
-	options := &corev1.PodExecOptions{Container: container, Command: []string{"sh", "-c", script}, Stdout: true, Stderr: true}
+	options := &corev1.PodExecOptions{
+		Container: container, Command: []string{"sh", "-c", script}, Stdout: true, Stderr: true,
+	}
 	url := s.Client.CoreV1().RESTClient().Post().Namespace(s.Namespace).Resource("pods").Name(pod).SubResource("exec").
 		VersionedParams(options, scheme.ParameterCodec).URL()
 	executor, err := remotecommand.NewSPDYExecutor(s.Config, "POST", url)

@@ -15,15 +15,22 @@ import (
 // hold keeps a deleted pod's object, and with it the final status.
 func (s site) hold(name string) {
 	body := []byte(`{"metadata": {"finalizers": ["example.com/hold"]}}`)
-	s.must(s.cluster.Client.CoreV1().Pods(s.namespace).Patch(s.Context(), name, types.MergePatchType, body, metav1.PatchOptions{}))
+	s.must(s.cluster.Client.CoreV1().Pods(s.namespace).Patch(s.Context(),
+		name, types.MergePatchType, body, metav1.PatchOptions{}))
 }
 
 func TestTheStopSignalGoesToPIDOne(t *testing.T) { // TERM-2, TERM-3, POD-3
 	onBothRuntimes(t, func(s site) {
 		pods := map[string]struct{ settings, script, end string }{
-			"handler":    {"terminationGracePeriodSeconds: 600", "trap 'exit 0' TERM; echo up; sleep 3600 & wait", "Succeeded Completed:0"},
+			"handler": {
+				"terminationGracePeriodSeconds: 600",
+				"trap 'exit 0' TERM; echo up; sleep 3600 & wait", "Succeeded Completed:0",
+			},
 			"no-handler": {"terminationGracePeriodSeconds: 1", "echo up; exec sleep 3600", "Failed Error:137"},
-			"shared":     {"terminationGracePeriodSeconds: 600, shareProcessNamespace: true", "echo up; exec sleep 3600", "Failed Error:143"},
+			"shared": {
+				"terminationGracePeriodSeconds: 600, shareProcessNamespace: true",
+				"echo up; exec sleep 3600", "Failed Error:143",
+			},
 		}
 		for name, p := range pods {
 			s.create(name, `{`+p.settings+`, containers: [{name: app}]}`, p.script)
@@ -111,7 +118,8 @@ func TestBadImagesHarmNoOtherPod(t *testing.T) { // IMAGE-2
 	s.create("absent", `containers: [{name: app, image: "absent:1", imagePullPolicy: Never}]`)
 	s.create("good", `containers: [{name: app}]`, idle)
 	s.awaitStatus("invalid", "^Pending InvalidImageName:.*Not/A:Name:1")
-	s.awaitStatus("absent", `^Pending ErrImageNeverPull:Container image "absent:1" is not present with pull policy of Never`)
+	s.awaitStatus("absent",
+		`^Pending ErrImageNeverPull:Container image "absent:1" is not present with pull policy of Never`)
 	s.awaitStatus("good", "ready=true")
 	if id := s.pod("good").Status.ContainerStatuses[0].ImageID; !strings.Contains(id, "@sha256:") {
 		t.Errorf("imageID %q has no digest", id)
@@ -136,7 +144,8 @@ func TestAHookSurvivesTheServer(t *testing.T) { // HOOK-3, TERM-2
 	}
 	s.must(nil, syscall.Kill(status.ServerPid, syscall.SIGKILL))
 	testenv.Eventually(t, "the hook to be let go", func() error {
-		if pod, err := s.cluster.Client.CoreV1().Pods(s.namespace).Get(t.Context(), "p", metav1.GetOptions{}); err != nil || pod.Status.Phase != "Running" {
+		pod, err := s.cluster.Client.CoreV1().Pods(s.namespace).Get(t.Context(), "p", metav1.GetOptions{})
+		if err != nil || pod.Status.Phase != "Running" {
 			return err
 		}
 		return s.cluster.Command("kubectl", "-n", s.namespace, "exec", "p", "--", "busybox", "touch", "/tmp/go").Run()

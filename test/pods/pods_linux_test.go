@@ -73,7 +73,8 @@ func (s site) create(name, spec string, scripts ...string) {
 				c.Image = testimage.BusyboxName
 			}
 			if c.Command == nil && len(scripts) > 0 {
-				c.Command, scripts = []string{"busybox", "sh", "-c", strings.ReplaceAll(scripts[0], "$", "$$")}, scripts[1:]
+				c.Command = []string{"busybox", "sh", "-c", strings.ReplaceAll(scripts[0], "$", "$$")}
+				scripts = scripts[1:]
 			}
 		}
 	}
@@ -108,7 +109,8 @@ func (s site) awaitLog(name, pattern string) {
 	s.Helper()
 	s.await("the log of "+name, pattern, func() string {
 		options := &corev1.PodLogOptions{Container: "app"}
-		text, _ := s.cluster.Client.CoreV1().Pods(s.namespace).GetLogs(name, options).DoRaw(s.Context()) // an error's text is in the body
+		// an error's text is in the body
+		text, _ := s.cluster.Client.CoreV1().Pods(s.namespace).GetLogs(name, options).DoRaw(s.Context())
 		return string(text)
 	})
 }
@@ -124,7 +126,8 @@ func (s site) awaitStatus(name, pattern string) {
 			case state.Waiting != nil:
 				summary += fmt.Sprintf(" %s:%s", state.Waiting.Reason, state.Waiting.Message)
 			case state.Terminated != nil:
-				summary += fmt.Sprintf(" %s:%d:%s", state.Terminated.Reason, state.Terminated.ExitCode, state.Terminated.Message)
+				summary += fmt.Sprintf(" %s:%d:%s",
+					state.Terminated.Reason, state.Terminated.ExitCode, state.Terminated.Message)
 			default:
 				summary += fmt.Sprintf(" ready=%v restarts=%d", c.Ready, c.RestartCount)
 			}
@@ -136,7 +139,9 @@ func (s site) awaitStatus(name, pattern string) {
 func (s site) awaitEvent(name, pattern string) {
 	s.Helper()
 	s.await("an event of "+name, pattern, func() (text string) {
-		events, err := s.cluster.Client.CoreV1().Events(s.namespace).List(s.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + name})
+		events, err := s.cluster.Client.CoreV1().Events(s.namespace).List(s.Context(), metav1.ListOptions{
+			FieldSelector: "involvedObject.name=" + name,
+		})
 		s.must(nil, err)
 		for _, event := range events.Items {
 			text += event.Reason + ": " + event.Message + "\n"

@@ -13,7 +13,8 @@ import (
 // run runs a script to its end, and waits for exactly that output.
 func (s site) run(name, settings, container, script, output string) {
 	s.Helper()
-	s.create(name, `{restartPolicy: Never, `+settings+`, containers: [{name: app, `+container+`}]}`, script+"; echo end")
+	s.create(name, `{restartPolicy: Never, `+settings+`, containers: [{name: app, `+container+`}]}`,
+		script+"; echo end")
 	s.awaitLog(name, "^"+regexp.QuoteMeta(output)+"end\n$")
 }
 
@@ -32,7 +33,8 @@ const sources = `
 func TestProjectedFiles(t *testing.T) {
 	onBothRuntimes(t, func(s site) {
 		s.cluster.ApplyIn(s, s.namespace, sources)
-		s.create("p", `{volumes: [{name: c, configMap: {name: settings}}, {name: s, secret: {secretName: login, defaultMode: 256}}, {name: e}],
+		s.create("p",
+			`{volumes: [{name: c, configMap: {name: settings}}, {name: s, secret: {secretName: login, defaultMode: 256}}, {name: e}],
 			containers: [{name: app, volumeMounts: [{name: c, mountPath: /etc/config}, {name: e, mountPath: /etc/config/nested},
 				{name: c, mountPath: /etc/level, subPath: level}, {name: s, mountPath: /login}]}]}`, `
 			cat /login/password /etc/config/level /etc/level
@@ -49,7 +51,8 @@ func TestProjectedFiles(t *testing.T) {
 
 func TestMemoryVolumesHaveALimit(t *testing.T) {
 	onBothRuntimes(t, func(s site) {
-		s.run("p", `volumes: [{name: v, emptyDir: {medium: Memory, sizeLimit: 1Mi}}]`, `volumeMounts: [{name: v, mountPath: /v}]`,
+		s.run("p", `volumes: [{name: v, emptyDir: {medium: Memory, sizeLimit: 1Mi}}]`,
+			`volumeMounts: [{name: v, mountPath: /v}]`,
 			`busybox dd if=/dev/zero of=/v/x bs=1M count=2 2>/dev/null || wc -c </v/x`, "1048576\n")
 	})
 }
@@ -58,7 +61,8 @@ func TestASubPathStaysInItsVolume(t *testing.T) {
 	onBothRuntimes(t, func(s site) {
 		outside := s.TempDir()
 		s.must(nil, os.WriteFile(filepath.Join(outside, "private"), nil, 0o644))
-		s.create("p", `{restartPolicy: Never, volumes: [{name: v}], initContainers: [{name: init, volumeMounts: [{name: v, mountPath: /v}]}],
+		s.create("p",
+			`{restartPolicy: Never, volumes: [{name: v}], initContainers: [{name: init, volumeMounts: [{name: v, mountPath: /v}]}],
 			containers: [{name: app, volumeMounts: [{name: v, mountPath: /v, subPath: link}]}]}`,
 			"ln -s "+outside+" /v/link", `[ -e /v/private ] && echo escaped >/dev/termination-log; true`)
 		// Refusing the mount and resolving the link inside the volume are both safe.
@@ -72,7 +76,8 @@ func TestHostPathsAndClaimsOutliveTheirPods(t *testing.T) {
 			`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}`)
 		host := filepath.Join(s.TempDir(), "made")
 		volumes := `volumes: [{name: c, persistentVolumeClaim: {claimName: data}}, {name: h, hostPath: {path: ` + host + `, type: DirectoryOrCreate}}]`
-		s.run("writer", volumes, `volumeMounts: [{name: c, mountPath: /c, subPath: a/b}, {name: h, mountPath: /h}]`, `echo one >/c/f; echo two >/h/f`, "")
+		s.run("writer", volumes, `volumeMounts: [{name: c, mountPath: /c, subPath: a/b}, {name: h, mountPath: /h}]`,
+			`echo one >/c/f; echo two >/h/f`, "")
 		s.delete("writer")
 		s.run("reader", volumes, `volumeMounts: [{name: c, mountPath: /c, readOnly: true}, {name: h, mountPath: /h}]`,
 			`cat /c/a/b/f /h/f; touch /c/x 2>/dev/null || echo read-only`, "one\ntwo\nread-only\n")
@@ -83,7 +88,8 @@ func TestSecurityContext(t *testing.T) {
 	needOtherUsers(t)
 	onBothRuntimes(t, func(s site) {
 		s.cluster.ApplyIn(s, s.namespace, sources)
-		s.run("p", `securityContext: {runAsUser: 1234, runAsGroup: 2345, fsGroup: 3456, runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}},
+		s.run("p",
+			`securityContext: {runAsUser: 1234, runAsGroup: 2345, fsGroup: 3456, runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}},
 			volumes: [{name: v}, {name: s, secret: {secretName: login, defaultMode: 256}}]`,
 			`securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}},
 			volumeMounts: [{name: v, mountPath: /v}, {name: s, mountPath: /s}]`,

@@ -78,7 +78,8 @@ func TestKubernetesModePinsAConnectionToADyingPod(t *testing.T) {
 // EP-5
 func TestKubernetesModeRoutesToADeadPodForTheLag(t *testing.T) {
 	t.Parallel()
-	w := deploy(t, testenv.Start(t, "--runtime", "process", "--traffic", "kubernetes", "--endpoint-lag", "1h", "--allow-egress=false"), 1)
+	w := deploy(t, testenv.Start(t, "--runtime", "process", "--traffic",
+		"kubernetes", "--endpoint-lag", "1h", "--allow-egress=false"), 1)
 	w.startRollout()
 	w.settle()
 	testenv.Eventually(t, "a request to be lost", func() error {
@@ -113,7 +114,8 @@ func TestNodePortIsWhereItsAnnotationSays(t *testing.T) {
 		if len(entries) != 1 || !entries[0].Address.Addr().IsLoopback() {
 			return fmt.Errorf("published %v", entries)
 		}
-		resp, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get("http://" + entries[0].Address.String())
+		resp, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get("http://" +
+			entries[0].Address.String())
 		if err != nil {
 			return err
 		}

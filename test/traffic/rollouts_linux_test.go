@@ -30,14 +30,20 @@ type trial struct {
 }
 
 func startTrial(t testing.TB, c *testenv.Cluster, replicas int, rate float64, timeout time.Duration) *trial {
-	r := &trial{workload: deploy(t, c, replicas), generators: map[string]*load.Generator{}, followed: map[string]bool{}, arrivals: map[string]int{}}
+	r := &trial{
+		workload:   deploy(t, c, replicas),
+		generators: map[string]*load.Generator{},
+		followed:   map[string]bool{},
+		arrivals:   map[string]int{},
+	}
 	r.followLogs()
 	r.started = time.Now()
 	ways := map[string]string{"Ingress": r.ingress, "appProtocol": r.http, "plain": r.plain}
 	for way, address := range ways {
 		for method, body := range map[string]string{http.MethodGet: "", http.MethodPost: "an order"} {
 			// Half of a generator's requests go on connections that it keeps, if the server lets it.
-			plan := load.Plan{Protocol: load.HTTP1, Address: address, Host: r.host, Method: method, Path: "/", Body: []byte(body),
+			plan := load.Plan{Protocol: load.HTTP1, Address: address,
+				Host: r.host, Method: method, Path: "/", Body: []byte(body),
 				Header: http.Header{}, Rate: rate / float64(2*len(ways)), Timeout: timeout, Connections: 4}
 			if way == "plain" {
 				plan.Header.Set("Connection", "close")
@@ -55,7 +61,8 @@ func (r *trial) followLogs() {
 			continue
 		}
 		r.followed[pod.Name] = true
-		log := must(r.Client.CoreV1().Pods(r.namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Follow: true}).Stream(r.t.Context()))
+		log := must(r.Client.CoreV1().Pods(r.namespace).GetLogs(pod.Name,
+			&corev1.PodLogOptions{Follow: true}).Stream(r.t.Context()))
 		r.following.Go(func() {
 			defer log.Close()
 			for lines := bufio.NewScanner(log); lines.Scan(); {
@@ -102,7 +109,8 @@ func (r *trial) finish() (o outcome) {
 	answered := 0
 	for _, name := range slices.Sorted(maps.Keys(tallies)) {
 		tally := tallies[name]
-		line := fmt.Sprintf("%-16s sent %6d, lost %5d, p99 %v", name, tally.Sent(), len(tally.Losses), tally.Latency.Quantile(0.99).Round(time.Millisecond))
+		line := fmt.Sprintf("%-16s sent %6d, lost %5d, p99 %v",
+			name, tally.Sent(), len(tally.Losses), tally.Latency.Quantile(0.99).Round(time.Millisecond))
 		if len(tally.Losses) > 0 {
 			line += "; the first: " + tally.Losses[0].Detail
 		}
@@ -149,7 +157,9 @@ func BenchmarkRollouts(b *testing.B) {
 			}
 			o := r.finish()
 			b.Log("\n" + strings.Join(o.lines, "\n"))
-			for unit, value := range map[string]float64{"req/s": o.rate, "sent": float64(o.sent), "lost": float64(o.lost), "twice": float64(o.twice)} {
+			for unit, value := range map[string]float64{
+				"req/s": o.rate, "sent": float64(o.sent), "lost": float64(o.lost), "twice": float64(o.twice),
+			} {
 				b.ReportMetric(value, unit)
 			}
 			if o.rate < 1000 || o.twice > 0 || (o.lost == 0) != (mode == "safe") {

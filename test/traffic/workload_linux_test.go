@@ -23,7 +23,8 @@ import (
 
 var (
 	safe       = testenv.Shared("--runtime", "process", "--traffic", "safe", "--nodes", "3", "--allow-egress=false")
-	kubernetes = testenv.Shared("--runtime", "process", "--traffic", "kubernetes", "--nodes", "3", "--allow-egress=false")
+	kubernetes = testenv.Shared("--runtime", "process", "--traffic",
+		"kubernetes", "--nodes", "3", "--allow-egress=false")
 )
 
 func TestMain(m *testing.M) { testenv.Main(m, safe, kubernetes) }
@@ -117,7 +118,8 @@ func (w *workload) settle() {
 				return fmt.Errorf("%s is starting or stopping", pod.Name)
 			}
 		}
-		if d.Status.ObservedGeneration != d.Generation || d.Status.UpdatedReplicas != want || d.Status.Replicas != want ||
+		if d.Status.ObservedGeneration != d.Generation ||
+			d.Status.UpdatedReplicas != want || d.Status.Replicas != want ||
 			d.Status.AvailableReplicas != want || len(pods) != int(want) {
 			return fmt.Errorf("%d pods, and the status %+v", len(pods), d.Status)
 		}
@@ -126,8 +128,10 @@ func (w *workload) settle() {
 }
 
 func (w *workload) startRollout() {
-	patch := fmt.Sprintf(`{"spec": {"template": {"metadata": {"annotations": {"release": "%d"}}}}}`, w.deployment().Generation)
-	must(w.Client.AppsV1().Deployments(w.namespace).Patch(w.t.Context(), "web", types.MergePatchType, []byte(patch), metav1.PatchOptions{}))
+	patch := fmt.Sprintf(`{"spec": {"template": {"metadata": {"annotations": {"release": "%d"}}}}}`,
+		w.deployment().Generation)
+	must(w.Client.AppsV1().Deployments(w.namespace).Patch(w.t.Context(),
+		"web", types.MergePatchType, []byte(patch), metav1.PatchOptions{}))
 }
 
 func (w *workload) deletePod(name string) {
@@ -164,7 +168,8 @@ func (w *workload) get(address string) (string, error) {
 }
 
 func (c *client) post(path string) (pod string, err error) {
-	if _, err := fmt.Fprintf(c, "POST %s HTTP/1.1\r\nHost: %s\r\nContent-Length: 2\r\n\r\nhi", path, c.host); err != nil {
+	if _, err := fmt.Fprintf(c, "POST %s HTTP/1.1\r\nHost: %s\r\nContent-Length: 2\r\n\r\nhi",
+		path, c.host); err != nil {
 		return "", err
 	}
 	resp, err := http.ReadResponse(c.in, nil)

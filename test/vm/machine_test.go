@@ -29,14 +29,18 @@ type machine struct {
 // boot starts the system that mkroot made, with the files of payload at /mnt. Its disk is not changed.
 func boot(t *testing.T, system, payload string) *machine {
 	dir := t.TempDir()
-	m := &machine{socket: filepath.Join(dir, "agent"), console: filepath.Join(dir, "console"), exited: make(chan struct{})}
+	m := &machine{
+		socket: filepath.Join(dir, "agent"), console: filepath.Join(dir, "console"), exited: make(chan struct{}),
+	}
 	disk := filepath.Join(dir, "payload.ext4")
 	run(t, exec.Command(testenv.Need(t, "mke2fs"), "-q", "-t", "ext4", "-d", payload, disk, "512M"))
 
 	qemu := exec.Command(testenv.Need(t, "qemu-system-x86_64"),
 		"-nodefaults", "-display", "none", "-nic", "none", "-accel", "tcg", "-smp", "2", "-m", "2G",
 		"-kernel", filepath.Join(system, "vmlinuz"), "-initrd", filepath.Join(system, "initrd.img"),
-		"-append", "root=/dev/vda rw console=ttyS0 quiet mitigations=off systemd.default_timeout_start_sec=10min systemd.default_device_timeout_sec=10min",
+		"-append",
+		"root=/dev/vda rw console=ttyS0 quiet mitigations=off systemd.default_timeout_start_sec=10min "+
+			"systemd.default_device_timeout_sec=10min",
 		"-drive", "if=virtio,format=raw,snapshot=on,file="+filepath.Join(system, "root.ext4"),
 		"-drive", "if=virtio,format=raw,readonly=on,file="+disk,
 		"-serial", "file:"+m.console,
@@ -60,7 +64,9 @@ func boot(t *testing.T, system, payload string) *machine {
 }
 
 func (m *machine) reboot(t *testing.T) {
-	if _, err := m.shell("touch /run/before-reboot; systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl reboot"); err != nil {
+	_, err := m.shell(
+		"touch /run/before-reboot; systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl reboot")
+	if err != nil {
 		t.Fatal(err)
 	}
 	m.await(t, "the reboot", "test ! -e /run/before-reboot")
@@ -108,10 +114,13 @@ type process struct {
 func (m *machine) shell(command string) (string, error) {
 	const answerIn = time.Minute
 	args := []string{"-c", "exec 2>&1 </dev/null; " + command}
-	started, err := call[process](m, request{"guest-exec", arguments{Path: "/bin/sh", Args: args, Capture: true}}, answerIn)
-	for deadline := time.Now().Add(patience); err == nil && time.Now().Before(deadline); time.Sleep(500 * time.Millisecond) {
+	started, err := call[process](m,
+		request{"guest-exec", arguments{Path: "/bin/sh", Args: args, Capture: true}}, answerIn)
+	for deadline := time.Now().Add(patience); err == nil &&
+		time.Now().Before(deadline); time.Sleep(500 * time.Millisecond) {
 		var p process
-		if p, err = call[process](m, request{"guest-exec-status", arguments{PID: started.PID}}, answerIn); p.Exited == nil || !*p.Exited {
+		p, err = call[process](m, request{"guest-exec-status", arguments{PID: started.PID}}, answerIn)
+		if p.Exited == nil || !*p.Exited {
 			continue
 		}
 		if p.Code != 0 || p.Signal != 0 {

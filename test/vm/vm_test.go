@@ -49,7 +49,8 @@ func TestPackage(t *testing.T) {
 	step("the service stops", "stop_service")
 	for _, launcher := range []string{"runc", "crun"} {
 		for _, user := range []string{"root", "user"} {
-			step(user+" runs images with "+launcher, "only_launcher "+launcher, "login "+user+" run_images "+launcher, "no_cgroups_left")
+			step(user+" runs images with "+launcher, "only_launcher "+launcher,
+				"login "+user+" run_images "+launcher, "no_cgroups_left")
 		}
 	}
 	step("a capped scope is not left", "stays_capped")

@@ -60,7 +60,9 @@ func addStore(ctx context.Context, archive *tar.Writer, root *os.Root, dir clust
 	if err != nil {
 		return fmt.Errorf("read the store: %w", err)
 	}
-	header := &tar.Header{Name: cluster.StoreFile, Mode: 0o600, Size: int64(len(data)), Uid: os.Getuid(), Gid: os.Getgid()}
+	header := &tar.Header{
+		Name: cluster.StoreFile, Mode: 0o600, Size: int64(len(data)), Uid: os.Getuid(), Gid: os.Getgid(),
+	}
 	if err := archive.WriteHeader(header); err != nil {
 		return err
 	}
@@ -107,7 +109,8 @@ func addEntry(archive *tar.Writer, root *os.Root, name string) error {
 		return err
 	}
 	if _, err := io.CopyN(archive, content, header.Size); errors.Is(err, io.EOF) {
-		return fmt.Errorf("%s shrank while it was being copied; stop the pod that writes it, or try again", filepath.Join(root.Name(), name))
+		return fmt.Errorf("%s shrank while it was being copied; stop the pod that writes it, or try again",
+			filepath.Join(root.Name(), name))
 	} else if err != nil {
 		return err
 	}

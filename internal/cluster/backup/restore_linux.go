@@ -97,7 +97,8 @@ func unpackEntry(root *os.Root, header *tar.Header, content io.Reader) (err erro
 		return err
 	}
 	mode := header.FileInfo().Mode() & (fs.ModePerm | fs.ModeSetuid | fs.ModeSetgid | fs.ModeSticky)
-	return errors.Join(root.Lchown(name, header.Uid, header.Gid), root.Chmod(name, mode), root.Chtimes(name, header.ModTime, header.ModTime))
+	return errors.Join(root.Lchown(name, header.Uid, header.Gid),
+		root.Chmod(name, mode), root.Chtimes(name, header.ModTime, header.ModTime))
 }
 
 func belongs(name string) bool {

@@ -75,7 +75,9 @@ func examineInside(ctx context.Context, args []string) (checks []Check, err erro
 		return nil, err
 	}
 	defer report.Close()
-	process, err := keeper.Launch(ctx, keeper.Config{DataDir: dir, ServerArgs: args, Stdout: report, Stderr: os.Stderr, DieWithLauncher: true})
+	process, err := keeper.Launch(ctx, keeper.Config{
+		DataDir: dir, ServerArgs: args, Stdout: report, Stderr: os.Stderr, DieWithLauncher: true,
+	})
 	if err != nil {
 		return nil, err
 	}

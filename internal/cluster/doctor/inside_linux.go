@@ -31,7 +31,10 @@ func Inside(ctx context.Context, out io.Writer) error {
 	}
 	containers, err := startSandbox(ctx, client)
 	checks := []Check{Check{
-		Name: "pod-network", Status: Broken, Effect: "no pod can start", Remedy: "load the kernel's modules: `sudo modprobe -a bridge veth`",
+		Name:   "pod-network",
+		Status: Broken,
+		Effect: "no pod can start",
+		Remedy: "load the kernel's modules: `sudo modprobe -a bridge veth`",
 	}.outcome("a bridge and veth pairs work", err)}
 	if err == nil {
 		checks = append(checks, Check{
@@ -40,11 +43,15 @@ func Inside(ctx context.Context, out io.Writer) error {
 	}
 	checks = append(checks,
 		Check{
-			Name: "egress", Status: Limited, Effect: "pods cannot reach the outside", Remedy: "load the kernel's modules: `sudo modprobe -a nf_tables nft_chain_nat nft_redir`",
+			Name:   "egress",
+			Status: Limited,
+			Effect: "pods cannot reach the outside",
+			Remedy: "load the kernel's modules: `sudo modprobe -a nf_tables nft_chain_nat nft_redir`",
 		}.outcome("nftables works in the cluster's network", tryNAT()),
 		Check{
 			Name: "overlay", Status: Limited, Effect: "images cannot run",
-			Remedy: "use Linux 5.12 or later with `sudo modprobe overlay`, and keep the data directory on a local file system",
+			Remedy: "use Linux 5.12 or later with `sudo modprobe overlay`, " +
+				"and keep the data directory on a local file system",
 		}.outcome("layers can be mounted", tryOverlay(client.DataDir())))
 	return json.NewEncoder(out).Encode(append(checks, cgroupChecks(client.Info().Cgroup)...))
 }
@@ -87,7 +94,11 @@ func tryNAT() error {
 	}
 	table := conn.AddTable(&nftables.Table{Name: "doctor", Family: nftables.TableFamilyIPv4})
 	conn.AddChain(&nftables.Chain{
-		Name: "nat", Table: table, Type: nftables.ChainTypeNAT, Hooknum: nftables.ChainHookPrerouting, Priority: nftables.ChainPriorityNATDest,
+		Name:     "nat",
+		Table:    table,
+		Type:     nftables.ChainTypeNAT,
+		Hooknum:  nftables.ChainHookPrerouting,
+		Priority: nftables.ChainPriorityNATDest,
 	})
 	return conn.Flush()
 }
@@ -102,7 +113,8 @@ func tryOverlay(dataDir string) error {
 			return err
 		}
 	}
-	if err := unix.Mount("overlay", "layers/merged", "overlay", unix.MS_RDONLY, "lowerdir=layers/a:layers/b"); err != nil {
+	if err := unix.Mount("overlay", "layers/merged",
+		"overlay", unix.MS_RDONLY, "lowerdir=layers/a:layers/b"); err != nil {
 		return fmt.Errorf("cannot mount an overlay: %w", err)
 	}
 	return nil
@@ -126,7 +138,9 @@ func cgroupChecks(group cgroup.Group) []Check {
 		if !group.Has(need.controller) {
 			err = errors.New("this controller is not delegated to evenkeel")
 		}
-		check := Check{Name: "cgroup-" + string(need.controller), Status: Limited, Effect: need.effect, Remedy: cgroup.Remedy}
+		check := Check{
+			Name: "cgroup-" + string(need.controller), Status: Limited, Effect: need.effect, Remedy: cgroup.Remedy,
+		}
 		checks = append(checks, check.outcome(version, err))
 	}
 	return checks

@@ -30,8 +30,10 @@ func init() {
 		nodeAddress("Internal-IP", corev1.NodeInternalIP),
 		nodeAddress("External-IP", corev1.NodeExternalIP),
 		text("OS-Image", func(n node) string { return cmp.Or(n.Status.NodeInfo.OSImage, "<unknown>") }).wide(),
-		text("Kernel-Version", func(n node) string { return cmp.Or(n.Status.NodeInfo.KernelVersion, "<unknown>") }).wide(),
-		text("Container-Runtime", func(n node) string { return cmp.Or(n.Status.NodeInfo.ContainerRuntimeVersion, "<unknown>") }).wide(),
+		text("Kernel-Version",
+			func(n node) string { return cmp.Or(n.Status.NodeInfo.KernelVersion, "<unknown>") }).wide(),
+		text("Container-Runtime",
+			func(n node) string { return cmp.Or(n.Status.NodeInfo.ContainerRuntimeVersion, "<unknown>") }).wide(),
 	)
 
 	type event = *corev1.Event
@@ -44,14 +46,21 @@ func init() {
 		}),
 		text("Type", func(e event) string { return e.Type }),
 		text("Reason", func(e event) string { return e.Reason }),
-		text("Object", func(e event) string { return strings.ToLower(e.InvolvedObject.Kind) + "/" + e.InvolvedObject.Name }),
+		text("Object", func(e event) string {
+			return strings.ToLower(e.InvolvedObject.Kind) + "/" + e.InvolvedObject.Name
+		}),
 		text("Subobject", func(e event) string { return e.InvolvedObject.FieldPath }).wide(),
 		text("Source", func(e event) string {
-			return strings.TrimSuffix(cmp.Or(e.Source.Component, e.ReportingController)+", "+cmp.Or(e.Source.Host, e.ReportingInstance), ", ")
+			return strings.TrimSuffix(cmp.Or(e.Source.Component, e.ReportingController)+", "+
+				cmp.Or(e.Source.Host, e.ReportingInstance), ", ")
 		}).wide(),
 		text("Message", func(e event) string { return strings.TrimSpace(e.Message) }),
-		text("First Seen", func(e event) string { return since(cmp.Or(e.FirstTimestamp.Time, e.EventTime.Time)) }).wide(),
-		number("Count", func(e event) int32 { return max(e.Count, ptr.Deref(e.Series, corev1.EventSeries{}).Count, 1) }).wide(),
+		text("First Seen",
+			func(e event) string { return since(cmp.Or(e.FirstTimestamp.Time, e.EventTime.Time)) }).wide(),
+		number("Count", func(e event) int32 {
+			return max(e.Count, ptr.Deref(e.Series, corev1.EventSeries{}).Count, 1)
+		}).
+			wide(),
 		name[event]().wide(),
 	)
 
@@ -59,13 +68,16 @@ func init() {
 	define(number("Data", func(c configMap) int { return len(c.Data) + len(c.BinaryData) }), age[configMap]())
 
 	type secret = *corev1.Secret
-	define(text("Type", func(s secret) corev1.SecretType { return s.Type }), number("Data", func(s secret) int { return len(s.Data) }), age[secret]())
+	define(text("Type", func(s secret) corev1.SecretType { return s.Type }),
+		number("Data", func(s secret) int { return len(s.Data) }), age[secret]())
 
 	type account = *corev1.ServiceAccount
 	define(number("Secrets", func(a account) int { return len(a.Secrets) }), age[account]())
 
 	defineBinding(func(b *rbacv1.RoleBinding) (rbacv1.RoleRef, []rbacv1.Subject) { return b.RoleRef, b.Subjects })
-	defineBinding(func(b *rbacv1.ClusterRoleBinding) (rbacv1.RoleRef, []rbacv1.Subject) { return b.RoleRef, b.Subjects })
+	defineBinding(func(b *rbacv1.ClusterRoleBinding) (rbacv1.RoleRef, []rbacv1.Subject) {
+		return b.RoleRef, b.Subjects
+	})
 
 	type lease = *coordinationv1.Lease
 	define(text("Holder", func(l lease) string { return ptr.Deref(l.Spec.HolderIdentity, "") }), age[lease]())
@@ -78,7 +90,9 @@ func init() {
 		number("Value", func(c priorityClass) int32 { return c.Value }),
 		flag("Global-Default", func(c priorityClass) bool { return c.GlobalDefault }),
 		age[priorityClass](),
-		text("PreemptionPolicy", func(c priorityClass) corev1.PreemptionPolicy { return ptr.Deref(c.PreemptionPolicy, "") }),
+		text("PreemptionPolicy", func(c priorityClass) corev1.PreemptionPolicy {
+			return ptr.Deref(c.PreemptionPolicy, "")
+		}),
 	)
 
 	type mutating = *admissionv1.MutatingWebhookConfiguration
@@ -143,6 +157,7 @@ func defineBinding[T kube.Object](parts func(T) (rbacv1.RoleRef, []rbacv1.Subjec
 			return role.Kind + "/" + role.Name
 		}),
 		age[T](),
-		subjects("Users", rbacv1.UserKind), subjects("Groups", rbacv1.GroupKind), subjects("ServiceAccounts", rbacv1.ServiceAccountKind),
+		subjects("Users", rbacv1.UserKind), subjects("Groups", rbacv1.GroupKind),
+		subjects("ServiceAccounts", rbacv1.ServiceAccountKind),
 	)
 }

@@ -56,13 +56,17 @@ func define[T kube.Object](columns ...column[T]) {
 func defineAll[T kube.Object](columns ...column[T]) {
 	var set Set
 	for _, c := range columns {
-		set = append(set, column[kube.Object]{c.TableColumnDefinition, func(object kube.Object) any { return c.cell(object.(T)) }})
+		set = append(set, column[kube.Object]{
+			c.TableColumnDefinition, func(object kube.Object) any { return c.cell(object.(T)) },
+		})
 	}
 	sets[reflect.TypeFor[T]()] = set
 }
 
 func typed[T kube.Object, V any](title, cellType string, cell func(T) V) column[T] {
-	return column[T]{metav1.TableColumnDefinition{Name: title, Type: cellType}, func(object T) any { return cell(object) }}
+	return column[T]{
+		metav1.TableColumnDefinition{Name: title, Type: cellType}, func(object T) any { return cell(object) },
+	}
 }
 
 func text[T kube.Object, S ~string](title string, cell func(T) S) column[T] {
@@ -94,7 +98,9 @@ func age[T kube.Object]() column[T] {
 }
 
 func createdAt[T kube.Object]() column[T] {
-	return typed("Created At", "date", func(object T) string { return object.GetCreationTimestamp().UTC().Format(time.RFC3339) })
+	return typed("Created At", "date", func(object T) string {
+		return object.GetCreationTimestamp().UTC().Format(time.RFC3339)
+	})
 }
 
 func since(moment time.Time) string {

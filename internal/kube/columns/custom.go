@@ -20,7 +20,9 @@ func Custom(printerColumns []apiextensionsv1.CustomResourceColumnDefinition) Set
 	}
 	for _, c := range printerColumns {
 		set = append(set, column[kube.Object]{
-			metav1.TableColumnDefinition{Name: c.Name, Type: c.Type, Format: c.Format, Description: c.Description, Priority: c.Priority},
+			metav1.TableColumnDefinition{
+				Name: c.Name, Type: c.Type, Format: c.Format, Description: c.Description, Priority: c.Priority,
+			},
 			pathCell(c),
 		})
 	}

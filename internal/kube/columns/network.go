@@ -58,7 +58,9 @@ func init() {
 			return cmp.Or(joined(i.Spec.Rules, func(r networkingv1.IngressRule) string { return r.Host }), "*")
 		}),
 		text("Address", func(i ingress) string {
-			return joined(i.Status.LoadBalancer.Ingress, func(a networkingv1.IngressLoadBalancerIngress) string { return cmp.Or(a.IP, a.Hostname) })
+			return joined(i.Status.LoadBalancer.Ingress, func(a networkingv1.IngressLoadBalancerIngress) string {
+				return cmp.Or(a.IP, a.Hostname)
+			})
 		}),
 		text("Ports", func(i ingress) string {
 			if len(i.Spec.TLS) > 0 {
@@ -82,7 +84,8 @@ func init() {
 	)
 
 	type policy = *networkingv1.NetworkPolicy
-	define(text("Pod-Selector", func(p policy) string { return metav1.FormatLabelSelector(&p.Spec.PodSelector) }), age[policy]())
+	define(text("Pod-Selector", func(p policy) string { return metav1.FormatLabelSelector(&p.Spec.PodSelector) }),
+		age[policy]())
 }
 
 func externalAddresses(service *corev1.Service) string {
@@ -91,7 +94,9 @@ func externalAddresses(service *corev1.Service) string {
 	case corev1.ServiceTypeExternalName:
 		return service.Spec.ExternalName
 	case corev1.ServiceTypeLoadBalancer:
-		assigned := joined(service.Status.LoadBalancer.Ingress, func(a corev1.LoadBalancerIngress) string { return cmp.Or(a.IP, a.Hostname) })
+		assigned := joined(service.Status.LoadBalancer.Ingress, func(a corev1.LoadBalancerIngress) string {
+			return cmp.Or(a.IP, a.Hostname)
+		})
 		return cmp.Or(strings.Trim(assigned+","+named, ","), "<pending>")
 	}
 	return cmp.Or(named, none)

@@ -107,7 +107,9 @@ func counted(pod *corev1.Pod) []corev1.ContainerStatus {
 	if initializing(pod) {
 		return pod.Status.InitContainerStatuses[:unfinishedInit(pod)+1]
 	}
-	sidecars := slices.DeleteFunc(slices.Clone(pod.Status.InitContainerStatuses), func(c corev1.ContainerStatus) bool { return !isSidecar(pod, c.Name) })
+	sidecars := slices.DeleteFunc(slices.Clone(pod.Status.InitContainerStatuses), func(c corev1.ContainerStatus) bool {
+		return !isSidecar(pod, c.Name)
+	})
 	return append(sidecars, pod.Status.ContainerStatuses...)
 }
 

@@ -18,16 +18,21 @@ func init() {
 		text("Capacity", func(c claim) string { return capacity(c.Status.Capacity) }),
 		text("Access Modes", func(c claim) string { return storage.GetAccessModesAsString(c.Status.AccessModes) }),
 		text("StorageClass", volume.GetPersistentVolumeClaimClass),
-		text("VolumeAttributesClass", func(c claim) string { return ptr.Deref(c.Spec.VolumeAttributesClassName, unset) }),
+		text("VolumeAttributesClass", func(c claim) string {
+			return ptr.Deref(c.Spec.VolumeAttributesClassName, unset)
+		}),
 		age[claim](),
-		text("VolumeMode", func(c claim) corev1.PersistentVolumeMode { return ptr.Deref(c.Spec.VolumeMode, unset) }).wide(),
+		text("VolumeMode",
+			func(c claim) corev1.PersistentVolumeMode { return ptr.Deref(c.Spec.VolumeMode, unset) }).wide(),
 	)
 
 	type persistent = *corev1.PersistentVolume
 	define(
 		text("Capacity", func(v persistent) string { return capacity(v.Spec.Capacity) }),
 		text("Access Modes", func(v persistent) string { return storage.GetAccessModesAsString(v.Spec.AccessModes) }),
-		text("Reclaim Policy", func(v persistent) corev1.PersistentVolumeReclaimPolicy { return v.Spec.PersistentVolumeReclaimPolicy }),
+		text("Reclaim Policy", func(v persistent) corev1.PersistentVolumeReclaimPolicy {
+			return v.Spec.PersistentVolumeReclaimPolicy
+		}),
 		text("Status", func(v persistent) string { return unlessTerminating(v, string(v.Status.Phase)) }),
 		text("Claim", func(v persistent) string {
 			if v.Spec.ClaimRef == nil {
@@ -36,10 +41,13 @@ func init() {
 			return v.Spec.ClaimRef.Namespace + "/" + v.Spec.ClaimRef.Name
 		}),
 		text("StorageClass", volume.GetPersistentVolumeClass),
-		text("VolumeAttributesClass", func(v persistent) string { return ptr.Deref(v.Spec.VolumeAttributesClassName, unset) }),
+		text("VolumeAttributesClass", func(v persistent) string {
+			return ptr.Deref(v.Spec.VolumeAttributesClassName, unset)
+		}),
 		text("Reason", func(v persistent) string { return v.Status.Reason }),
 		age[persistent](),
-		text("VolumeMode", func(v persistent) corev1.PersistentVolumeMode { return ptr.Deref(v.Spec.VolumeMode, unset) }).wide(),
+		text("VolumeMode",
+			func(v persistent) corev1.PersistentVolumeMode { return ptr.Deref(v.Spec.VolumeMode, unset) }).wide(),
 	)
 
 	type class = *storagev1.StorageClass
@@ -53,8 +61,12 @@ func init() {
 	defineAll(
 		markedName,
 		text("Provisioner", func(c class) string { return c.Provisioner }),
-		text("ReclaimPolicy", func(c class) corev1.PersistentVolumeReclaimPolicy { return ptr.Deref(c.ReclaimPolicy, "") }),
-		text("VolumeBindingMode", func(c class) storagev1.VolumeBindingMode { return ptr.Deref(c.VolumeBindingMode, "") }),
+		text("ReclaimPolicy", func(c class) corev1.PersistentVolumeReclaimPolicy {
+			return ptr.Deref(c.ReclaimPolicy, "")
+		}),
+		text("VolumeBindingMode", func(c class) storagev1.VolumeBindingMode {
+			return ptr.Deref(c.VolumeBindingMode, "")
+		}),
 		flag("AllowVolumeExpansion", func(c class) bool { return ptr.Deref(c.AllowVolumeExpansion, false) }),
 		age[class](),
 	)

@@ -58,11 +58,15 @@ func init() {
 		number("Ready", func(s daemonSet) int32 { return s.Status.NumberReady }),
 		number("Up-to-date", func(s daemonSet) int32 { return s.Status.UpdatedNumberScheduled }),
 		number("Available", func(s daemonSet) int32 { return s.Status.NumberAvailable }),
-		text("Node Selector", func(s daemonSet) string { return labels.FormatLabels(s.Spec.Template.Spec.NodeSelector) }),
+		text("Node Selector", func(s daemonSet) string {
+			return labels.FormatLabels(s.Spec.Template.Spec.NodeSelector)
+		}),
 	)...)
 
 	type job = *batchv1.Job
-	define(withTemplate(func(j job) (*corev1.PodSpec, *metav1.LabelSelector) { return &j.Spec.Template.Spec, j.Spec.Selector },
+	define(withTemplate(func(j job) (*corev1.PodSpec, *metav1.LabelSelector) {
+		return &j.Spec.Template.Spec, j.Spec.Selector
+	},
 		text("Status", jobStatus), text("Completions", jobCompletions), text("Duration", jobDuration),
 	)...)
 
@@ -104,14 +108,18 @@ func init() {
 	notApplicable := intstr.FromString("N/A")
 	define(
 		text("Min Available", func(b budget) string { return cmp.Or(b.Spec.MinAvailable, &notApplicable).String() }),
-		text("Max Unavailable", func(b budget) string { return cmp.Or(b.Spec.MaxUnavailable, &notApplicable).String() }),
+		text("Max Unavailable", func(b budget) string {
+			return cmp.Or(b.Spec.MaxUnavailable, &notApplicable).String()
+		}),
 		number("Allowed Disruptions", func(b budget) int32 { return b.Status.DisruptionsAllowed }),
 		age[budget](),
 	)
 
 	type autoscaler = *autoscalingv2.HorizontalPodAutoscaler
 	define(
-		text("Reference", func(a autoscaler) string { return a.Spec.ScaleTargetRef.Kind + "/" + a.Spec.ScaleTargetRef.Name }),
+		text("Reference", func(a autoscaler) string {
+			return a.Spec.ScaleTargetRef.Kind + "/" + a.Spec.ScaleTargetRef.Name
+		}),
 		text("Targets", autoscalerTargets),
 		text("MinPods", func(a autoscaler) string { return strconv.Itoa(int(ptr.Deref(a.Spec.MinReplicas, 1))) }),
 		number("MaxPods", func(a autoscaler) int32 { return a.Spec.MaxReplicas }),
@@ -121,7 +129,9 @@ func init() {
 }
 
 // withTemplate appends the columns that all workloads end with.
-func withTemplate[T kube.Object](parts func(T) (*corev1.PodSpec, *metav1.LabelSelector), first ...column[T]) []column[T] {
+func withTemplate[T kube.Object](
+	parts func(T) (*corev1.PodSpec, *metav1.LabelSelector), first ...column[T],
+) []column[T] {
 	containers := func(title string, show func(corev1.Container) string) column[T] {
 		return text(title, func(object T) string {
 			pod, _ := parts(object)
@@ -140,13 +150,16 @@ func withTemplate[T kube.Object](parts func(T) (*corev1.PodSpec, *metav1.LabelSe
 func jobStatus(job *batchv1.Job) string {
 	firstOf := func(names ...batchv1.JobConditionType) string {
 		for _, name := range names {
-			if slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool { return c.Type == name && c.Status == corev1.ConditionTrue }) {
+			if slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+				return c.Type == name && c.Status == corev1.ConditionTrue
+			}) {
 				return string(name)
 			}
 		}
 		return ""
 	}
-	underWay := cmp.Or(firstOf(batchv1.JobSuspended, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet), "Running")
+	underWay := cmp.Or(firstOf(batchv1.JobSuspended, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet),
+		"Running")
 	return cmp.Or(firstOf(batchv1.JobComplete, batchv1.JobFailed), unlessTerminating(job, underWay))
 }
 
@@ -179,7 +192,8 @@ func autoscalerTargets(autoscaler *autoscalingv2.HorizontalPodAutoscaler) string
 			targets = append(targets, string(metric.Resource.Name)+": "+progress(current, metric.Resource.Target))
 		case metric.ContainerResource != nil:
 			current := ptr.Deref(status.ContainerResource, autoscalingv2.ContainerResourceMetricStatus{}).Current
-			targets = append(targets, string(metric.ContainerResource.Name)+": "+progress(current, metric.ContainerResource.Target))
+			targets = append(targets,
+				string(metric.ContainerResource.Name)+": "+progress(current, metric.ContainerResource.Target))
 		default:
 			targets = append(targets, "<unknown>")
 		}

@@ -241,8 +241,10 @@ func defaultStatefulSet(spec *appsv1.StatefulSetSpec) {
 		}
 	}
 	orPointTo(&spec.PersistentVolumeClaimRetentionPolicy, appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{})
-	orDefault(&spec.PersistentVolumeClaimRetentionPolicy.WhenDeleted, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
-	orDefault(&spec.PersistentVolumeClaimRetentionPolicy.WhenScaled, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
+	orDefault(&spec.PersistentVolumeClaimRetentionPolicy.WhenDeleted,
+		appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
+	orDefault(&spec.PersistentVolumeClaimRetentionPolicy.WhenScaled,
+		appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
 	for i := range spec.VolumeClaimTemplates {
 		claim := &spec.VolumeClaimTemplates[i]
 		claim.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}
@@ -327,7 +329,9 @@ func defaultBinding(role *rbacv1.RoleRef, subjects []rbacv1.Subject) {
 	}
 }
 
-func defaultWebhookCall(onFailure **admissionv1.FailurePolicyType, timeout **int32, service *admissionv1.ServiceReference) {
+func defaultWebhookCall(
+	onFailure **admissionv1.FailurePolicyType, timeout **int32, service *admissionv1.ServiceReference,
+) {
 	orPointTo(onFailure, admissionv1.Fail)
 	orPointTo(timeout, 10)
 	if service != nil {
@@ -335,7 +339,11 @@ func defaultWebhookCall(onFailure **admissionv1.FailurePolicyType, timeout **int
 	}
 }
 
-func defaultWebhookMatch(policy **admissionv1.MatchPolicyType, namespaces, objects **metav1.LabelSelector, rules []admissionv1.RuleWithOperations) {
+func defaultWebhookMatch(
+	policy **admissionv1.MatchPolicyType,
+	namespaces, objects **metav1.LabelSelector,
+	rules []admissionv1.RuleWithOperations,
+) {
 	orPointTo(policy, admissionv1.Equivalent)
 	orPointTo(namespaces, metav1.LabelSelector{})
 	orPointTo(objects, metav1.LabelSelector{})

@@ -101,7 +101,9 @@ func defaultClaim(claim *corev1.PersistentVolumeClaim) {
 	// The two spellings of a data source mirror each other.
 	switch source, ref := spec.DataSource, spec.DataSourceRef; {
 	case source != nil && ref == nil:
-		spec.DataSourceRef = &corev1.TypedObjectReference{APIGroup: source.APIGroup, Kind: source.Kind, Name: source.Name}
+		spec.DataSourceRef = &corev1.TypedObjectReference{
+			APIGroup: source.APIGroup, Kind: source.Kind, Name: source.Name,
+		}
 	case source == nil && ref != nil && ref.Namespace == nil:
 		spec.DataSource = &corev1.TypedLocalObjectReference{APIGroup: ref.APIGroup, Kind: ref.Kind, Name: ref.Name}
 	}

@@ -6,7 +6,9 @@ import (
 )
 
 func TestParseSkipsWhatIsBroken(t *testing.T) {
-	if got, want := Format(Parse("80=127.0.0.1:8080,x=1,70000=127.0.0.1:1,,53/UDP=[::1]:8053")), "80=127.0.0.1:8080,53/UDP=[::1]:8053"; got != want {
+	got := Format(Parse("80=127.0.0.1:8080,x=1,70000=127.0.0.1:1,,53/UDP=[::1]:8053"))
+	want := "80=127.0.0.1:8080,53/UDP=[::1]:8053"
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -30,20 +30,25 @@ func Warnings(obj kube.Object) []string {
 	if spec, at := kube.PodSpec(obj); spec != nil {
 		for i, container := range spec.Containers {
 			if container.RestartPolicy != nil {
-				warnings = append(warnings, fmt.Sprintf("%s: %s", at.Child("containers").Index(i).Child("restartPolicy"), gateOff))
+				warnings = append(warnings,
+					fmt.Sprintf("%s: %s", at.Child("containers").Index(i).Child("restartPolicy"), gateOff))
 			}
 		}
 		for i, container := range spec.InitContainers {
 			if container.RestartPolicy != nil && !kube.IsSidecar(&container) {
-				warnings = append(warnings, fmt.Sprintf("%s: other than Always %s", at.Child("initContainers").Index(i).Child("restartPolicy"), gateOff))
+				warnings = append(warnings, fmt.Sprintf("%s: other than Always %s",
+					at.Child("initContainers").Index(i).Child("restartPolicy"), gateOff))
 			}
 		}
 	}
 	if ingress, ok := obj.(*networkingv1.Ingress); ok {
 		for _, key := range slices.Sorted(maps.Keys(ingress.Annotations)) {
-			forController := slices.ContainsFunc(controllerWords, func(word string) bool { return strings.Contains(key, word) })
+			forController := slices.ContainsFunc(controllerWords, func(word string) bool {
+				return strings.Contains(key, word)
+			})
 			if forController && !slices.Contains(honouredIngressAnnotations, key) {
-				warnings = append(warnings, fmt.Sprintf("metadata.annotations[%s]: is ignored by evenkeel's Ingress", key))
+				warnings = append(warnings,
+					fmt.Sprintf("metadata.annotations[%s]: is ignored by evenkeel's Ingress", key))
 			}
 		}
 	}
@@ -82,7 +87,9 @@ func planSearch(structType reflect.Type, enclosing []reflect.Type) search {
 		if !member.IsExported() || name == "status" {
 			continue
 		}
-		step := searchStep{name: name, index: i, inner: planSearch(elementType(member.Type), append(enclosing, structType))}
+		step := searchStep{
+			name: name, index: i, inner: planSearch(elementType(member.Type), append(enclosing, structType)),
+		}
 		for _, g := range gaps {
 			if g.in == structType && g.field == name {
 				step.gaps = append(step.gaps, g)

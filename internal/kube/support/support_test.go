@@ -47,18 +47,24 @@ func TestWarnings(t *testing.T) {
 			"{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: deny}}",
 			[]string{"evenkeel stores this NetworkPolicy and does not act on it: no traffic is blocked"},
 		},
-		"a dropped field": {testmanifest.PodWith(`lifecycle: {stopSignal: SIGQUIT}`), []string{"spec.containers[0].lifecycle.stopSignal: " + gateOff}},
+		"a dropped field": {
+			testmanifest.PodWith(`lifecycle: {stopSignal: SIGQUIT}`),
+			[]string{"spec.containers[0].lifecycle.stopSignal: " + gateOff},
+		},
 		"one value of a field": {
 			testmanifest.PodWith(`resources: {limits: {cpu: 1, ephemeral-storage: 1Gi}}`),
 			[]string{"spec.containers[0].resources.limits: other than cpu and memory are not enforced"},
 		},
 		"an inlined field of a template": {
-			"{apiVersion: batch/v1, kind: CronJob, metadata: {name: j}, spec: {jobTemplate: {spec: {template: {spec: {volumes: [{name: v, nfs: {server: s, path: /}}]}}}}}}",
+			"{apiVersion: batch/v1, kind: CronJob, metadata: {name: j}, spec: {jobTemplate: {spec: {template: {spec: " +
+				"{volumes: [{name: v, nfs: {server: s, path: /}}]}}}}}}",
 			[]string{"spec.jobTemplate.spec.template.spec.volumes[0].nfs: " + noDriver},
 		},
 		"annotations of other controllers": {
 			`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: i, annotations: {team: a, kubernetes.io/ingress.class: nginx, nginx.ingress.kubernetes.io/rewrite-target: /}}}`,
-			[]string{"metadata.annotations[nginx.ingress.kubernetes.io/rewrite-target]: is ignored by evenkeel's Ingress"},
+			[]string{
+				"metadata.annotations[nginx.ingress.kubernetes.io/rewrite-target]: is ignored by evenkeel's Ingress",
+			},
 		},
 	} {
 		if diff := cmp.Diff(tt.want, Warnings(testmanifest.ReadOne(t, tt.manifest).Object)); diff != "" {
@@ -86,11 +92,14 @@ func TestSupportPageIsCurrent(t *testing.T) {
 
 // listedInFull are the types whose honoured fields the page names too.
 var listedInFull = []reflect.Type{
-	reflect.TypeFor[corev1.PodSpec](), reflect.TypeFor[corev1.Container](), reflect.TypeFor[corev1.Probe](), reflect.TypeFor[corev1.Lifecycle](),
+	reflect.TypeFor[corev1.PodSpec](), reflect.TypeFor[corev1.Container](),
+	reflect.TypeFor[corev1.Probe](), reflect.TypeFor[corev1.Lifecycle](),
 	reflect.TypeFor[corev1.PodSecurityContext](), reflect.TypeFor[corev1.SecurityContext](),
-	reflect.TypeFor[corev1.VolumeSource](), reflect.TypeFor[corev1.VolumeMount](), reflect.TypeFor[corev1.PersistentVolumeClaimSpec](),
+	reflect.TypeFor[corev1.VolumeSource](), reflect.TypeFor[corev1.VolumeMount](),
+	reflect.TypeFor[corev1.PersistentVolumeClaimSpec](),
 	reflect.TypeFor[corev1.ServiceSpec](), reflect.TypeFor[networkingv1.IngressSpec](),
-	reflect.TypeFor[appsv1.DeploymentSpec](), reflect.TypeFor[appsv1.StatefulSetSpec](), reflect.TypeFor[appsv1.DaemonSetSpec](),
+	reflect.TypeFor[appsv1.DeploymentSpec](), reflect.TypeFor[appsv1.StatefulSetSpec](),
+	reflect.TypeFor[appsv1.DaemonSetSpec](),
 	reflect.TypeFor[batchv1.JobSpec](), reflect.TypeFor[batchv1.CronJobSpec](),
 	reflect.TypeFor[policyv1.PodDisruptionBudgetSpec](), reflect.TypeFor[autoscalingv2.HorizontalPodAutoscalerSpec](),
 }
@@ -101,8 +110,10 @@ func supportPage() string {
 	code := func(names []string) string { return "`" + strings.Join(names, "`, `") + "`" }
 
 	line("# What is supported\n")
-	line("evenkeel accepts what Kubernetes 1.34 accepts. Where it does not act on a kind or a field, the API answers with a warning, which `kubectl` and `evenkeel up -f` print.\n")
-	line("This page is generated from the table behind those warnings, `internal/kube/support/table.go`, by `go test ./internal/kube/support -update`.\n")
+	line("evenkeel accepts what Kubernetes 1.34 accepts. Where it does not act on a kind or a field, " +
+		"the API answers with a warning, which `kubectl` and `evenkeel up -f` print.\n")
+	line("This page is generated from the table behind those warnings, `internal/kube/support/table.go`, " +
+		"by `go test ./internal/kube/support -update`.\n")
 	line("## Kinds\n")
 	var honoured []string
 	for _, kind := range kube.Kinds() {
@@ -111,7 +122,8 @@ func supportPage() string {
 		}
 	}
 	slices.Sort(honoured)
-	line("Served as in Kubernetes: %s, and the kinds that a CustomResourceDefinition adds.\n", strings.Join(honoured, ", "))
+	line("Served as in Kubernetes: %s, and the kinds that a CustomResourceDefinition adds.\n",
+		strings.Join(honoured, ", "))
 	line("| Stored and not acted on | So |\n|---|---|")
 	for _, name := range slices.Sorted(maps.Keys(storedOnly)) {
 		line("| %s | %s |", name, storedOnly[name])
@@ -120,7 +132,8 @@ func supportPage() string {
 	line("\n## Fields that are not honoured\n\n| In | Field | Value | Effect |\n|---|---|---|---|")
 	for rest := gaps; len(rest) > 0; {
 		first, names := rest[0], []string{}
-		for ; len(rest) > 0 && rest[0].in == first.in && rest[0].effect == first.effect && rest[0].condition == first.condition; rest = rest[1:] {
+		for ; len(rest) > 0 && rest[0].in == first.in && rest[0].effect == first.effect &&
+			rest[0].condition == first.condition; rest = rest[1:] {
 			names = append(names, rest[0].field)
 		}
 		condition := first.condition
@@ -130,8 +143,11 @@ func supportPage() string {
 		line("| %s | %s | %s | %s |", first.in.Name(), code(names), condition, first.effect)
 	}
 	line("| Container | `restartPolicy` | on an app container, or other than Always | %s |", gateOff)
-	line("\nOf the annotations meant for an ingress controller, %s are honoured. Each other one gets a warning.", code(honouredIngressAnnotations))
-	line("\n`image` volumes are refused, as in Kubernetes 1.34. `windowsOptions` have no effect, as on any Linux node. A claim's size is not enforced. `hostNetwork` means the network of the logical nodes, not the machine's.")
+	line("\nOf the annotations meant for an ingress controller, %s are honoured. Each other one gets a warning.",
+		code(honouredIngressAnnotations))
+	line("\n`image` volumes are refused, as in Kubernetes 1.34. `windowsOptions` have no effect, " +
+		"as on any Linux node. A claim's size is not enforced. `hostNetwork` means the network of the logical nodes, " +
+		"not the machine's.")
 
 	line("\n## Fields that are honoured\n\nA star marks a field with an exception above.\n\n| In | Fields |\n|---|---|")
 	for _, shape := range listedInFull {

@@ -44,8 +44,10 @@ const (
 )
 
 var foreignVolumes = []string{
-	"awsElasticBlockStore", "azureDisk", "azureFile", "cephfs", "cinder", "csi", "fc", "flexVolume", "flocker", "gcePersistentDisk",
-	"glusterfs", "iscsi", "nfs", "photonPersistentDisk", "portworxVolume", "quobyte", "rbd", "scaleIO", "storageos", "vsphereVolume",
+	"awsElasticBlockStore", "azureDisk", "azureFile", "cephfs",
+	"cinder", "csi", "fc", "flexVolume", "flocker", "gcePersistentDisk",
+	"glusterfs", "iscsi", "nfs", "photonPersistentDisk", "portworxVolume",
+	"quobyte", "rbd", "scaleIO", "storageos", "vsphereVolume",
 }
 
 var gaps = slices.Concat(
@@ -55,11 +57,15 @@ var gaps = slices.Concat(
 	always[corev1.PodSpec](gateOff, "hostnameOverride"),
 	always[corev1.PodSpec](tooNew, "schedulingGroup", "evictionResponders"),
 	always[corev1.PodSpec]("is not enforced for the pod as a whole; set limits on its containers", "resources"),
-	when("hostUsers", "false", "is not enforced: the pod gets no user namespace of its own", func(s *corev1.PodSpec) bool { return !*s.HostUsers }),
-	when("os", "windows", "has no effect: every pod runs on Linux", func(s *corev1.PodSpec) bool { return s.OS.Name == corev1.Windows }),
-	when("preemptionPolicy", "PreemptLowerPriority", "has no effect: no pod is preempted", func(s *corev1.PodSpec) bool {
-		return *s.PreemptionPolicy == corev1.PreemptLowerPriority && s.Priority == nil // admission sets both
+	when("hostUsers", "false", "is not enforced: the pod gets no user namespace of its own",
+		func(s *corev1.PodSpec) bool { return !*s.HostUsers }),
+	when("os", "windows", "has no effect: every pod runs on Linux", func(s *corev1.PodSpec) bool {
+		return s.OS.Name == corev1.Windows
 	}),
+	when("preemptionPolicy", "PreemptLowerPriority",
+		"has no effect: no pod is preempted", func(s *corev1.PodSpec) bool {
+			return *s.PreemptionPolicy == corev1.PreemptLowerPriority && s.Priority == nil // admission sets both
+		}),
 
 	always[corev1.Container](gateOff, "restartPolicyRules"),
 	always[corev1.Container](noBlock, "volumeDevices"),
@@ -75,30 +81,41 @@ var gaps = slices.Concat(
 		delete(others, corev1.ResourceMemory)
 		return len(others) > 0
 	}),
-	when("protocol", "SCTP", noSCTP, func(p *corev1.ContainerPort) bool { return p.Protocol == corev1.ProtocolSCTP && p.HostPort != 0 }),
+	when("protocol", "SCTP", noSCTP, func(p *corev1.ContainerPort) bool {
+		return p.Protocol == corev1.ProtocolSCTP && p.HostPort != 0
+	}),
 
 	always[corev1.PodSecurityContext](noSELinux, "seLinuxOptions", "seLinuxChangePolicy"),
 	always[corev1.SecurityContext](noSELinux, "seLinuxOptions"),
-	when("procMount", "Unmasked", "has no effect: /proc stays masked", func(s *corev1.SecurityContext) bool { return *s.ProcMount != corev1.DefaultProcMount }),
-	when("type", "RuntimeDefault or Localhost", "is not enforced: evenkeel applies no AppArmor profile", func(p *corev1.AppArmorProfile) bool {
-		return p.Type != corev1.AppArmorProfileTypeUnconfined
+	when("procMount", "Unmasked", "has no effect: /proc stays masked", func(s *corev1.SecurityContext) bool {
+		return *s.ProcMount != corev1.DefaultProcMount
 	}),
-	when("type", "Localhost", "cannot be enforced, so the container does not start; use RuntimeDefault", func(p *corev1.SeccompProfile) bool {
-		return p.Type == corev1.SeccompProfileTypeLocalhost
-	}),
+	when("type", "RuntimeDefault or Localhost",
+		"is not enforced: evenkeel applies no AppArmor profile", func(p *corev1.AppArmorProfile) bool {
+			return p.Type != corev1.AppArmorProfileTypeUnconfined
+		}),
+	when("type", "Localhost",
+		"cannot be enforced, so the container does not start; use RuntimeDefault", func(p *corev1.SeccompProfile) bool {
+			return p.Type == corev1.SeccompProfileTypeLocalhost
+		}),
 
 	when("mountPropagation", "other than None", "has no effect: mounts are private", func(m *corev1.VolumeMount) bool {
 		return *m.MountPropagation != corev1.MountPropagationNone
 	}),
-	when("recursiveReadOnly", "other than Disabled", "is not enforced on mounts below the volume", func(m *corev1.VolumeMount) bool {
-		return *m.RecursiveReadOnly != corev1.RecursiveReadOnlyDisabled
-	}),
+	when("recursiveReadOnly", "other than Disabled",
+		"is not enforced on mounts below the volume", func(m *corev1.VolumeMount) bool {
+			return *m.RecursiveReadOnly != corev1.RecursiveReadOnlyDisabled
+		}),
 	always[corev1.VolumeMount](tooNew, "bindMountOptions"),
 	always[corev1.VolumeSource](noDriver, append([]string{"gitRepo"}, foreignVolumes...)...),
 	always[corev1.PersistentVolumeSource](noDriver, foreignVolumes...),
 	always[corev1.VolumeProjection](gateOff, "clusterTrustBundle", "podCertificate"),
-	when("sizeLimit", "without medium Memory", "is not enforced", func(e *corev1.EmptyDirVolumeSource) bool { return e.Medium != corev1.StorageMediumMemory }),
-	when("medium", "HugePages", "has no effect: the volume is on disk", func(e *corev1.EmptyDirVolumeSource) bool { return e.Medium != corev1.StorageMediumMemory }),
+	when("sizeLimit", "without medium Memory", "is not enforced", func(e *corev1.EmptyDirVolumeSource) bool {
+		return e.Medium != corev1.StorageMediumMemory
+	}),
+	when("medium", "HugePages", "has no effect: the volume is on disk", func(e *corev1.EmptyDirVolumeSource) bool {
+		return e.Medium != corev1.StorageMediumMemory
+	}),
 	always[corev1.EmptyDirVolumeSource](tooNew, "mode"),
 	always[corev1.SecretVolumeSource](tooNew, "defaultUser"),
 	always[corev1.ConfigMapVolumeSource](tooNew, "defaultUser"),
@@ -108,25 +125,35 @@ var gaps = slices.Concat(
 	always[corev1.DownwardAPIVolumeFile](tooNew, "user"),
 	always[corev1.ServiceAccountTokenProjection](tooNew, "user"),
 	always[corev1.PersistentVolumeClaimSpec]("has no effect: a new volume starts empty", "dataSource", "dataSourceRef"),
-	always[corev1.PersistentVolumeClaimSpec]("has no effect: volumes are plain directories", "volumeAttributesClassName"),
-	when("volumeMode", "Block", noBlock, func(s *corev1.PersistentVolumeClaimSpec) bool { return *s.VolumeMode == corev1.PersistentVolumeBlock }),
+	always[corev1.PersistentVolumeClaimSpec]("has no effect: volumes are plain directories",
+		"volumeAttributesClassName"),
+	when("volumeMode", "Block", noBlock, func(s *corev1.PersistentVolumeClaimSpec) bool {
+		return *s.VolumeMode == corev1.PersistentVolumeBlock
+	}),
 	always[corev1.PersistentVolumeSpec]("have no effect: volumes are plain directories", "mountOptions"),
-	when("persistentVolumeReclaimPolicy", "Recycle", "has no effect: the data is kept", func(s *corev1.PersistentVolumeSpec) bool {
-		return s.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRecycle
-	}),
-	when("provisioner", "other than evenkeel/local", "makes no volumes, so claims of this class stay Pending", func(c *storagev1.StorageClass) bool {
-		return c.Provisioner != "evenkeel/local" && c.Provisioner != "kubernetes.io/no-provisioner"
-	}),
+	when("persistentVolumeReclaimPolicy", "Recycle",
+		"has no effect: the data is kept", func(s *corev1.PersistentVolumeSpec) bool {
+			return s.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRecycle
+		}),
+	when("provisioner", "other than evenkeel/local",
+		"makes no volumes, so claims of this class stay Pending", func(c *storagev1.StorageClass) bool {
+			return c.Provisioner != "evenkeel/local" && c.Provisioner != "kubernetes.io/no-provisioner"
+		}),
 
 	always[corev1.ServiceSpec]("has no effect: the Service is reached at the host address that `evenkeel status` prints", "externalIPs", "loadBalancerIP"),
 	always[corev1.ServiceSpec]("has no effect: every ready pod gets traffic", "trafficDistribution"),
-	when("externalTrafficPolicy", "Local", "has no effect: every ready pod gets traffic, and no health check port is served", func(s *corev1.ServiceSpec) bool {
-		return s.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+	when("externalTrafficPolicy", "Local",
+		"has no effect: every ready pod gets traffic, and no health check port is served",
+		func(s *corev1.ServiceSpec) bool {
+			return s.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+		}),
+	when("internalTrafficPolicy", "Local",
+		"has no effect: every ready pod gets traffic", func(s *corev1.ServiceSpec) bool {
+			return *s.InternalTrafficPolicy == corev1.ServiceInternalTrafficPolicyLocal
+		}),
+	when("ipFamilies", "IPv6", noIPv6, func(s *corev1.ServiceSpec) bool {
+		return slices.Contains(s.IPFamilies, corev1.IPv6Protocol)
 	}),
-	when("internalTrafficPolicy", "Local", "has no effect: every ready pod gets traffic", func(s *corev1.ServiceSpec) bool {
-		return *s.InternalTrafficPolicy == corev1.ServiceInternalTrafficPolicyLocal
-	}),
-	when("ipFamilies", "IPv6", noIPv6, func(s *corev1.ServiceSpec) bool { return slices.Contains(s.IPFamilies, corev1.IPv6Protocol) }),
 	when("ipFamilyPolicy", "RequireDualStack", noIPv6, func(s *corev1.ServiceSpec) bool {
 		return *s.IPFamilyPolicy == corev1.IPFamilyPolicyRequireDualStack && len(s.Selector) > 0
 	}),
@@ -137,22 +164,27 @@ var gaps = slices.Concat(
 	always[appsv1.RollingUpdateStatefulSetStrategy](gateOff, "maxUnavailable"),
 	always[batchv1.JobSpec](tooNew, "scheduling"),
 	always[autoscalingv2.MetricSpec]("is never measured: only CPU and memory are", "pods", "object", "external"),
-	when("scaleTargetRef", "other than a Deployment, ReplicaSet or StatefulSet", "is never scaled", func(s *autoscalingv2.HorizontalPodAutoscalerSpec) bool {
-		target := kube.KindNamed(s.ScaleTargetRef.Kind)
-		return target == nil || !target.HasScale
-	}),
+	when("scaleTargetRef", "other than a Deployment, ReplicaSet or StatefulSet",
+		"is never scaled", func(s *autoscalingv2.HorizontalPodAutoscalerSpec) bool {
+			target := kube.KindNamed(s.ScaleTargetRef.Kind)
+			return target == nil || !target.HasScale
+		}),
 	always[autoscalingv2.HPAScalingRules](gateOff, "tolerance"),
 	always[nodev1.RuntimeClass]("has no effect on pods", "overhead", "scheduling"),
 	always[rbacv1.ClusterRole]("has no effect: list the rules in the role itself", "aggregationRule"),
-	when("strategy", "Webhook", "is never called: objects change only their apiVersion", func(c *apiextensionsv1.CustomResourceConversion) bool {
-		return c.Strategy == apiextensionsv1.WebhookConverter
-	}),
+	when("strategy", "Webhook", "is never called: objects change only their apiVersion",
+		func(c *apiextensionsv1.CustomResourceConversion) bool {
+			return c.Strategy == apiextensionsv1.WebhookConverter
+		}),
 )
 
 // Annotations of an Ingress whose keys contain one of controllerWords are meant for an ingress controller.
 var (
 	honouredIngressAnnotations = []string{kube.IngressClassAnnotation, "nginx.ingress.kubernetes.io/ssl-redirect"}
-	controllerWords            = []string{"ingress", "nginx.org/", "nginx.com/", "haproxy.org/", "traefik.", "konghq.com/", "projectcontour.io/", "cert-manager.io/", "kubernetes.io/tls-acme"}
+	controllerWords            = []string{
+		"ingress", "nginx.org/", "nginx.com/", "haproxy.org/", "traefik.", "konghq.com/",
+		"projectcontour.io/", "cert-manager.io/", "kubernetes.io/tls-acme",
+	}
 )
 
 // gap is a field that is accepted and not honoured.

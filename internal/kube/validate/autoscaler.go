@@ -32,10 +32,12 @@ func (c *checker) autoscaler(spec *autoscalingv2.HorizontalPodAutoscalerSpec) {
 		c.metric(specPath.Child("metrics").Index(i), metric)
 	}
 	outside := func(metric autoscalingv2.MetricSpec) bool {
-		return metric.Type == autoscalingv2.ObjectMetricSourceType || metric.Type == autoscalingv2.ExternalMetricSourceType
+		return metric.Type == autoscalingv2.ObjectMetricSourceType ||
+			metric.Type == autoscalingv2.ExternalMetricSourceType
 	}
 	if spec.MinReplicas != nil && *spec.MinReplicas == 0 && !slices.ContainsFunc(spec.Metrics, outside) {
-		c.forbidden(specPath.Child("metrics"), "must specify at least one Object or External metric to support scaling to zero replicas")
+		c.forbidden(specPath.Child("metrics"),
+			"must specify at least one Object or External metric to support scaling to zero replicas")
 	}
 	if spec.Behavior != nil {
 		c.scalingRules(specPath.Child("behavior", "scaleUp"), spec.Behavior.ScaleUp)
@@ -85,13 +87,16 @@ func (c *checker) resourceMetric(at *field.Path, name string, target autoscaling
 	c.metricTarget(at.Child("target"), target)
 	switch countTrue(target.AverageUtilization != nil, target.AverageValue != nil) {
 	case 0:
-		c.required(at.Child("target", "averageUtilization"), "must set either a target raw value or a target utilization")
+		c.required(at.Child("target", "averageUtilization"),
+			"must set either a target raw value or a target utilization")
 	case 2:
 		c.forbidden(at.Child("target", "averageValue"), "may not set both a target raw value and a target utilization")
 	}
 }
 
-func (c *checker) customMetric(at *field.Path, metric autoscalingv2.MetricIdentifier, target autoscalingv2.MetricTarget) {
+func (c *checker) customMetric(
+	at *field.Path, metric autoscalingv2.MetricIdentifier, target autoscalingv2.MetricTarget,
+) {
 	c.mustMatch(at.Child("metric", "name"), metric.Name, pathSegment)
 	c.metricTarget(at.Child("target"), target)
 	if target.Value == nil && target.AverageValue == nil {

@@ -14,7 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// checker collects an object's faults. Paths and messages are Kubernetes' own, oddities included, since clients see them.
+// checker collects an object's faults.
+// Paths and messages are Kubernetes' own, oddities included, since clients see them.
 type checker struct{ errs field.ErrorList }
 
 func (c *checker) add(errs ...*field.Error) { c.errs = append(c.errs, errs...) }

@@ -27,7 +27,9 @@ func (c *checker) node(node, old *corev1.Node) {
 		c.match(at.Child("key"), taint.Key, labelKey)
 		c.match(at.Child("value"), taint.Value, content.IsLabelValue)
 		c.taintEffect(at.Child("effect"), taint.Effect)
-		if slices.ContainsFunc(node.Spec.Taints[:i], func(earlier corev1.Taint) bool { return earlier.MatchTaint(&taint) }) {
+		if slices.ContainsFunc(node.Spec.Taints[:i], func(earlier corev1.Taint) bool {
+			return earlier.MatchTaint(&taint)
+		}) {
 			repeat := field.Duplicate(at, taint)
 			repeat.Detail = "taints must be unique by key and effect pair"
 			c.add(repeat)
@@ -40,7 +42,8 @@ func (c *checker) node(node, old *corev1.Node) {
 
 func (c *checker) event(event *corev1.Event) {
 	about := event.InvolvedObject.Namespace
-	if event.EventTime.IsZero() && about != event.Namespace && (about != "" || event.Namespace != corev1.NamespaceDefault) {
+	if event.EventTime.IsZero() && about != event.Namespace &&
+		(about != "" || event.Namespace != corev1.NamespaceDefault) {
 		c.invalid(field.NewPath("involvedObject", "namespace"), about, "does not match event.namespace")
 	}
 }
@@ -49,14 +52,16 @@ func (c *checker) limitRange(limits *corev1.LimitRange) {
 	seen := map[corev1.LimitType]bool{}
 	for i, item := range limits.Spec.Limits {
 		at := specPath.Child("limits").Index(i)
-		if !strings.Contains(string(item.Type), "/") && !slices.Contains([]corev1.LimitType{"Pod", "Container", "PersistentVolumeClaim"}, item.Type) {
+		if !strings.Contains(string(item.Type), "/") &&
+			!slices.Contains([]corev1.LimitType{"Pod", "Container", "PersistentVolumeClaim"}, item.Type) {
 			c.invalid(at.Child("type"), item.Type, "must be a standard limit type or fully qualified")
 		}
 		unique(c, at.Child("type"), seen, item.Type)
 		for _, name := range slices.Sorted(maps.Keys(item.Min)) {
 			least := item.Min[name]
 			if most, ok := item.Max[name]; ok && least.Cmp(most) > 0 {
-				c.invalid(at.Child("min").Key(string(name)), least, fmt.Sprintf("min value %s is greater than max value %s", least.String(), most.String()))
+				c.invalid(at.Child("min").Key(string(name)), least,
+					fmt.Sprintf("min value %s is greater than max value %s", least.String(), most.String()))
 			}
 		}
 	}
@@ -81,11 +86,14 @@ func (c *checker) priorityClass(class, old *schedulingv1.PriorityClass) {
 	switch {
 	case class.Name == "system-cluster-critical" || class.Name == "system-node-critical":
 	case strings.HasPrefix(class.Name, "system-"):
-		c.forbidden(metadataPath.Child("name"), fmt.Sprintf("priority class names with 'system-' prefix are reserved for system use only. error: %s is not a known system priority class", class.Name))
+		c.forbidden(metadataPath.Child("name"),
+			fmt.Sprintf("priority class names with 'system-' prefix are reserved for system use only. error: "+
+				"%s is not a known system priority class", class.Name))
 	case class.Value > 1_000_000_000:
 		c.forbidden(field.NewPath("value"), "maximum allowed value of a user defined priority is 1000000000")
 	}
-	oneOfIfSet(c, field.NewPath("preemptionPolicy"), class.PreemptionPolicy, corev1.PreemptLowerPriority, corev1.PreemptNever)
+	oneOfIfSet(c, field.NewPath("preemptionPolicy"), class.PreemptionPolicy,
+		corev1.PreemptLowerPriority, corev1.PreemptNever)
 	if old != nil {
 		if class.Value != old.Value {
 			c.forbidden(field.NewPath("value"), "may not be changed in an update.")

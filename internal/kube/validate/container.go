@@ -51,17 +51,21 @@ func (c *checker) containers(podAt *field.Path, pod *corev1.PodSpec) {
 func (c *checker) container(at *field.Path, container *corev1.Container, pod *corev1.PodSpec) {
 	c.mustMatch(at.Child("name"), container.Name, dnsLabel)
 	c.present(at.Child("image"), container.Image)
-	mustBeOneOf(c, at.Child("terminationMessagePolicy"), container.TerminationMessagePolicy, corev1.TerminationMessageReadFile, corev1.TerminationMessageFallbackToLogsOnError)
+	mustBeOneOf(c, at.Child("terminationMessagePolicy"), container.TerminationMessagePolicy,
+		corev1.TerminationMessageReadFile, corev1.TerminationMessageFallbackToLogsOnError)
 	c.containerPorts(at.Child("ports"), container.Ports)
 	c.env(at.Child("env"), container.Env)
 	c.envFrom(at.Child("envFrom"), container.EnvFrom)
 	c.mounts(at.Child("volumeMounts"), container, pod.Volumes)
-	mustBeOneOf(c, at.Child("imagePullPolicy"), container.ImagePullPolicy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)
+	mustBeOneOf(c, at.Child("imagePullPolicy"), container.ImagePullPolicy,
+		corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)
 	c.resources(at.Child("resources"), &container.Resources)
 	for i, policy := range container.ResizePolicy {
 		mustBeOneOf(c, at.Child("resizePolicy"), policy.ResourceName, corev1.ResourceCPU, corev1.ResourceMemory)
 		mustBeOneOf(c, at.Child("resizePolicy"), policy.RestartPolicy, corev1.NotRequired, corev1.RestartContainer)
-		if slices.ContainsFunc(container.ResizePolicy[:i], func(earlier corev1.ContainerResizePolicy) bool { return earlier.ResourceName == policy.ResourceName }) {
+		if slices.ContainsFunc(container.ResizePolicy[:i], func(earlier corev1.ContainerResizePolicy) bool {
+			return earlier.ResourceName == policy.ResourceName
+		}) {
 			c.add(field.Duplicate(at.Child("resizePolicy").Index(i), policy.ResourceName))
 		}
 	}
@@ -97,7 +101,8 @@ func (c *checker) containerPorts(listAt *field.Path, ports []corev1.ContainerPor
 func (c *checker) hostPorts(at *field.Path, container *corev1.Container, taken map[string]bool) {
 	for i, port := range container.Ports {
 		if port.HostPort != 0 {
-			unique(c, at.Child("ports").Index(i).Child("hostPort"), taken, fmt.Sprintf("%s/%s/%d", port.Protocol, port.HostIP, port.HostPort))
+			unique(c, at.Child("ports").Index(i).Child("hostPort"), taken,
+				fmt.Sprintf("%s/%s/%d", port.Protocol, port.HostIP, port.HostPort))
 		}
 	}
 }
@@ -112,7 +117,8 @@ func (c *checker) hooksAndProbes(at *field.Path, container *corev1.Container, po
 	if probe := container.ReadinessProbe; probe != nil {
 		c.probe(at.Child("readinessProbe"), probe)
 		if grace := probe.TerminationGracePeriodSeconds; grace != nil {
-			c.invalid(at.Child("readinessProbe", "terminationGracePeriodSeconds"), *grace, "must not be set for readinessProbes")
+			c.invalid(at.Child("readinessProbe", "terminationGracePeriodSeconds"), *grace,
+				"must not be set for readinessProbes")
 		}
 	}
 	c.restartingProbe(at.Child("startupProbe"), container.StartupProbe)
@@ -148,13 +154,17 @@ func (c *checker) hook(at *field.Path, hook *corev1.LifecycleHandler, grace int6
 		return
 	}
 	if seconds := hook.Sleep.Seconds; seconds < 0 || seconds > grace { // VALID-5
-		c.invalid(at.Child("sleep"), seconds, fmt.Sprintf("must be non-negative and less than terminationGracePeriodSeconds (%d)", grace))
+		c.invalid(at.Child("sleep"), seconds,
+			fmt.Sprintf("must be non-negative and less than terminationGracePeriodSeconds (%d)", grace))
 	}
 }
 
 // handler checks the actions that probes and hooks share, and reports whether the other one is in use.
-func (c *checker) handler(at *field.Path, exec *corev1.ExecAction, get *corev1.HTTPGetAction, tcp *corev1.TCPSocketAction, other choice) bool {
-	switch c.chosen(at, "may not specify more than 1 handler type", choice{"exec", exec != nil}, choice{"httpGet", get != nil}, choice{"tcpSocket", tcp != nil}, other) {
+func (c *checker) handler(
+	at *field.Path, exec *corev1.ExecAction, get *corev1.HTTPGetAction, tcp *corev1.TCPSocketAction, other choice,
+) bool {
+	switch c.chosen(at, "may not specify more than 1 handler type", choice{"exec", exec != nil},
+		choice{"httpGet", get != nil}, choice{"tcpSocket", tcp != nil}, other) {
 	case "":
 		c.required(at, "must specify a handler type")
 	case "exec":
@@ -180,7 +190,9 @@ func (c *checker) mounts(listAt *field.Path, container *corev1.Container, volume
 	for i, mount := range container.VolumeMounts {
 		at := listAt.Index(i)
 		c.present(at.Child("name"), mount.Name)
-		if !slices.ContainsFunc(volumes, func(volume corev1.Volume) bool { return volume.Name == mount.Name && isUsable(&volume) }) {
+		if !slices.ContainsFunc(volumes, func(volume corev1.Volume) bool {
+			return volume.Name == mount.Name && isUsable(&volume)
+		}) {
 			c.add(field.NotFound(at.Child("name"), mount.Name))
 		}
 		c.present(at.Child("mountPath"), mount.MountPath)
@@ -193,13 +205,17 @@ func (c *checker) mounts(listAt *field.Path, container *corev1.Container, volume
 			c.invalid(at.Child("subPathExpr"), mount.SubPathExpr, "subPathExpr and subPath are mutually exclusive")
 		}
 		c.descendingPath(listAt.Child("subPathExpr"), mount.SubPathExpr)
-		oneOfIfSet(c, listAt.Child("mountPropagation"), mount.MountPropagation, corev1.MountPropagationBidirectional, corev1.MountPropagationHostToContainer, corev1.MountPropagationNone)
+		oneOfIfSet(c, listAt.Child("mountPropagation"), mount.MountPropagation,
+			corev1.MountPropagationBidirectional, corev1.MountPropagationHostToContainer, corev1.MountPropagationNone)
 		privileged := container.SecurityContext != nil && ptr.Deref(container.SecurityContext.Privileged, false)
 		if ptr.Deref(mount.MountPropagation, "") == corev1.MountPropagationBidirectional && !privileged {
-			c.forbidden(listAt.Child("mountPropagation"), "Bidirectional mount propagation is available only to privileged containers")
+			c.forbidden(listAt.Child("mountPropagation"),
+				"Bidirectional mount propagation is available only to privileged containers")
 		}
-		oneOfIfSet(c, listAt.Child("recursiveReadOnly"), mount.RecursiveReadOnly, corev1.RecursiveReadOnlyDisabled, corev1.RecursiveReadOnlyEnabled, corev1.RecursiveReadOnlyIfPossible)
-		if ptr.Deref(mount.RecursiveReadOnly, corev1.RecursiveReadOnlyDisabled) != corev1.RecursiveReadOnlyDisabled && !mount.ReadOnly {
+		oneOfIfSet(c, listAt.Child("recursiveReadOnly"), mount.RecursiveReadOnly,
+			corev1.RecursiveReadOnlyDisabled, corev1.RecursiveReadOnlyEnabled, corev1.RecursiveReadOnlyIfPossible)
+		if ptr.Deref(mount.RecursiveReadOnly, corev1.RecursiveReadOnlyDisabled) != corev1.RecursiveReadOnlyDisabled &&
+			!mount.ReadOnly {
 			c.forbidden(listAt.Child("recursiveReadOnly"), "may only be specified when readOnly is true")
 		}
 	}
@@ -218,13 +234,16 @@ func (c *checker) resources(at *field.Path, resources *corev1.ResourceRequiremen
 		case exact && !limited:
 			c.required(at.Child("limits"), "Limit must be set for non overcommitable resources")
 		case exact && request.Cmp(limit) != 0:
-			c.invalid(at.Child("requests"), request.String(), fmt.Sprintf("must be equal to %s limit of %s", name, limit.String()))
+			c.invalid(at.Child("requests"), request.String(),
+				fmt.Sprintf("must be equal to %s limit of %s", name, limit.String()))
 		case limited && request.Cmp(limit) > 0:
-			c.invalid(at.Child("requests"), request.String(), fmt.Sprintf("must be less than or equal to %s limit of %s", name, limit.String()))
+			c.invalid(at.Child("requests"), request.String(),
+				fmt.Sprintf("must be less than or equal to %s limit of %s", name, limit.String()))
 		}
 	}
 	named := slices.Concat(slices.Collect(maps.Keys(resources.Limits)), slices.Collect(maps.Keys(resources.Requests)))
-	if slices.ContainsFunc(named, isHugePages) && !slices.Contains(named, corev1.ResourceCPU) && !slices.Contains(named, corev1.ResourceMemory) {
+	if slices.ContainsFunc(named, isHugePages) && !slices.Contains(named, corev1.ResourceCPU) &&
+		!slices.Contains(named, corev1.ResourceMemory) {
 		c.forbidden(at, "HugePages require cpu or memory")
 	}
 }
@@ -268,7 +287,8 @@ func (c *checker) podResources(at *field.Path, pod *corev1.PodSpec) {
 		for _, name := range slices.Sorted(maps.Keys(container.Resources.Limits)) {
 			limit := container.Resources.Limits[name]
 			if whole, limited := pod.Resources.Limits[name]; limited && limit.Cmp(whole) > 0 {
-				c.invalid(at.Child("resources", "containers").Index(i).Key(string(name)).Child("limits"), limit.String(), "must be less than or equal to pod limits of "+whole.String())
+				c.invalid(at.Child("resources", "containers").Index(i).Key(string(name)).Child("limits"),
+					limit.String(), "must be less than or equal to pod limits of "+whole.String())
 			}
 		}
 	}

@@ -18,8 +18,13 @@ var (
 		"metadata.name", "metadata.namespace", "metadata.uid", "spec.nodeName", "spec.serviceAccountName",
 		"status.hostIP", "status.hostIPs", "status.podIP", "status.podIPs",
 	}
-	volumeFields   = []string{"metadata.annotations", "metadata.labels", "metadata.name", "metadata.namespace", "metadata.uid"}
-	resourceFields = []string{"limits.cpu", "limits.ephemeral-storage", "limits.memory", "requests.cpu", "requests.ephemeral-storage", "requests.memory"}
+	volumeFields = []string{
+		"metadata.annotations", "metadata.labels", "metadata.name", "metadata.namespace", "metadata.uid",
+	}
+	resourceFields = []string{
+		"limits.cpu", "limits.ephemeral-storage", "limits.memory",
+		"requests.cpu", "requests.ephemeral-storage", "requests.memory",
+	}
 )
 
 func (c *checker) env(listAt *field.Path, variables []corev1.EnvVar) {
@@ -42,9 +47,11 @@ func (c *checker) env(listAt *field.Path, variables []corev1.EnvVar) {
 		if ref := from.SecretKeyRef; ref != nil {
 			c.keyRef(at.Child("secretKeyRef"), ref.Name, ref.Key)
 		}
-		switch sources := countTrue(from.FieldRef != nil, from.ResourceFieldRef != nil, from.ConfigMapKeyRef != nil, from.SecretKeyRef != nil); {
+		switch sources := countTrue(from.FieldRef != nil, from.ResourceFieldRef != nil,
+			from.ConfigMapKeyRef != nil, from.SecretKeyRef != nil); {
 		case sources == 0:
-			c.invalid(at, "", "must specify one of: `fieldRef`, `resourceFieldRef`, `configMapKeyRef` or `secretKeyRef`")
+			c.invalid(at, "",
+				"must specify one of: `fieldRef`, `resourceFieldRef`, `configMapKeyRef` or `secretKeyRef`")
 		case variable.Value != "":
 			c.invalid(at, "", "may not be specified when `value` is not empty")
 		case sources > 1:
@@ -95,7 +102,8 @@ func (c *checker) fieldRef(at *field.Path, ref *corev1.ObjectFieldSelector, allo
 		c.match(at, key, labelKey)
 	case subscripted && closed:
 		unconvertible("field label does not support subscript: " + ref.FieldPath)
-	case !slices.Contains(slices.Concat(envFields, volumeFields, []string{"spec.restartPolicy", "spec.schedulerName", "status.phase"}), ref.FieldPath):
+	case !slices.Contains(slices.Concat(envFields, volumeFields,
+		[]string{"spec.restartPolicy", "spec.schedulerName", "status.phase"}), ref.FieldPath):
 		unconvertible("field label not supported: " + ref.FieldPath)
 	default:
 		oneOf(c, pathAt, ref.FieldPath, allowed...)
@@ -113,8 +121,10 @@ func (c *checker) resourceRef(at *field.Path, ref *corev1.ResourceFieldSelector)
 	byteUnits := []string{"1", "1k", "1M", "1G", "1T", "1P", "1E", "1Ki", "1Mi", "1Gi", "1Ti", "1Pi", "1Ei"}
 	switch divisor := ref.Divisor.String(); {
 	case name == "cpu" && divisor != "1m" && divisor != "1":
-		c.invalid(at.Child("divisor"), ref.Resource, "only divisor's values 1m and 1 are supported with the cpu resource")
+		c.invalid(at.Child("divisor"), ref.Resource,
+			"only divisor's values 1m and 1 are supported with the cpu resource")
 	case name != "cpu" && slices.Contains(resourceFields, ref.Resource) && !slices.Contains(byteUnits, divisor):
-		c.invalid(at.Child("divisor"), ref.Resource, "only divisor's values "+strings.Join(byteUnits, ", ")+" are supported with the "+name+" resource")
+		c.invalid(at.Child("divisor"), ref.Resource,
+			"only divisor's values "+strings.Join(byteUnits, ", ")+" are supported with the "+name+" resource")
 	}
 }

@@ -22,7 +22,8 @@ func (c *checker) definition(definition, old *apiextensionsv1.CustomResourceDefi
 	}
 	if group := "." + spec.Group; strings.HasSuffix(group, ".k8s.io") || strings.HasSuffix(group, ".kubernetes.io") {
 		if key := apiextensionsv1.KubeAPIApprovedAnnotation; definition.Annotations[key] == "" {
-			c.required(metadataPath.Child("annotations").Key(key), `protected groups must have approval annotation "`+key+`", see https://github.com/kubernetes/enhancements/pull/1111`)
+			c.required(metadataPath.Child("annotations").Key(key),
+				`protected groups must have approval annotation "`+key+`", see https://github.com/kubernetes/enhancements/pull/1111`)
 		}
 	}
 	mustBeOneOf(c, specPath.Child("scope"), spec.Scope, apiextensionsv1.ClusterScoped, apiextensionsv1.NamespaceScoped)
@@ -76,7 +77,8 @@ func (c *checker) apiService(service *apiregistrationv1.APIService) {
 	c.matchIfSet(specPath.Child("group"), spec.Group, dnsSubdomain)
 	c.match(specPath.Child("version"), spec.Version, validation.IsDNS1035Label)
 	if spec.GroupPriorityMinimum <= 0 || spec.GroupPriorityMinimum > 20000 {
-		c.invalid(specPath.Child("groupPriorityMinimum"), spec.GroupPriorityMinimum, "must be positive and less than 20000")
+		c.invalid(specPath.Child("groupPriorityMinimum"), spec.GroupPriorityMinimum,
+			"must be positive and less than 20000")
 	}
 	if spec.VersionPriority <= 0 || spec.VersionPriority > 1000 {
 		c.invalid(specPath.Child("versionPriority"), spec.VersionPriority, "must be positive and less than 1000")
@@ -98,7 +100,10 @@ func (c *checker) mutatingWebhooks(config *admissionv1.MutatingWebhookConfigurat
 	names := map[string]bool{}
 	for i, hook := range config.Webhooks {
 		c.webhook(field.NewPath("webhooks").Index(i), admissionv1.ValidatingWebhook{
-			Name: hook.Name, ClientConfig: hook.ClientConfig, FailurePolicy: hook.FailurePolicy, SideEffects: hook.SideEffects,
+			Name:           hook.Name,
+			ClientConfig:   hook.ClientConfig,
+			FailurePolicy:  hook.FailurePolicy,
+			SideEffects:    hook.SideEffects,
 			TimeoutSeconds: hook.TimeoutSeconds, AdmissionReviewVersions: hook.AdmissionReviewVersions,
 		}, names)
 	}
@@ -111,7 +116,8 @@ func (c *checker) webhook(at *field.Path, hook admissionv1.ValidatingWebhook, na
 	if hook.SideEffects == nil {
 		c.required(at.Child("sideEffects"), "must specify one of None, NoneOnDryRun")
 	}
-	oneOfIfSet(c, at.Child("sideEffects"), hook.SideEffects, admissionv1.SideEffectClassNone, admissionv1.SideEffectClassNoneOnDryRun)
+	oneOfIfSet(c, at.Child("sideEffects"), hook.SideEffects,
+		admissionv1.SideEffectClassNone, admissionv1.SideEffectClassNoneOnDryRun)
 	if seconds := hook.TimeoutSeconds; seconds != nil && (*seconds < 1 || *seconds > 30) {
 		c.invalid(at.Child("timeoutSeconds"), *seconds, "the timeout value must be between 1 and 30 seconds")
 	}

@@ -22,9 +22,11 @@ import (
 func (c *checker) job(job, old *batchv1.Job) {
 	spec := &job.Spec
 	c.jobSpec(specPath, spec)
-	if count := ptr.Deref(spec.Completions, 0); count > 0 && ptr.Deref(spec.CompletionMode, "") == batchv1.IndexedCompletion {
+	count := ptr.Deref(spec.Completions, 0)
+	if count > 0 && ptr.Deref(spec.CompletionMode, "") == batchv1.IndexedCompletion {
 		if hostname := fmt.Sprintf("%s-%d", job.Name, count-1); len(dnsLabel(hostname)) > 0 {
-			c.invalid(metadataPath.Child("name"), job.Name, "will not able to create pod with invalid DNS label: "+hostname)
+			c.invalid(metadataPath.Child("name"), job.Name,
+				"will not able to create pod with invalid DNS label: "+hostname)
 		}
 	}
 	manual := ptr.Deref(spec.ManualSelector, false)
@@ -48,14 +50,18 @@ func (c *checker) job(job, old *batchv1.Job) {
 	if ptr.Deref(spec.CompletionMode, "") != batchv1.IndexedCompletion {
 		c.immutable(specPath.Child("completions"), spec.Completions, was.Completions)
 	} else if !ptr.Equal(spec.Completions, was.Completions) && !ptr.Equal(spec.Completions, spec.Parallelism) {
-		c.invalid(specPath.Child("completions"), spec.Completions, "can only be modified in tandem with spec.parallelism")
+		c.invalid(specPath.Child("completions"), spec.Completions,
+			"can only be modified in tandem with spec.parallelism")
 	}
 	c.immutable(selectorPath, spec.Selector, was.Selector)
 	template := spec.Template
 	if ptr.Deref(was.Suspend, false) && old.Status.StartTime == nil { // a Job that has never run may still be steered
 		now, before := &template.Spec, &was.Template.Spec
 		template.ObjectMeta = was.Template.ObjectMeta
-		now.NodeSelector, now.Affinity, now.Tolerations, now.SchedulingGates = before.NodeSelector, before.Affinity, before.Tolerations, before.SchedulingGates
+		now.NodeSelector = before.NodeSelector
+		now.Affinity = before.Affinity
+		now.Tolerations = before.Tolerations
+		now.SchedulingGates = before.SchedulingGates
 	}
 	c.immutable(templatePath, template, was.Template)
 	c.immutable(specPath.Child("completionMode"), spec.CompletionMode, was.CompletionMode)
@@ -67,7 +73,9 @@ func (c *checker) job(job, old *batchv1.Job) {
 
 func generatedJobLabels(job *batchv1.Job) labels.Set {
 	uid := string(job.UID)
-	return labels.Set{batchv1.JobNameLabel: job.Name, "job-name": job.Name, batchv1.ControllerUidLabel: uid, "controller-uid": uid}
+	return labels.Set{
+		batchv1.JobNameLabel: job.Name, "job-name": job.Name, batchv1.ControllerUidLabel: uid, "controller-uid": uid,
+	}
 }
 
 func (c *checker) jobSpec(at *field.Path, spec *batchv1.JobSpec) {
@@ -81,7 +89,8 @@ func (c *checker) jobSpec(at *field.Path, spec *batchv1.JobSpec) {
 	if spec.MaxFailedIndexes != nil && spec.BackoffLimitPerIndex == nil {
 		c.required(at.Child("backoffLimitPerIndex"), "when maxFailedIndexes is specified")
 	}
-	oneOfIfSet(c, at.Child("completionMode"), spec.CompletionMode, batchv1.NonIndexedCompletion, batchv1.IndexedCompletion)
+	oneOfIfSet(c, at.Child("completionMode"), spec.CompletionMode,
+		batchv1.NonIndexedCompletion, batchv1.IndexedCompletion)
 	if ptr.Deref(spec.CompletionMode, "") == batchv1.IndexedCompletion {
 		if spec.Completions == nil {
 			c.required(at.Child("completions"), "when completion mode is Indexed")
@@ -89,7 +98,8 @@ func (c *checker) jobSpec(at *field.Path, spec *batchv1.JobSpec) {
 			c.invalid(at.Child("maxFailedIndexes"), *spec.MaxFailedIndexes, "must be less than or equal to completions")
 		}
 		if parallelism := ptr.Deref(spec.Parallelism, 0); parallelism > 100_000 {
-			c.invalid(at.Child("parallelism"), parallelism, "must be less than or equal to 100000 when completion mode is Indexed")
+			c.invalid(at.Child("parallelism"), parallelism,
+				"must be less than or equal to 100000 when completion mode is Indexed")
 		}
 	} else if ptr.Deref(spec.CompletionMode, batchv1.NonIndexedCompletion) == batchv1.NonIndexedCompletion {
 		const indexedOnly = "requires indexed completion mode"
@@ -109,7 +119,8 @@ func (c *checker) jobSpec(at *field.Path, spec *batchv1.JobSpec) {
 		}
 		oneOfIfSet(c, at.Child("podReplacementPolicy"), spec.PodReplacementPolicy, batchv1.Failed)
 	} else {
-		oneOfIfSet(c, at.Child("podReplacementPolicy"), spec.PodReplacementPolicy, batchv1.Failed, batchv1.TerminatingOrFailed)
+		oneOfIfSet(c, at.Child("podReplacementPolicy"), spec.PodReplacementPolicy,
+			batchv1.Failed, batchv1.TerminatingOrFailed)
 	}
 	c.podTemplate(at.Child("template"), &spec.Template)
 	switch policyAt, policy := at.Child("template", "spec", "restartPolicy"), spec.Template.Spec.RestartPolicy; {
@@ -130,8 +141,12 @@ func (c *checker) failureRule(at *field.Path, rule batchv1.PodFailurePolicyRule,
 	if codes := rule.OnExitCodes; codes != nil {
 		at := at.Child("onExitCodes")
 		mustBeOneOf(c, at.Child("operator"), codes.Operator, "In", "NotIn")
-		if name := codes.ContainerName; name != nil && !slices.ContainsFunc(slices.Collect(kube.Containers(&job.Template.Spec)), func(container *corev1.Container) bool { return container.Name == *name }) {
-			c.invalid(at.Child("containerName"), *name, "must be one of the container or initContainer names in the pod template")
+		name := codes.ContainerName
+		if name != nil &&
+			!slices.ContainsFunc(slices.Collect(kube.Containers(&job.Template.Spec)),
+				func(container *corev1.Container) bool { return container.Name == *name }) {
+			c.invalid(at.Child("containerName"), *name,
+				"must be one of the container or initContainer names in the pod template")
 		}
 		if len(codes.Values) == 0 {
 			c.invalid(at.Child("values"), codes.Values, "at least one value is required")
@@ -150,7 +165,8 @@ func (c *checker) failureRule(at *field.Path, rule batchv1.PodFailurePolicyRule,
 	for i, condition := range rule.OnPodConditions {
 		at := at.Child("onPodConditions").Index(i)
 		c.match(at.Child("type"), string(condition.Type), labelKey)
-		mustBeOneOf(c, at.Child("status"), condition.Status, corev1.ConditionFalse, corev1.ConditionTrue, corev1.ConditionUnknown)
+		mustBeOneOf(c, at.Child("status"), condition.Status,
+			corev1.ConditionFalse, corev1.ConditionTrue, corev1.ConditionUnknown)
 	}
 	switch countTrue(rule.OnExitCodes != nil, len(rule.OnPodConditions) > 0) {
 	case 0:
@@ -175,7 +191,8 @@ func (c *checker) cronJob(job *batchv1.CronJob) {
 	if spec.TimeZone != nil {
 		c.match(specPath.Child("timeZone"), *spec.TimeZone, timeZone)
 	}
-	mustBeOneOf(c, specPath.Child("concurrencyPolicy"), spec.ConcurrencyPolicy, batchv1.AllowConcurrent, batchv1.ForbidConcurrent, batchv1.ReplaceConcurrent)
+	mustBeOneOf(c, specPath.Child("concurrencyPolicy"), spec.ConcurrencyPolicy,
+		batchv1.AllowConcurrent, batchv1.ForbidConcurrent, batchv1.ReplaceConcurrent)
 	at, template := specPath.Child("jobTemplate", "spec"), &spec.JobTemplate.Spec
 	c.jobSpec(at, template)
 	if template.Selector != nil {

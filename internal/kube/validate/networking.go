@@ -46,7 +46,8 @@ func (c *checker) ingress(ingress *networkingv1.Ingress, creating bool) {
 	if class := spec.IngressClassName; class != nil {
 		c.match(specPath.Child("ingressClassName"), *class, dnsSubdomain)
 		if annotated, ok := ingress.Annotations[kube.IngressClassAnnotation]; ok && creating && annotated != *class {
-			c.invalid(field.NewPath("annotations", kube.IngressClassAnnotation), annotated, "must match `ingressClassName` when both are specified")
+			c.invalid(field.NewPath("annotations", kube.IngressClassAnnotation), annotated,
+				"must match `ingressClassName` when both are specified")
 		}
 	}
 }
@@ -63,7 +64,8 @@ func (c *checker) ingressPath(at *field.Path, rule *networkingv1.HTTPIngressPath
 		c.required(at.Child("pathType"), "pathType must be specified")
 		return
 	}
-	oneOf(c, at.Child("pathType"), *rule.PathType, networkingv1.PathTypeExact, networkingv1.PathTypeImplementationSpecific, networkingv1.PathTypePrefix)
+	oneOf(c, at.Child("pathType"), *rule.PathType, networkingv1.PathTypeExact,
+		networkingv1.PathTypeImplementationSpecific, networkingv1.PathTypePrefix)
 	strict := *rule.PathType == networkingv1.PathTypeExact || *rule.PathType == networkingv1.PathTypePrefix
 	if !strings.HasPrefix(rule.Path, "/") && (strict || rule.Path != "") {
 		c.invalid(at.Child("path"), rule.Path, "must be an absolute path")
@@ -128,7 +130,8 @@ func (c *checker) networkPolicy(spec *networkingv1.NetworkPolicySpec) {
 		c.policyPeers(specPath.Child("egress").Index(i).Child("to"), rule.To)
 	}
 	for i, direction := range spec.PolicyTypes {
-		oneOf(c, specPath.Child("policyTypes").Index(i), direction, networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress)
+		oneOf(c, specPath.Child("policyTypes").Index(i), direction,
+			networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress)
 	}
 }
 

@@ -34,7 +34,8 @@ func (c *checker) pod(pod, old *corev1.Pod) {
 		return
 	}
 	if len(spec.EphemeralContainers) > 0 {
-		c.forbidden(specPath.Child("ephemeralContainers"), "cannot be set on create; use the ephemeralcontainers updates instead")
+		c.forbidden(specPath.Child("ephemeralContainers"),
+			"cannot be set on create; use the ephemeralcontainers updates instead")
 	}
 	if spec.NodeName != "" && len(spec.SchedulingGates) > 0 {
 		c.forbidden(specPath.Child("nodeName"), "cannot be set until all schedulingGates have been cleared")
@@ -66,8 +67,10 @@ func (c *checker) podSpec(at *field.Path, spec *corev1.PodSpec) {
 	c.volumes(at.Child("volumes"), spec.Volumes)
 	c.containers(at, spec)
 	c.podResources(at, spec)
-	mustBeOneOf(c, at.Child("restartPolicy"), spec.RestartPolicy, corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)
-	mustBeOneOf(c, at.Child("dnsPolicy"), spec.DNSPolicy, corev1.DNSClusterFirstWithHostNet, corev1.DNSClusterFirst, corev1.DNSDefault, corev1.DNSNone)
+	mustBeOneOf(c, at.Child("restartPolicy"), spec.RestartPolicy,
+		corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)
+	mustBeOneOf(c, at.Child("dnsPolicy"), spec.DNSPolicy, corev1.DNSClusterFirstWithHostNet,
+		corev1.DNSClusterFirst, corev1.DNSDefault, corev1.DNSNone)
 	c.labels(at.Child("nodeSelector"), spec.NodeSelector)
 	c.podSecurity(at.Child("securityContext"), spec)
 	c.scheduling(at, spec)
@@ -76,10 +79,13 @@ func (c *checker) podSpec(at *field.Path, spec *corev1.PodSpec) {
 		c.match(at.Child("readinessGates").Index(i).Child("conditionType"), string(gate.ConditionType), labelKey)
 	}
 	if spec.HostPID && ptr.Deref(spec.ShareProcessNamespace, false) {
-		c.invalid(at.Child("securityContext", "shareProcessNamespace"), true, "ShareProcessNamespace and HostPID cannot both be enabled")
+		c.invalid(at.Child("securityContext", "shareProcessNamespace"), true,
+			"ShareProcessNamespace and HostPID cannot both be enabled")
 	}
 	if !ptr.Deref(spec.HostUsers, true) {
-		for _, shared := range []choice{{"hostNetwork", spec.HostNetwork}, {"HostPID", spec.HostPID}, {"HostIPC", spec.HostIPC}} {
+		for _, shared := range []choice{
+			{"hostNetwork", spec.HostNetwork}, {"HostPID", spec.HostPID}, {"HostIPC", spec.HostIPC},
+		} {
 			if shared.set {
 				c.forbidden(at.Child(shared.name), "when `hostUsers` is false")
 			}
@@ -112,7 +118,8 @@ func (c *checker) hostNetworkPorts(at *field.Path, spec *corev1.PodSpec) {
 	for i, container := range spec.Containers {
 		for j, port := range container.Ports {
 			if port.HostPort != 0 && port.HostPort != port.ContainerPort {
-				c.invalid(at.Child("containers").Index(i).Child("ports").Index(j).Child("hostPort"), port.HostPort, "must match `containerPort` when `hostNetwork` is true")
+				c.invalid(at.Child("containers").Index(i).Child("ports").Index(j).Child("hostPort"), port.HostPort,
+					"must match `containerPort` when `hostNetwork` is true")
 			}
 		}
 	}
@@ -138,11 +145,13 @@ func (c *checker) dnsConfig(at *field.Path, config *corev1.PodDNSConfig, policy 
 		c.invalid(at.Child("searches"), config.Searches, "must not have more than 32 search paths")
 	}
 	if len(strings.Join(config.Searches, " ")) > 2048 {
-		c.invalid(at.Child("searches"), config.Searches, "must not have more than 2048 characters (including spaces) in the search list")
+		c.invalid(at.Child("searches"), config.Searches,
+			"must not have more than 2048 characters (including spaces) in the search list")
 	}
 	for i, domain := range config.Searches {
 		if domain != "." {
-			c.match(at.Child("searches").Index(i), strings.TrimSuffix(domain, "."), validation.IsDNS1123SubdomainWithUnderscore)
+			c.match(at.Child("searches").Index(i), strings.TrimSuffix(domain, "."),
+				validation.IsDNS1123SubdomainWithUnderscore)
 		}
 	}
 	for i, option := range config.Options {
@@ -182,8 +191,10 @@ func (c *checker) podSecurity(at *field.Path, spec *corev1.PodSpec) {
 			c.invalid(nameAt, sysctl.Name, "may not be specified when 'hostNetwork' is true")
 		}
 	}
-	oneOfIfSet(c, at.Child("fsGroupChangePolicy"), security.FSGroupChangePolicy, corev1.FSGroupChangeAlways, corev1.FSGroupChangeOnRootMismatch)
-	oneOfIfSet(c, at.Child("supplementalGroupsPolicy"), security.SupplementalGroupsPolicy, corev1.SupplementalGroupsPolicyMerge, corev1.SupplementalGroupsPolicyStrict)
+	oneOfIfSet(c, at.Child("fsGroupChangePolicy"), security.FSGroupChangePolicy,
+		corev1.FSGroupChangeAlways, corev1.FSGroupChangeOnRootMismatch)
+	oneOfIfSet(c, at.Child("supplementalGroupsPolicy"), security.SupplementalGroupsPolicy,
+		corev1.SupplementalGroupsPolicyMerge, corev1.SupplementalGroupsPolicyStrict)
 	c.profiles(at, security.SeccompProfile, security.AppArmorProfile)
 }
 
@@ -229,13 +240,16 @@ func (c *checker) profiles(at *field.Path, seccomp *corev1.SeccompProfile, appAr
 
 func (c *checker) profile(at *field.Path, system, kind string, localProfile *string) {
 	if kind == "" {
-		c.required(at.Child("type"), fmt.Sprintf("type is required when %sProfile is set", strings.ToLower(system[:1])+system[1:]))
+		c.required(at.Child("type"),
+			fmt.Sprintf("type is required when %sProfile is set", strings.ToLower(system[:1])+system[1:]))
 	} else {
 		oneOf(c, at.Child("type"), kind, "Localhost", "RuntimeDefault", "Unconfined")
 	}
 	if kind == "Localhost" && localProfile == nil {
 		c.required(at.Child("localhostProfile"), fmt.Sprintf("must be set when %s type is Localhost", system))
-	} else if kind != "Localhost" && localProfile != nil && (system == "seccomp" || kind == "RuntimeDefault" || kind == "Unconfined") {
-		c.invalid(at.Child("localhostProfile"), *localProfile, fmt.Sprintf("can only be set when %s type is Localhost", system))
+	} else if kind != "Localhost" && localProfile != nil &&
+		(system == "seccomp" || kind == "RuntimeDefault" || kind == "Unconfined") {
+		c.invalid(at.Child("localhostProfile"), *localProfile,
+			fmt.Sprintf("can only be set when %s type is Localhost", system))
 	}
 }

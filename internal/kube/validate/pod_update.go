@@ -10,15 +10,20 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-const podUpdateRule = "pod updates may not change fields other than `spec.containers[*].image`,`spec.initContainers[*].image`,`spec.activeDeadlineSeconds`," +
-	"`spec.tolerations` (only additions to existing tolerations),`spec.terminationGracePeriodSeconds` (allow it to be set to 1 if it was previously negative)"
+const podUpdateRule = "pod updates may not change fields other than " +
+	"`spec.containers[*].image`,`spec.initContainers[*].image`,`spec.activeDeadlineSeconds`," +
+	"`spec.tolerations` (only additions to existing tolerations),`spec.terminationGracePeriodSeconds` (allow it to " +
+	"be set to 1 if it was previously negative)"
 
 // podUpdate follows VALID-7.
 func (c *checker) podUpdate(spec, old *corev1.PodSpec) {
 	if equality.Semantic.DeepEqual(spec, old) {
 		return
 	}
-	for _, list := range []choice{{"containers", len(spec.Containers) != len(old.Containers)}, {"initContainers", len(spec.InitContainers) != len(old.InitContainers)}} {
+	for _, list := range []choice{
+		{"containers", len(spec.Containers) != len(old.Containers)},
+		{"initContainers", len(spec.InitContainers) != len(old.InitContainers)},
+	} {
 		if list.set {
 			c.forbidden(specPath.Child(list.name), "pod updates may not add or remove containers")
 			return
@@ -32,13 +37,15 @@ func (c *checker) podUpdate(spec, old *corev1.PodSpec) {
 	}
 	for _, kept := range old.Tolerations {
 		if !slices.ContainsFunc(spec.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&kept) }) {
-			c.forbidden(specPath.Child("tolerations"), "existing toleration can not be modified except its tolerationSeconds")
+			c.forbidden(specPath.Child("tolerations"),
+				"existing toleration can not be modified except its tolerationSeconds")
 			break
 		}
 	}
 	for i, gate := range spec.SchedulingGates {
 		if !slices.Contains(old.SchedulingGates, gate) {
-			c.forbidden(specPath.Child("schedulingGates").Index(i).Child("name"), fmt.Sprintf("only deletion is allowed, but found new scheduling gate '%s'", gate.Name))
+			c.forbidden(specPath.Child("schedulingGates").Index(i).Child("name"),
+				fmt.Sprintf("only deletion is allowed, but found new scheduling gate '%s'", gate.Name))
 		}
 	}
 
@@ -49,7 +56,9 @@ func (c *checker) podUpdate(spec, old *corev1.PodSpec) {
 	for i := range rest.InitContainers {
 		rest.InitContainers[i].Image = old.InitContainers[i].Image
 	}
-	rest.ActiveDeadlineSeconds, rest.Tolerations, rest.SchedulingGates = old.ActiveDeadlineSeconds, old.Tolerations, old.SchedulingGates
+	rest.ActiveDeadlineSeconds = old.ActiveDeadlineSeconds
+	rest.Tolerations = old.Tolerations
+	rest.SchedulingGates = old.SchedulingGates
 	if len(old.SchedulingGates) > 0 {
 		c.steering(spec, old)
 		rest.NodeSelector = old.NodeSelector
@@ -66,12 +75,14 @@ func (c *checker) podUpdate(spec, old *corev1.PodSpec) {
 func (c *checker) steering(spec, old *corev1.PodSpec) {
 	for key, value := range old.NodeSelector {
 		if spec.NodeSelector[key] != value {
-			c.invalid(specPath.Child("nodeSelector"), spec.NodeSelector, "only additions to spec.nodeSelector are allowed (no mutations or deletions)")
+			c.invalid(specPath.Child("nodeSelector"), spec.NodeSelector,
+				"only additions to spec.nodeSelector are allowed (no mutations or deletions)")
 			break
 		}
 	}
 	now, was := requiredNodeTerms(spec), requiredNodeTerms(old)
-	at := specPath.Child("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+	at := specPath.Child("affinity", "nodeAffinity",
+		"requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
 	if len(was) > 0 && len(now) != len(was) {
 		c.invalid(at, now, "no additions/deletions to non-empty NodeSelectorTerms list are allowed")
 		return

@@ -13,10 +13,12 @@ func (c *checker) policyRules(rules []rbacv1.PolicyRule, namespaced bool) {
 		}
 		if len(rule.NonResourceURLs) > 0 {
 			if namespaced {
-				c.invalid(at.Child("nonResourceURLs"), rule.NonResourceURLs, "namespaced rules cannot apply to non-resource URLs")
+				c.invalid(at.Child("nonResourceURLs"), rule.NonResourceURLs,
+					"namespaced rules cannot apply to non-resource URLs")
 			}
 			if len(rule.APIGroups)+len(rule.Resources)+len(rule.ResourceNames) > 0 {
-				c.invalid(at.Child("nonResourceURLs"), rule.NonResourceURLs, "rules cannot apply to both regular resources and non-resource URLs")
+				c.invalid(at.Child("nonResourceURLs"), rule.NonResourceURLs,
+					"rules cannot apply to both regular resources and non-resource URLs")
 			}
 			continue
 		}

@@ -12,10 +12,12 @@ func (c *checker) scheduling(at *field.Path, spec *corev1.PodSpec) {
 	if affinity := spec.Affinity; affinity != nil {
 		c.nodeAffinity(at.Child("affinity", "nodeAffinity"), affinity.NodeAffinity)
 		if near := affinity.PodAffinity; near != nil {
-			c.podAffinity(at.Child("affinity", "podAffinity"), near.RequiredDuringSchedulingIgnoredDuringExecution, near.PreferredDuringSchedulingIgnoredDuringExecution)
+			c.podAffinity(at.Child("affinity", "podAffinity"), near.RequiredDuringSchedulingIgnoredDuringExecution,
+				near.PreferredDuringSchedulingIgnoredDuringExecution)
 		}
 		if apart := affinity.PodAntiAffinity; apart != nil {
-			c.podAffinity(at.Child("affinity", "podAntiAffinity"), apart.RequiredDuringSchedulingIgnoredDuringExecution, apart.PreferredDuringSchedulingIgnoredDuringExecution)
+			c.podAffinity(at.Child("affinity", "podAntiAffinity"), apart.RequiredDuringSchedulingIgnoredDuringExecution,
+				apart.PreferredDuringSchedulingIgnoredDuringExecution)
 		}
 	}
 	gates := map[string]bool{}
@@ -92,7 +94,8 @@ func (c *checker) nodeSelectorTerm(termAt *field.Path, term corev1.NodeSelectorT
 		if expression.Operator != corev1.NodeSelectorOpIn && expression.Operator != corev1.NodeSelectorOpNotIn {
 			c.invalid(at.Child("operator"), expression.Operator, "not a valid selector operator")
 		} else if len(expression.Values) != 1 {
-			c.required(at.Child("values"), "must be only one value when `operator` is 'In' or 'NotIn' for node field selector")
+			c.required(at.Child("values"),
+				"must be only one value when `operator` is 'In' or 'NotIn' for node field selector")
 		}
 		if expression.Key != "metadata.name" {
 			c.invalid(at.Child("key"), expression.Key, "not a valid field selector key")
@@ -104,7 +107,9 @@ func (c *checker) nodeSelectorTerm(termAt *field.Path, term corev1.NodeSelectorT
 	}
 }
 
-func (c *checker) podAffinity(at *field.Path, required []corev1.PodAffinityTerm, preferred []corev1.WeightedPodAffinityTerm) {
+func (c *checker) podAffinity(
+	at *field.Path, required []corev1.PodAffinityTerm, preferred []corev1.WeightedPodAffinityTerm,
+) {
 	for i, term := range required {
 		c.podAffinityTerm(at.Child(requiredTerms).Index(i), term)
 	}
@@ -146,10 +151,12 @@ func (c *checker) topologySpread(listAt *field.Path, constraints []corev1.Topolo
 		if constraint.TopologyKey == "" {
 			c.required(at.Child("topologyKey"), "can not be empty")
 		}
-		oneOf(c, at.Child("whenUnsatisfiable"), constraint.WhenUnsatisfiable, corev1.DoNotSchedule, corev1.ScheduleAnyway)
+		oneOf(c, at.Child("whenUnsatisfiable"), constraint.WhenUnsatisfiable,
+			corev1.DoNotSchedule, corev1.ScheduleAnyway)
 		for _, later := range constraints[i+1:] {
 			if later.TopologyKey == constraint.TopologyKey && later.WhenUnsatisfiable == constraint.WhenUnsatisfiable {
-				c.add(field.Duplicate(at.Child("{topologyKey, whenUnsatisfiable}"), fmt.Sprintf("{%v, %v}", constraint.TopologyKey, constraint.WhenUnsatisfiable)))
+				c.add(field.Duplicate(at.Child("{topologyKey, whenUnsatisfiable}"),
+					fmt.Sprintf("{%v, %v}", constraint.TopologyKey, constraint.WhenUnsatisfiable)))
 				break
 			}
 		}
@@ -158,11 +165,15 @@ func (c *checker) topologySpread(listAt *field.Path, constraints []corev1.Topolo
 				c.invalid(at.Child("minDomains"), *domains, "must be greater than zero")
 			}
 			if constraint.WhenUnsatisfiable != corev1.DoNotSchedule {
-				c.invalid(at.Child("minDomains"), *domains, "can only use minDomains if whenUnsatisfiable=DoNotSchedule, not "+string(constraint.WhenUnsatisfiable))
+				c.invalid(at.Child("minDomains"),
+					*domains, "can only use minDomains if whenUnsatisfiable=DoNotSchedule, not "+
+						string(constraint.WhenUnsatisfiable))
 			}
 		}
-		oneOfIfSet(c, at.Child("nodeAffinityPolicy"), constraint.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
-		oneOfIfSet(c, at.Child("nodeTaintsPolicy"), constraint.NodeTaintsPolicy, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
+		oneOfIfSet(c, at.Child("nodeAffinityPolicy"), constraint.NodeAffinityPolicy,
+			corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
+		oneOfIfSet(c, at.Child("nodeTaintsPolicy"), constraint.NodeTaintsPolicy,
+			corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
 		c.labelKeys(at.Child("matchLabelKeys"), constraint.MatchLabelKeys, constraint.LabelSelector != nil)
 		c.selector(at.Child("labelSelector"), constraint.LabelSelector)
 	}
@@ -173,10 +184,12 @@ func (c *checker) tolerations(listAt *field.Path, tolerations []corev1.Toleratio
 		at := listAt.Index(i)
 		c.matchIfSet(at.Child("key"), toleration.Key, labelKey)
 		if toleration.Key == "" && toleration.Operator != corev1.TolerationOpExists {
-			c.invalid(at.Child("operator"), toleration.Operator, "operator must be Exists when `key` is empty, which means \"match all values and all keys\"")
+			c.invalid(at.Child("operator"), toleration.Operator,
+				"operator must be Exists when `key` is empty, which means \"match all values and all keys\"")
 		}
 		if toleration.TolerationSeconds != nil && toleration.Effect != corev1.TaintEffectNoExecute {
-			c.invalid(at.Child("effect"), toleration.Effect, "effect must be 'NoExecute' when `tolerationSeconds` is set")
+			c.invalid(at.Child("effect"), toleration.Effect,
+				"effect must be 'NoExecute' when `tolerationSeconds` is set")
 		}
 		switch toleration.Operator {
 		case corev1.TolerationOpEqual, "":
@@ -195,5 +208,6 @@ func (c *checker) tolerations(listAt *field.Path, tolerations []corev1.Toleratio
 }
 
 func (c *checker) taintEffect(at *field.Path, effect corev1.TaintEffect) {
-	mustBeOneOf(c, at, effect, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
+	mustBeOneOf(c, at, effect, corev1.TaintEffectNoSchedule,
+		corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
 }

@@ -31,10 +31,15 @@ func (c *checker) service(service, old *corev1.Service) {
 	switch spec.Type {
 	case corev1.ServiceTypeLoadBalancer, corev1.ServiceTypeNodePort:
 		if headless {
-			c.invalid(firstAddressAt, spec.ClusterIP, fmt.Sprintf("may not be set to 'None' for %s services", spec.Type))
+			c.invalid(firstAddressAt, spec.ClusterIP,
+				fmt.Sprintf("may not be set to 'None' for %s services", spec.Type))
 		}
 	case corev1.ServiceTypeExternalName:
-		for _, part := range []choice{{"clusterIPs", len(addresses) > 0}, {"ipFamilies", len(spec.IPFamilies) > 0}, {"ipFamilyPolicy", spec.IPFamilyPolicy != nil}} {
+		for _, part := range []choice{
+			{"clusterIPs", len(addresses) > 0},
+			{"ipFamilies", len(spec.IPFamilies) > 0},
+			{"ipFamilyPolicy", spec.IPFamilyPolicy != nil},
+		} {
 			if part.set {
 				c.forbidden(specPath.Child(part.name), "may not be set for ExternalName services")
 			}
@@ -43,10 +48,14 @@ func (c *checker) service(service, old *corev1.Service) {
 	}
 	c.servicePorts(spec)
 	c.labels(selectorPath, spec.Selector)
-	mustBeOneOf(c, specPath.Child("sessionAffinity"), spec.SessionAffinity, corev1.ServiceAffinityClientIP, corev1.ServiceAffinityNone)
-	if config := spec.SessionAffinityConfig; config != nil && config.ClientIP != nil && config.ClientIP.TimeoutSeconds != nil {
-		if seconds := *config.ClientIP.TimeoutSeconds; spec.SessionAffinity == corev1.ServiceAffinityClientIP && (seconds <= 0 || seconds > 86400) {
-			c.invalid(specPath.Child("sessionAffinityConfig", "clientIP", "timeoutSeconds"), seconds, "must be greater than 0 and less than 86400")
+	mustBeOneOf(c, specPath.Child("sessionAffinity"), spec.SessionAffinity,
+		corev1.ServiceAffinityClientIP, corev1.ServiceAffinityNone)
+	config := spec.SessionAffinityConfig
+	if config != nil && config.ClientIP != nil && config.ClientIP.TimeoutSeconds != nil {
+		seconds := *config.ClientIP.TimeoutSeconds
+		if spec.SessionAffinity == corev1.ServiceAffinityClientIP && (seconds <= 0 || seconds > 86400) {
+			c.invalid(specPath.Child("sessionAffinityConfig", "clientIP", "timeoutSeconds"), seconds,
+				"must be greater than 0 and less than 86400")
 		}
 	}
 	if spec.Type != corev1.ServiceTypeExternalName {
@@ -55,14 +64,18 @@ func (c *checker) service(service, old *corev1.Service) {
 	for i, address := range spec.ExternalIPs {
 		c.endpointIP(specPath.Child("externalIPs").Index(i), address)
 	}
-	mustBeOneOf(c, specPath.Child("type"), spec.Type, corev1.ServiceTypeClusterIP, corev1.ServiceTypeExternalName, corev1.ServiceTypeLoadBalancer, corev1.ServiceTypeNodePort)
+	mustBeOneOf(c, specPath.Child("type"), spec.Type, corev1.ServiceTypeClusterIP,
+		corev1.ServiceTypeExternalName, corev1.ServiceTypeLoadBalancer, corev1.ServiceTypeNodePort)
 	c.loadBalancer(spec)
 	c.trafficPolicies(spec)
-	if old != nil && old.Spec.ClusterIP != "" && spec.Type != corev1.ServiceTypeExternalName && spec.ClusterIP != old.Spec.ClusterIP {
+	if old != nil && old.Spec.ClusterIP != "" && spec.Type != corev1.ServiceTypeExternalName &&
+		spec.ClusterIP != old.Spec.ClusterIP {
 		c.invalid(firstAddressAt, []string{spec.ClusterIP}, "may not change once set")
 	}
 	if old != nil && spec.Type == corev1.ServiceTypeLoadBalancer && old.Spec.Type == spec.Type {
-		if was := old.Spec.HealthCheckNodePort; was != 0 && spec.HealthCheckNodePort != was && spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal {
+		was := old.Spec.HealthCheckNodePort
+		if was != 0 && spec.HealthCheckNodePort != was &&
+			spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal {
 			c.forbidden(specPath.Child("healthCheckNodePort"), "field is immutable")
 		}
 		if !ptr.Equal(spec.LoadBalancerClass, old.Spec.LoadBalancerClass) {
@@ -98,9 +111,11 @@ func (c *checker) servicePorts(spec *corev1.ServiceSpec) {
 				nodePorts[key] = true
 			}
 		}
-		allocated := spec.Type == corev1.ServiceTypeNodePort || spec.Type == corev1.ServiceTypeLoadBalancer && ptr.Deref(spec.AllocateLoadBalancerNodePorts, true)
+		allocated := spec.Type == corev1.ServiceTypeNodePort ||
+			spec.Type == corev1.ServiceTypeLoadBalancer && ptr.Deref(spec.AllocateLoadBalancerNodePorts, true)
 		if port.NodePort == 0 && allocated && numbers[corev1.ServicePort{Protocol: port.Protocol, Port: port.Port}] {
-			c.add(field.Duplicate(at.Child("nodePort"), field.OmitValueType{})) // equal ports would be given one node port
+			// equal ports would be given one node port
+			c.add(field.Duplicate(at.Child("nodePort"), field.OmitValueType{}))
 		}
 		unique(c, at, numbers, corev1.ServicePort{Protocol: port.Protocol, Port: port.Port})
 	}
@@ -118,7 +133,8 @@ func (c *checker) clusterIPs(spec *corev1.ServiceSpec, addresses []string) {
 		oneOf(c, specPath.Child("ipFamilies").Index(i), family, corev1.IPv4Protocol, corev1.IPv6Protocol)
 		unique(c, specPath.Child("ipFamilies").Index(i), families, family)
 	}
-	oneOfIfSet(c, specPath.Child("ipFamilyPolicy"), spec.IPFamilyPolicy, corev1.IPFamilyPolicyPreferDualStack, corev1.IPFamilyPolicyRequireDualStack, corev1.IPFamilyPolicySingleStack)
+	oneOfIfSet(c, specPath.Child("ipFamilyPolicy"), spec.IPFamilyPolicy, corev1.IPFamilyPolicyPreferDualStack,
+		corev1.IPFamilyPolicyRequireDualStack, corev1.IPFamilyPolicySingleStack)
 	for i, address := range addresses {
 		if i > 0 || address != corev1.ClusterIPNone {
 			c.ip(at.Index(i), address)
@@ -141,7 +157,8 @@ func (c *checker) loadBalancer(spec *corev1.ServiceSpec) {
 		c.match(specPath.Child("loadBalancerClass"), *spec.LoadBalancerClass, labelKey)
 	}
 	for i, block := range spec.LoadBalancerSourceRanges {
-		c.add(validation.IsValidCIDRForLegacyField(specPath.Child("LoadBalancerSourceRanges").Index(i), strings.TrimSpace(block), false, nil)...)
+		c.add(validation.IsValidCIDRForLegacyField(specPath.Child("LoadBalancerSourceRanges").Index(i),
+			strings.TrimSpace(block), false, nil)...)
 	}
 }
 
@@ -152,11 +169,15 @@ func (c *checker) trafficPolicies(spec *corev1.ServiceSpec) {
 	} else if policy != "" {
 		c.invalid(at, policy, "may only be set for externally-accessible services")
 	}
-	if spec.HealthCheckNodePort != 0 && (spec.Type != corev1.ServiceTypeLoadBalancer || policy != corev1.ServiceExternalTrafficPolicyLocal) {
-		c.invalid(specPath.Child("healthCheckNodePort"), spec.HealthCheckNodePort, "may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'")
+	if spec.HealthCheckNodePort != 0 &&
+		(spec.Type != corev1.ServiceTypeLoadBalancer || policy != corev1.ServiceExternalTrafficPolicyLocal) {
+		c.invalid(specPath.Child("healthCheckNodePort"), spec.HealthCheckNodePort,
+			"may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'")
 	}
-	oneOfIfSet(c, specPath.Child("internalTrafficPolicy"), spec.InternalTrafficPolicy, corev1.ServiceInternalTrafficPolicyCluster, corev1.ServiceInternalTrafficPolicyLocal)
-	oneOfIfSet(c, specPath.Child("trafficDistribution"), spec.TrafficDistribution, "PreferClose", "PreferSameZone", "PreferSameNode")
+	oneOfIfSet(c, specPath.Child("internalTrafficPolicy"), spec.InternalTrafficPolicy,
+		corev1.ServiceInternalTrafficPolicyCluster, corev1.ServiceInternalTrafficPolicyLocal)
+	oneOfIfSet(c, specPath.Child("trafficDistribution"), spec.TrafficDistribution,
+		"PreferClose", "PreferSameZone", "PreferSameNode")
 }
 
 // endpointIP refuses addresses that would lead a Service to the node itself.
@@ -201,7 +222,8 @@ func (c *checker) endpoints(endpoints *corev1.Endpoints) {
 }
 
 func (c *checker) endpointSlice(slice, old *discoveryv1.EndpointSlice) {
-	mustBeOneOf(c, field.NewPath("addressType"), slice.AddressType, discoveryv1.AddressTypeFQDN, discoveryv1.AddressTypeIPv4, discoveryv1.AddressTypeIPv6)
+	mustBeOneOf(c, field.NewPath("addressType"), slice.AddressType,
+		discoveryv1.AddressTypeFQDN, discoveryv1.AddressTypeIPv4, discoveryv1.AddressTypeIPv6)
 	if len(slice.Endpoints) > 1000 {
 		c.add(field.TooMany(field.NewPath("endpoints"), len(slice.Endpoints), 1000))
 	}

@@ -31,10 +31,15 @@ func Status(obj, old kube.Object) field.ErrorList {
 		c.counts(count{"currentReplicas", s.CurrentReplicas})
 	case *appsv1.DaemonSet:
 		s := &o.Status
-		c.counts(count{"currentNumberScheduled", s.CurrentNumberScheduled}, count{"desiredNumberScheduled", s.DesiredNumberScheduled},
-			count{"numberReady", s.NumberReady}, count{"numberAvailable", s.NumberAvailable}, count{"numberUnavailable", s.NumberUnavailable})
+		c.counts(count{"currentNumberScheduled", s.CurrentNumberScheduled}, count{
+			"desiredNumberScheduled", s.DesiredNumberScheduled,
+		},
+			count{"numberReady", s.NumberReady}, count{"numberAvailable", s.NumberAvailable}, count{
+				"numberUnavailable", s.NumberUnavailable,
+			})
 	case *batchv1.Job:
-		c.counts(count{"active", o.Status.Active}, count{"succeeded", o.Status.Succeeded}, count{"failed", o.Status.Failed})
+		c.counts(count{"active", o.Status.Active},
+			count{"succeeded", o.Status.Succeeded}, count{"failed", o.Status.Failed})
 	case *policyv1.PodDisruptionBudget:
 		s := &o.Status
 		c.counts(count{"disruptionsAllowed", s.DisruptionsAllowed}, count{"currentHealthy", s.CurrentHealthy},
@@ -60,7 +65,9 @@ func (c *checker) counts(counts ...count) {
 
 func (c *checker) replicaCounts(all, ready, available, updated int32) {
 	c.counts(count{"replicas", all})
-	for _, part := range []count{{"updatedReplicas", updated}, {"readyReplicas", ready}, {"availableReplicas", available}} {
+	for _, part := range []count{
+		{"updatedReplicas", updated}, {"readyReplicas", ready}, {"availableReplicas", available},
+	} {
 		c.counts(part)
 		if part.value > max(all, 0) {
 			c.invalid(statusPath.Child(part.name), part.value, "cannot be greater than status.replicas")

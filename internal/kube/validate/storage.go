@@ -75,7 +75,8 @@ func (c *checker) secret(secret, old *corev1.Secret) {
 	}
 	switch secret.Type {
 	case corev1.SecretTypeServiceAccountToken:
-		c.present(metadataPath.Child("annotations").Key(corev1.ServiceAccountNameKey), secret.Annotations[corev1.ServiceAccountNameKey])
+		c.present(metadataPath.Child("annotations").Key(corev1.ServiceAccountNameKey),
+			secret.Annotations[corev1.ServiceAccountNameKey])
 	case corev1.SecretTypeDockercfg:
 		needJSON(corev1.DockerConfigKey)
 	case corev1.SecretTypeDockerConfigJson:
@@ -119,7 +120,8 @@ func (c *checker) claimSpec(at *field.Path, spec *corev1.PersistentVolumeClaimSp
 		c.invalid(at.Child("resources").Key("storage"), size.String(), "must be greater than zero")
 	}
 	c.matchIfSet(at.Child("storageClassName"), ptr.Deref(spec.StorageClassName, ""), dnsSubdomain)
-	oneOfIfSet(c, at.Child("volumeMode"), spec.VolumeMode, corev1.PersistentVolumeBlock, corev1.PersistentVolumeFilesystem)
+	oneOfIfSet(c, at.Child("volumeMode"), spec.VolumeMode,
+		corev1.PersistentVolumeBlock, corev1.PersistentVolumeFilesystem)
 }
 
 func (c *checker) claim(claim, old *corev1.PersistentVolumeClaim) {
@@ -131,12 +133,15 @@ func (c *checker) claim(claim, old *corev1.PersistentVolumeClaim) {
 	was.VolumeName = cmp.Or(was.VolumeName, claim.Spec.VolumeName)
 	was.StorageClassName = cmp.Or(was.StorageClassName, claim.Spec.StorageClassName)
 	if old.Status.Phase == corev1.ClaimBound {
-		was.Resources.Requests, was.VolumeAttributesClassName = claim.Spec.Resources.Requests, claim.Spec.VolumeAttributesClassName
+		was.Resources.Requests = claim.Spec.Resources.Requests
+		was.VolumeAttributesClassName = claim.Spec.VolumeAttributesClassName
 	}
 	if !equality.Semantic.DeepEqual(was, &claim.Spec) {
-		c.forbidden(specPath, "spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims\n"+diff.Diff(was, &claim.Spec))
+		c.forbidden(specPath,
+			"spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims\n"+diff.Diff(was, &claim.Spec))
 	}
-	if size := claim.Spec.Resources.Requests.Storage(); size.Cmp(*old.Spec.Resources.Requests.Storage()) < 0 && size.Cmp(*old.Status.Capacity.Storage()) <= 0 {
+	size := claim.Spec.Resources.Requests.Storage()
+	if size.Cmp(*old.Spec.Resources.Requests.Storage()) < 0 && size.Cmp(*old.Status.Capacity.Storage()) <= 0 {
 		c.forbidden(specPath.Child("resources", "requests", "storage"), "field can not be less than status.capacity")
 	}
 }
@@ -155,7 +160,8 @@ func (c *checker) persistentVolume(volume, old *corev1.PersistentVolume) {
 	} else if size.Sign() <= 0 {
 		c.invalid(specPath.Child("capacity").Key("storage"), size.String(), "must be greater than zero")
 	}
-	oneOf(c, specPath.Child("persistentVolumeReclaimPolicy"), spec.PersistentVolumeReclaimPolicy, "Delete", "Recycle", "Retain")
+	oneOf(c, specPath.Child("persistentVolumeReclaimPolicy"),
+		spec.PersistentVolumeReclaimPolicy, "Delete", "Recycle", "Retain")
 	if affinity := spec.NodeAffinity; affinity != nil && affinity.Required == nil {
 		c.required(specPath.Child("nodeAffinity", "required"), "must specify required node constraints")
 	} else if affinity != nil {
@@ -179,7 +185,8 @@ func (c *checker) persistentVolume(volume, old *corev1.PersistentVolume) {
 		}
 	}
 	c.matchIfSet(specPath.Child("storageClassName"), spec.StorageClassName, dnsSubdomain)
-	oneOfIfSet(c, specPath.Child("volumeMode"), spec.VolumeMode, corev1.PersistentVolumeBlock, corev1.PersistentVolumeFilesystem)
+	oneOfIfSet(c, specPath.Child("volumeMode"), spec.VolumeMode,
+		corev1.PersistentVolumeBlock, corev1.PersistentVolumeFilesystem)
 	if old == nil {
 		return
 	}
@@ -194,8 +201,10 @@ func (c *checker) persistentVolume(volume, old *corev1.PersistentVolume) {
 
 func (c *checker) storageClass(class, old *storagev1.StorageClass) {
 	c.mustMatch(field.NewPath("provisioner"), strings.ToLower(class.Provisioner), labelKey)
-	oneOfIfSet(c, field.NewPath("reclaimPolicy"), class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRetain)
-	oneOfIfSet(c, field.NewPath("volumeBindingMode"), class.VolumeBindingMode, storagev1.VolumeBindingImmediate, storagev1.VolumeBindingWaitForFirstConsumer)
+	oneOfIfSet(c, field.NewPath("reclaimPolicy"), class.ReclaimPolicy,
+		corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRetain)
+	oneOfIfSet(c, field.NewPath("volumeBindingMode"), class.VolumeBindingMode,
+		storagev1.VolumeBindingImmediate, storagev1.VolumeBindingWaitForFirstConsumer)
 	if old == nil {
 		return
 	}

@@ -146,7 +146,8 @@ func (c *checker) metadata(obj, old kube.Object) {
 			}
 		}
 	}
-	if _, custom := obj.(*unstructured.Unstructured); !custom && slices.Contains([]string{"", "apps", "batch"}, obj.GetObjectKind().GroupVersionKind().Group) {
+	_, custom := obj.(*unstructured.Unstructured)
+	if !custom && slices.Contains([]string{"", "apps", "batch"}, obj.GetObjectKind().GroupVersionKind().Group) {
 		for i, finalizer := range obj.GetFinalizers() {
 			c.qualifiedFinalizer(metadataPath.Child("finalizers").Index(i), finalizer)
 		}
@@ -154,7 +155,9 @@ func (c *checker) metadata(obj, old kube.Object) {
 }
 
 func (c *checker) qualifiedFinalizer(at *field.Path, name string) {
-	standard := []string{string(corev1.FinalizerKubernetes), metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents}
+	standard := []string{
+		string(corev1.FinalizerKubernetes), metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents,
+	}
 	if !strings.Contains(name, "/") && !slices.Contains(standard, name) {
 		c.invalid(at, name, "name is neither a standard finalizer name nor is it fully qualified")
 	}

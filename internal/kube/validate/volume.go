@@ -43,7 +43,8 @@ func isUsable(volume *corev1.Volume) bool {
 func (c *checker) volume(volumeAt *field.Path, volume *corev1.Volume) {
 	sources := sourcesOf(&volume.VolumeSource)
 	if volume.EmptyDir != nil { // Kubernetes takes this one first
-		sources = slices.Insert(slices.DeleteFunc(sources, func(source choice) bool { return source.name == "emptyDir" }), 0, choice{"emptyDir", true})
+		sources = slices.Insert(slices.DeleteFunc(sources,
+			func(source choice) bool { return source.name == "emptyDir" }), 0, choice{"emptyDir", true})
 	}
 	kind := c.chosen(volumeAt, onlyOneVolumeType, sources...)
 	switch at := volumeAt.Child(kind); kind {
@@ -90,7 +91,8 @@ func (c *checker) hostPath(at *field.Path, source *corev1.HostPathVolumeSource) 
 		return
 	}
 	c.noBacksteps(at.Child("path"), source.Path)
-	oneOfIfSet(c, at.Child("type"), source.Type, corev1.HostPathUnset, corev1.HostPathBlockDev, corev1.HostPathCharDev, corev1.HostPathDirectory,
+	oneOfIfSet(c, at.Child("type"), source.Type, corev1.HostPathUnset,
+		corev1.HostPathBlockDev, corev1.HostPathCharDev, corev1.HostPathDirectory,
 		corev1.HostPathDirectoryOrCreate, corev1.HostPathFile, corev1.HostPathFileOrCreate, corev1.HostPathSocket)
 }
 
@@ -188,9 +190,11 @@ func (c *checker) projections(volumeAt *field.Path, sources []corev1.VolumeProje
 		}
 		if token := source.ServiceAccountToken; token != nil {
 			if lifetime := token.ExpirationSeconds; lifetime != nil && *lifetime < 600 {
-				c.invalid(at.Child("serviceAccountToken", "expirationSeconds"), *lifetime, "may not specify a duration less than 10 minutes")
+				c.invalid(at.Child("serviceAccountToken", "expirationSeconds"), *lifetime,
+					"may not specify a duration less than 10 minutes")
 			} else if lifetime != nil && *lifetime > 1<<32 {
-				c.invalid(at.Child("serviceAccountToken", "expirationSeconds"), *lifetime, "may not specify a duration larger than 2^32 seconds")
+				c.invalid(at.Child("serviceAccountToken", "expirationSeconds"), *lifetime,
+					"may not specify a duration larger than 2^32 seconds")
 			}
 			c.filePath(volumeAt.Child("path"), token.Path)
 		}

@@ -27,7 +27,8 @@ func (c *checker) workloadSelector(kind string, selector *metav1.LabelSelector) 
 	}
 	c.selector(selectorPath, selector)
 	if selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
-		c.invalid(selectorPath, selector, "empty selector is invalid for "+strings.ToLower(strings.Replace(kind, "ReplicaSet", "Deployment", 1)))
+		c.invalid(selectorPath, selector,
+			"empty selector is invalid for "+strings.ToLower(strings.Replace(kind, "ReplicaSet", "Deployment", 1)))
 	}
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
 	if err != nil && kind == "DaemonSet" {
@@ -50,7 +51,8 @@ func (c *checker) servingTemplate(kind string, template *corev1.PodTemplateSpec,
 	c.podTemplate(templatePath, template)
 	oneOf(c, templatePath.Child("spec", "restartPolicy"), template.Spec.RestartPolicy, corev1.RestartPolicyAlways)
 	if template.Spec.ActiveDeadlineSeconds != nil {
-		c.forbidden(templatePath.Child("spec", "activeDeadlineSeconds"), "activeDeadlineSeconds in "+kind+" is not Supported")
+		c.forbidden(templatePath.Child("spec", "activeDeadlineSeconds"),
+			"activeDeadlineSeconds in "+kind+" is not Supported")
 	}
 }
 
@@ -90,7 +92,8 @@ func (c *checker) deploymentStrategy(strategyAt *field.Path, strategy appsv1.Dep
 		}
 		c.atMostAll(at.Child("maxUnavailable"), *rolling.MaxUnavailable)
 	default:
-		oneOf(c, strategyAt, strategy.Type, appsv1.RecreateDeploymentStrategyType, appsv1.RollingUpdateDeploymentStrategyType)
+		oneOf(c, strategyAt, strategy.Type, appsv1.RecreateDeploymentStrategyType,
+			appsv1.RollingUpdateDeploymentStrategyType)
 	}
 }
 
@@ -119,13 +122,15 @@ func (c *checker) replicationController(controller *corev1.ReplicationController
 
 func (c *checker) statefulSet(set, old *appsv1.StatefulSet) {
 	spec := &set.Spec
-	if policy := spec.PodManagementPolicy; policy != appsv1.OrderedReadyPodManagement && policy != appsv1.ParallelPodManagement {
+	policy := spec.PodManagementPolicy
+	if policy != appsv1.OrderedReadyPodManagement && policy != appsv1.ParallelPodManagement {
 		c.invalid(specPath.Child("podManagementPolicy"), policy, "must be 'OrderedReady' or 'Parallel'")
 	}
 	switch at, strategy := specPath.Child("updateStrategy"), spec.UpdateStrategy; strategy.Type {
 	case appsv1.OnDeleteStatefulSetStrategyType:
 		if strategy.RollingUpdate != nil {
-			c.invalid(at.Child("rollingUpdate"), strategy.RollingUpdate, "only allowed for updateStrategy 'RollingUpdate'")
+			c.invalid(at.Child("rollingUpdate"), strategy.RollingUpdate,
+				"only allowed for updateStrategy 'RollingUpdate'")
 		}
 	case appsv1.RollingUpdateStatefulSetStrategyType:
 		if strategy.RollingUpdate != nil {
@@ -151,17 +156,21 @@ func (c *checker) statefulSet(set, old *appsv1.StatefulSet) {
 	template.Spec.Volumes = slices.Clone(template.Spec.Volumes)
 	for i, claim := range spec.VolumeClaimTemplates {
 		c.claimSpec(specPath.Child("volumeClaimTemplates").Index(i).Child("spec"), &claim.Spec)
-		if !slices.ContainsFunc(template.Spec.Volumes, func(volume corev1.Volume) bool { return volume.Name == claim.Name }) {
-			template.Spec.Volumes = append(template.Spec.Volumes, corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{
-				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name},
-			}})
+		if !slices.ContainsFunc(template.Spec.Volumes, func(volume corev1.Volume) bool {
+			return volume.Name == claim.Name
+		}) {
+			template.Spec.Volumes = append(template.Spec.Volumes,
+				corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{
+					PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name},
+				}})
 		}
 	}
 	c.servingTemplate("StatefulSet", &template, c.workloadSelector("StatefulSet", spec.Selector))
 
 	if old != nil && !equality.Semantic.DeepEqual(fixedPart(spec), fixedPart(&old.Spec)) {
-		c.forbidden(specPath, "updates to statefulset spec for fields other than 'replicas', 'ordinals', 'template', 'updateStrategy', "+
-			"'revisionHistoryLimit', 'persistentVolumeClaimRetentionPolicy' and 'minReadySeconds' are forbidden")
+		c.forbidden(specPath,
+			"updates to statefulset spec for fields other than 'replicas', 'ordinals', 'template', 'updateStrategy', "+
+				"'revisionHistoryLimit', 'persistentVolumeClaimRetentionPolicy' and 'minReadySeconds' are forbidden")
 	}
 }
 
@@ -177,8 +186,10 @@ func (c *checker) daemonSet(set, old *appsv1.DaemonSet) {
 	c.servingTemplate("DaemonSet", &spec.Template, c.workloadSelector("DaemonSet", spec.Selector))
 	nonNegative(c, specPath.Child("minReadySeconds"), spec.MinReadySeconds)
 	nonNegativeIfSet(c, specPath.Child("revisionHistoryLimit"), spec.RevisionHistoryLimit)
-	oneOf(c, specPath.Child("updateStrategy"), spec.UpdateStrategy.Type, appsv1.RollingUpdateDaemonSetStrategyType, appsv1.OnDeleteDaemonSetStrategyType)
-	if rolling := spec.UpdateStrategy.RollingUpdate; spec.UpdateStrategy.Type == appsv1.RollingUpdateDaemonSetStrategyType &&
+	oneOf(c, specPath.Child("updateStrategy"), spec.UpdateStrategy.Type,
+		appsv1.RollingUpdateDaemonSetStrategyType, appsv1.OnDeleteDaemonSetStrategyType)
+	rolling := spec.UpdateStrategy.RollingUpdate
+	if spec.UpdateStrategy.Type == appsv1.RollingUpdateDaemonSetStrategyType &&
 		rolling != nil && rolling.MaxUnavailable != nil && rolling.MaxSurge != nil {
 		at := specPath.Child("updateStrategy", "rollingUpdate")
 		c.countOrPercent(at.Child("maxUnavailable"), *rolling.MaxUnavailable)
@@ -220,5 +231,6 @@ func (c *checker) budget(spec *policyv1.PodDisruptionBudgetSpec) {
 		c.atMostAll(specPath.Child("maxUnavailable"), *spec.MaxUnavailable)
 	}
 	c.selector(selectorPath, spec.Selector)
-	oneOfIfSet(c, specPath.Child("unhealthyPodEvictionPolicy"), spec.UnhealthyPodEvictionPolicy, policyv1.AlwaysAllow, policyv1.IfHealthyBudget)
+	oneOfIfSet(c, specPath.Child("unhealthyPodEvictionPolicy"),
+		spec.UnhealthyPodEvictionPolicy, policyv1.AlwaysAllow, policyv1.IfHealthyBudget)
 }

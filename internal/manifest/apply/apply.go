@@ -100,7 +100,9 @@ func (c *client) rehearse(ctx context.Context, set *manifest.Set, targets []targ
 		if apierrors.IsNotFound(err) {
 			message += "; add the Namespace to the files, or create it first"
 		}
-		problems = append(problems, manifest.Problem{File: target.File, Line: target.Line, Document: target.Index, Message: message})
+		problems = append(problems, manifest.Problem{
+			File: target.File, Line: target.Line, Document: target.Index, Message: message,
+		})
 	}
 	if len(problems) > 0 {
 		return problems
@@ -111,7 +113,8 @@ func (c *client) rehearse(ctx context.Context, set *manifest.Set, targets []targ
 // provided reports whether the set itself holds the target's namespace or definition.
 func provided(set *manifest.Set, t target) bool {
 	for _, document := range set.Documents {
-		if document.Object.GetObjectKind().GroupVersionKind().Kind == "Namespace" && document.Object.GetName() == t.namespace {
+		if document.Object.GetObjectKind().GroupVersionKind().Kind == "Namespace" &&
+			document.Object.GetName() == t.namespace {
 			return true
 		}
 	}
@@ -120,7 +123,8 @@ func provided(set *manifest.Set, t target) bool {
 
 func definitionIn(set *manifest.Set, kind schema.GroupKind) *apiextensionsv1.CustomResourceDefinition {
 	for _, document := range set.Documents {
-		if crd, ok := document.Object.(*apiextensionsv1.CustomResourceDefinition); ok && crd.Spec.Group == kind.Group && crd.Spec.Names.Kind == kind.Kind {
+		crd, ok := document.Object.(*apiextensionsv1.CustomResourceDefinition)
+		if ok && crd.Spec.Group == kind.Group && crd.Spec.Names.Kind == kind.Kind {
 			return crd
 		}
 	}

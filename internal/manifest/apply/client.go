@@ -89,7 +89,8 @@ func (c *client) resolve(ctx context.Context, set *manifest.Set, warn func(strin
 			return nil, err
 		}
 		if resource.Name == "" {
-			warn(fmt.Sprintf("%s: skipped, because nothing defines the kind %s in %s", document.Where(), t.kind.Kind, t.kind.GroupVersion()))
+			warn(fmt.Sprintf("%s: skipped, because nothing defines the kind %s in %s",
+				document.Where(), t.kind.Kind, t.kind.GroupVersion()))
 			continue
 		}
 		if t.plural = resource.Name; resource.Namespaced {
@@ -100,15 +101,20 @@ func (c *client) resolve(ctx context.Context, set *manifest.Set, warn func(strin
 	return targets, nil
 }
 
-func (c *client) resourceFor(ctx context.Context, set *manifest.Set, kind schema.GroupVersionKind) (metav1.APIResource, error) {
+func (c *client) resourceFor(
+	ctx context.Context, set *manifest.Set, kind schema.GroupVersionKind,
+) (metav1.APIResource, error) {
 	if builtIn := kube.KindFor(kind.GroupKind()); builtIn != nil {
 		return metav1.APIResource{Name: builtIn.Plural, Namespaced: builtIn.Namespaced}, nil
 	}
 	if crd := definitionIn(set, kind.GroupKind()); crd != nil {
-		return metav1.APIResource{Name: crd.Spec.Names.Plural, Namespaced: crd.Spec.Scope == apiextensionsv1.NamespaceScoped}, nil
+		return metav1.APIResource{
+			Name: crd.Spec.Names.Plural, Namespaced: crd.Spec.Scope == apiextensionsv1.NamespaceScoped,
+		}, nil
 	}
 	var served metav1.APIResourceList
-	if err := c.raw.Get().AbsPath(groupPath(kind.GroupVersion())).Do(ctx).Into(&served); err != nil && !apierrors.IsNotFound(err) {
+	err := c.raw.Get().AbsPath(groupPath(kind.GroupVersion())).Do(ctx).Into(&served)
+	if err != nil && !apierrors.IsNotFound(err) {
 		return metav1.APIResource{}, err
 	}
 	for _, resource := range served.APIResources {
@@ -120,7 +126,9 @@ func (c *client) resourceFor(ctx context.Context, set *manifest.Set, kind schema
 }
 
 func (c *client) has(ctx context.Context, reference manifest.Reference) bool {
-	return c.raw.Get().Namespace(reference.Namespace).Resource(strings.ToLower(reference.Kind)+"s").Name(reference.Name).Do(ctx).Error() == nil
+	return c.raw.Get().Namespace(reference.Namespace).Resource(strings.ToLower(reference.Kind)+"s").
+		Name(reference.Name).
+		Do(ctx).Error() == nil
 }
 
 // apply creates or patches one object. It keeps kubectl's record of the last
@@ -130,7 +138,8 @@ func (c *client) apply(ctx context.Context, t target, dryRun bool) (outcome stri
 	if err != nil {
 		return "", nil, err
 	}
-	outcome, request := "created", c.request(http.MethodPost, t).SetHeader("Content-Type", "application/json").Body(wanted)
+	outcome, request := "created",
+		c.request(http.MethodPost, t).SetHeader("Content-Type", "application/json").Body(wanted)
 	var before metav1.PartialObjectMetadata
 	if t.Object.GetName() != "" {
 		result := c.request(http.MethodGet, t).Do(ctx)
@@ -138,11 +147,13 @@ func (c *client) apply(ctx context.Context, t target, dryRun bool) (outcome stri
 			if err := json.Unmarshal(current, &before); err != nil {
 				return "", nil, err
 			}
-			patchType, patch, err := threeWayPatch(t.kind, []byte(before.Annotations[corev1.LastAppliedConfigAnnotation]), wanted, current)
+			patchType, patch, err := threeWayPatch(t.kind,
+				[]byte(before.Annotations[corev1.LastAppliedConfigAnnotation]), wanted, current)
 			if err != nil {
 				return "", nil, err
 			}
-			outcome, request = "configured", c.request(http.MethodPatch, t).SetHeader("Content-Type", string(patchType)).Body(patch)
+			outcome = "configured"
+			request = c.request(http.MethodPatch, t).SetHeader("Content-Type", string(patchType)).Body(patch)
 		} else if !apierrors.IsNotFound(err) {
 			return "", nil, result.Error()
 		}

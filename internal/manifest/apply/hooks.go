@@ -32,13 +32,15 @@ func (c *client) finishHook(ctx context.Context, t target, waiting func(string))
 	name := t.kind.Kind + "/" + t.Object.GetName()
 	waiting("waiting for the hook " + name)
 	var failure string
-	err := wait.PollUntilContextTimeout(ctx, hookInterval, hookTimeout, true, func(ctx context.Context) (done bool, err error) {
-		done, failure, err = c.hookOutcome(ctx, t)
-		return done, err
-	})
+	err := wait.PollUntilContextTimeout(ctx, hookInterval, hookTimeout,
+		true, func(ctx context.Context) (done bool, err error) {
+			done, failure, err = c.hookOutcome(ctx, t)
+			return done, err
+		})
 	switch {
 	case wait.Interrupted(err) && ctx.Err() == nil:
-		return fmt.Errorf("the hook did not finish in %s; see `kubectl describe -n %s %s`", hookTimeout, t.namespace, name)
+		return fmt.Errorf("the hook did not finish in %s; see `kubectl describe -n %s %s`",
+			hookTimeout, t.namespace, name)
 	case err != nil:
 		return err
 	case failure != "":
@@ -84,11 +86,13 @@ func (c *client) remove(ctx context.Context, t target) error {
 	if t.Object.GetName() == "" {
 		return nil
 	}
-	err := c.request(http.MethodDelete, t).Param("propagationPolicy", string(metav1.DeletePropagationBackground)).Do(ctx).Error()
+	err := c.request(http.MethodDelete, t).Param("propagationPolicy",
+		string(metav1.DeletePropagationBackground)).Do(ctx).Error()
 	if err == nil {
-		err = wait.PollUntilContextTimeout(ctx, hookInterval, hookTimeout, true, func(ctx context.Context) (bool, error) {
-			return false, c.request(http.MethodGet, t).Do(ctx).Error()
-		})
+		err = wait.PollUntilContextTimeout(ctx, hookInterval,
+			hookTimeout, true, func(ctx context.Context) (bool, error) {
+				return false, c.request(http.MethodGet, t).Do(ctx).Error()
+			})
 	}
 	if apierrors.IsNotFound(err) {
 		return nil

@@ -23,7 +23,8 @@ func (in Input) mountKernelFiles(root string) error {
 			return err
 		}
 	}
-	if err := errors.Join(in.showCgroup(root+"/sys/fs/cgroup"), in.mountDevices(root+"/dev")); err != nil || in.Privileged {
+	if err := errors.Join(in.showCgroup(root+"/sys/fs/cgroup"), in.mountDevices(root+"/dev")); err != nil ||
+		in.Privileged {
 		return err
 	}
 	for _, path := range confine.ReadOnlyPaths {
@@ -64,12 +65,17 @@ func (in Input) mountDevices(dev string) error {
 		return err
 	}
 	errs := []error{
-		os.Mkdir(dev+"/pts", 0o755), mount("devpts", dev+"/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620"),
+		os.Mkdir(dev+"/pts", 0o755),
+		mount("devpts", dev+"/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620"),
 		os.Mkdir(dev+"/mqueue", 0o755),
 	}
 	_ = mount("mqueue", dev+"/mqueue", "mqueue", inert, "") // a kernel may lack it
 	for name, target := range map[string]string{
-		"ptmx": "pts/ptmx", "fd": "/proc/self/fd", "stdin": "/proc/self/fd/0", "stdout": "/proc/self/fd/1", "stderr": "/proc/self/fd/2",
+		"ptmx":   "pts/ptmx",
+		"fd":     "/proc/self/fd",
+		"stdin":  "/proc/self/fd/0",
+		"stdout": "/proc/self/fd/1",
+		"stderr": "/proc/self/fd/2",
 	} {
 		errs = append(errs, os.Symlink(target, dev+"/"+name))
 	}
@@ -89,7 +95,8 @@ func (in Input) devices() []string {
 	var names []string
 	entries, _ := os.ReadDir("/dev")
 	for _, entry := range entries {
-		if name := entry.Name(); name == "net" || entry.Type()&os.ModeDevice != 0 && name != "ptmx" && name != "console" {
+		name := entry.Name()
+		if name == "net" || entry.Type()&os.ModeDevice != 0 && name != "ptmx" && name != "console" {
 			names = append(names, name)
 		}
 	}

@@ -103,7 +103,8 @@ func (in Input) enterRoot() error {
 func (in Input) cloneVolumes() ([]volume, error) {
 	var volumes []volume
 	for _, bind := range in.Binds {
-		tree, err := unix.OpenTree(unix.AT_FDCWD, bind.Source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+		tree, err := unix.OpenTree(unix.AT_FDCWD, bind.Source,
+			unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
 		var stat unix.Stat_t
 		if err == nil {
 			err = unix.Fstat(tree, &stat)

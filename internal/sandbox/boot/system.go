@@ -56,7 +56,8 @@ func (v systemView) showEntry(path string, kind fs.FileMode, missing []mountPoin
 	missing = slices.DeleteFunc(slices.Clone(missing), func(p mountPoint) bool { return !mounts.Within(p.path, path) })
 	target := v.root + path
 	switch {
-	case slices.ContainsFunc(missing, func(p mountPoint) bool { return p.path == path }), len(missing) > 0 && !kind.IsDir():
+	case slices.ContainsFunc(missing, func(p mountPoint) bool { return p.path == path }), len(missing) > 0 &&
+		!kind.IsDir():
 		return nil
 	case kind == fs.ModeSymlink:
 		link, err := os.Readlink(path)
@@ -72,7 +73,9 @@ func (v systemView) showEntry(path string, kind fs.FileMode, missing []mountPoin
 		return bindReadOnly(path, target)
 	}
 	// Overlay would leave out the mounts below path, or refuse because of them.
-	hasMounts := slices.ContainsFunc(v.hostMounts, func(point string) bool { return point != path && mounts.Within(point, path) })
+	hasMounts := slices.ContainsFunc(v.hostMounts, func(point string) bool {
+		return point != path && mounts.Within(point, path)
+	})
 	if !hasMounts && v.overlay(path, missing) == nil {
 		return nil
 	}

@@ -22,7 +22,12 @@ var (
 )
 
 func v2Group(dir, ociPath string) Group {
-	return Group{V2: true, All: []string{dir}, OCIPath: ociPath, Dirs: map[Controller]string{CPU: dir, Memory: dir, PIDs: dir, Accounting: dir, Freezer: dir}}
+	return Group{
+		V2:      true,
+		All:     []string{dir},
+		OCIPath: ociPath,
+		Dirs:    map[Controller]string{CPU: dir, Memory: dir, PIDs: dir, Accounting: dir, Freezer: dir},
+	}
 }
 
 func TestGroupsLieBelowTheCallers(t *testing.T) {
@@ -35,7 +40,9 @@ func TestGroupsLieBelowTheCallers(t *testing.T) {
 		"v2, from the leaf":  {"0::/app.scope/" + leafName + "\n", unified, v2Group("/cg/app.scope/c", "/app.scope/c")},
 		"v2, in a namespace": {"0::/\n", unified, v2Group("/cg/c", "/c")},
 		"hybrid": {"3:memory:/box/job\n2:cpu,cpuacct:/\n1:pids:/unmounted\n0::/\n", hybrid, Group{
-			Dirs:    map[Controller]string{Memory: "/cg/memory/job/c", CPU: "/cg/cpu,cpuacct/c", Accounting: "/cg/cpu,cpuacct/c"},
+			Dirs: map[Controller]string{
+				Memory: "/cg/memory/job/c", CPU: "/cg/cpu,cpuacct/c", Accounting: "/cg/cpu,cpuacct/c",
+			},
 			All:     []string{"/cg/memory/job/c", "/cg/cpu,cpuacct/c", "/cg/unified/c"},
 			OCIPath: "c",
 		}},
@@ -51,8 +58,13 @@ func TestGroupsLieBelowTheCallers(t *testing.T) {
 func TestVersion2Files(t *testing.T) {
 	dir := t.TempDir()
 	for name, content := range map[string]string{
-		"cpu.max": "", "cpu.weight": "", "memory.max": "", "memory.swap.max": "", "memory.oom.group": "", "cgroup.freeze": "0",
-		"cpu.stat": "usage_usec 1500\nuser_usec 1000\n", "memory.current": "9000\n",
+		"cpu.max":          "",
+		"cpu.weight":       "",
+		"memory.max":       "",
+		"memory.swap.max":  "",
+		"memory.oom.group": "",
+		"cgroup.freeze":    "0",
+		"cpu.stat":         "usage_usec 1500\nuser_usec 1000\n", "memory.current": "9000\n",
 		"memory.stat": "anon 1\ninactive_file 2000\n", "memory.events": "oom 3\noom_kill 1\noom_group_kill 0\n",
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
@@ -60,11 +72,16 @@ func TestVersion2Files(t *testing.T) {
 		}
 	}
 	g := v2Group(dir, "")
-	if err := errors.Join(g.SetCPULimit(250), g.SetCPUWeight(500), g.SetMemoryLimit(1<<20), g.Freeze(true)); err != nil {
+	if err := errors.Join(g.SetCPULimit(250), g.SetCPUWeight(500),
+		g.SetMemoryLimit(1<<20), g.Freeze(true)); err != nil {
 		t.Fatal(err)
 	}
 	for name, want := range map[string]string{
-		"cpu.max": "25000 100000", "cpu.weight": "50", "memory.max": "1048576", "memory.swap.max": "0", "memory.oom.group": "1",
+		"cpu.max":          "25000 100000",
+		"cpu.weight":       "50",
+		"memory.max":       "1048576",
+		"memory.swap.max":  "0",
+		"memory.oom.group": "1",
 	} {
 		if got, _ := read(dir, name); got != want {
 			t.Errorf("%s holds %q, want %q", name, got, want)

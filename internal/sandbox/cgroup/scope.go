@@ -21,7 +21,8 @@ const scopePrefix = "evenkeel-"
 // expects all of it to stop together.
 func scopeRequest(from string, pid int, root bool) []string {
 	slice, unit := path.Base(path.Dir(from)), path.Base(from)
-	if !strings.HasSuffix(unit, ".scope") || !strings.HasSuffix(slice, ".slice") || strings.HasPrefix(unit, scopePrefix) {
+	if !strings.HasSuffix(unit, ".scope") || !strings.HasSuffix(slice, ".slice") ||
+		strings.HasPrefix(unit, scopePrefix) {
 		return nil
 	}
 	properties := [][]string{
@@ -40,7 +41,8 @@ func scopeRequest(from string, pid int, root bool) []string {
 		properties = append(properties, []string{"Slice", "s", slice})
 	}
 	args := []string{
-		manager, "call", "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager", "StartTransientUnit",
+		manager, "call", "org.freedesktop.systemd1", "/org/freedesktop/systemd1",
+		"org.freedesktop.systemd1.Manager", "StartTransientUnit",
 		"ssa(sv)a(sa(sv))", fmt.Sprintf("%s%d.scope", scopePrefix, pid), "fail", strconv.Itoa(len(properties)),
 	}
 	for _, property := range properties {

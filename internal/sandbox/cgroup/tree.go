@@ -35,7 +35,8 @@ const (
 var controllers = []Controller{CPU, Memory, PIDs, Accounting, Freezer}
 
 // Remedy tells the user how to get the controllers that are missing.
-const Remedy = "start evenkeel in a cgroup of its own: `systemd-run --user --scope -p Delegate=yes evenkeel up` (as root, without --user)"
+const Remedy = "start evenkeel in a cgroup of its own: `systemd-run --user --scope -p Delegate=yes evenkeel up` (as " +
+	"root, without --user)"
 
 // Group is a cgroup: a cluster's, or a container's below that.
 // The zero Group has no controllers.

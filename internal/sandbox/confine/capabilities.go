@@ -37,13 +37,15 @@ func Capabilities(add, drop []string, privileged bool) ([]string, error) {
 	for number, name := range capabilityNames {
 		held, _ := unix.PrctlRetInt(unix.PR_CAPBSET_READ, uintptr(number), 0, 0, 0)
 		byName := slices.Contains(add, name)
-		byDefault := (slices.Contains(usualCapabilities, name) || slices.Contains(add, all)) && !slices.Contains(drop, all)
+		byDefault := (slices.Contains(usualCapabilities, name) || slices.Contains(add, all)) &&
+			!slices.Contains(drop, all)
 		wanted := privileged || (byName || byDefault) && !slices.Contains(drop, name)
 		switch {
 		case wanted && held == 1:
 			granted = append(granted, name)
 		case wanted && byName:
-			return nil, fmt.Errorf("securityContext.capabilities.add: evenkeel does not have %s itself, so it cannot grant it", name)
+			return nil, fmt.Errorf(
+				"securityContext.capabilities.add: evenkeel does not have %s itself, so it cannot grant it", name)
 		}
 	}
 	return granted, nil
@@ -54,7 +56,8 @@ func canonicalNames(names []string) ([]string, error) {
 	for i, name := range names {
 		canonical[i] = "CAP_" + strings.TrimPrefix(strings.ToUpper(name), "CAP_")
 		if canonical[i] != "CAP_ALL" && !slices.Contains(capabilityNames, canonical[i]) {
-			return nil, fmt.Errorf("securityContext.capabilities: Linux has no capability %q; see capabilities(7)", name)
+			return nil, fmt.Errorf("securityContext.capabilities: Linux has no capability %q; see capabilities(7)",
+				name)
 		}
 	}
 	return canonical, nil

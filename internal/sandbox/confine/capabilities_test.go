@@ -9,7 +9,10 @@ import (
 
 func TestCapabilityNumbersAreTheKernels(t *testing.T) {
 	for name, number := range map[string]int{
-		"CAP_NET_ADMIN": unix.CAP_NET_ADMIN, "CAP_SYS_ADMIN": unix.CAP_SYS_ADMIN, "CAP_SETFCAP": unix.CAP_SETFCAP, "CAP_BPF": unix.CAP_BPF,
+		"CAP_NET_ADMIN": unix.CAP_NET_ADMIN,
+		"CAP_SYS_ADMIN": unix.CAP_SYS_ADMIN,
+		"CAP_SETFCAP":   unix.CAP_SETFCAP,
+		"CAP_BPF":       unix.CAP_BPF,
 	} {
 		if got := slices.Index(capabilityNames, name); got != number {
 			t.Errorf("%s is %d, want %d", name, got, number)
@@ -26,7 +29,8 @@ func TestDroppingByNameBeatsAdding(t *testing.T) {
 
 func TestACapabilityUnlocksItsCalls(t *testing.T) {
 	blocked := BlockedSyscalls([]string{sysAdmin})
-	if slices.Contains(blocked, "mount") || !slices.Contains(blocked, "keyctl") || !slices.Contains(BlockedSyscalls(nil), "mount") {
+	if slices.Contains(blocked, "mount") || !slices.Contains(blocked, "keyctl") ||
+		!slices.Contains(BlockedSyscalls(nil), "mount") {
 		t.Errorf("with %s these are blocked: %v", sysAdmin, blocked)
 	}
 }

@@ -84,7 +84,8 @@ func (p Process) Become(program string) (path string, err error) {
 
 // switchUser makes raw calls, since Go's would change every thread.
 func (p Process) switchUser() error {
-	_, _, errno := unix.RawSyscall(unix.SYS_SETGROUPS, uintptr(len(p.Groups)), uintptr(unsafe.Pointer(unsafe.SliceData(p.Groups))), 0)
+	_, _, errno := unix.RawSyscall(unix.SYS_SETGROUPS, uintptr(len(p.Groups)),
+		uintptr(unsafe.Pointer(unsafe.SliceData(p.Groups))), 0)
 	// A user namespace with a single id forbids the call, and has no other group to set.
 	if errno != 0 && slices.ContainsFunc(p.Groups, func(gid uint32) bool { return gid != 0 }) {
 		return errno

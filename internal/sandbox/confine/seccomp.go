@@ -88,7 +88,9 @@ func BlockedSyscalls(capabilities []string) []string {
 }
 
 func installSeccomp(capabilities []string) error {
-	architecture, ok := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH]
+	architecture, ok := map[string]uint32{
+		"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64,
+	}[runtime.GOARCH]
 	if !ok {
 		return fmt.Errorf("there is no profile for %s", runtime.GOARCH)
 	}
@@ -118,12 +120,14 @@ func installSeccomp(capabilities []string) error {
 		filter = append(filter,
 			// A filter cannot read clone3's flags; on ENOSYS libraries fall back to clone.
 			jump(unix.BPF_JEQ, unix.SYS_CLONE3, 0, 1), refuse(unix.ENOSYS),
-			jump(unix.BPF_JEQ, unix.SYS_CLONE, 0, 3), load(firstArgumentOffset), jump(unix.BPF_JSET, NamespaceFlags, 0, 1), refuse(unix.EPERM))
+			jump(unix.BPF_JEQ, unix.SYS_CLONE, 0, 3), load(firstArgumentOffset),
+			jump(unix.BPF_JSET, NamespaceFlags, 0, 1), refuse(unix.EPERM))
 	}
 	filter = append(filter, unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW})
 
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
+	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
+		0, uintptr(unsafe.Pointer(&program))); errno != 0 {
 		return errno
 	}
 	return nil

@@ -38,7 +38,8 @@ func numbered(from, to int) (text string) {
 func TestSelection(t *testing.T) {
 	w := create(t)
 	for i, records := range []string{
-		"2030-01-01T00:00:01.000000000Z stdout F one\n2030-01-01T00:00:02.000000000Z stdout P t\n2030-01-01T00:00:02.500000000Z stdout F wo\n",
+		"2030-01-01T00:00:01.000000000Z stdout F one\n2030-01-01T00:00:02.000000000Z stdout P " +
+			"t\n2030-01-01T00:00:02.500000000Z stdout F wo\n",
 		"2030-01-01T00:00:03.000000000Z stderr F three\n2030-01-01T00:00:04.000000000Z stdout F half writ",
 	} {
 		if err := os.WriteFile(filePath(w.dir, i), []byte(records), 0o600); err != nil {
@@ -58,7 +59,10 @@ func TestSelection(t *testing.T) {
 		"since":             {Options{Since: at(3)}, "three\n"},
 		"limit":             {Options{LimitBytes: 5}, "one\nt"},
 		"limit ends follow": {Options{LimitBytes: 4, Wait: func() bool { return true }}, "one\n"},
-		"one stamp a line":  {Options{Since: at(2), Timestamps: true}, "2030-01-01T00:00:02.000000000Z two\n2030-01-01T00:00:03.000000000Z three\n"},
+		"one stamp a line": {
+			Options{Since: at(2), Timestamps: true},
+			"2030-01-01T00:00:02.000000000Z two\n2030-01-01T00:00:03.000000000Z three\n",
+		},
 	} {
 		if got := read(t, w, tt.options); got != tt.want {
 			t.Errorf("%s: got %q, want %q", name, got, tt.want)

@@ -58,7 +58,8 @@ func (d *Dialer) replaceSocket(ctx context.Context, network, _ string, conn sysc
 		return err
 	}
 	defer wire.Close(socket)
-	if controlErr := conn.Control(func(fd uintptr) { err = unix.Dup3(socket, int(fd), unix.O_CLOEXEC) }); controlErr != nil {
+	controlErr := conn.Control(func(fd uintptr) { err = unix.Dup3(socket, int(fd), unix.O_CLOEXEC) })
+	if controlErr != nil {
 		return controlErr
 	}
 	return err

@@ -229,7 +229,8 @@ func TestAKilledKeeperIsClearedAway(t *testing.T) {
 func TestOneKeeperForADirectory(t *testing.T) {
 	t.Parallel()
 	c := launch(t, t.TempDir())
-	if _, err := Launch(t.Context(), Config{DataDir: c.dir, ServerArgs: []string{"serve"}}); !errors.Is(err, ErrAlreadyRunning) {
+	if _, err := Launch(t.Context(), Config{DataDir: c.dir, ServerArgs: []string{"serve"}}); !errors.Is(err,
+		ErrAlreadyRunning) {
 		t.Errorf("a second launch gave %v", err)
 	}
 	if err := Clean(c.dir); !errors.Is(err, ErrAlreadyRunning) {
@@ -271,7 +272,9 @@ func TestRestartHandsOverAndFallsBack(t *testing.T) {
 	c := launch(t, t.TempDir())
 	old := c.find()
 	must(t, old.Restart(t.Context(), wire.Self))
-	eventually(t, "the old server has gone", func() bool { return len(existing("/proc/"+strconv.Itoa(old.ServerPID))) == 0 })
+	eventually(t, "the old server has gone", func() bool {
+		return len(existing("/proc/"+strconv.Itoa(old.ServerPID))) == 0
+	})
 	if got := c.read("signal"); got != syscall.SIGUSR1.String() || c.ask("state") != "restarted=true" {
 		t.Errorf("the old server got %q, and the new one says %q", got, c.ask("state"))
 	}
@@ -280,7 +283,9 @@ func TestRestartHandsOverAndFallsBack(t *testing.T) {
 	if err := second.Restart(t.Context(), "/bin/false"); err == nil || !strings.Contains(err.Error(), "going back") {
 		t.Errorf("a broken binary gave %v", err)
 	}
-	eventually(t, "the second server has gone", func() bool { return len(existing("/proc/"+strconv.Itoa(second.ServerPID))) == 0 })
+	eventually(t, "the second server has gone", func() bool {
+		return len(existing("/proc/"+strconv.Itoa(second.ServerPID))) == 0
+	})
 	if got := c.ask("state"); got != "restarted=true" {
 		t.Errorf("after the failure the answer is %q", got)
 	}
@@ -325,7 +330,9 @@ func TestShellIsInTheClustersNetwork(t *testing.T) {
 	c := launch(t, t.TempDir())
 	script := `{ readlink /proc/self/ns/net; cat /etc/resolv.conf; } >"$0"; exit 5`
 	shell, err := StartShell(t.Context(), c.dir, ShellCommand{
-		Path: "/bin/sh", Args: []string{"sh", "-c", script, filepath.Join(c.dir, "seen")}, ResolvConf: "search example\n",
+		Path:       "/bin/sh",
+		Args:       []string{"sh", "-c", script, filepath.Join(c.dir, "seen")},
+		ResolvConf: "search example\n",
 	})
 	must(t, err)
 	state, err := shell.Wait()

@@ -88,7 +88,8 @@ func run(launcher wire.Conn, s settings) (int, error) {
 	stop := make(chan os.Signal, 8)
 	signal.Notify(stop, unix.SIGTERM, unix.SIGINT)
 	// Caught, not ignored, since children would inherit that.
-	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGPIPE, unix.SIGQUIT, unix.SIGTTIN, unix.SIGTTOU, unix.SIGTSTP)
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGPIPE,
+		unix.SIGQUIT, unix.SIGTTIN, unix.SIGTTOU, unix.SIGTSTP)
 
 	if err := isolateMounts(s.Rootless); err != nil {
 		return failed, err
@@ -126,7 +127,8 @@ func closeInherited() {
 	entries, _ := os.ReadDir("/proc/self/fd")
 	for _, entry := range entries {
 		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+		if fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
 			wire.Close(fd)
 		}
 	}

@@ -223,6 +223,7 @@ func (e *remoteError) Unwrap() error {
 }
 
 func versionError(clientVersion int) error {
-	return fmt.Errorf("the running keeper speaks protocol %d and this evenkeel speaks %d; run `evenkeel down` and `evenkeel up` to change versions",
+	return fmt.Errorf("the running keeper speaks protocol %d and this evenkeel speaks %d; "+
+		"run `evenkeel down` and `evenkeel up` to change versions",
 		protocolVersion, clientVersion)
 }

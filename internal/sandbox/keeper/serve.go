@@ -134,7 +134,8 @@ func (k *keeper) handle(ctx context.Context, x *exchange) (err error) {
 	case opTask, opWait, opSignal, opAttach, opFollow:
 		return k.handleTask(ctx, x)
 	default:
-		return fmt.Errorf("the running keeper does not know %q; run `evenkeel down` and `evenkeel up` to change versions", x.Op)
+		return fmt.Errorf(
+			"the running keeper does not know %q; run `evenkeel down` and `evenkeel up` to change versions", x.Op)
 	}
 	return err
 }
@@ -175,7 +176,8 @@ func (k *keeper) handleTask(ctx context.Context, x *exchange) error {
 		x.Tasks = []Task{found.state()}
 		return nil
 	case opSignal:
-		// A server that died before noting a stop signal sends it again, and to many programs a second one means "at once".
+		// A server that died before noting a stop signal sends it again,
+		// and to many programs a second one means "at once".
 		if repeat := found.lastSignal.Swap(int32(x.Signal)) == int32(x.Signal); repeat && x.Signal != unix.SIGKILL {
 			return nil
 		}

@@ -39,7 +39,9 @@ func TestMain(m *testing.M) {
 }
 
 func launchAndLinger(dir string) int {
-	process, err := Launch(context.Background(), Config{DataDir: dir, ServerArgs: []string{"serve"}, DieWithLauncher: true})
+	process, err := Launch(context.Background(), Config{
+		DataDir: dir, ServerArgs: []string{"serve"}, DieWithLauncher: true,
+	})
 	if err != nil || process.Ready(context.Background()) != nil {
 		return 1
 	}

@@ -104,7 +104,9 @@ func forkIntoNamespaces(user, network, control int) (int, error) {
 //go:nosplit
 //go:norace
 //go:nocheckptr
-func rawFork(user, network, control int, path *byte, argv, env **byte, signals *unix.Sigset_t) (uintptr, syscall.Errno) {
+func rawFork(
+	user, network, control int, path *byte, argv, env **byte, signals *unix.Sigset_t,
+) (uintptr, syscall.Errno) {
 	pid, _, errno := syscall.RawSyscall6(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0, 0, 0, 0)
 	if errno != 0 || pid != 0 {
 		return pid, errno
@@ -119,8 +121,10 @@ func rawFork(user, network, control int, path *byte, argv, env **byte, signals *
 		const target, sigsetSize = 3, 8
 		_, _, _ = syscall.RawSyscall6(unix.SYS_DUP3, uintptr(control), target, 0, 0, 0, 0)
 		_, _, _ = syscall.RawSyscall6(unix.SYS_FCNTL, target, unix.F_SETFD, 0, 0, 0, 0)
-		_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(signals)), 0, sigsetSize, 0, 0)
-		_, _, _ = syscall.RawSyscall6(unix.SYS_EXECVE, uintptr(unsafe.Pointer(path)), uintptr(unsafe.Pointer(argv)), uintptr(unsafe.Pointer(env)), 0, 0, 0)
+		_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK,
+			unix.SIG_SETMASK, uintptr(unsafe.Pointer(signals)), 0, sigsetSize, 0, 0)
+		_, _, _ = syscall.RawSyscall6(unix.SYS_EXECVE, uintptr(unsafe.Pointer(path)),
+			uintptr(unsafe.Pointer(argv)), uintptr(unsafe.Pointer(env)), 0, 0, 0)
 	}
 	for {
 		_, _, _ = syscall.RawSyscall6(unix.SYS_EXIT_GROUP, 2, 0, 0, 0, 0, 0)

@@ -128,7 +128,8 @@ func (t *socketTable) listen(s Socket) (fd int, err error) {
 
 func openSocket(s Socket) (int, error) {
 	// Go would turn 0.0.0.0 into a socket for both families.
-	if address, err := netip.ParseAddrPort(s.Address); err == nil && address.Addr().Is4() && len(s.Network) == len("tcp") {
+	if address, err := netip.ParseAddrPort(s.Address); err == nil &&
+		address.Addr().Is4() && len(s.Network) == len("tcp") {
 		s.Network += "4"
 	}
 	if strings.HasPrefix(s.Network, "udp") {

@@ -81,7 +81,8 @@ func (t *taskTable) startHelper(c Command, stdio [3]int) (*spawned, error) {
 		return nil, err
 	}
 	// One processor spares a helper threads that it has no use for.
-	process, err := t.fork(c, wire.Self, []string{c.Helper}, []string{"GOMAXPROCS=1"}, stdio[0], stdio[1], stdio[2], childEnd)
+	process, err := t.fork(c, wire.Self, []string{c.Helper},
+		[]string{"GOMAXPROCS=1"}, stdio[0], stdio[1], stdio[2], childEnd)
 	wire.Close(childEnd)
 	if err != nil {
 		control.Close()

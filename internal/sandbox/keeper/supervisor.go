@@ -127,7 +127,8 @@ func (s *supervisor) run(stop <-chan os.Signal, abandoned <-chan struct{}, first
 			refused := !s.wasReady.Load() && (server.status.Exited() || quickDeaths >= freeRestarts)
 			switch {
 			case pending != nil && !stopping:
-				pending.result <- fmt.Errorf("the new server exited with status %d; going back to the previous binary", code)
+				pending.result <- fmt.Errorf("the new server exited with status %d; going back to the previous binary",
+					code)
 				pending = nil
 			case stopping && server.status.Signaled() && server.status.Signal() == unix.SIGTERM:
 				return 0, nil // it had not come as far as handling signals

@@ -18,7 +18,8 @@ func ProcessesIn(mountNamespace os.FileInfo) []int {
 		if err != nil || pid == 1 {
 			continue
 		}
-		if other, err := os.Stat("/proc/" + entry.Name() + "/ns/mnt"); err == nil && os.SameFile(other, mountNamespace) {
+		if other, err := os.Stat("/proc/" + entry.Name() + "/ns/mnt"); err == nil &&
+			os.SameFile(other, mountNamespace) {
 			pids = append(pids, pid)
 		}
 	}

@@ -24,7 +24,8 @@ const (
 )
 
 // UserNamespaceRemedy tells the user how to allow user namespaces.
-const UserNamespaceRemedy = "run as root, or allow user namespaces: on Ubuntu `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`, " +
+const UserNamespaceRemedy = "run as root, or allow user namespaces: " +
+	"on Ubuntu `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`, " +
 	"elsewhere see the sysctls user.max_user_namespaces and kernel.unprivileged_userns_clone"
 
 // IDRange is a run of subordinate user or group ids.
@@ -43,7 +44,9 @@ func SubordinateIDs() (users, groups IDRange, err error) {
 	for file, ids := range map[string]*IDRange{"/etc/subuid": &users, "/etc/subgid": &groups} {
 		text, _ := os.ReadFile(file)
 		if *ids = findRange(string(text), name, uid); ids.Count == 0 {
-			return users, groups, fmt.Errorf("/etc/subuid or /etc/subgid has no range for %[1]s; add one with `sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 %[1]s`", name)
+			return users, groups,
+				fmt.Errorf("/etc/subuid or /etc/subgid has no range for %[1]s; "+
+					"add one with `sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 %[1]s`", name)
 		}
 	}
 	return users, groups, nil

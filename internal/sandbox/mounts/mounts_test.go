@@ -12,7 +12,9 @@ garbage
 `
 
 func TestParse(t *testing.T) {
-	want := []Mount{{"/", "/", "ext4", []string{"rw"}}, {`/a\b`, "/my data\t", "cgroup", []string{"rw", "cpu", "cpuacct"}}}
+	want := []Mount{
+		{"/", "/", "ext4", []string{"rw"}}, {`/a\b`, "/my data\t", "cgroup", []string{"rw", "cpu", "cpuacct"}},
+	}
 	if got := Parse(sample); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

@@ -41,11 +41,14 @@ func TestOnlyThisClustersCredentialsAreKnown(t *testing.T) {
 	a, other := startAPI(t), startAPI(t)
 	a.create(accounts, `{metadata: {name: robot}}`)
 	other.create(accounts, `{metadata: {name: robot}}`)
-	for _, credential := range []pki.Credential{{}, {Token: "junk"}, other.server.config.PKI.Admin, {Token: other.withToken(`{}`).config.BearerToken}} {
+	for _, credential := range []pki.Credential{
+		{}, {Token: "junk"}, other.server.config.PKI.Admin, {Token: other.withToken(`{}`).config.BearerToken},
+	} {
 		a.as(credential).get("/version").want(401, "Unauthorized")
 	}
 	a.withToken(`{audiences: [elsewhere]}`).get("/version").want(401)
-	a.withToken(`{}`).do(whoami, "", `{}`).want(201, "system:serviceaccount:default:robot", `"system:serviceaccounts:default"`)
+	a.withToken(`{}`).do(whoami, "", `{}`).want(201,
+		"system:serviceaccount:default:robot", `"system:serviceaccounts:default"`)
 }
 
 func TestATokenDiesWithWhatItIsBoundTo(t *testing.T) {
@@ -71,7 +74,8 @@ func TestATokenDiesWithWhatItIsBoundTo(t *testing.T) {
 func TestATokenSecretIsFilledIn(t *testing.T) {
 	a := startAPI(t)
 	const secrets = "/api/v1/namespaces/default/secrets"
-	a.create(secrets, `{metadata: {name: s, annotations: {kubernetes.io/service-account.name: robot}}, type: kubernetes.io/service-account-token}`)
+	a.create(secrets,
+		`{metadata: {name: s, annotations: {kubernetes.io/service-account.name: robot}}, type: kubernetes.io/service-account-token}`)
 	next := a.watch(secrets + "?watch=true")
 	next().want(200, "ADDED").without("ca.crt")
 	a.create(accounts, `{metadata: {name: robot}}`)
@@ -86,22 +90,26 @@ func TestRules(t *testing.T) {
 	a := startAPI(t, func(c *Config) { c.Extra = map[string]http.Handler{"/api/private": http.NotFoundHandler()} })
 	a.create(configMaps, `{metadata: {name: mine}}`)
 	a.create(pods, scheduledPod)
-	user := a.holding("u", `[{verbs: [get, list, patch], apiGroups: [""], resources: [configmaps], resourceNames: [mine, fresh]},
+	user := a.holding("u",
+		`[{verbs: [get, list, patch], apiGroups: [""], resources: [configmaps], resourceNames: [mine, fresh]},
 {verbs: [get], apiGroups: ["*"], resources: [pods, "*/exec"]}]`)
 
 	user.get(configMaps + "/mine").want(200)
 	user.get(configMaps + "?fieldSelector=metadata.name=mine").want(200)
-	user.get(configMaps).want(403, `configmaps is forbidden: User "u" cannot list resource "configmaps" in API group "" in the namespace "default"`)
+	user.get(configMaps).want(403,
+		`configmaps is forbidden: User "u" cannot list resource "configmaps" in API group "" in the namespace "default"`)
 	user.get(configMaps + "/other").want(403)
 	user.get(configMaps + "?watch=1&fieldSelector=metadata.name=mine").want(403)
 	user.get("/api/v1/namespaces/kube-system/configmaps/mine").want(403)
 	user.get(pods + "/p/log").want(403)
 	user.get(pods+"/p/exec?command=cat&stdout=true").want(403, "cannot create")
-	user.do("PATCH "+configMaps+"/fresh?fieldManager=m", applyType, `{apiVersion: v1, kind: ConfigMap}`).want(403, "cannot create")
+	user.do("PATCH "+configMaps+"/fresh?fieldManager=m", applyType, `{apiVersion: v1, kind: ConfigMap}`).want(403,
+		"cannot create")
 	user.get("/api/private").want(403) // although discovery's role covers /api/*
 
 	const canI = "POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews" // API-16
-	user.do(canI, yamlType, `{spec: {resourceAttributes: {verb: get, resource: pods, namespace: default}}}`).want(201, `"allowed":true`)
+	user.do(canI, yamlType, `{spec: {resourceAttributes: {verb: get, resource: pods, namespace: default}}}`).want(201,
+		`"allowed":true`)
 	user.do(canI, yamlType, `{spec: {resourceAttributes: {verb: get, resource: pods}}}`).want(201, `"allowed":false`)
 
 	user.get(configMaps, "Impersonate-User", pki.AdminUser).want(403, "cannot impersonate")
@@ -120,12 +128,14 @@ func TestNobodyGrantsWhatTheyDoNotHold(t *testing.T) {
 	user.do("POST "+roles, yamlType, role("secrets")).want(403, refusal, "secrets")
 	user.do("PATCH "+roles+"/r?fieldManager=m", applyType, role("secrets")).want(403, refusal)
 	user.create(roles, role("pods"))
-	user.do("PATCH "+roles+"/r", jsonPatchType, `[{"op":"add","path":"/rules/0/verbs/-","value":"delete"}]`).want(403, refusal)
+	user.do("PATCH "+roles+"/r", jsonPatchType,
+		`[{"op":"add","path":"/rules/0/verbs/-","value":"delete"}]`).want(403, refusal)
 	user.create(roleBindings, binding("friend", "Role", "r"))
 	user.do("POST "+roleBindings, yamlType, binding("u", "ClusterRole", "cluster-admin")).want(403, refusal)
 	user.do("POST "+roleBindings, yamlType, binding("u", "Role", "made-later")).want(404)
 
-	trusted := a.holding("t", `[`+manage+`, {verbs: [bind, escalate], apiGroups: [rbac.authorization.k8s.io], resources: [roles, clusterroles]}]`)
+	trusted := a.holding("t",
+		`[`+manage+`, {verbs: [bind, escalate], apiGroups: [rbac.authorization.k8s.io], resources: [roles, clusterroles]}]`)
 	trusted.do("PATCH "+roles+"/r?fieldManager=m&force=true", applyType, role("secrets")).want(200)
 	trusted.create(roleBindings, binding("friend", "ClusterRole", "admin"))
 }
@@ -137,7 +147,12 @@ func TestDefaultRolesAggregate(t *testing.T) {
 		a.create(roleBindings, binding(role, "ClusterRole", role))
 		users[role] = a.asUser(role)
 	}
-	for path, allowed := range map[string]string{pods: "view edit admin", "/api/v1/namespaces/default/secrets": "edit admin", roles: "admin", "/api/v1/nodes": ""} {
+	for path, allowed := range map[string]string{
+		pods:                                 "view edit admin",
+		"/api/v1/namespaces/default/secrets": "edit admin",
+		roles:                                "admin",
+		"/api/v1/nodes":                      "",
+	} {
 		for role, user := range users {
 			if got := user.get(path).code == 200; got != strings.Contains(allowed, role) {
 				t.Errorf("%s may list %s: %v", role, path, got)

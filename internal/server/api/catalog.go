@@ -89,10 +89,16 @@ func (s *Server) customResources(kinds []*kube.Kind) []*resource {
 		var versions []*resource
 		for i, version := range definition.Spec.Versions {
 			at := slices.IndexFunc(kinds, func(kind *kube.Kind) bool {
-				return kind.Plural == definition.Spec.Names.Plural && kind.Group == definition.Spec.Group && kind.Version == version.Name
+				return kind.Plural == definition.Spec.Names.Plural &&
+					kind.Group == definition.Spec.Group && kind.Version == version.Name
 			})
 			if at >= 0 {
-				versions = append(versions, &resource{Kind: kinds[at], stored: kinds[at], defined: &definition.Spec.Versions[i], listKind: definition.Spec.Names.ListKind})
+				versions = append(versions, &resource{
+					Kind:     kinds[at],
+					stored:   kinds[at],
+					defined:  &definition.Spec.Versions[i],
+					listKind: definition.Spec.Names.ListKind,
+				})
 			}
 		}
 		resources = append(resources, completed(versions)...)
@@ -132,7 +138,11 @@ func completed(versions []*resource) []*resource {
 		switch r.Resource().String() {
 		case "namespaces":
 			delete(whole.verbs, "deletecollection")
-			r.endpoints["finalize"] = &endpoint{body: r.Kind, owners: r.owners("finalize", structure), verbs: map[string]handler{"update": (*Server).update}}
+			r.endpoints["finalize"] = &endpoint{
+				body:   r.Kind,
+				owners: r.owners("finalize", structure),
+				verbs:  map[string]handler{"update": (*Server).update},
+			}
 		case "pods":
 			addPodEndpoints(r.endpoints)
 		case "serviceaccounts":

@@ -53,24 +53,30 @@ func TestCustomResources(t *testing.T) {
 	a.get("/openapi/v3/apis/example.com/v1").want(200, "What it looks like").without("strategic")
 	next := a.watch(widgets + "?watch=true")
 
-	a.do("POST "+widgets, yamlType, `{metadata: {name: w}, spec: {size: 11, colour: 3}}`).want(422, "spec.size", "spec.colour")
+	a.do("POST "+widgets, yamlType, `{metadata: {name: w}, spec: {size: 11, colour: 3}}`).want(422,
+		"spec.size", "spec.colour")
 	a.do("POST "+widgets, yamlType, `{metadata: {name: w}, spec: {}}`).want(422, "spec.size: Required value")
 	a.do("POST "+widgets, yamlType, `{metadata: {name: w, labels: [a]}, spec: {size: 1}}`).want(400, "labels")
-	a.do("POST "+widgets+"?fieldValidation=Strict", yamlType, `{metadata: {name: w}, spec: {size: 1, stray: 1}}`).want(400, `unknown field "spec.stray"`)
-	a.create(widgets, `{metadata: {name: w}, spec: {size: 1, port: http, stray: 1, free: {kept: 1}}, status: {size: 5}}`).
+	a.do("POST "+widgets+"?fieldValidation=Strict", yamlType,
+		`{metadata: {name: w}, spec: {size: 1, stray: 1}}`).want(400, `unknown field "spec.stray"`)
+	a.create(widgets,
+		`{metadata: {name: w}, spec: {size: 1, port: http, stray: 1, free: {kept: 1}}, status: {size: 5}}`).
 		want(201, `"colour":"red"`, `"kept":1`).without("stray", `"size":5`)
 	next().want(200, `"type":"ADDED"`, `"kind":"Widget"`)
 
 	a.do("PATCH "+widgets+"/w/status", mergeType, `{"status":{"size":1}}`).want(200, `"status":{"size":1}`)
-	a.do("PATCH "+widgets+"/w/scale", mergeType, `{"spec":{"replicas":4}}`).want(200, `"spec":{"replicas":4},"status":{"replicas":1}`)
+	a.do("PATCH "+widgets+"/w/scale", mergeType, `{"spec":{"replicas":4}}`).want(200,
+		`"spec":{"replicas":4},"status":{"replicas":1}`)
 	a.do("PATCH "+widgets+"/w/scale", mergeType, `{"spec":{"replicas":40}}`).want(422)
 	a.do("PATCH "+widgets+"/w", strategicType, `{}`).want(415)
 	a.do("PUT "+widgets+"/w", yamlType, `{metadata: {name: w}, spec: {size: 2}}`).want(422, "resourceVersion")
 	for _, manager := range []string{"a", "b"} {
-		a.do("PATCH "+widgets+"/w?fieldManager="+manager, applyType, `{apiVersion: example.com/v1, kind: Widget, spec: {parts: [{id: `+manager+`}]}}`).want(200)
+		a.do("PATCH "+widgets+"/w?fieldManager="+manager, applyType,
+			`{apiVersion: example.com/v1, kind: Widget, spec: {parts: [{id: `+manager+`}]}}`).want(200)
 	}
 	a.get(widgets, "Accept", tableAccept).want(200, `"cells":["w","red"]`)
-	a.get("/apis/example.com/v1beta1/widgets").want(200, "WidgetList", `"parts":[{"id":"a"},{"id":"b"}]`, `"size":4`).warns("deprecated")
+	a.get("/apis/example.com/v1beta1/widgets").want(200, "WidgetList",
+		`"parts":[{"id":"a"},{"id":"b"}]`, `"size":4`).warns("deprecated")
 
 	// An object that a stricter schema would refuse can still be changed elsewhere.
 	a.do("PATCH "+definitions+"/widgets.example.com", jsonPatchType,

@@ -43,7 +43,8 @@ func (c *call) readBody() (body []byte, mediaType string, err error) {
 
 func unsupportedMediaType(accepted ...string) error {
 	return statusError(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
-		"the body of the request was in an unknown format - accepted media types include: "+strings.Join(accepted, ", "))
+		"the body of the request was in an unknown format - accepted media types include: "+
+			strings.Join(accepted, ", "))
 }
 
 // readObject decodes the body as the kind that the endpoint takes, and places it as the URL says.
@@ -58,7 +59,8 @@ func (c *call) readObject() (object, error) {
 	}
 	if err != nil {
 		kind := c.endpoint.body
-		return nil, apierrors.NewBadRequest(fmt.Sprintf("%s in version %q cannot be handled as a %[1]s: %[3]v", kind.Kind, kind.Version, err))
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("%s in version %q cannot be handled as a %[1]s: %[3]v",
+			kind.Kind, kind.Version, err))
 	}
 	return decoded, c.place(decoded)
 }
@@ -72,8 +74,10 @@ func (c *call) decodeObject(body []byte, mediaType string) (object, error) {
 	}
 	stated := decoded.GetObjectKind().GroupVersionKind()
 	// Old clients send an Eviction as policy/v1beta1, which is the same.
-	if stated.Kind != "" && stated.Kind != kind.Kind || stated.Version != "" && stated.GroupVersion() != kind.GroupVersion() && kind != evictionKind {
-		return nil, fmt.Errorf("the body has kind %q in version %q, and the URL takes %q", stated.Kind, stated.GroupVersion(), kind.GroupVersion())
+	if stated.Kind != "" && stated.Kind != kind.Kind ||
+		stated.Version != "" && stated.GroupVersion() != kind.GroupVersion() && kind != evictionKind {
+		return nil, fmt.Errorf("the body has kind %q in version %q, and the URL takes %q",
+			stated.Kind, stated.GroupVersion(), kind.GroupVersion())
 	}
 	decoded.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
 	if loose, ok := decoded.(*unstructured.Unstructured); ok {
@@ -105,14 +109,16 @@ func (c *call) judgeStray(stray []error) error {
 // place checks an object's namespace and name against the URL's.
 func (c *call) place(o object) error {
 	if c.namespace != "" && o.GetNamespace() != "" && o.GetNamespace() != c.namespace {
-		return apierrors.NewBadRequest("the namespace of the provided object does not match the namespace sent on the request")
+		return apierrors.NewBadRequest(
+			"the namespace of the provided object does not match the namespace sent on the request")
 	}
 	o.SetNamespace(c.namespace)
 	if o.GetName() == "" && c.action.Verb == "create" {
 		o.SetName(c.name)
 	}
 	if c.name != "" && o.GetName() != c.name {
-		return apierrors.NewBadRequest(fmt.Sprintf("the name of the object (%s) does not match the name on the URL (%s)", o.GetName(), c.name))
+		return apierrors.NewBadRequest(
+			fmt.Sprintf("the name of the object (%s) does not match the name on the URL (%s)", o.GetName(), c.name))
 	}
 	return nil
 }
@@ -168,7 +174,8 @@ func yamlToJSON(body []byte) (converted []byte, repeated []error, err error) {
 		return nil, nil, err
 	}
 	if budget := 2 * maxBodyBytes; !fits(&document, 0, &budget) {
-		return nil, nil, fmt.Errorf("with its aliases written out, the YAML is over the limit of %d bytes or %d levels", 2*maxBodyBytes, maxYAMLDepth)
+		return nil, nil, fmt.Errorf("with its aliases written out, the YAML is over the limit of %d bytes or %d levels",
+			2*maxBodyBytes, maxYAMLDepth)
 	}
 	converted, strictErr := yaml.YAMLToJSONStrict(body)
 	if strictErr == nil {

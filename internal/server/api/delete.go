@@ -26,7 +26,9 @@ func (s *Server) delete(c *call) error {
 		return err
 	}
 	if gone && !answersWithItself(last) {
-		return c.succeed(http.StatusOK, &metav1.StatusDetails{Name: c.name, Group: c.resource.Group, Kind: c.resource.Plural, UID: last.GetUID()})
+		return c.succeed(http.StatusOK, &metav1.StatusDetails{
+			Name: c.name, Group: c.resource.Group, Kind: c.resource.Plural, UID: last.GetUID(),
+		})
 	}
 	return c.send(http.StatusOK, s.present(c, last, f), f)
 }

@@ -25,9 +25,11 @@ func (cat *catalog) discover(c *call, path string) error {
 		return c.sendAggregated(named)
 	case path == "/api":
 		return c.sendJSON(http.StatusOK, metav1.APIVersions{
-			TypeMeta:                   metav1.TypeMeta{Kind: "APIVersions"},
-			Versions:                   []string{"v1"},
-			ServerAddressByClientCIDRs: []metav1.ServerAddressByClientCIDR{{ClientCIDR: "0.0.0.0/0", ServerAddress: c.request.Host}},
+			TypeMeta: metav1.TypeMeta{Kind: "APIVersions"},
+			Versions: []string{"v1"},
+			ServerAddressByClientCIDRs: []metav1.ServerAddressByClientCIDR{
+				{ClientCIDR: "0.0.0.0/0", ServerAddress: c.request.Host},
+			},
 		})
 	case path == "/apis":
 		all := metav1.APIGroupList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIGroupList"}}
@@ -78,14 +80,18 @@ func (cat *catalog) groups() []discoveryv2.APIGroupDiscovery {
 	for _, r := range cat.resources {
 		g := slices.IndexFunc(groups, func(group discoveryv2.APIGroupDiscovery) bool { return group.Name == r.Group })
 		if g < 0 {
-			g, groups = len(groups), append(groups, discoveryv2.APIGroupDiscovery{ObjectMeta: metav1.ObjectMeta{Name: r.Group}})
+			g = len(groups)
+			groups = append(groups, discoveryv2.APIGroupDiscovery{ObjectMeta: metav1.ObjectMeta{Name: r.Group}})
 		}
 		versions := &groups[g].Versions
-		v, found := slices.BinarySearchFunc(*versions, r.Version, func(have discoveryv2.APIVersionDiscovery, want string) int {
-			return kubeversion.CompareKubeAwareVersionStrings(want, have.Version)
-		})
+		v, found := slices.BinarySearchFunc(*versions, r.Version,
+			func(have discoveryv2.APIVersionDiscovery, want string) int {
+				return kubeversion.CompareKubeAwareVersionStrings(want, have.Version)
+			})
 		if !found {
-			*versions = slices.Insert(*versions, v, discoveryv2.APIVersionDiscovery{Version: r.Version, Freshness: discoveryv2.DiscoveryFreshnessCurrent})
+			*versions = slices.Insert(*versions, v, discoveryv2.APIVersionDiscovery{
+				Version: r.Version, Freshness: discoveryv2.DiscoveryFreshnessCurrent,
+			})
 		}
 		(*versions)[v].Resources = append((*versions)[v].Resources, r.aggregatedDiscovery())
 	}
@@ -94,7 +100,11 @@ func (cat *catalog) groups() []discoveryv2.APIGroupDiscovery {
 
 func (r *resource) aggregatedDiscovery() discoveryv2.APIResourceDiscovery {
 	entry := discoveryv2.APIResourceDiscovery{
-		Resource: r.Plural, SingularResource: r.Singular, ShortNames: r.ShortNames, Categories: r.Categories, Scope: discoveryv2.ScopeCluster,
+		Resource:         r.Plural,
+		SingularResource: r.Singular,
+		ShortNames:       r.ShortNames,
+		Categories:       r.Categories,
+		Scope:            discoveryv2.ScopeCluster,
 	}
 	if r.Namespaced {
 		entry.Scope = discoveryv2.ScopeNamespace
@@ -104,7 +114,9 @@ func (r *resource) aggregatedDiscovery() discoveryv2.APIResourceDiscovery {
 		if kind := new(metav1.GroupVersionKind(e.body.GroupVersionKind)); name == "" {
 			entry.ResponseKind, entry.Verbs = kind, e.verbNames()
 		} else {
-			entry.Subresources = append(entry.Subresources, discoveryv2.APISubresourceDiscovery{Subresource: name, ResponseKind: kind, Verbs: e.verbNames()})
+			entry.Subresources = append(entry.Subresources, discoveryv2.APISubresourceDiscovery{
+				Subresource: name, ResponseKind: kind, Verbs: e.verbNames(),
+			})
 		}
 	}
 	return entry
@@ -114,9 +126,14 @@ func (r *resource) plainDiscovery() []metav1.APIResource {
 	var entries []metav1.APIResource
 	for _, name := range slices.Sorted(maps.Keys(r.endpoints)) {
 		e := r.endpoints[name]
-		entry := metav1.APIResource{Name: r.Plural + "/" + name, Namespaced: r.Namespaced, Kind: e.body.Kind, Verbs: e.verbNames()}
+		entry := metav1.APIResource{
+			Name: r.Plural + "/" + name, Namespaced: r.Namespaced, Kind: e.body.Kind, Verbs: e.verbNames(),
+		}
 		if name == "" {
-			entry.Name, entry.SingularName, entry.ShortNames, entry.Categories = r.Plural, r.Singular, r.ShortNames, r.Categories
+			entry.Name = r.Plural
+			entry.SingularName = r.Singular
+			entry.ShortNames = r.ShortNames
+			entry.Categories = r.Categories
 		}
 		if e.body.GroupVersion() != r.GroupVersion() {
 			entry.Group, entry.Version = e.body.Group, e.body.Version
@@ -129,7 +146,9 @@ func (r *resource) plainDiscovery() []metav1.APIResource {
 func plainGroup(group discoveryv2.APIGroupDiscovery) metav1.APIGroup {
 	plain := metav1.APIGroup{Name: group.Name}
 	for _, version := range group.Versions {
-		plain.Versions = append(plain.Versions, metav1.GroupVersionForDiscovery{GroupVersion: group.Name + "/" + version.Version, Version: version.Version})
+		plain.Versions = append(plain.Versions, metav1.GroupVersionForDiscovery{
+			GroupVersion: group.Name + "/" + version.Version, Version: version.Version,
+		})
 	}
 	plain.PreferredVersion = plain.Versions[0]
 	return plain

@@ -16,7 +16,8 @@ const openAPIV2Protobuf = "application/com.github.proto-openapi.spec.v2.v1.0+pro
 // serveOpenAPI answers as API-2 says.
 func (s *Server) serveOpenAPI(c *call, path string) error {
 	cat := s.catalog()
-	// Clients keep a document under this hash. A catalog never changes, so its age tells it apart with no document built.
+	// Clients keep a document under this hash.
+	// A catalog never changes, so its age tells it apart with no document built.
 	hash := strconv.FormatInt(cat.made.UnixNano(), 16)
 	if path == "/openapi/v3" {
 		type link struct {
@@ -32,7 +33,13 @@ func (s *Server) serveOpenAPI(c *call, path string) error {
 	var resources []openapi.Resource
 	for _, r := range cat.resources {
 		if path == "/openapi/v2" || path == "/openapi/v3"+r.prefix() {
-			resources = append(resources, openapi.Resource{Kind: r.schema(), Prefix: r.prefix(), Plural: r.Plural, Namespaced: r.Namespaced, Verbs: r.endpoints[""].verbNames()})
+			resources = append(resources, openapi.Resource{
+				Kind:       r.schema(),
+				Prefix:     r.prefix(),
+				Plural:     r.Plural,
+				Namespaced: r.Namespaced,
+				Verbs:      r.endpoints[""].verbNames(),
+			})
 		}
 	}
 	if resources == nil {
@@ -44,7 +51,8 @@ func (s *Server) serveOpenAPI(c *call, path string) error {
 			contentType, build = openAPIV2Protobuf, openapi.V2Protobuf
 		}
 	}
-	cached, _ := cat.documents.LoadOrStore(path+" "+contentType, sync.OnceValues(func() ([]byte, error) { return build(resources) }))
+	cached, _ := cat.documents.LoadOrStore(path+" "+contentType,
+		sync.OnceValues(func() ([]byte, error) { return build(resources) }))
 	document, err := cached.(func() ([]byte, error))()
 	if err != nil {
 		return err

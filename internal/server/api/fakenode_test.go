@@ -35,7 +35,9 @@ func (*fakeNode) Logs(_ context.Context, _ *corev1.Pod, options *corev1.PodLogOp
 	return io.NopCloser(strings.NewReader(string(text))), err
 }
 
-func (n *fakeNode) Exec(ctx context.Context, _ *corev1.Pod, _ string, command []string, streams remotecommand.StreamOptions) (int, error) {
+func (n *fakeNode) Exec(
+	ctx context.Context, _ *corev1.Pod, _ string, command []string, streams remotecommand.StreamOptions,
+) (int, error) {
 	switch command[0] {
 	case "cat":
 		_, err := io.Copy(streams.Stdout, streams.Stdin)
@@ -86,7 +88,8 @@ func (n *fakeNode) SetFaults(_ context.Context, _ *corev1.Pod, faults timeline.F
 }
 
 func (*fakeNode) Usage(pod *corev1.Pod) (metricsv1beta1.PodMetrics, bool) {
-	return metricsv1beta1.PodMetrics{Containers: []metricsv1beta1.ContainerMetrics{{Name: "app"}}}, pod.Spec.NodeName != ""
+	return metricsv1beta1.PodMetrics{Containers: []metricsv1beta1.ContainerMetrics{{Name: "app"}}},
+		pod.Spec.NodeName != ""
 }
 
 func (*fakeNode) NodeUsage(string) (metricsv1beta1.NodeMetrics, bool) {

@@ -43,7 +43,9 @@ func FuzzDecode(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		for _, mediaType := range []string{runtime.ContentTypeJSON, runtime.ContentTypeYAML, runtime.ContentTypeProtobuf} {
+		for _, mediaType := range []string{
+			runtime.ContentTypeJSON, runtime.ContentTypeYAML, runtime.ContentTypeProtobuf,
+		} {
 			for _, into := range []runtime.Object{new(appsv1.Deployment), new(unstructured.Unstructured)} {
 				if _, err := decode(body, mediaType, into); err == nil {
 					_, err = encode(into, mediaType)
@@ -56,7 +58,8 @@ func FuzzDecode(f *testing.F) {
 
 // No patch, query or Accept header is the server's own fault, and the object stays readable.
 func FuzzPatch(f *testing.F) {
-	f.Add(`{"spec":{"template":{"spec":{"containers":[{"name":"side","$patch":"delete"}]}}}}`, "fieldValidation=Strict", tableAccept)
+	f.Add(`{"spec":{"template":{"spec":{"containers":[{"name":"side","$patch":"delete"}]}}}}`,
+		"fieldValidation=Strict", tableAccept)
 	f.Add(`[{"op":"move","from":"/spec/replicas","path":"/spec/minReadySeconds"}]`, "pretty=true", "application/yaml")
 	f.Add(webDeployment, "force=true", "*/*;q=0.1, "+runtime.ContentTypeProtobuf)
 	server := startAPI(f)
@@ -71,7 +74,8 @@ func FuzzPatch(f *testing.F) {
 		a := *server
 		a.t = t
 		for _, kind := range []string{jsonPatchType, mergeType, strategicType, applyType} {
-			if got := a.do("PATCH "+deployments+"/web?"+values.Encode(), kind, patch, "Accept", accept); got.code >= 500 {
+			got := a.do("PATCH "+deployments+"/web?"+values.Encode(), kind, patch, "Accept", accept)
+			if got.code >= 500 {
 				t.Errorf("as %s: %d %s", kind, got.code, got.body)
 			}
 		}

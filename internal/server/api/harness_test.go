@@ -173,7 +173,8 @@ func (a answer) without(parts ...string) answer {
 
 func (a answer) warns(part string) answer {
 	a.t.Helper()
-	if warnings := a.header.Values("Warning"); !strings.Contains(strings.ReplaceAll(strings.Join(warnings, "\n"), `\"`, `"`), part) {
+	warnings := a.header.Values("Warning")
+	if !strings.Contains(strings.ReplaceAll(strings.Join(warnings, "\n"), `\"`, `"`), part) {
 		a.t.Errorf("%s: no warning has %s: %q", a.request, part, warnings)
 	}
 	return a

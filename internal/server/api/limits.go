@@ -73,7 +73,9 @@ func (s *streamCounter) open(user string) (release func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byUser[user] >= maxStreamsPerUser {
-		return nil, apierrors.NewTooManyRequests(fmt.Sprintf("user %q already has %d watches and streams open, which is the limit; close some", user, maxStreamsPerUser), 1)
+		return nil,
+			apierrors.NewTooManyRequests(fmt.Sprintf("user %q already has %d watches and streams open, "+
+				"which is the limit; close some", user, maxStreamsPerUser), 1)
 	}
 	if s.byUser == nil {
 		s.byUser = map[string]int{}

@@ -91,7 +91,8 @@ func closedAfter(conn net.Conn) time.Duration {
 func createOver(t *testing.T, conn net.Conn) {
 	t.Helper()
 	body := `{"metadata":{"generateName":"c-"}}` + strings.Repeat(" ", 64<<10)
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://localhost"+configMaps, strings.NewReader(body))
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost,
+		"https://localhost"+configMaps, strings.NewReader(body))
 	must(t, err)
 	go func() { _ = request.Write(conn) }() // the answer tells
 	response, err := http.ReadResponse(bufio.NewReader(conn), request)
@@ -165,7 +166,9 @@ func TestAConnectionThatSentATokenIsKept(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reg := registry.InMemory()
 		listener, keys := servePipes(t, Config{Registry: reg})
-		_, err := reg.ServiceAccounts.Create(&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "robot"}})
+		_, err := reg.ServiceAccounts.Create(&corev1.ServiceAccount{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "robot"},
+		})
 		must(t, err)
 		token, err := auth.NewTokens(reg, keys.TokenKey).Issue("default", "robot", nil, nil, time.Now().Add(time.Hour))
 		must(t, err)

@@ -14,7 +14,9 @@ import (
 )
 
 // owners makes, on first use, what keeps the managedFields of a resource or of one subresource (API-11).
-func (r *resource) owners(subresource string, structure func() (managedfields.TypeConverter, error)) func() (*managedfields.FieldManager, error) {
+func (r *resource) owners(
+	subresource string, structure func() (managedfields.TypeConverter, error),
+) func() (*managedfields.FieldManager, error) {
 	return sync.OnceValues(func() (*managedfields.FieldManager, error) {
 		types, err := structure()
 		if err != nil {
@@ -32,7 +34,8 @@ func (r *resource) owners(subresource string, structure func() (managedfields.Ty
 			}
 		}
 		scheme := versionSet(r.versions)
-		return managedfields.NewDefaultCRDFieldManager(types, scheme, scheme, scheme, r.GroupVersionKind, r.GroupVersion(), subresource, writable)
+		return managedfields.NewDefaultCRDFieldManager(types, scheme, scheme,
+			scheme, r.GroupVersionKind, r.GroupVersion(), subresource, writable)
 	})
 }
 

@@ -57,7 +57,9 @@ func (s *Server) patch(c *call) error {
 		}
 		next, err := c.decodeObject(patched, runtime.ContentTypeJSON)
 		if err != nil {
-			return nil, apierrors.NewInvalid(c.endpoint.body.GroupKind(), c.name, field.ErrorList{field.Invalid(field.NewPath("patch"), field.OmitValueType{}, err.Error())})
+			return nil, apierrors.NewInvalid(c.endpoint.body.GroupKind(), c.name, field.ErrorList{
+				field.Invalid(field.NewPath("patch"), field.OmitValueType{}, err.Error()),
+			})
 		}
 		return next, nil
 	})
@@ -78,11 +80,14 @@ func patchJSON(patchType types.PatchType, original, patch []byte, like object) (
 		return nil, apierrors.NewBadRequest("error decoding patch: " + err.Error())
 	}
 	if len(operations) > maxPatchOperations {
-		return nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("The allowed maximum operations in a JSON patch is %d, got %d", maxPatchOperations, len(operations)))
+		return nil,
+			apierrors.NewRequestEntityTooLargeError(fmt.Sprintf(
+				"The allowed maximum operations in a JSON patch is %d, got %d", maxPatchOperations, len(operations)))
 	}
 	patched, err := operations.Apply(original)
 	if err != nil {
-		return nil, statusError(http.StatusUnprocessableEntity, metav1.StatusReasonInvalid, "the JSON patch does not apply: "+err.Error())
+		return nil, statusError(http.StatusUnprocessableEntity,
+			metav1.StatusReasonInvalid, "the JSON patch does not apply: "+err.Error())
 	}
 	return patched, nil
 }
@@ -99,8 +104,9 @@ func (w *write) apply(body []byte) error {
 		return apierrors.NewBadRequest("error decoding YAML: " + err.Error())
 	}
 	if kind := w.endpoint.body.GroupVersionKind; applied.GroupVersionKind() != kind {
-		return apierrors.NewBadRequest(fmt.Sprintf("the body has kind %q in version %q, and the URL takes %q in version %q",
-			applied.GetKind(), applied.GetAPIVersion(), kind.Kind, kind.GroupVersion()))
+		return apierrors.NewBadRequest(
+			fmt.Sprintf("the body has kind %q in version %q, and the URL takes %q in version %q",
+				applied.GetKind(), applied.GetAPIVersion(), kind.Kind, kind.GroupVersion()))
 	}
 	if applied.GetName() == "" {
 		applied.SetName(w.name)

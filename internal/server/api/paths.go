@@ -33,7 +33,11 @@ func (s *Server) servePath(c *call) error {
 	path := strings.TrimSuffix(c.action.Path, "/")
 	switch {
 	case path == "":
-		return c.sendJSON(http.StatusOK, metav1.RootPaths{Paths: []string{"/api", "/apis", "/healthz", "/livez", "/metrics", "/openapi/v2", "/openapi/v3", "/readyz", "/version"}})
+		return c.sendJSON(http.StatusOK, metav1.RootPaths{
+			Paths: []string{
+				"/api", "/apis", "/healthz", "/livez", "/metrics", "/openapi/v2", "/openapi/v3", "/readyz", "/version",
+			},
+		})
 	case path == "/healthz", path == "/livez", path == "/readyz":
 		// The store is loaded before the API listens, so to answer is to be ready.
 		c.sendBytes(http.StatusOK, "text/plain; charset=utf-8", []byte("ok"))

@@ -22,7 +22,9 @@ type Pods interface {
 	Logs(ctx context.Context, pod *corev1.Pod, options *corev1.PodLogOptions) (io.ReadCloser, error)
 	// Exec runs a command to its end; ctx ends when the client goes away. Streams
 	// that were not asked for are nil, and the size queue returns nil at its end.
-	Exec(ctx context.Context, pod *corev1.Pod, container string, command []string, streams remotecommand.StreamOptions) (exitCode int, err error)
+	Exec(
+		ctx context.Context, pod *corev1.Pod, container string, command []string, streams remotecommand.StreamOptions,
+	) (exitCode int, err error)
 	// Attach joins a container's own streams until it exits or ctx ends.
 	Attach(ctx context.Context, pod *corev1.Pod, container string, streams remotecommand.StreamOptions) error
 	// DialPod connects to a TCP port on the pod's own loopback.

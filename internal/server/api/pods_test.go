@@ -30,7 +30,8 @@ func TestLogs(t *testing.T) {
 	a := startAPI(t)
 	a.create(pods, scheduledPod)
 	const log = pods + "/p/log"
-	a.get(log+"?follow=true&tailLines=0&timestamps=1&sinceSeconds=5").want(200, `{"container":"app","follow":true,"sinceSeconds":5,"timestamps":true,"tailLines":0}`)
+	a.get(log+"?follow=true&tailLines=0&timestamps=1&sinceSeconds=5").want(200,
+		`{"container":"app","follow":true,"sinceSeconds":5,"timestamps":true,"tailLines":0}`)
 	if cut := a.get(log + "?limitBytes=4").want(200); cut.body != `{"co` {
 		t.Errorf("got %q, want four bytes", cut.body)
 	}
@@ -99,30 +100,37 @@ func TestExec_API17(t *testing.T) {
 			}
 
 			input := strings.Repeat("0123456789abcdef", 1<<16)
-			if out, err := run("exec?command=cat&stdin=true&stdout=true", remotecommand.StreamOptions{Stdin: strings.NewReader(input)}); err != nil || out != input {
+			if out, err := run("exec?command=cat&stdin=true&stdout=true",
+				remotecommand.StreamOptions{Stdin: strings.NewReader(input)}); err != nil || out != input {
 				t.Errorf("cat gave %d of %d bytes: %v", len(out), len(input), err)
 			}
 			// The command ends with its input unread.
-			out, err := run("exec?command=fail&stdin=true&stderr=true", remotecommand.StreamOptions{Stdin: strings.NewReader(input)})
+			out, err := run("exec?command=fail&stdin=true&stderr=true", remotecommand.StreamOptions{
+				Stdin: strings.NewReader(input),
+			})
 			if exit, ok := errors.AsType[exec.CodeExitError](err); !ok || exit.Code != 3 || out != "oops" {
 				t.Errorf("got %q and %v, want oops and exit code 3", out, err)
 			}
 			sizes := make(oneSize, 1)
 			sizes <- &remotecommand.TerminalSize{Width: 91, Height: 17}
 			close(sizes)
-			if out, err := run("exec?command=size&tty=true&stdout=true", remotecommand.StreamOptions{Tty: true, TerminalSizeQueue: sizes}); err != nil || out != "{91 17}" {
+			if out, err := run("exec?command=size&tty=true&stdout=true",
+				remotecommand.StreamOptions{Tty: true, TerminalSizeQueue: sizes}); err != nil || out != "{91 17}" {
 				t.Errorf("got the size %q: %v", out, err)
 			}
-			if _, err := run("exec?command=absent&stdout=true", remotecommand.StreamOptions{}); err == nil || !strings.Contains(err.Error(), "no such program") {
+			if _, err := run("exec?command=absent&stdout=true", remotecommand.StreamOptions{}); err == nil ||
+				!strings.Contains(err.Error(), "no such program") {
 				t.Errorf("got %v, want the node's error", err)
 			}
-			if out, err := run("attach?stdout=true", remotecommand.StreamOptions{}); err != nil || out != "attached to app" {
+			if out, err := run("attach?stdout=true", remotecommand.StreamOptions{}); err != nil ||
+				out != "attached to app" {
 				t.Errorf("attach gave %q: %v", out, err)
 			}
 
 			ctx, hangUp := context.WithCancel(t.Context())
 			defer hangUp()
-			if err := a.stream(ctx, protocol, pods+"/p/exec?command=hang&stdout=true", remotecommand.StreamOptions{Stdout: cancelOnWrite(hangUp)}); !errors.Is(err, context.Canceled) {
+			if err := a.stream(ctx, protocol, pods+"/p/exec?command=hang&stdout=true",
+				remotecommand.StreamOptions{Stdout: cancelOnWrite(hangUp)}); !errors.Is(err, context.Canceled) {
 				t.Fatalf("got %v, want a cancellation", err)
 			}
 			<-a.server.config.Pods.(*fakeNode).cancelled
@@ -144,7 +152,8 @@ func TestPortForward(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			ready, ended := make(chan struct{}), make(chan error, 1)
-			forwarder, err := portforward.NewOnAddresses(dialer, []string{"127.0.0.1"}, []string{":7", ":9"}, t.Context().Done(), ready, nil, nil)
+			forwarder, err := portforward.NewOnAddresses(dialer, []string{"127.0.0.1"},
+				[]string{":7", ":9"}, t.Context().Done(), ready, nil, nil)
 			must(t, err)
 			go func() { ended <- forwarder.ForwardPorts() }()
 			select {
@@ -221,7 +230,8 @@ func TestAStalledClientDoesNotHoldUpAStop(t *testing.T) {
 		stalled.Add(1)
 		out := stalledReader{sync.OnceFunc(stalled.Done), t.Context().Done()}
 		clients.Go(func() {
-			_ = a.stream(t.Context(), protocol, pods+"/p/exec?command=flood&stdout=true", remotecommand.StreamOptions{Stdout: out})
+			_ = a.stream(t.Context(), protocol, pods+"/p/exec?command=flood&stdout=true",
+				remotecommand.StreamOptions{Stdout: out})
 		})
 	}
 	stalled.Wait()

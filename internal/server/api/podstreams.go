@@ -34,7 +34,8 @@ func (c *call) chosenContainer(pod *corev1.Pod) (string, error) {
 		names = append(names, container.Name)
 	}
 	if name == "" {
-		return "", apierrors.NewBadRequest(fmt.Sprintf("a container name must be specified for pod %s, choose one of: %v", pod.Name, names))
+		return "", apierrors.NewBadRequest(
+			fmt.Sprintf("a container name must be specified for pod %s, choose one of: %v", pod.Name, names))
 	}
 	if !slices.Contains(names, name) {
 		return "", apierrors.NewBadRequest(fmt.Sprintf("container %s is not valid for pod %s", name, pod.Name))
@@ -85,7 +86,9 @@ func logOptions(query url.Values) (*corev1.PodLogOptions, field.ErrorList) {
 		}
 		value, err := strconv.ParseInt(query.Get(name), 10, 64)
 		if err != nil || value < least {
-			faults = append(faults, field.Invalid(field.NewPath(name), query.Get(name), fmt.Sprintf("must be a number greater than or equal to %d", least)))
+			faults = append(faults,
+				field.Invalid(field.NewPath(name), query.Get(name),
+					fmt.Sprintf("must be a number greater than or equal to %d", least)))
 		}
 		return &value
 	}
@@ -100,10 +103,12 @@ func logOptions(query url.Values) (*corev1.PodLogOptions, field.ErrorList) {
 	if text := query.Get("sinceTime"); text != "" {
 		since, err := time.Parse(time.RFC3339, text)
 		if err != nil {
-			faults = append(faults, field.Invalid(field.NewPath("sinceTime"), text, "must be a time such as 2026-01-02T15:04:05Z"))
+			faults = append(faults,
+				field.Invalid(field.NewPath("sinceTime"), text, "must be a time such as 2026-01-02T15:04:05Z"))
 		}
 		if options.SinceSeconds != nil {
-			faults = append(faults, field.Forbidden(field.NewPath("sinceTime"), "at most one of `sinceTime` or `sinceSeconds` may be specified"))
+			faults = append(faults, field.Forbidden(field.NewPath("sinceTime"),
+				"at most one of `sinceTime` or `sinceSeconds` may be specified"))
 		}
 		options.SinceTime = &metav1.Time{Time: since}
 	}
@@ -138,29 +143,39 @@ func (s *Server) exec(c *call, pod *corev1.Pod) error {
 	if len(command) == 0 {
 		return apierrors.NewBadRequest("you must specify at least one command for the container")
 	}
-	return c.serveCommand(pod, func(ctx context.Context, container string, streams remotecommand.StreamOptions) (int, error) {
-		return s.config.Pods.Exec(ctx, pod, container, command, streams)
-	})
+	return c.serveCommand(pod,
+		func(ctx context.Context, container string, streams remotecommand.StreamOptions) (int, error) {
+			return s.config.Pods.Exec(ctx, pod, container, command, streams)
+		})
 }
 
 func (s *Server) attach(c *call, pod *corev1.Pod) error {
-	return c.serveCommand(pod, func(ctx context.Context, container string, streams remotecommand.StreamOptions) (int, error) {
-		return 0, s.config.Pods.Attach(ctx, pod, container, streams)
-	})
+	return c.serveCommand(pod,
+		func(ctx context.Context, container string, streams remotecommand.StreamOptions) (int, error) {
+			return 0, s.config.Pods.Attach(ctx, pod, container, streams)
+		})
 }
 
-func (c *call) serveCommand(pod *corev1.Pod, run func(context.Context, string, remotecommand.StreamOptions) (int, error)) error {
+func (c *call) serveCommand(
+	pod *corev1.Pod, run func(context.Context, string, remotecommand.StreamOptions) (int, error),
+) error {
 	container, err := c.chosenContainer(pod)
 	if err != nil {
 		return err
 	}
-	wanted := stream.Wanted{Stdin: isSet(c.query, "stdin"), Stdout: isSet(c.query, "stdout"), Stderr: isSet(c.query, "stderr"), TTY: isSet(c.query, "tty")}
+	wanted := stream.Wanted{
+		Stdin:  isSet(c.query, "stdin"),
+		Stdout: isSet(c.query, "stdout"),
+		Stderr: isSet(c.query, "stderr"),
+		TTY:    isSet(c.query, "tty"),
+	}
 	if !wanted.Stdin && !wanted.Stdout && !wanted.Stderr {
 		return apierrors.NewBadRequest("you must specify at least 1 of stdin, stdout, stderr")
 	}
-	stream.ServeCommand(c.writer, c.request, wanted, func(ctx context.Context, streams remotecommand.StreamOptions) (int, error) {
-		return run(ctx, container, streams)
-	})
+	stream.ServeCommand(c.writer, c.request, wanted,
+		func(ctx context.Context, streams remotecommand.StreamOptions) (int, error) {
+			return run(ctx, container, streams)
+		})
 	return nil
 }
 

@@ -93,7 +93,8 @@ func (s *Server) bind(c *call) error {
 	case target.Name == "" || target.Kind != "" && target.Kind != "Node":
 		return apierrors.NewBadRequest("the target of a binding must name a Node")
 	case sent.GetUID() != "" && sent.GetUID() != pod.UID:
-		return apierrors.NewConflict(c.resource.Resource(), c.name, errors.New("the binding is for another pod of this name"))
+		return apierrors.NewConflict(c.resource.Resource(), c.name,
+			errors.New("the binding is for another pod of this name"))
 	case !dryRun:
 		if err := s.registry.Bind(c.namespace, c.name, target.Name); err != nil {
 			return err
@@ -113,7 +114,9 @@ func (s *Server) timeline(c *call) error {
 		if !exists || uid != pod.UID {
 			return apierrors.NewNotFound(c.resource.Resource(), c.name)
 		}
-		story = timeline.Pod{PodRef: timeline.PodRef{Namespace: c.namespace, Name: c.name, UID: uid}, Records: []timeline.Record{}}
+		story = timeline.Pod{
+			PodRef: timeline.PodRef{Namespace: c.namespace, Name: c.name, UID: uid}, Records: []timeline.Record{},
+		}
 	}
 	return c.sendJSON(http.StatusOK, story)
 }
@@ -133,7 +136,8 @@ func (s *Server) setFaults(c *call) error {
 		err = errors.New("milliCPU is negative")
 	}
 	if err != nil {
-		return apierrors.NewBadRequest(fmt.Sprintf(`the body must be JSON such as {"frozen": true, "milliCPU": 100}: %v`, err))
+		return apierrors.NewBadRequest(
+			fmt.Sprintf(`the body must be JSON such as {"frozen": true, "milliCPU": 100}: %v`, err))
 	}
 	pod, err := s.scheduledPod(c)
 	if err == nil && !dryRun {

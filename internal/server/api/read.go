@@ -58,7 +58,8 @@ func (c *call) listOptions() (metav1.ListOptions, error) {
 	}
 	options.Watch = c.action.Verb == "watch"
 	var parsed internalversion.ListOptions
-	if err := internalversion.Convert_v1_ListOptions_To_internalversion_ListOptions(&options, &parsed, nil); err != nil {
+	if err := internalversion.Convert_v1_ListOptions_To_internalversion_ListOptions(&options,
+		&parsed, nil); err != nil {
 		return options, apierrors.NewBadRequest(err.Error())
 	}
 	if err := invalidOptions("ListOptions", listvalidation.ValidateListOptions(&parsed, true)); err != nil {
@@ -67,7 +68,9 @@ func (c *call) listOptions() (metav1.ListOptions, error) {
 	if c.name != "" { // only the old form of watch has a name in its path
 		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", c.name).String()
 	} else if view := c.resource.view; view != nil && view.storedField != nil {
-		renamed, err := parsed.FieldSelector.Transform(func(name, value string) (string, string, error) { return view.storedField(name), value, nil })
+		renamed, err := parsed.FieldSelector.Transform(func(name, value string) (string, string, error) {
+			return view.storedField(name), value, nil
+		})
 		if err != nil {
 			return options, err
 		}
@@ -87,7 +90,10 @@ func invalidOptions(kind string, faults field.ErrorList) error {
 func (s *Server) present(c *call, stored object, f format) runtime.Object {
 	switch f.as {
 	case asTable:
-		return s.table(c, registry.Page{ListMeta: metav1.ListMeta{ResourceVersion: stored.GetResourceVersion()}, Items: []object{stored}}, f)
+		return s.table(c,
+			registry.Page{
+				ListMeta: metav1.ListMeta{ResourceVersion: stored.GetResourceVersion()}, Items: []object{stored},
+			}, f)
 	case asMetadata, asMetadataList:
 		return metadataOf(stored, f)
 	}

@@ -34,7 +34,8 @@ func TestBothFormsOfDiscoveryAgree_API1(t *testing.T) {
 		}
 		for _, list := range lists {
 			for _, r := range list.APIResources {
-				lines = append(lines, fmt.Sprint(list.GroupVersion, " ", r.Name, " ", r.Kind, " ", r.Namespaced, r.ShortNames, r.Categories, r.Verbs))
+				lines = append(lines, fmt.Sprint(list.GroupVersion, " ", r.Name,
+					" ", r.Kind, " ", r.Namespaced, r.ShortNames, r.Categories, r.Verbs))
 			}
 		}
 		slices.Sort(lines)
@@ -68,7 +69,8 @@ func TestOpenAPI_API2(t *testing.T) {
 			t.Errorf("%s has no paths: %v", version, err)
 		}
 	}
-	a.get("/openapi/v3/apis/apps/v1").want(200, `"name":"fieldValidation"`, `"x-kubernetes-patch-merge-key":"name"`, "Number of desired pods")
+	a.get("/openapi/v3/apis/apps/v1").want(200, `"name":"fieldValidation"`,
+		`"x-kubernetes-patch-merge-key":"name"`, "Number of desired pods")
 
 	document, err := a.client.Discovery().OpenAPISchema()
 	must(t, err)
@@ -87,18 +89,22 @@ func TestProtobuf_API4(t *testing.T) {
 	changes, err := maps.Watch(t.Context(), metav1.ListOptions{})
 	must(t, err)
 	defer changes.Stop()
-	_, err = maps.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "c"}, Data: map[string]string{"k": "v"}}, metav1.CreateOptions{})
+	_, err = maps.Create(t.Context(),
+		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "c"}, Data: map[string]string{"k": "v"}},
+		metav1.CreateOptions{})
 	must(t, err)
 	if event := <-changes.ResultChan(); event.Type != watch.Added || event.Object.(*corev1.ConfigMap).Data["k"] != "v" {
 		t.Errorf("got the event %v", event)
 	}
-	if all, err := maps.List(t.Context(), metav1.ListOptions{}); err != nil || len(all.Items) != 1 || all.ResourceVersion == "" {
+	if all, err := maps.List(t.Context(), metav1.ListOptions{}); err != nil ||
+		len(all.Items) != 1 || all.ResourceVersion == "" {
 		t.Errorf("got the list %v, %v", all, err)
 	}
 	a.get(configMaps, "Accept", runtime.ContentTypeProtobuf).want(200, protobufMagic)
 	a.get(configMaps+"/c", "Accept", yamlType).want(200, "\nkind: ConfigMap\n")
 
-	heads, err := metadata.NewForConfigOrDie(a.config).Resource(corev1.SchemeGroupVersion.WithResource("configmaps")).List(t.Context(), metav1.ListOptions{})
+	heads, err := metadata.NewForConfigOrDie(a.config).Resource(corev1.SchemeGroupVersion.WithResource("configmaps")).
+		List(t.Context(), metav1.ListOptions{})
 	if err != nil || len(heads.Items) != 1 || heads.Items[0].Name != "c" {
 		t.Errorf("got the metadata %v, %v", heads, err)
 	}
@@ -107,7 +113,8 @@ func TestProtobuf_API4(t *testing.T) {
 func TestTable_API5(t *testing.T) {
 	a := startAPI(t)
 	a.create(pods, scheduledPod)
-	a.get(pods, "Accept", tableAccept).want(200, `"kind":"Table"`, `"cells":["p","0/1","Pending"`, `"priority":1`, "PartialObjectMetadata").without("app:1")
+	a.get(pods, "Accept", tableAccept).want(200, `"kind":"Table"`,
+		`"cells":["p","0/1","Pending"`, `"priority":1`, "PartialObjectMetadata").without("app:1")
 	a.get(pods+"/p?includeObject=Object", "Accept", tableAccept).want(200, `"kind":"Table"`, "app:1")
 	a.get(configMaps, "Accept", tableAccept).want(200, `"rows":[]`)
 
@@ -159,14 +166,17 @@ func (a *testAPI) watch(path string, headers ...string) func() answer {
 func TestWatch_API7(t *testing.T) {
 	a := startAPI(t)
 	first := a.create(configMaps, `{metadata: {name: old, labels: {lit: "1"}}}`).resourceVersion()
-	all, later := a.watch(configMaps+"?watch=true&labelSelector=lit"), a.watch(configMaps+"?watch=true&resourceVersion="+first)
+	all := a.watch(configMaps + "?watch=true&labelSelector=lit")
+	later := a.watch(configMaps + "?watch=true&resourceVersion=" + first)
 	a.do("PATCH "+configMaps+"/old", mergeType, `{"metadata":{"labels":null}}`).want(200)
 	all().want(200, `"type":"ADDED"`)
 	all().want(200, `"type":"DELETED"`)
 	later().want(200, `"type":"MODIFIED"`)
 
 	for range store.HistoryLength * 2 {
-		_, err := a.server.registry.ConfigMaps.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", GenerateName: "c-"}})
+		_, err := a.server.registry.ConfigMaps.Create(&corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", GenerateName: "c-"},
+		})
 		must(t, err)
 	}
 	event := parsed[metav1.WatchEvent](a.watch(configMaps + "?watch=true&resourceVersion=" + first)().want(200))

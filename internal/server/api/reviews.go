@@ -25,12 +25,17 @@ var tokenRequestKind = kindOf[authenticationv1.TokenRequest](authenticationv1.Sc
 func reviewResources() []*resource {
 	who, may := authenticationv1.SchemeGroupVersion, authorizationv1.SchemeGroupVersion
 	return []*resource{
-		computed(kindOf[authenticationv1.SelfSubjectReview](who, "selfsubjectreviews", false), answering((*Server).reviewSelf)),
+		computed(kindOf[authenticationv1.SelfSubjectReview](who, "selfsubjectreviews", false),
+			answering((*Server).reviewSelf)),
 		computed(kindOf[authenticationv1.TokenReview](who, "tokenreviews", false), answering((*Server).reviewToken)),
-		computed(kindOf[authorizationv1.LocalSubjectAccessReview](may, "localsubjectaccessreviews", true), answering((*Server).reviewLocalAccess)),
-		computed(kindOf[authorizationv1.SelfSubjectAccessReview](may, "selfsubjectaccessreviews", false), answering((*Server).reviewOwnAccess)),
-		computed(kindOf[authorizationv1.SelfSubjectRulesReview](may, "selfsubjectrulesreviews", false), answering((*Server).reviewOwnRules)),
-		computed(kindOf[authorizationv1.SubjectAccessReview](may, "subjectaccessreviews", false), answering((*Server).reviewAccess)),
+		computed(kindOf[authorizationv1.LocalSubjectAccessReview](may, "localsubjectaccessreviews", true),
+			answering((*Server).reviewLocalAccess)),
+		computed(kindOf[authorizationv1.SelfSubjectAccessReview](may, "selfsubjectaccessreviews", false),
+			answering((*Server).reviewOwnAccess)),
+		computed(kindOf[authorizationv1.SelfSubjectRulesReview](may, "selfsubjectrulesreviews", false),
+			answering((*Server).reviewOwnRules)),
+		computed(kindOf[authorizationv1.SubjectAccessReview](may, "subjectaccessreviews", false),
+			answering((*Server).reviewAccess)),
 	}
 }
 
@@ -73,7 +78,8 @@ func (s *Server) reviewOwnAccess(c *call, review *authorizationv1.SelfSubjectAcc
 
 func (s *Server) reviewAccess(c *call, review *authorizationv1.SubjectAccessReview) (err error) {
 	spec := review.Spec
-	review.Status, err = s.judge(c, auth.User{Username: spec.User, Groups: spec.Groups}, spec.ResourceAttributes, spec.NonResourceAttributes)
+	review.Status, err = s.judge(c, auth.User{Username: spec.User, Groups: spec.Groups},
+		spec.ResourceAttributes, spec.NonResourceAttributes)
 	return err
 }
 
@@ -82,21 +88,33 @@ func (s *Server) reviewLocalAccess(c *call, review *authorizationv1.LocalSubject
 	if spec.ResourceAttributes == nil || spec.ResourceAttributes.Namespace != c.namespace {
 		return apierrors.NewBadRequest("spec.resourceAttributes.namespace must match namespace: " + c.namespace)
 	}
-	review.Status, err = s.judge(c, auth.User{Username: spec.User, Groups: spec.Groups}, spec.ResourceAttributes, spec.NonResourceAttributes)
+	review.Status, err = s.judge(c, auth.User{Username: spec.User, Groups: spec.Groups},
+		spec.ResourceAttributes, spec.NonResourceAttributes)
 	return err
 }
 
-func (s *Server) judge(c *call, user auth.User, on *authorizationv1.ResourceAttributes, at *authorizationv1.NonResourceAttributes) (authorizationv1.SubjectAccessReviewStatus, error) {
+func (s *Server) judge(
+	c *call, user auth.User, on *authorizationv1.ResourceAttributes, at *authorizationv1.NonResourceAttributes,
+) (authorizationv1.SubjectAccessReviewStatus, error) {
 	var action auth.Action
 	switch {
 	case on != nil && at == nil:
-		action = auth.Action{Verb: on.Verb, Group: on.Group, Resource: on.Resource, Subresource: on.Subresource, Namespace: on.Namespace, Name: on.Name}
+		action = auth.Action{
+			Verb:        on.Verb,
+			Group:       on.Group,
+			Resource:    on.Resource,
+			Subresource: on.Subresource,
+			Namespace:   on.Namespace,
+			Name:        on.Name,
+		}
 	case at != nil && on == nil:
 		action = auth.Action{Verb: at.Verb, Path: at.Path}
 	default:
-		return authorizationv1.SubjectAccessReviewStatus{}, apierrors.NewInvalid(c.resource.GroupKind(), "", field.ErrorList{
-			field.Required(field.NewPath("spec", "resourceAttributes"), "exactly one of nonResourceAttributes or resourceAttributes must be specified"),
-		})
+		return authorizationv1.SubjectAccessReviewStatus{}, apierrors.NewInvalid(c.resource.GroupKind(),
+			"", field.ErrorList{
+				field.Required(field.NewPath("spec", "resourceAttributes"),
+					"exactly one of nonResourceAttributes or resourceAttributes must be specified"),
+			})
 	}
 	return authorizationv1.SubjectAccessReviewStatus{Allowed: s.rbac.Allows(user, action)}, nil
 }
@@ -105,13 +123,22 @@ func (s *Server) reviewOwnRules(c *call, review *authorizationv1.SelfSubjectRule
 	if review.Spec.Namespace == "" {
 		return apierrors.NewBadRequest("no namespace on request")
 	}
-	status := authorizationv1.SubjectRulesReviewStatus{ResourceRules: []authorizationv1.ResourceRule{}, NonResourceRules: []authorizationv1.NonResourceRule{}}
+	status := authorizationv1.SubjectRulesReviewStatus{
+		ResourceRules: []authorizationv1.ResourceRule{}, NonResourceRules: []authorizationv1.NonResourceRule{},
+	}
 	for rule := range s.rbac.Rules(c.user, review.Spec.Namespace) {
 		if len(rule.NonResourceURLs) > 0 {
-			status.NonResourceRules = append(status.NonResourceRules, authorizationv1.NonResourceRule{Verbs: rule.Verbs, NonResourceURLs: rule.NonResourceURLs})
+			status.NonResourceRules = append(status.NonResourceRules, authorizationv1.NonResourceRule{
+				Verbs: rule.Verbs, NonResourceURLs: rule.NonResourceURLs,
+			})
 		} else {
 			status.ResourceRules = append(status.ResourceRules,
-				authorizationv1.ResourceRule{Verbs: rule.Verbs, APIGroups: rule.APIGroups, Resources: rule.Resources, ResourceNames: rule.ResourceNames})
+				authorizationv1.ResourceRule{
+					Verbs:         rule.Verbs,
+					APIGroups:     rule.APIGroups,
+					Resources:     rule.Resources,
+					ResourceNames: rule.ResourceNames,
+				})
 		}
 	}
 	review.Status = status
@@ -127,7 +154,8 @@ func (s *Server) issueToken(c *call, request *authenticationv1.TokenRequest) err
 	spec.ExpirationSeconds = cmp.Or(spec.ExpirationSeconds, new(int64(defaultTokenSeconds)))
 	if seconds := *spec.ExpirationSeconds; seconds < minTokenSeconds || seconds > maxTokenSeconds {
 		return apierrors.NewInvalid(tokenRequestKind.GroupKind(), c.name, field.ErrorList{
-			field.Invalid(field.NewPath("spec", "expirationSeconds"), seconds, "may not specify a duration less than 10 minutes or larger than 2^32 seconds"),
+			field.Invalid(field.NewPath("spec", "expirationSeconds"), seconds,
+				"may not specify a duration less than 10 minutes or larger than 2^32 seconds"),
 		})
 	}
 	if len(spec.Audiences) == 0 {

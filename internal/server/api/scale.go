@@ -23,7 +23,9 @@ var (
 	scaleOwners = sync.OnceValues(func() (*managedfields.FieldManager, error) {
 		r := &resource{Kind: scaleKind}
 		r.versions = []*resource{r}
-		return r.owners("scale", func() (managedfields.TypeConverter, error) { return openapi.TypeConverter(r.schema()) })()
+		return r.owners("scale", func() (managedfields.TypeConverter, error) {
+			return openapi.TypeConverter(r.schema())
+		})()
 	})
 )
 
@@ -94,14 +96,16 @@ func (w *write) changeCustomScale(edit change) (*autoscalingv1.Scale, error) {
 		if err != nil {
 			return nil, err
 		}
-		if faults := apivalidation.ValidateNonnegativeField(int64(scale.Spec.Replicas), field.NewPath("spec", "replicas")); len(faults) > 0 {
+		faults := apivalidation.ValidateNonnegativeField(int64(scale.Spec.Replicas), field.NewPath("spec", "replicas"))
+		if len(faults) > 0 {
 			return nil, apierrors.NewInvalid(scaleKind.GroupKind(), w.name, faults)
 		}
 		next := old.(*unstructured.Unstructured).DeepCopy()
 		next.SetUID(scale.UID)
 		next.SetResourceVersion(scale.ResourceVersion)
 		next.SetManagedFields(scale.ManagedFields)
-		if err := unstructured.SetNestedField(next.Object, int64(scale.Spec.Replicas), w.resource.replicasPath()...); err != nil {
+		if err := unstructured.SetNestedField(next.Object,
+			int64(scale.Spec.Replicas), w.resource.replicasPath()...); err != nil {
 			return nil, orBadRequest(err)
 		}
 		return next, w.admitCustom(next, old)

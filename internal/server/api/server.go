@@ -138,10 +138,12 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	}
 	c := newCall(w, r)
 	defer func() {
-		if failure := recover(); failure == http.ErrAbortHandler { //nolint:errorlint // net/http compares it in the same way
+		failure := recover()
+		if failure == http.ErrAbortHandler { //nolint:errorlint // net/http compares it in the same way
 			panic(failure)
 		} else if failure != nil {
-			s.config.Logger.Error("a request panicked", "method", r.Method, "path", r.URL.Path, "panic", failure, "stack", string(debug.Stack()))
+			s.config.Logger.Error("a request panicked", "method", r.Method,
+				"path", r.URL.Path, "panic", failure, "stack", string(debug.Stack()))
 			c.fail(apierrors.NewInternalError(errors.New("the server's log has the details")))
 		}
 	}()

@@ -10,12 +10,22 @@ import (
 )
 
 var (
-	errNoSuchPath = statusError(http.StatusNotFound, metav1.StatusReasonNotFound, "the server could not find the requested resource")
-	errNoSuchVerb = statusError(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed, "the server does not allow this method on the requested resource")
+	errNoSuchPath = statusError(http.StatusNotFound, metav1.StatusReasonNotFound,
+		"the server could not find the requested resource")
+	errNoSuchVerb = statusError(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed,
+		"the server does not allow this method on the requested resource")
 )
 
 func statusError(code int32, reason metav1.StatusReason, message string) error {
-	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: message, Details: &metav1.StatusDetails{}}}
+	return &apierrors.StatusError{
+		ErrStatus: metav1.Status{
+			Status:  metav1.StatusFailure,
+			Code:    code,
+			Reason:  reason,
+			Message: message,
+			Details: &metav1.StatusDetails{},
+		},
+	}
 }
 
 var statusType = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
@@ -48,5 +58,7 @@ func (c *call) fail(err error) {
 }
 
 func (c *call) succeed(code int, details *metav1.StatusDetails) error {
-	return c.sendJSON(code, &metav1.Status{TypeMeta: statusType, Status: metav1.StatusSuccess, Code: int32(code), Details: details})
+	return c.sendJSON(code, &metav1.Status{
+		TypeMeta: statusType, Status: metav1.StatusSuccess, Code: int32(code), Details: details,
+	})
 }

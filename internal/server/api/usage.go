@@ -48,7 +48,9 @@ func (s *Server) listUsage(c *call) error {
 	if err != nil {
 		return err
 	}
-	selectors := metav1.ListOptions{LabelSelector: c.query.Get("labelSelector"), FieldSelector: c.query.Get("fieldSelector")}
+	selectors := metav1.ListOptions{
+		LabelSelector: c.query.Get("labelSelector"), FieldSelector: c.query.Get("fieldSelector"),
+	}
 	subjects, err := s.registry.List(s.measuredKind(c), c.namespace, selectors)
 	if err != nil {
 		return err

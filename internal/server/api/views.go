@@ -27,10 +27,11 @@ var views = map[schema.GroupKind]*view{
 		toStored:   converter(kube.HPAFromV1),
 	},
 	{Kind: "Event"}: {
-		served:      kindOf[eventsv1.Event](eventsv1.SchemeGroupVersion, "", true),
-		fromStored:  converter(eventFromCore),
-		toStored:    converter(eventToCore),
-		storedField: strings.NewReplacer("regarding.", "involvedObject.", "reportingController", "reportingComponent").Replace,
+		served:     kindOf[eventsv1.Event](eventsv1.SchemeGroupVersion, "", true),
+		fromStored: converter(eventFromCore),
+		toStored:   converter(eventToCore),
+		storedField: strings.NewReplacer("regarding.", "involvedObject.",
+			"reportingController", "reportingComponent").Replace,
 	},
 }
 

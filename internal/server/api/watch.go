@@ -149,7 +149,9 @@ func (w *watcher) bookmark(annotations map[string]string) {
 func (w *watcher) append(eventType watch.EventType, value runtime.Object) {
 	encoded, err := encode(value, w.format.mediaType)
 	if err == nil && w.format.mediaType == runtime.ContentTypeProtobuf {
-		encoded, err = (&metav1.WatchEvent{Type: string(eventType), Object: runtime.RawExtension{Raw: encoded}}).Marshal()
+		encoded, err = (&metav1.WatchEvent{
+			Type: string(eventType), Object: runtime.RawExtension{Raw: encoded},
+		}).Marshal()
 		w.pending = append(binary.BigEndian.AppendUint32(w.pending, uint32(len(encoded))), encoded...)
 	} else if err == nil {
 		w.pending = fmt.Appendf(w.pending, "{\"type\":%q,\"object\":%s}\n", eventType, encoded)

@@ -60,7 +60,11 @@ func (s *Server) beginWrite(c *call) (w *write, err error) {
 
 // dryRun checks the options that all writes share.
 func (c *call) dryRun() (bool, error) {
-	options := metav1.CreateOptions{DryRun: c.query["dryRun"], FieldManager: c.query.Get("fieldManager"), FieldValidation: c.query.Get("fieldValidation")}
+	options := metav1.CreateOptions{
+		DryRun:          c.query["dryRun"],
+		FieldManager:    c.query.Get("fieldManager"),
+		FieldValidation: c.query.Get("fieldValidation"),
+	}
 	name := strings.ToUpper(c.action.Verb[:1]) + c.action.Verb[1:] + "Options"
 	return len(options.DryRun) > 0, invalidOptions(name, metavalidation.ValidateCreateOptions(&options))
 }
@@ -99,7 +103,9 @@ func (s *Server) update(c *call) error {
 	}
 	if _, isCustom := sent.(*unstructured.Unstructured); isCustom && sent.GetResourceVersion() == "" {
 		return apierrors.NewInvalid(c.resource.GroupKind(), c.name,
-			field.ErrorList{field.Invalid(field.NewPath("metadata", "resourceVersion"), 0, "must be specified for an update")})
+			field.ErrorList{
+				field.Invalid(field.NewPath("metadata", "resourceVersion"), 0, "must be specified for an update"),
+			})
 	}
 	replace := func(object) (object, error) { return sent.DeepCopyObject().(object), nil }
 	if createdByUpdate.Has(c.resource.stored.Resource().String()) && sent.GetUID() == "" {

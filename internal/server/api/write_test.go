@@ -19,15 +19,18 @@ func TestUnknownFields_API3(t *testing.T) {
 	a := startAPI(t)
 	const misspelt = `{metadata: {generateName: c-}, dta: {}}`
 	a.do("POST "+configMaps, yamlType, misspelt).want(201).without("dta").warns(`299 - "unknown field "dta""`)
-	a.do("POST "+configMaps+"?fieldValidation=Strict", yamlType, misspelt).want(400, `strict decoding error: unknown field "dta"`)
+	a.do("POST "+configMaps+"?fieldValidation=Strict", yamlType, misspelt).want(400,
+		`strict decoding error: unknown field "dta"`)
 	a.do("POST "+configMaps+"?fieldValidation=Strict", "", `{"data":{},"data":{}}`).want(400, `duplicate field "data"`)
 	a.do("POST "+configMaps+"?fieldValidation=Strict", yamlType, "data: {}\ndata: {}").want(400, `"data" already set`)
 	a.do("POST "+configMaps+"?fieldValidation=Picky", yamlType, misspelt).want(422, "fieldValidation")
-	if quiet := a.do("POST "+configMaps+"?fieldValidation=Ignore", yamlType, misspelt).want(201); quiet.header.Get("Warning") != "" {
+	quiet := a.do("POST "+configMaps+"?fieldValidation=Ignore", yamlType, misspelt).want(201)
+	if quiet.header.Get("Warning") != "" {
 		t.Errorf("Ignore warned: %s", quiet.header.Get("Warning"))
 	}
 	a.create(deployments, webDeployment)
-	a.do("PATCH "+deployments+"/web?fieldValidation=Strict", mergeType, `{"spec":{"foo":1}}`).want(422, `strict decoding error: unknown field "spec.foo"`)
+	a.do("PATCH "+deployments+"/web?fieldValidation=Strict", mergeType, `{"spec":{"foo":1}}`).want(422,
+		`strict decoding error: unknown field "spec.foo"`)
 }
 
 func TestErrorsAreStatuses_API6(t *testing.T) {
@@ -44,11 +47,13 @@ func TestErrorsAreStatuses_API6(t *testing.T) {
 	a.do("PUT "+configMaps+"/c", yamlType, `{metadata: {name: d}}`).want(400, "does not match the name on the URL")
 	a.do("PUT "+configMaps+"/d", yamlType, `{metadata: {name: d}}`).want(404)
 	a.get(configMaps+"/c", "Accept", "text/html").want(406)
-	for _, path := range []string{"/nothing", "/apis/apps/v9/deployments", configMaps + "/c/status", "/api/v1/namespaces/default/nodes", "/api/v1/configmaps/c"} {
+	for _, path := range []string{"/nothing", "/apis/apps/v9/deployments", configMaps +
+		"/c/status", "/api/v1/namespaces/default/nodes", "/api/v1/configmaps/c"} {
 		a.get(path).want(404, "could not find the requested resource")
 	}
 
-	if same := a.do("PUT "+configMaps+"/c", "", first.body).want(200); same.resourceVersion() != first.resourceVersion() {
+	same := a.do("PUT "+configMaps+"/c", "", first.body).want(200)
+	if same.resourceVersion() != first.resourceVersion() {
 		t.Error("a write that changed nothing got a new resourceVersion")
 	}
 	a.do("PATCH "+configMaps+"/c", mergeType, `{"data":{"a":"2"}}`).want(200)
@@ -69,7 +74,8 @@ func TestPatchTypes_API10(t *testing.T) {
 	containers := func(list string) string { return `{"spec":{"template":{"spec":{"containers":` + list + `}}}}` }
 	a.do(patch, strategicType, containers(`[{"name":"app","image":"app:2"}]`)).want(200, "app:2", "side:1")
 	a.do(patch, strategicType, containers(`[{"name":"side","$patch":"delete"}]`)).want(200, "app:2").without("side:1")
-	a.do(patch, strategicType, `{"spec":{"strategy":{"$retainKeys":["type"],"type":"Recreate"}}}`).want(200, `"strategy":{"type":"Recreate"}`)
+	a.do(patch, strategicType, `{"spec":{"strategy":{"$retainKeys":["type"],"type":"Recreate"}}}`).want(200,
+		`"strategy":{"type":"Recreate"}`)
 	a.do(patch, mergeType, containers(`[{"name":"only","image":"only:1"}]`)).want(200, "only:1").without("app:2")
 	a.do(patch, jsonPatchType, `[{"op":"replace","path":"/spec/replicas","value":7}]`).want(200, `"replicas":7`)
 	a.do(patch, jsonPatchType, `[{"op":"test","path":"/spec/replicas","value":1}]`).want(422)
@@ -103,7 +109,8 @@ func TestApply_API11(t *testing.T) {
 	const apply = "PATCH " + deployments + "/web?fieldManager="
 	a.do(apply, applyType, webDeployment).want(422, "fieldManager")
 	created := a.do(apply+"a", applyType, webDeployment).want(201, `"manager":"a","operation":"Apply"`)
-	if again := a.do(apply+"a", applyType, webDeployment).want(200); again.resourceVersion() != created.resourceVersion() {
+	again := a.do(apply+"a", applyType, webDeployment).want(200)
+	if again.resourceVersion() != created.resourceVersion() {
 		t.Error("applying the same again was a write")
 	}
 
@@ -112,14 +119,18 @@ func TestApply_API11(t *testing.T) {
 	a.do(apply+"b&force=true", applyType, five).want(200, `"replicas":5`)
 
 	// What a alone owned goes when it is left out; what b took stays.
-	less := strings.NewReplacer("  replicas: 2\n", "", `      - {name: side, image: "side:1"}`, "").Replace(webDeployment)
+	less := strings.NewReplacer("  replicas: 2\n", "",
+		`      - {name: side, image: "side:1"}`, "").Replace(webDeployment)
 	a.do(apply+"a", applyType, less).want(200, `"replicas":5`).without("side:1")
 
-	a.do("PATCH "+deployments+"/web/scale", mergeType, `{"spec":{"replicas":3}}`).want(200, `"kind":"Scale"`, `"selector":"app=web"`)
+	a.do("PATCH "+deployments+"/web/scale", mergeType, `{"spec":{"replicas":3}}`).want(200,
+		`"kind":"Scale"`, `"selector":"app=web"`)
 	a.do(apply+"b", applyType, five).want(409, `conflict with "tester" with subresource "scale"`)
-	a.do(apply+"a", applyType, `{apiVersion: apps/v1, kind: Deployment, spec: {foo: 1}}`).want(400, ".spec.foo: field not declared in schema")
+	a.do(apply+"a", applyType, `{apiVersion: apps/v1, kind: Deployment, spec: {foo: 1}}`).want(400,
+		".spec.foo: field not declared in schema")
 	a.do(apply+"a", applyType, `{apiVersion: v1, kind: Pod}`).want(400)
-	a.do("PATCH /apis/apps/v1/namespaces/absent/deployments/web?fieldManager=a", applyType, webDeployment).want(404, `namespaces "absent" not found`)
+	a.do("PATCH /apis/apps/v1/namespaces/absent/deployments/web?fieldManager=a", applyType, webDeployment).want(404,
+		`namespaces "absent" not found`)
 }
 
 func TestApplyWorksForEveryKind_API11(t *testing.T) {
@@ -145,11 +156,13 @@ func TestStatusAndSpecAreSeparate_API12(t *testing.T) {
 	a.do("PATCH "+deployments+"/web/status", mergeType, fmt.Sprintf(both, 3)).want(200)
 	got := parsed[appsv1.Deployment](a.do("PATCH "+deployments+"/web", mergeType, fmt.Sprintf(both, 4)).want(200))
 	if *got.Spec.Replicas != 4 || got.Status.Replicas != 3 || got.Generation != 2 {
-		t.Errorf("got spec %d, status %d and generation %d, want 4, 3 and 2", *got.Spec.Replicas, got.Status.Replicas, got.Generation)
+		t.Errorf("got spec %d, status %d and generation %d, want 4, 3 and 2",
+			*got.Spec.Replicas, got.Status.Replicas, got.Generation)
 	}
 	for _, entry := range got.ManagedFields {
 		fields := entry.FieldsV1.String()
-		if isStatus := entry.Subresource == "status"; strings.Contains(fields, "f:status") != isStatus || strings.Contains(fields, "f:spec") == isStatus {
+		isStatus := entry.Subresource == "status"
+		if strings.Contains(fields, "f:status") != isStatus || strings.Contains(fields, "f:spec") == isStatus {
 			t.Errorf("subresource %q owns %s", entry.Subresource, fields)
 		}
 	}
@@ -177,7 +190,8 @@ func TestEvictionAndBinding_PDB5(t *testing.T) {
 	a.do("POST "+pods+"/p/binding", yamlType, `{target: {name: node-2}}`).want(201)
 	a.do("POST "+pods+"/p/binding", yamlType, `{target: {name: node-3}}`).want(409)
 	a.do("POST "+pods+"/p/eviction", yamlType, `{metadata: {name: other}}`).want(400)
-	a.do("POST "+pods+"/p/eviction", yamlType, `{apiVersion: policy/v1, kind: Eviction, metadata: {name: p}}`).want(201, `"status":"Success"`)
+	a.do("POST "+pods+"/p/eviction", yamlType, `{apiVersion: policy/v1, kind: Eviction, metadata: {name: p}}`).want(201,
+		`"status":"Success"`)
 	a.get(pods+"/p").want(200, `"nodeName":"node-2"`, "EvictionByEvictionAPI", "deletionTimestamp")
 }
 
@@ -187,10 +201,13 @@ func TestOtherVersionsShowTheSameObjects(t *testing.T) {
 	a.do("PATCH "+v1+"/h?fieldManager=old", applyType, `{apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler,
 spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, maxReplicas: 3, targetCPUUtilizationPercentage: 55}}`).want(201, `"apiVersion":"autoscaling/v1"`)
 	a.get(v2).want(200, `"averageUtilization":55`)
-	a.do("PATCH "+v2+"/h?fieldManager=new", applyType, `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, spec: {maxReplicas: 4}}`).want(409, `conflict with "old"`)
+	a.do("PATCH "+v2+"/h?fieldManager=new", applyType,
+		`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, spec: {maxReplicas: 4}}`).want(409,
+		`conflict with "old"`)
 
 	const events = "/apis/events.k8s.io/v1/namespaces/default/events"
-	a.create(events, `{metadata: {name: e}, eventTime: "2026-01-01T00:00:00.000000Z", reportingController: c, reportingInstance: i,
+	a.create(events,
+		`{metadata: {name: e}, eventTime: "2026-01-01T00:00:00.000000Z", reportingController: c, reportingInstance: i,
 action: A, reason: R, type: Normal, note: hello, regarding: {kind: Pod, namespace: default, name: p}}`)
 	a.get("/api/v1/events?fieldSelector=involvedObject.name=p").want(200, `"message":"hello"`)
 	a.get(events+"?fieldSelector=regarding.name=p").want(200, `"note":"hello"`)
@@ -201,9 +218,11 @@ func TestWarnings(t *testing.T) {
 	a := startAPI(t, func(c *Config) {
 		c.Lint = func(o kube.Object) []string { return []string{o.GetName() + " is bad\r\nX-Injected: \x1b[2J"} }
 	})
-	a.create("/apis/networking.k8s.io/v1/namespaces/default/networkpolicies", `{metadata: {name: np}, spec: {podSelector: {}}}`).warns("NetworkPolicy")
+	a.create("/apis/networking.k8s.io/v1/namespaces/default/networkpolicies",
+		`{metadata: {name: np}, spec: {podSelector: {}}}`).warns("NetworkPolicy")
 	a.create(deployments, webDeployment).warns(`web is bad\\r\\nX-Injected: \\x1b[2J`)
-	if relabelled := a.do("PATCH "+deployments+"/web", mergeType, `{"metadata":{"labels":{"a":"b"}}}`); relabelled.header.Get("Warning") != "" {
+	relabelled := a.do("PATCH "+deployments+"/web", mergeType, `{"metadata":{"labels":{"a":"b"}}}`)
+	if relabelled.header.Get("Warning") != "" {
 		t.Errorf("a new label repeated %s", relabelled.header.Get("Warning"))
 	}
 }
@@ -216,7 +235,9 @@ func TestConcurrentPatchesAreAllKept(t *testing.T) {
 	for i := range writers {
 		all.Go(func() {
 			patch := fmt.Appendf(nil, `{"data":{"k%d":"v"}}`, i)
-			if _, err := a.client.CoreV1().ConfigMaps("default").Patch(t.Context(), "c", types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+			_, err := a.client.CoreV1().ConfigMaps("default").Patch(t.Context(),
+				"c", types.MergePatchType, patch, metav1.PatchOptions{})
+			if err != nil {
 				t.Error(err)
 			}
 		})
@@ -231,7 +252,9 @@ func TestOversizedInputIsRefused(t *testing.T) {
 	a := startAPI(t)
 	a.create(configMaps, `{metadata: {name: c}, data: {a: `+strings.Repeat("x", 100<<10)+`}}`)
 	a.do("POST "+configMaps, "", strings.Repeat(" ", maxBodyBytes+1)).want(413)
-	a.do("POST "+configMaps, yamlType, `{metadata: {name: big, finalizers: [`+strings.Repeat("a.b/"+strings.Repeat("c", 60)+",", 26000)+`]}}`).want(413)
+	a.do("POST "+configMaps, yamlType,
+		`{metadata: {name: big, finalizers: [`+strings.Repeat("a.b/"+strings.Repeat("c", 60)+",", 26000)+`]}}`).
+		want(413)
 	aliases := "a: &a " + strings.Repeat("x", 100<<10) + "\nb: [" + strings.Repeat("*a,", 100) + "]"
 	a.do("POST "+configMaps, yamlType, aliases).want(400, "aliases")
 	a.do("POST "+configMaps, yamlType, "a: &a [*a]").want(400)
@@ -240,6 +263,8 @@ func TestOversizedInputIsRefused(t *testing.T) {
 	repeated := func(operation string, n int) string {
 		return "[" + strings.Join(slices.Repeat([]string{operation}, n), ",") + "]"
 	}
-	a.do("PATCH "+configMaps+"/c", jsonPatchType, repeated(`{"op":"copy","from":"/data/a","path":"/data/b"}`, 100)).want(422, "limit")
-	a.do("PATCH "+configMaps+"/c", jsonPatchType, repeated(`{"op":"remove","path":"/x"}`, maxPatchOperations+1)).want(413)
+	a.do("PATCH "+configMaps+"/c", jsonPatchType,
+		repeated(`{"op":"copy","from":"/data/a","path":"/data/b"}`, 100)).want(422, "limit")
+	a.do("PATCH "+configMaps+"/c", jsonPatchType,
+		repeated(`{"op":"remove","path":"/x"}`, maxPatchOperations+1)).want(413)
 }

@@ -20,7 +20,9 @@ func (c *cluster) autoscale(load int64, spec string) *atomic.Int64 {
 		share := resource.NewMilliQuantity(total.Load()/int64(len(c.active())), resource.DecimalSI)
 		return metricsv1beta1.PodMetrics{
 			Timestamp: metav1.Now(), Window: metav1.Duration{Duration: 10 * time.Second},
-			Containers: []metricsv1beta1.ContainerMetrics{{Name: "app", Usage: corev1.ResourceList{corev1.ResourceCPU: *share}}},
+			Containers: []metricsv1beta1.ContainerMetrics{
+				{Name: "app", Usage: corev1.ResourceList{corev1.ResourceCPU: *share}},
+			},
 		}, true
 	}
 	c.restart()
@@ -56,7 +58,8 @@ func TestAutoscalerRisesInStepsAndFallsLate(t *testing.T) {
 		load := c.autoscale(400, "")
 		expect(c, "HPA-4: up", c.course(4), []int32{4, 8, 16, 20, 20})
 		expect(c, "limit", c.autoscalerSays(autoscalingv2.ScalingLimited), "True TooManyReplicas")
-		expect(c, "HPA-5: event", c.events("SuccessfulRescale")[0], "New size: 4; reason: cpu resource utilization (percentage of request) above target")
+		expect(c, "HPA-5: event", c.events("SuccessfulRescale")[0],
+			"New size: 4; reason: cpu resource utilization (percentage of request) above target")
 		load.Store(40)
 		c.pass(285 * time.Second)
 		expect(c, "HPA-4: down", c.course(2), []int32{20, 5, 5})
@@ -70,10 +73,17 @@ func TestAutoscalerBehavior(t *testing.T) {
 		want     []int32
 	}{
 		"HPA-4 default up": {"scaleDown: {selectPolicy: Disabled}", 400, []int32{7, 14, 20, 20}},
-		"slow up":          {"scaleUp: {policies: [{type: Pods, value: 1, periodSeconds: 30}]}", 400, []int32{4, 4, 5, 5}},
-		"window up":        {"scaleUp: {stabilizationWindowSeconds: 30}", 48, []int32{3, 3, 6, 6}},
-		"slow down":        {"scaleDown: {stabilizationWindowSeconds: 0, selectPolicy: Min, policies: [{type: Pods, value: 1, periodSeconds: 30}, {type: Percent, value: 100, periodSeconds: 15}]}", 0, []int32{2, 2, 1, 1}},
-		"never down":       {"scaleDown: {stabilizationWindowSeconds: 0, selectPolicy: Disabled}", 0, []int32{3, 3, 3, 3}},
+		"slow up": {
+			"scaleUp: {policies: [{type: Pods, value: 1, periodSeconds: 30}]}", 400, []int32{4, 4, 5, 5},
+		},
+		"window up": {"scaleUp: {stabilizationWindowSeconds: 30}", 48, []int32{3, 3, 6, 6}},
+		"slow down": {
+			"scaleDown: {stabilizationWindowSeconds: 0, selectPolicy: Min, policies: [{type: Pods, value: 1, " +
+				"periodSeconds: 30}, {type: Percent, value: 100, periodSeconds: 15}]}", 0, []int32{2, 2, 1, 1},
+		},
+		"never down": {
+			"scaleDown: {stabilizationWindowSeconds: 0, selectPolicy: Disabled}", 0, []int32{3, 3, 3, 3},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, 1, func(c *cluster) {
@@ -88,7 +98,9 @@ func TestAutoscalerBehavior(t *testing.T) {
 func TestAutoscalerWithoutMetrics(t *testing.T) {
 	simulate(t, 1, func(c *cluster) {
 		c.deploy("replicas: 1,")
-		c.autoscale(0, "minReplicas: 3, metrics: [{type: Resource, resource: {name: memory, target: {type: Utilization, averageUtilization: 50}}}],")
+		c.autoscale(0,
+			"minReplicas: 3, metrics: [{type: Resource, resource: {name: memory, target: {type: Utilization, "+
+				"averageUtilization: 50}}}],")
 		expect(c, "HPA-5: corrected", c.course(1), []int32{3, 3})
 		expect(c, "HPA-5: no request", c.autoscalerSays(autoscalingv2.ScalingActive), "False FailedGetResourceMetric")
 		c.scale(0)

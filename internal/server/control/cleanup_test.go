@@ -69,7 +69,9 @@ func TestDependentStaysWhileAnyOwnerDoes(t *testing.T) {
 		c.createConfigMaps("a", "b", "shared", "unknown-owner")
 		c.own("shared", get(c, c.ConfigMaps, "a"), get(c, c.ConfigMaps, "b"))
 		edit(c, c.ConfigMaps, "unknown-owner", func(object *corev1.ConfigMap) {
-			object.OwnerReferences = []metav1.OwnerReference{{APIVersion: "example.com/v1", Kind: "Undefined", Name: "x", UID: "x"}}
+			object.OwnerReferences = []metav1.OwnerReference{
+				{APIVersion: "example.com/v1", Kind: "Undefined", Name: "x", UID: "x"},
+			}
 		})
 		remove(c, c.ConfigMaps, "a", metav1.DeletePropagationForeground)
 		expect(c, "owners left", len(get(c, c.ConfigMaps, "shared").OwnerReferences), 1)
@@ -101,7 +103,8 @@ spec:
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]`)
 		c.createConfigMaps("parent", "child")
 		parent := get(c, c.ConfigMaps, "parent")
-		c.create("{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: parent, uid: %q}]}}", parent.UID)
+		c.create("{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, ownerReferences: [{apiVersion: v1, "+
+			"kind: ConfigMap, name: parent, uid: %q}]}}", parent.UID)
 		c.own("child", c.Dependents(parent.UID)[0].Object)
 		remove(c, c.ConfigMaps, "parent", metav1.DeletePropagationBackground)
 		expect(c, "API-15", names(c.ConfigMaps.List(ns)), []string{"kube-root-ca.crt"})
@@ -113,14 +116,16 @@ func TestNamespaceIsFurnishedAndEmptied(t *testing.T) {
 		c.create("{apiVersion: v1, kind: Namespace, metadata: {name: team}}")
 		c.must(c.ServiceAccounts.Delete("team", "default", metav1.DeleteOptions{}))
 		c.create(`{apiVersion: v1, kind: Pod, metadata: {name: pod, namespace: team}, spec: {containers: [{name: app, image: v1}]}}`)
-		c.create(`{apiVersion: v1, kind: Secret, metadata: {name: held, namespace: team, finalizers: [example.com/hold]}}`)
+		c.create(
+			`{apiVersion: v1, kind: Secret, metadata: {name: held, namespace: team, finalizers: [example.com/hold]}}`)
 		expect(c, "accounts", names(c.ServiceAccounts.List("team")), []string{"default"})
 		expect(c, "root CA", c.ConfigMaps.List("team")[0].Data, map[string]string{"ca.crt": "root CA"})
 
 		remove(c, c.Namespaces, "team", metav1.DeletePropagationBackground)
 		expect(c, "a stopping pod keeps its account", len(c.ServiceAccounts.List("team")), 1)
 		c.pass(stopTime)
-		expect(c, "conditions", each(get(c, c.Namespaces, "team").Status.Conditions, func(c corev1.NamespaceCondition) string { return c.Message }), []string{
+		expect(c, "conditions", each(get(c, c.Namespaces, "team").Status.Conditions,
+			func(c corev1.NamespaceCondition) string { return c.Message }), []string{
 			"Some resources are remaining: secrets. has 1 resource instances",
 			"Some content in the namespace has finalizers remaining: example.com/hold in 1 resource instances",
 		})
@@ -154,7 +159,8 @@ func TestTheOldestEventsGoWhenThereAreTooMany(t *testing.T) {
 		c.pass(time.Minute)
 		for range 5000 {
 			_, err := c.Events.Create(&corev1.Event{
-				ObjectMeta: metav1.ObjectMeta{Namespace: ns, GenerateName: "flood-"}, InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: ns, Name: "web"},
+				ObjectMeta:     metav1.ObjectMeta{Namespace: ns, GenerateName: "flood-"},
+				InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: ns, Name: "web"},
 			})
 			c.must(err)
 		}
@@ -168,7 +174,8 @@ func TestTheOldestEventsGoWhenThereAreTooMany(t *testing.T) {
 
 func TestBudgetStatusFollowsPodsAndScale(t *testing.T) {
 	simulate(t, 1, func(c *cluster) {
-		c.create("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {minAvailable: 50%%, selector: {matchLabels: {app: web}}}}")
+		c.create("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {minAvailable: " +
+			"50%%, selector: {matchLabels: {app: web}}}}")
 		status := func() []int32 {
 			s := get(c, c.Budgets, "web").Status
 			return []int32{s.ExpectedPods, s.DesiredHealthy, s.CurrentHealthy, s.DisruptionsAllowed}

@@ -19,7 +19,9 @@ func (c *cluster) setAgentImage(image string) {
 func TestDaemonSetFollowsEligibleNodes(t *testing.T) {
 	simulate(t, 3, func(c *cluster) {
 		taint := func(name string, effect corev1.TaintEffect) {
-			c.editNode(name, func(node *corev1.Node) { node.Spec.Taints = []corev1.Taint{{Key: "special", Effect: effect}} })
+			c.editNode(name, func(node *corev1.Node) {
+				node.Spec.Taints = []corev1.Taint{{Key: "special", Effect: effect}}
+			})
 		}
 		c.editNode("node-1", func(node *corev1.Node) { node.Spec.Unschedulable = true })
 		taint("node-3", corev1.TaintEffectNoSchedule)
@@ -32,7 +34,8 @@ func TestDaemonSetFollowsEligibleNodes(t *testing.T) {
 		c.pass(time.Minute)
 		expect(c, "DS-1: pods", nodesOf(c.active()), []string{"node-1", "node-2", "node-4"})
 		status := get(c, c.DaemonSets, "agent").Status
-		expect(c, "status", []int32{status.DesiredNumberScheduled, status.NumberAvailable, status.NumberMisscheduled}, []int32{2, 2, 1})
+		expect(c, "status",
+			[]int32{status.DesiredNumberScheduled, status.NumberAvailable, status.NumberMisscheduled}, []int32{2, 2, 1})
 		taint("node-2", corev1.TaintEffectNoExecute)
 		expect(c, "DS-1: evicted", nodesOf(c.active()), []string{"node-1", "node-4"})
 	})
@@ -60,7 +63,8 @@ func TestDaemonSetUpdate(t *testing.T) {
 				})()
 				c.setAgentImage("v2")
 				c.pass(time.Minute)
-				expect(c, "fewest ready and most pods", []int{fewestReady, mostPods}, []int{tt.fewestReady, tt.mostPods})
+				expect(c, "fewest ready and most pods",
+					[]int{fewestReady, mostPods}, []int{tt.fewestReady, tt.mostPods})
 				expect(c, "images", images(c.Pods.List(ns)), slices.Repeat([]string{tt.image}, 3))
 			})
 		})
@@ -88,6 +92,7 @@ func TestFinalizerOnAnEndedPodLeavesNoNodeWithoutItsDaemon(t *testing.T) {
 		c.setAgentImage("v2")
 		c.pass(time.Minute)
 		expect(c, "DS-1: running", images(c.active()), []string{"v2"})
-		expect(c, "kept and available", []int{len(c.Pods.List(ns)), int(get(c, c.DaemonSets, "agent").Status.NumberAvailable)}, []int{2, 1})
+		expect(c, "kept and available",
+			[]int{len(c.Pods.List(ns)), int(get(c, c.DaemonSets, "agent").Status.NumberAvailable)}, []int{2, 1})
 	})
 }

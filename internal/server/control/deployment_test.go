@@ -80,17 +80,25 @@ func TestFirstRollout(t *testing.T) {
 	simulate(t, 1, func(c *cluster) {
 		seen := c.watchProgress()
 		c.deploy("replicas: 3,")
-		expect(c, "DEPLOY-9", *seen, []string{"True NewReplicaSetCreated", "True ReplicaSetUpdated", "True NewReplicaSetAvailable"})
+		expect(c, "DEPLOY-9", *seen, []string{
+			"True NewReplicaSetCreated", "True ReplicaSetUpdated", "True NewReplicaSetAvailable",
+		})
 
 		d, set := get(c, c.Deployments, "web"), c.ReplicaSets.List(ns)[0]
 		hash := set.Labels["pod-template-hash"]
-		expect(c, "DEPLOY-2", []string{set.Name, set.Spec.Selector.MatchLabels["pod-template-hash"], c.active()[0].Labels["pod-template-hash"]}, []string{"web-" + hash, hash, hash})
+		expect(c, "DEPLOY-2",
+			[]string{
+				set.Name, set.Spec.Selector.MatchLabels["pod-template-hash"], c.active()[0].Labels["pod-template-hash"],
+			}, []string{"web-" + hash, hash, hash})
 		expect(c, "DEPLOY-12", []string{
 			d.Annotations[revisionKey], set.Annotations[revisionKey],
-			set.Annotations["deployment.kubernetes.io/desired-replicas"], set.Annotations["deployment.kubernetes.io/max-replicas"],
+			set.Annotations["deployment.kubernetes.io/desired-replicas"],
+			set.Annotations["deployment.kubernetes.io/max-replicas"],
 		}, []string{"1", "1", "3", "4"})
 		expect(c, "generations", []int64{d.Generation, d.Status.ObservedGeneration}, []int64{1, 1})
-		expect(c, "DEPLOY-15", c.events("ScalingReplicaSet"), []string{"Scaled up replica set " + set.Name + " from 0 to 3"})
+		expect(c, "DEPLOY-15", c.events("ScalingReplicaSet"), []string{
+			"Scaled up replica set " + set.Name + " from 0 to 3",
+		})
 
 		c.scale(5)
 		c.restart()
@@ -99,7 +107,8 @@ func TestFirstRollout(t *testing.T) {
 			c.report(pod, readiness(false))
 		}
 		c.pass(time.Hour)
-		expect(c, "DEPLOY-8", conditionOf(get(c, c.Deployments, "web"), appsv1.DeploymentAvailable), "False MinimumReplicasUnavailable")
+		expect(c, "DEPLOY-8", conditionOf(get(c, c.Deployments, "web"), appsv1.DeploymentAvailable),
+			"False MinimumReplicasUnavailable")
 	})
 }
 
@@ -122,7 +131,9 @@ func TestStalledRolloutScalesInProportion(t *testing.T) {
 		expect(c, "DEPLOY-5", *steps, []string{"broken 3", "v1 8", "broken 5"})
 		expect(c, "DEPLOY-3: terminating pods are not counted", len(c.Pods.List(ns)), 15)
 		status := get(c, c.Deployments, "web").Status
-		expect(c, "DEPLOY-7", []int32{status.Replicas, status.UpdatedReplicas, status.AvailableReplicas, status.UnavailableReplicas}, []int32{13, 5, 8, 5})
+		expect(c, "DEPLOY-7",
+			[]int32{status.Replicas, status.UpdatedReplicas, status.AvailableReplicas, status.UnavailableReplicas},
+			[]int32{13, 5, 8, 5})
 
 		c.scale(15)
 		expect(c, "DEPLOY-6", c.sizes(), map[string]int32{"v1": 11, broken: 7})
@@ -161,7 +172,8 @@ func TestDeadlineThenUndo(t *testing.T) {
 		expect(c, "DEPLOY-4", *steps, []string{"broken 0", "v1 4"})
 		expect(c, "DEPLOY-13", c.sizes(), map[string]int32{"v1": 4})
 		set := c.ReplicaSets.List(ns)[0]
-		expect(c, "DEPLOY-12", []string{set.Annotations[revisionKey], set.Annotations[revisionKey+"-history"]}, []string{"3", "1"})
+		expect(c, "DEPLOY-12",
+			[]string{set.Annotations[revisionKey], set.Annotations[revisionKey+"-history"]}, []string{"3", "1"})
 	})
 }
 
@@ -183,7 +195,10 @@ func TestPause(t *testing.T) {
 		expect(c, "DEPLOY-11: scaling works", c.sizes(), map[string]int32{"v1": 3})
 		pause(false)
 		c.pass(time.Minute)
-		expect(c, "DEPLOY-11", *seen, []string{"Unknown DeploymentPaused", "Unknown DeploymentResumed", "True ReplicaSetUpdated", "True NewReplicaSetAvailable"})
+		expect(c, "DEPLOY-11", *seen, []string{
+			"Unknown DeploymentPaused", "Unknown DeploymentResumed",
+			"True ReplicaSetUpdated", "True NewReplicaSetAvailable",
+		})
 	})
 }
 
@@ -213,16 +228,21 @@ func TestRollbackGoesToLastCompletedRevision(t *testing.T) {
 		c.pass(time.Minute)
 
 		expect(c, "sizes", c.sizes(), map[string]int32{"v1": 0, "v2": 2, "abandoned": 0, broken: 0})
-		expect(c, "conditions", *seen, []string{"True ReplicaSetUpdated", "False ProgressDeadlineExceeded", "True ReplicaSetUpdated", "True NewReplicaSetAvailable"})
+		expect(c, "conditions", *seen, []string{
+			"True ReplicaSetUpdated", "False ProgressDeadlineExceeded",
+			"True ReplicaSetUpdated", "True NewReplicaSetAvailable",
+		})
 		expect(c, "event", c.events("RolledBack"), []string{
-			"Revision 4 made no progress for 20s, with 0 of its 1 pods available; rolled back to revision 2, the last that completed",
+			"Revision 4 made no progress for 20s, with 0 of its 1 pods available; rolled back to revision 2, " +
+				"the last that completed",
 		})
 	})
 }
 
 func TestFirstRevisionHasNothingToRollBackTo(t *testing.T) {
 	simulate(t, 1, func(c *cluster) {
-		c.create("%s", strings.NewReplacer("image: v1", "image: broken", "{name: web}", `{name: web, annotations: {evenkeel/rollback-on-failure: "true"}}`).
+		c.create("%s", strings.NewReplacer("image: v1", "image: broken", "{name: web}",
+			`{name: web, annotations: {evenkeel/rollback-on-failure: "true"}}`).
 			Replace(workloadOf("Deployment", "web", "", "")))
 		c.pass(15 * time.Minute)
 		expect(c, "condition", c.progress(), "False ProgressDeadlineExceeded")
@@ -297,7 +317,9 @@ func TestScaleDownOrder(t *testing.T) {
 		c.pass(time.Minute)
 		c.report(get(c, c.Pods, "unready"), readiness(false))
 		for name, cost := range map[string]string{"costly": "5", "cheap": "-5"} {
-			edit(c, c.Pods, name, func(pod *corev1.Pod) { metav1.SetMetaDataAnnotation(&pod.ObjectMeta, corev1.PodDeletionCost, cost) })
+			edit(c, c.Pods, name, func(pod *corev1.Pod) {
+				metav1.SetMetaDataAnnotation(&pod.ObjectMeta, corev1.PodDeletionCost, cost)
+			})
 		}
 		c.createWorkload("ReplicaSet", "web", "replicas: 6,", "")
 		for _, next := range []string{"unscheduled", "unready", "cheap", "young", "old"} {

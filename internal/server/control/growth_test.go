@@ -31,7 +31,8 @@ func BenchmarkGrowth(b *testing.B) {
 			var text strings.Builder
 			for i := range size.deployments {
 				name := fmt.Sprint("app-", i)
-				fmt.Fprint(&text, workloadOf("Deployment", name, fmt.Sprintf("replicas: %d,", size.replicas), ""), "---\n")
+				fmt.Fprint(&text,
+					workloadOf("Deployment", name, fmt.Sprintf("replicas: %d,", size.replicas), ""), "---\n")
 				fmt.Fprint(&text, strings.ReplaceAll(fmt.Sprintf(webService, ""), "web", name), "\n---")
 			}
 			set, err := manifest.Read([]string{"-"}, strings.NewReader(text.String()))
@@ -73,7 +74,8 @@ func rollOut(b *testing.B, documents []manifest.Document, deployments int) {
 	var unavailable sync.WaitGroup
 	unavailable.Add(deployments)
 	reg.Deployments.OnChange(func(old, now *appsv1.Deployment) {
-		if wanted := *now.Spec.Replicas; now.Status.AvailableReplicas == wanted && old.Status.AvailableReplicas != wanted {
+		wanted := *now.Spec.Replicas
+		if now.Status.AvailableReplicas == wanted && old.Status.AvailableReplicas != wanted {
 			unavailable.Done()
 		}
 	})
@@ -83,7 +85,8 @@ func rollOut(b *testing.B, documents []manifest.Document, deployments int) {
 	err = loop.Each(documents, func(document manifest.Document) error {
 		object := document.Object.DeepCopyObject().(kube.Object)
 		object.SetNamespace(ns)
-		_, err := reg.Create(reg.KindFor(object.GetObjectKind().GroupVersionKind().GroupKind()), object, registry.WriteOptions{})
+		_, err := reg.Create(reg.KindFor(object.GetObjectKind().GroupVersionKind().GroupKind()),
+			object, registry.WriteOptions{})
 		return err
 	})
 	if err != nil {

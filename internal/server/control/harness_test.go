@@ -152,8 +152,10 @@ func exited(code int32) func(*corev1.Pod) {
 			pod.Status.Phase = corev1.PodFailed
 		}
 		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
-			Name:  pod.Spec.Containers[0].Name,
-			State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code, FinishedAt: metav1.Now()}},
+			Name: pod.Spec.Containers[0].Name,
+			State: corev1.ContainerState{
+				Terminated: &corev1.ContainerStateTerminated{ExitCode: code, FinishedAt: metav1.Now()},
+			},
 		}}
 	}
 }
@@ -162,8 +164,10 @@ func (c *cluster) addNode(name string) {
 	_, err := c.Nodes.Create(&corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}},
 		Status: corev1.NodeStatus{
-			Allocatable: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("2"), corev1.ResourceMemory: resource.MustParse("4Gi")},
-			Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+			Allocatable: corev1.ResourceList{
+				corev1.ResourceCPU: resource.MustParse("2"), corev1.ResourceMemory: resource.MustParse("4Gi"),
+			},
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
 		},
 	})
 	c.must(err)
@@ -192,7 +196,8 @@ func (c *cluster) create(format string, args ...any) {
 		if object.GetNamespace() == "" {
 			object.SetNamespace(ns)
 		}
-		_, err := c.Create(c.KindFor(object.GetObjectKind().GroupVersionKind().GroupKind()), object, registry.WriteOptions{})
+		_, err := c.Create(c.KindFor(object.GetObjectKind().GroupVersionKind().GroupKind()),
+			object, registry.WriteOptions{})
 		c.must(err)
 	}
 	synctest.Wait()
@@ -221,7 +226,9 @@ func edit[T workload.Object](c *cluster, objects registry.Objects[T], name strin
 	synctest.Wait()
 }
 
-func remove[T workload.Object](c *cluster, objects registry.Objects[T], name string, policy metav1.DeletionPropagation) {
+func remove[T workload.Object](
+	c *cluster, objects registry.Objects[T], name string, policy metav1.DeletionPropagation,
+) {
 	c.t.Helper()
 	c.must(objects.Delete(namespaceOf(objects), name, metav1.DeleteOptions{PropagationPolicy: &policy}))
 	synctest.Wait()
@@ -247,7 +254,9 @@ func (c *cluster) app(name string) []*corev1.Pod {
 // events returns the messages of one reason, oldest first.
 func (c *cluster) events(reason string) []string {
 	found := workload.Filter(c.Events.List(""), func(event *corev1.Event) bool { return event.Reason == reason })
-	slices.SortStableFunc(found, func(a, b *corev1.Event) int { return a.FirstTimestamp.Compare(b.FirstTimestamp.Time) })
+	slices.SortStableFunc(found, func(a, b *corev1.Event) int {
+		return a.FirstTimestamp.Compare(b.FirstTimestamp.Time)
+	})
 	return each(found, func(event *corev1.Event) string { return event.Message })
 }
 

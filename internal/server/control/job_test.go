@@ -13,14 +13,16 @@ import (
 
 func (c *cluster) createJob(spec, restartPolicy string) {
 	c.t.Helper()
-	c.create("{apiVersion: batch/v1, kind: Job, metadata: {name: work}, spec: {%s template: {spec: {restartPolicy: %s, containers: [{name: app, image: v1}]}}}}", spec, restartPolicy)
+	c.create("{apiVersion: batch/v1, kind: Job, metadata: {name: work}, spec: {%s template: {spec: {restartPolicy: "+
+		"%s, containers: [{name: app, image: v1}]}}}}", spec, restartPolicy)
 }
 
 // expectJob checks the Job's counts and its true conditions.
 func (c *cluster) expectJob(what string, active, succeeded, failed int32, conditions ...string) {
 	c.t.Helper()
 	status := get(c, c.Jobs, "work").Status
-	expect(c, what+": active, succeeded and failed", []int32{status.Active, status.Succeeded, status.Failed}, []int32{active, succeeded, failed})
+	expect(c, what+": active, succeeded and failed",
+		[]int32{status.Active, status.Succeeded, status.Failed}, []int32{active, succeeded, failed})
 	var held []string
 	for _, condition := range status.Conditions {
 		if condition.Status == corev1.ConditionTrue {
@@ -131,7 +133,8 @@ func TestIndexedJobRetriesEachIndexApart(t *testing.T) {
 	simulate(t, 1, func(c *cluster) {
 		c.createJob("completionMode: Indexed, completions: 3, parallelism: 2, backoffLimitPerIndex: 1,", "Never")
 		pod := c.active()[1]
-		expect(c, "identity", []string{pod.Spec.Hostname, pod.GenerateName, pod.Spec.Containers[0].Env[0].Name}, []string{"work-1", "work-1-", "JOB_COMPLETION_INDEX"})
+		expect(c, "identity", []string{pod.Spec.Hostname, pod.GenerateName, pod.Spec.Containers[0].Env[0].Name},
+			[]string{"work-1", "work-1-", "JOB_COMPLETION_INDEX"})
 		c.report(c.active()[0], exited(1))
 		expect(c, "while 0 backs off", indexesOf(c.active()), []string{"1", "2"})
 		for _, pod := range c.active() {

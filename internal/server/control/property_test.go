@@ -127,7 +127,8 @@ spec:
 {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {maxUnavailable: %v, selector: {matchLabels: {app: web}}}}
 ---
 {apiVersion: v1, kind: Service, metadata: {name: everyone}, spec: {publishNotReadyAddresses: true, selector: {app: web}, ports: [{port: 80}]}}`,
-		pick(random, true, false), 1+random.IntN(8), int(p.minReady.Seconds()), p.surge, p.unavailable, p.budgetUnavailable)
+		pick(random, true, false), 1+random.IntN(8), int(p.minReady.Seconds()),
+		p.surge, p.unavailable, p.budgetUnavailable)
 	h.create(webService, "")
 	h.pass(10 * time.Second)
 	return h
@@ -164,7 +165,8 @@ func (h *history) move() {
 	case kind < 12:
 		h.note("evict all at once")
 		h.must(loop.Each(pods, func(pod *corev1.Pod) error {
-			if err := h.Evict(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: pod.Name}}); !apierrors.IsTooManyRequests(err) {
+			err := h.Evict(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: pod.Name}})
+			if !apierrors.IsTooManyRequests(err) {
 				return workload.IgnoreGone(err)
 			}
 			return nil

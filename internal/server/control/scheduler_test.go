@@ -34,23 +34,49 @@ func TestUnschedulablePodSaysWhy(t *testing.T) {
 		why              string
 		neighbourIsCause bool
 	}{
-		"cordon":   {node: corev1.NodeSpec{Unschedulable: true}, why: "1 node(s) were unschedulable"},
-		"taint":    {node: corev1.NodeSpec{Taints: []corev1.Taint{{Key: "gpu", Effect: corev1.TaintEffectNoSchedule}}}, why: "1 node(s) had untolerated taint(s)"},
+		"cordon": {node: corev1.NodeSpec{Unschedulable: true}, why: "1 node(s) were unschedulable"},
+		"taint": {
+			node: corev1.NodeSpec{Taints: []corev1.Taint{{Key: "gpu", Effect: corev1.TaintEffectNoSchedule}}},
+			why:  "1 node(s) had untolerated taint(s)",
+		},
 		"selector": {spec: "nodeSelector: {disk: ssd},", why: "1 node(s) didn't match Pod's node affinity/selector"},
 		"resources": {
 			spec: "containers: [{name: app, image: v1, resources: {requests: {cpu: 3, memory: 5Gi}}}]",
 			why:  "1 Insufficient cpu, 1 Insufficient memory",
 		},
 		"SCHED-1 an init container runs beside earlier sidecars": {
-			spec: "initContainers: [{name: a, image: v1, restartPolicy: Always, resources: {requests: {cpu: 1}}}, {name: b, image: v1, resources: {requests: {cpu: 1100m}}}],",
-			why:  "1 Insufficient cpu",
+			spec: "initContainers: [{name: a, image: v1, restartPolicy: Always, resources: {requests: {cpu: 1}}}, " +
+				"{name: b, image: v1, resources: {requests: {cpu: 1100m}}}],",
+			why: "1 Insufficient cpu",
 		},
-		"host port":              {neighbour: hostPort, spec: hostPort, why: "1 node(s) didn't have free ports for the requested pod ports", neighbourIsCause: true},
-		"anti-affinity":          {spec: avoidWeb, why: "1 node(s) didn't match pod anti-affinity rules", neighbourIsCause: true},
-		"another's antipathy":    {neighbour: avoidWeb, why: "1 node(s) didn't satisfy existing pods anti-affinity rules", neighbourIsCause: true},
-		"affinity":               {spec: "affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: db}}}]}},", why: "1 node(s) didn't match pod affinity rules"},
-		"spread without a label": {spec: "topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: DoNotSchedule, labelSelector: {}}],", why: "1 node(s) didn't match pod topology spread constraints (missing required label)"},
-		"missing claim":          {spec: "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}],", why: `persistentvolumeclaim "data" not found`},
+		"host port": {
+			neighbour:        hostPort,
+			spec:             hostPort,
+			why:              "1 node(s) didn't have free ports for the requested pod ports",
+			neighbourIsCause: true,
+		},
+		"anti-affinity": {
+			spec: avoidWeb, why: "1 node(s) didn't match pod anti-affinity rules", neighbourIsCause: true,
+		},
+		"another's antipathy": {
+			neighbour:        avoidWeb,
+			why:              "1 node(s) didn't satisfy existing pods anti-affinity rules",
+			neighbourIsCause: true,
+		},
+		"affinity": {
+			spec: "affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: " +
+				"kubernetes.io/hostname, labelSelector: {matchLabels: {app: db}}}]}},",
+			why: "1 node(s) didn't match pod affinity rules",
+		},
+		"spread without a label": {
+			spec: "topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: DoNotSchedule, " +
+				"labelSelector: {}}],",
+			why: "1 node(s) didn't match pod topology spread constraints (missing required label)",
+		},
+		"missing claim": {
+			spec: "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}],",
+			why:  `persistentvolumeclaim "data" not found`,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, 1, func(c *cluster) {
@@ -78,12 +104,30 @@ func TestPlacement(t *testing.T) {
 	}{
 		"replicas spread by default": {"", []string{"node-1", "node-2", "node-3"}},
 		"affinity gathers":           {joinWeb, []string{"node-1", "node-1", "node-1"}},
-		"anti-affinity by zone":      {"affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: {}}]}},", []string{"", "node-1", "node-3"}},
-		"preferred node":             {"affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: {matchExpressions: [{key: zone, operator: In, values: [b]}]}}]}},", []string{"node-3"}},
-		"preferred anti-affinity":    {"affinity: {podAntiAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, podAffinityTerm: {topologyKey: zone, labelSelector: {}}}]}},", []string{"node-1", "node-3"}},
-		"even zones":                 {"topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: DoNotSchedule, labelSelector: {}}],", []string{"node-1", "node-2", "node-3", "node-3"}},
-		"even zones if possible":     {"topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: ScheduleAnyway, labelSelector: {}}],", []string{"node-1", "node-2", "node-3", "node-3"}},
-		"too few zones":              {"topologySpreadConstraints: [{maxSkew: 1, minDomains: 3, topologyKey: zone, whenUnsatisfiable: DoNotSchedule, labelSelector: {}}],", []string{"", "node-1", "node-3"}},
+		"anti-affinity by zone": {
+			"affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, " +
+				"labelSelector: {}}]}},", []string{"", "node-1", "node-3"},
+		},
+		"preferred node": {
+			"affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: " +
+				"{matchExpressions: [{key: zone, operator: In, values: [b]}]}}]}},", []string{"node-3"},
+		},
+		"preferred anti-affinity": {
+			"affinity: {podAntiAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, " +
+				"podAffinityTerm: {topologyKey: zone, labelSelector: {}}}]}},", []string{"node-1", "node-3"},
+		},
+		"even zones": {
+			"topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: DoNotSchedule, " +
+				"labelSelector: {}}],", []string{"node-1", "node-2", "node-3", "node-3"},
+		},
+		"even zones if possible": {
+			"topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: ScheduleAnyway, " +
+				"labelSelector: {}}],", []string{"node-1", "node-2", "node-3", "node-3"},
+		},
+		"too few zones": {
+			"topologySpreadConstraints: [{maxSkew: 1, minDomains: 3, topologyKey: zone, whenUnsatisfiable: " +
+				"DoNotSchedule, labelSelector: {}}],", []string{"", "node-1", "node-3"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, 3, func(c *cluster) {
@@ -124,14 +168,19 @@ func TestFailedNodeLosesItsPodsWhateverTheBudget(t *testing.T) {
 	simulate(t, 2, func(c *cluster) {
 		c.deploy("replicas: 2,")
 		c.create(webService, "")
-		c.create("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {minAvailable: 2, selector: {}}}")
+		c.create("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {minAvailable: 2, " +
+			"selector: {}}}")
 		c.editNode("node-1", func(node *corev1.Node) {
 			metav1.SetMetaDataAnnotation(&node.ObjectMeta, kube.FailedAnnotation, "true")
 		})
 		taints := func() []string {
-			return each(get(c, c.Nodes, "node-1").Spec.Taints, func(taint corev1.Taint) string { return taint.ToString() })
+			return each(get(c, c.Nodes, "node-1").Spec.Taints, func(taint corev1.Taint) string {
+				return taint.ToString()
+			})
 		}
-		expect(c, "taints", taints(), []string{"node.kubernetes.io/unreachable:NoSchedule", "node.kubernetes.io/unreachable:NoExecute"})
+		expect(c, "taints", taints(), []string{
+			"node.kubernetes.io/unreachable:NoSchedule", "node.kubernetes.io/unreachable:NoExecute",
+		})
 		expect(c, "ready addresses", len(get(c, c.Endpoints, "web").Subsets[0].Addresses), 1)
 
 		c.pass(299 * time.Second)
@@ -139,10 +188,13 @@ func TestFailedNodeLosesItsPodsWhateverTheBudget(t *testing.T) {
 		expect(c, "within the toleration", nodesOf(c.active()), []string{"node-1", "node-2"})
 		c.pass(time.Second)
 		expect(c, "after it", nodesOf(c.active()), []string{"node-2", "node-2"})
-		expect(c, "cause", workload.Condition(c.PodsOn("node-1")[0], corev1.DisruptionTarget).Reason, "DeletionByTaintManager")
+		expect(c, "cause", workload.Condition(c.PodsOn("node-1")[0], corev1.DisruptionTarget).Reason,
+			"DeletionByTaintManager")
 
 		c.editNode("node-1", func(node *corev1.Node) { node.Annotations = nil })
-		c.must(workload.UpdateStatus(c.Nodes, get(c, c.Nodes, "node-1"), func(node *corev1.Node) { node.Status.Conditions[0].Status = corev1.ConditionTrue }))
+		c.must(workload.UpdateStatus(c.Nodes, get(c, c.Nodes, "node-1"), func(node *corev1.Node) {
+			node.Status.Conditions[0].Status = corev1.ConditionTrue
+		}))
 		c.pass(0)
 		expect(c, "taints after recovery", taints(), nil)
 	})
@@ -151,7 +203,8 @@ func TestFailedNodeLosesItsPodsWhateverTheBudget(t *testing.T) {
 func TestNoExecuteTaint(t *testing.T) {
 	simulate(t, 1, func(c *cluster) {
 		c.createPod("always", "web", "tolerations: [{key: evacuate, operator: Exists}],")
-		c.createPod("briefly", "web", "tolerations: [{key: evacuate, operator: Exists, effect: NoExecute, tolerationSeconds: 30}],")
+		c.createPod("briefly", "web",
+			"tolerations: [{key: evacuate, operator: Exists, effect: NoExecute, tolerationSeconds: 30}],")
 		c.createPod("never", "web", "")
 		c.pass(time.Hour)
 		c.editNode("node-1", func(node *corev1.Node) {

@@ -48,7 +48,8 @@ func TestStatefulSetKeepsOrder(t *testing.T) {
 		expect(c, "STS-1: waits for availability", names(c.active()), []string{"store-0"})
 		c.pass(time.Minute)
 		pod := get(c, c.Pods, "store-2")
-		expect(c, "STS-1: identity", []string{pod.Spec.Hostname, pod.Spec.Subdomain, pod.Labels[appsv1.PodIndexLabel]}, []string{"store-2", "peers", "2"})
+		expect(c, "STS-1: identity", []string{pod.Spec.Hostname, pod.Spec.Subdomain, pod.Labels[appsv1.PodIndexLabel]},
+			[]string{"store-2", "peers", "2"})
 
 		story := c.watchPods()
 		c.editStore(func(spec *appsv1.StatefulSetSpec) { *spec.Replicas = 1 })
@@ -59,7 +60,8 @@ func TestStatefulSetKeepsOrder(t *testing.T) {
 
 func TestParallelStatefulSetDoesNotWait(t *testing.T) {
 	simulate(t, 1, func(c *cluster) {
-		c.createWorkload("StatefulSet", "store", "replicas: 2, podManagementPolicy: Parallel, ordinals: {start: 5},", "")
+		c.createWorkload("StatefulSet", "store",
+			"replicas: 2, podManagementPolicy: Parallel, ordinals: {start: 5},", "")
 		expect(c, "STS-1", names(c.active()), []string{"store-5", "store-6"})
 		c.editStore(func(spec *appsv1.StatefulSetSpec) { *spec.Replicas = 0 })
 		expect(c, "STS-1", names(c.active()), nil)
@@ -68,7 +70,8 @@ func TestParallelStatefulSetDoesNotWait(t *testing.T) {
 
 func TestStatefulSetRollsDownToItsPartition(t *testing.T) {
 	simulate(t, 1, func(c *cluster) {
-		c.createWorkload("StatefulSet", "store", "replicas: 3, revisionHistoryLimit: 0, updateStrategy: {rollingUpdate: {partition: 1}},", "")
+		c.createWorkload("StatefulSet", "store",
+			"replicas: 3, revisionHistoryLimit: 0, updateStrategy: {rollingUpdate: {partition: 1}},", "")
 		c.pass(time.Minute)
 		story := c.watchPods()
 		c.setStoreImage("v2")
@@ -97,15 +100,19 @@ func TestBrokenPodBlocksStatefulSetUntilDeleted(t *testing.T) {
 		c.deletePod("store-1")
 		c.pass(time.Minute)
 		expect(c, "STS-2: mended", images(c.active()), []string{"v1", "v1"})
-		expect(c, "the first revision is reused", get(c, c.ControllerRevisions, get(c, c.StatefulSets, "store").Status.UpdateRevision).Revision, 3)
+		expect(c, "the first revision is reused",
+			get(c, c.ControllerRevisions, get(c, c.StatefulSets, "store").Status.UpdateRevision).Revision, 3)
 	})
 }
 
 func TestClaimRetention(t *testing.T) {
-	for policy, want := range map[string]struct{ scaled, deleted int }{"": {2, 2}, "whenScaled: Delete": {1, 1}, "whenDeleted: Delete": {2, 0}} {
+	for policy, want := range map[string]struct{ scaled, deleted int }{
+		"": {2, 2}, "whenScaled: Delete": {1, 1}, "whenDeleted: Delete": {2, 0},
+	} {
 		t.Run(policy, func(t *testing.T) {
 			simulate(t, 1, func(c *cluster) {
-				c.createWorkload("StatefulSet", "store", "replicas: 2, persistentVolumeClaimRetentionPolicy: {"+policy+"}, "+claimTemplate, "")
+				c.createWorkload("StatefulSet",
+					"store", "replicas: 2, persistentVolumeClaimRetentionPolicy: {"+policy+"}, "+claimTemplate, "")
 				c.pass(time.Minute)
 				volumes := names(c.Volumes.List(""))
 				c.deletePod("store-1")
@@ -157,7 +164,8 @@ func TestUsersVolumeIsBoundAndNeverErased(t *testing.T) {
 		directory := c.t.TempDir()
 		c.createClaim("storageClassName: manual,")
 		c.createPod("pod", "web", mountsData)
-		expect(c, "unbound", c.placement("pod"), "0/2 nodes are available: pod has unbound immediate PersistentVolumeClaims.")
+		expect(c, "unbound", c.placement("pod"),
+			"0/2 nodes are available: pod has unbound immediate PersistentVolumeClaims.")
 		c.create(`
 apiVersion: v1
 kind: PersistentVolume
@@ -182,7 +190,8 @@ spec:
 
 func TestEphemeralVolumeGoesWithItsPod(t *testing.T) {
 	simulate(t, 1, func(c *cluster) {
-		c.createPod("pod", "web", "volumes: [{name: scratch, ephemeral: {volumeClaimTemplate: {spec: {"+claimSpec+"}}}}],")
+		c.createPod("pod",
+			"web", "volumes: [{name: scratch, ephemeral: {volumeClaimTemplate: {spec: {"+claimSpec+"}}}}],")
 		expect(c, "placement", c.placement("pod"), "node-1")
 		expect(c, "claims", names(c.Claims.List(ns)), []string{"pod-scratch"})
 		c.deletePod("pod")

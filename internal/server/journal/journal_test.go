@@ -46,7 +46,9 @@ func TestAPodsFileStaysBoundedAndKeepsTheNewest(t *testing.T) {
 	j := open(t, t.TempDir())
 	const records = 2000
 	for i := range records {
-		j.Record(web, timeline.Record{Kind: timeline.ProbeFailed, Reason: strconv.Itoa(i), Message: strings.Repeat("x", 1000)})
+		j.Record(web, timeline.Record{
+			Kind: timeline.ProbeFailed, Reason: strconv.Itoa(i), Message: strings.Repeat("x", 1000),
+		})
 	}
 	pod, _ := j.Timeline("default", "web", web.UID)
 	if n := len(pod.Records); n == 0 || n*1000 > maxFileBytes || pod.Records[n-1].Reason != strconv.Itoa(records-1) {

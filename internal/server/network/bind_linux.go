@@ -33,7 +33,9 @@ func (p purpose) socket(port uint16) keeper.Socket {
 	if p.address.Addr().Is4() {
 		network += "4"
 	}
-	return keeper.Socket{Network: network, Address: netip.AddrPortFrom(p.address.Addr(), port).String(), OnHost: p.via != ""}
+	return keeper.Socket{
+		Network: network, Address: netip.AddrPortFrom(p.address.Addr(), port).String(), OnHost: p.via != "",
+	}
 }
 
 // bind opens a listener. On the host, a port that is too low or busy gives way to another.
@@ -95,7 +97,8 @@ func (n *Network) candidates(key owner, p purpose) []uint16 {
 		ports = append(ports, before)
 	}
 	for i := range maxRemaps {
-		ports = append(ports, uint16(firstUnprivilegedPort+(first+i-firstUnprivilegedPort)%(1<<16-firstUnprivilegedPort)))
+		ports = append(ports,
+			uint16(firstUnprivilegedPort+(first+i-firstUnprivilegedPort)%(1<<16-firstUnprivilegedPort)))
 	}
 	return ports
 }

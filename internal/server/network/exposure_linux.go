@@ -65,7 +65,8 @@ func (n *Network) exposedBy(key owner) (own []Exposure) {
 		}
 	}
 	slices.SortFunc(own, func(a, b Exposure) int {
-		return cmp.Or(cmp.Compare(a.Port, b.Port), cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.Via, b.Via), a.Address.Compare(b.Address))
+		return cmp.Or(cmp.Compare(a.Port, b.Port), cmp.Compare(a.Protocol, b.Protocol),
+			cmp.Compare(a.Via, b.Via), a.Address.Compare(b.Address))
 	})
 	return own
 }
@@ -73,7 +74,8 @@ func (n *Network) exposedBy(key owner) (own []Exposure) {
 func (n *Network) announce(object registry.Object, remapped []Exposure, listenErr error) {
 	for _, e := range remapped {
 		n.events.Event(object, corev1.EventTypeNormal, "PortRemapped",
-			fmt.Sprintf("Host port %d is in use or needs privilege, so %s port %d is served at %s", e.Asked, e.Via, e.Port, e.Address))
+			fmt.Sprintf("Host port %d is in use or needs privilege, so %s port %d is served at %s",
+				e.Asked, e.Via, e.Port, e.Address))
 	}
 	if listenErr != nil {
 		n.events.Event(object, corev1.EventTypeWarning, "ListenFailed", listenErr.Error())

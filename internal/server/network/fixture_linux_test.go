@@ -73,7 +73,10 @@ func newFixture(t *testing.T, config Config) *fixture {
 }
 
 func (f *fixture) start(config Config) {
-	config.Registry, config.Sockets, config.Mode, config.Logger = f.reg, f, route.Safe, slog.New(slog.NewTextHandler(f.Output(), nil))
+	config.Registry = f.reg
+	config.Sockets = f
+	config.Mode = route.Safe
+	config.Logger = slog.New(slog.NewTextHandler(f.Output(), nil))
 	f.network = New(config)
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan error)
@@ -193,7 +196,9 @@ func (f *fixture) endpoints(service *corev1.Service, addr netip.Addr) {
 		Endpoints: []discoveryv1.Endpoint{{Addresses: []string{addr.String()}}}}
 	slice.Labels = map[string]string{discoveryv1.LabelServiceName: service.Name}
 	for _, port := range service.Spec.Ports {
-		slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{Name: &port.Name, Protocol: &port.Protocol, Port: new(int32(8080))})
+		slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{
+			Name: &port.Name, Protocol: &port.Protocol, Port: new(int32(8080)),
+		})
 	}
 	must(f.reg.EndpointSlices.Create(slice))
 }

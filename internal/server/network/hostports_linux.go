@@ -36,11 +36,17 @@ func (n *Network) wantedByPod(pod *corev1.Pod) (wants []wanted) {
 	for _, port := range hostPortsOf(pod) {
 		to := &destination{port: route.Fixed(netip.AddrPortFrom(podIP, uint16(port.ContainerPort)))}
 		at := func(via Via, addr netip.Addr) purpose {
-			return purpose{via: via, protocol: port.Protocol, port: port.HostPort, address: netip.AddrPortFrom(addr, uint16(port.HostPort))}
+			return purpose{
+				via:      via,
+				protocol: port.Protocol,
+				port:     port.HostPort,
+				address:  netip.AddrPortFrom(addr, uint16(port.HostPort)),
+			}
 		}
 		// hostIP can narrow --bind, but a manifest cannot expose more than the user asked for.
 		addr := n.config.Bind
-		if hostIP, err := netip.ParseAddr(port.HostIP); err == nil && !hostIP.IsUnspecified() && (hostIP.IsLoopback() || addr.IsUnspecified()) {
+		if hostIP, err := netip.ParseAddr(port.HostIP); err == nil &&
+			!hostIP.IsUnspecified() && (hostIP.IsLoopback() || addr.IsUnspecified()) {
 			addr = hostIP
 		}
 		wants = append(wants, wanted{purpose: at(ViaHostPort, addr), destination: to})

@@ -23,7 +23,9 @@ type report struct {
 
 func (n *Network) ingressCluster() ingress.Cluster {
 	reg := n.config.Registry
-	return ingress.Cluster{Class: reg.IngressClasses.Get, Service: reg.Services.Get, Secret: reg.Secrets.Get, Routes: n.Table}
+	return ingress.Cluster{
+		Class: reg.IngressClasses.Get, Service: reg.Services.Get, Secret: reg.Secrets.Get, Routes: n.Table,
+	}
 }
 
 func (n *Network) reconcileIngress(ctx context.Context) error {
@@ -58,7 +60,9 @@ func (n *Network) reconcileIngress(ctx context.Context) error {
 
 func (n *Network) wantedByIngress() []wanted {
 	at := func(via Via, addr netip.Addr, port uint16) purpose {
-		return purpose{via: via, protocol: corev1.ProtocolTCP, port: int32(port), address: netip.AddrPortFrom(addr, port)}
+		return purpose{
+			via: via, protocol: corev1.ProtocolTCP, port: int32(port), address: netip.AddrPortFrom(addr, port),
+		}
 	}
 	secureOnHost := at(ViaIngress, n.config.Bind, ingress.HTTPSPort)
 	inside := n.ingress.Handler(func() uint16 { return ingress.HTTPSPort })
@@ -71,7 +75,10 @@ func (n *Network) wantedByIngress() []wanted {
 		return ingress.HTTPSPort
 	})
 	return []wanted{
-		{purpose: at("", addressing.Gateway, ingress.HTTPSPort), destination: &destination{handler: inside, tls: n.ingress.TLSConfig()}},
+		{
+			purpose:     at("", addressing.Gateway, ingress.HTTPSPort),
+			destination: &destination{handler: inside, tls: n.ingress.TLSConfig()},
+		},
 		{purpose: at("", addressing.Gateway, ingress.HTTPPort), destination: &destination{handler: inside}},
 		{purpose: secureOnHost, destination: &destination{handler: onHost, tls: n.ingress.TLSConfig()}},
 		{purpose: at(ViaIngress, n.config.Bind, ingress.HTTPPort), destination: &destination{handler: onHost}},
@@ -97,17 +104,20 @@ func (n *Network) warnOnce(served []*networkingv1.Ingress, problems []ingress.Pr
 }
 
 func (n *Network) publishIngress(object *networkingv1.Ingress, published []Exposure) error {
-	_, err := n.config.Registry.Ingresses.UpdateStatus(object.Namespace, object.Name, func(latest *networkingv1.Ingress) error {
-		annotate(&latest.ObjectMeta, published)
-		latest.Status.LoadBalancer.Ingress = nil
-		if len(published) > 0 {
-			entry := networkingv1.IngressLoadBalancerIngress{IP: published[0].Address.Addr().String()}
-			for _, e := range published {
-				entry.Ports = append(entry.Ports, networkingv1.IngressPortStatus{Port: int32(e.Address.Port()), Protocol: e.Protocol})
+	_, err := n.config.Registry.Ingresses.UpdateStatus(object.Namespace,
+		object.Name, func(latest *networkingv1.Ingress) error {
+			annotate(&latest.ObjectMeta, published)
+			latest.Status.LoadBalancer.Ingress = nil
+			if len(published) > 0 {
+				entry := networkingv1.IngressLoadBalancerIngress{IP: published[0].Address.Addr().String()}
+				for _, e := range published {
+					entry.Ports = append(entry.Ports, networkingv1.IngressPortStatus{
+						Port: int32(e.Address.Port()), Protocol: e.Protocol,
+					})
+				}
+				latest.Status.LoadBalancer.Ingress = []networkingv1.IngressLoadBalancerIngress{entry}
 			}
-			latest.Status.LoadBalancer.Ingress = []networkingv1.IngressLoadBalancerIngress{entry}
-		}
-		return nil
-	})
+			return nil
+		})
 	return ignoreNotFound(err)
 }

@@ -23,7 +23,9 @@ import (
 func (f *fixture) expectPage(address, url string, roots *x509.CertPool, want string) {
 	f.Helper()
 	transport := &http.Transport{ForceAttemptHTTP2: true, TLSClientConfig: &tls.Config{RootCAs: roots},
-		DialContext: func(context.Context, string, string) (net.Conn, error) { return dialFrom(f.host, "tcp", address) }}
+		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			return dialFrom(f.host, "tcp", address)
+		}}
 	f.await(url, want, func() string {
 		defer transport.CloseIdleConnections()
 		request := must(http.NewRequest(http.MethodGet, url, nil))
@@ -33,13 +35,15 @@ func (f *fixture) expectPage(address, url string, roots *x509.CertPool, want str
 			return err.Error()
 		}
 		defer resp.Body.Close()
-		return fmt.Sprint(resp.Proto, " ", resp.StatusCode, " ", resp.Header.Get("Location"), string(must(io.ReadAll(resp.Body))))
+		return fmt.Sprint(resp.Proto, " ", resp.StatusCode,
+			" ", resp.Header.Get("Location"), string(must(io.ReadAll(resp.Body))))
 	})
 }
 
 func newCertificate(host string) (map[string][]byte, *x509.CertPool) {
 	certificate, key, err := cert.GenerateSelfSignedCertKey(host, nil, nil)
-	return must(map[string][]byte{corev1.TLSCertKey: certificate, corev1.TLSPrivateKeyKey: key}, err), must(cert.NewPoolFromBytes(certificate))
+	return must(map[string][]byte{corev1.TLSCertKey: certificate, corev1.TLSPrivateKeyKey: key},
+		err), must(cert.NewPoolFromBytes(certificate))
 }
 
 func TestIngressFromFirstRuleToRenewedCertificate(t *testing.T) {
@@ -73,7 +77,8 @@ rules:
 	data, roots := newCertificate("shop.test")
 	f.expectPage(secure, "https://shop.test/", roots, "x509")
 	must(f.reg.Secrets.Create(&corev1.Secret{ObjectMeta: meta("shop"), Type: corev1.SecretTypeTLS, Data: data}))
-	f.expectPage(secure, "https://shop.test:8443/forwarded", roots, "HTTP/2.0 200 web-pod 127.0.0.1 shop.test:8443 https 8443")
+	f.expectPage(secure, "https://shop.test:8443/forwarded", roots,
+		"HTTP/2.0 200 web-pod 127.0.0.1 shop.test:8443 https 8443")
 	data, roots = newCertificate("shop.test")
 	must(f.reg.Secrets.Update("default", "shop", func(s *corev1.Secret) error { s.Data = data; return nil }))
 	f.expectPage(secure, "https://shop.test/", roots, "HTTP/2.0 200 web-pod")

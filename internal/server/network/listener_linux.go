@@ -38,7 +38,8 @@ type destination struct {
 }
 
 func (d *destination) admits(client netip.Addr) bool {
-	return len(d.sources) == 0 || slices.ContainsFunc(d.sources, func(p netip.Prefix) bool { return p.Contains(client) })
+	return len(d.sources) == 0 ||
+		slices.ContainsFunc(d.sources, func(p netip.Prefix) bool { return p.Contains(client) })
 }
 
 // listener is this server's copy of one of the keeper's sockets.
@@ -58,7 +59,12 @@ type listener struct {
 // newListener takes over file.
 func newListener(socket keeper.Socket, file *os.File, isUDP bool) (*listener, error) {
 	defer file.Close()
-	l := &listener{socket: socket, address: netip.MustParseAddrPort(socket.Address), reopened: make(chan struct{}, 1), closed: make(chan struct{})}
+	l := &listener{
+		socket:   socket,
+		address:  netip.MustParseAddrPort(socket.Address),
+		reopened: make(chan struct{}, 1),
+		closed:   make(chan struct{}),
+	}
 	if isUDP {
 		conn, err := net.FilePacketConn(file)
 		l.udp, _ = conn.(*net.UDPConn)
@@ -118,7 +124,9 @@ func setTCPOpen(fd int, open bool) error {
 func setUDPOpen(fd int, open bool) error {
 	if open {
 		nowhere := unix.RawSockaddr{Family: unix.AF_UNSPEC}
-		if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(&nowhere)), unsafe.Sizeof(nowhere)); errno != 0 {
+		_, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(fd),
+			uintptr(unsafe.Pointer(&nowhere)), unsafe.Sizeof(nowhere))
+		if errno != 0 {
 			return errno
 		}
 		return nil

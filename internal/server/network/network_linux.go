@@ -96,16 +96,19 @@ func New(config Config) *Network {
 		config.Bind = defaultBind
 	}
 	n := &Network{
-		config:    config,
-		events:    config.Registry.Recorder("evenkeel-network"),
-		zone:      clusterdns.NewZone(),
-		queue:     workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[owner](50*time.Millisecond, 30*time.Second)),
+		config: config,
+		events: config.Registry.Recorder("evenkeel-network"),
+		zone:   clusterdns.NewZone(),
+		queue: workqueue.NewTypedRateLimitingQueue(
+			workqueue.NewTypedItemExponentialFailureRateLimiter[owner](50*time.Millisecond, 30*time.Second)),
 		listeners: map[owner]map[purpose]*listener{},
 		inUse:     map[keeper.Socket]bool{},
 	}
 	n.Table = route.NewTable(route.Config{Mode: config.Mode, Lag: config.EndpointLag, Timeline: config.Timeline,
 		Changed: func(service types.NamespacedName) { n.queue.Add(owner{KindService, service}) }})
-	dialer := egress.Dialer{AllowEgress: config.AllowEgress, AllowHostLoopback: config.AllowHostLoopback, DialHost: config.Sockets.DialHost}
+	dialer := egress.Dialer{
+		AllowEgress: config.AllowEgress, AllowHostLoopback: config.AllowHostLoopback, DialHost: config.Sockets.DialHost,
+	}
 	n.proxy = proxy.New(proxy.Config{Mode: config.Mode, Dial: dialer.Dial, Metrics: config.Metrics})
 	n.ingress = ingress.New(n.proxy)
 	n.conns = newConnections(cmp.Or(config.MaxConnections, defaultMaxConnections), config.Metrics)

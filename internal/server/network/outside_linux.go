@@ -18,7 +18,9 @@ func (n *Network) reconcileEgress(ctx context.Context) error {
 	var wants []wanted
 	if n.config.AllowEgress || n.config.AllowHostLoopback {
 		for _, protocol := range []corev1.Protocol{corev1.ProtocolTCP, corev1.ProtocolUDP} {
-			wants = append(wants, wanted{purpose: purpose{protocol: protocol, address: egress.Trap}, destination: &destination{outside: true}})
+			wants = append(wants, wanted{
+				purpose: purpose{protocol: protocol, address: egress.Trap}, destination: &destination{outside: true},
+			})
 		}
 	}
 	_, err := n.ensure(ctx, theEgress, wants)

@@ -55,7 +55,9 @@ func (n *Network) subscribe() {
 		reg.Ingresses.OnChange(func(_, _ *networkingv1.Ingress) { n.queue.Add(theIngress) }),
 		reg.IngressClasses.OnChange(func(_, _ *networkingv1.IngressClass) { n.queue.Add(theIngress) }),
 		reg.Secrets.OnChange(func(old, current *corev1.Secret) {
-			if slices.ContainsFunc([]*corev1.Secret{old, current}, func(s *corev1.Secret) bool { return s != nil && s.Data[corev1.TLSCertKey] != nil }) {
+			if slices.ContainsFunc([]*corev1.Secret{old, current}, func(s *corev1.Secret) bool {
+				return s != nil && s.Data[corev1.TLSCertKey] != nil
+			}) {
 				n.queue.Add(theIngress)
 			}
 		}),
@@ -81,7 +83,8 @@ func (n *Network) workOnce(ctx context.Context) bool {
 		return false
 	}
 	if err := n.reconcile(ctx, key); err != nil && ctx.Err() == nil {
-		n.config.Logger.Warn("cannot serve all ports; trying again", "kind", key.kind, "name", key.NamespacedName, "error", err)
+		n.config.Logger.Warn("cannot serve all ports; trying again",
+			"kind", key.kind, "name", key.NamespacedName, "error", err)
 		n.queue.AddRateLimited(key)
 	} else {
 		n.queue.Forget(key)

@@ -39,7 +39,12 @@ func (n *Network) wantedByService(key owner, service *corev1.Service) (wants []w
 		}
 		add := func(via Via, addr netip.Addr, number int32, to destination) {
 			wants = append(wants, wanted{destination: &to,
-				purpose: purpose{via: via, protocol: spec.Protocol, port: spec.Port, address: netip.AddrPortFrom(addr, uint16(number))}})
+				purpose: purpose{
+					via:      via,
+					protocol: spec.Protocol,
+					port:     spec.Port,
+					address:  netip.AddrPortFrom(addr, uint16(number)),
+				}})
 		}
 		to := destination{port: port, handler: n.perRequest(port, spec)}
 		add("", clusterIP, spec.Port, to)
@@ -76,7 +81,8 @@ func balances(service *corev1.Service) bool {
 // sourceRanges keeps a range that does not parse as one that matches nobody.
 func sourceRanges(service *corev1.Service) (ranges []netip.Prefix) {
 	texts := service.Spec.LoadBalancerSourceRanges
-	if annotated := strings.TrimSpace(service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey]); len(texts) == 0 && annotated != "" {
+	annotated := strings.TrimSpace(service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey])
+	if len(texts) == 0 && annotated != "" {
 		texts = strings.Split(annotated, ",")
 	}
 	for _, text := range texts {
@@ -103,7 +109,9 @@ func (n *Network) publishService(key owner, service *corev1.Service) error {
 			mode := corev1.LoadBalancerIPModeProxy
 			entry := corev1.LoadBalancerIngress{IP: published[0].Address.Addr().String(), IPMode: &mode}
 			for _, e := range published {
-				entry.Ports = append(entry.Ports, corev1.PortStatus{Port: int32(e.Address.Port()), Protocol: e.Protocol})
+				entry.Ports = append(entry.Ports, corev1.PortStatus{
+					Port: int32(e.Address.Port()), Protocol: e.Protocol,
+				})
 			}
 			latest.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{entry}
 		}

@@ -32,7 +32,8 @@ func (f *fixture) expectPublished(service, want string) {
 func TestEveryWayInFollowsTheEndpoints(t *testing.T) {
 	f := newFixture(t, Config{})
 	web := f.pod("web-pod")
-	service := f.service("web", `{type: LoadBalancer, ports: [{name: t, port: 9000, nodePort: 30001}, {name: u, port: 9000, nodePort: 30001, protocol: UDP}]}`)
+	service := f.service("web",
+		`{type: LoadBalancer, ports: [{name: t, port: 9000, nodePort: 30001}, {name: u, port: 9000, nodePort: 30001, protocol: UDP}]}`)
 	f.expectPublished("web", "9000=127.0.0.1:9000,9000/UDP=127.0.0.1:9000")
 	expectAll := func(want string) {
 		t.Helper()
@@ -46,7 +47,8 @@ func TestEveryWayInFollowsTheEndpoints(t *testing.T) {
 	}
 	for range 2 {
 		expectAll(refused)
-		if err := inNamespace(f.host, func() error { _, err := net.Listen("tcp", "127.0.0.1:9000"); return err }); err == nil {
+		err := inNamespace(f.host, func() error { _, err := net.Listen("tcp", "127.0.0.1:9000"); return err })
+		if err == nil {
 			t.Fatal("another program took the port while the Service had no endpoint")
 		}
 		f.endpoints(service, web.addr)
@@ -57,7 +59,9 @@ func TestEveryWayInFollowsTheEndpoints(t *testing.T) {
 		t.Errorf("the status is %v", latest.Status)
 	}
 	f.check(f.reg.Services.Delete("default", "web", metav1.DeleteOptions{}))
-	f.await("only the name server's sockets to be left", "2 held", func() string { return fmt.Sprint(len(must(f.Listening(t.Context()))), " held") })
+	f.await("only the name server's sockets to be left", "2 held", func() string {
+		return fmt.Sprint(len(must(f.Listening(t.Context()))), " held")
+	})
 }
 
 func TestBusyPortIsRemappedAndConnectionsWaitThroughARestart(t *testing.T) {
@@ -68,7 +72,8 @@ func TestBusyPortIsRemappedAndConnectionsWaitThroughARestart(t *testing.T) {
 	f.expectPublished("gone", "80=127.0.0.1:8080")
 	f.endpoints(f.service("web", spec), f.pod("web-pod").addr)
 	f.expectPublished("web", "80=127.0.0.1:8081")
-	f.expectEvent("PortRemapped: Host port 80 is in use or needs privilege, so LoadBalancer port 80 is served at 127.0.0.1:8081")
+	f.expectEvent(
+		"PortRemapped: Host port 80 is in use or needs privilege, so LoadBalancer port 80 is served at 127.0.0.1:8081")
 	f.expect(f.host, "tcp", "127.0.0.1:8081", "web-pod")
 
 	f.stop()
@@ -86,7 +91,8 @@ func TestBusyPortIsRemappedAndConnectionsWaitThroughARestart(t *testing.T) {
 
 func TestSourceRanges(t *testing.T) {
 	f := newFixture(t, Config{Bind: netip.IPv4Unspecified()})
-	f.endpoints(f.service("web", `{type: LoadBalancer, loadBalancerSourceRanges: [192.0.2.0/24], ports: [{port: 9000}]}`), f.pod("web-pod").addr)
+	f.endpoints(f.service("web",
+		`{type: LoadBalancer, loadBalancerSourceRanges: [192.0.2.0/24], ports: [{port: 9000}]}`), f.pod("web-pod").addr)
 	f.expect(f.host, "tcp", outsideAddr+":9000", "web-pod")
 	f.expect(f.host, "tcp", "127.0.0.1:9000", "reset")
 }
@@ -96,7 +102,10 @@ func TestHostPortFollowsItsPod(t *testing.T) {
 	web := f.pod("web-pod")
 	must(f.reg.Pods.Create(&corev1.Pod{ObjectMeta: meta("web"), Spec: decode[corev1.PodSpec](
 		`containers: [{name: app, image: app, ports: [{containerPort: 8080, hostPort: 9000, hostIP: ` + outsideAddr + `}]}]`)}))
-	must(f.reg.Pods.UpdateStatus("default", "web", func(pod *corev1.Pod) error { pod.Status.PodIP = web.addr.String(); return nil }))
+	must(f.reg.Pods.UpdateStatus("default", "web", func(pod *corev1.Pod) error {
+		pod.Status.PodIP = web.addr.String()
+		return nil
+	}))
 	f.expect(f.host, "tcp", "127.0.0.1:9000", "web-pod")
 	f.expect(f.host, "tcp", outsideAddr+":9000", refused)
 	f.expect(web.ns, "tcp", "10.244.0.1:9000", "web-pod")
@@ -128,7 +137,8 @@ func (f *fixture) expectName(ns *os.File, network, name, want string) {
 			return err.Error()
 		}
 		defer conn.Close()
-		reply, _, err := new(dns.Client).ExchangeWithConn(new(dns.Msg).SetQuestion(name+".", dns.TypeA), &dns.Conn{Conn: conn})
+		reply, _, err := new(dns.Client).ExchangeWithConn(new(dns.Msg).SetQuestion(name+".", dns.TypeA),
+			&dns.Conn{Conn: conn})
 		return fmt.Sprint(reply, err)
 	})
 }
@@ -150,25 +160,27 @@ func TestEgress(t *testing.T) {
 		{Config{AllowEgress: true}, "outside-server", "reset", "NXDOMAIN"},
 		{Config{AllowHostLoopback: true}, "reset", "loopback-server", egress.HostLoopback.String()},
 	} {
-		t.Run(fmt.Sprint("egress ", tt.config.AllowEgress, ", loopback ", tt.config.AllowHostLoopback), func(t *testing.T) {
-			f := newFixture(t, tt.config)
-			f.serveName(f.host, outsideAddr+":8080", "outside-server")
-			f.serveName(f.host, "127.0.0.1:8080", "loopback-server")
-			client := f.pod("client")
-			for _, from := range []*os.File{client.ns, nil} {
-				f.expect(from, "tcp", outsideAddr+":8080", tt.outside)
-				f.expect(from, "tcp", egress.HostLoopback.String()+":8080", tt.loopback)
-				if tt.outside != "reset" {
-					f.expect(from, "udp", outsideAddr+":8080", tt.outside)
+		t.Run(fmt.Sprint("egress ", tt.config.AllowEgress, ", loopback ", tt.config.AllowHostLoopback),
+			func(t *testing.T) {
+				f := newFixture(t, tt.config)
+				f.serveName(f.host, outsideAddr+":8080", "outside-server")
+				f.serveName(f.host, "127.0.0.1:8080", "loopback-server")
+				client := f.pod("client")
+				for _, from := range []*os.File{client.ns, nil} {
+					f.expect(from, "tcp", outsideAddr+":8080", tt.outside)
+					f.expect(from, "tcp", egress.HostLoopback.String()+":8080", tt.loopback)
+					if tt.outside != "reset" {
+						f.expect(from, "udp", outsideAddr+":8080", tt.outside)
+					}
 				}
-			}
-			f.expect(client.ns, "tcp", "10.244.0.1:8080", refused)
-			f.expect(client.ns, "tcp", egress.Trap.String(), "connection re")
-			f.expectName(client.ns, "udp", egress.HostName, tt.name)
+				f.expect(client.ns, "tcp", "10.244.0.1:8080", refused)
+				f.expect(client.ns, "tcp", egress.Trap.String(), "connection re")
+				f.expectName(client.ns, "udp", egress.HostName, tt.name)
 
-			external := f.service("external", `ports: [{port: 80}]`)
-			f.endpoints(external, netip.MustParseAddr(outsideAddr))
-			f.expect(client.ns, "tcp", external.Spec.ClusterIP+":80", map[bool]string{true: "outside-server", false: "reset"}[tt.config.AllowEgress])
-		})
+				external := f.service("external", `ports: [{port: 80}]`)
+				f.endpoints(external, netip.MustParseAddr(outsideAddr))
+				f.expect(client.ns, "tcp", external.Spec.ClusterIP+":80",
+					map[bool]string{true: "outside-server", false: "reset"}[tt.config.AllowEgress])
+			})
 	}
 }

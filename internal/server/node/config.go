@@ -57,7 +57,9 @@ type Config struct {
 // Images is the image store.
 type Images interface {
 	Get(ref string) (image.Image, bool, error)
-	Pull(ctx context.Context, ref string, credentials []image.Credential, progress func(image.Progress)) (image.Image, error)
+	Pull(
+		ctx context.Context, ref string, credentials []image.Credential, progress func(image.Progress),
+	) (image.Image, error)
 }
 
 // Traffic moves connections off a pod that is about to stop. Under --traffic kubernetes it does nothing.
@@ -108,7 +110,13 @@ type Writable[T any] interface {
 func InProcess(r *registry.Registry) Registry {
 	recorder := r.Recorder("kubelet") // EVENT-1
 	return Registry{
-		Pods: r.Pods, Nodes: r.Nodes, ConfigMaps: r.ConfigMaps, Secrets: r.Secrets, Claims: r.Claims, Volumes: r.Volumes, Services: r.Services,
+		Pods:        r.Pods,
+		Nodes:       r.Nodes,
+		ConfigMaps:  r.ConfigMaps,
+		Secrets:     r.Secrets,
+		Claims:      r.Claims,
+		Volumes:     r.Volumes,
+		Services:    r.Services,
 		ReplicaSets: r.ReplicaSets, Deployments: r.Deployments, StatefulSets: r.StatefulSets, DaemonSets: r.DaemonSets,
 		Event: func(about *corev1.Pod, fieldPath, eventType, reason, message string) {
 			recorder.OnHost(about.Spec.NodeName).FieldEvent(about, fieldPath, eventType, reason, message)

@@ -47,7 +47,9 @@ func (s *images) Get(ref string) (image.Image, bool, error) {
 	return img, found, nil
 }
 
-func (s *images) Pull(_ context.Context, ref string, _ []image.Credential, _ func(image.Progress)) (image.Image, error) {
+func (s *images) Pull(
+	_ context.Context, ref string, _ []image.Credential, _ func(image.Progress),
+) (image.Image, error) {
 	s.pulls = append(s.pulls, s.h.second(time.Now()))
 	img, found := s.remote[ref]
 	if !found {
@@ -78,7 +80,8 @@ func (h *harness) waiting(name string) string {
 func (h *harness) read(name, mountPath, file string) string {
 	h.Helper()
 	mounts := h.container(name).Mounts
-	data, err := os.ReadFile(filepath.Join(mounts[slices.IndexFunc(mounts, func(m runtime.Mount) bool { return m.Destination == mountPath })].Source, file))
+	data, err := os.ReadFile(filepath.Join(mounts[slices.IndexFunc(mounts,
+		func(m runtime.Mount) bool { return m.Destination == mountPath })].Source, file))
 	if err != nil {
 		return "unreadable"
 	}
@@ -97,13 +100,15 @@ func TestFailedPullsBackOff(t *testing.T) { // IMAGE-2, IMAGE-3
 		h.at(0.5)
 		h.want("at first", h.waiting("p"), "ErrImagePull: manifest unknown")
 		h.at(100)
-		h.want("later", h.waiting("p"), `ImagePullBackOff: Back-off pulling image "app:1": ErrImagePull: manifest unknown`)
+		h.want("later", h.waiting("p"),
+			`ImagePullBackOff: Back-off pulling image "app:1": ErrImagePull: manifest unknown`)
 		h.want("pulls", store.pulls, []int{0, 10, 30, 70})
 		h.wantEvents(4, `Warning Failed: Failed to pull image "app:1": manifest unknown`)
 
 		store.load("app:1", image.Image{Cmd: []string{"serve"}})
 		h.at(111)
-		h.want("an image that is loaded meanwhile does not wait for the back-off", summarize(h.pod("p")), "Running ready")
+		h.want("an image that is loaded meanwhile does not wait for the back-off", summarize(h.pod("p")),
+			"Running ready")
 	}, store.install)
 }
 
@@ -116,17 +121,26 @@ func TestPullPolicies(t *testing.T) { // IMAGE-1, IMAGE-2
 		{`image: "app:1"`, "CrashLoopBackOff", 1},
 		{`image: app`, "CrashLoopBackOff", 2},
 		{`image: preloaded`, "CrashLoopBackOff", 0},
-		{`image: "app:1", imagePullPolicy: Never`, `ErrImageNeverPull: Container image "app:1" is not present with pull policy of Never`, 0},
+		{
+			`image: "app:1", imagePullPolicy: Never`,
+			`ErrImageNeverPull: Container image "app:1" is not present with pull policy of Never`, 0,
+		},
 		{`image: "Bad Name"`, "InvalidImageName", 0},
 	} {
-		store := &images{remote: map[string]image.Image{"app:1": crashing, "app": crashing}, local: map[string]image.Image{"preloaded": crashing}}
+		store := &images{
+			remote: map[string]image.Image{"app:1": crashing, "app": crashing},
+			local:  map[string]image.Image{"preloaded": crashing},
+		}
 		simulate(t, func(h *harness) {
 			h.create("p", `containers: [{name: app, `+tt.container+`}]`)
 			h.at(5)
 			if got := h.waiting("p"); !strings.HasPrefix(got, tt.waiting) || len(store.pulls) != tt.pulls {
-				h.Errorf("%s: %s after %d pulls, want %s after %d", tt.container, got, len(store.pulls), tt.waiting, tt.pulls)
+				h.Errorf("%s: %s after %d pulls, want %s after %d",
+					tt.container, got, len(store.pulls), tt.waiting, tt.pulls)
 			}
-		}, store.install, func(h *harness) { h.config.PreloadedImages = []string{"docker.io/library/preloaded:latest"} })
+		}, store.install, func(h *harness) {
+			h.config.PreloadedImages = []string{"docker.io/library/preloaded:latest"}
+		})
 	}
 }
 
@@ -139,7 +153,8 @@ func TestTheImagesConfigurationIsHonoured(t *testing.T) { // ENV-1, ENV-2, TERM-
 		h.create("p", `containers: [{name: app, args: ["$(A)", "$(B)"], env: [{name: A, value: pod}]}]`)
 		h.at(1)
 		spec := h.container("p")
-		h.want("spec", fmt.Sprint(spec.Argv, spec.Env[0], spec.Security.ImageUser, spec.WorkingDir), "[serve pod $(B)]B=imageweb/srv")
+		h.want("spec", fmt.Sprint(spec.Argv, spec.Env[0], spec.Security.ImageUser, spec.WorkingDir),
+			"[serve pod $(B)]B=imageweb/srv")
 		h.want("imageID", h.pod("p").Status.ContainerStatuses[0].ImageID, "app@sha256:1")
 		h.delete("p", nil)
 		h.at(2)
@@ -160,7 +175,9 @@ func TestLocalPrograms(t *testing.T) {
 			h.at(1)
 			h.want(container, fmt.Sprint(h.container("p").Kind, h.container("p").Argv), "process"+want)
 		}, (&images{}).install, func(h *harness) {
-			h.config.Local = map[string]string{"shop/api": "/build/api", "docker.io/shop/api:8": "/build/eight", "redis": ""}
+			h.config.Local = map[string]string{
+				"shop/api": "/build/api", "docker.io/shop/api:8": "/build/eight", "redis": "",
+			}
 		})
 	}
 }
@@ -188,16 +205,23 @@ func TestContainersThatMayNotStart(t *testing.T) {
 func TestMissingSourcesAreWaitedFor(t *testing.T) { // ENV-1
 	simulate(t, func(h *harness) {
 		h.create("env", `containers: [{name: app, command: [serve], envFrom: [{configMapRef: {name: settings}}]}]`)
-		h.create("volume", `{volumes: [{name: v, configMap: {name: settings}}], containers: [{name: app, command: [serve], volumeMounts: [{name: v, mountPath: /v}]}]}`)
+		h.create("volume",
+			`{volumes: [{name: v, configMap: {name: settings}}], containers: [{name: app, command: [serve], volumeMounts: [{name: v, mountPath: /v}]}]}`)
 		h.at(44)
 		h.want("env", h.waiting("env"), `CreateContainerConfigError: configmap "settings" not found`)
-		h.want("warned", h.countEvents(`Warning FailedMount: MountVolume.SetUp failed for volume "v" : configmap "settings" not found`) > 0, true)
+		h.want("warned",
+			h.countEvents(`Warning FailedMount: MountVolume.SetUp failed for volume "v" : configmap "settings" not found`) > 0, true)
 
-		h.check(h.reg.ConfigMaps.Create(&corev1.ConfigMap{ObjectMeta: named("settings"), Data: map[string]string{"a": "1"}}))
+		h.check(h.reg.ConfigMaps.Create(&corev1.ConfigMap{
+			ObjectMeta: named("settings"), Data: map[string]string{"a": "1"},
+		}))
 		h.at(45)
 		h.want("both start at once", h.story("env")+", "+h.story("volume"), "44 start, 44 start")
 
-		h.check(h.reg.ConfigMaps.Update(namespace, "settings", func(c *corev1.ConfigMap) error { c.Data["a"] = "2"; return nil }))
+		h.check(h.reg.ConfigMaps.Update(namespace, "settings", func(c *corev1.ConfigMap) error {
+			c.Data["a"] = "2"
+			return nil
+		}))
 		h.at(46)
 		h.want("after an update", h.read("volume", "/v", "a"), "2")
 		h.check(nil, h.reg.ConfigMaps.Delete(namespace, "settings", metav1.DeleteOptions{}))
@@ -208,7 +232,8 @@ func TestMissingSourcesAreWaitedFor(t *testing.T) { // ENV-1
 
 func TestTokensAndDownwardFilesAreKeptFresh(t *testing.T) {
 	simulate(t, func(h *harness) {
-		h.create("p", `{containers: [{name: app, command: [serve], volumeMounts: [{name: v, mountPath: /v}]}], volumes: [{name: v, projected: {sources: [
+		h.create("p",
+			`{containers: [{name: app, command: [serve], volumeMounts: [{name: v, mountPath: /v}]}], volumes: [{name: v, projected: {sources: [
 			{serviceAccountToken: {path: token, expirationSeconds: 1000}},
 			{downwardAPI: {items: [{path: meta/labels, fieldRef: {fieldPath: metadata.labels}}]}}]}}]}`)
 		token := func(issued int64) string { return fmt.Sprint("p until ", h.began.Unix()+issued+1000) }
@@ -224,7 +249,8 @@ func TestTokensAndDownwardFilesAreKeptFresh(t *testing.T) {
 
 func TestHostsAndResolver(t *testing.T) {
 	simulate(t, func(h *harness) {
-		h.create("p", `{hostname: db-0, subdomain: db, hostAliases: [{ip: 192.0.2.1, hostnames: [a, b]}], containers: [{name: app, command: [serve]}],
+		h.create("p",
+			`{hostname: db-0, subdomain: db, hostAliases: [{ip: 192.0.2.1, hostnames: [a, b]}], containers: [{name: app, command: [serve]}],
 			dnsConfig: {searches: [example.test], options: [{name: ndots, value: "2"}, {name: edns0}]}}`)
 		h.at(1)
 		hosts := h.read("p", "/etc/hosts", "")
@@ -232,6 +258,7 @@ func TestHostsAndResolver(t *testing.T) {
 			h.want(hosts+" has "+line, strings.Contains(hosts, line), true)
 		}
 		h.want("resolv.conf", h.read("p", "/etc/resolv.conf", ""),
-			"search default.svc.cluster.local svc.cluster.local cluster.local example.test\nnameserver 10.96.0.10\noptions ndots:2 edns0\n")
+			"search default.svc.cluster.local svc.cluster.local cluster.local example.test\nnameserver "+
+				"10.96.0.10\noptions ndots:2 edns0\n")
 	})
 }

@@ -69,7 +69,8 @@ func (g *guard) failed(pod *corev1.Pod, r replica, attempt int32, verdict bool) 
 	failing, othersFirst := g.survey(r, own)
 	shared := failing > 1 && 2*failing > replicas
 	if shared {
-		explanation = fmt.Sprintf("%d of the %d replicas of %s %s are failing their liveness probe, so the cause is probably shared and restarts go one at a time",
+		explanation = fmt.Sprintf("%d of the %d replicas of %s %s are failing their liveness probe, "+
+			"so the cause is probably shared and restarts go one at a time",
 			failing, replicas, workload.Kind, workload.Name)
 	}
 	switch {

@@ -48,14 +48,22 @@ type harness struct {
 func simulate(t *testing.T, body func(*harness), options ...func(*harness)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		h := &harness{T: t, reg: registry.InMemory(), began: time.Now(), uids: map[string]types.UID{}, statuses: map[string][]string{}}
+		h := &harness{
+			T:        t,
+			reg:      registry.InMemory(),
+			began:    time.Now(),
+			uids:     map[string]types.UID{},
+			statuses: map[string][]string{},
+		}
 		h.config, h.sim = nodetest.Config(t, h.reg)
 		h.config.Timeline, h.config.Registry.Event = h, h.noteEvent
 		for _, option := range options {
 			option(h)
 		}
 		h.reg.Pods.OnChange(h.noteStatus)
-		h.check(h.reg.ConfigMaps.Create(&corev1.ConfigMap{ObjectMeta: named("kube-root-ca.crt"), Data: map[string]string{"ca.crt": "CA"}}))
+		h.check(h.reg.ConfigMaps.Create(&corev1.ConfigMap{
+			ObjectMeta: named("kube-root-ca.crt"), Data: map[string]string{"ca.crt": "CA"},
+		}))
 		h.start()
 		body(h)
 	})
@@ -144,7 +152,8 @@ func (h *harness) story(name string) string {
 	plain := strings.NewReplacer(" app ", " ", "signal 15", "TERM", "signal 9", "KILL")
 	for _, happening := range h.sim.History(h.uids[name]) {
 		if !strings.Contains(happening.What, "quiet") {
-			lines = append(lines, plain.Replace(fmt.Sprintf("%d %s %s", h.second(happening.At), happening.Container, happening.What)))
+			lines = append(lines,
+				plain.Replace(fmt.Sprintf("%d %s %s", h.second(happening.At), happening.Container, happening.What)))
 		}
 	}
 	return strings.Join(lines, ", ")

@@ -105,7 +105,12 @@ func (j job) wait(ctx context.Context) lifecycle.Event {
 	result := lifecycle.Exit{Code: int32(exit.Code), Reason: lifecycle.Error, FinishedAt: exit.FinishedAt}
 	switch {
 	case err != nil:
-		result = lifecycle.Exit{Code: 137, Reason: lifecycle.StatusUnknown, Message: "The container could not be located", FinishedAt: time.Now()}
+		result = lifecycle.Exit{
+			Code:       137,
+			Reason:     lifecycle.StatusUnknown,
+			Message:    "The container could not be located",
+			FinishedAt: time.Now(),
+		}
 	case exit.OOMKilled && exit.Code != 0:
 		result.Reason = lifecycle.OOMKilled
 	case exit.Code == 0:
@@ -120,9 +125,11 @@ func (j job) wait(ctx context.Context) lifecycle.Event {
 // terminationMessage is EXIT-2.
 func (j job) terminationMessage(ctx context.Context, code int) string {
 	message := readTail(j.files.TerminationLog(j.spec().Name, j.Attempt), messageLimit)
-	if len(message) == 0 && code != 0 && j.spec().TerminationMessagePolicy == corev1.TerminationMessageFallbackToLogsOnError {
+	if len(message) == 0 && code != 0 &&
+		j.spec().TerminationMessagePolicy == corev1.TerminationMessageFallbackToLogsOnError {
 		tail := &tailWriter{limit: logByteLimit}
-		j.complain(ctx, "read a container's last lines", j.node.runtime.Logs(ctx, j.id(), runtime.LogOptions{TailLines: new(int64(logLineLimit))}, tail))
+		j.complain(ctx, "read a container's last lines",
+			j.node.runtime.Logs(ctx, j.id(), runtime.LogOptions{TailLines: new(int64(logLineLimit))}, tail))
 		message = tail.kept
 	}
 	share := podMessageLimit / (len(j.pod.Spec.InitContainers) + len(j.pod.Spec.Containers))

@@ -30,8 +30,9 @@ func inspectMachine(dataDir string) machine {
 	_, _, _ = unix.Sysinfo(&system), unix.Statfs(dataDir, &disk), unix.Uname(&uname)
 	return machine{
 		capacity: corev1.ResourceList{
-			corev1.ResourceCPU:              *resource.NewQuantity(int64(goruntime.NumCPU()), resource.DecimalSI),
-			corev1.ResourceMemory:           *resource.NewQuantity(int64(system.Totalram)*int64(system.Unit), resource.BinarySI),
+			corev1.ResourceCPU: *resource.NewQuantity(int64(goruntime.NumCPU()), resource.DecimalSI),
+			corev1.ResourceMemory: *resource.NewQuantity(int64(system.Totalram)*int64(system.Unit),
+				resource.BinarySI),
 			corev1.ResourceEphemeralStorage: *resource.NewQuantity(int64(disk.Blocks)*disk.Bsize, resource.BinarySI),
 			corev1.ResourcePods:             *resource.NewQuantity(podsPerNode, resource.DecimalSI),
 		},

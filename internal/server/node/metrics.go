@@ -22,7 +22,8 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 	factory := promauto.With(registerer)
 	return &metrics{
 		probes: factory.NewCounterVec(prometheus.CounterOpts{
-			Name: "prober_probe_total", Help: "Attempts of a container's startup, readiness or liveness probe, by result.",
+			Name: "prober_probe_total",
+			Help: "Attempts of a container's startup, readiness or liveness probe, by result.",
 		}, []string{"probe_type", "container", "pod", "namespace", "pod_uid", "result"}),
 		durations: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "prober_probe_duration_seconds", Help: "Time taken by a probe's attempts.",
@@ -44,7 +45,9 @@ type probeSeries struct {
 
 func (m *metrics) probeSeries(pod timeline.PodRef, container, probeType string) *probeSeries {
 	labels := []string{probeType, container, pod.Name, pod.Namespace}
-	return &probeSeries{m, labels, string(pod.UID), m.durations.WithLabelValues(labels...), map[string]prometheus.Counter{}}
+	return &probeSeries{
+		m, labels, string(pod.UID), m.durations.WithLabelValues(labels...), map[string]prometheus.Counter{},
+	}
 }
 
 func (s *probeSeries) observe(a probe.Attempt) {
@@ -70,12 +73,16 @@ func (s *probeSeries) remove() {
 }
 
 var exitCauses = map[string]string{
-	lifecycle.Completed: "completed", lifecycle.Error: "error", lifecycle.OOMKilled: "oom", lifecycle.StartError: "startError",
+	lifecycle.Completed:  "completed",
+	lifecycle.Error:      "error",
+	lifecycle.OOMKilled:  "oom",
+	lifecycle.StartError: "startError",
 }
 
 // countRestart follows the pod's records, and counts each new instance under what ended the one before.
 func (s *shift) countRestart(r timeline.Record) {
-	born := r.Kind == timeline.ContainerStarted || r.Kind == timeline.ContainerExited && r.Reason == lifecycle.StartError
+	born := r.Kind == timeline.ContainerStarted ||
+		r.Kind == timeline.ContainerExited && r.Reason == lifecycle.StartError
 	if born && r.Attempt > 0 {
 		s.node.metrics.restarts.WithLabelValues(s.ref.Namespace, cmp.Or(s.stopCauses[r.Container], "unknown")).Inc()
 		delete(s.stopCauses, r.Container)

@@ -189,13 +189,15 @@ func watchSources[T interface {
 func uses(pod *corev1.Pod, name string) bool {
 	for container := range kube.Containers(&pod.Spec) {
 		for _, from := range container.EnvFrom {
-			if from.ConfigMapRef != nil && from.ConfigMapRef.Name == name || from.SecretRef != nil && from.SecretRef.Name == name {
+			if from.ConfigMapRef != nil && from.ConfigMapRef.Name == name ||
+				from.SecretRef != nil && from.SecretRef.Name == name {
 				return true
 			}
 		}
 		for _, v := range container.Env {
 			if from := v.ValueFrom; from != nil &&
-				(from.ConfigMapKeyRef != nil && from.ConfigMapKeyRef.Name == name || from.SecretKeyRef != nil && from.SecretKeyRef.Name == name) {
+				(from.ConfigMapKeyRef != nil && from.ConfigMapKeyRef.Name == name ||
+					from.SecretKeyRef != nil && from.SecretKeyRef.Name == name) {
 				return true
 			}
 		}

@@ -38,17 +38,23 @@ func TestAStartTakesTwoStatusWritesAndLeavesNothingBehind(t *testing.T) {
 		for _, r := range h.records {
 			records = append(records, r.Kind)
 		}
-		h.want("timeline", records, "[pod-created container-started pod-ready pod-deleted container-stopping signal-sent container-exited pod-finished pod-unready]")
+		h.want("timeline", records,
+			"[pod-created container-started pod-ready pod-deleted container-stopping signal-sent container-exited "+
+				"pod-finished pod-unready]")
 	})
 }
 
 func TestReadinessGates(t *testing.T) { // POD-7
 	simulate(t, func(h *harness) {
-		h.create("p", `{readinessGates: [{conditionType: example.com/ok}], containers: [{name: app, command: [serve]}]}`)
+		h.create("p",
+			`{readinessGates: [{conditionType: example.com/ok}], containers: [{name: app, command: [serve]}]}`)
 		h.at(1)
-		h.want("Ready", h.condition("p", corev1.PodReady), `False ReadinessGatesNotReady corresponding condition of pod readiness gate "example.com/ok" does not exist.`)
+		h.want("Ready", h.condition("p", corev1.PodReady),
+			`False ReadinessGatesNotReady corresponding condition of pod readiness gate "example.com/ok" does not exist.`)
 		h.check(h.reg.Pods.UpdateStatus(namespace, "p", func(p *corev1.Pod) error {
-			p.Status.Conditions = append(p.Status.Conditions, corev1.PodCondition{Type: "example.com/ok", Status: corev1.ConditionTrue})
+			p.Status.Conditions = append(p.Status.Conditions, corev1.PodCondition{
+				Type: "example.com/ok", Status: corev1.ConditionTrue,
+			})
 			return nil
 		}))
 		h.at(2)
@@ -58,7 +64,8 @@ func TestReadinessGates(t *testing.T) { // POD-7
 
 func TestACrashKeepsReadiness(t *testing.T) {
 	simulate(t, func(h *harness) {
-		h.create("p", `containers: [{name: app, command: [serve], startupProbe: {exec: {command: [startup]}, periodSeconds: 1},
+		h.create("p",
+			`containers: [{name: app, command: [serve], startupProbe: {exec: {command: [startup]}, periodSeconds: 1},
 			readinessProbe: {exec: {command: [quiet]}}}]`)
 		h.at(3)
 		writes := h.writes
@@ -87,7 +94,8 @@ func TestWhatHappensWhileTheServerIsDownIsCaughtUpWith(t *testing.T) {
 
 func TestPodsRunAgainAfterAShutdown(t *testing.T) {
 	simulate(t, func(h *harness) {
-		h.create("p", `{restartPolicy: Never, initContainers: [{name: init, command: [after=1s]}], containers: [{name: app, command: [term=2s]}]}`)
+		h.create("p",
+			`{restartPolicy: Never, initContainers: [{name: init, command: [after=1s]}], containers: [{name: app, command: [term=2s]}]}`)
 		h.create("done", `{restartPolicy: Never, containers: [{name: app, command: [after=1s]}]}`)
 		h.at(3)
 		h.node.StopPods(h.Context())
@@ -98,7 +106,8 @@ func TestPodsRunAgainAfterAShutdown(t *testing.T) {
 		h.config.DataDir = h.TempDir() // the checkpoints go with the keeper
 		h.start()
 		h.at(8)
-		h.want("story", h.story("p"), "0 init start, 1 init exit 0, 1 start, 3 TERM, 5 exit 0, 5 init start, 6 init exit 0, 6 start")
+		h.want("story", h.story("p"),
+			"0 init start, 1 init exit 0, 1 start, 3 TERM, 5 exit 0, 5 init start, 6 init exit 0, 6 start")
 		h.want("status", summarize(h.pod("p")), "Running Completed#1 ready#1")
 		h.want("a finished pod", h.story("done"), "0 start, 1 exit 0")
 	})
@@ -157,10 +166,16 @@ func TestSafeTraffic(t *testing.T) {
 		deleted      bool
 		calls, story string
 	}{
-		"the signal waits for the hook, then the drain": {hooked, 3 * time.Second, true, "1 withdraw, 3 drain", "0 start, 6 TERM, 6 exit 0"},
-		"a drain gets half the grace period":            {`{name: app, command: [ignore-term]}`, time.Hour, true, "1 withdraw, 1 drain", "0 start, 6 TERM, 11 KILL, 11 exit 137"},
+		"the signal waits for the hook, then the drain": {
+			hooked, 3 * time.Second, true, "1 withdraw, 3 drain", "0 start, 6 TERM, 6 exit 0",
+		},
+		"a drain gets half the grace period": {
+			`{name: app, command: [ignore-term]}`, time.Hour, true,
+			"1 withdraw, 1 drain", "0 start, 6 TERM, 11 KILL, 11 exit 137",
+		},
 		"a helper does not take the route during the server's hook": {
-			hooked + `, {name: helper, command: [serve]}`, 0, true, "1 withdraw, 3 drain", "0 start, 0 helper start, 1 helper TERM, 1 helper exit 0, 3 TERM, 3 exit 0",
+			hooked + `, {name: helper, command: [serve]}`, 0, true, "1 withdraw, 3 drain",
+			"0 start, 0 helper start, 1 helper TERM, 1 helper exit 0, 3 TERM, 3 exit 0",
 		},
 		"a restart takes the route and gives it back": {
 			`{name: app, command: [serve], livenessProbe: {exec: {command: [quiet, exit=1]}, periodSeconds: 8, failureThreshold: 1}}`,
@@ -221,10 +236,15 @@ func TestRestartGuard(t *testing.T) {
 func (h *harness) createReplicas(guarded string, failing int) {
 	for i := range 3 {
 		name := fmt.Sprint("web-", i)
-		h.create(name, `containers: [{name: app, command: [term=2s], livenessProbe: {exec: {command: [quiet]}, periodSeconds: 1}}]`, func(p *corev1.Pod) {
-			p.Annotations = map[string]string{node.GuardAnnotation: guarded}
-			p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web", UID: "1", Controller: new(true)}}
-		})
+		h.create(name,
+			`containers: [{name: app, command: [term=2s], livenessProbe: {exec: {command: [quiet]}, periodSeconds: 1}}]`, func(
+				p *corev1.Pod,
+			) {
+				p.Annotations = map[string]string{node.GuardAnnotation: guarded}
+				p.OwnerReferences = []metav1.OwnerReference{
+					{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web", UID: "1", Controller: new(true)},
+				}
+			})
 		h.sim.SetFailing(h.uids[name], "quiet", i < failing)
 		time.Sleep(time.Millisecond)
 	}
@@ -252,7 +272,8 @@ func TestFaultsAndMetrics(t *testing.T) {
 
 		h.check(nil, h.node.SetFaults(h.Context(), h.pod("p"), timeline.Faults{Frozen: true}))
 		h.at(12)
-		h.want("a frozen container is replaced by one that runs", h.story("p"), "0 start, 6 TERM, 8 KILL, 8 exit 137, 8 start")
+		h.want("a frozen container is replaced by one that runs", h.story("p"),
+			"0 start, 6 TERM, 8 KILL, 8 exit 137, 8 start")
 		h.want("restarts", h.counter("evenkeel_container_restarts_total", "liveness"), 1)
 		h.want("failures", h.counter("prober_probe_total", "failed"), 1)
 		h.want("passes", h.counter("prober_probe_total", "successful"), 1)
@@ -281,17 +302,21 @@ func (h *harness) counter(name, value string) (sum float64) {
 func TestLogsFollowTheStatus(t *testing.T) {
 	simulate(t, func(h *harness) {
 		read := func(previous bool) string {
-			stream, err := h.node.Logs(h.Context(), h.pod("p"), &corev1.PodLogOptions{Container: "app", Previous: previous})
+			stream, err := h.node.Logs(h.Context(), h.pod("p"), &corev1.PodLogOptions{
+				Container: "app", Previous: previous,
+			})
 			if err != nil {
 				return err.Error()
 			}
 			text, _ := io.ReadAll(stream)
 			return string(text)
 		}
-		h.create("p", `containers: [{name: app, command: [log=run, exit=1, after=2s], terminationMessagePolicy: FallbackToLogsOnError}]`)
+		h.create("p",
+			`containers: [{name: app, command: [log=run, exit=1, after=2s], terminationMessagePolicy: FallbackToLogsOnError}]`)
 		h.want("before the start", read(false), `container "app" in pod "p" is waiting to start: ContainerCreating`)
 		h.at(1)
-		h.want("first run", read(false)+read(true), "run 0\n"+`previous terminated container "app" in pod "p" not found`)
+		h.want("first run", read(false)+read(true),
+			"run 0\n"+`previous terminated container "app" in pod "p" not found`)
 		h.at(3)
 		h.want("second run", read(false)+read(true), "run 1\nrun 0\n")
 		h.want("EXIT-2", h.pod("p").Status.ContainerStatuses[0].LastTerminationState.Terminated.Message, "run 0\n")

@@ -24,10 +24,30 @@ const logicalLabel = "evenkeel/logical-node"
 const retryWrite = time.Second
 
 var healthyConditions = []corev1.NodeCondition{
-	{Type: corev1.NodeMemoryPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientMemory", Message: "kubelet has sufficient memory available"},
-	{Type: corev1.NodeDiskPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasNoDiskPressure", Message: "kubelet has no disk pressure"},
-	{Type: corev1.NodePIDPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientPID", Message: "kubelet has sufficient PID available"},
-	{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady", Message: "kubelet is posting ready status"},
+	{
+		Type:    corev1.NodeMemoryPressure,
+		Status:  corev1.ConditionFalse,
+		Reason:  "KubeletHasSufficientMemory",
+		Message: "kubelet has sufficient memory available",
+	},
+	{
+		Type:    corev1.NodeDiskPressure,
+		Status:  corev1.ConditionFalse,
+		Reason:  "KubeletHasNoDiskPressure",
+		Message: "kubelet has no disk pressure",
+	},
+	{
+		Type:    corev1.NodePIDPressure,
+		Status:  corev1.ConditionFalse,
+		Reason:  "KubeletHasSufficientPID",
+		Message: "kubelet has sufficient PID available",
+	},
+	{
+		Type:    corev1.NodeReady,
+		Status:  corev1.ConditionTrue,
+		Reason:  "KubeletReady",
+		Message: "kubelet is posting ready status",
+	},
 }
 
 func (n *Node) nodeChanged(old, node *corev1.Node) {
@@ -79,7 +99,10 @@ func (n *Node) registerNodes() error {
 	for _, name := range n.nodeNames() {
 		if _, found := n.registry.Nodes.Get("", name); !found {
 			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{
-				corev1.LabelHostname: name, corev1.LabelOSStable: goruntime.GOOS, corev1.LabelArchStable: goruntime.GOARCH, logicalLabel: "true",
+				corev1.LabelHostname:   name,
+				corev1.LabelOSStable:   goruntime.GOOS,
+				corev1.LabelArchStable: goruntime.GOARCH,
+				logicalLabel:           "true",
 			}}}
 			n.describeNode(node)
 			if _, err := n.registry.Nodes.Create(node); err != nil {

@@ -122,8 +122,11 @@ func (w *watch) aim(ctx context.Context) {
 	if w.subject != nil && w.subject.Attempt == c.Attempt() && w.subject.Ready == c.Ready {
 		return
 	}
-	target := w.node.target(lifecycle.Spec(pod, w.container), w.state.Sandbox.IP, w.containerID(c.Name, c.Attempt()), "")
-	w.subject = &probe.Subject{Attempt: c.Attempt(), StartedAt: c.Instance.StartedAt, Ready: c.Ready, Check: target.Check}
+	target := w.node.target(lifecycle.Spec(pod, w.container),
+		w.state.Sandbox.IP, w.containerID(c.Name, c.Attempt()), "")
+	w.subject = &probe.Subject{
+		Attempt: c.Attempt(), StartedAt: c.Instance.StartedAt, Ready: c.Ready, Check: target.Check,
+	}
 	if w.stop == nil {
 		w.startProber(ctx)
 	}
@@ -150,9 +153,12 @@ func (w *watch) report(ctx context.Context, a probe.Attempt) (accepted bool) {
 	if w.kind == lifecycle.Liveness && !w.passesGuard(a) {
 		return false
 	}
-	news := w.kind == lifecycle.Startup || w.kind == lifecycle.Liveness && !passed || w.kind == lifecycle.Readiness && passed != a.Subject.Ready
+	news := w.kind == lifecycle.Startup || w.kind == lifecycle.Liveness && !passed ||
+		w.kind == lifecycle.Readiness && passed != a.Subject.Ready
 	if a.Decisive && news {
-		w.send(ctx, message{event: lifecycle.Verdict{Container: w.container, Attempt: a.Subject.Attempt, Probe: w.kind, Passed: passed}})
+		w.send(ctx, message{
+			event: lifecycle.Verdict{Container: w.container, Attempt: a.Subject.Attempt, Probe: w.kind, Passed: passed},
+		})
 	}
 	return true
 }
@@ -196,7 +202,8 @@ func (w *watch) tell(a probe.Attempt) {
 		w.warnedOf = a.Hopeless
 		warn("ProbeCannotRun", "cannot run, so %s: %s", consequence(w.kind), a.Hopeless)
 	}
-	repeatedPass := a.Outcome == probe.Passed && w.last.Outcome == probe.Passed && w.last.Subject.Attempt == a.Subject.Attempt
+	repeatedPass := a.Outcome == probe.Passed && w.last.Outcome == probe.Passed &&
+		w.last.Subject.Attempt == a.Subject.Attempt
 	if w.last = a; !repeatedPass {
 		w.record(timeline.Record{
 			Kind: kind, Container: w.name, Attempt: a.Subject.Attempt, Reason: string(w.kind),
@@ -223,7 +230,9 @@ var probeDialer = net.Dialer{KeepAlive: -1}
 func (n *Node) target(spec *corev1.Container, ip string, id runtime.ContainerID, execID string) *probe.Target {
 	exec := func(ctx context.Context, command []string) (int, []byte, []byte, error) {
 		var stdout, stderr probe.Output
-		code, err := n.runtime.Exec(ctx, id, runtime.ExecSpec{Argv: command, ID: execID, Streams: runtime.Streams{Stdout: &stdout, Stderr: &stderr}})
+		code, err := n.runtime.Exec(ctx, id, runtime.ExecSpec{
+			Argv: command, ID: execID, Streams: runtime.Streams{Stdout: &stdout, Stderr: &stderr},
+		})
 		if failure, ok := errors.AsType[*runtime.StartError](err); ok && namesMissingProgram(failure.Message) {
 			err = missingProgram{err}
 		}
@@ -233,7 +242,8 @@ func (n *Node) target(spec *corev1.Container, ip string, id runtime.ContainerID,
 }
 
 func namesMissingProgram(message string) bool {
-	return strings.Contains(message, "executable file not found") || strings.Contains(message, "no such file or directory")
+	return strings.Contains(message, "executable file not found") ||
+		strings.Contains(message, "no such file or directory")
 }
 
 // missingProgram is probe.ErrNoProgram in the runtime's words.

@@ -24,7 +24,8 @@ func (n *Node) kindOf(pod *corev1.Pod, ref string) runtime.Kind {
 	if _, local := n.localProgram(ref); local {
 		return runtime.Process
 	}
-	if class := runtime.Kind(ptr.Deref(pod.Spec.RuntimeClassName, "")); class == runtime.Process || class == runtime.OCI {
+	class := runtime.Kind(ptr.Deref(pod.Spec.RuntimeClassName, ""))
+	if class == runtime.Process || class == runtime.OCI {
 		return class
 	}
 	return n.config.DefaultRuntime
@@ -67,7 +68,9 @@ func (j job) pull(ctx context.Context) lifecycle.Event {
 		return lifecycle.Pulled{Container: j.Container, Image: j.Image}
 	}
 	failed := func(reason, format string, args ...any) lifecycle.Event {
-		return lifecycle.PullFailed{Container: j.Container, Image: j.Image, Reason: reason, Message: fmt.Sprintf(format, args...)}
+		return lifecycle.PullFailed{
+			Container: j.Container, Image: j.Image, Reason: reason, Message: fmt.Sprintf(format, args...),
+		}
 	}
 	if j.node.kindOf(j.pod, j.Image) == runtime.Process {
 		return pulled("Container image %q is not needed: the process runtime runs a program of the host", j.Image)
@@ -84,7 +87,8 @@ func (j job) pull(ctx context.Context) lifecycle.Event {
 		case present:
 			return pulled("Container image %q already present on machine", j.Image)
 		case policy == corev1.PullNever:
-			return failed(lifecycle.ErrImageNeverPull, "Container image %q is not present with pull policy of Never", j.Image)
+			return failed(lifecycle.ErrImageNeverPull,
+				"Container image %q is not present with pull policy of Never", j.Image)
 		}
 	}
 	if j.LocalOnly {
@@ -104,7 +108,8 @@ func (j job) pull(ctx context.Context) lifecycle.Event {
 		return failed(lifecycle.ErrImagePull, "%v", err)
 	}
 	took := time.Since(began).Round(time.Millisecond)
-	return pulled("Successfully pulled image %q in %v (%v including waiting). Image size: %d bytes.", j.Image, took, took, got.Size)
+	return pulled("Successfully pulled image %q in %v (%v including waiting). Image size: %d bytes.",
+		j.Image, took, took, got.Size)
 }
 
 func (j job) pullCredentials() []image.Credential {

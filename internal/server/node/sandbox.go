@@ -41,12 +41,15 @@ func (j job) setUp(ctx context.Context) lifecycle.Event {
 	if err := j.files.SetUp(j.node.surroundings(j.pod, "")); err != nil {
 		missing, _ := errors.AsType[*env.MissingError](err)
 		// A controller puts that one in each namespace, a moment after it is made.
-		expected := missing != nil && missing.Name == kube.RootCAConfigMap && time.Since(j.pod.CreationTimestamp.Time) < 2*time.Second
+		expected := missing != nil && missing.Name == kube.RootCAConfigMap &&
+			time.Since(j.pod.CreationTimestamp.Time) < 2*time.Second
 		return lifecycle.SandboxFailed{Reason: "FailedMount", Message: err.Error(), Quiet: expected}
 	}
 	ip, err := j.startSandbox(ctx)
 	if err != nil {
-		return lifecycle.SandboxFailed{Reason: "FailedCreatePodSandBox", Message: "Failed to create pod sandbox: " + err.Error()}
+		return lifecycle.SandboxFailed{
+			Reason: "FailedCreatePodSandBox", Message: "Failed to create pod sandbox: " + err.Error(),
+		}
 	}
 	return lifecycle.SandboxReady{IP: ip}
 }
@@ -59,7 +62,8 @@ func (j job) startSandbox(ctx context.Context) (ip string, err error) {
 	}
 	if full := fullName(pod); full != "" && ptr.Deref(pod.Spec.SetHostnameAsFQDN, false) {
 		if spec.Hostname = full; len(full) > 64 {
-			return "", fmt.Errorf("FQDN %s is too long (64 characters is the max, %d characters requested)", full, len(full))
+			return "", fmt.Errorf("FQDN %s is too long (64 characters is the max, %d characters requested)",
+				full, len(full))
 		}
 	}
 	if security := pod.Spec.SecurityContext; security != nil {
@@ -93,7 +97,8 @@ func fullName(pod *corev1.Pod) string {
 }
 
 func hosts(pod *corev1.Pod, ip string) []byte {
-	text := []byte("# Kubernetes-managed hosts file.\n127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n")
+	text := []byte(
+		"# Kubernetes-managed hosts file.\n127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n")
 	text = fmt.Appendf(text, "%s\t%s\n", ip, strings.TrimSpace(fullName(pod)+"\t"+hostname(pod)))
 	if len(pod.Spec.HostAliases) > 0 {
 		text = append(text, "\n# Entries added by HostAliases.\n"...)
@@ -119,7 +124,9 @@ func resolver(pod *corev1.Pod) []byte {
 	if config := pod.Spec.DNSConfig; config != nil {
 		servers, search = appendNew(servers, config.Nameservers), appendNew(search, config.Searches)
 		for _, option := range config.Options {
-			options = slices.DeleteFunc(options, func(o string) bool { return strings.HasPrefix(o+":", option.Name+":") })
+			options = slices.DeleteFunc(options, func(o string) bool {
+				return strings.HasPrefix(o+":", option.Name+":")
+			})
 			options = append(options, strings.TrimSuffix(option.Name+":"+ptr.Deref(option.Value, ""), ":"))
 		}
 	}

@@ -75,7 +75,8 @@ func TestTermination(t *testing.T) {
 		},
 		"TERM-3 HOOK-3 a hook that hangs adds two seconds": {
 			spec: stubborn("5", `{exec: {command: [sleep=1h]}}`), actions: actions{1: deletion}, until: 10,
-			story: "0 start, 1 exec sleep=1h, 6 TERM, 8 KILL, 8 exit 137", events: map[string]int{"Warning FailedPreStopHook: PreStopHook failed": 1},
+			story:  "0 start, 1 exec sleep=1h, 6 TERM, 8 KILL, 8 exit 137",
+			events: map[string]int{"Warning FailedPreStopHook: PreStopHook failed": 1},
 		},
 		"HOOK-4 a sleep as long as the grace period is no failure": {
 			spec: stubborn("5", `{sleep: {seconds: 5}}`), actions: actions{1: deletion}, until: 10,
@@ -83,10 +84,14 @@ func TestTermination(t *testing.T) {
 		},
 		"HOOK-3 a hook without its program does not delay the signal": {
 			spec: stubborn("3", `{exec: {command: [missing]}}`), actions: actions{1: deletion}, until: 6,
-			story: "0 start, 1 exec missing, 1 TERM, 4 KILL, 4 exit 137", events: map[string]int{"FailedPreStopHook": 1},
+			story:  "0 start, 1 exec missing, 1 TERM, 4 KILL, 4 exit 137",
+			events: map[string]int{"FailedPreStopHook": 1},
 		},
 		"HOOK-4 a tcpSocket hook always fails": {
-			spec: stubborn("3", `{tcpSocket: {port: 80}}`), actions: actions{1: deletion}, until: 6, events: map[string]int{"FailedPreStopHook": 1},
+			spec:    stubborn("3", `{tcpSocket: {port: 80}}`),
+			actions: actions{1: deletion},
+			until:   6,
+			events:  map[string]int{"FailedPreStopHook": 1},
 		},
 		"HOOK-3 no preStop for an exit of its own": {
 			spec:  `{restartPolicy: Never, containers: [{name: app, command: [after=1s], lifecycle: {preStop: {exec: {command: [hook]}}}}]}`,
@@ -97,8 +102,10 @@ func TestTermination(t *testing.T) {
 			story: "0 start, 1 exec sleep=5s, 2 TERM, 4 KILL, 4 exit 137", history: started + "gone",
 		},
 		"TERM-6 later deletes hurry nothing": {
-			spec: stubborn("10", "null"), actions: actions{1: deletion, 3: deletionWithin(1), 5: deletionWithin(0)}, until: 13,
-			story: "0 start, 1 TERM, 11 KILL, 11 exit 137",
+			spec:    stubborn("10", "null"),
+			actions: actions{1: deletion, 3: deletionWithin(1), 5: deletionWithin(0)},
+			until:   13,
+			story:   "0 start, 1 TERM, 11 KILL, 11 exit 137",
 		},
 		"TERM-4 TERM-5 sidecars stop last, in reverse": {
 			spec: `{initContainers: [
@@ -106,7 +113,8 @@ func TestTermination(t *testing.T) {
 				{name: logger, restartPolicy: Always, command: [term=2s], lifecycle: {preStop: {exec: {command: [hook]}}}}],
 				containers: [{name: app, command: [term=3s]}]}`,
 			actions: actions{1: deletion}, until: 10,
-			story: "0 proxy start, 0 logger start, 0 start, 1 logger exec hook, 1 TERM, 4 exit 0, 4 logger TERM, 6 logger exit 0, 6 proxy TERM, 8 proxy exit 1",
+			story: "0 proxy start, 0 logger start, 0 start, 1 logger exec hook, 1 TERM, 4 exit 0, 4 logger TERM, " +
+				"6 logger exit 0, 6 proxy TERM, 8 proxy exit 1",
 		},
 		"TERM-4 at the end of the grace period sidecars are signalled too": {
 			spec: `{terminationGracePeriodSeconds: 3, initContainers: [{name: side, restartPolicy: Always, command: [ignore-term]}],
@@ -115,11 +123,16 @@ func TestTermination(t *testing.T) {
 			story: "0 side start, 0 start, 3 TERM, 4 side TERM, 5 exit 0, 6 side KILL, 6 side exit 137",
 		},
 		"TERM-5 exits show only when all are in": {
-			spec: `containers: [{name: a, command: [term=1s]}, {name: b, command: [term=3s]}]`, actions: actions{1: deletion}, until: 6,
-			history: "Pending ContainerCreating ContainerCreating, Pending ready ContainerCreating, Running ready ready, Succeeded Completed Completed, gone",
+			spec:    `containers: [{name: a, command: [term=1s]}, {name: b, command: [term=3s]}]`,
+			actions: actions{1: deletion},
+			until:   6,
+			history: "Pending ContainerCreating ContainerCreating, Pending ready ContainerCreating, " +
+				"Running ready ready, Succeeded Completed Completed, gone",
 		},
 		"TERM-7 a container that never ran": {
-			spec: `containers: [{name: app, command: [serve], envFrom: [{secretRef: {name: absent}}]}]`, actions: actions{1: deletion}, until: 2,
+			spec:    `containers: [{name: app, command: [serve], envFrom: [{secretRef: {name: absent}}]}]`,
+			actions: actions{1: deletion},
+			until:   2,
 			history: "Pending ContainerCreating, Pending CreateContainerConfigError, Failed ContainerStatusUnknown, gone",
 		},
 		"HOOK-1 a deletion does not wait for postStart": {
@@ -140,7 +153,9 @@ func TestRestarts(t *testing.T) {
 		"RESTART-2 RESTART-4 a crash loop": {
 			spec: `containers: [{name: app, command: [exit=3, after=2s]}]`, until: 41,
 			story: "0 start, 2 exit 3, 2 start, 4 exit 3, 14 start, 16 exit 3, 36 start, 38 exit 3",
-			history: started + "Running Error, Running ready#1, Running Error#1, Running CrashLoopBackOff#1, Running ready#2, Running Error#2, " +
+			history: started +
+				"Running Error, Running ready#1, Running Error#1, Running CrashLoopBackOff#1, Running ready#2, " +
+				"Running Error#2, " +
 				"Running CrashLoopBackOff#2, Running ready#3, Running Error#3, Running CrashLoopBackOff#3",
 			events: map[string]int{"Warning BackOff: Back-off restarting failed container app in pod p_default(": 3},
 		},
@@ -149,33 +164,48 @@ func TestRestarts(t *testing.T) {
 			until: 15, story: "0 start, 1 exit 137", history: started + "Failed OOMKilled",
 		},
 		"RESTART-1 OnFailure leaves success alone": {
-			spec: `{restartPolicy: OnFailure, containers: [{name: app, command: [after=1s]}]}`, until: 3, history: started + "Succeeded Completed",
+			spec:    `{restartPolicy: OnFailure, containers: [{name: app, command: [after=1s]}]}`,
+			until:   3,
+			history: started + "Succeeded Completed",
 		},
 		"EXIT-1 a missing program": {
 			spec: `containers: [{name: app, command: [missing]}]`, until: 5,
-			history: "Pending ContainerCreating, Running RunContainerError, Running RunContainerError#1, Running CrashLoopBackOff#1",
-			events:  map[string]int{"Started": 0, `Failed: Error: exec: "missing"`: 2},
+			history: "Pending ContainerCreating, Running RunContainerError, Running RunContainerError#1, " +
+				"Running CrashLoopBackOff#1",
+			events: map[string]int{"Started": 0, `Failed: Error: exec: "missing"`: 2},
 		},
 		"EXIT-1 a missing program under Never": {
-			spec: `{restartPolicy: Never, containers: [{name: app, command: [missing]}]}`, until: 2, history: "Pending ContainerCreating, Failed StartError",
+			spec:    `{restartPolicy: Never, containers: [{name: app, command: [missing]}]}`,
+			until:   2,
+			history: "Pending ContainerCreating, Failed StartError",
 		},
 		"RESTART-6 a new image restarts even under Never": {
-			spec: `{restartPolicy: Never, containers: [{name: app, command: [serve]}]}`, actions: actions{2: newImage}, until: 4,
-			story: "0 start, 2 TERM, 2 exit 0, 2 start", events: map[string]int{"Container app definition changed, will be restarted": 1},
+			spec:    `{restartPolicy: Never, containers: [{name: app, command: [serve]}]}`,
+			actions: actions{2: newImage},
+			until:   4,
+			story:   "0 start, 2 TERM, 2 exit 0, 2 start",
+			events:  map[string]int{"Container app definition changed, will be restarted": 1},
 		},
 		"RESTART-3 a new image ends the back-off": {
 			spec: `containers: [{name: app, command: [exit=1, after=1s]}]`, actions: actions{5: newImage}, until: 6,
 			story: "0 start, 1 exit 1, 1 start, 2 exit 1, 5 start",
 		},
 		"HOOK-2 a restart from back-off never looks healthy": {
-			spec: `containers: [{name: app, command: [serve], lifecycle: {postStart: {exec: {command: [sleep=2s, exit=7]}}}}]`, until: 16,
-			actions: actions{15: func(h *harness) { h.want("status", summarize(h.pod("p")), "Running CrashLoopBackOff#2") }},
+			spec:  `containers: [{name: app, command: [serve], lifecycle: {postStart: {exec: {command: [sleep=2s, exit=7]}}}}]`,
+			until: 16,
+			actions: actions{
+				15: func(h *harness) { h.want("status", summarize(h.pod("p")), "Running CrashLoopBackOff#2") },
+			},
 		},
 		"HOOK-2 a failed postStart": {
-			spec: `containers: [{name: app, command: [serve], lifecycle: {postStart: {exec: {command: [sleep=1s, exit=7]}}}}]`, until: 5,
-			story:   "0 start, 0 exec sleep=1s exit=7, 1 TERM, 1 exit 0, 1 start, 1 exec sleep=1s exit=7, 2 TERM, 2 exit 0",
-			history: "Pending ContainerCreating, Running PostStartHookError, Running PostStartHookError#1, Running CrashLoopBackOff#1",
-			events:  map[string]int{"Warning FailedPostStartHook: PostStartHook failed": 2, "Normal Killing: FailedPostStartHook": 2},
+			spec:  `containers: [{name: app, command: [serve], lifecycle: {postStart: {exec: {command: [sleep=1s, exit=7]}}}}]`,
+			until: 5,
+			story: "0 start, 0 exec sleep=1s exit=7, 1 TERM, 1 exit 0, 1 start, 1 exec sleep=1s exit=7, 2 TERM, 2 exit 0",
+			history: "Pending ContainerCreating, Running PostStartHookError, Running PostStartHookError#1, " +
+				"Running CrashLoopBackOff#1",
+			events: map[string]int{
+				"Warning FailedPostStartHook: PostStartHook failed": 2, "Normal Killing: FailedPostStartHook": 2,
+			},
 		},
 	})
 }
@@ -183,20 +213,25 @@ func TestRestarts(t *testing.T) {
 func TestStartOrder(t *testing.T) {
 	playAll(t, true, map[string]scenario{
 		"INIT-1 only the failing init container runs again": {
-			spec: `{initContainers: [{name: a, command: [after=1s]}, {name: b, command: [after=1s, exit=1]}], containers: [{name: app, command: [serve]}]}`, until: 6,
+			spec:  `{initContainers: [{name: a, command: [after=1s]}, {name: b, command: [after=1s, exit=1]}], containers: [{name: app, command: [serve]}]}`,
+			until: 6,
 			story: "0 a start, 1 a exit 0, 1 b start, 2 b exit 1, 2 b start, 3 b exit 1",
 			actions: actions{5: func(h *harness) {
 				h.want("status", summarize(h.pod("p")), "Pending Completed CrashLoopBackOff#1 PodInitializing")
-				h.want("POD-5", h.condition("p", corev1.PodInitialized), "False ContainersNotInitialized containers with incomplete status: [b]")
+				h.want("POD-5", h.condition("p", corev1.PodInitialized),
+					"False ContainersNotInitialized containers with incomplete status: [b]")
 			}},
 			events: map[string]int{"spec.initContainers{a} Normal Started: Started container a": 1},
 		},
 		"INIT-1 a failure under Never fails the pod": {
-			spec: `{restartPolicy: Never, initContainers: [{name: a, command: [after=1s, exit=1]}], containers: [{name: app, command: [serve]}]}`, until: 3,
-			history: "Pending PodInitializing PodInitializing, Pending unready PodInitializing, Failed Error PodInitializing",
+			spec:  `{restartPolicy: Never, initContainers: [{name: a, command: [after=1s, exit=1]}], containers: [{name: app, command: [serve]}]}`,
+			until: 3,
+			history: "Pending PodInitializing PodInitializing, Pending unready PodInitializing, " +
+				"Failed Error PodInitializing",
 		},
 		"INIT-1 an app container's restart reruns nothing": {
-			spec: `{initContainers: [{name: a, command: [after=1s]}], containers: [{name: app, command: [after=2s]}]}`, until: 4,
+			spec:  `{initContainers: [{name: a, command: [after=1s]}], containers: [{name: app, command: [after=2s]}]}`,
+			until: 4,
 			story: "0 a start, 1 a exit 0, 1 start, 3 exit 0, 3 start",
 		},
 		"INIT-2 a sidecar must have started, and need not be ready": {
@@ -204,21 +239,30 @@ func TestStartOrder(t *testing.T) {
 				startupProbe: {exec: {command: [quiet, up=2500ms]}, periodSeconds: 1, failureThreshold: 9}}], containers: [{name: app, command: [serve]}]}`,
 			until: 6, story: "0 side start, 3 start",
 			actions: actions{5: func(h *harness) {
-				h.want("POD-6", h.condition("p", corev1.PodReady), "False ContainersNotReady containers with unready status: [side]")
+				h.want("POD-6", h.condition("p", corev1.PodReady),
+					"False ContainersNotReady containers with unready status: [side]")
 			}},
 		},
 		"INIT-3 a sidecar restarts under Never and ends with the app": {
 			spec: `{restartPolicy: Never, initContainers: [{name: side, restartPolicy: Always, command: [after=3s, term-exit=1]}],
 				containers: [{name: app, command: [after=5s]}]}`,
 			until: 8, story: "0 side start, 0 start, 3 side exit 0, 3 side start, 5 exit 0, 5 side TERM, 5 side exit 1",
-			actions: actions{7: func(h *harness) { h.want("POD-3", summarize(h.pod("p")), "Succeeded Error#1 Completed") }},
+			actions: actions{
+				7: func(h *harness) { h.want("POD-3", summarize(h.pod("p")), "Succeeded Error#1 Completed") },
+			},
 		},
 		"INIT-4 POD-1 one that cannot start does not block the next": {
-			spec: `containers: [{name: a, command: [serve], envFrom: [{configMapRef: {name: absent}}]}, {name: b, command: [serve]}]`, until: 2,
-			actions: actions{1: func(h *harness) { h.want("status", summarize(h.pod("p")), "Pending CreateContainerConfigError ready") }},
+			spec:  `containers: [{name: a, command: [serve], envFrom: [{configMapRef: {name: absent}}]}, {name: b, command: [serve]}]`,
+			until: 2,
+			actions: actions{
+				1: func(h *harness) {
+					h.want("status", summarize(h.pod("p")), "Pending CreateContainerConfigError ready")
+				},
+			},
 		},
 		"HOOK-1 postStart holds the next container back": {
-			spec: `containers: [{name: a, command: [serve], lifecycle: {postStart: {exec: {command: [sleep=3s]}}}}, {name: b, command: [serve]}]`, until: 5,
+			spec:  `containers: [{name: a, command: [serve], lifecycle: {postStart: {exec: {command: [sleep=3s]}}}}, {name: b, command: [serve]}]`,
+			until: 5,
 			story: "0 a start, 0 a exec sleep=3s, 3 b start",
 			actions: actions{2: func(h *harness) {
 				h.want("status", summarize(h.pod("p")), "Pending ContainerCreating ContainerCreating")
@@ -241,21 +285,25 @@ func TestProbes(t *testing.T) {
 				startupProbe: {exec: {command: [startup]}, initialDelaySeconds: 2, periodSeconds: 20},
 				readinessProbe: {exec: {command: [readiness]}, initialDelaySeconds: 10, periodSeconds: 60},
 				livenessProbe: {exec: {command: [liveness]}, initialDelaySeconds: 10, periodSeconds: 7}}]`,
-			until: 42, story: "0 start, 20 exec startup, 20 exec readiness, 21 exec liveness, 28 exec liveness, 35 exec liveness",
+			until: 42,
+			story: "0 start, 20 exec startup, 20 exec readiness, 21 exec liveness, 28 exec liveness, 35 exec liveness",
 		},
 		"PROBE-5 PROBE-9 RESTART-5 liveness kills a slow starter": {
 			spec: `containers: [{name: app, command: [term-exit=143], livenessProbe: {exec: {command: [quiet, up=25s]}, periodSeconds: 3},
 				readinessProbe: {exec: {command: [quiet, up=25s]}, periodSeconds: 3}}]`,
-			until: 40, story: "0 start, 9 TERM, 9 exit 143, 9 start, 18 TERM, 18 exit 143, 18 start, 27 TERM, 27 exit 143, 37 start",
-			history: "Pending ContainerCreating, Running unready, Running unready#1, Running unready#2, Running CrashLoopBackOff#2, Running unready#3",
-			events:  map[string]int{"Normal Killing: Container app failed liveness probe, will be restarted": 3},
+			until: 40,
+			story: "0 start, 9 TERM, 9 exit 143, 9 start, 18 TERM, 18 exit 143, 18 start, 27 TERM, 27 exit 143, 37 start",
+			history: "Pending ContainerCreating, Running unready, Running unready#1, Running unready#2, " +
+				"Running CrashLoopBackOff#2, Running unready#3",
+			events: map[string]int{"Normal Killing: Container app failed liveness probe, will be restarted": 3},
 		},
 		"RESTART-5 kills far apart meet the back-off late": {
 			spec: doomed("Always", "25"), until: 140,
 			actions: actions{139: func(h *harness) {
 				status := h.pod("p").Status.ContainerStatuses[0]
 				h.want("restarts", status.RestartCount, 4)
-				h.want("message", status.State.Waiting.Message, "back-off 40s restarting failed container=app pod=p_default("+string(h.uids["p"])+")")
+				h.want("message", status.State.Waiting.Message,
+					"back-off 40s restarting failed container=app pod=p_default("+string(h.uids["p"])+")")
 			}},
 		},
 		"RESTART-5 under OnFailure a clean exit that meets the back-off succeeds": {
@@ -263,7 +311,10 @@ func TestProbes(t *testing.T) {
 			actions: actions{14: func(h *harness) { h.want("status", summarize(h.pod("p")), "Succeeded Completed#2") }},
 		},
 		"PROBE-9 under Never nothing is restarted": {
-			spec: doomed("Never", "1"), until: 5, story: "0 start, 2 TERM, 2 exit 0", events: map[string]int{"Stopping container app": 1, "will be restarted": 0},
+			spec:   doomed("Never", "1"),
+			until:  5,
+			story:  "0 start, 2 TERM, 2 exit 0",
+			events: map[string]int{"Stopping container app": 1, "will be restarted": 0},
 		},
 		"PROBE-8 a probe's own grace period, with preStop": {
 			spec: `containers: [{name: app, command: [ignore-term], lifecycle: {preStop: {sleep: {seconds: 1}}},
@@ -278,11 +329,15 @@ func TestProbes(t *testing.T) {
 		"PROBE-3 EXEC-1 attempts never overlap": {
 			spec:  `containers: [{name: app, command: [serve], livenessProbe: {exec: {command: [sleep=3s]}, periodSeconds: 1, timeoutSeconds: 2}}]`,
 			until: 8, story: "0 start, 1 exec sleep=3s, 3 exec sleep=3s, 5 exec sleep=3s, 7 TERM, 7 exit 0, 7 start",
-			events: map[string]int{`Unhealthy: Liveness probe failed: command timed out: "sleep=3s" timed out after 2s`: 3},
+			events: map[string]int{
+				`Unhealthy: Liveness probe failed: command timed out: "sleep=3s" timed out after 2s`: 3,
+			},
 		},
 		"PROBE-11 a probe that cannot run changes nothing, and says why once": {
 			spec:  `containers: [{name: app, command: [serve], livenessProbe: {exec: {command: [missing]}, periodSeconds: 5, failureThreshold: 1}}]`,
-			until: 11, story: "0 start, 5 exec missing, 5 exec missing, 5 exec missing, 10 exec missing, 10 exec missing, 10 exec missing",
+			until: 11,
+			story: "0 start, 5 exec missing, 5 exec missing, 5 exec missing, 10 exec missing, 10 exec missing, " +
+				"10 exec missing",
 			events: map[string]int{
 				"Unhealthy: Liveness probe errored and resulted in unknown state: exec:":                                            2,
 				`Liveness probe cannot run, so it will never restart the container: container app has no program "missing"; add it`: 1,
@@ -292,16 +347,20 @@ func TestProbes(t *testing.T) {
 			spec: `containers: [{name: app, command: [term=9s], livenessProbe: {exec: {command: [live]}, periodSeconds: 2},
 				readinessProbe: {exec: {command: [quiet]}, periodSeconds: 1, failureThreshold: 1}}]`,
 			actions: actions{3: deletion, 5: failing("quiet", true), 8: failing("quiet", false)}, until: 14,
-			story:   "0 start, 2 exec live, 3 TERM, 12 exit 0",
-			history: "Pending ContainerCreating, Running unready, Running ready, Running unready, Running ready, Succeeded Completed, gone",
+			story: "0 start, 2 exec live, 3 TERM, 12 exit 0",
+			history: "Pending ContainerCreating, Running unready, Running ready, Running unready, Running ready, " +
+				"Succeeded Completed, gone",
 		},
 		"PROBE-7 a change of the pod probes an unready container at once": {
-			spec:    `containers: [{name: app, command: [serve], readinessProbe: {exec: {command: [up=3s]}, initialDelaySeconds: 1, periodSeconds: 30}}]`,
-			actions: actions{5: func(h *harness) { h.edit("p", func(p *corev1.Pod) { p.Labels = map[string]string{"a": "b"} }) }},
-			until:   36, story: "0 start, 5 exec up=3s, 35 exec up=3s",
+			spec: `containers: [{name: app, command: [serve], readinessProbe: {exec: {command: [up=3s]}, initialDelaySeconds: 1, periodSeconds: 30}}]`,
+			actions: actions{
+				5: func(h *harness) { h.edit("p", func(p *corev1.Pod) { p.Labels = map[string]string{"a": "b"} }) },
+			},
+			until: 36, story: "0 start, 5 exec up=3s, 35 exec up=3s",
 		},
 		"a server that needs a moment does not wait a whole period, and gets no warning": {
-			spec: `containers: [{name: app, command: [serve], readinessProbe: {exec: {command: [up=400ms]}}}]`, until: 3,
+			spec:    `containers: [{name: app, command: [serve], readinessProbe: {exec: {command: [up=400ms]}}}]`,
+			until:   3,
 			actions: actions{2: func(h *harness) { h.want("status", summarize(h.pod("p")), "Running ready") }},
 			events:  map[string]int{"Unhealthy": 0},
 		},

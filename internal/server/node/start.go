@@ -41,7 +41,12 @@ func (j job) start(ctx context.Context) lifecycle.Event {
 		return fail(lifecycle.CreateError, err)
 	}
 
-	instance := lifecycle.Instance{ID: string(kind) + "://" + spec.ID.String(), Image: j.Image, ImageID: img.RepoDigest, StopSignal: stopSignal(img)}
+	instance := lifecycle.Instance{
+		ID:         string(kind) + "://" + spec.ID.String(),
+		Image:      j.Image,
+		ImageID:    img.RepoDigest,
+		StopSignal: stopSignal(img),
+	}
 	container, err := j.node.runtime.Start(ctx, spec)
 	if _, ran := errors.AsType[*runtime.StartError](err); ran {
 		failed.Instance = instance
@@ -54,7 +59,9 @@ func (j job) start(ctx context.Context) lifecycle.Event {
 		if err := j.node.runtime.Throttle(ctx, spec.ID, limit); err != nil {
 			container.Warnings = append(container.Warnings, "The container could not be throttled: "+err.Error())
 		} else {
-			j.record(timeline.Record{Kind: timeline.FaultSet, Container: spec.ID.Name, Attempt: j.Attempt, Reason: "throttle"})
+			j.record(timeline.Record{
+				Kind: timeline.FaultSet, Container: spec.ID.Name, Attempt: j.Attempt, Reason: "throttle",
+			})
 		}
 	}
 	for _, warning := range slices.Concat(container.Warnings, unenforced(j.pod, j.spec())) {
@@ -93,7 +100,8 @@ func (j job) image(kind runtime.Kind) (image.Image, error) {
 
 func noCommand(kind runtime.Kind, ref string) error {
 	if kind == runtime.Process {
-		return fmt.Errorf("no command specified: the process runtime does not read images, so set command, or start the cluster with --local %s=PROGRAM", ref)
+		return fmt.Errorf("no command specified: the process runtime does not read images, so set command, "+
+			"or start the cluster with --local %s=PROGRAM", ref)
 	}
 	return fmt.Errorf("no command specified: image %q has no entrypoint, so set command", ref)
 }
@@ -134,9 +142,13 @@ func (j job) containerSpec(kind runtime.Kind, img image.Image) (runtime.Containe
 	for _, own := range []runtime.Mount{
 		{Source: j.files.Path(hostsFile), Destination: "/etc/" + hostsFile, ReadOnly: spec.Security.ReadOnlyRoot},
 		{Source: j.files.Path(resolverFile), Destination: "/etc/" + resolverFile, ReadOnly: spec.Security.ReadOnlyRoot},
-		{Source: j.files.TerminationLog(container.Name, j.Attempt), Destination: path.Join("/", container.TerminationMessagePath)},
+		{
+			Source:      j.files.TerminationLog(container.Name, j.Attempt),
+			Destination: path.Join("/", container.TerminationMessagePath),
+		},
 	} {
-		if own.Destination != "/" && !slices.ContainsFunc(spec.Mounts, func(m runtime.Mount) bool { return m.Destination == own.Destination }) {
+		if own.Destination != "/" &&
+			!slices.ContainsFunc(spec.Mounts, func(m runtime.Mount) bool { return m.Destination == own.Destination }) {
 			spec.Mounts = append(spec.Mounts, own)
 		}
 	}

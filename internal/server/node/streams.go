@@ -26,7 +26,9 @@ func (n *Node) Logs(ctx context.Context, pod *corev1.Pod, options *corev1.PodLog
 		return nil, err
 	}
 	id := runtime.ContainerID{PodUID: string(pod.UID), Name: options.Container, Attempt: attempt}
-	selection := runtime.LogOptions{TailLines: options.TailLines, Timestamps: options.Timestamps, Follow: options.Follow}
+	selection := runtime.LogOptions{
+		TailLines: options.TailLines, Timestamps: options.Timestamps, Follow: options.Follow,
+	}
 	if options.SinceTime != nil {
 		selection.Since = options.SinceTime.Time
 	} else if options.SinceSeconds != nil {
@@ -49,7 +51,8 @@ func attemptToRead(pod *corev1.Pod, container string, previous bool) (int, error
 	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 	i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == container })
 	if i < 0 {
-		return 0, fmt.Errorf("container %q in pod %q is waiting to start: %s", container, pod.Name, lifecycle.ContainerCreating)
+		return 0, fmt.Errorf("container %q in pod %q is waiting to start: %s",
+			container, pod.Name, lifecycle.ContainerCreating)
 	}
 	status := statuses[i]
 	last := status.LastTerminationState.Terminated
@@ -60,7 +63,8 @@ func attemptToRead(pod *corev1.Pod, container string, previous bool) (int, error
 		return strconv.Atoi(last.ContainerID[strings.LastIndex(last.ContainerID, "_")+1:])
 	case status.State.Waiting != nil:
 		reason := cmp.Or(map[string]string{
-			lifecycle.ErrImagePull: "image can't be pulled", lifecycle.ImagePullBackOff: "trying and failing to pull image",
+			lifecycle.ErrImagePull:     "image can't be pulled",
+			lifecycle.ImagePullBackOff: "trying and failing to pull image",
 		}[status.State.Waiting.Reason], status.State.Waiting.Reason)
 		return 0, fmt.Errorf("container %q in pod %q is waiting to start: %s", container, pod.Name, reason)
 	case status.ContainerID == "":
@@ -70,7 +74,9 @@ func attemptToRead(pod *corev1.Pod, container string, previous bool) (int, error
 }
 
 // Exec runs a command in a container and returns its exit code.
-func (n *Node) Exec(ctx context.Context, pod *corev1.Pod, container string, command []string, streams remotecommand.StreamOptions) (int, error) {
+func (n *Node) Exec(
+	ctx context.Context, pod *corev1.Pod, container string, command []string, streams remotecommand.StreamOptions,
+) (int, error) {
 	id, err := n.runningContainer(pod, container)
 	if err != nil {
 		return 0, err
@@ -81,7 +87,9 @@ func (n *Node) Exec(ctx context.Context, pod *corev1.Pod, container string, comm
 }
 
 // Attach joins a container's own streams until it exits or ctx ends.
-func (n *Node) Attach(ctx context.Context, pod *corev1.Pod, container string, streams remotecommand.StreamOptions) error {
+func (n *Node) Attach(
+	ctx context.Context, pod *corev1.Pod, container string, streams remotecommand.StreamOptions,
+) error {
 	id, err := n.runningContainer(pod, container)
 	if err != nil {
 		return err
@@ -133,7 +141,9 @@ func (s *shift) running() []runtime.Container {
 	var running []runtime.Container
 	for i := range s.state.Containers {
 		if c := &s.state.Containers[i]; c.Alive() {
-			running = append(running, runtime.Container{ID: s.containerID(c.Name, c.Attempt()), StartedAt: c.Instance.StartedAt})
+			running = append(running, runtime.Container{
+				ID: s.containerID(c.Name, c.Attempt()), StartedAt: c.Instance.StartedAt,
+			})
 		}
 	}
 	return running

@@ -102,7 +102,9 @@ func (n *Node) Usage(pod *corev1.Pod) (metricsv1beta1.PodMetrics, bool) {
 			return usage, false
 		}
 		usage.Timestamp, usage.Window.Duration = metav1.NewTime(measured.at), max(usage.Window.Duration, sample.window)
-		usage.Containers = append(usage.Containers, metricsv1beta1.ContainerMetrics{Name: c.ID.Name, Usage: quantities(sample.nanoCores, sample.MemoryBytes)})
+		usage.Containers = append(usage.Containers, metricsv1beta1.ContainerMetrics{
+			Name: c.ID.Name, Usage: quantities(sample.nanoCores, sample.MemoryBytes),
+		})
 	}
 	return usage, len(usage.Containers) > 0
 }
@@ -125,7 +127,9 @@ func (n *Node) NodeUsage(name string) (metricsv1beta1.NodeMetrics, bool) {
 		}
 	}
 	return metricsv1beta1.NodeMetrics{
-		Timestamp: metav1.NewTime(measured.at), Window: metav1.Duration{Duration: window}, Usage: quantities(nanoCores, bytes),
+		Timestamp: metav1.NewTime(measured.at),
+		Window:    metav1.Duration{Duration: window},
+		Usage:     quantities(nanoCores, bytes),
 	}, true
 }
 

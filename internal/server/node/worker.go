@@ -172,5 +172,6 @@ func (w *worker) complain(ctx context.Context, what string, err error) {
 
 // edited reports whether someone changed the pod, other than in its status.
 func edited(before, after *corev1.Pod) bool {
-	return before.Generation != after.Generation || !maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations)
+	return before.Generation != after.Generation || !maps.Equal(before.Labels, after.Labels) ||
+		!maps.Equal(before.Annotations, after.Annotations)
 }

@@ -10,7 +10,9 @@ import (
 func Kubeconfig(name, server string, ca []byte, user Credential) *clientcmdapi.Config {
 	config := clientcmdapi.NewConfig()
 	config.Clusters[name] = &clientcmdapi.Cluster{Server: server, CertificateAuthorityData: ca}
-	config.AuthInfos[name] = &clientcmdapi.AuthInfo{ClientCertificateData: user.Certificate, ClientKeyData: user.Key, Token: user.Token}
+	config.AuthInfos[name] = &clientcmdapi.AuthInfo{
+		ClientCertificateData: user.Certificate, ClientKeyData: user.Key, Token: user.Token,
+	}
 	config.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: name}
 	config.CurrentContext = name
 	return config

@@ -77,7 +77,9 @@ func Load(dir string, extraSANs []string) (*Keys, error) {
 	}
 	keys, err := parse(stored)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w; restore it from a backup, or remove it to get new keys, which voids every kubeconfig and token", path, err)
+		return nil,
+			fmt.Errorf("%s: %w; restore it from a backup, or remove it to get new keys, "+
+				"which voids every kubeconfig and token", path, err)
 	}
 	if keys.Admin, err = keys.IssueClient(AdminUser, AdminGroup); err != nil {
 		return nil, err
@@ -173,7 +175,9 @@ func generate() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	file := pem.EncodeToMemory(&pem.Block{Type: authorityBlock, Headers: map[string]string{"Format": formatVersion}, Bytes: der})
+	file := pem.EncodeToMemory(&pem.Block{
+		Type: authorityBlock, Headers: map[string]string{"Format": formatVersion}, Bytes: der,
+	})
 	file = append(file, pem.EncodeToMemory(&pem.Block{Type: authorityKeyBlock, Bytes: keyDER})...)
 	return append(file, pem.EncodeToMemory(&pem.Block{Type: tokenKeyBlock, Bytes: tokenKeyDER})...), nil
 }

@@ -29,7 +29,9 @@ func TestCredentialsOutliveARestart(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := admin.Leaf.Verify(x509.VerifyOptions{Roots: second.Roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}); err != nil {
+	if _, err := admin.Leaf.Verify(x509.VerifyOptions{
+		Roots: second.Roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}); err != nil {
 		t.Errorf("the earlier admin certificate: %v", err)
 	}
 	for _, name := range []string{"127.0.0.1", "kubernetes.default.svc", "ci.example", "192.0.2.7"} {
@@ -58,7 +60,8 @@ func TestAnUnreadableFileIsReportedAndKept(t *testing.T) {
 		if err := os.WriteFile(path, content, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := Load(dir, nil); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {
+		if _, err := Load(dir, nil); err == nil || !strings.Contains(err.Error(), want) ||
+			!strings.Contains(err.Error(), path) {
 			t.Errorf("got %v, want the path and %q", err, want)
 		}
 		if after, _ := os.ReadFile(path); !bytes.Equal(after, content) {

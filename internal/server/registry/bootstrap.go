@@ -28,7 +28,9 @@ func (r *Registry) bootstrap() error {
 		&schedulingv1.PriorityClass{ObjectMeta: named("system-cluster-critical"), Value: 2000000000},
 		&schedulingv1.PriorityClass{ObjectMeta: named("system-node-critical"), Value: 2000001000},
 		&storagev1.StorageClass{
-			ObjectMeta:        metav1.ObjectMeta{Name: "local", Annotations: map[string]string{defaultStorageClass: "true"}},
+			ObjectMeta: metav1.ObjectMeta{
+				Name: "local", Annotations: map[string]string{defaultStorageClass: "true"},
+			},
 			Provisioner:       LocalProvisioner,
 			VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
 		},

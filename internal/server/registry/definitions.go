@@ -94,7 +94,8 @@ func (r *Registry) establish(crd *definition) error {
 		builtIn, sameResource := builtInByResource[resourceOf(kind)] != nil, resourceOf(kind) == crd.Name
 		sameKind := kind.Group == crd.Spec.Group && kind.Kind == crd.Spec.Names.Kind
 		if (sameResource && builtIn) || (sameKind && !sameResource) {
-			return apierrors.NewConflict(r.Definitions.kind.Resource(), crd.Name, fmt.Errorf("its names are in use by %s", resourceOf(kind)))
+			return apierrors.NewConflict(r.Definitions.kind.Resource(), crd.Name,
+				fmt.Errorf("its names are in use by %s", resourceOf(kind)))
 		}
 	}
 	crd.Status.AcceptedNames = crd.Spec.Names
@@ -106,8 +107,20 @@ func (r *Registry) establish(crd *definition) error {
 	if len(crd.Status.Conditions) == 0 {
 		now := metav1.Now()
 		crd.Status.Conditions = []apiextensionsv1.CustomResourceDefinitionCondition{
-			{Type: apiextensionsv1.NamesAccepted, Status: apiextensionsv1.ConditionTrue, LastTransitionTime: now, Reason: "NoConflicts", Message: "no conflicts found"},
-			{Type: apiextensionsv1.Established, Status: apiextensionsv1.ConditionTrue, LastTransitionTime: now, Reason: "InitialNamesAccepted", Message: "the initial names have been accepted"},
+			{
+				Type:               apiextensionsv1.NamesAccepted,
+				Status:             apiextensionsv1.ConditionTrue,
+				LastTransitionTime: now,
+				Reason:             "NoConflicts",
+				Message:            "no conflicts found",
+			},
+			{
+				Type:               apiextensionsv1.Established,
+				Status:             apiextensionsv1.ConditionTrue,
+				LastTransitionTime: now,
+				Reason:             "InitialNamesAccepted",
+				Message:            "the initial names have been accepted",
+			},
 		}
 	}
 	return nil
@@ -124,6 +137,7 @@ func (r *Registry) requireDefinition(tx *store.Tx, kind *kube.Kind) error {
 // removeInstances deletes a definition's objects in the write that deletes it.
 func removeInstances(tx *store.Tx, crd *definition) {
 	for _, object := range tx.List(crd.Name, "") {
-		tx.Delete(store.Key{Resource: crd.Name, Namespace: object.GetNamespace(), Name: object.GetName()}, clone(object))
+		tx.Delete(store.Key{Resource: crd.Name, Namespace: object.GetNamespace(), Name: object.GetName()},
+			clone(object))
 	}
 }

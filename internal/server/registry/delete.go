@@ -21,12 +21,15 @@ var permanentNamespaces = []string{metav1.NamespaceDefault, metav1.NamespaceSyst
 
 // Delete removes an object, or marks it as being deleted while a grace period
 // or a finalizer holds it. It returns the object's last state and whether it is gone.
-func (r *Registry) Delete(kind *kube.Kind, namespace, name string, options metav1.DeleteOptions) (last Object, gone bool, err error) {
+func (r *Registry) Delete(
+	kind *kube.Kind, namespace, name string, options metav1.DeleteOptions,
+) (last Object, gone bool, err error) {
 	if err := checkDeleteOptions(options); err != nil {
 		return nil, false, err
 	}
 	if kind == r.Namespaces.kind && slices.Contains(permanentNamespaces, name) {
-		return nil, false, apierrors.NewForbidden(kind.Resource(), name, errors.New("this namespace may not be deleted"))
+		return nil, false, apierrors.NewForbidden(kind.Resource(),
+			name, errors.New("this namespace may not be deleted"))
 	}
 	last, err = r.rewrite(kind, namespace, name, len(options.DryRun) > 0, func(old Object) (Object, error) {
 		if err := checkPreconditions(kind, old, options.Preconditions); err != nil {
@@ -40,7 +43,9 @@ func (r *Registry) Delete(kind *kube.Kind, namespace, name string, options metav
 // FinalizeNamespace lets an emptied, terminating namespace go.
 func (r *Registry) FinalizeNamespace(name string) error {
 	_, err := r.Namespaces.update("", name, func(namespace *corev1.Namespace) error {
-		namespace.Spec.Finalizers = slices.DeleteFunc(namespace.Spec.Finalizers, func(f corev1.FinalizerName) bool { return f == corev1.FinalizerKubernetes })
+		namespace.Spec.Finalizers = slices.DeleteFunc(namespace.Spec.Finalizers, func(f corev1.FinalizerName) bool {
+			return f == corev1.FinalizerKubernetes
+		})
 		return nil
 	}, WriteOptions{Subresource: Finalize})
 	return err
@@ -59,7 +64,8 @@ func checkPreconditions(kind *kube.Kind, object Object, want *metav1.Preconditio
 	case want == nil:
 		return nil
 	case want.UID != nil && *want.UID != object.GetUID():
-		failure = fmt.Errorf("Precondition failed: UID in precondition: %s, UID in object meta: %s", *want.UID, object.GetUID())
+		failure = fmt.Errorf("Precondition failed: UID in precondition: %s, UID in object meta: %s",
+			*want.UID, object.GetUID())
 	case want.ResourceVersion != nil && *want.ResourceVersion != object.GetResourceVersion():
 		failure = fmt.Errorf("Precondition failed: ResourceVersion in precondition: %s, ResourceVersion in object meta: %s", *want.ResourceVersion, object.GetResourceVersion())
 	default:
@@ -117,7 +123,8 @@ func withPropagation(object Object, options metav1.DeleteOptions) []string {
 		}
 	}
 	if policy == "" {
-		if _, isJob := object.(*batchv1.Job); !isJob || object.GetDeletionTimestamp() != nil || slices.ContainsFunc(finalizers, isPolicy) {
+		_, isJob := object.(*batchv1.Job)
+		if !isJob || object.GetDeletionTimestamp() != nil || slices.ContainsFunc(finalizers, isPolicy) {
 			return finalizers
 		}
 		policy = metav1.DeletePropagationOrphan
@@ -137,5 +144,6 @@ func released(object Object) bool {
 	if namespace, ok := object.(*corev1.Namespace); ok && len(namespace.Spec.Finalizers) > 0 {
 		return false
 	}
-	return object.GetDeletionTimestamp() != nil && len(object.GetFinalizers()) == 0 && ptr.Deref(object.GetDeletionGracePeriodSeconds(), 0) == 0
+	return object.GetDeletionTimestamp() != nil && len(object.GetFinalizers()) == 0 &&
+		ptr.Deref(object.GetDeletionGracePeriodSeconds(), 0) == 0
 }

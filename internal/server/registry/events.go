@@ -49,8 +49,11 @@ func (r Recorder) FieldEvent(about Object, fieldPath, eventType, reason, message
 	r.writer.enqueue(&corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Namespace: cmp.Or(about.GetNamespace(), metav1.NamespaceDefault)},
 		InvolvedObject: corev1.ObjectReference{
-			APIVersion: gvk.GroupVersion().String(), Kind: gvk.Kind, Namespace: about.GetNamespace(), Name: about.GetName(),
-			UID: about.GetUID(), ResourceVersion: about.GetResourceVersion(), FieldPath: fieldPath,
+			APIVersion: gvk.GroupVersion().String(),
+			Kind:       gvk.Kind,
+			Namespace:  about.GetNamespace(),
+			Name:       about.GetName(),
+			UID:        about.GetUID(), ResourceVersion: about.GetResourceVersion(), FieldPath: fieldPath,
 		},
 		Type: eventType, Reason: reason, Message: strings.ToValidUTF8(message, "\uFFFD"),
 		Source: r.source, ReportingController: r.source.Component, ReportingInstance: r.source.Host,

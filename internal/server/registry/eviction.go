@@ -81,7 +81,8 @@ func (r *Registry) checkBudgets(tx *store.Tx, pod *corev1.Pod) error {
 	if status.DisruptionsAllowed > 0 {
 		return nil
 	}
-	cause := fmt.Sprintf("The disruption budget %s needs %d healthy pods and has %d currently", budget.Name, status.DesiredHealthy, status.CurrentHealthy)
+	cause := fmt.Sprintf("The disruption budget %s needs %d healthy pods and has %d currently",
+		budget.Name, status.DesiredHealthy, status.CurrentHealthy)
 	if count.Err != nil {
 		cause = fmt.Sprintf("The disruption budget %s does not allow evicting pods currently because it failed sync: %v", budget.Name, count.Err)
 	}

@@ -101,7 +101,8 @@ func raisesGeneration(kind *kube.Kind, next, old Object) bool {
 	if custom, ok := next.(*unstructured.Unstructured); ok {
 		custom.Object["metadata"] = old.(*unstructured.Unstructured).Object["metadata"]
 	} else {
-		reflect.ValueOf(next).Elem().FieldByName("ObjectMeta").Set(reflect.ValueOf(old).Elem().FieldByName("ObjectMeta"))
+		reflect.ValueOf(next).Elem().FieldByName("ObjectMeta").
+			Set(reflect.ValueOf(old).Elem().FieldByName("ObjectMeta"))
 		if kind.HasStatus {
 			copyStatus(next, old)
 		}

@@ -47,7 +47,8 @@ func (r *Registry) applyServiceAccount(pod *corev1.Pod) error {
 	account, ok := r.ServiceAccounts.Get(pod.Namespace, name)
 	switch {
 	case !ok && name != defaultServiceAccount:
-		return fmt.Errorf("error looking up service account %s/%s: serviceaccount %q not found", pod.Namespace, name, name)
+		return fmt.Errorf("error looking up service account %s/%s: serviceaccount %q not found",
+			pod.Namespace, name, name)
 	case !ok:
 		// Its controller is about to make it; a pod applied with its namespace need not lose that race.
 		account = &corev1.ServiceAccount{}
@@ -66,7 +67,9 @@ func mountCredentials(pod *corev1.Pod) {
 	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i := range containers {
 			mounts := &containers[i].VolumeMounts
-			if !slices.ContainsFunc(*mounts, func(m corev1.VolumeMount) bool { return m.MountPath == credentialsPath }) {
+			if !slices.ContainsFunc(*mounts, func(m corev1.VolumeMount) bool {
+				return m.MountPath == credentialsPath
+			}) {
 				*mounts = append(*mounts, corev1.VolumeMount{Name: name, ReadOnly: true, MountPath: credentialsPath})
 				needed = true
 			}
@@ -75,19 +78,27 @@ func mountCredentials(pod *corev1.Pod) {
 	if !needed {
 		return
 	}
-	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{
-		DefaultMode: new(corev1.ProjectedVolumeSourceDefaultMode),
-		Sources: []corev1.VolumeProjection{
-			{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Path: "token", ExpirationSeconds: new(int64(3607))}},
-			{ConfigMap: &corev1.ConfigMapProjection{
-				LocalObjectReference: corev1.LocalObjectReference{Name: kube.RootCAConfigMap},
-				Items:                []corev1.KeyToPath{{Key: "ca.crt", Path: "ca.crt"}},
-			}},
-			{DownwardAPI: &corev1.DownwardAPIProjection{Items: []corev1.DownwardAPIVolumeFile{
-				{Path: "namespace", FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.namespace"}},
-			}}},
-		},
-	}}})
+	pod.Spec.Volumes = append(pod.Spec.Volumes,
+		corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{
+			DefaultMode: new(corev1.ProjectedVolumeSourceDefaultMode),
+			Sources: []corev1.VolumeProjection{
+				{
+					ServiceAccountToken: &corev1.ServiceAccountTokenProjection{
+						Path: "token", ExpirationSeconds: new(int64(3607)),
+					},
+				},
+				{ConfigMap: &corev1.ConfigMapProjection{
+					LocalObjectReference: corev1.LocalObjectReference{Name: kube.RootCAConfigMap},
+					Items:                []corev1.KeyToPath{{Key: "ca.crt", Path: "ca.crt"}},
+				}},
+				{DownwardAPI: &corev1.DownwardAPIProjection{Items: []corev1.DownwardAPIVolumeFile{
+					{
+						Path:     "namespace",
+						FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.namespace"},
+					},
+				}}},
+			},
+		}}})
 }
 
 func (r *Registry) applyPriority(pod *corev1.Pod) error {
@@ -107,7 +118,8 @@ func (r *Registry) applyPriority(pod *corev1.Pod) error {
 		priority, policy = class.Value, ptr.Deref(class.PreemptionPolicy, policy)
 	}
 	if given := ptr.Deref(pod.Spec.Priority, priority); given != priority {
-		return fmt.Errorf("the integer value of priority (%d) must not be provided in pod spec; priority admission controller computed %d from the given PriorityClass name", given, priority)
+		return fmt.Errorf("the integer value of priority (%d) must not be provided in pod spec; "+
+			"priority admission controller computed %d from the given PriorityClass name", given, priority)
 	}
 	pod.Spec.Priority, pod.Spec.PreemptionPolicy = &priority, &policy
 	return nil
@@ -162,6 +174,8 @@ func (r *Registry) Bind(namespace, name, node string) error {
 // setPodCondition replaces the slice of conditions, so pod may be a shallow copy.
 func setPodCondition(pod *corev1.Pod, condition corev1.PodCondition) {
 	condition.LastTransitionTime, condition.ObservedGeneration = metav1.Now(), pod.Generation
-	others := slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(c corev1.PodCondition) bool { return c.Type == condition.Type })
+	others := slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(c corev1.PodCondition) bool {
+		return c.Type == condition.Type
+	})
 	pod.Status.Conditions = append(others, condition)
 }

@@ -54,7 +54,8 @@ func (r *Registry) prepare(object, old Object) error {
 		addFinalizer(o, VolumeProtection)
 	case *networkingv1.Ingress:
 		if o.Spec.IngressClassName == nil && o.Annotations["kubernetes.io/ingress.class"] == "" {
-			o.Spec.IngressClassName = newestDefault(r.IngressClasses.List(""), networkingv1.AnnotationIsDefaultIngressClass)
+			o.Spec.IngressClassName = newestDefault(r.IngressClasses.List(""),
+				networkingv1.AnnotationIsDefaultIngressClass)
 		}
 	}
 	return nil
@@ -88,9 +89,12 @@ func generateSelector(job *batchv1.Job) {
 		return
 	}
 	template, uid := &job.Spec.Template.ObjectMeta, string(job.UID)
-	// A name that is no label value is reported for the template alone, unless the Job's labels are the template's already.
+	// A name that is no label value is reported for the template alone,
+	// unless the Job's labels are the template's already.
 	inherits := len(job.Labels) == 0 && (len(template.Labels) > 0 || len(validation.IsValidLabelValue(job.Name)) == 0)
-	for key, value := range map[string]string{"controller-uid": uid, batchv1.ControllerUidLabel: uid, "job-name": job.Name, batchv1.JobNameLabel: job.Name} {
+	for key, value := range map[string]string{
+		"controller-uid": uid, batchv1.ControllerUidLabel: uid, "job-name": job.Name, batchv1.JobNameLabel: job.Name,
+	} {
 		if !metav1.HasLabel(*template, key) {
 			metav1.SetMetaDataLabel(template, key, value)
 		}
@@ -118,6 +122,8 @@ func newestDefault[T Object](classes []T, annotation string) *string {
 	if len(classes) == 0 {
 		return nil
 	}
-	newest := slices.MaxFunc(classes, func(a, b T) int { return a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time) })
+	newest := slices.MaxFunc(classes, func(a, b T) int {
+		return a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time)
+	})
 	return new(newest.GetName())
 }

@@ -55,7 +55,8 @@ func (r *Registry) List(kind *kube.Kind, namespace string, options metav1.ListOp
 		return Page{}, r.revisionError(err, after.Revision)
 	}
 	objects = slices.DeleteFunc(objects, func(object store.Object) bool {
-		sent := object.GetNamespace() < after.Namespace || (object.GetNamespace() == after.Namespace && object.GetName() <= after.Name)
+		sent := object.GetNamespace() < after.Namespace ||
+			(object.GetNamespace() == after.Namespace && object.GetName() <= after.Name)
 		return sent || !matches(object)
 	})
 
@@ -66,7 +67,8 @@ func (r *Registry) List(kind *kube.Kind, namespace string, options metav1.ListOp
 		if err != nil {
 			return Page{}, err
 		}
-		page.Continue, page.RemainingItemCount = base64.RawURLEncoding.EncodeToString(token), new(int64(len(objects))-options.Limit)
+		page.Continue = base64.RawURLEncoding.EncodeToString(token)
+		page.RemainingItemCount = new(int64(len(objects)) - options.Limit)
 		objects = objects[:options.Limit]
 	}
 	page.Items = make([]Object, len(objects))
@@ -109,10 +111,14 @@ func (r *Registry) reachedRevision(resourceVersion string) (uint64, error) {
 
 func (r *Registry) revisionError(err error, revision uint64) error {
 	if errors.Is(err, store.ErrExpired) {
-		return apierrors.NewResourceExpired(fmt.Sprintf("too old resource version: %d (%d)", revision, r.store.Revision()))
+		return apierrors.NewResourceExpired(fmt.Sprintf("too old resource version: %d (%d)",
+			revision, r.store.Revision()))
 	}
-	tooLarge := apierrors.NewTimeoutError(fmt.Sprintf("Too large resource version: %d, current: %d", revision, r.store.Revision()), 1)
-	tooLarge.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: metav1.CauseTypeResourceVersionTooLarge, Message: "Too large resource version"}}
+	tooLarge := apierrors.NewTimeoutError(fmt.Sprintf("Too large resource version: %d, current: %d",
+		revision, r.store.Revision()), 1)
+	tooLarge.ErrStatus.Details.Causes = []metav1.StatusCause{
+		{Type: metav1.CauseTypeResourceVersionTooLarge, Message: "Too large resource version"},
+	}
 	return tooLarge
 }
 

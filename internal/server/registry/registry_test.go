@@ -67,7 +67,8 @@ func TestObjectsAreWholeAfterReopening(t *testing.T) {
 		pod := must(r.Pods.Create(newPod("web")))
 		r.Close()
 		r = onDisk(t, path)
-		if found := r.Pods.Select(ns, labels.SelectorFromSet(webLabels)); len(found) != 1 || !equality.Semantic.DeepEqual(found[0], pod) || len(r.PodsOn("node-1")) != 1 {
+		found := r.Pods.Select(ns, labels.SelectorFromSet(webLabels))
+		if len(found) != 1 || !equality.Semantic.DeepEqual(found[0], pod) || len(r.PodsOn("node-1")) != 1 {
 			t.Errorf("got %v, want %v", found, pod)
 		}
 	})
@@ -87,20 +88,28 @@ func TestGenerationAndStatusAreKeptApart_API6_API12(t *testing.T) {
 		generation int64
 	}{
 		{"nothing", r.Deployments.Update, func(*appsv1.Deployment) {}, false, 1},
-		{"status through the object", r.Deployments.Update, func(d *appsv1.Deployment) { d.Status.Replicas = 5 }, false, 1},
-		{"spec through status", r.Deployments.UpdateStatus, func(d *appsv1.Deployment) { *d.Spec.Replicas = 5 }, false, 1},
+		{
+			"status through the object", r.Deployments.Update,
+			func(d *appsv1.Deployment) { d.Status.Replicas = 5 }, false, 1,
+		},
+		{
+			"spec through status", r.Deployments.UpdateStatus,
+			func(d *appsv1.Deployment) { *d.Spec.Replicas = 5 }, false, 1,
+		},
 		{"status", r.Deployments.UpdateStatus, func(d *appsv1.Deployment) { d.Status.Replicas = 9 }, true, 1},
 		{"a label", r.Deployments.Update, func(d *appsv1.Deployment) { d.Labels = webLabels }, true, 1},
 		{"an annotation", r.Deployments.Update, func(d *appsv1.Deployment) { d.Annotations = webLabels }, true, 2},
 		{"spec", r.Deployments.Update, func(d *appsv1.Deployment) { *d.Spec.Replicas = 5 }, true, 3},
 	} {
 		next := must(step.through(ns, "web", func(d *appsv1.Deployment) error { step.change(d); return nil }))
-		if stored := next.ResourceVersion != last.ResourceVersion; stored != step.stored || next.Generation != step.generation {
+		if stored := next.ResourceVersion != last.ResourceVersion; stored != step.stored ||
+			next.Generation != step.generation {
 			t.Errorf("%s: stored %v, generation %d", step.name, stored, next.Generation)
 		}
 		last = next
 	}
-	if _, err := r.Deployments.Update(ns, "web", func(d *appsv1.Deployment) error { d.ResourceVersion = "2"; return nil }); !apierrors.IsConflict(err) {
+	_, err := r.Deployments.Update(ns, "web", func(d *appsv1.Deployment) error { d.ResourceVersion = "2"; return nil })
+	if !apierrors.IsConflict(err) {
 		t.Errorf("a stale resourceVersion gave %v", err)
 	}
 }
@@ -131,7 +140,8 @@ func TestRepeatedDeletesOnlyShortenTheGrace_API13_API14(t *testing.T) {
 				t.Fatal(err)
 			}
 			pod, _ := r.Pods.Get(ns, "web")
-			if *pod.DeletionGracePeriodSeconds != step.want || pod.DeletionTimestamp.Sub(start) != time.Duration(step.want)*time.Second || pod.Generation != 2 {
+			if *pod.DeletionGracePeriodSeconds != step.want ||
+				pod.DeletionTimestamp.Sub(start) != time.Duration(step.want)*time.Second || pod.Generation != 2 {
 				t.Errorf("asked for %d: got %+v", step.ask, pod.ObjectMeta)
 			}
 			time.Sleep(time.Second)
@@ -164,23 +174,32 @@ func TestATerminatingNamespaceTakesNothingNew(t *testing.T) {
 func TestServicesKeepAndNeverShareAllocations(t *testing.T) {
 	r := InMemory()
 	service := func(name, extra string) *corev1.Service {
-		return parse[corev1.Service](`{metadata: {namespace: default, name: ` + name + `}, spec: {type: NodePort, ` + extra + `}}`)
+		return parse[corev1.Service](
+			`{metadata: {namespace: default, name: ` + name + `}, spec: {type: NodePort, ` + extra + `}}`)
 	}
 	first := must(r.Services.Create(service("a", `ports: [{port: 80}]`)))
 	for _, clash := range []string{
 		fmt.Sprintf(`ports: [{port: 80, nodePort: %d}]`, first.Spec.Ports[0].NodePort),
 		fmt.Sprintf(`ports: [{port: 80}], clusterIP: %s`, first.Spec.ClusterIP),
 	} {
-		if _, err := r.Services.Create(service("b", clash)); !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), "already allocated") {
+		_, err := r.Services.Create(service("b", clash))
+		if !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), "already allocated") {
 			t.Errorf("%s: got %v", clash, err)
 		}
 	}
-	replaced := must(r.Services.Update(ns, "a", func(s *corev1.Service) error { s.Spec = service("a", `ports: [{port: 80}]`).Spec; return nil }))
+	replaced := must(r.Services.Update(ns, "a", func(s *corev1.Service) error {
+		s.Spec = service("a", `ports: [{port: 80}]`).Spec
+		return nil
+	}))
 	if replaced.ResourceVersion != first.ResourceVersion {
 		t.Errorf("replacing it with its manifest changed it to %+v", replaced.Spec)
 	}
-	must(r.Services.Update(ns, "a", func(s *corev1.Service) error { s.Spec.Type = corev1.ServiceTypeClusterIP; return nil }))
-	must(r.Services.Create(service("b", fmt.Sprintf(`ports: [{port: 80, nodePort: %d}]`, first.Spec.Ports[0].NodePort))))
+	must(r.Services.Update(ns, "a", func(s *corev1.Service) error {
+		s.Spec.Type = corev1.ServiceTypeClusterIP
+		return nil
+	}))
+	must(r.Services.Create(service("b",
+		fmt.Sprintf(`ports: [{port: 80, nodePort: %d}]`, first.Spec.Ports[0].NodePort))))
 }
 
 func TestNodePortsOfALoadBalancer(t *testing.T) {
@@ -190,11 +209,13 @@ func TestNodePortsOfALoadBalancer(t *testing.T) {
 			ports: [{name: tcp, port: 53}, {name: udp, port: 53, protocol: UDP}, {name: metrics, port: 80}]}}`)
 	}
 	replace := func(policy string) corev1.ServiceSpec {
-		return must(r.Services.Update(ns, "dns", func(s *corev1.Service) error { s.Spec = written(policy).Spec; return nil })).Spec
+		return must(r.Services.Update(ns, "dns",
+			func(s *corev1.Service) error { s.Spec = written(policy).Spec; return nil })).Spec
 	}
 	first := must(r.Services.Create(written("Local"))).Spec
 	if p := first.Ports; p[0].NodePort != p[1].NodePort || len(nodePortsOf(&corev1.Service{Spec: first})) != 3 {
-		t.Errorf("got %v and the health check on %d, want one port for both 53s and one each for the others", p, first.HealthCheckNodePort)
+		t.Errorf("got %v and the health check on %d, want one port for both 53s and one each for the others",
+			p, first.HealthCheckNodePort)
 	}
 	if again := replace("Local"); !equality.Semantic.DeepEqual(again, first) {
 		t.Errorf("the same manifest changed %v to %v", first, again)
@@ -225,7 +246,9 @@ func withBudget(r *Registry, replicas, ready int, spec policyv1.PodDisruptionBud
 		}))
 	}
 	spec.Selector = owner.Spec.Selector
-	return must(r.Budgets.Create(&policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "web"}, Spec: spec}))
+	return must(r.Budgets.Create(&policyv1.PodDisruptionBudget{
+		ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "web"}, Spec: spec,
+	}))
 }
 
 func evict(r *Registry, i int) error {
@@ -256,7 +279,8 @@ func TestRacingEvictionsSpendExactlyTheAllowance_PDB2_PDB6(t *testing.T) {
 		}
 		group.Wait()
 		if int(promised) != tt.allowed || int(evicted.Load()) != tt.allowed {
-			t.Errorf("%s of %d: promised %d, evicted %d, want %d", tt.spec, tt.replicas, promised, evicted.Load(), tt.allowed)
+			t.Errorf("%s of %d: promised %d, evicted %d, want %d",
+				tt.spec, tt.replicas, promised, evicted.Load(), tt.allowed)
 		}
 	}
 }
@@ -268,7 +292,9 @@ func TestEvictingAnUnreadyPod_PDB8(t *testing.T) {
 		allowed bool
 	}{{2, policyv1.IfHealthyBudget, true}, {1, policyv1.IfHealthyBudget, false}, {1, policyv1.AlwaysAllow, true}} {
 		r := InMemory()
-		withBudget(r, 3, tt.ready, policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(2)), UnhealthyPodEvictionPolicy: &tt.policy})
+		withBudget(r, 3, tt.ready, policyv1.PodDisruptionBudgetSpec{
+			MinAvailable: new(intstr.FromInt32(2)), UnhealthyPodEvictionPolicy: &tt.policy,
+		})
 		if err := evict(r, 2); (err == nil) != tt.allowed {
 			t.Errorf("%+v: got %v", tt, err)
 		}
@@ -326,7 +352,8 @@ func TestRepeatedEventsAreCountedAndFloodsCut_EVENT2_EVENT3(t *testing.T) {
 			r.Recorder("kubelet").Event(pod, corev1.EventTypeWarning, "Unhealthy", "Liveness probe failed")
 		}
 		synctest.Wait()
-		if events := r.Events.List(ns); len(events) != 1 || events[0].Count != 25 || events[0].InvolvedObject.Kind != "Pod" {
+		events := r.Events.List(ns)
+		if len(events) != 1 || events[0].Count != 25 || events[0].InvolvedObject.Kind != "Pod" {
 			t.Errorf("got %v", events)
 		}
 	})
@@ -353,7 +380,8 @@ spec:
 	must(r.Create(r.Lookup(inV("v1")), boat, WriteOptions{}))
 	v2 := r.Lookup(inV("v2"))
 	seen := must(r.Get(v2, ns, "ketch"))
-	if cells := r.Table(v2, []Object{seen}).Rows[0].Cells; seen.GetObjectKind().GroupVersionKind().Version != "v2" || fmt.Sprint(cells) != "[ketch 2]" {
+	cells := r.Table(v2, []Object{seen}).Rows[0].Cells
+	if seen.GetObjectKind().GroupVersionKind().Version != "v2" || fmt.Sprint(cells) != "[ketch 2]" {
 		t.Errorf("got %v with cells %v", seen, cells)
 	}
 	must(0, r.Definitions.Delete("", crd.Name, metav1.DeleteOptions{}))

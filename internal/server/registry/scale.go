@@ -42,7 +42,9 @@ func (r *Registry) Scale(kind *kube.Kind, namespace, name string) (*autoscalingv
 }
 
 // UpdateScale sets a workload's replicas to those that change leaves in the Scale.
-func (r *Registry) UpdateScale(kind *kube.Kind, namespace, name string, change func(*autoscalingv1.Scale) error, options WriteOptions) (*autoscalingv1.Scale, error) {
+func (r *Registry) UpdateScale(
+	kind *kube.Kind, namespace, name string, change func(*autoscalingv1.Scale) error, options WriteOptions,
+) (*autoscalingv1.Scale, error) {
 	updated, err := r.Update(kind, namespace, name, func(current Object) (Object, error) {
 		scale, err := scaleOf(kind, current)
 		if err != nil {
@@ -51,7 +53,8 @@ func (r *Registry) UpdateScale(kind *kube.Kind, namespace, name string, change f
 		if err := change(scale); err != nil {
 			return nil, err
 		}
-		if faults := apivalidation.ValidateNonnegativeField(int64(scale.Spec.Replicas), field.NewPath("spec", "replicas")); len(faults) > 0 {
+		faults := apivalidation.ValidateNonnegativeField(int64(scale.Spec.Replicas), field.NewPath("spec", "replicas"))
+		if len(faults) > 0 {
 			return nil, apierrors.NewInvalid(scaleKind.GroupKind(), name, faults)
 		}
 		next := clone(current)

@@ -98,7 +98,9 @@ func labelIndexed(object store.Object) string {
 	return ""
 }
 
-var labelIndexedResources = map[string]bool{"pods": true, "replicasets.apps": true, "endpointslices.discovery.k8s.io": true}
+var labelIndexedResources = map[string]bool{
+	"pods": true, "replicasets.apps": true, "endpointslices.discovery.k8s.io": true,
+}
 
 // candidates narrows a listing through the label index, where the selector pins a label.
 func (r *Registry) candidates(from store.Reader, resource, namespace string, selector labels.Selector) []store.Object {

@@ -27,7 +27,8 @@ func wantsNodePorts(service *corev1.Service) bool {
 }
 
 func wantsHealthCheckPort(service *corev1.Service) bool {
-	return service.Spec.Type == corev1.ServiceTypeLoadBalancer && service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+	return service.Spec.Type == corev1.ServiceTypeLoadBalancer &&
+		service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }
 
 // prepareService keeps what was allocated when an update leaves it out, and
@@ -118,7 +119,8 @@ func allocate(tx *store.Tx, key store.Key, service *corev1.Service) error {
 	taken := func(term string) bool {
 		return slices.ContainsFunc(tx.Lookup(term), func(e store.Entry) bool { return e.Key != key })
 	}
-	faults := slices.Concat(checkFamilies(service), allocateClusterIP(service, taken), allocateNodePorts(service, taken))
+	faults := slices.Concat(checkFamilies(service),
+		allocateClusterIP(service, taken), allocateNodePorts(service, taken))
 	return invalid(builtInKindOf(service), service, faults)
 }
 
@@ -128,10 +130,15 @@ func checkFamilies(service *corev1.Service) field.ErrorList {
 		return nil
 	}
 	if policy := spec.IPFamilyPolicy; policy != nil && *policy == corev1.IPFamilyPolicyRequireDualStack {
-		return field.ErrorList{field.Invalid(path.Child("ipFamilyPolicy"), *policy, "this cluster is not configured for dual-stack services")}
+		return field.ErrorList{
+			field.Invalid(path.Child("ipFamilyPolicy"), *policy,
+				"this cluster is not configured for dual-stack services"),
+		}
 	}
 	if i := slices.Index(spec.IPFamilies, corev1.IPv6Protocol); i >= 0 {
-		return field.ErrorList{field.Invalid(path.Child("ipFamilies").Index(i), corev1.IPv6Protocol, "not configured on this cluster")}
+		return field.ErrorList{
+			field.Invalid(path.Child("ipFamilies").Index(i), corev1.IPv6Protocol, "not configured on this cluster"),
+		}
 	}
 	return nil
 }
@@ -144,20 +151,25 @@ func allocateClusterIP(service *corev1.Service, taken func(term string) bool) fi
 	if spec.ClusterIP != "" {
 		problem := ""
 		if address, err := netip.ParseAddr(spec.ClusterIP); err != nil || !addressing.Services.Contains(address) {
-			problem = "the provided IP is not in the valid range. The range of valid IPs is " + addressing.Services.String()
+			problem = "the provided IP is not in the valid range. The range of valid IPs is " +
+				addressing.Services.String()
 		} else if address == addressing.DNS || taken(clusterIPTerm(spec.ClusterIP)) {
 			problem = "provided IP is already allocated"
 		} else {
 			return nil
 		}
-		return field.ErrorList{field.Invalid(path, spec.ClusterIPs, fmt.Sprintf("failed to allocate IP %s: %s", spec.ClusterIP, problem))}
+		return field.ErrorList{
+			field.Invalid(path, spec.ClusterIPs, fmt.Sprintf("failed to allocate IP %s: %s", spec.ClusterIP, problem)),
+		}
 	}
 	base := binary.BigEndian.Uint32(addressing.Services.Addr().AsSlice())
 	addressAt := func(offset int) string {
 		return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, base+uint32(offset)))).String()
 	}
 	size := 1 << (32 - addressing.Services.Bits())
-	offset, ok := pickFree(namedAddresses, size-2, func(offset int) bool { return !taken(clusterIPTerm(addressAt(offset))) })
+	offset, ok := pickFree(namedAddresses, size-2, func(offset int) bool {
+		return !taken(clusterIPTerm(addressAt(offset)))
+	})
 	if !ok {
 		return field.ErrorList{field.InternalError(path, errors.New("every cluster IP is in use"))}
 	}
@@ -179,12 +191,18 @@ func allocateNodePorts(service *corev1.Service, taken func(term string) bool) (f
 		if port.NodePort == 0 {
 			port.NodePort = twinNodePort(spec.Ports, *port)
 		}
-		faults = append(faults, claimNodePort(service, &port.NodePort, field.NewPath("spec", "ports").Index(i).Child("nodePort"), taken)...)
+		faults = append(faults,
+			claimNodePort(service, &port.NodePort, field.NewPath("spec", "ports").Index(i).Child("nodePort"), taken)...)
 	}
 	if wantsHealthCheckPort(service) {
-		faults = append(faults, claimNodePort(service, &spec.HealthCheckNodePort, field.NewPath("spec", "healthCheckNodePort"), func(term string) bool {
-			return taken(term) || slices.ContainsFunc(spec.Ports, func(p corev1.ServicePort) bool { return nodePortTerm(p.NodePort) == term })
-		})...)
+		faults = append(faults,
+			claimNodePort(service, &spec.HealthCheckNodePort,
+				field.NewPath("spec", "healthCheckNodePort"), func(term string) bool {
+					return taken(term) ||
+						slices.ContainsFunc(spec.Ports, func(p corev1.ServicePort) bool {
+							return nodePortTerm(p.NodePort) == term
+						})
+				})...)
 	}
 	return faults
 }
@@ -192,7 +210,9 @@ func allocateNodePorts(service *corev1.Service, taken func(term string) bool) (f
 // twinNodePort is the node port that port's number has under another protocol, or 0.
 func twinNodePort(ports []corev1.ServicePort, port corev1.ServicePort) int32 {
 	for _, twin := range ports {
-		inUse := slices.ContainsFunc(ports, func(p corev1.ServicePort) bool { return p.NodePort == twin.NodePort && p.Protocol == port.Protocol })
+		inUse := slices.ContainsFunc(ports, func(p corev1.ServicePort) bool {
+			return p.NodePort == twin.NodePort && p.Protocol == port.Protocol
+		})
 		if twin.Port == port.Port && twin.NodePort != 0 && !inUse {
 			return twin.NodePort
 		}
@@ -201,7 +221,9 @@ func twinNodePort(ports []corev1.ServicePort, port corev1.ServicePort) int32 {
 }
 
 // claimNodePort checks a port that the Service names, and picks one in place of 0.
-func claimNodePort(service *corev1.Service, port *int32, path *field.Path, taken func(term string) bool) field.ErrorList {
+func claimNodePort(
+	service *corev1.Service, port *int32, path *field.Path, taken func(term string) bool,
+) field.ErrorList {
 	switch {
 	case *port == 0:
 		free, ok := pickFree(addressing.FirstNodePort+namedNodePorts, addressing.LastNodePort, func(n int) bool {
@@ -213,7 +235,8 @@ func claimNodePort(service *corev1.Service, port *int32, path *field.Path, taken
 		*port = int32(free)
 	case *port < addressing.FirstNodePort || *port > addressing.LastNodePort:
 		return field.ErrorList{field.Invalid(path, *port, fmt.Sprintf(
-			"provided port is not in the valid range. The range of valid ports is %d-%d", addressing.FirstNodePort, addressing.LastNodePort))}
+			"provided port is not in the valid range. The range of valid ports is %d-%d",
+			addressing.FirstNodePort, addressing.LastNodePort))}
 	case taken(nodePortTerm(*port)):
 		return field.ErrorList{field.Invalid(path, *port, "provided port is already allocated")}
 	}

@@ -35,7 +35,8 @@ type WriteOptions struct {
 
 var (
 	errOvertaken = errors.New("another write came first")
-	errModified  = errors.New("the object has been modified; please apply your changes to the latest version and try again")
+	errModified  = errors.New(
+		"the object has been modified; please apply your changes to the latest version and try again")
 )
 
 const (
@@ -111,7 +112,9 @@ func (r *Registry) create(kind *kube.Kind, object Object, options WriteOptions) 
 // must not alter its argument, returns an object that Update takes over, and is
 // called again if another write comes between. A resourceVersion or a UID on
 // its result must match. An update that changes nothing is not stored.
-func (r *Registry) Update(kind *kube.Kind, namespace, name string, change func(current Object) (Object, error), options WriteOptions) (Object, error) {
+func (r *Registry) Update(
+	kind *kube.Kind, namespace, name string, change func(current Object) (Object, error), options WriteOptions,
+) (Object, error) {
 	return r.rewrite(kind, namespace, name, options.DryRun, func(old Object) (Object, error) {
 		next, err := change(old)
 		if err != nil {
@@ -128,7 +131,9 @@ func (r *Registry) Update(kind *kube.Kind, namespace, name string, change func(c
 }
 
 // rewrite stores what revise makes of an object, or removes the object if nothing holds it any longer.
-func (r *Registry) rewrite(kind *kube.Kind, namespace, name string, dryRun bool, revise func(old Object) (Object, error)) (Object, error) {
+func (r *Registry) rewrite(
+	kind *kube.Kind, namespace, name string, dryRun bool, revise func(old Object) (Object, error),
+) (Object, error) {
 	key := keyOf(kind, namespace, name)
 	for {
 		stored, ok := r.store.Get(key)
@@ -160,7 +165,8 @@ func (r *Registry) rewrite(kind *kube.Kind, namespace, name string, dryRun bool,
 
 func checkIdentity(kind *kube.Kind, next, old Object) error {
 	if next.GetName() != old.GetName() {
-		return apierrors.NewBadRequest(fmt.Sprintf("the name of the object (%s) does not match the name on the URL (%s)", next.GetName(), old.GetName()))
+		return apierrors.NewBadRequest(fmt.Sprintf(
+			"the name of the object (%s) does not match the name on the URL (%s)", next.GetName(), old.GetName()))
 	}
 	if uid := next.GetUID(); uid != "" {
 		if err := checkPreconditions(kind, old, &metav1.Preconditions{UID: &uid}); err != nil {
@@ -243,7 +249,9 @@ func (r *Registry) requireNamespace(from store.Reader, kind *kube.Kind, object O
 	refusal := apierrors.NewForbidden(kind.Resource(), object.GetName(),
 		fmt.Errorf("unable to create new content in namespace %s because it is being terminated", namespace.Name))
 	refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{
-		Type: corev1.NamespaceTerminatingCause, Message: fmt.Sprintf("namespace %s is being terminated", namespace.Name), Field: "metadata.namespace",
+		Type:    corev1.NamespaceTerminatingCause,
+		Message: fmt.Sprintf("namespace %s is being terminated", namespace.Name),
+		Field:   "metadata.namespace",
 	}}
 	return refusal
 }

@@ -68,7 +68,9 @@ func (s *Store) since(resource string, revision uint64) (Tail, error) {
 	case revision > s.revision:
 		return Tail{}, ErrFuture
 	}
-	first, _ := slices.BinarySearchFunc(h.changes, revision+1, func(c Change, r uint64) int { return cmp.Compare(c.Revision, r) })
+	first, _ := slices.BinarySearchFunc(h.changes, revision+1, func(c Change, r uint64) int {
+		return cmp.Compare(c.Revision, r)
+	})
 	return Tail{Changes: slices.Clip(h.changes[first:]), Revision: s.revision, More: h.changed}, nil
 }
 
@@ -140,6 +142,8 @@ func (s *Store) Subscribe(resource string, handle func(Change)) (cancel func()) 
 		added.cancelled.Store(true)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.subscribers = slices.DeleteFunc(slices.Clone(s.subscribers), func(other *subscriber) bool { return other == added })
+		s.subscribers = slices.DeleteFunc(slices.Clone(s.subscribers), func(other *subscriber) bool {
+			return other == added
+		})
 	}
 }

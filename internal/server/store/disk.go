@@ -61,7 +61,8 @@ func openDisk(path string, into *Store) (*disk, error) {
 	case isPathError:
 		return nil, err
 	}
-	return nil, fmt.Errorf("%s: %w (%w) and was left as it is; restore a backup, or choose another --data-dir", path, ErrDamaged, err)
+	return nil, fmt.Errorf("%s: %w (%w) and was left as it is; restore a backup, or choose another --data-dir",
+		path, ErrDamaged, err)
 }
 
 // createFile builds the file beside its place, so that a file at path is never half made.

@@ -31,7 +31,9 @@ func valueOf(object Object) string { return object.(*corev1.ConfigMap).Data["val
 func keyOf(name string) Key        { return Key{"notes", "space", name} }
 
 func note(name, value string) Object {
-	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "space", Name: name}, Data: map[string]string{"value": value}}
+	return &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "space", Name: name}, Data: map[string]string{"value": value},
+	}
 }
 
 func put(t testing.TB, s *Store, name, value string) {
@@ -148,7 +150,8 @@ func TestATransactionSeesItselfAndFailsWhole(t *testing.T) {
 		if err := tx.Put(keyOf("b"), note("b", "1")); err != nil {
 			return err
 		}
-		if got, found := show(tx.List("notes", "space")), tx.Lookup("1"); got != "[b=1]" || len(found) != 1 || found[0].Key.Name != "b" {
+		got, found := show(tx.List("notes", "space")), tx.Lookup("1")
+		if got != "[b=1]" || len(found) != 1 || found[0].Key.Name != "b" {
 			t.Errorf("inside: %s, index %v", got, found)
 		}
 		return refusal
@@ -200,7 +203,8 @@ func TestAWriteThatTheDiskRefusesIsNeverSeen(t *testing.T) {
 
 func TestAnOversizedObjectIsRefused(t *testing.T) {
 	large := note("a", string(bytes.Repeat([]byte("x"), MaxObjectBytes)))
-	if err := InMemory(notes{}).Write(func(tx *Tx) error { return tx.Put(keyOf("a"), large) }); !errors.Is(err, ErrTooLarge) {
+	err := InMemory(notes{}).Write(func(tx *Tx) error { return tx.Put(keyOf("a"), large) })
+	if !errors.Is(err, ErrTooLarge) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -216,10 +220,15 @@ func TestADamagedOrNewerFileIsReportedAndLeftAlone(t *testing.T) {
 		harm func(path string) error
 		want error
 	}{
-		"emptied":       {rewrite(func([]byte) []byte { return nil }), ErrDamaged},
-		"cut short":     {rewrite(func(data []byte) []byte { return data[:3*os.Getpagesize()] }), ErrDamaged},
-		"overwritten":   {rewrite(func(data []byte) []byte { return bytes.Repeat([]byte("?"), len(data)) }), ErrDamaged},
-		"a flipped bit": {rewrite(func(data []byte) []byte { return bytes.ReplaceAll(data, []byte("precious"), []byte("qrecious")) }), ErrDamaged},
+		"emptied":   {rewrite(func([]byte) []byte { return nil }), ErrDamaged},
+		"cut short": {rewrite(func(data []byte) []byte { return data[:3*os.Getpagesize()] }), ErrDamaged},
+		"overwritten": {
+			rewrite(func(data []byte) []byte { return bytes.Repeat([]byte("?"), len(data)) }), ErrDamaged,
+		},
+		"a flipped bit": {
+			rewrite(func(data []byte) []byte { return bytes.ReplaceAll(data, []byte("precious"), []byte("qrecious")) }),
+			ErrDamaged,
+		},
 		"newer": {func(path string) error {
 			db, err := bbolt.Open(path, 0o600, nil)
 			if err != nil {

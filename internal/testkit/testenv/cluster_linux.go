@@ -116,7 +116,13 @@ func start(program, args []string) (*Cluster, error) {
 		return nil, err
 	}
 	dir := cluster.Dir(filepath.Join(home, "data"))
-	c := &Cluster{DataDir: string(dir), Kubeconfig: dir.Kubeconfig(), ImageDir: filepath.Join(home, "images"), home: home, program: program}
+	c := &Cluster{
+		DataDir:    string(dir),
+		Kubeconfig: dir.Kubeconfig(),
+		ImageDir:   filepath.Join(home, "images"),
+		home:       home,
+		program:    program,
+	}
 	c.Env = append(os.Environ(), cluster.DirVariable+"="+c.DataDir, "KUBECONFIG="+c.Kubeconfig,
 		"KUBECACHEDIR="+filepath.Join(home, "cache"), "EVENKEEL_IMAGE_DIR="+c.ImageDir,
 		"DOCKER_CONFIG="+filepath.Join(home, "docker"), "XDG_CONFIG_HOME="+filepath.Join(home, "config"))
@@ -291,12 +297,14 @@ func (c *Cluster) ApplyIn(t testing.TB, namespace, yaml string) {
 func (c *Cluster) Namespace(t testing.TB) string {
 	t.Helper()
 	namespaces := c.Client.CoreV1().Namespaces()
-	namespace, err := namespaces.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})
+	namespace, err := namespaces.Create(t.Context(),
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		_ = namespaces.Delete(context.Background(), namespace.Name, metav1.DeleteOptions{}) // the test may have done it, or stopped the cluster
+		// the test may have done it, or stopped the cluster
+		_ = namespaces.Delete(context.Background(), namespace.Name, metav1.DeleteOptions{})
 	})
 	return namespace.Name
 }

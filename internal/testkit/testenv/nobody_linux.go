@@ -58,7 +58,8 @@ func Nobody(t testing.TB, subordinateIDs bool, programs ...string) []string {
 	binds = append(binds, returns...)
 	const bindThenRun = `while [ "$1" != -- ]; do [ ! -e "$2" ] || mount --rbind "$1" "$2"; shift 2; done; shift; cd /; exec "$@"`
 	prefix := append([]string{Need(t, "unshare"), "--mount", "sh", "-ec", bindThenRun, "sh"}, binds...)
-	return append(prefix, "--", Need(t, "setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig=keep",
+	return append(prefix, "--", Need(t, "setpriv"), "--reuid=65534",
+		"--regid=65534", "--clear-groups", "--pdeathsig=keep",
 		"env", "HOME="+home, "TMPDIR="+home, "PATH="+strings.Join(append(path, "/usr/sbin:/usr/bin:/sbin:/bin"), ":"))
 }
 

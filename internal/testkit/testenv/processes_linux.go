@@ -25,7 +25,8 @@ func Family(pid int) []int {
 	return found
 }
 
-// Traces returns the directories of a process's family under /proc, and of the cgroups that they are in and this process is not.
+// Traces returns the directories of a process's family under /proc,
+// and of the cgroups that they are in and this process is not.
 func Traces(pid int) (dirs []string) {
 	own, _ := os.ReadFile("/proc/self/cgroup")
 	for _, pid := range Family(pid) {

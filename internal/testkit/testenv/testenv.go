@@ -105,7 +105,8 @@ var build = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(os.TempDir(), fmt.Sprintf("evenkeel-test-%d-%08x", os.Getuid(), crc32.ChecksumIEEE([]byte(root))))
+	dir := filepath.Join(os.TempDir(),
+		fmt.Sprintf("evenkeel-test-%d-%08x", os.Getuid(), crc32.ChecksumIEEE([]byte(root))))
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}

@@ -67,7 +67,9 @@ func Tar(t testing.TB, entries ...Entry) []byte {
 // Scratch is an image for this machine with no layers.
 func Scratch(t testing.TB) v1.Image {
 	t.Helper()
-	img, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}})
+	img, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
+		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
+	})
 	check(t, err)
 	return img
 }

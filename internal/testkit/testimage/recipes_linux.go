@@ -42,8 +42,10 @@ func Busybox(t testing.TB) v1.Image {
 	t.Helper()
 	busybox := testenv.Need(t, "busybox")
 	entries := []Entry{
-		Dir("bin", 0o755), Dir("home", 0o755), Dir("root", 0o700), Dir("tmp", 0o1777), Dir("usr/bin", 0o755), Dir("usr/sbin", 0o755), Dir("var/www", 0o755),
-		File("etc/passwd", 0o644, "root:x:0:0::/root:/bin/sh\nnginx:x:101:101::/:/bin/false\nnobody:x:65534:65534::/:/bin/false\n"),
+		Dir("bin", 0o755), Dir("home", 0o755), Dir("root", 0o700), Dir("tmp", 0o1777),
+		Dir("usr/bin", 0o755), Dir("usr/sbin", 0o755), Dir("var/www", 0o755),
+		File("etc/passwd", 0o644,
+			"root:x:0:0::/root:/bin/sh\nnginx:x:101:101::/:/bin/false\nnobody:x:65534:65534::/:/bin/false\n"),
 		File("etc/group", 0o644, "root:x:0:\nnginx:x:101:\nnogroup:x:65534:\n"),
 	}
 	entries = append(entries, program(t, "bin/busybox", busybox)...)

@@ -91,7 +91,8 @@ func RequireLogin(user, password string) Interceptor {
 	return func(w http.ResponseWriter, r *http.Request, registry http.Handler) {
 		if u, p, _ := r.BasicAuth(); u != user || p != password {
 			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
-			http.Error(w, `{"errors":[{"code":"UNAUTHORIZED","message":"authentication required"}]}`, http.StatusUnauthorized)
+			http.Error(w, `{"errors":[{"code":"UNAUTHORIZED","message":"authentication required"}]}`,
+				http.StatusUnauthorized)
 			return
 		}
 		registry.ServeHTTP(w, r)

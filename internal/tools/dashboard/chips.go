@@ -24,11 +24,16 @@ type chip struct {
 // attachChips gives each card the Services and budgets that select its pods, and returns the rest.
 func (d *Dashboard) attachChips(cards []*card) (loose []chip) {
 	chips := append(d.serviceChips(), d.budgetChips()...)
-	slices.SortFunc(chips, func(a, b chip) int { return cmp.Or(cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.String(), b.String())) })
+	slices.SortFunc(chips, func(a, b chip) int {
+		return cmp.Or(cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.String(), b.String()))
+	})
 	for _, one := range chips {
 		attached := false
 		for _, c := range cards {
-			if c.Namespace == one.Namespace && slices.ContainsFunc(c.podLabels, func(set map[string]string) bool { return one.selector.Matches(labels.Set(set)) }) {
+			if c.Namespace == one.Namespace &&
+				slices.ContainsFunc(c.podLabels, func(set map[string]string) bool {
+					return one.selector.Matches(labels.Set(set))
+				}) {
 				c.Chips, attached = append(c.Chips, one), true
 			}
 		}
@@ -52,7 +57,11 @@ func (d *Dashboard) serviceChips() (chips []chip) {
 		if len(service.Spec.Selector) == 0 || service.Spec.Type == corev1.ServiceTypeExternalName {
 			continue
 		}
-		c := chip{ref: ref{service.Namespace, "service", service.Name}, Mood: good, selector: labels.SelectorFromValidatedSet(service.Spec.Selector)}
+		c := chip{
+			ref:      ref{service.Namespace, "service", service.Name},
+			Mood:     good,
+			selector: labels.SelectorFromValidatedSet(service.Spec.Selector),
+		}
 		var ready, total int32
 		for _, slice := range slicesOf[c.ref] {
 			if len(service.Spec.IPFamilies) > 0 && string(slice.AddressType) != string(service.Spec.IPFamilies[0]) {
@@ -74,7 +83,11 @@ func (d *Dashboard) serviceChips() (chips []chip) {
 
 func (d *Dashboard) budgetChips() (chips []chip) {
 	for _, budget := range d.budgets() {
-		c := chip{ref: ref{budget.Namespace, "pdb", budget.Name}, Mood: good, Status: "allows " + counted(budget.Status.DisruptionsAllowed, "eviction")}
+		c := chip{
+			ref:    ref{budget.Namespace, "pdb", budget.Name},
+			Mood:   good,
+			Status: "allows " + counted(budget.Status.DisruptionsAllowed, "eviction"),
+		}
 		var err error
 		if c.selector, err = metav1.LabelSelectorAsSelector(budget.Spec.Selector); err != nil {
 			c.selector = labels.Nothing()

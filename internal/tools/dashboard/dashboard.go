@@ -75,7 +75,8 @@ func Open(ctx context.Context, options Options) (*Dashboard, error) {
 	d.jobs = watch(ctx, d, d.client.BatchV1().RESTClient(), "jobs", &batchv1.Job{}, &err)
 	d.services = watch(ctx, d, d.client.CoreV1().RESTClient(), "services", &corev1.Service{}, &err)
 	d.slices = watch(ctx, d, d.client.DiscoveryV1().RESTClient(), "endpointslices", &discoveryv1.EndpointSlice{}, &err)
-	d.budgets = watch(ctx, d, d.client.PolicyV1().RESTClient(), "poddisruptionbudgets", &policyv1.PodDisruptionBudget{}, &err)
+	d.budgets = watch(ctx, d, d.client.PolicyV1().RESTClient(),
+		"poddisruptionbudgets", &policyv1.PodDisruptionBudget{}, &err)
 	if err != nil {
 		d.Close()
 		return nil, err
@@ -84,8 +85,11 @@ func Open(ctx context.Context, options Options) (*Dashboard, error) {
 }
 
 // watch keeps a failure in *failed. A resource that is forbidden is left out, and the page says so.
-func watch[T runtime.Object](ctx context.Context, d *Dashboard, api rest.Interface, resource string, kind T, failed *error) func() []T {
-	current, err := follow.Watch(ctx, &d.running, follow.Source{API: api, Resource: resource, Namespace: d.options.Namespace}, kind, nil)
+func watch[T runtime.Object](
+	ctx context.Context, d *Dashboard, api rest.Interface, resource string, kind T, failed *error,
+) func() []T {
+	current, err := follow.Watch(ctx, &d.running,
+		follow.Source{API: api, Resource: resource, Namespace: d.options.Namespace}, kind, nil)
 	switch {
 	case err == nil:
 		return current

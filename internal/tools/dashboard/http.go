@@ -41,7 +41,8 @@ var (
 		"inert":  textsafe.Line,
 		"prose":  prose,
 	}).Parse(markup))
-	policy = fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'", digest(style), digest(script))
+	policy = fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; connect-src 'self'; img-src data:; "+
+		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'", digest(style), digest(script))
 )
 
 func digest(text string) string {

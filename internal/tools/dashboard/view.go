@@ -89,7 +89,8 @@ func (d *Dashboard) view(ctx context.Context, filter string, window time.Duratio
 	})
 	v.Loose = slices.DeleteFunc(d.attachChips(v.Cards), func(c chip) bool { return !matches(c.String()) })
 	v.Cards = slices.DeleteFunc(v.Cards, func(c *card) bool {
-		return !matches(c.String()) && !slices.ContainsFunc(c.stories, func(s *follow.Story) bool { return matches(s.Name) })
+		return !matches(c.String()) &&
+			!slices.ContainsFunc(c.stories, func(s *follow.Story) bool { return matches(s.Name) })
 	})
 	v.trim()
 
@@ -106,7 +107,8 @@ func addPod(cards map[ref]*card, story *follow.Story) {
 	pod, key := story.Object, ref{Namespace: story.Namespace}
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		key.Kind, key.Name = strings.ToLower(owner.Kind), owner.Name
-		if name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); ok && owner.Kind == "ReplicaSet" {
+		name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+		if ok && owner.Kind == "ReplicaSet" {
 			key.Kind, key.Name = "deployment", name
 		}
 	}
@@ -156,7 +158,13 @@ func (d *Dashboard) draw(ctx context.Context, c *card, from, to time.Time) (err 
 	if len(c.stories) == 0 {
 		return nil
 	}
-	drawing := lanes.Drawing{Title: "Pods of " + cmp.Or(c.Name, c.Namespace), From: from, To: to, Notes: map[types.UID]string{}, Buttons: true}
+	drawing := lanes.Drawing{
+		Title:   "Pods of " + cmp.Or(c.Name, c.Namespace),
+		From:    from,
+		To:      to,
+		Notes:   map[types.UID]string{},
+		Buttons: true,
+	}
 	for _, story := range c.stories {
 		if err := d.pods.ReadRecords(ctx, story); err != nil {
 			return err
@@ -182,7 +190,8 @@ func note(story *follow.Story) string {
 			text = "ready"
 		}
 	}
-	for _, status := range slices.Concat(story.Object.Status.InitContainerStatuses, story.Object.Status.ContainerStatuses) {
+	for _, status := range slices.Concat(story.Object.Status.InitContainerStatuses,
+		story.Object.Status.ContainerStatuses) {
 		restarts += status.RestartCount
 	}
 	if restarts > 0 {

@@ -12,7 +12,11 @@ import (
 // test/explain drives the page itself in a browser.
 
 func TestWhatIsUnwellKeepsItsLanes(t *testing.T) {
-	ready := &corev1.Pod{Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}}
+	ready := &corev1.Pod{
+		Status: corev1.PodStatus{
+			Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
+		},
+	}
 	v := &view{}
 	for i := range mostCards + 5 {
 		c := &card{ref: ref{Name: fmt.Sprint(i)}, Mood: good}
@@ -29,7 +33,8 @@ func TestWhatIsUnwellKeepsItsLanes(t *testing.T) {
 	for _, c := range v.Cards {
 		lanes += len(c.stories)
 	}
-	if lanes != mostLanes || v.Omitted != 5 || v.Cards[len(v.Cards)-1] != last || last.MorePods != 1 || last.stories[len(last.stories)-1] != unready {
+	if lanes != mostLanes || v.Omitted != 5 || v.Cards[len(v.Cards)-1] != last ||
+		last.MorePods != 1 || last.stories[len(last.stories)-1] != unready {
 		t.Errorf("%d lanes, %d cards omitted, and the unwell card is %+v", lanes, v.Omitted, last)
 	}
 }

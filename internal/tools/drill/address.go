@@ -26,8 +26,11 @@ func ParseURL(text string) (*url.URL, error) {
 		return nil, nil
 	}
 	address, err := url.Parse(text)
-	if err != nil || address.Hostname() == "" || !slices.Contains([]string{"http", "https", "ws", "wss", "tcp"}, address.Scheme) || address.User != nil {
-		return nil, fmt.Errorf("--url must be like https://shop.example/path, with the scheme http, https, ws, wss or tcp; give credentials with --header")
+	if err != nil || address.Hostname() == "" ||
+		!slices.Contains([]string{"http", "https", "ws", "wss", "tcp"}, address.Scheme) || address.User != nil {
+		return nil,
+			fmt.Errorf("--url must be like https://shop.example/path, with the scheme http, https, ws, wss or tcp; " +
+				"give credentials with --header")
 	}
 	return address, nil
 }
@@ -105,9 +108,11 @@ func (d *Drill) aimAtService(ctx context.Context) {
 		return
 	}
 	// Just after a deploy, the proxies may not know the Service yet.
-	for giveUp := time.Now().Add(3 * time.Second); time.Now().Before(giveUp) && ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
+	for giveUp := time.Now().Add(3 * time.Second); time.Now().Before(giveUp) &&
+		ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
 		for _, address := range d.waysIn(inside, port) {
-			if reply, _ := d.source.Knock(ctx, address, 2*time.Second); reply == load.Accepted { // an error is ctx's, which the next call reports
+			// an error is ctx's, which the next call reports
+			if reply, _ := d.source.Knock(ctx, address, 2*time.Second); reply == load.Accepted {
 				d.plan.Address, d.nearPods = address, address == inside
 				return
 			}
@@ -151,7 +156,9 @@ func (d *Drill) aimAtIngress(all inventory) error {
 		d.plan.Path = way.path
 	}
 	port := "80"
-	d.plan.TLS = slices.ContainsFunc(way.ingress.Spec.TLS, func(t networkingv1.IngressTLS) bool { return slices.Contains(t.Hosts, way.host) })
+	d.plan.TLS = slices.ContainsFunc(way.ingress.Spec.TLS, func(t networkingv1.IngressTLS) bool {
+		return slices.Contains(t.Hosts, way.host)
+	})
 	if d.plan.TLS {
 		port = "443"
 	}

@@ -25,7 +25,8 @@ func (s *scene) baseline(ctx context.Context) error {
 		case err != nil:
 			return err
 		case s.tally.Behind():
-			return inconclusive(fmt.Sprintf("the generator cannot keep up with %g requests a second here; lower --rate", s.plan.Rate))
+			return inconclusive(fmt.Sprintf("the generator cannot keep up with %g requests a second here; lower --rate",
+				s.plan.Rate))
 		case len(s.tally.Losses) == 0:
 			return nil
 		}
@@ -33,11 +34,13 @@ func (s *scene) baseline(ctx context.Context) error {
 		wholePod := len(s.tally.Losses)*3*s.current.Replicas >= first.Sent
 		if !slices.ContainsFunc(s.stories, startedWithin(warmUp)) || !wholePod && !warming {
 			loss := s.tally.Losses[0]
-			return inconclusive(fmt.Sprintf("the service fails undisturbed: %d of %d requests were lost in the baseline, the first to %q; check --path, --protocol and --expect",
+			return inconclusive(fmt.Sprintf("the service fails undisturbed: "+
+				"%d of %d requests were lost in the baseline, the first to %q; check --path, --protocol and --expect",
 				len(s.tally.Losses), s.tally.Sent(), loss.Detail))
 		}
 		if !warming {
-			s.step("waiting for %s, which is ready but does not answer yet (%s)", s.target.Ref, s.tally.Losses[0].Detail)
+			s.step("waiting for %s, which is ready but does not answer yet (%s)",
+				s.target.Ref, s.tally.Losses[0].Detail)
 		}
 		warming = wholePod
 	}

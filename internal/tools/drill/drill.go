@@ -66,7 +66,8 @@ func Prepare(ctx context.Context, cluster Cluster, options Options) (*Drill, err
 		return nil, err
 	}
 	if d.endpoint == nil {
-		d.note("No Service with an address leads to %s, so it was drilled without load: does it exit cleanly within its grace period?", d.target.Ref)
+		d.note("No Service with an address leads to %s, so it was drilled without load: "+
+			"does it exit cleanly within its grace period?", d.target.Ref)
 	} else if err := d.aim(ctx, all); err != nil {
 		return nil, err
 	}
@@ -115,7 +116,10 @@ func (d *Drill) step(format string, args ...any) {
 
 // Intentions says what Run will do, for the user to agree to.
 func (d *Drill) Intentions() []string {
-	lines := []string{fmt.Sprintf("In namespace %s of %s, drill will disrupt %s (%d replicas):", d.target.Namespace, d.cluster.Name, d.target.Ref, d.target.Replicas)}
+	lines := []string{
+		fmt.Sprintf("In namespace %s of %s, drill will disrupt %s (%d replicas):",
+			d.target.Namespace, d.cluster.Name, d.target.Ref, d.target.Replicas),
+	}
 	for _, name := range d.options.Scenarios {
 		if d.obstacle(name) == "" {
 			lines = append(lines, "  "+string(name)+": "+d.intention(name))
@@ -139,7 +143,10 @@ func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 	if d.fromPod {
 		d.step("starting a pod to send the load from")
 		pod, startErr := loadpod.Start(ctx, d.cluster.Config, d.client, loadpod.Options{
-			Namespace: d.target.Namespace, Image: d.options.LoadImage, Binary: d.options.LoadBinary, Wait: d.options.Wait,
+			Namespace: d.target.Namespace,
+			Image:     d.options.LoadImage,
+			Binary:    d.options.LoadBinary,
+			Wait:      d.options.Wait,
 		})
 		if startErr != nil {
 			return nil, startErr

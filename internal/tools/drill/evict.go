@@ -55,14 +55,16 @@ func (s *scene) tryEvictions(ctx context.Context, pods []follow.Story) (refused 
 			DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
 		}
 		// The client would sleep through a Retry-After (PDB-7).
-		err := s.client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+		err := s.client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
+			SubResource("eviction").
 			MaxRetries(0).Body(eviction).Do(ctx).Error()
 		if err == nil || apierrors.IsNotFound(err) {
 			continue
 		}
 		// Two budgets for one pod give a 500 (PDB-9).
 		status, ok := errors.AsType[*apierrors.StatusError](err)
-		if !ok || !apierrors.IsTooManyRequests(err) && !apierrors.IsConflict(err) && status.ErrStatus.Code != http.StatusInternalServerError {
+		if !ok || !apierrors.IsTooManyRequests(err) && !apierrors.IsConflict(err) &&
+			status.ErrStatus.Code != http.StatusInternalServerError {
 			return nil, "", fmt.Errorf("evict pod %s: %w", pod.Name, err)
 		}
 		refused, why = append(refused, pod), err.Error()

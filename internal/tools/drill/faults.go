@@ -21,7 +21,8 @@ func (s *scene) awaitLiveness(ctx context.Context) error {
 	_, err := s.await(ctx, "the liveness probe to begin", func() string {
 		for _, story := range s.live() {
 			for container := range kube.Containers(&story.Object.Spec) {
-				if probe := container.LivenessProbe; probe != nil && !s.probing(story, container.Name, time.Duration(probe.InitialDelaySeconds)*time.Second) {
+				if probe := container.LivenessProbe; probe != nil &&
+					!s.probing(story, container.Name, time.Duration(probe.InitialDelaySeconds)*time.Second) {
 					return "it has not run in pod " + story.Name
 				}
 			}
@@ -102,7 +103,9 @@ func (s *scene) outage(ctx context.Context) error {
 }
 
 func (s *scene) dependencyLeaving(ctx context.Context) (string, error) {
-	pods, err := s.client.CoreV1().Pods(s.dependency.Namespace).List(ctx, metav1.ListOptions{LabelSelector: s.dependency.Selector.String()})
+	pods, err := s.client.CoreV1().Pods(s.dependency.Namespace).List(ctx, metav1.ListOptions{
+		LabelSelector: s.dependency.Selector.String(),
+	})
 	if err != nil {
 		return "", err
 	}
@@ -153,8 +156,10 @@ func (s *scene) victim(ctx context.Context) (follow.Story, error) {
 func nextLiveness(pod follow.Story, t time.Time) time.Time {
 	for _, record := range slices.Backward(pod.Records) {
 		for container := range kube.Containers(&pod.Object.Spec) {
-			if record.Kind == timeline.ProbePassed && record.Reason == "liveness" && record.Container == container.Name && container.LivenessProbe != nil {
-				period, ran := time.Duration(container.LivenessProbe.PeriodSeconds)*time.Second, record.Time.Add(-record.Duration)
+			if record.Kind == timeline.ProbePassed && record.Reason == "liveness" &&
+				record.Container == container.Name && container.LivenessProbe != nil {
+				period := time.Duration(container.LivenessProbe.PeriodSeconds) * time.Second
+				ran := record.Time.Add(-record.Duration)
 				return t.Add(period - t.Sub(ran)%period)
 			}
 		}

@@ -40,22 +40,23 @@ func (r Rehearsal) Run(ctx context.Context) (Result, error) { return r.run(ctx, 
 
 // Fix looks for a change to the files with which a failed drill passes.
 func (r Rehearsal) Fix(ctx context.Context, failed Result) (*fix.Outcome, error) {
-	return fix.Search(ctx, r.Files, failed.Facts, failed.Report, func(ctx context.Context, trial fix.Trial) (*report.Report, error) {
-		r.Options.Progress.Step("drilling again with: " + strings.Join(trial.Changes, "; "))
-		again := r
-		again.Files = trial.Files
-		// More replicas must not change the guess.
-		again.Options.Target = failed.Facts.Target
-		again.Options.Service = failed.Service
-		if r.Options.Release != nil {
-			var err error
-			if again.Options.Release, err = trial.Mend(r.Options.Release); err != nil {
-				return nil, err
+	return fix.Search(ctx, r.Files, failed.Facts, failed.Report,
+		func(ctx context.Context, trial fix.Trial) (*report.Report, error) {
+			r.Options.Progress.Step("drilling again with: " + strings.Join(trial.Changes, "; "))
+			again := r
+			again.Files = trial.Files
+			// More replicas must not change the guess.
+			again.Options.Target = failed.Facts.Target
+			again.Options.Service = failed.Service
+			if r.Options.Release != nil {
+				var err error
+				if again.Options.Release, err = trial.Mend(r.Options.Release); err != nil {
+					return nil, err
+				}
 			}
-		}
-		result, err := again.run(ctx, trial.Lag)
-		return result.Report, err
-	})
+			result, err := again.run(ctx, trial.Lag)
+			return result.Report, err
+		})
 }
 
 func (r Rehearsal) run(ctx context.Context, minLag time.Duration) (_ Result, err error) {
@@ -76,7 +77,8 @@ func (r Rehearsal) run(ctx context.Context, minLag time.Duration) (_ Result, err
 	applying, cancel := context.WithTimeoutCause(ctx, options.Wait, errors.New("--wait ran out"))
 	defer cancel()
 	warn := func(message string) { options.Progress.Step("warning: " + message) }
-	if err := apply.Set(applying, cluster.Config, files, apply.Options{Warn: warn, Waiting: options.Progress.Step}); err != nil {
+	if err := apply.Set(applying, cluster.Config, files,
+		apply.Options{Warn: warn, Waiting: options.Progress.Step}); err != nil {
 		return Result{}, errors.Join(err, context.Cause(applying))
 	}
 	d, err := Prepare(ctx, cluster, options)
@@ -90,7 +92,11 @@ func (r Rehearsal) run(ctx context.Context, minLag time.Duration) (_ Result, err
 	if err := d.awaitDependencies(ctx); err != nil {
 		return Result{}, err
 	}
-	result := Result{Facts: fix.Facts{Target: d.target.Ref, Container: d.container(), Plan: d.plan, Lag: cluster.Lag, Pause: options.Pause}}
+	result := Result{
+		Facts: fix.Facts{
+			Target: d.target.Ref, Container: d.container(), Plan: d.plan, Lag: cluster.Lag, Pause: options.Pause,
+		},
+	}
 	if d.endpoint != nil {
 		result.Facts.Port = &d.endpoint.port.TargetPort
 	}
@@ -173,7 +179,9 @@ func (d *Drill) pendingDependency(ctx context.Context) (subject, state string, _
 		for i := range pods.Items {
 			if problem, _ := trouble(&pods.Items[i]); problem != "" && owns(&pods.Items[i]) {
 				why += "; " + problem
-				if slices.ContainsFunc(imageFaults, func(fault string) bool { return strings.Contains(problem, fault) }) {
+				if slices.ContainsFunc(imageFaults, func(fault string) bool {
+					return strings.Contains(problem, fault)
+				}) {
 					hopeless = fmt.Errorf("%s cannot start: %s; supply the image with --image ARCHIVE", name, problem)
 				}
 				break
@@ -193,7 +201,9 @@ func (d *Drill) pendingDependency(ctx context.Context) (subject, state string, _
 			return "", "", fmt.Errorf("job/%s failed: %s", job.Name, failed.Message)
 		}
 		if jobCondition(&job, batchv1.JobComplete) == nil && jobCondition(&job, batchv1.JobSuspended) == nil {
-			pending("job/"+job.Name, "it has not completed", func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, &job) })
+			pending("job/"+job.Name, "it has not completed", func(pod *corev1.Pod) bool {
+				return metav1.IsControlledBy(pod, &job)
+			})
 		}
 	}
 	return subject, state, hopeless

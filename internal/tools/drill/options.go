@@ -114,7 +114,8 @@ func (o *Options) ChooseScenarios(names []string) error {
 		case name == "all":
 			o.All = true
 		case !slices.Contains(order, scenario):
-			return fmt.Errorf("there is no scenario %q; choose among %s, and give files with -f", name, strings.Join(ScenarioNames(), ", "))
+			return fmt.Errorf("there is no scenario %q; choose among %s, and give files with -f",
+				name, strings.Join(ScenarioNames(), ", "))
 		case !slices.Contains(o.Scenarios, scenario):
 			o.Scenarios = append(o.Scenarios, scenario)
 		}
@@ -146,7 +147,8 @@ func (o Options) Validate() error {
 	refuse(o.Pause <= 0, "--pause must be above 0")
 	refuse(o.Outage < 0, "--outage cannot be negative")
 	refuse(o.Wait <= 0, "--wait must be above 0")
-	refuse(!o.All && slices.Contains(o.Scenarios, diagnose.Outage) && o.Dependency.Name == "", "outage needs --dependency KIND/NAME, the workload to take away")
+	refuse(!o.All && slices.Contains(o.Scenarios, diagnose.Outage) && o.Dependency.Name == "",
+		"outage needs --dependency KIND/NAME, the workload to take away")
 	refuse(o.Release != nil && !slices.Contains(o.Scenarios, diagnose.Rollout), "--to is for the scenario rollout")
 	return errors.Join(problems...)
 }

@@ -68,16 +68,22 @@ func (s *scene) applyCompanions(ctx context.Context) error {
 	if s.release == nil {
 		return nil
 	}
-	companions := keep(s.options.Release.Documents, func(d manifest.Document) bool { return !describes(&d, s.target.Ref) })
+	companions := keep(s.options.Release.Documents, func(d manifest.Document) bool {
+		return !describes(&d, s.target.Ref)
+	})
 	if len(companions) == 0 {
 		return nil
 	}
 	if !s.cluster.throwaway() {
-		s.result.Notes = append(s.result.Notes, fmt.Sprintf("Of the files given with --to, only %s was applied.", s.target.Ref))
+		s.result.Notes = append(s.result.Notes,
+			fmt.Sprintf("Of the files given with --to, only %s was applied.", s.target.Ref))
 		return nil
 	}
 	originals := keep(s.files.Documents, func(d manifest.Document) bool {
-		return d.Hook == nil && slices.ContainsFunc(companions, func(c manifest.Document) bool { return c.Name() == d.Name() && c.Namespace() == d.Namespace() })
+		return d.Hook == nil &&
+			slices.ContainsFunc(companions, func(c manifest.Document) bool {
+				return c.Name() == d.Name() && c.Namespace() == d.Namespace()
+			})
 	})
 	s.undo = append(s.undo, func(ctx context.Context) error {
 		return apply.Set(ctx, s.cluster.Config, &manifest.Set{Documents: originals}, apply.Options{})
@@ -100,7 +106,8 @@ func (s *scene) unstick(err error) error {
 			if kube.IsReady(pod) || pod.CreationTimestamp.Time.Before(s.seen.Since.Truncate(time.Second)) {
 				continue
 			}
-			if err := s.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID))); !vanished(err) {
+			if err := s.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name,
+				*metav1.NewPreconditionDeleteOptions(string(pod.UID))); !vanished(err) {
 				return err
 			}
 		}
@@ -112,7 +119,8 @@ func (s *scene) unstick(err error) error {
 func (s *scene) badRelease(ctx context.Context) error {
 	s.disrupt()
 	err := s.unstick(s.change(ctx, s.target.Ref, func(w *workload.Workload) {
-		w.Template.Spec.ReadinessGates = append(w.Template.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: neverReady})
+		w.Template.Spec.ReadinessGates = append(w.Template.Spec.ReadinessGates,
+			corev1.PodReadinessGate{ConditionType: neverReady})
 	}))
 	if err != nil {
 		return err
@@ -125,7 +133,8 @@ func (s *scene) badRelease(ctx context.Context) error {
 			_, isNew := story.First(timeline.PodCreated, s.seen.Since)
 			_, justCreated := story.First(timeline.PodCreated, time.Now().Add(-still))
 			_, justDeleted := story.First(timeline.PodDeleted, time.Now().Add(-still-s.cluster.Lag))
-			if arrived = arrived || isNew; justCreated || justDeleted || !story.Gone && story.Object.DeletionTimestamp != nil {
+			arrived = arrived || isNew
+			if justCreated || justDeleted || !story.Gone && story.Object.DeletionTimestamp != nil {
 				return "pod " + story.Name + " is coming or going"
 			}
 		}

@@ -14,7 +14,10 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
 
-var order = []diagnose.Scenario{diagnose.Rollout, diagnose.Evict, diagnose.Outage, diagnose.Pause, diagnose.Hang, diagnose.Startup, diagnose.BadRelease}
+var order = []diagnose.Scenario{
+	diagnose.Rollout, diagnose.Evict, diagnose.Outage, diagnose.Pause,
+	diagnose.Hang, diagnose.Startup, diagnose.BadRelease,
+}
 
 // scenarios disrupt a steady workload that is under load, and return when there is no more to see.
 var scenarios = map[diagnose.Scenario]func(*scene, context.Context) error{
@@ -77,7 +80,8 @@ func reactionTime(probe *corev1.Probe) time.Duration {
 	if probe == nil {
 		return 0
 	}
-	return time.Duration(probe.FailureThreshold*max(probe.PeriodSeconds, probe.TimeoutSeconds)+probe.TimeoutSeconds) * time.Second
+	return time.Duration(probe.FailureThreshold*max(probe.PeriodSeconds, probe.TimeoutSeconds)+
+		probe.TimeoutSeconds) * time.Second
 }
 
 // slowestReaction is how long a fault must last for every probe to have had its say.

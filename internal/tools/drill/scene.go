@@ -48,7 +48,13 @@ func (d *Drill) play(ctx context.Context, name diagnose.Scenario, last bool) (_ 
 	s := &scene{
 		Drill: d, name: name, began: time.Now(), shown: map[shownRecord]bool{},
 		result: report.Scenario{Name: name, Findings: []diagnose.Finding{}},
-		seen:   diagnose.Observation{Scenario: name, Inferred: !d.recorded, Lag: d.cluster.Lag + time.Second, Rate: d.plan.Rate, MaxLost: d.options.MaxLost},
+		seen: diagnose.Observation{
+			Scenario: name,
+			Inferred: !d.recorded,
+			Lag:      d.cluster.Lag + time.Second,
+			Rate:     d.plan.Rate,
+			MaxLost:  d.options.MaxLost,
+		},
 	}
 	if why := d.obstacle(name); why != "" {
 		s.result.Verdict, s.result.Reason = report.Unsupported, why
@@ -196,7 +202,9 @@ func (s *scene) measure() {
 	r.Losses = s.tally.Losses[:min(r.Lost, report.MaxLosses)]
 	if latency := &s.tally.Latency; r.Sent > r.Lost {
 		r.Latency = &report.Latency{
-			Median: *report.SecondsOf(new(latency.Quantile(0.5))), P99: *report.SecondsOf(new(latency.Quantile(0.99))), Max: *report.SecondsOf(&latency.Max),
+			Median: *report.SecondsOf(new(latency.Quantile(0.5))),
+			P99:    *report.SecondsOf(new(latency.Quantile(0.99))),
+			Max:    *report.SecondsOf(&latency.Max),
 		}
 	}
 	r.LowestReady = len(s.readyPods())
@@ -212,7 +220,9 @@ func (s *scene) judge() {
 	r := &s.result
 	r.Findings, r.Notes = found.Findings, append(r.Notes, found.Notes...)
 	r.Restarts, r.LowestReady, r.LostToFault = found.Restarts, found.LowestReady, found.Injected
-	r.SurvivesLag, r.UnreadyAfter, r.RestartedAfter = report.SecondsOf(found.SurvivesLag), report.SecondsOf(found.UnreadyAfter), report.SecondsOf(found.RestartedAfter)
+	r.SurvivesLag = report.SecondsOf(found.SurvivesLag)
+	r.UnreadyAfter = report.SecondsOf(found.UnreadyAfter)
+	r.RestartedAfter = report.SecondsOf(found.RestartedAfter)
 	switch {
 	case len(found.Doubts) > 0:
 		r.Verdict, r.Reason = report.Inconclusive, found.Doubts[0]
@@ -221,7 +231,9 @@ func (s *scene) judge() {
 	default:
 		r.Verdict, r.Passed = report.Passed, true
 		if s.loaded && observed.Pods[0].Served < 0 {
-			r.Notes = append(r.Notes, "That each pod saw traffic is inferred from its endpoint. Answers with an X-Pod header that names the pod would prove it.")
+			r.Notes = append(r.Notes,
+				"That each pod saw traffic is inferred from its endpoint. "+
+					"Answers with an X-Pod header that names the pod would prove it.")
 		}
 	}
 }

@@ -77,12 +77,19 @@ func (s *scene) startup(ctx context.Context) (err error) {
 	if s.result.ThrottledStartup, err = s.startCold(ctx, s.throttle); err != nil || s.result.ThrottledStartup == nil {
 		return err
 	}
-	if s.recorded && !slices.ContainsFunc(s.stories, func(story follow.Story) bool { _, ok := story.First(timeline.FaultSet, throttled); return ok }) {
+	if s.recorded &&
+		!slices.ContainsFunc(s.stories, func(story follow.Story) bool {
+			_, ok := story.First(timeline.FaultSet, throttled)
+			return ok
+		}) {
 		s.result.ThrottledStartup = nil
-		return inconclusive("the start with less CPU could not be done, since this machine cannot limit a pod's CPU; see `evenkeel doctor`")
+		return inconclusive("the start with less CPU could not be done, since this machine cannot limit a pod's CPU; " +
+			"see `evenkeel doctor`")
 	}
-	if budget, took := s.result.StartupBudget, max(*s.result.Startup, *s.result.ThrottledStartup); budget != nil && took > *budget*2/3 {
-		s.result.Notes = append(s.result.Notes, fmt.Sprintf("The slower start used %s of the %s that the probes allow.", took, *budget))
+	budget, took := s.result.StartupBudget, max(*s.result.Startup, *s.result.ThrottledStartup)
+	if budget != nil && took > *budget*2/3 {
+		s.result.Notes = append(s.result.Notes,
+			fmt.Sprintf("The slower start used %s of the %s that the probes allow.", took, *budget))
 	}
 	return nil
 }
@@ -97,7 +104,8 @@ func (s *scene) startCold(ctx context.Context, edit func(*workload.Workload)) (*
 	var err error
 	s.seen.Unsettled, err = s.await(ctx, "", func() string {
 		for _, story := range s.live() {
-			if _, isNew := story.First(timeline.PodCreated, from); !isNew || story.Object.Annotations[restartedAt] != s.current.Template.Annotations[restartedAt] ||
+			_, isNew := story.First(timeline.PodCreated, from)
+			if !isNew || story.Object.Annotations[restartedAt] != s.current.Template.Annotations[restartedAt] ||
 				story.Object.Annotations[throttleAnnotation] != s.current.Template.Annotations[throttleAnnotation] {
 				continue
 			}
@@ -116,7 +124,8 @@ func (s *scene) startCold(ctx context.Context, edit func(*workload.Workload)) (*
 
 func restarted(story follow.Story) bool {
 	return slices.ContainsFunc(story.Records, func(r timeline.Record) bool {
-		return r.Kind == timeline.ContainerStopping && r.Reason != timeline.StopDeleted || r.Kind == timeline.ContainerExited && r.ExitCode != 0 && story.Object.DeletionTimestamp == nil
+		return r.Kind == timeline.ContainerStopping && r.Reason != timeline.StopDeleted ||
+			r.Kind == timeline.ContainerExited && r.ExitCode != 0 && story.Object.DeletionTimestamp == nil
 	})
 }
 
@@ -132,7 +141,8 @@ func (s *scene) cameUp(story follow.Story) (time.Duration, bool) {
 	for _, record := range story.Records {
 		if record.Container == container.Name && record.Kind == timeline.ContainerStarted {
 			started = record.Time
-		} else if record.Container == container.Name && record.Kind == timeline.ProbePassed && record.Reason == "liveness" {
+		} else if record.Container == container.Name &&
+			record.Kind == timeline.ProbePassed && record.Reason == "liveness" {
 			alive = true
 		}
 	}

@@ -86,7 +86,9 @@ func (all inventory) find(flag string, ref workload.Ref) (*workload.Workload, er
 			return false
 		}
 		if ref.Kind == workload.Service {
-			return slices.ContainsFunc(all.services, func(s *corev1.Service) bool { return s.Name == ref.Name && w.SelectedBy(s) })
+			return slices.ContainsFunc(all.services, func(s *corev1.Service) bool {
+				return s.Name == ref.Name && w.SelectedBy(s)
+			})
 		}
 		return w.Kind == ref.Kind && w.Name == ref.Name
 	})
@@ -96,7 +98,8 @@ func (all inventory) find(flag string, ref workload.Ref) (*workload.Workload, er
 	case 1:
 		return found[0], nil
 	default:
-		return nil, fmt.Errorf("%s %s could mean any of %s; name the workload, and its namespace with --namespace", flag, ref, namesOf(found))
+		return nil, fmt.Errorf("%s %s could mean any of %s; name the workload, and its namespace with --namespace",
+			flag, ref, namesOf(found))
 	}
 }
 
@@ -138,7 +141,8 @@ func (all inventory) choose(options Options, guess bool) (target, dependency *wo
 
 func (all inventory) facesUsers(service *corev1.Service) bool {
 	_, routed := all.ingressTo(service)
-	return routed || service.Spec.Type == corev1.ServiceTypeLoadBalancer || service.Spec.Type == corev1.ServiceTypeNodePort
+	return routed || service.Spec.Type == corev1.ServiceTypeLoadBalancer ||
+		service.Spec.Type == corev1.ServiceTypeNodePort
 }
 
 // entrance is a rule of an Ingress.
@@ -189,12 +193,14 @@ func (all inventory) endpointOf(target *workload.Workload, options Options) (*en
 	var choices []endpoint
 	for _, service := range keep(all.services, target.SelectedBy) {
 		for _, port := range service.Spec.Ports {
-			if service.Spec.ClusterIP == corev1.ClusterIPNone && options.URL == nil || port.Protocol != corev1.ProtocolTCP {
+			if service.Spec.ClusterIP == corev1.ClusterIPNone && options.URL == nil ||
+				port.Protocol != corev1.ProtocolTCP {
 				continue
 			}
 			number := strconv.Itoa(int(port.Port))
 			offered = append(offered, service.Name+":"+number)
-			if (name == "" || name == service.Name) && (options.Port == "" || options.Port == port.Name || options.Port == number) {
+			if (name == "" || name == service.Name) &&
+				(options.Port == "" || options.Port == port.Name || options.Port == number) {
 				container, _ := servedBy(&target.Template.Spec, port.TargetPort)
 				choices = append(choices, endpoint{service, port, container})
 			}
@@ -202,11 +208,13 @@ func (all inventory) endpointOf(target *workload.Workload, options Options) (*en
 	}
 	if len(choices) == 0 {
 		if name != "" || options.Port != "" || options.URL != nil || options.Via == ViaIngress {
-			return nil, fmt.Errorf("no such Service port leads to %s; it has: %s", target.Ref, cmp.Or(strings.Join(offered, ", "), "none"))
+			return nil, fmt.Errorf("no such Service port leads to %s; it has: %s",
+				target.Ref, cmp.Or(strings.Join(offered, ", "), "none"))
 		}
 		return nil, nil
 	}
-	if options.Via == ViaIngress && !slices.ContainsFunc(choices, func(e endpoint) bool { _, routed := all.ingressTo(e.service); return routed }) {
+	if options.Via == ViaIngress &&
+		!slices.ContainsFunc(choices, func(e endpoint) bool { _, routed := all.ingressTo(e.service); return routed }) {
 		return nil, fmt.Errorf("--via ingress: no Ingress leads to service/%s", choices[0].service.Name)
 	}
 	unlikeliness := func(e endpoint) int {
@@ -229,7 +237,8 @@ func (all inventory) endpointOf(target *workload.Workload, options Options) (*en
 func servedBy(spec *corev1.PodSpec, target intstr.IntOrString) (container string, port int32) {
 	for c := range kube.Containers(spec) {
 		for _, p := range c.Ports {
-			if target.Type == intstr.String && p.Name == target.StrVal || target.Type == intstr.Int && p.ContainerPort == target.IntVal {
+			if target.Type == intstr.String && p.Name == target.StrVal ||
+				target.Type == intstr.Int && p.ContainerPort == target.IntVal {
 				return c.Name, p.ContainerPort
 			}
 		}

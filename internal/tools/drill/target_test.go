@@ -25,7 +25,8 @@ func deployment(name string, replicas int) string {
 }
 
 func service(name, spec string) string {
-	return fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: %s}, spec: {selector: {app: %[1]s}, %s}}`, name, spec)
+	return fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: %s}, spec: {selector: {app: %[1]s}, %s}}`,
+		name, spec)
 }
 
 func filesOf(t *testing.T, documents ...string) *manifest.Set {
@@ -47,14 +48,34 @@ func TestChoosingTheTarget(t *testing.T) {
 		real    bool
 		want    string
 	}{
-		"the one with a Service":        {files: []string{deployment("worker", 2), deployment("web", 1), service("web", port)}, want: "deployment/web"},
-		"the one that faces users":      {files: slices.Concat(two[2:], []string{deployment("web", 1), service("web", "type: NodePort, "+port)}), want: "deployment/web"},
-		"the one that is left":          {files: two, options: Options{Dependency: ref(workload.Deployment, "api")}, want: "deployment/web"},
-		"the one behind a Service":      {files: two, options: Options{Target: ref(workload.Service, "api")}, want: "deployment/api"},
-		"no guess between equals":       {files: two, want: "there are several workloads; choose one with --target: deployment/web, deployment/api"},
-		"no guess on a real cluster":    {files: two[:3], real: true, want: "there are several"},
-		"a target that is not there":    {files: two, options: Options{Target: ref(workload.StatefulSet, "web")}, want: "--target statefulset/web was not found"},
-		"a target that is the outage":   {files: two, options: Options{Target: ref(workload.Service, "api"), Dependency: ref(workload.Deployment, "api")}, want: "deployment/api cannot be both"},
+		"the one with a Service": {
+			files: []string{deployment("worker", 2), deployment("web", 1), service("web", port)},
+			want:  "deployment/web",
+		},
+		"the one that faces users": {
+			files: slices.Concat(two[2:], []string{deployment("web", 1), service("web", "type: NodePort, "+port)}),
+			want:  "deployment/web",
+		},
+		"the one that is left": {
+			files: two, options: Options{Dependency: ref(workload.Deployment, "api")}, want: "deployment/web",
+		},
+		"the one behind a Service": {
+			files: two, options: Options{Target: ref(workload.Service, "api")}, want: "deployment/api",
+		},
+		"no guess between equals": {
+			files: two, want: "there are several workloads; choose one with --target: deployment/web, deployment/api",
+		},
+		"no guess on a real cluster": {files: two[:3], real: true, want: "there are several"},
+		"a target that is not there": {
+			files:   two,
+			options: Options{Target: ref(workload.StatefulSet, "web")},
+			want:    "--target statefulset/web was not found",
+		},
+		"a target that is the outage": {
+			files:   two,
+			options: Options{Target: ref(workload.Service, "api"), Dependency: ref(workload.Deployment, "api")},
+			want:    "deployment/api cannot be both",
+		},
 		"nothing that can be disrupted": {files: two[1:2], want: "there is no Deployment"},
 	} {
 		target, _, err := inventoryOf(filesOf(t, tt.files...), "").choose(tt.options, !tt.real)
@@ -70,15 +91,19 @@ func TestChoosingTheTarget(t *testing.T) {
 
 func TestChoosingThePort(t *testing.T) {
 	all := inventoryOf(filesOf(t, deployment("web", 2),
-		service("web", "ports: [{name: metrics, port: 9090}, {name: dns, port: 53, protocol: UDP}, {name: grpc-api, port: 81, targetPort: web}]")), "")
+		service("web",
+			"ports: [{name: metrics, port: 9090}, {name: dns, port: 53, protocol: UDP}, {name: grpc-api, port: 81, "+
+				"targetPort: web}]")), "")
 	chosen, err := all.endpointOf(all.workloads[0], Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	if protocol, _ := protocolOf(chosen.port); chosen.port.Port != 81 || chosen.container != "app" || protocol != load.GRPC {
+	if protocol, _ := protocolOf(chosen.port); chosen.port.Port != 81 ||
+		chosen.container != "app" || protocol != load.GRPC {
 		t.Errorf("chose port %d of container %s, with %s", chosen.port.Port, chosen.container, protocol)
 	}
-	if _, err := all.endpointOf(all.workloads[0], Options{Port: "dns"}); err == nil || !strings.Contains(err.Error(), "web:9090, web:81") {
+	if _, err := all.endpointOf(all.workloads[0], Options{Port: "dns"}); err == nil ||
+		!strings.Contains(err.Error(), "web:9090, web:81") {
 		t.Errorf("a UDP port gave %v", err)
 	}
 }
@@ -103,18 +128,21 @@ func TestLoadOnARealClusterComesFromAPodOnlyIfItMust(t *testing.T) {
 }
 
 func TestCronJobsAreSuspendedInACopy(t *testing.T) {
-	files := filesOf(t, `{apiVersion: batch/v1, kind: CronJob, metadata: {name: mail}, spec: {schedule: "* * * * *", suspend: false}}`)
+	files := filesOf(t,
+		`{apiVersion: batch/v1, kind: CronJob, metadata: {name: mail}, spec: {schedule: "* * * * *", suspend: false}}`)
 	quiet, err := suspendCronJobs(files)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if !*quiet.Documents[0].Object.(*batchv1.CronJob).Spec.Suspend || *files.Documents[0].Object.(*batchv1.CronJob).Spec.Suspend {
+	if !*quiet.Documents[0].Object.(*batchv1.CronJob).Spec.Suspend ||
+		*files.Documents[0].Object.(*batchv1.CronJob).Spec.Suspend {
 		t.Errorf("drilled %s of %s", quiet.Documents[0].JSON, files.Documents[0].JSON)
 	}
 }
 
 func TestSecretsAreMasked(t *testing.T) {
-	files := filesOf(t, `{apiVersion: v1, kind: Secret, metadata: {name: db}, data: {a: aHVudGVyMg==}, stringData: {b: "hunter22\nsecond line", c: at}}`)
+	files := filesOf(t,
+		`{apiVersion: v1, kind: Secret, metadata: {name: db}, data: {a: aHVudGVyMg==}, stringData: {b: "hunter22\nsecond line", c: at}}`)
 	got := secretHider(files, nil).Replace("at hunter2, aHVudGVyMg==, hunter22, second line")
 	if got != "at [secret], [secret], [secret], [secret]" {
 		t.Errorf("got %q", got)
@@ -132,7 +160,8 @@ func FuzzParseURL(f *testing.F) {
 		}
 		d := Drill{options: Options{URL: address}, endpoint: &endpoint{}}
 		d.aimAtURL(load.HTTP1)
-		if address.User != nil || strings.Contains(d.describeLoad(), "?") || !strings.Contains(d.plan.Address, address.Hostname()) {
+		if address.User != nil || strings.Contains(d.describeLoad(), "?") ||
+			!strings.Contains(d.plan.Address, address.Hostname()) {
 			t.Errorf("%q gave %s, told as %q", text, d.plan.Address, d.describeLoad())
 		}
 	})

@@ -78,7 +78,8 @@ func (s *scene) show() {
 	var fresh []news
 	for _, story := range s.stories {
 		for _, record := range story.Records {
-			if key := (shownRecord{story.UID, record.Kind, record.Time.UnixNano()}); !s.shown[key] && !record.Time.Before(s.seen.Since) {
+			key := (shownRecord{story.UID, record.Kind, record.Time.UnixNano()})
+			if !s.shown[key] && !record.Time.Before(s.seen.Since) {
 				s.shown[key] = true
 				fresh = append(fresh, news{story.Name, record})
 			}
@@ -162,9 +163,11 @@ func trouble(pod *corev1.Pod) (why string, final bool) {
 		}
 		why = fmt.Sprintf("pod %s is in %s: %s", pod.Name, waiting.Reason, waiting.Message)
 		if last := status.LastTerminationState.Terminated; last != nil && waiting.Reason == "CrashLoopBackOff" {
-			why = fmt.Sprintf("container %s of pod %s keeps exiting with code %d (%s)", status.Name, pod.Name, last.ExitCode, last.Reason)
+			why = fmt.Sprintf("container %s of pod %s keeps exiting with code %d (%s)",
+				status.Name, pod.Name, last.ExitCode, last.Reason)
 		}
-		return why, status.RestartCount >= hopelessRestarts || waiting.Reason == "RunContainerError" || slices.Contains(imageFaults, waiting.Reason)
+		return why, status.RestartCount >= hopelessRestarts ||
+			waiting.Reason == "RunContainerError" || slices.Contains(imageFaults, waiting.Reason)
 	}
 	return "", false
 }
@@ -268,7 +271,8 @@ func (s *scene) coolDown(ctx context.Context) error {
 	calm = min(calm, 3*time.Second)
 	from := time.Now()
 	for _, story := range s.stories {
-		if deleted, ok := story.First(timeline.PodDeleted, s.seen.Since); ok && !s.recorded && deleted.Time.Add(s.cluster.Lag).After(from) {
+		deleted, ok := story.First(timeline.PodDeleted, s.seen.Since)
+		if ok && !s.recorded && deleted.Time.Add(s.cluster.Lag).After(from) {
 			from = deleted.Time.Add(s.cluster.Lag)
 		}
 	}
@@ -277,8 +281,10 @@ func (s *scene) coolDown(ctx context.Context) error {
 		return now.Sub(from) >= calm && s.tally.Between(now.Add(-calm-load.SliceWidth), now).Lost == 0
 	})
 	if err == nil && !calmed && len(s.tally.Losses) > 0 {
-		if recent := s.tally.Between(time.Now().Add(-calm), time.Now()); recent.Lost*3*s.current.Replicas >= recent.Sent {
-			s.seen.Unsettled = fmt.Sprintf("its pods are counted ready, but requests still fail (%s)", s.tally.Losses[len(s.tally.Losses)-1].Detail)
+		recent := s.tally.Between(time.Now().Add(-calm), time.Now())
+		if recent.Lost*3*s.current.Replicas >= recent.Sent {
+			s.seen.Unsettled = fmt.Sprintf("its pods are counted ready, but requests still fail (%s)",
+				s.tally.Losses[len(s.tally.Losses)-1].Detail)
 		}
 	}
 	return err
@@ -288,11 +294,13 @@ func (s *scene) coolDown(ctx context.Context) error {
 func (s *scene) killedAtStart() (time.Time, bool) {
 	for _, story := range s.live() {
 		stop, stopped := story.First(timeline.ContainerStopping, time.Time{})
-		if !stopped || stop.Reason != timeline.StopLiveness && stop.Reason != timeline.StopStartup || !s.cluster.throwaway() {
+		if !stopped || stop.Reason != timeline.StopLiveness && stop.Reason != timeline.StopStartup ||
+			!s.cluster.throwaway() {
 			continue
 		}
 		wasUp := slices.ContainsFunc(story.Records, func(r timeline.Record) bool {
-			return r.Kind == timeline.ProbePassed && r.Reason == stop.Reason && r.Container == stop.Container && r.Time.Before(stop.Time)
+			return r.Kind == timeline.ProbePassed && r.Reason == stop.Reason &&
+				r.Container == stop.Container && r.Time.Before(stop.Time)
 		})
 		if !wasUp {
 			return story.Records[0].Time, true

@@ -48,7 +48,12 @@ type witnessed struct {
 
 func (d *Drill) startWitness(ctx context.Context) *witness {
 	ctx, cancel := context.WithCancel(ctx)
-	w := &witness{drill: d, cancel: cancel, pods: map[types.UID]*witnessed{}, reachable: d.cluster.throwaway() && d.endpoint != nil}
+	w := &witness{
+		drill:     d,
+		cancel:    cancel,
+		pods:      map[types.UID]*witnessed{},
+		reachable: d.cluster.throwaway() && d.endpoint != nil,
+	}
 	w.running.Go(func() {
 		for {
 			for _, pod := range keep(d.follower.Pods(), d.target.Owns) {
@@ -117,7 +122,13 @@ func (w *witness) check(ctx context.Context, pod *corev1.Pod, seen *witnessed) {
 
 // readLog notes when a stopping pod logs a new kind of line. The text is not kept.
 func (w *witness) readLog(ctx context.Context, pod *corev1.Pod, seen *witnessed) {
-	options := &corev1.PodLogOptions{Container: w.drill.container(), Follow: true, Timestamps: true, TailLines: new(int64(100)), LimitBytes: new(int64(1 << 20))}
+	options := &corev1.PodLogOptions{
+		Container:  w.drill.container(),
+		Follow:     true,
+		Timestamps: true,
+		TailLines:  new(int64(100)),
+		LimitBytes: new(int64(1 << 20)),
+	}
 	stream, err := w.drill.client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, options).Stream(ctx)
 	if err != nil {
 		return // it is gone already, so it was not slow to stop

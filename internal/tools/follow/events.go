@@ -13,10 +13,14 @@ var (
 	probeEvent = regexp.MustCompile(`(?s)^(Startup|Readiness|Liveness) probe (failed|warning|errored)[^:]*:? ?(.*)$`)
 	// A container's name has no space, so it cannot pass for these words.
 	stopWords = []struct{ words, reason string }{
-		{" failed liveness probe", timeline.StopLiveness}, {" failed startup probe", timeline.StopStartup}, {" definition changed", timeline.StopChanged},
+		{" failed liveness probe", timeline.StopLiveness},
+		{" failed startup probe", timeline.StopStartup},
+		{" definition changed", timeline.StopChanged},
 		{"FailedPostStartHook", timeline.StopPostStart}, {"Stopping container ", timeline.StopDeleted},
 	}
-	probeKinds = map[string]timeline.Kind{"failed": timeline.ProbeFailed, "warning": timeline.ProbePassed, "errored": timeline.ProbeErrored}
+	probeKinds = map[string]timeline.Kind{
+		"failed": timeline.ProbeFailed, "warning": timeline.ProbePassed, "errored": timeline.ProbeErrored,
+	}
 )
 
 // FromEvent reads a node's event about a container as a record, dated when it last happened.
@@ -53,7 +57,8 @@ func AttributeStop(stop timeline.Record, pod *corev1.Pod, others []timeline.Reco
 		return stop
 	}
 	for _, r := range others {
-		if r.Kind == timeline.ProbeFailed && r.Container == stop.Container && (r.Reason == timeline.StopLiveness || r.Reason == timeline.StopStartup) {
+		if r.Kind == timeline.ProbeFailed && r.Container == stop.Container &&
+			(r.Reason == timeline.StopLiveness || r.Reason == timeline.StopStartup) {
 			stop.Reason = r.Reason
 		}
 	}

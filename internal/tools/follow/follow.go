@@ -63,25 +63,34 @@ func Served(ctx context.Context, client kubernetes.Interface) (bool, error) {
 	if err := client.CoreV1().RESTClient().Get().Do(ctx).Into(&resources); err != nil {
 		return false, fmt.Errorf("ask the cluster what it serves: %w", err)
 	}
-	return slices.ContainsFunc(resources.APIResources, func(r metav1.APIResource) bool { return r.Name == "pods/timeline" }), nil
+	return slices.ContainsFunc(resources.APIResources, func(r metav1.APIResource) bool {
+		return r.Name == "pods/timeline"
+	}), nil
 }
 
 // Follow starts to follow pods in a namespace, or in all if it is empty.
 // It returns once it has seen those that exist. The caller must Close it.
-func Follow(ctx context.Context, client kubernetes.Interface, namespace string, selector labels.Selector) (*Follower, error) {
+func Follow(
+	ctx context.Context, client kubernetes.Interface, namespace string, selector labels.Selector,
+) (*Follower, error) {
 	recorded, err := Served(ctx, client)
 	if err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(ctx)
-	f := &Follower{client: client, recorded: recorded, stop: stop, guesses: NewInference(), kept: map[types.UID]keptRecords{}}
+	f := &Follower{
+		client: client, recorded: recorded, stop: stop, guesses: NewInference(), kept: map[types.UID]keptRecords{},
+	}
 	core := client.CoreV1().RESTClient()
-	err = observe(ctx, f, core, "pods", namespace, metav1.ListOptions{LabelSelector: selector.String()}, &corev1.Pod{}, f.guesses.SawPod)
+	err = observe(ctx, f, core,
+		"pods", namespace, metav1.ListOptions{LabelSelector: selector.String()}, &corev1.Pod{}, f.guesses.SawPod)
 	if err == nil && !recorded {
-		err = observe(ctx, f, client.DiscoveryV1().RESTClient(), "endpointslices", namespace, metav1.ListOptions{}, &discoveryv1.EndpointSlice{}, f.guesses.SawSlice)
+		err = observe(ctx, f, client.DiscoveryV1().RESTClient(),
+			"endpointslices", namespace, metav1.ListOptions{}, &discoveryv1.EndpointSlice{}, f.guesses.SawSlice)
 	}
 	if err == nil && !recorded {
-		err = observe(ctx, f, core, "events", namespace, metav1.ListOptions{FieldSelector: "involvedObject.kind=Pod"}, &corev1.Event{}, f.guesses.SawEvent)
+		err = observe(ctx, f, core, "events", namespace,
+			metav1.ListOptions{FieldSelector: "involvedObject.kind=Pod"}, &corev1.Event{}, f.guesses.SawEvent)
 	}
 	if err != nil {
 		f.Close()
@@ -90,7 +99,15 @@ func Follow(ctx context.Context, client kubernetes.Interface, namespace string, 
 	return f, nil
 }
 
-func observe[T runtime.Object](ctx context.Context, f *Follower, api rest.Interface, resource, namespace string, filter metav1.ListOptions, kind T, saw func(T, Sighting)) error {
+func observe[T runtime.Object](
+	ctx context.Context,
+	f *Follower,
+	api rest.Interface,
+	resource, namespace string,
+	filter metav1.ListOptions,
+	kind T,
+	saw func(T, Sighting),
+) error {
 	_, err := Watch(ctx, &f.running, Source{api, resource, namespace, filter}, kind, func(object T, sighting Sighting) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
@@ -123,7 +140,8 @@ func (f *Follower) Pods() []*corev1.Pod {
 }
 
 func byAge(a, b *corev1.Pod) int {
-	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
+	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time),
+		cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
 }
 
 // Stories returns the story of each pod that has existed at any time after since, oldest pod first.
@@ -183,7 +201,8 @@ func (f *Follower) ReadRecords(ctx context.Context, story *Story) error {
 
 // Get reads the node's records of one pod from a cluster that serves them.
 func Get(ctx context.Context, client kubernetes.Interface, ref timeline.PodRef) (timeline.Pod, error) {
-	request := client.CoreV1().RESTClient().Get().Namespace(ref.Namespace).Resource("pods").Name(ref.Name).SubResource("timeline")
+	request := client.CoreV1().RESTClient().Get().Namespace(ref.Namespace).Resource("pods").Name(ref.Name).
+		SubResource("timeline")
 	if ref.UID != "" {
 		request = request.Param("uid", string(ref.UID))
 	}

@@ -52,14 +52,15 @@ func TestAListAfterABrokenWatchReportsWhatChanged(t *testing.T) {
 	defer stop()
 	var running sync.WaitGroup
 	var got []string
-	_, err := Watch(ctx, &running, Source{API: client.CoreV1().RESTClient(), Resource: "pods"}, &corev1.Pod{}, func(pod *corev1.Pod, seen Sighting) {
-		if !seen.Old {
-			got = append(got, fmt.Sprint(pod.UID, " gone=", seen.Gone))
-		}
-		if pod.UID == "b2" {
-			stop()
-		}
-	})
+	_, err := Watch(ctx, &running, Source{API: client.CoreV1().RESTClient(), Resource: "pods"},
+		&corev1.Pod{}, func(pod *corev1.Pod, seen Sighting) {
+			if !seen.Old {
+				got = append(got, fmt.Sprint(pod.UID, " gone=", seen.Gone))
+			}
+			if pod.UID == "b2" {
+				stop()
+			}
+		})
 	if err != nil && ctx.Err() == nil {
 		t.Fatal(err)
 	}
@@ -88,7 +89,8 @@ func TestRecordsThatComeAfterAPodIsGoneAreRead(t *testing.T) {
 		t.Fatal(err)
 	}
 	f.Close()
-	f.guesses.SawPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web", UID: "web"}}, Sighting{Time: time.Now(), Gone: true})
+	f.guesses.SawPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web", UID: "web"}},
+		Sighting{Time: time.Now(), Gone: true})
 	// The first read is too early to be the last. The second is kept for good.
 	for i, tt := range []struct {
 		goneFor time.Duration

@@ -88,7 +88,9 @@ func (in *Inference) Stories(since time.Time) []Story {
 		records := slices.Clone(pod.records)
 		sortRecords(records)
 		ref := timeline.PodRef{Namespace: pod.object.Namespace, Name: pod.object.Name, UID: uid}
-		stories = append(stories, Story{Pod: timeline.Pod{PodRef: ref, Records: records}, Object: pod.object, Gone: !pod.goneAt.IsZero()})
+		stories = append(stories, Story{
+			Pod: timeline.Pod{PodRef: ref, Records: records}, Object: pod.object, Gone: !pod.goneAt.IsZero(),
+		})
 	}
 	slices.SortFunc(stories, func(a, b Story) int { return byAge(a.Object, b.Object) })
 	return stories
@@ -119,7 +121,9 @@ func (in *Inference) SawPod(object *corev1.Pod, seen Sighting) {
 		pod.add(timeline.Record{Time: seen.when(since), Kind: kind})
 	}
 	if phase := object.Status.Phase; phase == corev1.PodSucceeded || phase == corev1.PodFailed || seen.Gone {
-		pod.addOnce(timeline.Record{Time: seen.when(lastExit(object)), Kind: timeline.PodFinished, Reason: string(phase)})
+		pod.addOnce(timeline.Record{
+			Time: seen.when(lastExit(object)), Kind: timeline.PodFinished, Reason: string(phase),
+		})
 	}
 	if seen.Gone && pod.goneAt.IsZero() {
 		pod.goneAt = seen.Time
@@ -161,7 +165,14 @@ func (p *inferredPod) sawDeletion(seen Sighting) {
 	p.add(timeline.Record{Time: at, Kind: timeline.PodDeleted, Duration: grace})
 	for _, status := range slices.Concat(p.object.Status.InitContainerStatuses, p.object.Status.ContainerStatuses) {
 		if status.State.Running != nil {
-			p.addOnce(timeline.Record{Time: at, Kind: timeline.ContainerStopping, Container: status.Name, Attempt: status.RestartCount, Reason: timeline.StopDeleted, Duration: grace})
+			p.addOnce(timeline.Record{
+				Time:      at,
+				Kind:      timeline.ContainerStopping,
+				Container: status.Name,
+				Attempt:   status.RestartCount,
+				Reason:    timeline.StopDeleted,
+				Duration:  grace,
+			})
 		}
 	}
 }
@@ -177,13 +188,25 @@ func (p *inferredPod) sawContainer(status corev1.ContainerStatus, seen Sighting)
 	}
 	switch state := status.State; {
 	case state.Running != nil:
-		p.addOnce(timeline.Record{Time: seen.when(state.Running.StartedAt), Kind: timeline.ContainerStarted, Container: name, Attempt: attempt})
+		p.addOnce(timeline.Record{
+			Time:      seen.when(state.Running.StartedAt),
+			Kind:      timeline.ContainerStarted,
+			Container: name,
+			Attempt:   attempt,
+		})
 		delete(p.waiting, name)
 	case state.Terminated != nil:
 		p.sawExit(name, attempt, state.Terminated, seen)
 	case state.Waiting != nil && p.waiting[name] != state.Waiting.Reason:
 		p.waiting[name] = state.Waiting.Reason
-		p.add(timeline.Record{Time: seen.Time, Kind: timeline.ContainerWaiting, Container: name, Attempt: attempt, Reason: state.Waiting.Reason, Message: state.Waiting.Message})
+		p.add(timeline.Record{
+			Time:      seen.Time,
+			Kind:      timeline.ContainerWaiting,
+			Container: name,
+			Attempt:   attempt,
+			Reason:    state.Waiting.Reason,
+			Message:   state.Waiting.Message,
+		})
 	}
 }
 
@@ -193,7 +216,9 @@ func (p *inferredPod) sawExit(name string, attempt int32, exit *corev1.Container
 	if _, known := p.find(timeline.ContainerExited, name, attempt); known || exit.Reason == "ContainerStatusUnknown" {
 		return
 	}
-	p.addOnce(timeline.Record{Time: seen.when(exit.StartedAt), Kind: timeline.ContainerStarted, Container: name, Attempt: attempt})
+	p.addOnce(timeline.Record{
+		Time: seen.when(exit.StartedAt), Kind: timeline.ContainerStarted, Container: name, Attempt: attempt,
+	})
 	at := seen.when(exit.FinishedAt)
 	stop, stopped := p.find(timeline.ContainerStopping, name, attempt)
 	// The node publishes an exit late (TERM-5). Its stamp is nearer, where it can be true.
@@ -203,20 +228,37 @@ func (p *inferredPod) sawExit(name string, attempt int32, exit *corev1.Container
 	if stopped {
 		p.inferSignal(stop, at)
 		if exit.ExitCode == exitKilled && exit.Reason != "OOMKilled" {
-			p.add(timeline.Record{Time: at, Kind: timeline.SignalSent, Container: name, Attempt: attempt, Reason: "SIGKILL"})
+			p.add(timeline.Record{
+				Time: at, Kind: timeline.SignalSent, Container: name, Attempt: attempt, Reason: "SIGKILL",
+			})
 		}
 	}
-	p.add(timeline.Record{Time: at, Kind: timeline.ContainerExited, Container: name, Attempt: attempt, ExitCode: exit.ExitCode, Reason: exit.Reason})
+	p.add(timeline.Record{
+		Time:      at,
+		Kind:      timeline.ContainerExited,
+		Container: name,
+		Attempt:   attempt,
+		ExitCode:  exit.ExitCode,
+		Reason:    exit.Reason,
+	})
 }
 
 // inferSignal dates the stop signal where TERM-2 fixes it: with no hook, or one that only sleeps.
 func (p *inferredPod) inferSignal(stop timeline.Record, exit time.Time) {
-	signal := timeline.Record{Time: stop.Time, Kind: timeline.SignalSent, Container: stop.Container, Attempt: stop.Attempt, Reason: "SIGTERM"}
+	signal := timeline.Record{
+		Time: stop.Time, Kind: timeline.SignalSent, Container: stop.Container, Attempt: stop.Attempt, Reason: "SIGTERM",
+	}
 	for _, container := range slices.Concat(p.object.Spec.InitContainers, p.object.Spec.Containers) {
 		if container.Name != stop.Container || container.Lifecycle == nil || container.Lifecycle.PreStop == nil {
 			continue
 		}
-		p.add(timeline.Record{Time: stop.Time, Kind: timeline.HookStarted, Container: stop.Container, Attempt: stop.Attempt, Reason: "preStop"})
+		p.add(timeline.Record{
+			Time:      stop.Time,
+			Kind:      timeline.HookStarted,
+			Container: stop.Container,
+			Attempt:   stop.Attempt,
+			Reason:    "preStop",
+		})
 		if failed, ok := p.find(timeline.HookFailed, stop.Container, stop.Attempt); ok {
 			signal.Time = failed.Time
 		} else if sleep := container.Lifecycle.PreStop.Sleep; sleep != nil {
@@ -290,15 +332,18 @@ func (in *Inference) SawEvent(event *corev1.Event, seen Sighting) {
 	}
 	record.Time = seen.when(event.LastTimestamp)
 	for _, earlier := range pod.records {
-		if earlier.Kind == timeline.ContainerStarted && earlier.Container == record.Container && !earlier.Time.After(record.Time) {
+		if earlier.Kind == timeline.ContainerStarted &&
+			earlier.Container == record.Container && !earlier.Time.After(record.Time) {
 			record.Attempt = earlier.Attempt
 		}
 	}
 	record = AttributeStop(record, pod.object, pod.records)
 	switch {
-	case record.Kind == timeline.ProbeFailed || record.Kind == timeline.ProbeErrored || record.Kind == timeline.HookFailed:
+	case record.Kind == timeline.ProbeFailed ||
+		record.Kind == timeline.ProbeErrored || record.Kind == timeline.HookFailed:
 		pod.add(record)
-	case record.Kind == timeline.ContainerStopping && (record.Reason == timeline.StopLiveness || record.Reason == timeline.StopStartup):
+	case record.Kind == timeline.ContainerStopping &&
+		(record.Reason == timeline.StopLiveness || record.Reason == timeline.StopStartup):
 		record.Duration = time.Duration(ptr.Deref(pod.object.Spec.TerminationGracePeriodSeconds, 0)) * time.Second
 		pod.addOnce(record)
 	}

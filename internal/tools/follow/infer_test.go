@@ -14,18 +14,32 @@ import (
 )
 
 func eventOf(reason, message string) *corev1.Event {
-	return &corev1.Event{InvolvedObject: corev1.ObjectReference{FieldPath: "spec.containers{app}"}, Reason: reason, Message: message}
+	return &corev1.Event{
+		InvolvedObject: corev1.ObjectReference{FieldPath: "spec.containers{app}"}, Reason: reason, Message: message,
+	}
 }
 
 var events = map[[2]string]string{
-	{"Unhealthy", "Liveness probe failed: HTTP probe failed with statuscode: 500"}:           "app: liveness probe failed: HTTP probe failed with statuscode: 500",
-	{"Unhealthy", "(combined from similar events): Readiness probe failed: a\nb"}:            "app: readiness probe failed: a\nb",
-	{"Unhealthy", "Startup probe failed:"}:                                                   "app: startup probe failed",
-	{"Unhealthy", "Liveness probe errored and resulted in unknown state: strconv.Atoi: bad"}: "app: liveness probe errored: strconv.Atoi: bad",
-	{"ProbeWarning", "Readiness probe warning: Probe terminated redirects"}:                  "app: readiness probe passed: Probe terminated redirects",
-	{"Killing", "Container app failed startup probe, will be restarted"}:                     "app: stopping (startup)",
-	{"Killing", "Stopping container app"}:                                                    "app: stopping (deleted)",
-	{"FailedPreStopHook", "PreStopHook failed"}:                                              "app: preStop hook failed: PreStopHook failed",
+	{
+		"Unhealthy", "Liveness probe failed: HTTP probe failed with statuscode: 500",
+	}: "app: liveness probe failed: HTTP probe failed with statuscode: 500",
+	{
+		"Unhealthy", "(combined from similar events): Readiness probe failed: a\nb",
+	}: "app: readiness probe failed: a\nb",
+	{
+		"Unhealthy", "Startup probe failed:",
+	}: "app: startup probe failed",
+	{
+		"Unhealthy", "Liveness probe errored and resulted in unknown state: strconv.Atoi: bad",
+	}: "app: liveness probe errored: strconv.Atoi: bad",
+	{
+		"ProbeWarning", "Readiness probe warning: Probe terminated redirects",
+	}: "app: readiness probe passed: Probe terminated redirects",
+	{"Killing", "Container app failed startup probe, will be restarted"}: "app: stopping (startup)",
+	{"Killing", "Stopping container app"}:                                "app: stopping (deleted)",
+	{
+		"FailedPreStopHook", "PreStopHook failed",
+	}: "app: preStop hook failed: PreStopHook failed",
 }
 
 func TestFromEvent(t *testing.T) {
@@ -42,7 +56,9 @@ func FuzzFromEvent(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, reason, message string) {
 		record, ok := FromEvent(eventOf(reason, message))
-		if ok && strings.HasPrefix(string(record.Kind), "probe") && !slices.Contains([]string{"startup", "readiness", "liveness"}, record.Reason) || !strings.HasSuffix(message, record.Message) {
+		if ok && strings.HasPrefix(string(record.Kind), "probe") &&
+			!slices.Contains([]string{"startup", "readiness", "liveness"}, record.Reason) ||
+			!strings.HasSuffix(message, record.Message) {
 			t.Errorf("got %+v", record)
 		}
 	})
@@ -52,15 +68,22 @@ func TestInferenceTellsOfAPodThatIsKilled(t *testing.T) {
 	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	at := func(second int) time.Time { return start.Add(time.Duration(second) * time.Second) }
 	in, pod := NewInference(), &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{
-		{Name: "app", Lifecycle: &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 3}}}},
+		{
+			Name:      "app",
+			Lifecycle: &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 3}}},
+		},
 	}}}
 	in.SawPod(pod, Sighting{Time: at(0)})
 	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
-	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "app", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
+	pod.Status.ContainerStatuses = []corev1.ContainerStatus{
+		{Name: "app", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}},
+	}
 	in.SawPod(pod, Sighting{Time: at(2)})
 	pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = &metav1.Time{Time: at(20)}, ptr.To[int64](10)
 	in.SawPod(pod, Sighting{Time: at(10)})
-	pod.Status.ContainerStatuses[0].State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 137, FinishedAt: metav1.NewTime(at(20))}}
+	pod.Status.ContainerStatuses[0].State = corev1.ContainerState{
+		Terminated: &corev1.ContainerStateTerminated{ExitCode: 137, FinishedAt: metav1.NewTime(at(20))},
+	}
 	in.SawPod(pod, Sighting{Time: at(21), Gone: true})
 
 	story := in.Stories(start)[0]
@@ -85,7 +108,10 @@ func TestAPodThatEndedUnwatchedEndsWithItsLastContainer(t *testing.T) {
 	in := NewInference()
 	in.SawPod(&corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(created)},
-		Status:     corev1.PodStatus{Phase: corev1.PodSucceeded, ContainerStatuses: []corev1.ContainerStatus{{Name: "app", State: corev1.ContainerState{Terminated: exit}}}},
+		Status: corev1.PodStatus{
+			Phase:             corev1.PodSucceeded,
+			ContainerStatuses: []corev1.ContainerStatus{{Name: "app", State: corev1.ContainerState{Terminated: exit}}},
+		},
 	}, Sighting{Time: created.Add(time.Hour), Old: true})
 	if got := in.Stories(created)[0].Spans(); !slices.Equal(got, []timeline.Span{
 		{Interval: timeline.Interval{From: created, To: ended}, State: timeline.Starting},

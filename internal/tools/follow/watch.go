@@ -26,10 +26,13 @@ func (plainList) IsWatchListSemanticsUnSupported() bool { return true }
 
 // Watch follows objects on a goroutine of running, until ctx ends. It returns once it has seen those
 // that exist, with a function that lists the current ones, which are shared. saw may be nil.
-func Watch[T runtime.Object](ctx context.Context, running *sync.WaitGroup, from Source, kind T, saw func(T, Sighting)) (current func() []T, err error) {
-	source := cache.NewFilteredListWatchFromClient(from.API, from.Resource, from.Namespace, func(o *metav1.ListOptions) {
-		o.LabelSelector, o.FieldSelector = from.Filter.LabelSelector, from.Filter.FieldSelector
-	})
+func Watch[T runtime.Object](
+	ctx context.Context, running *sync.WaitGroup, from Source, kind T, saw func(T, Sighting),
+) (current func() []T, err error) {
+	source := cache.NewFilteredListWatchFromClient(from.API,
+		from.Resource, from.Namespace, func(o *metav1.ListOptions) {
+			o.LabelSelector, o.FieldSelector = from.Filter.LabelSelector, from.Filter.FieldSelector
+		})
 	// An informer retries a refusal for ever, so ask once first.
 	if _, err := source.ListWithContext(ctx, metav1.ListOptions{Limit: 1}); err != nil {
 		return nil, fmt.Errorf("list %s: %w", from.Resource, err)

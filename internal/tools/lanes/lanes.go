@@ -136,7 +136,9 @@ func (d Drawing) box(i timeline.Interval, y, height float64, class, tip string) 
 		return nil
 	}
 	x := d.x(i.From)
-	return []box{{X: x, Y: tenths(y), Width: tenths(max(d.x(i.To)-x, 1)), Height: tenths(height), Class: class, Tip: tip}}
+	return []box{
+		{X: x, Y: tenths(y), Width: tenths(max(d.x(i.To)-x, 1)), Height: tenths(height), Class: class, Tip: tip},
+	}
 }
 
 func (d Drawing) label(t time.Time) string {
@@ -201,10 +203,12 @@ func (d Drawing) podLane(pod timeline.Pod) lane {
 		row.Label = "…" + string(runes[len(runes)-labelRunes+1:])
 	}
 	for _, span := range pod.Spans() {
-		row.Boxes = append(row.Boxes, d.box(span.Interval, 4, 18, string(span.State), string(span.State)+" from "+d.label(span.From))...)
+		row.Boxes = append(row.Boxes,
+			d.box(span.Interval, 4, 18, string(span.State), string(span.State)+" from "+d.label(span.From))...)
 	}
 	for _, route := range pod.Routes(d.Service) {
-		row.Boxes = append(row.Boxes, d.box(route, 24, 4, "routed", "gets new connections from "+d.label(route.From))...)
+		row.Boxes = append(row.Boxes,
+			d.box(route, 24, 4, "routed", "gets new connections from "+d.label(route.From))...)
 	}
 	for _, record := range pod.Records {
 		glyph, class := markOf(record)

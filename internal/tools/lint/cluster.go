@@ -16,9 +16,14 @@ import (
 
 var kindsRead = []schema.GroupKind{
 	{Kind: "Pod"}, {Kind: "Service"}, {Kind: "ReplicationController"},
-	{Group: "apps", Kind: "Deployment"}, {Group: "apps", Kind: "ReplicaSet"}, {Group: "apps", Kind: "StatefulSet"}, {Group: "apps", Kind: "DaemonSet"},
+	{Group: "apps", Kind: "Deployment"},
+	{Group: "apps", Kind: "ReplicaSet"},
+	{Group: "apps", Kind: "StatefulSet"},
+	{Group: "apps", Kind: "DaemonSet"},
 	{Group: "batch", Kind: "Job"}, {Group: "batch", Kind: "CronJob"},
-	{Group: "policy", Kind: "PodDisruptionBudget"}, {Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}, {Group: "networking.k8s.io", Kind: "Ingress"},
+	{Group: "policy", Kind: "PodDisruptionBudget"},
+	{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"},
+	{Group: "networking.k8s.io", Kind: "Ingress"},
 }
 
 // Fetch lists what the rules look at in a namespace, or in all if it is empty.
@@ -34,7 +39,8 @@ func Fetch(ctx context.Context, client dynamic.Interface, namespace string) ([]k
 			err = meta.EachListItem(list, func(item runtime.Object) error {
 				object := kind.New()
 				objects = append(objects, object)
-				return runtime.DefaultUnstructuredConverter.FromUnstructured(item.(runtime.Unstructured).UnstructuredContent(), object)
+				return runtime.DefaultUnstructuredConverter.FromUnstructured(
+					item.(runtime.Unstructured).UnstructuredContent(), object)
 			})
 		}
 		if err != nil {

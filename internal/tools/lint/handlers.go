@@ -34,13 +34,17 @@ func (l *linter) checkHandlers(c *container) {
 	addHook := func(name string, hook *corev1.LifecycleHandler, ifBroken string) {
 		at := c.at.Child("lifecycle", name)
 		if hook != nil && hook.TCPSocket != nil {
-			l.add(tcpSocketHook, c.of.subject, at.Child("tcpSocket"), "a tcpSocket hook is not implemented, so "+ifBroken, "use sleep, exec or httpGet")
+			l.add(tcpSocketHook, c.of.subject, at.Child("tcpSocket"),
+				"a tcpSocket hook is not implemented, so "+ifBroken, "use sleep, exec or httpGet")
 		} else if hook != nil {
-			handlers = append(handlers, handler{corev1.ProbeHandler{Exec: hook.Exec, HTTPGet: hook.HTTPGet}, at, ifBroken})
+			handlers = append(handlers, handler{
+				corev1.ProbeHandler{Exec: hook.Exec, HTTPGet: hook.HTTPGet}, at, ifBroken,
+			})
 		}
 	}
 	if c.Lifecycle != nil {
-		addHook("postStart", c.Lifecycle.PostStart, "the postStart hook fails and the container is stopped at every start")
+		addHook("postStart", c.Lifecycle.PostStart,
+			"the postStart hook fails and the container is stopped at every start")
 		addHook("preStop", c.Lifecycle.PreStop, "the preStop hook fails and the stop signal comes after 0 s")
 	}
 	for _, h := range handlers {
@@ -69,7 +73,8 @@ func (l *linter) checkPortName(c *container, h handler, at *field.Path, port int
 			break
 		}
 	}
-	l.add(unknownPortName, c.of.subject, at, fmt.Sprintf("container %s has no port named %q, so %s", c.Name, port.StrVal, h.ifBroken), remedy)
+	l.add(unknownPortName, c.of.subject,
+		at, fmt.Sprintf("container %s has no port named %q, so %s", c.Name, port.StrVal, h.ifBroken), remedy)
 }
 
 func (l *linter) checkHost(c *container, h handler) {
@@ -78,11 +83,13 @@ func (l *linter) checkHost(c *container, h handler) {
 	case host == "":
 	case slices.Contains([]string{"localhost", "127.0.0.1", "::1", "0.0.0.0"}, host):
 		if !c.of.pod.HostNetwork {
-			l.add(hostAsHeader, c.of.subject, at, fmt.Sprintf("the node makes the request, so %s is the node itself and 0 requests reach the pod", host),
+			l.add(hostAsHeader, c.of.subject, at,
+				fmt.Sprintf("the node makes the request, so %s is the node itself and 0 requests reach the pod", host),
 				"remove host, and have the server listen on the pod's address")
 		}
 	default:
-		l.add(hostAsHeader, c.of.subject, at, fmt.Sprintf("host is the address to connect to, so all replicas check %s and none checks itself", host),
+		l.add(hostAsHeader, c.of.subject,
+			at, fmt.Sprintf("host is the address to connect to, so all replicas check %s and none checks itself", host),
 			fmt.Sprintf("remove host, and add httpHeaders: [{name: Host, value: %s}]", host))
 	}
 }
@@ -93,8 +100,11 @@ func (l *linter) checkShellSyntax(c *container, h handler) bool {
 	remedy := fmt.Sprintf("write command: [sh, -c, %q]", strings.Join(command, " "))
 	if words := strings.Fields(command[0]); len(words) > 1 && !strings.Contains(command[0], "$(") {
 		// A path may hold a space, but hardly an option or an operator.
-		certain := !strings.Contains(words[0], "/") || strings.ContainsAny(command[0], "|&;<>") || slices.ContainsFunc(words[1:], func(word string) bool { return word[0] == '-' || word[0] == '/' })
-		l.add(execNeedsShell.errorOnlyIf(certain), c.of.subject, at, fmt.Sprintf("no shell splits %q, which is taken as the name of one program, so %s", command[0], h.ifBroken), remedy)
+		certain := !strings.Contains(words[0], "/") || strings.ContainsAny(command[0], "|&;<>") ||
+			slices.ContainsFunc(words[1:], func(word string) bool { return word[0] == '-' || word[0] == '/' })
+		l.add(execNeedsShell.errorOnlyIf(certain), c.of.subject,
+			at, fmt.Sprintf("no shell splits %q, which is taken as the name of one program, so %s",
+				command[0], h.ifBroken), remedy)
 		return true
 	}
 	if _, _, isScript := scriptOf(command); isScript || slices.Contains(command, "-c") {
@@ -102,8 +112,11 @@ func (l *linter) checkShellSyntax(c *container, h handler) bool {
 	}
 	for _, argument := range command[1:] {
 		for _, operator := range []string{"|", "||", "&&", ">"} {
-			if slices.Contains(strings.Fields(argument), operator) && !slices.Contains([]string{"-e", "--eval", "-r"}, command[1]) {
-				l.add(execNeedsShell.errorOnlyIf(false), c.of.subject, at, fmt.Sprintf("no shell reads the %s, which %s gets as an argument, so only 1 program runs and its exit code decides", operator, command[0]), remedy)
+			if slices.Contains(strings.Fields(argument), operator) &&
+				!slices.Contains([]string{"-e", "--eval", "-r"}, command[1]) {
+				l.add(execNeedsShell.errorOnlyIf(false), c.of.subject, at,
+					fmt.Sprintf("no shell reads the %s, which %s gets as an argument, "+
+						"so only 1 program runs and its exit code decides", operator, command[0]), remedy)
 				return true
 			}
 		}
@@ -119,7 +132,9 @@ func (l *linter) imageOf(c *container) (Image, bool) {
 }
 
 // usualTools are programs that scripts call and that no shell has built in.
-var usualTools = []string{"curl", "wget", "nc", "grep", "cat", "sleep", "pgrep", "pkill", "killall", "pidof", "ps", "grpc_health_probe"}
+var usualTools = []string{
+	"curl", "wget", "nc", "grep", "cat", "sleep", "pgrep", "pkill", "killall", "pidof", "ps", "grpc_health_probe",
+}
 
 func (l *linter) checkProgram(c *container, h handler) {
 	image, ok := l.imageOf(c)
@@ -143,11 +158,14 @@ func (l *linter) checkProgram(c *container, h handler) {
 	}
 	program := h.Exec.Command[0]
 	// The image that a cluster pulls may be newer, and a container may write a file of its own.
-	certain := c.ImagePullPolicy != corev1.PullAlways && (!strings.Contains(program, "/") || strings.Contains(program, "bin/"))
+	certain := c.ImagePullPolicy != corev1.PullAlways &&
+		(!strings.Contains(program, "/") || strings.Contains(program, "bin/"))
 	consequence := h.ifBroken
 	if !lacks(program) {
 		steps := stepsOf(h.Exec.Command)
-		i := slices.IndexFunc(steps, func(s step) bool { return slices.Contains(usualTools, s.program()) && lacks(s.words[0]) })
+		i := slices.IndexFunc(steps, func(s step) bool {
+			return slices.Contains(usualTools, s.program()) && lacks(s.words[0])
+		})
 		if i < 0 {
 			return
 		}
@@ -157,5 +175,6 @@ func (l *linter) checkProgram(c *container, h handler) {
 	if c.preStop() != nil && c.preStop().Exec == h.Exec {
 		remedy = "use the built-in action, preStop: {sleep: {seconds: 5}}, or add the program to the image"
 	}
-	l.add(programNotInImage.errorOnlyIf(certain), c.of.subject, h.at.Child("exec", "command"), fmt.Sprintf("image %s has no %s, so %s", c.Image, program, consequence), remedy)
+	l.add(programNotInImage.errorOnlyIf(certain), c.of.subject, h.at.Child("exec", "command"),
+		fmt.Sprintf("image %s has no %s, so %s", c.Image, program, consequence), remedy)
 }

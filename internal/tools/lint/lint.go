@@ -107,9 +107,11 @@ func Errors(object kube.Object, neighbours func() []kube.Object) []string {
 	own := &subject{object: object}
 	subjects := []*subject{own}
 	switch object.(type) {
-	case *corev1.Service, *policyv1.PodDisruptionBudget, *autoscalingv2.HorizontalPodAutoscaler, *appsv1.Deployment, *appsv1.StatefulSet:
+	case *corev1.Service, *policyv1.PodDisruptionBudget,
+		*autoscalingv2.HorizontalPodAutoscaler, *appsv1.Deployment, *appsv1.StatefulSet:
 		for _, other := range neighbours() {
-			if s := (&subject{object: other}); (other.GetName() != object.GetName() || s.kind() != own.kind()) && mayMeet(object, other) {
+			s := (&subject{object: other})
+			if (other.GetName() != object.GetName() || s.kind() != own.kind()) && mayMeet(object, other) {
 				subjects = append(subjects, s)
 			}
 		}
@@ -119,7 +121,8 @@ func Errors(object kube.Object, neighbours func() []kube.Object) []string {
 	var warnings []string
 	for _, f := range l.report.Findings {
 		if f.Severity == Error && slices.Contains(f.involves, own) {
-			warnings = append(warnings, fmt.Sprintf("%s: %s %s: %s. %s.", f.ID, f.Object, f.Field, f.Message, sentence(f.Remedy)))
+			warnings = append(warnings,
+				fmt.Sprintf("%s: %s %s: %s. %s.", f.ID, f.Object, f.Field, f.Message, sentence(f.Remedy)))
 		}
 	}
 	return warnings
@@ -150,7 +153,9 @@ type linter struct {
 }
 
 func check(subjects []*subject, options Options) *Report {
-	l := linter{scene: newScene(subjects), options: options, report: Report{Objects: len(subjects), Findings: []Finding{}}}
+	l := linter{
+		scene: newScene(subjects), options: options, report: Report{Objects: len(subjects), Findings: []Finding{}},
+	}
 	l.checkInvolving(nil)
 	for _, s := range subjects {
 		if s.doc != nil {
@@ -163,7 +168,8 @@ func check(subjects []*subject, options Options) *Report {
 		}
 	}
 	slices.SortStableFunc(l.report.Findings, func(a, b Finding) int {
-		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Object, b.Object))
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line),
+			cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Object, b.Object))
 	})
 	return &l.report
 }
@@ -195,7 +201,8 @@ func (l *linter) checkAccepted(s *subject) {
 		if !slices.ContainsFunc(l.report.Findings, func(f Finding) bool {
 			return f.Severity == Error && f.ID != invalidObject.ID && f.involves[0] == s && f.Field == problem.Field
 		}) {
-			l.add(invalidObject, s, field.NewPath(problem.Field), "the API server refuses the object: "+problem.Message, "correct this field")
+			l.add(invalidObject, s, field.NewPath(problem.Field),
+				"the API server refuses the object: "+problem.Message, "correct this field")
 		}
 	}
 }
@@ -203,7 +210,8 @@ func (l *linter) checkAccepted(s *subject) {
 // add records a finding about s, unless it is waived there or on one of the others involved.
 func (l *linter) add(rule Rule, s *subject, at *field.Path, message, remedy string, others ...*subject) {
 	involved := append([]*subject{s}, others...)
-	if slices.Contains(l.options.Ignore, rule.ID) || slices.ContainsFunc(involved, func(s *subject) bool { return s.waives(rule.ID) }) {
+	if slices.Contains(l.options.Ignore, rule.ID) ||
+		slices.ContainsFunc(involved, func(s *subject) bool { return s.waives(rule.ID) }) {
 		l.report.Waived++
 		return
 	}

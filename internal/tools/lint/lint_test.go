@@ -52,9 +52,12 @@ const (
 	liveness  = "livenessProbe: {httpGet: {path: /live, port: http}}"
 	preStop   = "{sleep: {seconds: 5}}"
 
-	scaler      = "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web}, spec: {minReplicas: 2, maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}"
-	job         = "{apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {template: {metadata: {labels: {app: %s}}, spec: {restartPolicy: Never, containers: [{name: a, image: 'a:1'}]}}}}"
-	otherBudget = "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: more}, spec: {maxUnavailable: 1, selector: {matchLabels: {%s}}}}"
+	scaler = "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web}, spec: " +
+		"{minReplicas: 2, maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}"
+	job = "{apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {template: {metadata: {labels: {app: " +
+		"%s}}, spec: {restartPolicy: Never, containers: [{name: a, image: 'a:1'}]}}}}"
+	otherBudget = "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: more}, spec: {maxUnavailable: " +
+		"1, selector: {matchLabels: {%s}}}}"
 )
 
 // edit lists pairs of text to replace and its replacement.
@@ -101,10 +104,13 @@ func findImage(name string) (Image, bool) {
 var (
 	autoscaled = plus(scaler).and("  replicas: 3\n", "")
 	bare       = edit{"app:1.2", "bare:1"}
-	allTCP     = edit{startup, "startupProbe: {tcpSocket: {port: 8080}, periodSeconds: 2}", readiness, "readinessProbe: {tcpSocket: {port: 8080}}", liveness, ""}
-	noService  = edit{"selector: {app: web}, ", ""}
-	recreated  = inSpec("strategy: {type: Recreate}")
-	get        = "httpGet: {path: /live, port: http}"
+	allTCP     = edit{
+		startup, "startupProbe: {tcpSocket: {port: 8080}, periodSeconds: 2}",
+		readiness, "readinessProbe: {tcpSocket: {port: 8080}}", liveness, "",
+	}
+	noService = edit{"selector: {app: web}, ", ""}
+	recreated = inSpec("strategy: {type: Recreate}")
+	get       = "httpGet: {path: /live, port: http}"
 )
 
 var cases = []struct {
@@ -115,63 +121,175 @@ var cases = []struct {
 }{
 	{invalidObject, Error, "must be 1", live(get + ", successThreshold: 2"), live(get + ", successThreshold: 1")},
 	{noReadiness, Warning, "Service/web", edit{readiness, ""}, noService.and(readiness, "")},
-	{livenessFirst, Warning, "within 15 s", live("httpGet: {path: /ready, port: 8080}, periodSeconds: 5"), live("httpGet: {path: /ready, port: 8080}, periodSeconds: 5, failureThreshold: 4")},
-	{noStartupAllowance, Warning, "longer than 20 s", edit{startup, ""}, live(get+", initialDelaySeconds: 10").and(startup, "")},
-	{livenessTooTight, Warning, "stall of 1 s", live(get + ", failureThreshold: 1"), live(get + ", failureThreshold: 1, timeoutSeconds: 10")},
-	{readinessTooTight, Info, "stall of 1 s", edit{"periodSeconds: 5", "periodSeconds: 5, failureThreshold: 1"}, edit{"periodSeconds: 5", "periodSeconds: 5, failureThreshold: 2"}},
+	{
+		livenessFirst, Warning, "within 15 s", live("httpGet: {path: /ready, port: 8080}, periodSeconds: 5"),
+		live("httpGet: {path: /ready, port: 8080}, periodSeconds: 5, failureThreshold: 4"),
+	},
+	{
+		noStartupAllowance, Warning, "longer than 20 s", edit{startup, ""},
+		live(get+", initialDelaySeconds: 10").and(startup, ""),
+	},
+	{
+		livenessTooTight, Warning, "stall of 1 s", live(get + ", failureThreshold: 1"),
+		live(get + ", failureThreshold: 1, timeoutSeconds: 10"),
+	},
+	{
+		readinessTooTight, Info, "stall of 1 s", edit{"periodSeconds: 5", "periodSeconds: 5, failureThreshold: 1"},
+		edit{"periodSeconds: 5", "periodSeconds: 5, failureThreshold: 2"},
+	},
 	{timeoutAbovePeriod, Info, "takes 33 s", live(get + ", timeoutSeconds: 11"), live(get + ", timeoutSeconds: 10")},
-	{firstProbeDelayed, Warning, "unready for 20 s", edit{"periodSeconds: 2, failureThreshold: 30", "periodSeconds: 20, initialDelaySeconds: 2"}, edit{"periodSeconds: 2, failureThreshold: 30", "periodSeconds: 20, initialDelaySeconds: 20"}},
+	{
+		firstProbeDelayed, Warning, "unready for 20 s",
+		edit{"periodSeconds: 2, failureThreshold: 30", "periodSeconds: 20, initialDelaySeconds: 2"},
+		edit{"periodSeconds: 2, failureThreshold: 30", "periodSeconds: 20, initialDelaySeconds: 20"},
+	},
 	{unknownPortName, Error, "never restarted", live("httpGet: {port: htpp}"), live("httpGet: {port: 9999}")},
-	{hostAsHeader, Warning, "check shop.test", live("httpGet: {port: http, host: shop.test}"), live("httpGet: {port: http, httpHeaders: [{name: Host, value: shop.test}]}")},
-	{hostAsHeader, Warning, "node itself", live("httpGet: {port: http, host: localhost}"), live("httpGet: {port: http, host: localhost}").and("containers:", "hostNetwork: true\n      containers:")},
-	{execNeedsShell, Error, "one program", live("exec: {command: ['ps | grep app']}"), live("exec: {command: [sh, -c, 'ps | grep app']}")},
-	{execNeedsShell, Warning, "as an argument", live("exec: {command: [ps, '|', grep, app]}"), live("exec: {command: [pgrep, 'app|web']}")},
-	{heavyExecProbe, Warning, "python3 every 10 s", live("exec: {command: [sh, -c, 'A=1 /usr/bin/python3 check.py']}"), live("exec: {command: [python3, check.py]}, periodSeconds: 60")},
-	{livenessDependency, Warning, "down for 30 s", live("httpGet: {path: /health/db, port: http}"), live("httpGet: {path: /health/feedback, port: http}")},
-	{livenessDependency, Warning, "against postgres", live("exec: {command: [pg_isready, -h, postgres]}"), live("exec: {command: [pg_isready, -h, localhost]}")},
-	{tcpProbeOnHTTP, Warning, "port 8080", allTCP, allTCP.and("name: http", "name: sql", "targetPort: http", "targetPort: sql")},
-	{tcpProbeOnHTTP, Warning, "port 8080", allTCP[2:].and("name: http", "name: api", "Port: http", "Port: api", "/up, port: http", "/up, port: api"), live("tcpSocket: {port: http}")},
+	{
+		hostAsHeader, Warning, "check shop.test", live("httpGet: {port: http, host: shop.test}"),
+		live("httpGet: {port: http, httpHeaders: [{name: Host, value: shop.test}]}"),
+	},
+	{
+		hostAsHeader, Warning, "node itself", live("httpGet: {port: http, host: localhost}"),
+		live("httpGet: {port: http, host: localhost}").and("containers:", "hostNetwork: true\n      containers:"),
+	},
+	{
+		execNeedsShell, Error, "one program", live("exec: {command: ['ps | grep app']}"),
+		live("exec: {command: [sh, -c, 'ps | grep app']}"),
+	},
+	{
+		execNeedsShell, Warning, "as an argument", live("exec: {command: [ps, '|', grep, app]}"),
+		live("exec: {command: [pgrep, 'app|web']}"),
+	},
+	{
+		heavyExecProbe, Warning, "python3 every 10 s",
+		live("exec: {command: [sh, -c, 'A=1 /usr/bin/python3 check.py']}"),
+		live("exec: {command: [python3, check.py]}, periodSeconds: 60"),
+	},
+	{
+		livenessDependency, Warning, "down for 30 s", live("httpGet: {path: /health/db, port: http}"),
+		live("httpGet: {path: /health/feedback, port: http}"),
+	},
+	{
+		livenessDependency, Warning, "against postgres", live("exec: {command: [pg_isready, -h, postgres]}"),
+		live("exec: {command: [pg_isready, -h, localhost]}"),
+	},
+	{
+		tcpProbeOnHTTP, Warning, "port 8080", allTCP,
+		allTCP.and("name: http", "name: sql", "targetPort: http", "targetPort: sql"),
+	},
+	{
+		tcpProbeOnHTTP, Warning, "port 8080",
+		allTCP[2:].and("name: http", "name: api", "Port: http", "Port: api", "/up, port: http", "/up, port: api"),
+		live("tcpSocket: {port: http}"),
+	},
 
-	{noPreStopDelay, Warning, "0 s after", edit{"lifecycle: {preStop: " + preStop + "}", ""}, edit{"lifecycle: {preStop: " + preStop + "}", "args: [--shutdown-delay=5s]"}},
+	{
+		noPreStopDelay, Warning, "0 s after", edit{"lifecycle: {preStop: " + preStop + "}", ""},
+		edit{"lifecycle: {preStop: " + preStop + "}", "args: [--shutdown-delay=5s]"},
+	},
 	{preStopUsesGrace, Error, "60 s of a grace period of 30 s", hook("sleep 20; sleep 40"), hook("sleep 20")},
 	{preStopUsesGrace, Error, "31 s", edit{"seconds: 5", "seconds: 31"}, edit{"seconds: 5", "seconds: 25"}},
-	{preStopUsesGrace, Warning, "at 30 s", edit{"seconds: 5", "seconds: 30"}, hook("while pgrep app; do sleep 60; done")},
+	{
+		preStopUsesGrace, Warning, "at 30 s", edit{"seconds: 5", "seconds: 30"},
+		hook("while pgrep app; do sleep 60; done"),
+	},
 	{preStopUsesGrace, Warning, "60 s", hook("nginx -s quit; sleep 1m"), hook("sleep 5; sleep 60 &")},
-	{shellAsPID1, Warning, "whole 30 s", withApp("command: [sh, -c, 'migrate && serve']"), withApp("command: [sh, -c, 'migrate && exec serve']")},
-	{shellAsPID1, Warning, "bash", withApp("command: [/bin/bash, -ec]\n        args: ['serve | tee log']"), withApp("command: [bash, -c, 'trap stop TERM; serve & wait']")},
-	{shellAsPID1, Warning, "sh as", withApp(`command: [sh, -c, "cat >run <<'END'\ntrap stop TERM\nEND\nsh run; echo over"]`), withApp(`command: [sh, -c, "cat >run <<END\nserve\nEND\nexec sh run"]`)},
-	{preStopNoWait, Warning, "nginx -s quit", hook("sleep 5; nginx -s quit"), hook("sleep 5; nginx -s quit; while pgrep nginx; do sleep 1; done")},
-	{graceDelaysRepair, Warning, "600 s", edit{"Seconds: 30", "Seconds: 600"}, edit{"Seconds: 30", "Seconds: 600"}.and(live(get + ", terminationGracePeriodSeconds: 10")...)},
-	{programNotInImage, Error, "has no sleep", bare.and(preStop, "{exec: {command: [sleep, '5']}}"), bare.and(live("exec: {command: [/bin/check]}")...)},
-	{programNotInImage, Warning, "has no curl", bare.and(live("exec: {command: [sh, -c, 'curl localhost']}")...), live("exec: {command: [sh, -c, 'curl localhost']}")},
-	{tcpSocketHook, Error, "after 0 s", edit{preStop, "{tcpSocket: {port: http}}"}, edit{preStop, "{httpGet: {port: http}}"}},
+	{
+		shellAsPID1, Warning, "whole 30 s", withApp("command: [sh, -c, 'migrate && serve']"),
+		withApp("command: [sh, -c, 'migrate && exec serve']"),
+	},
+	{
+		shellAsPID1, Warning, "bash", withApp("command: [/bin/bash, -ec]\n        args: ['serve | tee log']"),
+		withApp("command: [bash, -c, 'trap stop TERM; serve & wait']"),
+	},
+	{
+		shellAsPID1, Warning, "sh as",
+		withApp(`command: [sh, -c, "cat >run <<'END'\ntrap stop TERM\nEND\nsh run; echo over"]`),
+		withApp(`command: [sh, -c, "cat >run <<END\nserve\nEND\nexec sh run"]`),
+	},
+	{
+		preStopNoWait, Warning, "nginx -s quit", hook("sleep 5; nginx -s quit"),
+		hook("sleep 5; nginx -s quit; while pgrep nginx; do sleep 1; done"),
+	},
+	{
+		graceDelaysRepair, Warning, "600 s", edit{"Seconds: 30", "Seconds: 600"},
+		edit{"Seconds: 30", "Seconds: 600"}.and(live(get + ", terminationGracePeriodSeconds: 10")...),
+	},
+	{
+		programNotInImage, Error, "has no sleep", bare.and(preStop, "{exec: {command: [sleep, '5']}}"),
+		bare.and(live("exec: {command: [/bin/check]}")...),
+	},
+	{
+		programNotInImage, Warning, "has no curl", bare.and(live("exec: {command: [sh, -c, 'curl localhost']}")...),
+		live("exec: {command: [sh, -c, 'curl localhost']}"),
+	},
+	{
+		tcpSocketHook, Error, "after 0 s", edit{preStop, "{tcpSocket: {port: http}}"},
+		edit{preStop, "{httpGet: {port: http}}"},
+	},
 
-	{rolloutTakesAll, Warning, "3 of 3 pods", inSpec("strategy: {rollingUpdate: {maxUnavailable: 3}}"), inSpec("strategy: {rollingUpdate: {maxUnavailable: 99%}}")},
+	{
+		rolloutTakesAll, Warning, "3 of 3 pods", inSpec("strategy: {rollingUpdate: {maxUnavailable: 3}}"),
+		inSpec("strategy: {rollingUpdate: {maxUnavailable: 99%}}"),
+	},
 	{recreateBehindService, Warning, "from 3 pods to 0", recreated, recreated.and(noService...)},
-	{singleReplica, Warning, "1 pod", edit{"replicas: 3", "replicas: 1"}.and(allowing("minAvailable: 1")...).and("{name: web}\nspec: {min", "{name: web, annotations: {evenkeel/lint-ignore: budget-blocks-eviction}}\nspec: {min"), autoscaled},
-	{deadlineTooShort, Warning, "start-up of 60 s", inSpec("progressDeadlineSeconds: 59"), inSpec("progressDeadlineSeconds: 60")},
-	{deadlineTooShort, Error, "before 700 s", edit{"periodSeconds: 5", "periodSeconds: 5, initialDelaySeconds: 700"}, edit{"periodSeconds: 5", "periodSeconds: 5, initialDelaySeconds: 500"}},
-	{mutableTag, Warning, "localhost:5000/app", edit{"app:1.2", "localhost:5000/app"}, edit{"app:1.2", "app:latest@sha256:" + strings.Repeat("a", 64)}},
+	{
+		singleReplica, Warning, "1 pod",
+		edit{"replicas: 3", "replicas: 1"}.and(allowing("minAvailable: 1")...).and("{name: web}\nspec: {min",
+			"{name: web, annotations: {evenkeel/lint-ignore: budget-blocks-eviction}}\nspec: {min"), autoscaled,
+	},
+	{
+		deadlineTooShort, Warning, "start-up of 60 s",
+		inSpec("progressDeadlineSeconds: 59"), inSpec("progressDeadlineSeconds: 60"),
+	},
+	{
+		deadlineTooShort, Error, "before 700 s", edit{"periodSeconds: 5", "periodSeconds: 5, initialDelaySeconds: 700"},
+		edit{"periodSeconds: 5", "periodSeconds: 5, initialDelaySeconds: 500"},
+	},
+	{
+		mutableTag, Warning, "localhost:5000/app", edit{"app:1.2", "localhost:5000/app"},
+		edit{"app:1.2", "app:latest@sha256:" + strings.Repeat("a", 64)},
+	},
 	{replicasUnderScaler, Warning, "back to 3 pods", plus(scaler), autoscaled},
 	{serviceSelectsNothing, Warning, "app=wbe", edit{"selector: {app: web}", "selector: {app: wbe}"}, noService},
-	{servicePortUnmatched, Error, "0 endpoints", edit{"targetPort: http", "targetPort: web"}, edit{"targetPort: http", "targetPort: 8080"}},
-	{servicePortUnmatched, Warning, "no port 80;", edit{", targetPort: http", ""}, edit{"port: 80, targetPort: http", "port: 8080"}},
+	{
+		servicePortUnmatched, Error, "0 endpoints", edit{"targetPort: http", "targetPort: web"},
+		edit{"targetPort: http", "targetPort: 8080"},
+	},
+	{
+		servicePortUnmatched, Warning, "no port 80;", edit{", targetPort: http", ""},
+		edit{"port: 80, targetPort: http", "port: 8080"},
+	},
 
-	{noBudget, Warning, "3 pods", edit{sound[strings.LastIndex(sound, "---"):], ""}, edit{"1, selector: {matchLabels: {app: web}}", "1, selector: {}"}},
+	{
+		noBudget, Warning, "3 pods", edit{sound[strings.LastIndex(sound, "---"):], ""},
+		edit{"1, selector: {matchLabels: {app: web}}", "1, selector: {}"},
+	},
 	{budgetBlocks, Error, "67%, rounded up, of 3 pods", allowing("minAvailable: 67%"), allowing("minAvailable: 66%")},
 	{budgetBlocks, Error, "maxUnavailable: 0", allowing("maxUnavailable: 0"), allowing("maxUnavailable: 1%")},
-	{budgetBlocks, Error, "minimum of HorizontalPodAutoscaler/web", autoscaled.and(allowing("minAvailable: 2")...), autoscaled.and(allowing("minAvailable: 1")...)},
+	{
+		budgetBlocks, Error, "minimum of HorizontalPodAutoscaler/web",
+		autoscaled.and(allowing("minAvailable: 2")...), autoscaled.and(allowing("minAvailable: 1")...),
+	},
 	{budgetAllowsAll, Warning, "all at once", allowing("maxUnavailable: 67%"), allowing("maxUnavailable: 66%")},
-	{budgetSelectsNothing, Warning, "app=api", plus(fmt.Sprintf(otherBudget, "app: api")), plus(fmt.Sprintf(otherBudget, "statefulset.kubernetes.io/pod-name: db-0"))},
+	{
+		budgetSelectsNothing, Warning, "app=api", plus(fmt.Sprintf(otherBudget, "app: api")),
+		plus(fmt.Sprintf(otherBudget, "statefulset.kubernetes.io/pod-name: db-0")),
+	},
 	{budgetSelectsJob, Warning, "Job/j", plus(fmt.Sprintf(job, "web")), plus(fmt.Sprintf(job, "migrate"))},
-	{budgetsOverlap, Error, "2 budgets", plus(fmt.Sprintf(otherBudget, "app: web")), plus(fmt.Sprintf(otherBudget, "app: web")).and("{name: more}", "{name: more, namespace: other, annotations: {evenkeel/lint-ignore: budget-selects-nothing}}")},
+	{
+		budgetsOverlap, Error, "2 budgets", plus(fmt.Sprintf(otherBudget, "app: web")),
+		plus(fmt.Sprintf(otherBudget, "app: web")).and("{name: more}",
+			"{name: more, namespace: other, annotations: {evenkeel/lint-ignore: budget-selects-nothing}}"),
+	},
 }
 
 func TestEachRuleTripsAndItsNeighbourDoesNot(t *testing.T) {
 	for i, tt := range cases {
 		t.Run(fmt.Sprint(i, "-", tt.rule.ID), func(t *testing.T) {
 			found := Files(read(t, tt.trips), Options{FindImage: findImage}).Findings
-			if len(found) != 1 || found[0].ID != tt.rule.ID || found[0].Severity != tt.severity || !strings.Contains(found[0].Message, tt.says) || found[0].Line == 0 {
+			if len(found) != 1 || found[0].ID != tt.rule.ID || found[0].Severity != tt.severity ||
+				!strings.Contains(found[0].Message, tt.says) || found[0].Line == 0 {
 				t.Errorf("want one %s that says %q, got %+v", tt.severity, tt.says, found)
 			}
 			if found := Files(read(t, tt.near), Options{FindImage: findImage}).Findings; len(found) > 0 {
@@ -205,8 +323,10 @@ func TestEveryRuleIsTestedAndDocumented(t *testing.T) {
 func TestWaivers(t *testing.T) {
 	typo := live("httpGet: {port: htpp}")
 	for name, report := range map[string]*Report{
-		"flag":     Files(read(t, typo), Options{Ignore: []string{unknownPortName.ID}}),
-		"template": Files(read(t, typo.and("{labels:", "{annotations: {evenkeel/lint-ignore: 'no-budget, unknown-port-name'}, labels:")), Options{}),
+		"flag": Files(read(t, typo), Options{Ignore: []string{unknownPortName.ID}}),
+		"template": Files(read(t,
+			typo.and("{labels:", "{annotations: {evenkeel/lint-ignore: 'no-budget, unknown-port-name'}, labels:")),
+			Options{}),
 	} {
 		if len(report.Findings) > 0 || report.Waived != 1 {
 			t.Errorf("%s: got %+v", name, report)
@@ -216,14 +336,19 @@ func TestWaivers(t *testing.T) {
 
 func TestAlternativesAreNotMixed(t *testing.T) {
 	dir := t.TempDir()
-	for name, text := range map[string]string{"three.yaml": sound, "five.yaml": strings.NewReplacer("replicas: 3", "replicas: 5", "maxUnavailable: 1", "minAvailable: 5").Replace(sound)} {
+	for name, text := range map[string]string{
+		"three.yaml": sound,
+		"five.yaml": strings.NewReplacer("replicas: 3", "replicas: 5",
+			"maxUnavailable: 1", "minAvailable: 5").Replace(sound),
+	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
 	set, err := manifest.Read([]string{dir}, nil)
 	found := Files(set, Options{}).Findings
-	if err != nil || len(found) != 1 || found[0].ID != budgetBlocks.ID || filepath.Base(found[0].File) != "five.yaml" || found[0].Line != 28 {
+	if err != nil || len(found) != 1 || found[0].ID != budgetBlocks.ID ||
+		filepath.Base(found[0].File) != "five.yaml" || found[0].Line != 28 {
 		t.Errorf("got %+v, %v", found, err)
 	}
 }
@@ -235,7 +360,9 @@ func TestErrorsAreOnlyThoseOfTheObject(t *testing.T) {
 	}
 	got := map[string]int{}
 	for _, object := range objects {
-		got[object.GetObjectKind().GroupVersionKind().Kind] = len(Errors(object, func() []kube.Object { return objects }))
+		got[object.GetObjectKind().GroupVersionKind().Kind] = len(Errors(object, func() []kube.Object {
+			return objects
+		}))
 	}
 	if diff := cmp.Diff(map[string]int{"Deployment": 1, "PodDisruptionBudget": 1, "Service": 0}, got); diff != "" {
 		t.Error(diff)
@@ -253,7 +380,8 @@ func TestOutputs(t *testing.T) {
 	}
 	sarif, _ := json.Marshal(report.SARIF())
 	for _, want := range []string{
-		"<stdin>:17: warning [probe-host-as-header] Deployment/web", "may take 58 s", "of under 21 s is survived", "then 25 s to drain", "never fewer than 3 available, never more than 4",
+		"<stdin>:17: warning [probe-host-as-header] Deployment/web", "may take 58 s",
+		"of under 21 s is survived", "then 25 s to drain", "never fewer than 3 available, never more than 4",
 		`"ruleId":"probe-host-as-header"`, `"region":{"startLine":17}`,
 	} {
 		if !strings.Contains(text.String()+string(sarif), want) {
@@ -267,7 +395,8 @@ func FuzzScript(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, script string) {
-		if d := delayOf([]string{"sh", "-c", script}); d.certain < 0 || d.certain > d.likely || d.exact && d.certain != d.likely {
+		d := delayOf([]string{"sh", "-c", script})
+		if d.certain < 0 || d.certain > d.likely || d.exact && d.certain != d.likely {
 			t.Errorf("got %+v", d)
 		}
 	})
@@ -292,7 +421,8 @@ func FuzzFiles(f *testing.F) {
 func BenchmarkErrors(b *testing.B) {
 	var objects []kube.Object
 	for i := range 301 {
-		set, err := manifest.Read([]string{"-"}, strings.NewReader(strings.ReplaceAll(sound, "web", fmt.Sprint("web", i))))
+		set, err := manifest.Read([]string{"-"},
+			strings.NewReader(strings.ReplaceAll(sound, "web", fmt.Sprint("web", i))))
 		if err != nil {
 			b.Fatal(err)
 		}

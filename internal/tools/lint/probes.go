@@ -23,9 +23,11 @@ const (
 
 func (l *linter) checkProbes(c *container) {
 	if s := c.service(); s != nil && c.ReadinessProbe == nil {
-		message := fmt.Sprintf("%s sends %s traffic 0 s after it starts, so each new pod refuses requests until it listens, and a rollout waits for none of them", s.name(), c.Name)
+		message := fmt.Sprintf("%s sends %s traffic 0 s after it starts, "+
+			"so each new pod refuses requests until it listens, and a rollout waits for none of them", s.name(), c.Name)
 		if c.StartupProbe != nil {
-			message = fmt.Sprintf("once %s has started, %s keeps sending it traffic for as long as it runs, even when it cannot answer", c.Name, s.name())
+			message = fmt.Sprintf("once %s has started, %s keeps sending it traffic for as long as it runs, "+
+				"even when it cannot answer", c.Name, s.name())
 		}
 		l.add(noReadiness, c.of.subject, c.at, message, "add a readinessProbe on the port that it serves")
 	}
@@ -33,7 +35,8 @@ func (l *linter) checkProbes(c *container) {
 		l.checkSchedule(c, p)
 		if program := heavyProgram(p.Exec); program != "" && p.PeriodSeconds <= frequentPeriod && p.kind != "startup" {
 			l.add(heavyExecProbe, c.of.subject, p.at.Child("exec"),
-				fmt.Sprintf("the %s probe starts %s every %d s, within the container's own CPU and memory limits, and fails if that takes over %d s", p.kind, program, p.PeriodSeconds, p.TimeoutSeconds),
+				fmt.Sprintf("the %s probe starts %s every %d s, within the container's own CPU and memory limits, "+
+					"and fails if that takes over %d s", p.kind, program, p.PeriodSeconds, p.TimeoutSeconds),
 				"probe the running process over HTTP or gRPC, or raise periodSeconds to 30 or more")
 		}
 	}
@@ -42,7 +45,8 @@ func (l *linter) checkProbes(c *container) {
 	}
 	if noticed := hangNoticed(c.ReadinessProbe); noticed != nil && noticed.Min <= blink && c.service() != nil {
 		l.add(readinessTooTight, c.of.subject, c.at.Child("readinessProbe"),
-			fmt.Sprintf("a stall of %d s can take the pod out of %s, which moves its load onto the others", noticed.Min, c.service().name()),
+			fmt.Sprintf("a stall of %d s can take the pod out of %s, which moves its load onto the others",
+				noticed.Min, c.service().name()),
 			"raise failureThreshold to 3, or timeoutSeconds to 3")
 	}
 	l.checkTCPOnly(c)
@@ -51,7 +55,8 @@ func (l *linter) checkProbes(c *container) {
 func (l *linter) checkSchedule(c *container, p probe) {
 	if p.TimeoutSeconds > p.PeriodSeconds {
 		l.add(timeoutAbovePeriod, c.of.subject, p.at.Child("timeoutSeconds"),
-			fmt.Sprintf("attempts never overlap, so on a hung container the %s probe runs every %d s, not every %d s, and takes %d s to fail",
+			fmt.Sprintf("attempts never overlap, so on a hung container the %s probe runs every %d s, "+
+				"not every %d s, and takes %d s to fail",
 				p.kind, p.TimeoutSeconds, p.PeriodSeconds, int(p.FailureThreshold)*int(p.TimeoutSeconds)),
 			fmt.Sprintf("raise periodSeconds to %d, or lower timeoutSeconds to %d", p.TimeoutSeconds, p.PeriodSeconds))
 	}
@@ -61,7 +66,8 @@ func (l *linter) checkSchedule(c *container, p probe) {
 	gatesReadiness := p.kind == "startup" || p.kind == "readiness" && c.StartupProbe == nil // PROBE-7
 	if gatesReadiness && first-delay >= needlessWait {
 		l.add(firstProbeDelayed, c.of.subject, p.at.Child("periodSeconds"),
-			fmt.Sprintf("probes run on ticks of %d s and initialDelaySeconds (%d) only skips ticks, so even a container that is up at once can stay unready for %d s", period, delay, first),
+			fmt.Sprintf("probes run on ticks of %d s and initialDelaySeconds (%d) only skips ticks, "+
+				"so even a container that is up at once can stay unready for %d s", period, delay, first),
 			"lower periodSeconds to 5 or less, and raise failureThreshold to keep the same allowance")
 	}
 }
@@ -69,10 +75,14 @@ func (l *linter) checkSchedule(c *container, p probe) {
 func (l *linter) checkLiveness(c *container) {
 	live, at := c.LivenessProbe, c.at.Child("livenessProbe")
 	actsAfter := func(p *corev1.Probe) int { return int(p.FailureThreshold) * int(p.PeriodSeconds) }
-	if ready := c.ReadinessProbe; ready != nil && ready.PeriodSeconds > 0 && c.sameCheck(live, ready) && actsAfter(live) <= actsAfter(ready) {
+	ready := c.ReadinessProbe
+	if ready != nil && ready.PeriodSeconds > 0 && c.sameCheck(live, ready) && actsAfter(live) <= actsAfter(ready) {
 		l.add(livenessFirst, c.of.subject, at,
-			fmt.Sprintf("on the same check, liveness restarts %s within %d s and readiness needs up to %d s, so an overloaded pod is killed instead of being given a rest", c.Name, actsAfter(live), actsAfter(ready)),
-			fmt.Sprintf("raise the liveness failureThreshold to %d or more", (2*actsAfter(ready)-1)/int(live.PeriodSeconds)+1))
+			fmt.Sprintf("on the same check, liveness restarts %s within %d s and readiness needs up to %d s, "+
+				"so an overloaded pod is killed instead of being given a rest",
+				c.Name, actsAfter(live), actsAfter(ready)),
+			fmt.Sprintf("raise the liveness failureThreshold to %d or more",
+				(2*actsAfter(ready)-1)/int(live.PeriodSeconds)+1))
 	}
 	if allowed := c.startupAllowed(); c.StartupProbe == nil && allowed.Min < usualStartup {
 		l.add(noStartupAllowance, c.of.subject, at,
@@ -109,7 +119,8 @@ func (c *container) sameCheck(a, b *corev1.Probe) bool {
 // port resolves a probe's port (HTTP-1). The number is 0 for a name that the container does not declare.
 func (c *container) port(ref intstr.IntOrString) corev1.ContainerPort {
 	for _, port := range c.Ports {
-		if ref.Type == intstr.String && port.Name == ref.StrVal || ref.Type == intstr.Int && port.ContainerPort == ref.IntVal {
+		if ref.Type == intstr.String && port.Name == ref.StrVal ||
+			ref.Type == intstr.Int && port.ContainerPort == ref.IntVal {
 			return port
 		}
 	}
@@ -141,7 +152,8 @@ func dependencyCheck(p *corev1.Probe) string {
 	}
 	if p.Exec != nil {
 		for _, s := range stepsOf(p.Exec.Command) {
-			if match := remoteHost.FindStringSubmatch(strings.Join(s.words, " ")); match != nil && match[1] != "localhost" {
+			match := remoteHost.FindStringSubmatch(strings.Join(s.words, " "))
+			if match != nil && match[1] != "localhost" {
 				return fmt.Sprintf("running %s against %s", s.program(), match[1])
 			}
 		}
@@ -160,7 +172,8 @@ func (l *linter) checkTCPOnly(c *container) {
 	last := probes[len(probes)-1]
 	if port := c.port(last.TCPSocket.Port); l.speaksHTTP(c, port) {
 		l.add(tcpProbeOnHTTP, c.of.subject, last.at.Child("tcpSocket"),
-			fmt.Sprintf("port %d serves HTTP, and the kernel accepts connections even while the server hangs or answers 500, so such a pod keeps its traffic with no time limit", port.ContainerPort),
+			fmt.Sprintf("port %d serves HTTP, and the kernel accepts connections even while the server hangs or "+
+				"answers 500, so such a pod keeps its traffic with no time limit", port.ContainerPort),
 			"use httpGet on a path that the server itself answers")
 	}
 }
@@ -175,7 +188,8 @@ func (l *linter) speaksHTTP(c *container, port corev1.ContainerPort) bool {
 	}
 	return slices.ContainsFunc(c.of.services, func(s *service) bool {
 		return slices.ContainsFunc(s.spec.Ports, func(from corev1.ServicePort) bool {
-			return routesTo(from, port) && (isHTTP(from.Name) || isHTTP(ptr.Deref(from.AppProtocol, "")) || l.hasIngress(s, from))
+			return routesTo(from, port) &&
+				(isHTTP(from.Name) || isHTTP(ptr.Deref(from.AppProtocol, "")) || l.hasIngress(s, from))
 		})
 	})
 }

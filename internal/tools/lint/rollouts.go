@@ -16,19 +16,22 @@ func (l *linter) checkRollout(w *workload) {
 	for _, c := range w.containers {
 		if hasMovingTag(c.Image) {
 			l.add(mutableTag, w.subject, c.at.Child("image"),
-				fmt.Sprintf("%s can name another image at each pod's start, so replicas can differ, a new push starts no rollout, and a rollback changes 0 images", c.Image),
+				fmt.Sprintf("%s can name another image at each pod's start, so replicas can differ, "+
+					"a new push starts no rollout, and a rollback changes 0 images", c.Image),
 				"use a version tag or a digest")
 		}
 	}
 	if written := w.writtenReplicas(); written != nil && w.autoscaler != nil {
 		l.add(replicasUnderScaler, w.subject, specPath.Child("replicas"),
-			fmt.Sprintf("each apply sets the count back to %s, while %s may be running up to %d", pods(int(*written)), w.autoscaler.name(), w.autoscaler.spec.MaxReplicas),
+			fmt.Sprintf("each apply sets the count back to %s, while %s may be running up to %d",
+				pods(int(*written)), w.autoscaler.name(), w.autoscaler.spec.MaxReplicas),
 			"remove replicas from the manifest")
 	}
 	replicas, hasScale := w.replicas()
 	if hasScale && replicas == 1 && len(w.services) > 0 && len(w.services[0].selected) == 1 {
 		l.add(singleReplica, w.subject, specPath.Child("replicas"),
-			fmt.Sprintf("%s has 1 pod%s, so any eviction or crash leaves it with 0 until a new one is ready", w.services[0].name(), w.atMinimum()),
+			fmt.Sprintf("%s has 1 pod%s, so any eviction or crash leaves it with 0 until a new one is ready",
+				w.services[0].name(), w.atMinimum()),
 			"run 2 replicas or more")
 	}
 	if deployment, ok := w.object.(*appsv1.Deployment); ok && replicas > 0 {
@@ -39,7 +42,9 @@ func (l *linter) checkRollout(w *workload) {
 
 func hasMovingTag(image string) bool {
 	tag := image[strings.LastIndexByte(image, ':')+1:]
-	return !strings.Contains(image, "@") && (defaults.MeansLatest(image) || slices.Contains([]string{"main", "master", "stable", "edge", "dev", "develop", "nightly"}, tag))
+	return !strings.Contains(image, "@") &&
+		(defaults.MeansLatest(image) ||
+			slices.Contains([]string{"main", "master", "stable", "edge", "dev", "develop", "nightly"}, tag))
 }
 
 // writtenReplicas is the count in the user's manifest, which a cluster remembers in an annotation.
@@ -63,11 +68,14 @@ func (l *linter) checkStrategy(w *workload, strategy appsv1.DeploymentStrategy) 
 	case strategy.Type == appsv1.RecreateDeploymentStrategyType:
 		if len(w.services) > 0 && rollout != nil {
 			l.add(recreateBehindService, w.subject, specPath.Child("strategy", "type"),
-				fmt.Sprintf("each update stops all old pods first, so %s goes from %s to 0 for their shutdown (up to %d s) and the new ones' start-up", w.services[0].name(), pods(rollout.Replicas), w.grace()), remedy)
+				fmt.Sprintf("each update stops all old pods first, so %s goes from %s to 0 for their shutdown (up to "+
+					"%d s) and the new ones' start-up", w.services[0].name(), pods(rollout.Replicas), w.grace()),
+				remedy)
 		}
 	case rollout != nil && rollout.FewestAvailable == 0:
 		l.add(rolloutTakesAll, w.subject, specPath.Child("strategy", "rollingUpdate", "maxUnavailable"),
-			fmt.Sprintf("maxUnavailable comes to %d of %s%s, so an update can leave 0 available, and a bad release stays that way", rollout.Replicas, pods(rollout.Replicas), w.atMinimum()), remedy)
+			fmt.Sprintf("maxUnavailable comes to %d of %s%s, so an update can leave 0 available, "+
+				"and a bad release stays that way", rollout.Replicas, pods(rollout.Replicas), w.atMinimum()), remedy)
 	}
 }
 
@@ -89,8 +97,12 @@ func (l *linter) checkDeadline(w *workload, spec *appsv1.DeploymentSpec) {
 	deadline, at := int(*spec.ProgressDeadlineSeconds), specPath.Child("progressDeadlineSeconds")
 	remedy := fmt.Sprintf("raise progressDeadlineSeconds to %d or more", max(soonest, allowed)+60)
 	if deadline < soonest {
-		l.add(deadlineTooShort, w.subject, at, fmt.Sprintf("no pod can be ready before %d s, so every rollout is reported as failed after %d s", soonest, deadline), remedy)
+		l.add(deadlineTooShort, w.subject,
+			at, fmt.Sprintf("no pod can be ready before %d s, so every rollout is reported as failed after %d s",
+				soonest, deadline), remedy)
 	} else if deadline < allowed {
-		l.add(deadlineTooShort.errorOnlyIf(false), w.subject, at, fmt.Sprintf("the probes allow a start-up of %d s, but a rollout is reported as failed after %d s", allowed, deadline), remedy)
+		l.add(deadlineTooShort.errorOnlyIf(false), w.subject,
+			at, fmt.Sprintf("the probes allow a start-up of %d s, but a rollout is reported as failed after %d s",
+				allowed, deadline), remedy)
 	}
 }

@@ -132,7 +132,9 @@ func newScene(subjects []*subject) *scene {
 	}
 	for _, a := range autoscalers {
 		target := a.spec.ScaleTargetRef
-		for _, w := range sc.find(a.subject, func(w *workload) bool { return w.kind() == target.Kind && w.object.GetName() == target.Name }) {
+		for _, w := range sc.find(a.subject, func(w *workload) bool {
+			return w.kind() == target.Kind && w.object.GetName() == target.Name
+		}) {
 			w.autoscaler = a
 		}
 	}
@@ -150,7 +152,9 @@ func (sc *scene) find(from *subject, match func(*workload) bool) []*workload {
 			}
 		}
 	}
-	return slices.DeleteFunc(found, func(w *workload) bool { return sc.alternatives && from.closeness(w.subject) < nearest })
+	return slices.DeleteFunc(found, func(w *workload) bool {
+		return sc.alternatives && from.closeness(w.subject) < nearest
+	})
 }
 
 func (s *service) selects() bool {
@@ -173,15 +177,21 @@ func (sc *scene) hasIngress(s *service, port corev1.ServicePort) bool {
 	}
 	return slices.ContainsFunc(sc.ingresses, func(ingress *subject) bool {
 		spec := &ingress.object.(*networkingv1.Ingress).Spec
-		return ingress.sharesNamespace(s.subject) && (uses(spec.DefaultBackend) || slices.ContainsFunc(spec.Rules, func(rule networkingv1.IngressRule) bool {
-			return rule.HTTP != nil && slices.ContainsFunc(rule.HTTP.Paths, func(path networkingv1.HTTPIngressPath) bool { return uses(&path.Backend) })
-		}))
+		return ingress.sharesNamespace(s.subject) &&
+			(uses(spec.DefaultBackend) || slices.ContainsFunc(spec.Rules, func(rule networkingv1.IngressRule) bool {
+				return rule.HTTP != nil &&
+					slices.ContainsFunc(rule.HTTP.Paths, func(path networkingv1.HTTPIngressPath) bool {
+						return uses(&path.Backend)
+					})
+			}))
 	})
 }
 
-// generatedLabels are added to pods by their controllers, so a template cannot show whether a selector's use of them matches.
+// generatedLabels are added to pods by their controllers,
+// so a template cannot show whether a selector's use of them matches.
 var generatedLabels = []string{
-	appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, appsv1.ControllerRevisionHashLabelKey, appsv1.DefaultDeploymentUniqueLabelKey,
+	appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel,
+	appsv1.ControllerRevisionHashLabelKey, appsv1.DefaultDeploymentUniqueLabelKey,
 }
 
 func usesGeneratedLabel(selector labels.Set) bool {

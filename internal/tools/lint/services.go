@@ -17,7 +17,8 @@ func (l *linter) checkService(s *service) {
 	if len(s.selected) == 0 {
 		if !usesGeneratedLabel(s.spec.Selector) {
 			l.add(serviceSelectsNothing, s.subject, specPath.Child("selector"),
-				fmt.Sprintf("%s matches 0 pods here, so every connection is refused unless they are defined elsewhere", labels.Set(s.spec.Selector)),
+				fmt.Sprintf("%s matches 0 pods here, so every connection is refused unless they are defined elsewhere",
+					labels.Set(s.spec.Selector)),
 				l.selectorRemedy(s.subject, s.spec.Selector))
 		}
 		return
@@ -37,10 +38,12 @@ func (l *linter) checkService(s *service) {
 			continue
 		}
 		at, name := specPath.Child("ports").Index(i).Child("targetPort"), s.selected[0].name()
-		remedy := "declare the port in the container, or set targetPort to the one that it listens on" + describePorts(declared)
+		remedy := "declare the port in the container, or set targetPort to the one that it listens on" +
+			describePorts(declared)
 		if port.TargetPort.Type == intstr.String {
 			l.add(servicePortUnmatched.errorOnlyIf(!s.mayGainContainers()), s.subject, at,
-				fmt.Sprintf("%s has no %s port named %q, so port %d has 0 endpoints and refuses every connection", name, port.Protocol, port.TargetPort.StrVal, port.Port), remedy, involved...)
+				fmt.Sprintf("%s has no %s port named %q, so port %d has 0 endpoints and refuses every connection",
+					name, port.Protocol, port.TargetPort.StrVal, port.Port), remedy, involved...)
 		} else if len(declared) > 0 {
 			l.add(servicePortUnmatched.errorOnlyIf(false), s.subject, at,
 				fmt.Sprintf("%s declares no port %d; unless it listens there all the same, 0 connections to port %d succeed", name, port.TargetPort.IntVal, port.Port), remedy, involved...)
@@ -74,11 +77,13 @@ func describePorts(ports []corev1.ContainerPort) string {
 // selectorRemedy points at the workload that a selector was most likely meant for.
 func (l *linter) selectorRemedy(from *subject, wanted labels.Set) string {
 	for _, w := range l.workloads {
-		if !from.sharesNamespace(w.subject) && len(wanted) > 0 && !l.alternatives && w.matches(wanted.AsSelectorPreValidated()) {
+		if !from.sharesNamespace(w.subject) && len(wanted) > 0 &&
+			!l.alternatives && w.matches(wanted.AsSelectorPreValidated()) {
 			return fmt.Sprintf("move it to namespace %s, where %s is", w.object.GetNamespace(), w.name())
 		}
 	}
-	if named := l.find(from, func(w *workload) bool { return w.object.GetName() == from.object.GetName() }); len(named) > 0 && len(named[0].labels) > 0 {
+	named := l.find(from, func(w *workload) bool { return w.object.GetName() == from.object.GetName() })
+	if len(named) > 0 && len(named[0].labels) > 0 {
 		return fmt.Sprintf("select the labels of the pods of %s: %s", named[0].name(), named[0].labels)
 	}
 	return "select the labels of the workload's pod template"

@@ -39,7 +39,8 @@ type step struct {
 func (s step) program() string { return path.Base(s.words[0]) }
 
 var (
-	shellToken = regexp.MustCompile(`#[^\n]*|\\\n|&&|\|\||[;&|\n()]|(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\[^\n]|[<>]&|&>|[^\s;&|()'"\\])+`)
+	shellToken = regexp.MustCompile(
+		`#[^\n]*|\\\n|&&|\|\||[;&|\n()]|(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\[^\n]|[<>]&|&>|[^\s;&|()'"\\])+`)
 	assignment = regexp.MustCompile(`^\w+=`)
 	unquote    = strings.NewReplacer(`"`, "", `'`, "")
 )

@@ -25,7 +25,9 @@ func (l *linter) checkShutdown(c *container) {
 	hookAt := c.at.Child("lifecycle", "preStop")
 	if s := c.service(); s != nil && hook.exact && hook.likely < endpointLag && !c.delaysOwnShutdown() {
 		l.add(noPreStopDelay, c.of.subject, hookAt,
-			fmt.Sprintf("%s gets the stop signal %d s after a deletion, while %s can go on sending it new connections for %d s or more", c.Name, hook.likely, s.name(), endpointLag),
+			fmt.Sprintf("%s gets the stop signal %d s after a deletion, "+
+				"while %s can go on sending it new connections for %d s or more",
+				c.Name, hook.likely, s.name(), endpointLag),
 			"add lifecycle: {preStop: {sleep: {seconds: 5}}}")
 	}
 	if hook.likely > 0 && grace-hook.likely <= 2 {
@@ -34,17 +36,21 @@ func (l *linter) checkShutdown(c *container) {
 			at = hookAt.Child("exec")
 		}
 		l.add(preStopUsesGrace.errorOnlyIf(hook.certain > grace), c.of.subject, at,
-			fmt.Sprintf("preStop sleeps %d s of a grace period of %d s, so %s gets the stop signal at %d s and SIGKILL 2 s later", hook.likely, grace, c.Name, min(hook.likely, grace)),
+			fmt.Sprintf("preStop sleeps %d s of a grace period of %d s, "+
+				"so %s gets the stop signal at %d s and SIGKILL 2 s later",
+				hook.likely, grace, c.Name, min(hook.likely, grace)),
 			fmt.Sprintf("raise terminationGracePeriodSeconds to %d, or shorten the sleep", hook.likely+30))
 	}
 	if request := c.unawaitedStop(); request != "" {
 		l.add(preStopNoWait, c.of.subject, hookAt,
-			fmt.Sprintf("%q returns at once, so the stop signal follows 0 s later and can cut the requests in flight", request),
+			fmt.Sprintf("%q returns at once, so the stop signal follows 0 s later and can cut the requests in flight",
+				request),
 			"end the hook with a loop that waits for the server to exit, or with a sleep as long as the longest request")
 	}
 	if live := c.LivenessProbe; live != nil && live.TerminationGracePeriodSeconds == nil && grace >= longGrace {
 		l.add(graceDelaysRepair, c.of.subject, c.at.Child("livenessProbe"),
-			fmt.Sprintf("a hung container does not act on the stop signal, so after liveness fails it stays down for the pod's whole grace period of %d s", grace),
+			fmt.Sprintf("a hung container does not act on the stop signal, "+
+				"so after liveness fails it stays down for the pod's whole grace period of %d s", grace),
 			"set terminationGracePeriodSeconds: 30 on the livenessProbe")
 	}
 	l.checkPID1(c)
@@ -66,11 +72,14 @@ func (c *container) unawaitedStop() string {
 	if hook == nil || hook.Exec == nil {
 		return ""
 	}
-	steps := slices.DeleteFunc(stepsOf(hook.Exec.Command), func(s step) bool { return slices.Contains([]string{"true", "echo", "exit"}, s.program()) })
+	steps := slices.DeleteFunc(stepsOf(hook.Exec.Command), func(s step) bool {
+		return slices.Contains([]string{"true", "echo", "exit"}, s.program())
+	})
 	if len(steps) == 0 {
 		return ""
 	}
-	if last := strings.Join(steps[len(steps)-1].words, " "); asksToStop.MatchString(last) && !strings.Contains(last, "--wait") {
+	last := strings.Join(steps[len(steps)-1].words, " ")
+	if asksToStop.MatchString(last) && !strings.Contains(last, "--wait") {
 		return last
 	}
 	return ""
@@ -98,6 +107,7 @@ func (l *linter) checkPID1(c *container) {
 		return
 	}
 	l.add(shellAsPID1, c.of.subject, at,
-		fmt.Sprintf("%s as PID 1 ignores the stop signal and does not pass it on, so each stop can take the whole %d s and end in SIGKILL", shell, c.of.grace()),
+		fmt.Sprintf("%s as PID 1 ignores the stop signal and does not pass it on, "+
+			"so each stop can take the whole %d s and end in SIGKILL", shell, c.of.grace()),
 		"start the script's last command with exec, or trap TERM")
 }

@@ -35,7 +35,8 @@ func (r *Report) WriteText(out io.Writer) error {
 		}
 		line("")
 	}
-	summary := fmt.Sprintf("%s checked: %s, %s, %d info", counted(r.Objects, "object"), counted(counts[Error], "error"), counted(counts[Warning], "warning"), counts[Info])
+	summary := fmt.Sprintf("%s checked: %s, %s, %d info", counted(r.Objects, "object"),
+		counted(counts[Error], "error"), counted(counts[Warning], "warning"), counts[Info])
 	if r.Waived > 0 {
 		summary += fmt.Sprintf(", %d waived", r.Waived)
 	}
@@ -55,7 +56,8 @@ func (c ContainerTiming) describeStartup() string {
 	if c.StartupAllowed == nil {
 		return "may take any time: no probe ends it"
 	}
-	return fmt.Sprintf("may take %d s; a slower one is stopped between %[1]d and %d s", c.StartupAllowed.Min, c.StartupAllowed.Max)
+	return fmt.Sprintf("may take %d s; a slower one is stopped between %[1]d and %d s",
+		c.StartupAllowed.Min, c.StartupAllowed.Max)
 }
 
 func (c ContainerTiming) describeStall() string {

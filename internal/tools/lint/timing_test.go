@@ -29,12 +29,16 @@ type trial struct {
 func onNode(t *testing.T, container string, body func(*trial)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		set, err := manifest.Read([]string{"-"}, strings.NewReader("{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: default}, spec: "+
-			"{nodeName: node-1, automountServiceAccountToken: false, terminationGracePeriodSeconds: 20, containers: [{name: app, image: 'app:1', "+container+"}]}}"))
+		set, err := manifest.Read([]string{"-"},
+			strings.NewReader("{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: default}, spec: "+
+				"{nodeName: node-1, automountServiceAccountToken: false, terminationGracePeriodSeconds: 20, containers: "+
+				"[{name: app, image: 'app:1', "+container+"}]}}"))
 		if err != nil {
 			t.Fatal(err)
 		}
-		r := &trial{t: t, reg: registry.InMemory(), timing: Files(set, Options{Explain: true}).Workloads[0].Containers[0]}
+		r := &trial{
+			t: t, reg: registry.InMemory(), timing: Files(set, Options{Explain: true}).Workloads[0].Containers[0],
+		}
 		config, sim := nodetest.Config(t, r.reg)
 		nodetest.Start(t, config)
 		synctest.Wait()
@@ -84,7 +88,8 @@ var schedules = []struct{ period, timeout, threshold int }{{10, 1, 3}, {2, 5, 3}
 
 func TestHangFigures(t *testing.T) {
 	for _, s := range schedules {
-		probe := fmt.Sprintf("{exec: {command: [check]}, periodSeconds: %d, timeoutSeconds: %d, failureThreshold: %d}", s.period, s.timeout, s.threshold)
+		probe := fmt.Sprintf("{exec: {command: [check]}, periodSeconds: %d, timeoutSeconds: %d, failureThreshold: %d}",
+			s.period, s.timeout, s.threshold)
 		for _, justBeforeTick := range []bool{true, false} {
 			hang := func(r *trial, span *Span) (want int) {
 				// Waits for a tick, since the readiness ticker restarts when the container does (PROBE-7).
@@ -117,11 +122,13 @@ func TestStartupFigures(t *testing.T) {
 	for _, s := range schedules {
 		for _, delay := range []int{0, 1, 9, 10} {
 			for _, kind := range []string{"startupProbe", "livenessProbe"} {
-				probe := fmt.Sprintf("%s: {exec: {command: [exit=1]}, initialDelaySeconds: %d, periodSeconds: %d, failureThreshold: %d}", kind, delay, s.period, s.threshold)
+				probe := fmt.Sprintf("%s: {exec: {command: [exit=1]}, initialDelaySeconds: %d, periodSeconds: %d, "+
+					"failureThreshold: %d}", kind, delay, s.period, s.threshold)
 				onNode(t, "command: [serve], "+probe, func(r *trial) {
 					time.Sleep(time.Minute)
 					allowed := r.timing.StartupAllowed
-					if age := r.first("signal").Sub(r.first("start")).Seconds(); age < float64(allowed.Min) || age > float64(allowed.Max) {
+					age := r.first("signal").Sub(r.first("start")).Seconds()
+					if age < float64(allowed.Min) || age > float64(allowed.Max) {
 						t.Errorf("%s: stopped at %.2f s, and lint says %v", probe, age, *allowed)
 					}
 				})
@@ -132,15 +139,16 @@ func TestStartupFigures(t *testing.T) {
 
 func TestDrainFigures(t *testing.T) {
 	for _, sleep := range []int{0, 5, 19, 20} {
-		onNode(t, fmt.Sprintf("command: [ignore-term], lifecycle: {preStop: {sleep: {seconds: %d}}}", sleep), func(r *trial) {
-			time.Sleep(time.Second)
-			deleted := time.Now()
-			if err := r.reg.Pods.Delete("default", "p", metav1.DeleteOptions{}); err != nil {
-				t.Fatal(err)
-			}
-			time.Sleep(time.Minute)
-			r.expect("stop signal", r.first("signal 15").Sub(deleted), r.timing.PreStop)
-			r.expect("SIGKILL", r.first("exit 137").Sub(r.first("signal 15")), r.timing.Drain)
-		})
+		onNode(t, fmt.Sprintf("command: [ignore-term], lifecycle: {preStop: {sleep: {seconds: %d}}}", sleep),
+			func(r *trial) {
+				time.Sleep(time.Second)
+				deleted := time.Now()
+				if err := r.reg.Pods.Delete("default", "p", metav1.DeleteOptions{}); err != nil {
+					t.Fatal(err)
+				}
+				time.Sleep(time.Minute)
+				r.expect("stop signal", r.first("signal 15").Sub(deleted), r.timing.PreStop)
+				r.expect("SIGKILL", r.first("exit 137").Sub(r.first("signal 15")), r.timing.Drain)
+			})
 	}
 }

@@ -40,8 +40,11 @@ type container struct {
 
 // newWorkload returns nil for other kinds, and for what is better checked through its owner's template.
 func newWorkload(s *subject) *workload {
-	owners := []string{"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob", "ReplicationController"}
-	if owner := metav1.GetControllerOfNoCopy(s.object); owner != nil && slices.Contains(owners, owner.Kind) || s.kind() == "PodTemplate" {
+	owners := []string{
+		"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob", "ReplicationController",
+	}
+	owner := metav1.GetControllerOfNoCopy(s.object)
+	if owner != nil && slices.Contains(owners, owner.Kind) || s.kind() == "PodTemplate" {
 		return nil
 	}
 	pod, at := kube.PodSpec(s.object)
@@ -53,11 +56,14 @@ func newWorkload(s *subject) *workload {
 		w.labels, w.annotations = template.Labels, template.Annotations
 	}
 	if s.kind() == "Job" {
-		w.labels = labels.Merge(labels.Set{"job-name": s.object.GetName(), batchv1.JobNameLabel: s.object.GetName()}, w.labels)
+		w.labels = labels.Merge(labels.Set{"job-name": s.object.GetName(), batchv1.JobNameLabel: s.object.GetName()},
+			w.labels)
 	}
 	for spec, at := range kube.ContainersAt(pod, at) {
 		isInit := len(w.containers) < len(pod.InitContainers)
-		w.containers = append(w.containers, &container{Container: spec, at: at, of: w, oneShot: isInit && !kube.IsSidecar(spec)})
+		w.containers = append(w.containers, &container{
+			Container: spec, at: at, of: w, oneShot: isInit && !kube.IsSidecar(spec),
+		})
 	}
 	return w
 }
@@ -114,7 +120,8 @@ func (c *container) service() *service {
 			})
 		}
 		first := len(c.of.pod.Containers) > 0 && c.Container == &c.of.pod.Containers[0]
-		if !s.spec.PublishNotReadyAddresses && c.of.keepsRunning() && (declares(c) || first && !slices.ContainsFunc(c.of.containers, declares)) {
+		if !s.spec.PublishNotReadyAddresses && c.of.keepsRunning() &&
+			(declares(c) || first && !slices.ContainsFunc(c.of.containers, declares)) {
 			return s
 		}
 	}
@@ -129,7 +136,11 @@ type probe struct {
 }
 
 func (c *container) probes() []probe {
-	all := []probe{{Probe: c.StartupProbe, kind: "startup"}, {Probe: c.ReadinessProbe, kind: "readiness"}, {Probe: c.LivenessProbe, kind: "liveness"}}
+	all := []probe{
+		{Probe: c.StartupProbe, kind: "startup"},
+		{Probe: c.ReadinessProbe, kind: "readiness"},
+		{Probe: c.LivenessProbe, kind: "liveness"},
+	}
 	for i := range all {
 		all[i].at = c.at.Child(all[i].kind + "Probe")
 	}

@@ -29,7 +29,8 @@ func (s *scene) answer(sub *subject) *Answer {
 	case *corev1.Pod:
 		asked := sub.pods[0]
 		a.State = asked.state()
-		ofPods = append(slices.DeleteFunc(ofPods, func(f Finding) bool { return f.pod != asked }), s.whyNotEvictable(asked)...)
+		ofPods = append(slices.DeleteFunc(ofPods, func(f Finding) bool { return f.pod != asked }),
+			s.whyNotEvictable(asked)...)
 	case *corev1.Service:
 		a.State, own = s.diagnoseService(object, sub.livePods())
 	case *policyv1.PodDisruptionBudget:

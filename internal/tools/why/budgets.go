@@ -15,13 +15,22 @@ import (
 
 func (s *scene) diagnoseBudget(budget *policyv1.PodDisruptionBudget, pods []*pod) (state string, found []Finding) {
 	status := budget.Status
-	state = fmt.Sprintf("allows %s; %d of %s healthy, %d needed", counted(status.DisruptionsAllowed, "eviction"), status.CurrentHealthy, counted(status.ExpectedPods, "pod"), status.DesiredHealthy)
+	state = fmt.Sprintf("allows %s; %d of %s healthy, %d needed", counted(status.DisruptionsAllowed, "eviction"),
+		status.CurrentHealthy, counted(status.ExpectedPods, "pod"), status.DesiredHealthy)
 	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
 	switch {
 	case budget.Spec.Selector == nil || err != nil:
-		return state, []Finding{{ID: SelectsNothing, Cause: "The budget has no selector, so it protects no pod.", Remedy: "Add the workload's selector."}}
+		return state, []Finding{
+			{
+				ID:     SelectsNothing,
+				Cause:  "The budget has no selector, so it protects no pod.",
+				Remedy: "Add the workload's selector.",
+			},
+		}
 	case len(pods) == 0:
-		return state, []Finding{s.whyNoPods(budget.Name, budget.Spec.Selector.MatchLabels, selector, "the budget protects nothing")}
+		return state, []Finding{
+			s.whyNoPods(budget.Name, budget.Spec.Selector.MatchLabels, selector, "the budget protects nothing"),
+		}
 	}
 	for _, p := range pods {
 		if budgets := s.budgetsOf(p); len(budgets) > 1 {
@@ -35,7 +44,9 @@ func (s *scene) diagnoseBudget(budget *policyv1.PodDisruptionBudget, pods []*pod
 }
 
 func (s *scene) budgetsOf(p *pod) []*policyv1.PodDisruptionBudget {
-	return slices.DeleteFunc(all[*policyv1.PodDisruptionBudget](s), func(b *policyv1.PodDisruptionBudget) bool { return !budgetSelects(b, p.Labels) })
+	return slices.DeleteFunc(all[*policyv1.PodDisruptionBudget](s), func(b *policyv1.PodDisruptionBudget) bool {
+		return !budgetSelects(b, p.Labels)
+	})
 }
 
 // whyNotEvictable follows PDB-6 to 9.
@@ -50,7 +61,8 @@ func (s *scene) whyNotEvictable(p *pod) []Finding {
 	budget := budgets[0]
 	status, ready := budget.Status, kube.IsReady(p.Pod)
 	alwaysAllow := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow
-	if status.DisruptionsAllowed > 0 || !ready && (alwaysAllow || status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0) {
+	if status.DisruptionsAllowed > 0 ||
+		!ready && (alwaysAllow || status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0) {
 		return nil
 	}
 	f := whyNoEviction(budget)
@@ -64,7 +76,8 @@ func (s *scene) whyNotEvictable(p *pod) []Finding {
 func (s *scene) lastingBlocks(pods []*pod) (found []Finding) {
 	for _, p := range pods {
 		for _, f := range s.whyNotEvictable(p) {
-			if f.ID != BudgetSpent && !slices.ContainsFunc(found, func(other Finding) bool { return other.Cause == f.Cause }) {
+			if f.ID != BudgetSpent &&
+				!slices.ContainsFunc(found, func(other Finding) bool { return other.Cause == f.Cause }) {
 				found = append(found, f)
 			}
 		}
@@ -77,11 +90,14 @@ func overlap(p *pod, budgets []*policyv1.PodDisruptionBudget) Finding {
 	for _, budget := range budgets {
 		names = append(names, budget.Name)
 	}
-	return p.finding(BudgetsOverlap, fmt.Sprintf("The budgets %s match the same pod, and such a pod cannot be evicted at all.", listed(names, "and")), "Delete one budget, or narrow its selector.")
+	return p.finding(BudgetsOverlap,
+		fmt.Sprintf("The budgets %s match the same pod, and such a pod cannot be evicted at all.",
+			listed(names, "and")), "Delete one budget, or narrow its selector.")
 }
 
 func cannotCount(budget *policyv1.PodDisruptionBudget) string {
-	if condition := meta.FindStatusCondition(budget.Status.Conditions, policyv1.DisruptionAllowedCondition); condition != nil && condition.Reason == policyv1.SyncFailedReason {
+	condition := meta.FindStatusCondition(budget.Status.Conditions, policyv1.DisruptionAllowedCondition)
+	if condition != nil && condition.Reason == policyv1.SyncFailedReason {
 		return condition.Message
 	}
 	return ""
@@ -97,17 +113,29 @@ func whyNoEviction(budget *policyv1.PodDisruptionBudget) Finding {
 	var f Finding
 	switch message := cannotCount(budget); {
 	case message != "" || status.ExpectedPods == 0:
-		f = Finding{ID: BudgetCannotCount, Cause: fmt.Sprintf("Budget %s cannot count the pods that it should expect, so it allows no eviction.", budget.Name),
+		f = Finding{ID: BudgetCannotCount,
+			Cause: fmt.Sprintf("Budget %s cannot count the pods that it should expect, so it allows no eviction.",
+				budget.Name),
 			Remedy: "Select only pods of workloads that have a scale, or set minAvailable to a whole number."}
 		if f.note("It has %s.", setting); message != "" {
 			f.note("The controller says: %s", message)
 		}
 		return f
 	case status.DesiredHealthy >= status.ExpectedPods:
-		f = Finding{ID: BudgetTooStrict, Cause: fmt.Sprintf("Budget %s never allows an eviction, so a drain hangs: it needs every pod.", budget.Name), Remedy: "Use maxUnavailable: 1, or run more replicas."}
+		f = Finding{
+			ID: BudgetTooStrict,
+			Cause: fmt.Sprintf("Budget %s never allows an eviction, so a drain hangs: it needs every pod.",
+				budget.Name),
+			Remedy: "Use maxUnavailable: 1, or run more replicas.",
+		}
 	default:
-		f = Finding{ID: BudgetSpent, Cause: fmt.Sprintf("Budget %s allows no eviction until more of its pods are healthy.", budget.Name), Remedy: "Mend the pods that are not ready, or wait for their replacements."}
+		f = Finding{
+			ID:     BudgetSpent,
+			Cause:  fmt.Sprintf("Budget %s allows no eviction until more of its pods are healthy.", budget.Name),
+			Remedy: "Mend the pods that are not ready, or wait for their replacements.",
+		}
 	}
-	f.note("With %s it needs %d healthy of %s (percentages round up), and has %d.", setting, status.DesiredHealthy, counted(status.ExpectedPods, "pod"), status.CurrentHealthy)
+	f.note("With %s it needs %d healthy of %s (percentages round up), and has %d.",
+		setting, status.DesiredHealthy, counted(status.ExpectedPods, "pod"), status.CurrentHealthy)
 	return f
 }

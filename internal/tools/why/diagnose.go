@@ -20,7 +20,8 @@ func (p *pod) diagnose(asked bool) (found []Finding) {
 		return p.diagnoseDeleted(deleted, grace, asked)
 	}
 	if p.Status.Phase == corev1.PodFailed && p.Status.Reason != "" {
-		f := p.finding(PodFailed, fmt.Sprintf("The node ended the pod (%s).", p.Status.Reason), "Deal with what the message names. The pod itself never runs again.")
+		f := p.finding(PodFailed, fmt.Sprintf("The node ended the pod (%s).", p.Status.Reason),
+			"Deal with what the message names. The pod itself never runs again.")
 		f.note("The node says: %s", p.Status.Message)
 		return []Finding{f}
 	}
@@ -35,8 +36,12 @@ func (p *pod) diagnose(asked bool) (found []Finding) {
 		return found
 	}
 	for _, gate := range p.Spec.ReadinessGates {
-		if condition := p.condition(gate.ConditionType); condition.Status != corev1.ConditionTrue && p.condition(corev1.ContainersReady).Status == corev1.ConditionTrue {
-			f := p.finding(ReadinessGate, fmt.Sprintf("The containers are ready, but the readiness gate %s is not, so the pod gets no traffic.", gate.ConditionType),
+		condition := p.condition(gate.ConditionType)
+		if condition.Status != corev1.ConditionTrue &&
+			p.condition(corev1.ContainersReady).Status == corev1.ConditionTrue {
+			f := p.finding(ReadinessGate,
+				fmt.Sprintf("The containers are ready, but the readiness gate %s is not, so the pod gets no traffic.",
+					gate.ConditionType),
 				"Look at the controller that is to set this condition, such as a load balancer's, or remove the gate.")
 			f.note("The node says: %s", p.condition(corev1.PodReady).Message)
 			return append(found, f)
@@ -58,7 +63,8 @@ func (c *container) diagnose() (found []Finding) {
 	}
 	if c.oneShot() {
 		if !restarting {
-			f := c.finding(InitRunning, c.title()+" has not finished, and the containers after it wait.", "Its log should say what it is waiting for.")
+			f := c.finding(InitRunning, c.title()+" has not finished, and the containers after it wait.",
+				"Its log should say what it is waiting for.")
 			f.note("It started %s.", c.pod.ago(c.startedAt()))
 			f.log = currentLog
 			found = append(found, f)
@@ -105,7 +111,8 @@ func (p *pod) diagnoseDeleted(deleted time.Time, grace time.Duration, asked bool
 		f.note("It was deleted %s.", p.ago(deleted))
 		return append(found, f)
 	case late > overdue:
-		f := p.finding(NodeLost, fmt.Sprintf("Node %s has not confirmed that the pod has stopped.", p.Spec.NodeName), "Look at the node: it may be down, or unable to kill a process or unmount a volume.")
+		f := p.finding(NodeLost, fmt.Sprintf("Node %s has not confirmed that the pod has stopped.", p.Spec.NodeName),
+			"Look at the node: it may be down, or unable to kill a process or unmount a volume.")
 		f.note("The grace period ended %s ago.", span(late))
 		return []Finding{f}
 	}
@@ -118,7 +125,8 @@ func (p *pod) lostNode() (f Finding, lost bool) {
 	}
 	for _, condition := range p.node.Status.Conditions {
 		if condition.Type == corev1.NodeReady && condition.Status != corev1.ConditionTrue {
-			f = p.finding(NodeLost, fmt.Sprintf("Its node, %s, is not ready, so the pod's status is stale.", p.node.Name), "Bring the node back, or delete it so that its pods are replaced.")
+			f = p.finding(NodeLost, fmt.Sprintf("Its node, %s, is not ready, so the pod's status is stale.",
+				p.node.Name), "Bring the node back, or delete it so that its pods are replaced.")
 			f.note("Since %s: %s", p.ago(condition.LastTransitionTime.Time), condition.Message)
 			return f, true
 		}

@@ -22,7 +22,14 @@ var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 func at(second int) metav1.Time { return metav1.NewTime(noon.Add(seconds(second))) }
 
 func event(reason, message string, first, last int) *corev1.Event {
-	return &corev1.Event{InvolvedObject: corev1.ObjectReference{FieldPath: "spec.containers{app}"}, Reason: reason, Message: message, FirstTimestamp: at(first), LastTimestamp: at(last), Count: 2}
+	return &corev1.Event{
+		InvolvedObject: corev1.ObjectReference{FieldPath: "spec.containers{app}"},
+		Reason:         reason,
+		Message:        message,
+		FirstTimestamp: at(first),
+		LastTimestamp:  at(last),
+		Count:          2,
+	}
 }
 
 func killing(first, last int) *corev1.Event {
@@ -37,13 +44,26 @@ func failing(answer string, first, last int) *corev1.Event {
 func restarted(from, to int, code int32, reason string, events ...*corev1.Event) *pod {
 	s := &scene{now: at(300).Time, events: map[types.UID][]*corev1.Event{"": events}}
 	return s.newPod(&corev1.Pod{
-		Spec: corev1.PodSpec{NodeName: "n", RestartPolicy: corev1.RestartPolicyAlways, Containers: []corev1.Container{{Name: "app", LivenessProbe: &corev1.Probe{
-			ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(80)}}, PeriodSeconds: 5, TimeoutSeconds: 1, FailureThreshold: 3,
-		}}}},
-		Status: corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}, ContainerStatuses: []corev1.ContainerStatus{{
-			Name: "app", Ready: true, RestartCount: 2, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: at(to)}},
-			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{StartedAt: at(from), FinishedAt: at(to), ExitCode: code, Reason: reason}},
-		}}},
+		Spec: corev1.PodSpec{NodeName: "n", RestartPolicy: corev1.RestartPolicyAlways,
+			Containers: []corev1.Container{{Name: "app", LivenessProbe: &corev1.Probe{
+				ProbeHandler:     corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(80)}},
+				PeriodSeconds:    5,
+				TimeoutSeconds:   1,
+				FailureThreshold: 3,
+			}}}},
+		Status: corev1.PodStatus{Phase: corev1.PodRunning,
+			Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
+			ContainerStatuses: []corev1.ContainerStatus{{
+				Name:         "app",
+				Ready:        true,
+				RestartCount: 2,
+				State:        corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: at(to)}},
+				LastTerminationState: corev1.ContainerState{
+					Terminated: &corev1.ContainerStateTerminated{
+						StartedAt: at(from), FinishedAt: at(to), ExitCode: code, Reason: reason,
+					},
+				},
+			}}},
 	})
 }
 
@@ -66,26 +86,50 @@ func TestCausesFromStatusAndEvents(t *testing.T) {
 		want Cause
 		says string
 	}{
-		"liveness":                    {restarted(100, 200, 137, "Error", failing(http500, 180, 190), killing(190, 190)), LivenessKill, "HTTP 500"},
-		"refused from the start":      {restarted(100, 112, 143, "Error", failing("connection refused", 101, 111), killing(111, 111)), KilledDuringStartup, "after 11 s"},
-		"refused after a long run":    {restarted(100, 200, 143, "Error", failing("connection refused", 189, 199), killing(199, 199)), LivenessKill, "refused"},
+		"liveness": {
+			restarted(100, 200, 137, "Error", failing(http500, 180, 190), killing(190, 190)), LivenessKill, "HTTP 500",
+		},
+		"refused from the start": {
+			restarted(100, 112, 143, "Error", failing("connection refused", 101, 111), killing(111, 111)),
+			KilledDuringStartup, "after 11 s",
+		},
+		"refused after a long run": {
+			restarted(100, 200, 143, "Error", failing("connection refused", 189, 199), killing(199, 199)),
+			LivenessKill, "refused",
+		},
 		"memory, after an older kill": {restarted(100, 200, 137, "OOMKilled", killing(50, 100)), OOMKill, "memory"},
 		"crash, after an older kill":  {restarted(100, 200, 1, "Error", killing(50, 100)), Crash, "code 1"},
-		"the last event was dropped":  {restarted(100, 200, 137, "Error", failing(http500, 40, 50), killing(50, 50)), LivenessKill, "is inferred"},
-		"the events have expired":     {restarted(100, 200, 137, "Error"), Killed, "events have expired"},
-		"slow to stop":                {with(restarted(0, 1, 0, ""), deletedAt(290)), OutlivesSignal, "SIGKILL is due in 20 s"},
-		"never confirmed":             {with(restarted(0, 1, 0, ""), deletedAt(200)), NodeLost, "ended 70 s ago"},
-		"evicted":                     {with(restarted(0, 1, 0, ""), func(p *pod) { p.Status.Phase, p.Status.Reason = corev1.PodFailed, "Evicted" }), PodFailed, "Evicted"},
+		"the last event was dropped": {
+			restarted(100, 200, 137, "Error", failing(http500, 40, 50), killing(50, 50)), LivenessKill, "is inferred",
+		},
+		"the events have expired": {restarted(100, 200, 137, "Error"), Killed, "events have expired"},
+		"slow to stop": {
+			with(restarted(0, 1, 0, ""), deletedAt(290)), OutlivesSignal, "SIGKILL is due in 20 s",
+		},
+		"never confirmed": {with(restarted(0, 1, 0, ""), deletedAt(200)), NodeLost, "ended 70 s ago"},
+		"evicted": {
+			with(restarted(0, 1, 0, ""),
+				func(p *pod) { p.Status.Phase, p.Status.Reason = corev1.PodFailed, "Evicted" }), PodFailed, "Evicted",
+		},
 		"node is down": {with(restarted(0, 1, 0, ""), func(p *pod) {
-			p.node = &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}}}
+			p.node = &corev1.Node{
+				Status: corev1.NodeStatus{
+					Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}},
+				},
+			}
 		}), NodeLost, "is not ready"},
-		"image": {with(restarted(0, 1, 0, "", event("Failed", `Failed to pull image "": not found`, 1, 1)), func(p *pod) {
-			p.Status.ContainerStatuses[0].State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}
-		}), ImageUnavailable, "not found"},
+		"image": {with(restarted(0, 1, 0, "", event("Failed", `Failed to pull image "": not found`, 1, 1)),
+			func(p *pod) {
+				p.Status.ContainerStatuses[0].State = corev1.ContainerState{
+					Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"},
+				}
+			}), ImageUnavailable, "not found"},
 	} {
 		answer := &Answer{Findings: tt.pod.diagnose(true)}
 		var text strings.Builder
-		if err := answer.WriteText(&text, 0); err != nil || len(answer.Findings) != 1 || answer.Findings[0].ID != tt.want || !strings.Contains(text.String(), tt.says) {
+		err := answer.WriteText(&text, 0)
+		if err != nil || len(answer.Findings) != 1 || answer.Findings[0].ID != tt.want ||
+			!strings.Contains(text.String(), tt.says) {
 			t.Errorf("%s: want %s and %q, got\n%s", name, tt.want, tt.says, &text)
 		}
 	}
@@ -93,7 +137,8 @@ func TestCausesFromStatusAndEvents(t *testing.T) {
 
 func TestOnlyReplicasThatWereWellAndFailTogetherAreACascade(t *testing.T) {
 	killedAt := func(second int) *pod {
-		return restarted(0, second, 137, "Error", event("Started", "", 0, second), failing("timed out", second, second), killing(second, second))
+		return restarted(0, second, 137, "Error", event("Started", "", 0, second),
+			failing("timed out", second, second), killing(second, second))
 	}
 	for _, tt := range []struct {
 		first, second int

@@ -28,21 +28,28 @@ func (c *container) probeKill(e ending) Finding {
 	var f Finding
 	switch {
 	case kind == timeline.StopStartup:
-		f = c.finding(KilledDuringStartup, fmt.Sprintf("%s was killed while starting: its startup probe gave up after %s.", c.title(), span(age)),
-			"If it only needs longer, raise the startup probe's failureThreshold, which costs a fast start nothing. If not, check the probe's port and path.")
+		f = c.finding(KilledDuringStartup,
+			fmt.Sprintf("%s was killed while starting: its startup probe gave up after %s.", c.title(), span(age)),
+			"If it only needs longer, raise the startup probe's failureThreshold, which costs a fast start nothing. "+
+				"If not, check the probe's port and path.")
 		c.noteCPU(&f)
 	case gist == refused && !passed && c.StartupProbe == nil:
-		f = c.finding(KilledDuringStartup, fmt.Sprintf("%s was killed while starting: its liveness probe gave up after %s, before anything listened.", c.title(), span(age)),
-			"If it only needs longer, add a startupProbe with the same check and room for the slowest start. If not, check that it listens on the probe's port.")
+		f = c.finding(KilledDuringStartup,
+			fmt.Sprintf("%s was killed while starting: its liveness probe gave up after %s, before anything listened.",
+				c.title(), span(age)),
+			"If it only needs longer, add a startupProbe with the same check and room for the slowest start. If not, "+
+				"check that it listens on the probe's port.")
 		c.noteCPU(&f)
 	case gist == timedOut:
 		f = c.finding(LivenessTimeout, c.title()+" was killed by its liveness probe, which got no answer in time.",
-			"If it was only slow or paused, raise the probe's timeoutSeconds and failureThreshold. If it was stuck, the restart was right: look for the deadlock.")
+			"If it was only slow or paused, raise the probe's timeoutSeconds and failureThreshold. If it was stuck, "+
+				"the restart was right: look for the deadlock.")
 		if sums.StallSurvived != nil {
 			f.note("With these settings, a stall of %d s can be enough.", *sums.StallSurvived)
 		}
 	default:
-		f = c.finding(LivenessKill, fmt.Sprintf("%s was killed by its liveness probe, which failed%s.", c.title(), inBrackets(gist)),
+		f = c.finding(LivenessKill,
+			fmt.Sprintf("%s was killed by its liveness probe, which failed%s.", c.title(), inBrackets(gist)),
 			"Find out why the check fails. Liveness should fail only when a restart would help.")
 	}
 	c.describeProbe(&f, kind, failure)
@@ -81,13 +88,17 @@ func (c *container) noteLapses(f *Finding, sums arithmetic, lapses []timeline.Re
 // whyLivenessFails warns of a restart that is coming, or that evenkeel's restart guard holds back.
 func (c *container) whyLivenessFails() (f Finding, ok bool) {
 	failure, ok := c.latestAttempt(liveness)
-	if !ok || failure.Kind != timeline.ProbeFailed || c.pod.scene.now.Sub(failure.Time) > seconds(c.LivenessProbe.PeriodSeconds+c.LivenessProbe.TimeoutSeconds)+time.Second {
+	if !ok || failure.Kind != timeline.ProbeFailed ||
+		c.pod.scene.now.Sub(failure.Time) > seconds(c.LivenessProbe.PeriodSeconds+c.LivenessProbe.TimeoutSeconds)+
+			time.Second {
 		return f, false
 	}
-	f = c.finding(LivenessFailing, fmt.Sprintf("%s is failing its liveness probe%s, which leads to a restart.", c.title(), inBrackets(Gist(failure.Message))),
+	f = c.finding(LivenessFailing, fmt.Sprintf("%s is failing its liveness probe%s, which leads to a restart.",
+		c.title(), inBrackets(Gist(failure.Message))),
 		"Find out why the check fails. Liveness should fail only when a restart would help.")
 	c.describeProbe(&f, liveness, failure)
-	if guard := c.pod.scene.lastEvent(c.pod.UID, "RestartGuard"); guard != nil && !guard.LastTimestamp.Time.Before(c.startedAt()) {
+	guard := c.pod.scene.lastEvent(c.pod.UID, "RestartGuard")
+	if guard != nil && !guard.LastTimestamp.Time.Before(c.startedAt()) {
 		f.note("The node says: %s", guard.Message)
 	}
 	c.noteLapses(&f, c.arithmetic(), c.during(since(c.startedAt()), liveness, timeline.ProbeFailed))

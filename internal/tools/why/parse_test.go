@@ -11,7 +11,8 @@ func FuzzParseTarget(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if target, err := ParseTarget(text); err == nil {
-			if again, err := ParseTarget(target.String()); err != nil || again != target || strings.ContainsAny(target.Name, "/?%") {
+			if again, err := ParseTarget(target.String()); err != nil ||
+				again != target || strings.ContainsAny(target.Name, "/?%") {
 				t.Errorf("%q gave %v, and then %v, %v", text, target, again, err)
 			}
 		}

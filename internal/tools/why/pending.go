@@ -26,9 +26,11 @@ func (p *pod) whyUnscheduled() Finding {
 	scheduled := p.condition(corev1.PodScheduled)
 	switch {
 	case len(p.Spec.SchedulingGates) > 0:
-		f.Cause, f.Remedy = "The scheduling gate "+p.Spec.SchedulingGates[0].Name+" holds the pod back.", "Look at the controller that is to remove the gate."
+		f.Cause = "The scheduling gate " + p.Spec.SchedulingGates[0].Name + " holds the pod back."
+		f.Remedy = "Look at the controller that is to remove the gate."
 	case scheduled.Status == "":
-		f.Cause, f.Remedy = "No scheduler has looked at the pod yet.", fmt.Sprintf("If this lasts, check that the scheduler %q is running.", p.Spec.SchedulerName)
+		f.Cause = "No scheduler has looked at the pod yet."
+		f.Remedy = fmt.Sprintf("If this lasts, check that the scheduler %q is running.", p.Spec.SchedulerName)
 	default:
 		reasons, _, _ := strings.Cut(scheduled.Message, " preemption:")
 		f.note("The scheduler says: %s", reasons)
@@ -50,20 +52,28 @@ func (p *pod) whyCreating() Finding {
 			continue
 		}
 		started, ok := c.last(ever, "", timeline.ContainerStarted)
-		if _, ended := c.last(since(started.Time), "postStart", timeline.HookFinished, timeline.HookFailed); ok && !ended {
+		_, ended := c.last(since(started.Time), "postStart", timeline.HookFinished, timeline.HookFailed)
+		if ok && !ended {
 			f := c.finding(PostStartRunning, c.title()+" has started, and its postStart hook has not returned.",
-				"Keep the hook short: it has no time limit, and holds back the probes and all later containers. Waiting belongs in a startup probe.")
+				"Keep the hook short: it has no time limit, and holds back the probes and all later containers. "+
+					"Waiting belongs in a startup probe.")
 			f.note("The hook began %s.", p.ago(started.Time))
 			return f
 		}
 	}
 	f := p.finding(Creating, "The node is setting the pod up.", "Ask again shortly. If this lasts, look at the node.")
-	if event := p.scene.lastEvent(p.UID, "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "Pulling", "Pulled"); event != nil {
+	event := p.scene.lastEvent(p.UID, "FailedMount",
+		"FailedAttachVolume", "FailedCreatePodSandBox", "Pulling", "Pulled")
+	if event != nil {
 		switch f.note("The node says: %s", event.Message); event.Reason {
 		case "FailedMount", "FailedAttachVolume":
-			f.ID, f.Cause, f.Remedy = VolumeNotMounted, "A volume cannot be mounted, so no container starts.", "Create or repair what the volume refers to. The pod then starts by itself."
+			f.ID = VolumeNotMounted
+			f.Cause = "A volume cannot be mounted, so no container starts."
+			f.Remedy = "Create or repair what the volume refers to. The pod then starts by itself."
 		case "FailedCreatePodSandBox":
-			f.ID, f.Cause, f.Remedy = CannotStart, "The node cannot set up the pod's sandbox.", "Repair the node's runtime or network, as its message says."
+			f.ID = CannotStart
+			f.Cause = "The node cannot set up the pod's sandbox."
+			f.Remedy = "Repair the node's runtime or network, as its message says."
 		}
 	}
 	f.note("It was created %s.", p.ago(p.CreationTimestamp.Time))
@@ -81,8 +91,10 @@ func (c *container) whyNotStarted() (f Finding, ok bool) {
 		reason, message = exit.Reason, exit.Message
 	}
 	switch reason {
-	case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError", "RegistryUnavailable":
-		f = c.finding(ImageUnavailable, fmt.Sprintf("%s cannot start, because the node cannot get the image %s.", c.title(), c.Image),
+	case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull",
+		"InvalidImageName", "ImageInspectError", "RegistryUnavailable":
+		f = c.finding(ImageUnavailable,
+			fmt.Sprintf("%s cannot start, because the node cannot get the image %s.", c.title(), c.Image),
 			"Check the image's name and tag, that the node can reach the registry, and the pod's imagePullSecrets.")
 		if reason == "ErrImageNeverPull" {
 			f.Remedy = "Load the image on the node, or change imagePullPolicy from Never."
@@ -94,12 +106,15 @@ func (c *container) whyNotStarted() (f Finding, ok bool) {
 		}
 		f.note("The node says: %s", message)
 	case "CreateContainerConfigError":
-		f = c.finding(ConfigMissing, c.title()+" cannot start, because its configuration is incomplete.", "Create or correct what the message names. The container then starts by itself.")
+		f = c.finding(ConfigMissing, c.title()+" cannot start, because its configuration is incomplete.",
+			"Create or correct what the message names. The container then starts by itself.")
 		f.note("The node says: %s", message)
 	case "StartError", "RunContainerError", "CreateContainerError":
-		f = c.finding(CannotStart, c.title()+" cannot start: the runtime could not run its command.", "Correct the container's command, mounts or user, as the message says.")
+		f = c.finding(CannotStart, c.title()+" cannot start: the runtime could not run its command.",
+			"Correct the container's command, mounts or user, as the message says.")
 		if Gist(message) == noProgram {
-			f.Cause, f.Remedy = c.title()+" cannot start, because its program is missing or not executable.", "Correct the container's command, or add the program to the image."
+			f.Cause = c.title() + " cannot start, because its program is missing or not executable."
+			f.Remedy = "Correct the container's command, or add the program to the image."
 		}
 		f.quote(fromLast(message, `exec: "`), "The runtime says") // the command may have a Secret expanded in it
 	default:

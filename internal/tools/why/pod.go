@@ -84,7 +84,8 @@ type container struct {
 func (p *pod) containers() (found []*container) {
 	specs := slices.Concat(p.Spec.InitContainers, p.Spec.Containers)
 	for _, r := range p.records { // all that is left of a bare pod that is gone
-		if r.Container != "" && len(p.Spec.Containers) == 0 && !slices.ContainsFunc(specs, func(c corev1.Container) bool { return c.Name == r.Container }) {
+		if r.Container != "" && len(p.Spec.Containers) == 0 &&
+			!slices.ContainsFunc(specs, func(c corev1.Container) bool { return c.Name == r.Container }) {
 			specs = append(specs, corev1.Container{Name: r.Container})
 		}
 	}
@@ -125,7 +126,8 @@ func (c *container) startedAt() time.Time {
 
 // exactly adds the fraction of a second that a status leaves out, where the node recorded it.
 func (c *container) exactly(kind timeline.Kind, stamp metav1.Time) time.Time {
-	if r, ok := c.last(timeline.Interval{From: stamp.Time, To: stamp.Add(time.Second)}, "", kind); ok && c.pod.recorded {
+	r, ok := c.last(timeline.Interval{From: stamp.Time, To: stamp.Add(time.Second)}, "", kind)
+	if ok && c.pod.recorded {
 		return r.Time
 	}
 	return stamp.Time
@@ -134,7 +136,8 @@ func (c *container) exactly(kind timeline.Kind, stamp metav1.Time) time.Time {
 // during returns the container's records of some kinds. An empty reason matches any.
 func (c *container) during(when timeline.Interval, reason string, kinds ...timeline.Kind) (found []timeline.Record) {
 	for _, r := range c.pod.records {
-		if r.Container == c.Name && slices.Contains(kinds, r.Kind) && r.Reason == cmp.Or(reason, r.Reason) && when.Contains(r.Time) {
+		if r.Container == c.Name && slices.Contains(kinds, r.Kind) &&
+			r.Reason == cmp.Or(reason, r.Reason) && when.Contains(r.Time) {
 			found = append(found, r)
 		}
 	}

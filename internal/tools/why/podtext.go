@@ -73,7 +73,10 @@ func (c *Cluster) readLog(ctx context.Context, f *Finding) string {
 		return ""
 	}
 	text, err := c.client.CoreV1().Pods(f.pod.Namespace).GetLogs(f.pod.Name, &corev1.PodLogOptions{
-		Container: f.Container, Previous: f.log == previousLog, TailLines: ptr.To[int64](logLines), LimitBytes: ptr.To[int64](logBytes),
+		Container:  f.Container,
+		Previous:   f.log == previousLog,
+		TailLines:  ptr.To[int64](logLines),
+		LimitBytes: ptr.To[int64](logBytes),
 	}).DoRaw(ctx)
 	if apierrors.IsForbidden(err) {
 		f.pod.scene.addNote("You may not get pods/log, so no log is shown.")
@@ -116,7 +119,8 @@ func mask(text string, values []string) string {
 			}
 			for at := range len(text) {
 				// The node and the API cut long text, perhaps in the middle of a value.
-				if rest := text[at:]; strings.HasPrefix(rest, part) || len(rest) >= shortestSecret && strings.HasPrefix(part, rest) {
+				rest := text[at:]
+				if strings.HasPrefix(rest, part) || len(rest) >= shortestSecret && strings.HasPrefix(part, rest) {
 					cover(at, min(at+len(part), len(text)))
 				}
 			}

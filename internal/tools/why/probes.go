@@ -25,26 +25,31 @@ const (
 var probeKinds = []string{startup, readiness, liveness}
 
 func (c *container) probe(kind string) *corev1.Probe {
-	return map[string]*corev1.Probe{startup: c.StartupProbe, readiness: c.ReadinessProbe, liveness: c.LivenessProbe}[kind]
+	return map[string]*corev1.Probe{
+		startup: c.StartupProbe, readiness: c.ReadinessProbe, liveness: c.LivenessProbe,
+	}[kind]
 }
 
 // latestAttempt is the last word of a probe on the running instance. Events tell of no plain pass.
 func (c *container) latestAttempt(kind string) (timeline.Record, bool) {
 	r, ok := c.last(since(c.startedAt()), kind, timeline.ProbePassed, timeline.ProbeFailed, timeline.ProbeErrored)
 	spec := c.probe(kind)
-	return r, ok && spec != nil && (c.pod.recorded || c.pod.scene.now.Sub(r.Time) < eventGap+seconds(spec.PeriodSeconds))
+	return r, ok && spec != nil &&
+		(c.pod.recorded || c.pod.scene.now.Sub(r.Time) < eventGap+seconds(spec.PeriodSeconds))
 }
 
 func (c *container) describeProbe(f *Finding, kind string, failure timeline.Record) {
 	if spec := c.probe(kind); spec != nil {
-		f.note("The %s probe is %s, every %d s, with a timeout of %d s and a failureThreshold of %d.", kind, checkOf(spec), spec.PeriodSeconds, spec.TimeoutSeconds, spec.FailureThreshold)
+		f.note("The %s probe is %s, every %d s, with a timeout of %d s and a failureThreshold of %d.",
+			kind, checkOf(spec), spec.PeriodSeconds, spec.TimeoutSeconds, spec.FailureThreshold)
 	}
 	if message := strings.TrimSpace(failure.Message); message != "" {
 		f.quote(fromLast(message, `exec: "`), "Its answer, %s", c.pod.ago(failure.Time))
 	} else if !failure.Time.IsZero() {
 		f.note("It failed %s, with no output.", c.pod.ago(failure.Time))
 	}
-	if got := c.pod.replies[probeName{c.Name, kind}]; got.status >= 400 && got.body != "" && !strings.HasPrefix(got.body, "<") {
+	got := c.pod.replies[probeName{c.Name, kind}]
+	if got.status >= 400 && got.body != "" && !strings.HasPrefix(got.body, "<") {
 		f.quote(got.body, "Asked again just now, it gave HTTP %d", got.status)
 	}
 }
@@ -79,16 +84,21 @@ func (c *container) whyProbeIsVoid(kind string) (f Finding, ok bool) {
 	gist := Gist(attempt.Message)
 	switch name := c.unknownPort(spec); {
 	case name != "":
-		f = c.finding(UnknownPortName, fmt.Sprintf("%s has no port named %q, so its %s probe cannot run, and %s.", c.title(), name, kind, effect),
+		f = c.finding(UnknownPortName,
+			fmt.Sprintf("%s has no port named %q, so its %s probe cannot run, and %s.", c.title(), name, kind, effect),
 			"Use the port's number, or a name from this container's own ports.")
 	case known && attempt.Kind == timeline.ProbeErrored && gist == noProgram:
-		f = c.finding(ProbeCannotRun, fmt.Sprintf("%s lacks the program of its %s probe, so %s.", c.title(), kind, effect),
+		f = c.finding(ProbeCannotRun,
+			fmt.Sprintf("%s lacks the program of its %s probe, so %s.", c.title(), kind, effect),
 			"Add the program to the image, or use an httpGet, tcpSocket or grpc probe.")
 	case known && attempt.Kind == timeline.ProbeErrored && gist == stalledBody:
-		f = c.finding(ProbeStalled, fmt.Sprintf("%s hangs in the middle of its answer to the %s probe. That counts as neither a pass nor a failure, so %s.", c.title(), kind, effect),
+		f = c.finding(ProbeStalled,
+			fmt.Sprintf("%s hangs in the middle of its answer to the %s probe. "+
+				"That counts as neither a pass nor a failure, so %s.", c.title(), kind, effect),
 			"Find where the server stalls, and probe a path that does its work first and then answers in a few bytes.")
 	default:
-		return c.whyRedirected(kind, known && attempt.Kind == timeline.ProbePassed && gist == offHost, known && attempt.Kind != timeline.ProbePassed)
+		return c.whyRedirected(kind, known && attempt.Kind == timeline.ProbePassed && gist == offHost,
+			known && attempt.Kind != timeline.ProbePassed)
 	}
 	c.describeProbe(&f, kind, attempt)
 	return f, true
@@ -103,7 +113,8 @@ func (c *container) unknownPort(spec *corev1.Probe) string {
 	return ""
 }
 
-var loginPath = regexp.MustCompile(`(?i)(^|[^a-z])(log[-_]?[io]n|sign[-_]?in|o?auth\w*|sso|saml2?|oidc|sessions?/new)([^a-z]|$)`)
+var loginPath = regexp.MustCompile(
+	`(?i)(^|[^a-z])(log[-_]?[io]n|sign[-_]?in|o?auth\w*|sso|saml2?|oidc|sessions?/new)([^a-z]|$)`)
 
 // whyRedirected follows HTTP-4: a redirect off the host is a pass, and one within it is followed.
 func (c *container) whyRedirected(kind string, reported, hasFailed bool) (f Finding, ok bool) {
@@ -111,7 +122,8 @@ func (c *container) whyRedirected(kind string, reported, hasFailed bool) (f Find
 	target, err := url.Parse(got.location)
 	asked = asked && err == nil && got.status/100 == 3 && got.location != ""
 	login := asked && loginPath.MatchString(target.Host+target.Path)
-	passing := kind == liveness && !hasFailed || kind == readiness && c.status.Ready || kind == startup && ptr.Deref(c.status.Started, false)
+	passing := kind == liveness && !hasFailed || kind == readiness && c.status.Ready ||
+		kind == startup && ptr.Deref(c.status.Started, false)
 	if !reported && !(login && passing) {
 		return f, false
 	}
@@ -119,7 +131,9 @@ func (c *container) whyRedirected(kind string, reported, hasFailed bool) (f Find
 	if login {
 		place = "a login page"
 	}
-	f = c.finding(ProbeRedirected, fmt.Sprintf("%s passes its %s probe only because the request is redirected to %s, so the probe says nothing of its health.", c.title(), kind, place),
+	f = c.finding(ProbeRedirected,
+		fmt.Sprintf("%s passes its %s probe only because the request is redirected to %s, "+
+			"so the probe says nothing of its health.", c.title(), kind, place),
 		"Probe a path that answers 200 by itself, and exempt that path from login and from redirects to HTTPS.")
 	c.describeProbe(&f, kind, timeline.Record{})
 	if asked {
@@ -146,14 +160,18 @@ func (c *container) whyUnready() Finding {
 	case spec == nil:
 		return c.finding(Creating, c.title()+" has just started.", "Ask again shortly.")
 	case !known || failure.Kind == timeline.ProbePassed:
-		f, failure = c.finding(AwaitingProbe, fmt.Sprintf("%s is waiting for its %s probe, of which no failure is known.", c.title(), kind),
+		f, failure = c.finding(AwaitingProbe,
+			fmt.Sprintf("%s is waiting for its %s probe, of which no failure is known.", c.title(), kind),
 			"Probes run on ticks of periodSeconds, and initialDelaySeconds only skips ticks. Lower both to be ready sooner."), timeline.Record{}
-		f.note("It started %s ago, and the probe has an initialDelaySeconds of %d.", span(age), spec.InitialDelaySeconds)
+		f.note("It started %s ago, and the probe has an initialDelaySeconds of %d.",
+			span(age), spec.InitialDelaySeconds)
 	case kind == startup:
-		f = c.finding(Starting, fmt.Sprintf("%s is still starting: its startup probe has not passed%s.", c.title(), inBrackets(gist)), "Wait, or read its log to see what takes the time.")
+		f = c.finding(Starting, fmt.Sprintf("%s is still starting: its startup probe has not passed%s.",
+			c.title(), inBrackets(gist)), "Wait, or read its log to see what takes the time.")
 		f.note("It has run for %s, and the probe allows %d s.", span(age), c.arithmetic().StartupAllowed.Min)
 	default:
-		f = c.finding(ReadinessFailing, fmt.Sprintf("%s fails its readiness probe%s, so the pod gets no traffic.", c.title(), inBrackets(gist)), readinessRemedy(gist))
+		f = c.finding(ReadinessFailing, fmt.Sprintf("%s fails its readiness probe%s, so the pod gets no traffic.",
+			c.title(), inBrackets(gist)), readinessRemedy(gist))
 		if wasReady {
 			f.note("It was ready until %s.", c.pod.ago(lapse))
 			f.lapses, f.together = []time.Time{lapse}, seconds(2*spec.PeriodSeconds+spec.TimeoutSeconds)+slack
@@ -163,7 +181,8 @@ func (c *container) whyUnready() Finding {
 	}
 	c.describeProbe(&f, kind, failure)
 	if got, ok := c.pod.replies[probeName{c.Name, kind}]; ok && gist == refused && age > seconds(spec.PeriodSeconds) {
-		f.note("From inside the pod it answers HTTP %d. Unless it has only just come up, it listens on 127.0.0.1, and must listen on 0.0.0.0.", got.status)
+		f.note("From inside the pod it answers HTTP %d. Unless it has only just come up, it listens on 127.0.0.1, "+
+			"and must listen on 0.0.0.0.", got.status)
 	}
 	f.log = currentLog
 	return f

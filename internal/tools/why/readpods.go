@@ -42,7 +42,8 @@ func (c *Cluster) readPods(ctx context.Context, s *scene, sub *subject, repeatPr
 			if repeatProbes && i < probed && !p.gone && p.DeletionTimestamp == nil {
 				c.repeatProbes(ctx, p)
 			}
-			if !p.gone && p.Spec.NodeName != "" && i < mostTimelines && (p.DeletionTimestamp != nil || !kube.IsReady(p.Pod)) {
+			if !p.gone && p.Spec.NodeName != "" && i < mostTimelines &&
+				(p.DeletionTimestamp != nil || !kube.IsReady(p.Pod)) {
 				if node, err := c.client.CoreV1().Nodes().Get(ctx, p.Spec.NodeName, metav1.GetOptions{}); err == nil {
 					p.node = node // few may read nodes, and the answer seldom needs one
 				}

@@ -77,7 +77,8 @@ func (c *container) port(ref intstr.IntOrString) int {
 func (c *Cluster) get(ctx context.Context, p *pod, port int, action *corev1.HTTPGetAction) (reply, error) {
 	conn, err := c.forward(ctx, p, port)
 	if err != nil {
-		p.scene.addNote("A port-forward to the pod failed, so a probe that is redirected within its own host would go unnoticed.")
+		p.scene.addNote(
+			"A port-forward to the pod failed, so a probe that is redirected within its own host would go unnoticed.")
 		return reply{}, err
 	}
 	if action.Scheme == corev1.URISchemeHTTPS {
@@ -131,12 +132,14 @@ func (c *Cluster) openTunnel(ctx context.Context, p *pod, port int) (net.Conn, e
 	if err != nil {
 		return nil, err
 	}
-	address := c.client.CoreV1().RESTClient().Post().Namespace(p.Namespace).Resource("pods").Name(p.Name).SubResource("portforward").URL()
+	address := c.client.CoreV1().RESTClient().Post().Namespace(p.Namespace).Resource("pods").Name(p.Name).
+		SubResource("portforward").URL()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), nil)
 	if err != nil {
 		return nil, err
 	}
-	tunnel, _, err := spdy.NegotiateStreaming(upgrader, &http.Client{Transport: transport}, request, "portforward.k8s.io")
+	tunnel, _, err := spdy.NegotiateStreaming(upgrader,
+		&http.Client{Transport: transport}, request, "portforward.k8s.io")
 	if err != nil {
 		return nil, err
 	}

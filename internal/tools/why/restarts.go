@@ -30,7 +30,8 @@ type ending struct {
 func (c *container) lastEnding() (e ending, ok bool) {
 	if started := c.startedAt(); !started.IsZero() && !c.pod.gone {
 		// An event of the same second is about the instance before.
-		if stop, ok := c.last(since(started.Add(time.Millisecond)), "", timeline.ContainerStopping); ok && stop.Reason != timeline.StopDeleted {
+		if stop, ok := c.last(since(started.Add(time.Millisecond)), "", timeline.ContainerStopping); ok &&
+			stop.Reason != timeline.StopDeleted {
 			return ending{life: since(started), stop: stop, log: currentLog}, true
 		}
 	}
@@ -43,13 +44,16 @@ func (c *container) lastEnding() (e ending, ok bool) {
 	}
 	e = ending{life: timeline.Interval{From: exit.StartedAt.Time, To: exit.FinishedAt.Time}, exit: *exit, log: log}
 	if c.pod.recorded {
-		if recorded, ok := c.recordedEnding(); ok && !recorded.life.To.Before(e.life.To) && recorded.exit.ExitCode == exit.ExitCode {
+		if recorded, ok := c.recordedEnding(); ok && !recorded.life.To.Before(e.life.To) &&
+			recorded.exit.ExitCode == exit.ExitCode {
 			e.life, e.stop = recorded.life, recorded.stop
 			return e, true
 		}
 	}
 	obeyed := exit.ExitCode == 0 || exit.ExitCode == exitKilled || exit.ExitCode == exitTerminated
-	if e.stop, ok = c.last(timeline.Interval{From: e.life.From.Add(time.Millisecond), To: e.life.To.Add(time.Second)}, "", timeline.ContainerStopping); !ok && obeyed {
+	e.stop, ok = c.last(timeline.Interval{From: e.life.From.Add(time.Millisecond), To: e.life.To.Add(time.Second)},
+		"", timeline.ContainerStopping)
+	if !ok && obeyed {
 		// A kubelet drops events when a pod has many, so the last one may be about an earlier instance.
 		e.stop, e.guessed = c.last(ever, "", timeline.ContainerStopping)
 	}
@@ -85,7 +89,8 @@ func (c *container) whyEnded() (f Finding, ok bool) {
 		f = c.oomKill()
 	case reason == timeline.StopLiveness || reason == timeline.StopStartup:
 		f, finished = c.probeKill(e), false
-	case reason == timeline.StopPostStart || c.status.State.Waiting != nil && c.status.State.Waiting.Reason == "PostStartHookError":
+	case reason == timeline.StopPostStart ||
+		c.status.State.Waiting != nil && c.status.State.Waiting.Reason == "PostStartHookError":
 		f = c.postStartFailure()
 	case reason != "" || e.exit.ExitCode == 0 && !restartsAlways || c.init && c.pod.Status.Phase == corev1.PodSucceeded:
 		return f, false
@@ -94,30 +99,48 @@ func (c *container) whyEnded() (f Finding, ok bool) {
 			"Keep a server in the foreground. Work that ends belongs in a Job or an init container.")
 		c.doubt(&f)
 	case e.exit.ExitCode == exitKilled || e.exit.ExitCode == exitTerminated:
-		f = c.finding(Killed, fmt.Sprintf("%s was ended by %s, and neither a probe nor its memory limit is on record as the cause.", c.title(), signalNames[e.exit.ExitCode]),
+		f = c.finding(Killed,
+			fmt.Sprintf("%s was ended by %s, and neither a probe nor its memory limit is on record as the cause.",
+				c.title(), signalNames[e.exit.ExitCode]),
 			"Look for who sent the signal: a person, another container, or the node when it restarted or ran out of memory.")
 		c.doubt(&f)
 	default:
-		f = c.finding(Crash, fmt.Sprintf("%s crashed with exit code %d%s.", c.title(), e.exit.ExitCode, inBrackets(signalNames[e.exit.ExitCode]+exitMeanings[e.exit.ExitCode])),
-			fmt.Sprintf("The fault is in the program or its configuration. `%s` shows all that it wrote.", c.logCommand(e.log)))
+		f = c.finding(Crash, fmt.Sprintf("%s crashed with exit code %d%s.",
+			c.title(), e.exit.ExitCode, inBrackets(signalNames[e.exit.ExitCode]+exitMeanings[e.exit.ExitCode])),
+			fmt.Sprintf("The fault is in the program or its configuration. `%s` shows all that it wrote.",
+				c.logCommand(e.log)))
 	}
 	if e.exit.Message != "" {
 		f.quote(e.exit.Message, "Its termination message")
 	}
 	c.describeEnding(&f, e)
 	f.log = e.log
-	f.Past = f.Past || finished && !restartsAlways || c.status.State.Running != nil && !e.life.To.IsZero() && c.pod.scene.now.Sub(e.life.To) > settled
+	f.Past = f.Past || finished && !restartsAlways ||
+		c.status.State.Running != nil && !e.life.To.IsZero() && c.pod.scene.now.Sub(e.life.To) > settled
 	return f, true
 }
 
 var (
-	signalNames  = map[int32]string{130: "SIGINT", 132: "SIGILL", 134: "SIGABRT", 135: "SIGBUS", 136: "SIGFPE", exitKilled: "SIGKILL", 139: "SIGSEGV", exitTerminated: "SIGTERM"}
-	exitMeanings = map[int32]string{126: "a shell's code for a file that it cannot execute", 127: "a shell's code for a command that it cannot find"}
+	signalNames = map[int32]string{
+		130:            "SIGINT",
+		132:            "SIGILL",
+		134:            "SIGABRT",
+		135:            "SIGBUS",
+		136:            "SIGFPE",
+		exitKilled:     "SIGKILL",
+		139:            "SIGSEGV",
+		exitTerminated: "SIGTERM",
+	}
+	exitMeanings = map[int32]string{
+		126: "a shell's code for a file that it cannot execute",
+		127: "a shell's code for a command that it cannot find",
+	}
 )
 
 // doubt says so where a probe's kill would look the same, and the events that would tell have expired.
 func (c *container) doubt(f *Finding) {
-	if _, known := c.last(ever, "", timeline.ContainerStarted); !known && (c.LivenessProbe != nil || c.StartupProbe != nil) {
+	_, known := c.last(ever, "", timeline.ContainerStarted)
+	if !known && (c.LivenessProbe != nil || c.StartupProbe != nil) {
 		f.note("The pod's events have expired. A restart by its liveness or startup probe would look the same.")
 	}
 }
@@ -131,12 +154,14 @@ func (c *container) logCommand(which logChoice) string {
 }
 
 func (c *container) oomKill() Finding {
-	f := c.finding(OOMKill, c.title()+" was killed because its node ran out of memory.", "Set a memory request that covers what it uses, so that the node keeps that much free.")
+	f := c.finding(OOMKill, c.title()+" was killed because its node ran out of memory.",
+		"Set a memory request that covers what it uses, so that the node keeps that much free.")
 	if limit, ok := c.Resources.Limits[corev1.ResourceMemory]; ok {
 		f.Cause = fmt.Sprintf("%s was killed for using more memory than its limit of %s.", c.title(), &limit)
 		f.Remedy = "Raise resources.limits.memory, or make the program use less: cap its heap, or look for a leak."
 	} else if len(c.pod.Spec.Containers) == 0 {
-		f.Cause, f.Remedy = c.title()+" was killed for want of memory.", "Raise its memory limit, or make the program use less."
+		f.Cause = c.title() + " was killed for want of memory."
+		f.Remedy = "Raise its memory limit, or make the program use less."
 	}
 	return f
 }
@@ -161,7 +186,8 @@ func (c *container) describeEnding(f *Finding, e ending) {
 	case e.life.From.Unix() <= 0:
 		f.note("It ended %s with exit code %d.", c.pod.ago(e.life.To), e.exit.ExitCode)
 	default:
-		f.note("It ran for %s, and ended %s with exit code %d.", span(e.life.To.Sub(e.life.From)), c.pod.ago(e.life.To), e.exit.ExitCode)
+		f.note("It ran for %s, and ended %s with exit code %d.",
+			span(e.life.To.Sub(e.life.From)), c.pod.ago(e.life.To), e.exit.ExitCode)
 	}
 	if e.guessed {
 		f.note("That cause is inferred: the node reported it for an earlier instance, %s.", c.pod.ago(e.stop.Time))

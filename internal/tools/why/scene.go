@@ -51,7 +51,9 @@ func listerOf[L runtime.Object](list func(context.Context, metav1.ListOptions) (
 }
 
 func (c *Cluster) readScene(ctx context.Context, q Question) (*scene, error) {
-	s := &scene{namespace: q.Namespace, seen: q.Seen, events: map[types.UID][]*corev1.Event{}, forbidden: map[string]bool{}}
+	s := &scene{
+		namespace: q.Namespace, seen: q.Seen, events: map[types.UID][]*corev1.Event{}, forbidden: map[string]bool{},
+	}
 	var err error
 	if s.recorded, err = follow.Served(ctx, c.client); err != nil {
 		return nil, err
@@ -59,7 +61,9 @@ func (c *Cluster) readScene(ctx context.Context, q Question) (*scene, error) {
 	core, apps, batch, ns := c.client.CoreV1(), c.client.AppsV1(), c.client.BatchV1(), q.Namespace
 	group, ctx := errgroup.WithContext(ctx)
 	for kind, list := range map[string]lister{
-		"Pod": listerOf(core.Pods(ns).List), "Event": listerOf(core.Events(ns).List), "Service": listerOf(core.Services(ns).List),
+		"Pod":        listerOf(core.Pods(ns).List),
+		"Event":      listerOf(core.Events(ns).List),
+		"Service":    listerOf(core.Services(ns).List),
 		"Deployment": listerOf(apps.Deployments(ns).List), "ReplicaSet": listerOf(apps.ReplicaSets(ns).List),
 		"StatefulSet": listerOf(apps.StatefulSets(ns).List), "DaemonSet": listerOf(apps.DaemonSets(ns).List),
 		"Job": listerOf(batch.Jobs(ns).List), "CronJob": listerOf(batch.CronJobs(ns).List),

@@ -39,26 +39,43 @@ func (s *scene) diagnoseService(service *corev1.Service, pods []*pod) (state str
 	e := s.endpointsOf(service)
 	if s.forbidden["EndpointSlice"] {
 		e.total = len(pods)
-		e.ready = len(slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool { return !kube.IsReady(p.Pod) || p.DeletionTimestamp != nil }))
+		e.ready = len(slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool {
+			return !kube.IsReady(p.Pod) || p.DeletionTimestamp != nil
+		}))
 	}
 	state = fmt.Sprintf("%d of %s ready", e.ready, counted(e.total, "endpoint"))
 	switch {
 	case len(service.Spec.Selector) == 0 && e.ready == 0:
-		return state, []Finding{{ID: SelectsNothing, Cause: "The Service has no selector, and nobody has given it endpoints.", Remedy: "Add a selector, or create an EndpointSlice for it."}}
+		return state, []Finding{
+			{
+				ID:     SelectsNothing,
+				Cause:  "The Service has no selector, and nobody has given it endpoints.",
+				Remedy: "Add a selector, or create an EndpointSlice for it.",
+			},
+		}
 	case len(service.Spec.Selector) == 0:
 		return state, nil
 	case len(pods) == 0:
-		return state, []Finding{s.whyNoPods(service.Name, service.Spec.Selector, labels.SelectorFromValidatedSet(service.Spec.Selector), "every connection is refused")}
+		return state, []Finding{
+			s.whyNoPods(service.Name, service.Spec.Selector, labels.SelectorFromValidatedSet(service.Spec.Selector),
+				"every connection is refused"),
+		}
 	}
 	for _, port := range service.Spec.Ports {
-		if port.TargetPort.Type == intstr.String && !slices.ContainsFunc(pods, func(p *pod) bool { return p.declares(port) }) {
+		if port.TargetPort.Type == intstr.String &&
+			!slices.ContainsFunc(pods, func(p *pod) bool { return p.declares(port) }) {
 			found = append(found, Finding{ID: UnknownTargetPort,
-				Cause:  fmt.Sprintf("No selected pod has a %s port named %q, so port %d has no endpoints.", port.Protocol, port.TargetPort.StrVal, port.Port),
+				Cause: fmt.Sprintf("No selected pod has a %s port named %q, so port %d has no endpoints.",
+					port.Protocol, port.TargetPort.StrVal, port.Port),
 				Remedy: "Give the container's port that name, or set targetPort to its number."})
 		}
 	}
 	if e.ready == 0 && len(found) == 0 {
-		found = append(found, Finding{ID: NoReadyPods, Cause: fmt.Sprintf("The Service selects %s, and none is ready.", counted(len(pods), "pod")), Remedy: "Mend the pods. Each gets traffic as soon as it is ready."})
+		found = append(found, Finding{
+			ID:     NoReadyPods,
+			Cause:  fmt.Sprintf("The Service selects %s, and none is ready.", counted(len(pods), "pod")),
+			Remedy: "Mend the pods. Each gets traffic as soon as it is ready.",
+		})
 	}
 	return state, found
 }
@@ -73,7 +90,11 @@ func (p *pod) declares(port corev1.ServicePort) bool {
 
 // whyNoPods tells a wrong selector from a workload that has no pods.
 func (s *scene) whyNoPods(name string, wanted labels.Set, selector labels.Selector, effect string) Finding {
-	f := Finding{ID: SelectsNothing, Cause: fmt.Sprintf("The selector %s matches no pod, so %s.", selector, effect), Remedy: "Make the selector match the labels of the pod template, in this namespace."}
+	f := Finding{
+		ID:     SelectsNothing,
+		Cause:  fmt.Sprintf("The selector %s matches no pod, so %s.", selector, effect),
+		Remedy: "Make the selector match the labels of the pod template, in this namespace.",
+	}
 	for _, object := range s.objects {
 		template, _ := kube.PodTemplate(object)
 		if template == nil || metav1.GetControllerOfNoCopy(object) != nil {
@@ -81,9 +102,17 @@ func (s *scene) whyNoPods(name string, wanted labels.Set, selector labels.Select
 		}
 		if selector.Matches(labels.Set(template.Labels)) {
 			if scaledToZero(object) {
-				return Finding{ID: ScaledToZero, Cause: fmt.Sprintf("%s is scaled to 0, so %s.", targetOf(object), effect), Remedy: fmt.Sprintf("Run `kubectl scale -n %s %s --replicas=N`.", s.namespace, targetOf(object))}
+				return Finding{
+					ID:     ScaledToZero,
+					Cause:  fmt.Sprintf("%s is scaled to 0, so %s.", targetOf(object), effect),
+					Remedy: fmt.Sprintf("Run `kubectl scale -n %s %s --replicas=N`.", s.namespace, targetOf(object)),
+				}
 			}
-			return Finding{ID: NoReadyPods, Cause: fmt.Sprintf("%s has no pods, so %s.", targetOf(object), effect), Remedy: fmt.Sprintf("Run `evenkeel why -n %s %s`.", s.namespace, targetOf(object))}
+			return Finding{
+				ID:     NoReadyPods,
+				Cause:  fmt.Sprintf("%s has no pods, so %s.", targetOf(object), effect),
+				Remedy: fmt.Sprintf("Run `evenkeel why -n %s %s`.", s.namespace, targetOf(object)),
+			}
 		}
 		near := object.GetName() == name
 		for key, value := range wanted {

@@ -86,10 +86,14 @@ func (c *container) whyStopping(deleted time.Time, grace time.Duration) (found [
 	running := !c.pod.gone && c.status.State.Running != nil && s.exited.IsZero()
 	overran := grace > 0 && s.hook > 0 && s.hook >= grace-time.Second/2
 	if !s.hookFailure.Time.IsZero() && !overran {
-		f := c.finding(PreStopFailed, fmt.Sprintf("The preStop hook of container %s failed, so the stop signal came after %s, with no pause for traffic to move away.", c.Name, span(s.hook)),
+		f := c.finding(PreStopFailed,
+			fmt.Sprintf("The preStop hook of container %s failed, so the stop signal came after %s, "+
+				"with no pause for traffic to move away.", c.Name, span(s.hook)),
 			"Correct the hook. For a pause, the built-in action needs no program: preStop: {sleep: {seconds: 5}}.")
-		if hook := ptr.Deref(c.Lifecycle, corev1.Lifecycle{}).PreStop; hook != nil && (hook.Exec != nil || hook.HTTPGet != nil) {
-			f.note("The hook is %s.", checkOf(&corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: hook.Exec, HTTPGet: hook.HTTPGet}}))
+		if hook := ptr.Deref(c.Lifecycle, corev1.Lifecycle{}).PreStop; hook != nil &&
+			(hook.Exec != nil || hook.HTTPGet != nil) {
+			f.note("The hook is %s.",
+				checkOf(&corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: hook.Exec, HTTPGet: hook.HTTPGet}}))
 		}
 		f.quote(fromLast(s.hookFailure.Message, `exec: "`), "The node said, %s", c.pod.ago(s.hookFailure.Time))
 		found = append(found, f)
@@ -99,17 +103,23 @@ func (c *container) whyStopping(deleted time.Time, grace time.Duration) (found [
 	case !running && !s.killed && (!overran || s.hookFailure.Time.IsZero()):
 		return append(found, c.stoppedWhileRouted(s)...)
 	case overran:
-		f = c.finding(PreStopOverran, fmt.Sprintf("The preStop hook of container %s takes the whole grace period of %s, which leaves 2 s between the stop signal and SIGKILL.", c.Name, span(grace)),
+		f = c.finding(PreStopOverran,
+			fmt.Sprintf("The preStop hook of container %s takes the whole grace period of %s, "+
+				"which leaves 2 s between the stop signal and SIGKILL.", c.Name, span(grace)),
 			"Shorten the hook, or raise terminationGracePeriodSeconds to cover both the hook and the shutdown.")
 	case running && s.hookRunning:
-		f = c.finding(PreStopRunning, c.title()+" is in its preStop hook, and gets the stop signal when that returns.", "Nothing, if the hook is meant to take this long.")
+		f = c.finding(PreStopRunning, c.title()+" is in its preStop hook, and gets the stop signal when that returns.",
+			"Nothing, if the hook is meant to take this long.")
 		if s.estimated && s.hook == 0 {
-			f.note("This cluster does not say when a hook returns, so the container may instead be outliving its stop signal.")
+			f.note("This cluster does not say when a hook returns, " +
+				"so the container may instead be outliving its stop signal.")
 		}
 	case running && s.signalled.IsZero() || running && s.estimated && c.init:
-		f = c.finding(SignalHeld, c.title()+" has not been signalled yet: its connections are draining.", "Nothing: the signal comes within half of the grace period.")
+		f = c.finding(SignalHeld, c.title()+" has not been signalled yet: its connections are draining.",
+			"Nothing: the signal comes within half of the grace period.")
 		if c.init {
-			f.Cause, f.Remedy = c.title()+" is a sidecar, and is stopped only after the containers that started later.", "Nothing: it stops when they have."
+			f.Cause = c.title() + " is a sidecar, and is stopped only after the containers that started later."
+			f.Remedy = "Nothing: it stops when they have."
 		}
 	default:
 		var ok bool
@@ -134,12 +144,14 @@ func (c *container) outlivesSignal(s shutdown, sums arithmetic) (f Finding, ok b
 	shell := sums.has("shell-as-pid-1")
 	switch {
 	case !shell && s.hook > 0 && 2*s.hook >= s.grace:
-		return c.finding(GraceTooShort, fmt.Sprintf("%s %s: its preStop hook took %s of a grace period of %s, and left too little time to shut down.", c.title(), outcome, span(s.hook), span(s.grace)),
+		return c.finding(GraceTooShort,
+			fmt.Sprintf("%s %s: its preStop hook took %s of a grace period of %s, and left too little time to shut down.", c.title(), outcome, span(s.hook), span(s.grace)),
 			"Raise terminationGracePeriodSeconds to cover both the hook and the shutdown."), true
 	case !s.killed && c.pod.scene.now.Sub(s.signalled) < brief:
 		return f, false
 	case shell:
-		return c.finding(ShellAsPID1, fmt.Sprintf("%s %s: its PID 1 is a shell, which does not pass %s on.", c.title(), outcome, s.signal),
+		return c.finding(ShellAsPID1,
+			fmt.Sprintf("%s %s: its PID 1 is a shell, which does not pass %s on.", c.title(), outcome, s.signal),
 			"Start the script's last command with exec, or trap TERM and forward it."), true
 	}
 	cause := fmt.Sprintf("%s is still running after %s.", c.title(), s.signal)
@@ -147,7 +159,8 @@ func (c *container) outlivesSignal(s shutdown, sums arithmetic) (f Finding, ok b
 		cause = fmt.Sprintf("%s did not exit on %s, and was killed when its grace period ended.", c.title(), s.signal)
 	}
 	return c.finding(OutlivesSignal, cause,
-		"Make the program exit on the signal: as PID 1 it ignores any that it has no handler for. If it does need this long, raise terminationGracePeriodSeconds."), true
+		"Make the program exit on the signal: as PID 1 it ignores any that it has no handler for. "+
+			"If it does need this long, raise terminationGracePeriodSeconds."), true
 }
 
 func (c *container) describeShutdown(f *Finding, s shutdown) {
@@ -158,7 +171,8 @@ func (c *container) describeShutdown(f *Finding, s shutdown) {
 			deadline = last
 		}
 		if s.estimated {
-			f.note("Going by its preStop hook, or the lack of one, the signal was sent after %s.", span(s.signalled.Sub(s.deleted)))
+			f.note("Going by its preStop hook, or the lack of one, the signal was sent after %s.",
+				span(s.signalled.Sub(s.deleted)))
 		} else {
 			f.note("%s was sent after %s.", s.signal, span(s.signalled.Sub(s.deleted)))
 		}
@@ -177,9 +191,11 @@ func (c *container) stoppedWhileRouted(s shutdown) []Finding {
 	}
 	for _, route := range (timeline.Pod{Records: c.pod.records}).Routes("") {
 		if route.Contains(s.exited) && route.To.Sub(s.exited) > 100*time.Millisecond {
-			f := c.finding(StoppedWhileRouted, c.title()+" exited while a Service still sent it new connections, so those were refused.",
+			f := c.finding(StoppedWhileRouted,
+				c.title()+" exited while a Service still sent it new connections, so those were refused.",
 				"Hold the stop signal back until the route is gone: lifecycle: {preStop: {sleep: {seconds: 5}}}.")
-			f.note("The pod was deleted %s. It exited after %s, and its route went after %s.", c.pod.ago(s.deleted), span(s.exited.Sub(s.deleted)), span(route.To.Sub(s.deleted)))
+			f.note("The pod was deleted %s. It exited after %s, and its route went after %s.",
+				c.pod.ago(s.deleted), span(s.exited.Sub(s.deleted)), span(route.To.Sub(s.deleted)))
 			return []Finding{f}
 		}
 	}

@@ -44,7 +44,8 @@ func (s *scene) notFound(target Target) error {
 	err := &NotFoundError{Target: target, Namespace: s.namespace}
 	for _, object := range s.objects {
 		other := targetOf(object)
-		if shortNames[other.Kind] != "" && (other.Name == target.Name || other.Kind == target.Kind && strings.HasPrefix(other.Name, target.Name)) {
+		if shortNames[other.Kind] != "" &&
+			(other.Name == target.Name || other.Kind == target.Kind && strings.HasPrefix(other.Name, target.Name)) {
 			err.similar = append(err.similar, other.String())
 		}
 	}
@@ -129,7 +130,9 @@ func (s *scene) gonePod(name string, uid types.UID) *pod {
 		if made {
 			template, _ := kube.PodTemplate(owner)
 			object.Labels, object.Spec = template.Labels, template.Spec
-			object.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GetObjectKind().GroupVersionKind())}
+			object.OwnerReferences = []metav1.OwnerReference{
+				*metav1.NewControllerRef(owner, owner.GetObjectKind().GroupVersionKind()),
+			}
 		}
 	}
 	p := s.newPod(object)

@@ -36,5 +36,7 @@ func ParseTarget(text string) (Target, error) {
 			return Target{kind, name}, nil
 		}
 	}
-	return Target{}, fmt.Errorf("cannot explain a %q; ask about a pod, deployment, statefulset, daemonset, replicaset, job, cronjob, service or pdb", spelling)
+	return Target{},
+		fmt.Errorf("cannot explain a %q; ask about a pod, deployment, statefulset, daemonset, replicaset, job, "+
+			"cronjob, service or pdb", spelling)
 }

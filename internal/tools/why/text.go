@@ -28,7 +28,8 @@ func (a *Answer) Verdict() string {
 	case !a.Healthy:
 		return ""
 	case len(a.Findings)+len(a.Risks) == 0 && !strings.HasPrefix(a.Object, "pod"): // nor a poddisruptionbudget
-		return "Nothing is wrong with it now. Requests that a server itself drops leave no trace here; `evenkeel drill` finds those."
+		return "Nothing is wrong with it now. Requests that a server itself drops leave no trace here; " +
+			"`evenkeel drill` finds those."
 	}
 	return "Nothing is wrong with it now."
 }
@@ -37,7 +38,9 @@ func (a *Answer) Verdict() string {
 func (a *Answer) WriteText(out io.Writer, width int) error {
 	plain := lipgloss.NewRenderer(out).NewStyle()
 	bold, faint := plain.Bold(true), plain.Faint(true)
-	red, green, yellow := bold.Foreground(lipgloss.ANSIColor(1)), plain.Foreground(lipgloss.ANSIColor(2)), plain.Foreground(lipgloss.ANSIColor(3))
+	red := bold.Foreground(lipgloss.ANSIColor(1))
+	green := plain.Foreground(lipgloss.ANSIColor(2))
+	yellow := plain.Foreground(lipgloss.ANSIColor(3))
 	var text strings.Builder
 	line := func(style lipgloss.Style, indent, content string) {
 		content = textsafe.Line(content)

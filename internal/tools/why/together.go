@@ -23,14 +23,21 @@ func (s *scene) markCascades(found []Finding) {
 			continue
 		}
 		if isLiveness(*f) {
-			f.ID, f.Cause = LivenessCascade, fmt.Sprintf("%d replicas failed their liveness probe together, so it depends on something that they share: another service, or their load.", replicas)
-			f.Remedy = "Have liveness check only the process itself. A restart cannot mend a dependency, and it takes down what still worked."
+			f.ID = LivenessCascade
+			f.Cause = fmt.Sprintf("%d replicas failed their liveness probe together, "+
+				"so it depends on something that they share: another service, or their load.", replicas)
+			f.Remedy = "Have liveness check only the process itself. A restart cannot mend a dependency, " +
+				"and it takes down what still worked."
 		} else {
-			f.ID, f.Cause = ReadinessCascade, fmt.Sprintf("%d replicas failed their readiness probe together, so it depends on something that they share: another service, or their load.", replicas)
-			f.Remedy = "Restore what they share. Then leave it out of readiness, unless no request at all can be served without it."
+			f.ID = ReadinessCascade
+			f.Cause = fmt.Sprintf("%d replicas failed their readiness probe together, "+
+				"so it depends on something that they share: another service, or their load.", replicas)
+			f.Remedy = "Restore what they share. Then leave it out of readiness, " +
+				"unless no request at all can be served without it."
 		}
 		for _, service := range all[*corev1.Service](s) {
-			if len(service.Spec.Selector) > 0 && !serviceSelects(service, f.pod.Labels) && !s.forbidden["EndpointSlice"] && s.endpointsOf(service).ready == 0 {
+			if len(service.Spec.Selector) > 0 && !serviceSelects(service, f.pod.Labels) &&
+				!s.forbidden["EndpointSlice"] && s.endpointsOf(service).ready == 0 {
 				f.note("Service %s has no ready endpoints.", service.Name)
 			}
 		}
@@ -49,7 +56,8 @@ func merge(found []Finding) []Finding {
 	slices.SortStableFunc(found, func(a, b Finding) int { return cmp.Compare(rank(a), rank(b)) })
 	for _, f := range found {
 		i := slices.IndexFunc(merged, func(first Finding) bool {
-			return f.pod != nil && first.ID == f.ID && first.Container == f.Container && first.pod != nil && first.pod != f.pod
+			return f.pod != nil && first.ID == f.ID && first.Container == f.Container &&
+				first.pod != nil && first.pod != f.pod
 		})
 		if i < 0 {
 			merged = append(merged, f)
@@ -64,7 +72,8 @@ func rank(f Finding) int {
 	switch {
 	case f.Past:
 		return 2
-	case slices.Contains([]Cause{Creating, AwaitingProbe, PreStopRunning, SignalHeld}, f.ID): // these pass by themselves
+		// these pass by themselves
+	case slices.Contains([]Cause{Creating, AwaitingProbe, PreStopRunning, SignalHeld}, f.ID):
 		return 1
 	}
 	return 0

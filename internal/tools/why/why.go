@@ -53,7 +53,8 @@ type Finding struct {
 
 	pod *pod
 	log logChoice
-	// lapses are the times at which a container that had been well began to fail, and together how near to another pod's they must be to count as one.
+	// lapses are the times at which a container that had been well began to fail,
+	// and together how near to another pod's they must be to count as one.
 	lapses   []time.Time
 	together time.Duration
 }

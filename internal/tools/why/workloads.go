@@ -18,15 +18,22 @@ func (s *scene) diagnoseWorkload(object kube.Object, pods []*pod) (state string,
 	switch o := object.(type) {
 	case *appsv1.Deployment:
 		wanted := ptr.Deref(o.Spec.Replicas, 1)
-		state, found, short = fmt.Sprintf(counts, o.Status.ReadyReplicas, wanted, o.Status.UpdatedReplicas), s.deploymentRollout(o), o.Status.UpdatedReplicas < wanted
+		state = fmt.Sprintf(counts, o.Status.ReadyReplicas, wanted, o.Status.UpdatedReplicas)
+		found = s.deploymentRollout(o)
+		short = o.Status.UpdatedReplicas < wanted
 	case *appsv1.StatefulSet:
 		wanted := ptr.Deref(o.Spec.Replicas, 1)
-		state, found, short = fmt.Sprintf(counts, o.Status.ReadyReplicas, wanted, o.Status.UpdatedReplicas), statefulSetRollout(o, pods), o.Status.Replicas < wanted
+		state = fmt.Sprintf(counts, o.Status.ReadyReplicas, wanted, o.Status.UpdatedReplicas)
+		found = statefulSetRollout(o, pods)
+		short = o.Status.Replicas < wanted
 	case *appsv1.DaemonSet:
 		wanted := o.Status.DesiredNumberScheduled
-		state, short = fmt.Sprintf(counts, o.Status.NumberReady, wanted, o.Status.UpdatedNumberScheduled), len(pods) < int(wanted)
+		state = fmt.Sprintf(counts, o.Status.NumberReady, wanted, o.Status.UpdatedNumberScheduled)
+		short = len(pods) < int(wanted)
 		if o.Status.UpdatedNumberScheduled < wanted && !short {
-			found = append(found, waitingRollout(o.Status.UpdatedNumberScheduled, wanted, o.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType))
+			found = append(found,
+				waitingRollout(o.Status.UpdatedNumberScheduled, wanted,
+					o.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType))
 		}
 	case *appsv1.ReplicaSet:
 		wanted := ptr.Deref(o.Spec.Replicas, 1)
@@ -48,13 +55,18 @@ func (s *scene) refusal(workload kube.Object) []Finding {
 	message := ""
 	if deployment, ok := workload.(*appsv1.Deployment); ok {
 		message = deploymentCondition(deployment, appsv1.DeploymentReplicaFailure).Message
-	} else if event := s.lastEvent(workload.GetUID(), "FailedCreate", "SuccessfulCreate"); event != nil && event.Reason == "FailedCreate" {
+	} else if event := s.lastEvent(workload.GetUID(), "FailedCreate", "SuccessfulCreate"); event != nil &&
+		event.Reason == "FailedCreate" {
 		message = event.Message
 	}
 	if message == "" {
 		return nil
 	}
-	f := Finding{ID: PodsRefused, Cause: "The API refuses to create its pods.", Remedy: "Create or correct what the message names. The controller keeps trying."}
+	f := Finding{
+		ID:     PodsRefused,
+		Cause:  "The API refuses to create its pods.",
+		Remedy: "Create or correct what the message names. The controller keeps trying.",
+	}
 	f.note("The API says: %s", message)
 	return []Finding{f}
 }
@@ -84,33 +96,53 @@ func (s *scene) deploymentRollout(d *appsv1.Deployment) []Finding {
 		}
 	}
 	progress := deploymentCondition(d, appsv1.DeploymentProgressing)
-	undo := fmt.Sprintf("Mend the new pods, or go back with `kubectl rollout undo -n %s deployment/%s`.", d.Namespace, d.Name)
+	undo := fmt.Sprintf("Mend the new pods, or go back with `kubectl rollout undo -n %s deployment/%s`.",
+		d.Namespace, d.Name)
 	if !hasOld {
 		undo = "Mend the pods; there is no earlier revision to go back to."
 	}
 	var f Finding
 	switch {
 	case d.Spec.Paused && d.Status.UpdatedReplicas < wanted:
-		f = Finding{ID: RolloutPaused, Cause: "The rollout is paused, so changes to the template reach no pod.", Remedy: fmt.Sprintf("Run `kubectl rollout resume -n %s deployment/%s`.", d.Namespace, d.Name)}
+		f = Finding{
+			ID:     RolloutPaused,
+			Cause:  "The rollout is paused, so changes to the template reach no pod.",
+			Remedy: fmt.Sprintf("Run `kubectl rollout resume -n %s deployment/%s`.", d.Namespace, d.Name),
+		}
 		f.note("%d of %s have the current template.", d.Status.UpdatedReplicas, counted(wanted, "pod"))
 		return []Finding{f}
 	case d.Spec.Paused || progress.Reason == "NewReplicaSetAvailable" && oldPods == 0 || wanted == 0:
 		return nil
 	case hasOld && oldPods == 0 && newReady == 0:
-		f = Finding{ID: RolloutTookAll, Cause: "The rollout took every old pod away before a new one was ready, so nothing serves.", Remedy: undo + " Then use a rolling update with maxUnavailable: 0."}
+		f = Finding{
+			ID:     RolloutTookAll,
+			Cause:  "The rollout took every old pod away before a new one was ready, so nothing serves.",
+			Remedy: undo + " Then use a rolling update with maxUnavailable: 0.",
+		}
 		if rolling := d.Spec.Strategy.RollingUpdate; rolling != nil {
-			f.note("The strategy has maxUnavailable %s and maxSurge %s, for %s.", rolling.MaxUnavailable, rolling.MaxSurge, counted(wanted, "replica"))
+			f.note("The strategy has maxUnavailable %s and maxSurge %s, for %s.",
+				rolling.MaxUnavailable, rolling.MaxSurge, counted(wanted, "replica"))
 		} else {
 			f.note("The strategy is Recreate.")
 		}
 	case progress.Reason == "ProgressDeadlineExceeded":
-		f = Finding{ID: RolloutStuck, Cause: fmt.Sprintf("The rollout is stuck: it made no progress for its deadline of %d s. Nothing rolls it back by itself.", ptr.Deref(d.Spec.ProgressDeadlineSeconds, 0)), Remedy: undo}
+		f = Finding{
+			ID: RolloutStuck,
+			Cause: fmt.Sprintf("The rollout is stuck: it made no progress for its deadline of %d s. "+
+				"Nothing rolls it back by itself.", ptr.Deref(d.Spec.ProgressDeadlineSeconds, 0)),
+			Remedy: undo,
+		}
 	case hasOld:
-		f = Finding{ID: RolloutWaiting, Cause: "The rollout is waiting for its new pods to be available.", Remedy: undo + " If they are only starting, wait."}
+		f = Finding{
+			ID:     RolloutWaiting,
+			Cause:  "The rollout is waiting for its new pods to be available.",
+			Remedy: undo + " If they are only starting, wait.",
+		}
 	default:
 		return nil
 	}
-	f.note("Revision %s has %d of %s ready, and older revisions have %d.", revision, newReady, counted(wanted, "pod"), oldReady)
+	f.note("Revision %s has %d of %s ready, and older revisions have %d.",
+		revision, newReady, counted(wanted, "pod"), oldReady)
 	if !progress.LastUpdateTime.IsZero() && f.ID == RolloutWaiting {
 		f.note("It last made progress %s ago.", span(s.now.Sub(progress.LastUpdateTime.Time)))
 	}
@@ -121,9 +153,13 @@ func statefulSetRollout(set *appsv1.StatefulSet, pods []*pod) []Finding {
 	onDelete := set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType
 	for _, p := range pods { // STS-2
 		revision := p.Labels[appsv1.StatefulSetRevisionLabel]
-		if revision != set.Status.UpdateRevision && revision != set.Status.CurrentRevision && !kube.IsReady(p.Pod) && p.DeletionTimestamp == nil {
-			f := Finding{ID: StalePod, Pods: []string{p.Name}, Cause: fmt.Sprintf("Pod %s is of a revision that has since been replaced, and the StatefulSet waits for it to be ready before it replaces anything.", p.Name),
-				Remedy: fmt.Sprintf("Run `kubectl delete pod -n %s %s`. It comes back with the current template.", p.Namespace, p.Name)}
+		if revision != set.Status.UpdateRevision && revision != set.Status.CurrentRevision &&
+			!kube.IsReady(p.Pod) && p.DeletionTimestamp == nil {
+			f := Finding{ID: StalePod, Pods: []string{p.Name},
+				Cause: fmt.Sprintf("Pod %s is of a revision that has since been replaced, "+
+					"and the StatefulSet waits for it to be ready before it replaces anything.", p.Name),
+				Remedy: fmt.Sprintf("Run `kubectl delete pod -n %s %s`. It comes back with the current template.",
+					p.Namespace, p.Name)}
 			f.note("It has revision %s, and the template is %s.", revision, set.Status.UpdateRevision)
 			return []Finding{f}
 		}
@@ -139,22 +175,32 @@ func statefulSetRollout(set *appsv1.StatefulSet, pods []*pod) []Finding {
 }
 
 func waitingRollout(updated, wanted int32, onDelete bool) Finding {
-	f := Finding{ID: RolloutWaiting, Cause: "The rollout replaces the next pod only when those before it are ready.", Remedy: "Wait, if they are only starting. If not, mend the template."}
+	f := Finding{
+		ID:     RolloutWaiting,
+		Cause:  "The rollout replaces the next pod only when those before it are ready.",
+		Remedy: "Wait, if they are only starting. If not, mend the template.",
+	}
 	if onDelete {
-		f.Cause, f.Remedy = "The update strategy is OnDelete, so a pod gets the new template only when it is deleted.", "Delete the old pods one by one, or use RollingUpdate."
+		f.Cause = "The update strategy is OnDelete, so a pod gets the new template only when it is deleted."
+		f.Remedy = "Delete the old pods one by one, or use RollingUpdate."
 	}
 	f.note("%d of %s have the current template.", updated, counted(wanted, "pod"))
 	return f
 }
 
 func jobState(job *batchv1.Job) (state string, found []Finding) {
-	state = fmt.Sprintf("%d active, %d succeeded, %d failed", job.Status.Active, job.Status.Succeeded, job.Status.Failed)
+	state = fmt.Sprintf("%d active, %d succeeded, %d failed",
+		job.Status.Active, job.Status.Succeeded, job.Status.Failed)
 	if ptr.Deref(job.Spec.Suspend, false) {
 		state = "suspended, " + state
 	}
 	for _, condition := range job.Status.Conditions {
 		if condition.Type == batchv1.JobFailed && condition.Status == corev1.ConditionTrue {
-			f := Finding{ID: JobFailed, Cause: fmt.Sprintf("Job %s has failed (%s), and starts no more pods.", job.Name, condition.Reason), Remedy: "Mend what ended its pods, and create the Job again."}
+			f := Finding{
+				ID:     JobFailed,
+				Cause:  fmt.Sprintf("Job %s has failed (%s), and starts no more pods.", job.Name, condition.Reason),
+				Remedy: "Mend what ended its pods, and create the Job again.",
+			}
 			f.note("The controller says: %s", condition.Message)
 			found = append(found, f)
 		}
@@ -164,7 +210,8 @@ func jobState(job *batchv1.Job) (state string, found []Finding) {
 
 func (s *scene) latestJob(cron metav1.Object) (latest *batchv1.Job) {
 	for _, job := range all[*batchv1.Job](s) {
-		if metav1.IsControlledBy(job, cron) && (latest == nil || latest.CreationTimestamp.Before(&job.CreationTimestamp)) {
+		if metav1.IsControlledBy(job, cron) &&
+			(latest == nil || latest.CreationTimestamp.Before(&job.CreationTimestamp)) {
 			latest = job
 		}
 	}

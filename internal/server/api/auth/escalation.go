@@ -30,7 +30,8 @@ func (a *RBAC) CheckEscalation(user User, object, old kube.Object) error {
 		old, _ := old.(*rbacv1.ClusterRole)
 		// Labels count, since they feed a role's rules into the roles that aggregate it.
 		if old != nil && equality.Semantic.DeepEqual(object.Rules, old.Rules) &&
-			equality.Semantic.DeepEqual(object.AggregationRule, old.AggregationRule) && equality.Semantic.DeepEqual(object.Labels, old.Labels) {
+			equality.Semantic.DeepEqual(object.AggregationRule, old.AggregationRule) &&
+			equality.Semantic.DeepEqual(object.Labels, old.Labels) {
 			return nil
 		}
 		if object.AggregationRule != nil || old != nil && old.AggregationRule != nil {
@@ -38,12 +39,14 @@ func (a *RBAC) CheckEscalation(user User, object, old kube.Object) error {
 		}
 		return a.checkRole(user, "clusterroles", object, object.Rules)
 	case *rbacv1.RoleBinding:
-		if old, ok := old.(*rbacv1.RoleBinding); ok && slices.Equal(object.Subjects, old.Subjects) && object.RoleRef == old.RoleRef {
+		if old, ok := old.(*rbacv1.RoleBinding); ok &&
+			slices.Equal(object.Subjects, old.Subjects) && object.RoleRef == old.RoleRef {
 			return nil
 		}
 		return a.checkBinding(user, "rolebindings", object, object.RoleRef)
 	case *rbacv1.ClusterRoleBinding:
-		if old, ok := old.(*rbacv1.ClusterRoleBinding); ok && slices.Equal(object.Subjects, old.Subjects) && object.RoleRef == old.RoleRef {
+		if old, ok := old.(*rbacv1.ClusterRoleBinding); ok &&
+			slices.Equal(object.Subjects, old.Subjects) && object.RoleRef == old.RoleRef {
 			return nil
 		}
 		return a.checkBinding(user, "clusterrolebindings", object, object.RoleRef)
@@ -52,7 +55,14 @@ func (a *RBAC) CheckEscalation(user User, object, old kube.Object) error {
 }
 
 func (a *RBAC) checkRole(user User, resource string, role kube.Object, rules []rbacv1.PolicyRule) error {
-	if a.Allows(user, Action{Verb: "escalate", Group: rbacv1.GroupName, Resource: resource, Namespace: role.GetNamespace(), Name: role.GetName()}) {
+	if a.Allows(user,
+		Action{
+			Verb:      "escalate",
+			Group:     rbacv1.GroupName,
+			Resource:  resource,
+			Namespace: role.GetNamespace(),
+			Name:      role.GetName(),
+		}) {
 		return nil
 	}
 	return a.checkHeld(user, resource, role, rules)
@@ -60,7 +70,10 @@ func (a *RBAC) checkRole(user User, resource string, role kube.Object, rules []r
 
 func (a *RBAC) checkBinding(user User, resource string, binding kube.Object, role rbacv1.RoleRef) error {
 	roles := strings.ToLower(role.Kind) + "s"
-	if a.Allows(user, Action{Verb: "bind", Group: rbacv1.GroupName, Resource: roles, Namespace: binding.GetNamespace(), Name: role.Name}) {
+	if a.Allows(user,
+		Action{
+			Verb: "bind", Group: rbacv1.GroupName, Resource: roles, Namespace: binding.GetNamespace(), Name: role.Name,
+		}) {
 		return nil
 	}
 	rules, found := a.roleRules(role, binding.GetNamespace())
@@ -80,7 +93,8 @@ func (a *RBAC) checkHeld(user User, resource string, object kube.Object, rules [
 		if len(rule.NonResourceURLs) > 0 {
 			lines = append(lines, fmt.Sprintf("{NonResourceURLs:%q, Verbs:%q}", rule.NonResourceURLs, rule.Verbs))
 		} else {
-			lines = append(lines, fmt.Sprintf("{APIGroups:%q, Resources:%q, Verbs:%q}", rule.APIGroups, rule.Resources, rule.Verbs))
+			lines = append(lines,
+				fmt.Sprintf("{APIGroups:%q, Resources:%q, Verbs:%q}", rule.APIGroups, rule.Resources, rule.Verbs))
 		}
 	}
 	slices.Sort(lines)

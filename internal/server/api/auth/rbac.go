@@ -66,14 +66,16 @@ func (a *RBAC) Authorize(user User, action Action) error {
 // Forbidden is the refusal of an action.
 func Forbidden(user User, action Action) error {
 	if action.Resource == "" {
-		return apierrors.NewForbidden(schema.GroupResource{}, "", fmt.Errorf("User %q cannot %s path %q", user.Username, action.Verb, action.Path))
+		return apierrors.NewForbidden(schema.GroupResource{},
+			"", fmt.Errorf("User %q cannot %s path %q", user.Username, action.Verb, action.Path))
 	}
 	scope := "at the cluster scope"
 	if action.Namespace != "" {
 		scope = fmt.Sprintf("in the namespace %q", action.Namespace)
 	}
 	return apierrors.NewForbidden(schema.GroupResource{Group: action.Group, Resource: action.Resource}, action.Name,
-		fmt.Errorf("User %q cannot %s resource %q in API group %q %s", user.Username, action.Verb, action.FullResource(), action.Group, scope))
+		fmt.Errorf("User %q cannot %s resource %q in API group %q %s",
+			user.Username, action.Verb, action.FullResource(), action.Group, scope))
 }
 
 // Rules yields every rule that applies to the user in a namespace, or cluster-wide if that is empty.
@@ -137,7 +139,8 @@ func ruleAllows(rule rbacv1.PolicyRule, action Action) bool {
 		})
 	}
 	return listed(rule.APIGroups, action.Group) &&
-		(listed(rule.Resources, action.FullResource()) || action.Subresource != "" && slices.Contains(rule.Resources, "*/"+action.Subresource)) &&
+		(listed(rule.Resources, action.FullResource()) ||
+			action.Subresource != "" && slices.Contains(rule.Resources, "*/"+action.Subresource)) &&
 		(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, action.Name))
 }
 

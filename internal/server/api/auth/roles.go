@@ -22,7 +22,9 @@ const (
 )
 
 func allow(verbs, group, resources string) rbacv1.PolicyRule {
-	return rbacv1.PolicyRule{Verbs: strings.Fields(verbs), APIGroups: []string{group}, Resources: strings.Fields(resources)}
+	return rbacv1.PolicyRule{
+		Verbs: strings.Fields(verbs), APIGroups: []string{group}, Resources: strings.Fields(resources),
+	}
 }
 
 func allowPaths(verbs, paths string) rbacv1.PolicyRule {
@@ -46,7 +48,9 @@ func role(name string, rules ...rbacv1.PolicyRule) *rbacv1.ClusterRole {
 // aggregate is a role that gathers the rules of the roles labelled for it.
 func aggregate(name string) *rbacv1.ClusterRole {
 	r := role(name)
-	r.AggregationRule = &rbacv1.AggregationRule{ClusterRoleSelectors: []metav1.LabelSelector{{MatchLabels: map[string]string{aggregateTo + name: "true"}}}}
+	r.AggregationRule = &rbacv1.AggregationRule{
+		ClusterRoleSelectors: []metav1.LabelSelector{{MatchLabels: map[string]string{aggregateTo + name: "true"}}},
+	}
 	return r
 }
 
@@ -70,9 +74,11 @@ func defaultRoles() []*rbacv1.ClusterRole {
 			allow("impersonate", "", "serviceaccounts"),
 			allow("create", "", "pods/eviction serviceaccounts/token"),
 			allow("update", "", "pods/faults"),
-			allow(writeVerbs, "", "configmaps events persistentvolumeclaims pods pods/attach pods/exec pods/portforward pods/proxy "+
-				"replicationcontrollers replicationcontrollers/scale secrets serviceaccounts services services/proxy"),
-			allow(writeVerbs, "apps", "daemonsets deployments deployments/scale replicasets replicasets/scale statefulsets statefulsets/scale"),
+			allow(writeVerbs,
+				"", "configmaps events persistentvolumeclaims pods pods/attach pods/exec pods/portforward pods/proxy "+
+					"replicationcontrollers replicationcontrollers/scale secrets serviceaccounts services services/proxy"),
+			allow(writeVerbs, "apps",
+				"daemonsets deployments deployments/scale replicasets replicasets/scale statefulsets statefulsets/scale"),
 			allow(writeVerbs, "autoscaling", "horizontalpodautoscalers"),
 			allow(writeVerbs, "batch", "cronjobs jobs"),
 			allow(writeVerbs, "events.k8s.io", "events"),
@@ -85,8 +91,9 @@ func defaultRoles() []*rbacv1.ClusterRole {
 				"persistentvolumeclaims persistentvolumeclaims/status pods pods/log pods/status pods/timeline "+
 				"replicationcontrollers replicationcontrollers/scale replicationcontrollers/status "+
 				"resourcequotas resourcequotas/status serviceaccounts services services/status"),
-			allow(readVerbs, "apps", "controllerrevisions daemonsets daemonsets/status deployments deployments/scale deployments/status "+
-				"replicasets replicasets/scale replicasets/status statefulsets statefulsets/scale statefulsets/status"),
+			allow(readVerbs, "apps",
+				"controllerrevisions daemonsets daemonsets/status deployments deployments/scale deployments/status "+
+					"replicasets replicasets/scale replicasets/status statefulsets statefulsets/scale statefulsets/status"),
 			allow(readVerbs, "autoscaling", "horizontalpodautoscalers horizontalpodautoscalers/status"),
 			allow(readVerbs, "batch", "cronjobs cronjobs/status jobs jobs/status"),
 			allow(readVerbs, "discovery.k8s.io", "endpointslices"),
@@ -95,7 +102,9 @@ func defaultRoles() []*rbacv1.ClusterRole {
 			allow(readVerbs, "networking.k8s.io", "ingresses ingresses/status networkpolicies"),
 			allow(readVerbs, "policy", "poddisruptionbudgets poddisruptionbudgets/status"),
 		)),
-		role("system:discovery", allowPaths("get", "/api /api/* /apis /apis/* /healthz /livez /openapi /openapi/* /readyz /version /version/")),
+		role("system:discovery",
+			allowPaths("get",
+				"/api /api/* /apis /apis/* /healthz /livez /openapi /openapi/* /readyz /version /version/")),
 		role("system:basic-user",
 			allow("create", "authorization.k8s.io", "selfsubjectaccessreviews selfsubjectrulesreviews"),
 			allow("create", "authentication.k8s.io", "selfsubjectreviews"),

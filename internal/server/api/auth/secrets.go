@@ -28,7 +28,9 @@ func (t *Tokens) FillSecrets(ctx context.Context, ca []byte, logger *slog.Logger
 			if !awaitsToken(secret) {
 				continue
 			}
-			_, err := t.registry.Secrets.Update(secret.Namespace, secret.Name, func(latest *corev1.Secret) error { return t.fill(latest, ca) })
+			_, err := t.registry.Secrets.Update(secret.Namespace, secret.Name, func(latest *corev1.Secret) error {
+				return t.fill(latest, ca)
+			})
 			if !apierrors.IsNotFound(err) {
 				failures = errors.Join(failures, err)
 			}
@@ -38,7 +40,8 @@ func (t *Tokens) FillSecrets(ctx context.Context, ca []byte, logger *slog.Logger
 }
 
 func awaitsToken(secret *corev1.Secret) bool {
-	return secret != nil && secret.Type == corev1.SecretTypeServiceAccountToken && len(secret.Data[corev1.ServiceAccountTokenKey]) == 0
+	return secret != nil && secret.Type == corev1.SecretTypeServiceAccountToken &&
+		len(secret.Data[corev1.ServiceAccountTokenKey]) == 0
 }
 
 func (t *Tokens) fill(secret *corev1.Secret, ca []byte) error {

@@ -64,7 +64,9 @@ func (t *Tokens) PodToken(pod *corev1.Pod, audiences []string, lifetime time.Dur
 }
 
 // Issue makes a token for an account. bound may be nil, and no audience means the API itself.
-func (t *Tokens) Issue(namespace, name string, bound *authenticationv1.BoundObjectReference, audiences []string, expiry time.Time) (string, error) {
+func (t *Tokens) Issue(
+	namespace, name string, bound *authenticationv1.BoundObjectReference, audiences []string, expiry time.Time,
+) (string, error) {
 	account, found := t.registry.ServiceAccounts.Get(namespace, name)
 	if !found {
 		return "", apierrors.NewNotFound(corev1.Resource("serviceaccounts"), name)
@@ -75,7 +77,8 @@ func (t *Tokens) Issue(namespace, name string, bound *authenticationv1.BoundObje
 			return "", err
 		}
 	}
-	if audiences = slices.DeleteFunc(slices.Clone(audiences), func(a string) bool { return a == "" }); len(audiences) == 0 {
+	audiences = slices.DeleteFunc(slices.Clone(audiences), func(a string) bool { return a == "" })
+	if len(audiences) == 0 {
 		audiences = []string{Issuer}
 	}
 	now := jwt.NewNumericDate(time.Now())
@@ -104,19 +107,22 @@ func (t *Tokens) bind(to *binding, bound *authenticationv1.BoundObjectReference)
 	case "Node":
 		to.Node, resource = ref, "nodes"
 	default:
-		return apierrors.NewBadRequest(fmt.Sprintf("cannot bind token to object of kind %q: it must be a Pod, a Secret or a Node", bound.Kind))
+		return apierrors.NewBadRequest(
+			fmt.Sprintf("cannot bind token to object of kind %q: it must be a Pod, a Secret or a Node", bound.Kind))
 	}
 	_, object := t.boundObject(*to)
 	if object == nil {
 		return apierrors.NewNotFound(corev1.Resource(resource), bound.Name)
 	}
 	if pod, ok := object.(*corev1.Pod); ok && pod.Spec.ServiceAccountName != to.Account.Name {
-		return apierrors.NewBadRequest(fmt.Sprintf("cannot bind token for serviceaccount %q to pod running with different serviceaccount name.", to.Account.Name))
+		return apierrors.NewBadRequest(fmt.Sprintf("cannot bind token for serviceaccount %q to pod running with "+
+			"different serviceaccount name.", to.Account.Name))
 	}
 	ref.UID = object.GetUID()
 	if bound.UID != "" && bound.UID != ref.UID {
 		return apierrors.NewConflict(corev1.Resource(resource), bound.Name,
-			fmt.Errorf("the UID in the bound object reference (%s) does not match the UID in record (%s)", bound.UID, ref.UID))
+			fmt.Errorf("the UID in the bound object reference (%s) does not match the UID in record (%s)",
+				bound.UID, ref.UID))
 	}
 	return nil
 }

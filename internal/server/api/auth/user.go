@@ -28,7 +28,9 @@ func accountGroups(namespace string) []string {
 
 // CertificateUser reads the user from a client's certificate, if one of roots signed it.
 func CertificateUser(certificate *x509.Certificate, roots *x509.CertPool) (User, bool) {
-	_, err := certificate.Verify(x509.VerifyOptions{Roots: roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
+	_, err := certificate.Verify(x509.VerifyOptions{
+		Roots: roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	})
 	if err != nil || certificate.Subject.CommonName == "" {
 		return User{}, false
 	}
@@ -67,12 +69,15 @@ func (a *RBAC) Impersonate(caller User, header http.Header) (User, error) {
 		}
 		user.Extra[key] = values
 		for _, value := range values {
-			needs = append(needs, Action{Group: authenticationv1.GroupName, Resource: "userextras", Subresource: key, Name: value})
+			needs = append(needs, Action{
+				Group: authenticationv1.GroupName, Resource: "userextras", Subresource: key, Name: value,
+			})
 		}
 	}
 	if user.Username == "" {
 		if len(needs) > 0 {
-			return User{}, apierrors.NewBadRequest("impersonating a group, a uid or an extra needs a user to impersonate as well")
+			return User{}, apierrors.NewBadRequest(
+				"impersonating a group, a uid or an extra needs a user to impersonate as well")
 		}
 		return caller, nil
 	}

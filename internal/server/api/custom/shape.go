@@ -49,7 +49,8 @@ func Prune(object *unstructured.Unstructured, schema *Schema) (unknown []error, 
 	if unknown, err = strictjson.UnmarshalStrict(encoded, &typed); err != nil {
 		return nil, err
 	}
-	if object.Object["metadata"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(&typed.ObjectMeta); err != nil {
+	object.Object["metadata"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(&typed.ObjectMeta)
+	if err != nil {
 		return nil, err
 	}
 	prune(object.Object, schema, nil, &unknown)

@@ -122,17 +122,28 @@ type route struct {
 const writeQuery = "dryRun fieldManager fieldValidation"
 
 var routes = map[string]route{
-	"list":             {http.MethodGet, "list", false, "labelSelector fieldSelector limit continue resourceVersion resourceVersionMatch watch allowWatchBookmarks sendInitialEvents timeoutSeconds"},
-	"create":           {http.MethodPost, "post", false, writeQuery},
-	"deletecollection": {http.MethodDelete, "deletecollection", false, "labelSelector fieldSelector dryRun gracePeriodSeconds propagationPolicy"},
-	"get":              {http.MethodGet, "get", true, ""},
-	"update":           {http.MethodPut, "put", true, writeQuery},
-	"patch":            {http.MethodPatch, "patch", true, writeQuery + " force"},
-	"delete":           {http.MethodDelete, "delete", true, "dryRun gracePeriodSeconds propagationPolicy"},
+	"list": {
+		http.MethodGet, "list", false,
+		"labelSelector fieldSelector limit continue resourceVersion resourceVersionMatch watch allowWatchBookmarks " +
+			"sendInitialEvents timeoutSeconds",
+	},
+	"create": {http.MethodPost, "post", false, writeQuery},
+	"deletecollection": {
+		http.MethodDelete, "deletecollection", false,
+		"labelSelector fieldSelector dryRun gracePeriodSeconds propagationPolicy",
+	},
+	"get":    {http.MethodGet, "get", true, ""},
+	"update": {http.MethodPut, "put", true, writeQuery},
+	"patch":  {http.MethodPatch, "patch", true, writeQuery + " force"},
+	"delete": {http.MethodDelete, "delete", true, "dryRun gracePeriodSeconds propagationPolicy"},
 }
 
 func (m *models) operation(resource Resource, route route, model string) (path string, op operation) {
-	op = operation{Action: route.action, Kind: kindTag(resource.GroupVersionKind), Responses: map[string]payload{"200": {Description: "OK"}}}
+	op = operation{
+		Action:    route.action,
+		Kind:      kindTag(resource.GroupVersionKind),
+		Responses: map[string]payload{"200": {Description: "OK"}},
+	}
 	path = resource.Prefix
 	if resource.Namespaced {
 		path += "/namespaces/{namespace}"

@@ -96,7 +96,9 @@ func outcome(exitCode int, err error) metav1.Status {
 			Status:  metav1.StatusFailure,
 			Reason:  protocol.NonZeroExitCodeReason,
 			Message: fmt.Sprintf("command terminated with non-zero exit code: %d", exitCode),
-			Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: protocol.ExitCodeCauseType, Message: strconv.Itoa(exitCode)}}},
+			Details: &metav1.StatusDetails{
+				Causes: []metav1.StatusCause{{Type: protocol.ExitCodeCauseType, Message: strconv.Itoa(exitCode)}},
+			},
 		}
 	}
 	return metav1.Status{Status: metav1.StatusSuccess}

@@ -131,7 +131,8 @@ func servePortChannels(w http.ResponseWriter, r *http.Request, dial Dialer) {
 		}
 		options.Ports = append(options.Ports, port)
 	}
-	portforward.ServePortForward(w, r, channelForwarder{r.Context(), dial}, "", "", options, idleTimeout, setupTimeout, portforward.SupportedProtocols)
+	portforward.ServePortForward(w, r, channelForwarder{r.Context(), dial},
+		"", "", options, idleTimeout, setupTimeout, portforward.SupportedProtocols)
 }
 
 // channelForwarder carries the request's context, which the library does not pass on.

@@ -24,8 +24,11 @@ var commandProtocols = []string{protocol.StreamProtocolV5Name, protocol.StreamPr
 
 // upgradeWebSocket returns nil when it has refused the request.
 func upgradeWebSocket(w http.ResponseWriter, r *http.Request, protocols ...string) *websocket.Conn {
-	if !slices.ContainsFunc(websocket.Subprotocols(r), func(offered string) bool { return slices.Contains(protocols, offered) }) {
-		http.Error(w, "unable to upgrade: the WebSocket subprotocol must be one of "+strings.Join(protocols, ", "), http.StatusBadRequest)
+	if !slices.ContainsFunc(websocket.Subprotocols(r), func(offered string) bool {
+		return slices.Contains(protocols, offered)
+	}) {
+		http.Error(w, "unable to upgrade: the WebSocket subprotocol must be one of "+strings.Join(protocols, ", "),
+			http.StatusBadRequest)
 		return nil
 	}
 	upgrader := websocket.Upgrader{Subprotocols: protocols, WriteBufferSize: 33 << 10}

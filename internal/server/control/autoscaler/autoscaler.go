@@ -50,7 +50,9 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger, usage Us
 	if usage == nil {
 		usage = func(*corev1.Pod) (none metricsv1beta1.PodMetrics, ok bool) { return none, false }
 	}
-	c := &controller{reg: reg, events: reg.Recorder("horizontal-pod-autoscaler"), usage: usage, memories: map[loop.Key]*memory{}}
+	c := &controller{
+		reg: reg, events: reg.Recorder("horizontal-pod-autoscaler"), usage: usage, memories: map[loop.Key]*memory{},
+	}
 	c.queue = loop.New(log, c.sync)
 	defer reg.Autoscalers.OnChange(func(old, now *autoscalingv2.HorizontalPodAutoscaler) {
 		if old == nil || now == nil || !equality.Semantic.DeepEqual(old.Spec, now.Spec) {
@@ -71,16 +73,20 @@ func (c *controller) sync(key loop.Key) error {
 	r := review{stored.DeepCopy(), time.Now()}
 	c.queue.AddAt(key, r.now.Add(period))
 	c.review(r)
-	return workload.UpdateStatus(c.reg.Autoscalers, stored, func(a *autoscalingv2.HorizontalPodAutoscaler) { a.Status = r.Status })
+	return workload.UpdateStatus(c.reg.Autoscalers, stored, func(a *autoscalingv2.HorizontalPodAutoscaler) {
+		a.Status = r.Status
+	})
 }
 
 func (c *controller) review(r review) {
 	kind, scale, err := c.target(r)
 	if err != nil {
-		c.fail(r, autoscalingv2.AbleToScale, "FailedGetScale", "the HPA controller was unable to get the target's current scale: ", err)
+		c.fail(r, autoscalingv2.AbleToScale, "FailedGetScale",
+			"the HPA controller was unable to get the target's current scale: ", err)
 		return
 	}
-	r.set(autoscalingv2.AbleToScale, true, "SucceededGetScale", "the HPA controller was able to get the target's current scale")
+	r.set(autoscalingv2.AbleToScale, true, "SucceededGetScale",
+		"the HPA controller was able to get the target's current scale")
 	current := scale.Spec.Replicas
 	past := c.memoryOf(r, current)
 	r.Status.CurrentReplicas, r.Status.CurrentMetrics = current, nil
@@ -89,7 +95,8 @@ func (c *controller) review(r review) {
 	var why string
 	switch fewest := ptr.Deref(r.Spec.MinReplicas, 1); { // HPA-5
 	case current == 0:
-		r.set(autoscalingv2.ScalingActive, false, "ScalingDisabled", "scaling is disabled since the replica count of the target is zero")
+		r.set(autoscalingv2.ScalingActive, false, "ScalingDisabled",
+			"scaling is disabled since the replica count of the target is zero")
 	case current > r.Spec.MaxReplicas:
 		wanted, why = r.Spec.MaxReplicas, "Current number of replicas above Spec.MaxReplicas"
 	case current < fewest:
@@ -117,14 +124,18 @@ func (c *controller) review(r review) {
 		return nil
 	}, registry.WriteOptions{})
 	if err != nil {
-		r.set(autoscalingv2.AbleToScale, false, "FailedUpdateScale", "the HPA controller was unable to update the target scale: "+err.Error())
-		c.events.Event(r.HorizontalPodAutoscaler, corev1.EventTypeWarning, "FailedRescale", fmt.Sprintf("New size: %d; reason: %s; error: %v", wanted, why, err))
+		r.set(autoscalingv2.AbleToScale, false,
+			"FailedUpdateScale", "the HPA controller was unable to update the target scale: "+err.Error())
+		c.events.Event(r.HorizontalPodAutoscaler, corev1.EventTypeWarning,
+			"FailedRescale", fmt.Sprintf("New size: %d; reason: %s; error: %v", wanted, why, err))
 		return
 	}
 	past.changes = append(within(past.changes, r.now, memorySpan), timed{r.now, wanted - current})
 	r.Status.LastScaleTime = &metav1.Time{Time: r.now}
-	r.set(autoscalingv2.AbleToScale, true, "SucceededRescale", fmt.Sprintf("the HPA controller was able to update the target scale to %d", wanted))
-	c.events.Event(r.HorizontalPodAutoscaler, corev1.EventTypeNormal, "SuccessfulRescale", fmt.Sprintf("New size: %d; reason: %s", wanted, why))
+	r.set(autoscalingv2.AbleToScale, true,
+		"SucceededRescale", fmt.Sprintf("the HPA controller was able to update the target scale to %d", wanted))
+	c.events.Event(r.HorizontalPodAutoscaler, corev1.EventTypeNormal,
+		"SuccessfulRescale", fmt.Sprintf("New size: %d; reason: %s", wanted, why))
 }
 
 func (c *controller) target(r review) (*kube.Kind, *autoscalingv1.Scale, error) {
@@ -153,7 +164,8 @@ func (c *controller) memoryOf(r review, current int32) *memory {
 func (c *controller) propose(r review, scale *autoscalingv1.Scale) (proposal int32, by string, ok bool) {
 	selector, err := labels.Parse(scale.Status.Selector)
 	if err != nil {
-		c.fail(r, autoscalingv2.ScalingActive, "InvalidSelector", "couldn't convert selector into a corresponding internal selector object: ", err)
+		c.fail(r, autoscalingv2.ScalingActive, "InvalidSelector",
+			"couldn't convert selector into a corresponding internal selector object: ", err)
 		return 0, "", false
 	}
 	pods := c.reg.Pods.Select(r.Namespace, selector)
@@ -180,10 +192,12 @@ func (c *controller) propose(r review, scale *autoscalingv1.Scale) (proposal int
 		}
 	}
 	if failure != nil && proposal < scale.Spec.Replicas {
-		r.set(autoscalingv2.ScalingActive, false, failureReason, "the HPA was unable to compute the replica count: "+failure.Error())
+		r.set(autoscalingv2.ScalingActive, false, failureReason,
+			"the HPA was unable to compute the replica count: "+failure.Error())
 		return 0, "", false
 	}
-	r.set(autoscalingv2.ScalingActive, true, "ValidMetricFound", "the HPA was able to successfully calculate a replica count from "+by)
+	r.set(autoscalingv2.ScalingActive, true,
+		"ValidMetricFound", "the HPA was able to successfully calculate a replica count from "+by)
 	return proposal, by, by != ""
 }
 
@@ -192,24 +206,31 @@ func (r review) moderate(past *memory, current, proposal int32) int32 {
 	stable := past.stabilize(&r.Spec, current, proposal, r.now)
 	switch {
 	case stable > proposal:
-		r.set(autoscalingv2.AbleToScale, true, "ScaleDownStabilized", "recent recommendations were higher than current one, applying the highest recent recommendation")
+		r.set(autoscalingv2.AbleToScale, true, "ScaleDownStabilized",
+			"recent recommendations were higher than current one, applying the highest recent recommendation")
 	case stable < proposal:
-		r.set(autoscalingv2.AbleToScale, true, "ScaleUpStabilized", "recent recommendations were lower than current one, applying the lowest recent recommendation")
+		r.set(autoscalingv2.AbleToScale, true, "ScaleUpStabilized",
+			"recent recommendations were lower than current one, applying the lowest recent recommendation")
 	default:
 		r.set(autoscalingv2.AbleToScale, true, "ReadyForNewScale", "recommended size matches current size")
 	}
 	count, reason, message := past.limit(&r.Spec, current, stable, r.now)
-	r.set(autoscalingv2.ScalingLimited, reason != "", cmp.Or(reason, "DesiredWithinRange"), cmp.Or(message, "the desired count is within the acceptable range"))
+	r.set(autoscalingv2.ScalingLimited, reason != "", cmp.Or(reason, "DesiredWithinRange"),
+		cmp.Or(message, "the desired count is within the acceptable range"))
 	return count
 }
 
-func (c *controller) fail(r review, kind autoscalingv2.HorizontalPodAutoscalerConditionType, reason, opening string, err error) {
+func (c *controller) fail(
+	r review, kind autoscalingv2.HorizontalPodAutoscalerConditionType, reason, opening string, err error,
+) {
 	r.set(kind, false, reason, opening+err.Error())
 	c.events.Event(r.HorizontalPodAutoscaler, corev1.EventTypeWarning, reason, err.Error())
 }
 
 func (r review) set(kind autoscalingv2.HorizontalPodAutoscalerConditionType, holds bool, reason, message string) {
-	i := slices.IndexFunc(r.Status.Conditions, func(c autoscalingv2.HorizontalPodAutoscalerCondition) bool { return c.Type == kind })
+	i := slices.IndexFunc(r.Status.Conditions, func(c autoscalingv2.HorizontalPodAutoscalerCondition) bool {
+		return c.Type == kind
+	})
 	if i < 0 {
 		i = len(r.Status.Conditions)
 		r.Status.Conditions = append(r.Status.Conditions, autoscalingv2.HorizontalPodAutoscalerCondition{Type: kind})

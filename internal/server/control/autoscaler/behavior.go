@@ -55,13 +55,17 @@ func toleranceOf(spec *autoscalingv2.HorizontalPodAutoscalerSpec) tolerance {
 }
 
 // stabilize moves the count only as far as all recent recommendations agree (HPA-4).
-func (m *memory) stabilize(spec *autoscalingv2.HorizontalPodAutoscalerSpec, current, wanted int32, now time.Time) int32 {
+func (m *memory) stabilize(
+	spec *autoscalingv2.HorizontalPodAutoscalerSpec, current, wanted int32, now time.Time,
+) int32 {
 	up, down := rulesOf(spec)
 	lowest, highest := wanted, wanted
-	for _, earlier := range within(m.recommendations, now, workload.Seconds(ptr.Deref(up.StabilizationWindowSeconds, 0))) {
+	for _, earlier := range within(m.recommendations,
+		now, workload.Seconds(ptr.Deref(up.StabilizationWindowSeconds, 0))) {
 		lowest = min(lowest, earlier.count)
 	}
-	for _, earlier := range within(m.recommendations, now, workload.Seconds(ptr.Deref(down.StabilizationWindowSeconds, defaultDownWindow))) {
+	for _, earlier := range within(m.recommendations, now,
+		workload.Seconds(ptr.Deref(down.StabilizationWindowSeconds, defaultDownWindow))) {
 		highest = max(highest, earlier.count)
 	}
 	m.recommendations = append(within(m.recommendations, now, memorySpan), timed{now, wanted})
@@ -97,7 +101,9 @@ func (m *memory) reach(rules autoscalingv2.HPAScalingRules, direction float64, c
 }
 
 // limit holds a count within the rate of change and the bounds, and names what held it, if anything.
-func (m *memory) limit(spec *autoscalingv2.HorizontalPodAutoscalerSpec, current, wanted int32, now time.Time) (count int32, reason, message string) {
+func (m *memory) limit(
+	spec *autoscalingv2.HorizontalPodAutoscalerSpec, current, wanted int32, now time.Time,
+) (count int32, reason, message string) {
 	floor, ceiling := int32(0), int32(min(max(2*int64(current), 4), math.MaxInt32))
 	if spec.Behavior != nil {
 		up, down := rulesOf(spec)

@@ -56,7 +56,8 @@ func (m metric) census(pods []*corev1.Pod, usageOf Usage, now time.Time) (census
 		}
 		sample, _ := usageOf(pod)
 		switch usage, measured := m.usage(sample); {
-		case pod.Status.Phase == corev1.PodPending, measured && m.resource == corev1.ResourceCPU && warmingUp(pod, sample, now):
+		case pod.Status.Phase == corev1.PodPending, measured &&
+			m.resource == corev1.ResourceCPU && warmingUp(pod, sample, now):
 			c.unready = c.unready.plus(one)
 		case !measured:
 			c.unmeasured = c.unmeasured.plus(one)
@@ -89,7 +90,8 @@ func (m metric) request(pod *corev1.Pod) (int64, error) {
 		}
 		request, ok := container.Resources.Requests[m.resource]
 		if !ok {
-			return 0, fmt.Errorf("missing request for %s in container %s of Pod %s", m.resource, container.Name, pod.Name)
+			return 0, fmt.Errorf("missing request for %s in container %s of Pod %s",
+				m.resource, container.Name, pod.Name)
 		}
 		sum += request.MilliValue()
 	}
@@ -159,17 +161,24 @@ func (m metric) replicas(c census, current int32, t tolerance) int32 {
 }
 
 func (m metric) status(c census) autoscalingv2.MetricStatus {
-	value := autoscalingv2.MetricValueStatus{AverageValue: resource.NewMilliQuantity(c.measured.usage/c.measured.pods, resource.DecimalSI)}
+	value := autoscalingv2.MetricValueStatus{
+		AverageValue: resource.NewMilliQuantity(c.measured.usage/c.measured.pods, resource.DecimalSI),
+	}
 	if m.target.AverageUtilization != nil {
 		value.AverageUtilization = new(int32(min(100*c.measured.usage/c.measured.request, math.MaxInt32)))
 	}
 	if m.container != "" {
 		return autoscalingv2.MetricStatus{
-			Type:              autoscalingv2.ContainerResourceMetricSourceType,
-			ContainerResource: &autoscalingv2.ContainerResourceMetricStatus{Name: m.resource, Container: m.container, Current: value},
+			Type: autoscalingv2.ContainerResourceMetricSourceType,
+			ContainerResource: &autoscalingv2.ContainerResourceMetricStatus{
+				Name: m.resource, Container: m.container, Current: value,
+			},
 		}
 	}
-	return autoscalingv2.MetricStatus{Type: autoscalingv2.ResourceMetricSourceType, Resource: &autoscalingv2.ResourceMetricStatus{Name: m.resource, Current: value}}
+	return autoscalingv2.MetricStatus{
+		Type:     autoscalingv2.ResourceMetricSourceType,
+		Resource: &autoscalingv2.ResourceMetricStatus{Name: m.resource, Current: value},
+	}
 }
 
 func (m metric) String() string {

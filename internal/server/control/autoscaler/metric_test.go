@@ -28,7 +28,9 @@ func TestReplicas(t *testing.T) {
 		"HPA-3 a fall that would turn into a rise": {census{measured: pods(2, 40), unmeasured: pods(2, 0)}, 4, 4},
 		"HPA-3 unready pods do not damp a fall":    {census{measured: pods(2, 20), unready: pods(2, 0)}, 4, 1},
 	} {
-		m := metric{resource: corev1.ResourceCPU, target: autoscalingv2.MetricTarget{AverageUtilization: new(int32(50))}}
+		m := metric{
+			resource: corev1.ResourceCPU, target: autoscalingv2.MetricTarget{AverageUtilization: new(int32(50))},
+		}
 		if got := m.replicas(tt.census, tt.current, tolerance{0.1, 0.1}); got != tt.want {
 			t.Errorf("%s: got %d, want %d", name, got, tt.want)
 		}
@@ -41,14 +43,18 @@ func TestWhichPodsAreTrusted(t *testing.T) {
 	running := func(age, sinceChange time.Duration, ready corev1.ConditionStatus) *corev1.Pod {
 		return &corev1.Pod{Status: corev1.PodStatus{
 			Phase: corev1.PodRunning, StartTime: &metav1.Time{Time: now.Add(-age)},
-			Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready, LastTransitionTime: metav1.NewTime(now.Add(-sinceChange))}},
+			Conditions: []corev1.PodCondition{
+				{Type: corev1.PodReady, Status: ready, LastTransitionTime: metav1.NewTime(now.Add(-sinceChange))},
+			},
 		}}
 	}
 	usage := func(*corev1.Pod) (metricsv1beta1.PodMetrics, bool) {
 		one := resource.MustParse("1")
 		return metricsv1beta1.PodMetrics{
 			Timestamp: metav1.NewTime(now), Window: metav1.Duration{Duration: 15 * time.Second},
-			Containers: []metricsv1beta1.ContainerMetrics{{Usage: corev1.ResourceList{corev1.ResourceCPU: one, corev1.ResourceMemory: one}}},
+			Containers: []metricsv1beta1.ContainerMetrics{
+				{Usage: corev1.ResourceList{corev1.ResourceCPU: one, corev1.ResourceMemory: one}},
+			},
 		}, true
 	}
 	for name, tt := range map[string]struct {
@@ -56,9 +62,15 @@ func TestWhichPodsAreTrusted(t *testing.T) {
 		resource          corev1.ResourceName
 		measured, unready int64
 	}{
-		"terminating":             {&corev1.Pod{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: &metav1.Time{}}}, corev1.ResourceCPU, 0, 0},
-		"failed":                  {&corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodFailed}}, corev1.ResourceCPU, 0, 0},
-		"pending":                 {&corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodPending}}, corev1.ResourceMemory, 0, 1},
+		"terminating": {
+			&corev1.Pod{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: &metav1.Time{}}}, corev1.ResourceCPU, 0, 0,
+		},
+		"failed": {
+			&corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodFailed}}, corev1.ResourceCPU, 0, 0,
+		},
+		"pending": {
+			&corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodPending}}, corev1.ResourceMemory, 0, 1,
+		},
 		"young and unready":       {running(time.Minute, time.Second, "False"), corev1.ResourceCPU, 0, 1},
 		"the same, for memory":    {running(time.Minute, time.Second, "False"), corev1.ResourceMemory, 1, 0},
 		"ready within the sample": {running(time.Minute, 14*time.Second, "True"), corev1.ResourceCPU, 0, 1},

@@ -53,7 +53,9 @@ func (c *controller) sync(key loop.Key) error {
 	if !ok || cronJob.DeletionTimestamp != nil || workload.Closing(c.reg, key.Namespace) {
 		return nil
 	}
-	status := batchv1.CronJobStatus{LastScheduleTime: cronJob.Status.LastScheduleTime, LastSuccessfulTime: cronJob.Status.LastSuccessfulTime}
+	status := batchv1.CronJobStatus{
+		LastScheduleTime: cronJob.Status.LastScheduleTime, LastSuccessfulTime: cronJob.Status.LastSuccessfulTime,
+	}
 	started, err := c.startDue(cronJob)
 	if !started.IsZero() {
 		status.LastScheduleTime = &metav1.Time{Time: started}
@@ -61,19 +63,26 @@ func (c *controller) sync(key loop.Key) error {
 
 	jobs := workload.Controlled(c.reg.Jobs, cronJob)
 	for _, j := range jobs {
-		wasActive := slices.ContainsFunc(cronJob.Status.Active, func(ref corev1.ObjectReference) bool { return ref.UID == j.UID })
+		wasActive := slices.ContainsFunc(cronJob.Status.Active, func(ref corev1.ObjectReference) bool {
+			return ref.UID == j.UID
+		})
 		if unfinished(j) {
-			status.Active = append(status.Active, corev1.ObjectReference{APIVersion: "batch/v1", Kind: "Job", Namespace: j.Namespace, Name: j.Name, UID: j.UID})
+			status.Active = append(status.Active, corev1.ObjectReference{
+				APIVersion: "batch/v1", Kind: "Job", Namespace: j.Namespace, Name: j.Name, UID: j.UID,
+			})
 		} else if wasActive {
-			c.events.Event(cronJob, corev1.EventTypeNormal, "SawCompletedJob", fmt.Sprintf("Saw completed job: %s, condition: %s", j.Name, job.Outcome(j).Type))
+			c.events.Event(cronJob, corev1.EventTypeNormal,
+				"SawCompletedJob", fmt.Sprintf("Saw completed job: %s, condition: %s", j.Name, job.Outcome(j).Type))
 		}
-		if done := j.Status.CompletionTime; done != nil && (status.LastSuccessfulTime == nil || done.After(status.LastSuccessfulTime.Time)) {
+		done := j.Status.CompletionTime
+		if done != nil && (status.LastSuccessfulTime == nil || done.After(status.LastSuccessfulTime.Time)) {
 			status.LastSuccessfulTime = done
 		}
 	}
 	if !equality.Semantic.DeepEqual(status, cronJob.Status) {
 		// Until a run is on record, its Job is what keeps it from being repeated.
-		if err := workload.UpdateStatus(c.reg.CronJobs, cronJob, func(cronJob *batchv1.CronJob) { cronJob.Status = status }); err != nil {
+		if err := workload.UpdateStatus(c.reg.CronJobs, cronJob,
+			func(cronJob *batchv1.CronJob) { cronJob.Status = status }); err != nil {
 			return err
 		}
 	}
@@ -90,7 +99,8 @@ func (c *controller) startDue(cronJob *batchv1.CronJob) (started time.Time, err 
 	now := time.Now()
 	due, next, err := runs(cronJob, now)
 	if err != nil {
-		c.events.Event(cronJob, corev1.EventTypeWarning, "UnparseableSchedule", fmt.Sprintf("unparseable schedule: %q : %v", cronJob.Spec.Schedule, err))
+		c.events.Event(cronJob, corev1.EventTypeWarning,
+			"UnparseableSchedule", fmt.Sprintf("unparseable schedule: %q : %v", cronJob.Spec.Schedule, err))
 		return started, nil
 	}
 	c.queue.AddAt(loop.KeyOf(cronJob), loop.Sooner(next, now.Add(longestWait)))
@@ -101,13 +111,16 @@ func (c *controller) startDue(cronJob *batchv1.CronJob) (started time.Time, err 
 	if existing, ok := c.reg.Jobs.Get(cronJob.Namespace, name); ok && metav1.IsControlledBy(existing, cronJob) {
 		return due, nil
 	}
-	if limit := cronJob.Spec.StartingDeadlineSeconds; limit != nil && now.Sub(due).Truncate(time.Second) > workload.Seconds(*limit) {
-		c.events.Event(cronJob, corev1.EventTypeWarning, "MissSchedule", "Missed scheduled time to start a job: "+due.UTC().Format(time.RFC1123Z))
+	limit := cronJob.Spec.StartingDeadlineSeconds
+	if limit != nil && now.Sub(due).Truncate(time.Second) > workload.Seconds(*limit) {
+		c.events.Event(cronJob, corev1.EventTypeWarning,
+			"MissSchedule", "Missed scheduled time to start a job: "+due.UTC().Format(time.RFC1123Z))
 		return started, nil
 	}
 	switch running := workload.Filter(workload.Controlled(c.reg.Jobs, cronJob), unfinished); {
 	case cronJob.Spec.ConcurrencyPolicy == batchv1.ForbidConcurrent && len(running) > 0:
-		c.events.Event(cronJob, corev1.EventTypeNormal, "JobAlreadyActive", "Not starting job because prior execution is running and concurrency policy is Forbid")
+		c.events.Event(cronJob, corev1.EventTypeNormal, "JobAlreadyActive",
+			"Not starting job because prior execution is running and concurrency policy is Forbid")
 		return started, nil
 	case cronJob.Spec.ConcurrencyPolicy == batchv1.ReplaceConcurrent:
 		if err := c.remove(cronJob, running); err != nil {
@@ -118,8 +131,13 @@ func (c *controller) startDue(cronJob *batchv1.CronJob) (started time.Time, err 
 	template := &cronJob.Spec.JobTemplate
 	_, err = c.reg.Jobs.Create(&batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: cronJob.Namespace, Name: name, Labels: template.Labels, OwnerReferences: workload.ControlledBy(cronJob),
-			Annotations: labels.Merge(template.Annotations, labels.Set{batchv1.CronJobScheduledTimestampAnnotation: due.Format(time.RFC3339)}),
+			Namespace:       cronJob.Namespace,
+			Name:            name,
+			Labels:          template.Labels,
+			OwnerReferences: workload.ControlledBy(cronJob),
+			Annotations: labels.Merge(template.Annotations, labels.Set{
+				batchv1.CronJobScheduledTimestampAnnotation: due.Format(time.RFC3339),
+			}),
 		},
 		Spec: template.Spec,
 	})
@@ -135,14 +153,18 @@ func (c *controller) startDue(cronJob *batchv1.CronJob) (started time.Time, err 
 }
 
 // prune deletes the oldest Jobs of one outcome, down to limit.
-func (c *controller) prune(cronJob *batchv1.CronJob, jobs []*batchv1.Job, outcome batchv1.JobConditionType, limit *int32) error {
+func (c *controller) prune(
+	cronJob *batchv1.CronJob, jobs []*batchv1.Job, outcome batchv1.JobConditionType, limit *int32,
+) error {
 	ended := workload.Filter(jobs, func(j *batchv1.Job) bool {
 		return !unfinished(j) && job.Outcome(j).Type == outcome && j.DeletionTimestamp == nil
 	})
 	if limit == nil || len(ended) <= int(*limit) {
 		return nil
 	}
-	slices.SortStableFunc(ended, func(a, b *batchv1.Job) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	slices.SortStableFunc(ended, func(a, b *batchv1.Job) int {
+		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	})
 	return c.remove(cronJob, ended[:len(ended)-int(*limit)])
 }
 

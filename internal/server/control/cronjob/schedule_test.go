@@ -33,15 +33,19 @@ func TestRuns(t *testing.T) {
 }
 
 func FuzzRuns(f *testing.F) {
-	for _, seed := range []string{"*/7 * * * *", "0 9 ? JAN-MAR mon,fri", "0 0 30 2 *", "@every 90s", "@weekly", "TZ="} {
+	for _, seed := range []string{
+		"*/7 * * * *", "0 9 ? JAN-MAR mon,fri", "0 0 30 2 *", "@every 90s", "@weekly", "TZ=",
+	} {
 		f.Add(seed, uint32(86400))
 	}
 	f.Fuzz(func(t *testing.T, schedule string, age uint32) {
 		now := time.Date(2024, 3, 31, 0, 10, 0, 0, time.UTC)
 		created := now.Add(-time.Duration(age) * time.Second)
 		cronJob := &batchv1.CronJob{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "report", CreationTimestamp: metav1.NewTime(created)},
-			Spec:       batchv1.CronJobSpec{Schedule: schedule},
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: "default", Name: "report", CreationTimestamp: metav1.NewTime(created),
+			},
+			Spec: batchv1.CronJobSpec{Schedule: schedule},
 		}
 		for _, fault := range validate.Object(cronJob, nil) {
 			if fault.Field == "spec.schedule" {

@@ -60,7 +60,12 @@ func (c *controller) sync(key loop.Key) error {
 		return err
 	}
 	const hashLabel = appsv1.DefaultDaemonSetUniqueLabelKey
-	source := revision.Source{Owner: set, Template: &set.Spec.Template, HashLabel: hashLabel, Collisions: ptr.Deref(set.Status.CollisionCount, 0)}
+	source := revision.Source{
+		Owner:      set,
+		Template:   &set.Spec.Template,
+		HashLabel:  hashLabel,
+		Collisions: ptr.Deref(set.Status.CollisionCount, 0),
+	}
 	history, err := revision.Record(c.reg, &source, revisions)
 	if err != nil {
 		return err
@@ -78,11 +83,15 @@ func (c *controller) sync(key loop.Key) error {
 	}
 	c.queue.AddAt(key, availability.Next)
 	if !equality.Semantic.DeepEqual(status, set.Status) {
-		err = errors.Join(err, workload.UpdateStatus(c.reg.DaemonSets, set, func(set *appsv1.DaemonSet) { set.Status = status }))
+		err = errors.Join(err,
+			workload.UpdateStatus(c.reg.DaemonSets, set, func(set *appsv1.DaemonSet) { set.Status = status }))
 	}
-	return errors.Join(err, history.Prune(c.reg, set.Spec.RevisionHistoryLimit, func(r *appsv1.ControllerRevision) bool {
-		return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Labels[hashLabel] == r.Labels[hashLabel] })
-	}))
+	return errors.Join(err,
+		history.Prune(c.reg, set.Spec.RevisionHistoryLimit, func(r *appsv1.ControllerRevision) bool {
+			return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+				return pod.Labels[hashLabel] == r.Labels[hashLabel]
+			})
+		}))
 }
 
 func (c *controller) take(set *appsv1.DaemonSet, s step, hash string) error {
@@ -108,7 +117,9 @@ func (c *controller) take(set *appsv1.DaemonSet, s step, hash string) error {
 }
 
 func survey(set *appsv1.DaemonSet, nodes []*corev1.Node, pods []*corev1.Pod) []post {
-	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int {
+		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	})
 	byNode := map[string][]*corev1.Pod{}
 	for _, pod := range pods {
 		// One that is deleted and has ended runs nothing, however long a finalizer keeps it.
@@ -141,12 +152,15 @@ func newPod(set *appsv1.DaemonSet) *corev1.Pod {
 	tolerate := func(effect corev1.TaintEffect, keys ...string) {
 		for _, key := range keys {
 			toleration := corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: effect}
-			others := slices.DeleteFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) })
+			others := slices.DeleteFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+				return t.MatchToleration(&toleration)
+			})
 			pod.Spec.Tolerations = append(others, toleration)
 		}
 	}
 	tolerate(corev1.TaintEffectNoExecute, corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable)
-	tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure, corev1.TaintNodeUnschedulable)
+	tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeDiskPressure,
+		corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure, corev1.TaintNodeUnschedulable)
 	if pod.Spec.HostNetwork {
 		tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeNetworkUnavailable)
 	}
@@ -174,7 +188,8 @@ func nodeOf(pod *corev1.Pod) string {
 	if pod.Spec.NodeName != "" || affinity == nil || affinity.NodeAffinity == nil {
 		return pod.Spec.NodeName
 	}
-	for _, term := range ptr.Deref(affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, corev1.NodeSelector{}).NodeSelectorTerms {
+	for _, term := range ptr.Deref(affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution,
+		corev1.NodeSelector{}).NodeSelectorTerms {
 		for _, field := range term.MatchFields {
 			if field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
 				return field.Values[0]

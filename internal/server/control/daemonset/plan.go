@@ -36,7 +36,8 @@ type planner struct {
 
 func newPlanner(set *appsv1.DaemonSet, posts []post, hash string, available func(*corev1.Pod) bool) *planner {
 	p := &planner{hash: hash, available: available}
-	if rolling := set.Spec.UpdateStrategy.RollingUpdate; rolling != nil && set.Spec.UpdateStrategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
+	rolling := set.Spec.UpdateStrategy.RollingUpdate
+	if rolling != nil && set.Spec.UpdateStrategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
 		desired := int(workload.Count(posts, func(p post) bool { return p.wanted }))
 		// Validation has refused whatever these could fail on.
 		p.unavailable, _ = intstr.GetScaledValueFromIntOrPercent(rolling.MaxUnavailable, desired, true)

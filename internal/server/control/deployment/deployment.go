@@ -47,7 +47,8 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger, stopwatc
 }
 
 func (c *controller) podChanged(old, now *corev1.Pod) {
-	if old == nil || now != nil && kube.IsReady(old) == kube.IsReady(now) && kube.IsFinished(old) == kube.IsFinished(now) {
+	if old == nil ||
+		now != nil && kube.IsReady(old) == kube.IsReady(now) && kube.IsFinished(old) == kube.IsFinished(now) {
 		return
 	}
 	key, ok := workload.ControllerKey(old, "ReplicaSet")
@@ -144,7 +145,8 @@ func (c *controller) measure(r *rollout) (measured shares, settled bool) {
 func (c *controller) oldPodsGone(r *rollout) bool {
 	running := func(pod *corev1.Pod) bool { return !kube.IsFinished(pod) }
 	return !slices.ContainsFunc(r.sets, func(set *appsv1.ReplicaSet) bool {
-		return set != r.current && (*set.Spec.Replicas > 0 || slices.ContainsFunc(workload.Controlled(c.reg.Pods, set), running))
+		return set != r.current &&
+			(*set.Spec.Replicas > 0 || slices.ContainsFunc(workload.Controlled(c.reg.Pods, set), running))
 	})
 }
 

@@ -67,7 +67,8 @@ func (c *controller) rollBack(r *rollout, target *appsv1.ReplicaSet) error {
 		return err
 	}
 	c.events.Event(r.Deployment, corev1.EventTypeWarning, "RolledBack", fmt.Sprintf(
-		"Revision %d made no progress for %ds, with %d of its %d pods available; rolled back to revision %d, the last that completed",
+		"Revision %d made no progress for %ds, with %d of its %d pods available; rolled back to revision %d, "+
+			"the last that completed",
 		number(r.current, revisionAnnotation), *r.Spec.ProgressDeadlineSeconds,
 		r.current.Status.AvailableReplicas, *r.current.Spec.Replicas, number(target, completedAnnotation)))
 	return nil

@@ -37,7 +37,8 @@ var notInherited = []string{
 func newRollout(d *appsv1.Deployment, sets []*appsv1.ReplicaSet) *rollout {
 	// Creation times are stored as whole seconds, so the first revision of each set breaks a tie.
 	slices.SortFunc(sets, func(a, b *appsv1.ReplicaSet) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(firstRevision(a), firstRevision(b)), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time),
+			cmp.Compare(firstRevision(a), firstRevision(b)), cmp.Compare(a.Name, b.Name))
 	})
 	r := &rollout{Deployment: d, bounds: boundsOf(d), sets: sets}
 	wanted := withoutHash(d.Spec.Template)
@@ -95,7 +96,8 @@ func (r *rollout) rescaled() bool {
 }
 
 func (r *rollout) sizedFor(set *appsv1.ReplicaSet) bool {
-	return number(set, desiredReplicasAnnotation) == r.bounds.replicas && number(set, maxReplicasAnnotation) == r.bounds.ceiling()
+	return number(set, desiredReplicasAnnotation) == r.bounds.replicas &&
+		number(set, maxReplicasAnnotation) == r.bounds.ceiling()
 }
 
 func (r *rollout) setSize(set *appsv1.ReplicaSet, size int) {
@@ -120,7 +122,8 @@ func (r *rollout) makeCurrent(set *appsv1.ReplicaSet) {
 	if former > 0 {
 		history := strings.FieldsFunc(set.Annotations[revisionHistoryAnnotation], func(c rune) bool { return c == ',' })
 		history = append(history, strconv.Itoa(former))
-		set.Annotations[revisionHistoryAnnotation] = strings.Join(history[max(len(history)-formerRevisionsKept, 0):], ",")
+		set.Annotations[revisionHistoryAnnotation] = strings.Join(history[max(len(history)-formerRevisionsKept, 0):],
+			",")
 	}
 }
 
@@ -131,7 +134,8 @@ func (c *controller) refreshCurrent(r *rollout) error {
 	wanted := *r.current
 	wanted.Annotations = maps.Clone(wanted.Annotations)
 	r.makeCurrent(&wanted)
-	if wanted.Spec.MinReadySeconds == r.current.Spec.MinReadySeconds && maps.Equal(wanted.Annotations, r.current.Annotations) {
+	if wanted.Spec.MinReadySeconds == r.current.Spec.MinReadySeconds &&
+		maps.Equal(wanted.Annotations, r.current.Annotations) {
 		return nil
 	}
 	return c.updateSet(r, r.current, r.makeCurrent)
@@ -202,7 +206,9 @@ func (c *controller) pruneHistory(r *rollout) error {
 	if r.Spec.RevisionHistoryLimit == nil || !r.Spec.Paused && !r.complete(r.count()) {
 		return nil
 	}
-	old := workload.Filter(r.sets, func(set *appsv1.ReplicaSet) bool { return set != r.current && set.DeletionTimestamp == nil })
+	old := workload.Filter(r.sets, func(set *appsv1.ReplicaSet) bool {
+		return set != r.current && set.DeletionTimestamp == nil
+	})
 	slices.SortStableFunc(old, func(a, b *appsv1.ReplicaSet) int {
 		return cmp.Compare(number(a, revisionAnnotation), number(b, revisionAnnotation))
 	})

@@ -69,7 +69,8 @@ func (r *rollout) status(now time.Time) (status appsv1.DeploymentStatus, deadlin
 	if now.Before(deadline) {
 		return status, deadline
 	}
-	setCondition(&status, progressing(corev1.ConditionFalse, reasonTimedOut, r.subject()+" has timed out progressing."), stamp)
+	setCondition(&status,
+		progressing(corev1.ConditionFalse, reasonTimedOut, r.subject()+" has timed out progressing."), stamp)
 	return status, time.Time{}
 }
 
@@ -144,7 +145,10 @@ func (r *rollout) copyReplicaFailure(status *appsv1.DeploymentStatus) {
 		for _, failure := range set.Status.Conditions {
 			if failure.Type == appsv1.ReplicaSetReplicaFailure {
 				setCondition(status, appsv1.DeploymentCondition{
-					Type: appsv1.DeploymentReplicaFailure, Status: failure.Status, Reason: failure.Reason, Message: failure.Message,
+					Type:    appsv1.DeploymentReplicaFailure,
+					Status:  failure.Status,
+					Reason:  failure.Reason,
+					Message: failure.Message,
 				}, failure.LastTransitionTime)
 				return
 			}
@@ -154,7 +158,9 @@ func (r *rollout) copyReplicaFailure(status *appsv1.DeploymentStatus) {
 }
 
 func progressing(state corev1.ConditionStatus, reason, message string) appsv1.DeploymentCondition {
-	return appsv1.DeploymentCondition{Type: appsv1.DeploymentProgressing, Status: state, Reason: reason, Message: message}
+	return appsv1.DeploymentCondition{
+		Type: appsv1.DeploymentProgressing, Status: state, Reason: reason, Message: message,
+	}
 }
 
 func findCondition(status *appsv1.DeploymentStatus, kind appsv1.DeploymentConditionType) *appsv1.DeploymentCondition {
@@ -179,5 +185,7 @@ func setCondition(status *appsv1.DeploymentStatus, condition appsv1.DeploymentCo
 }
 
 func removeCondition(status *appsv1.DeploymentStatus, kind appsv1.DeploymentConditionType) {
-	status.Conditions = slices.DeleteFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == kind })
+	status.Conditions = slices.DeleteFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool {
+		return c.Type == kind
+	})
 }

@@ -39,7 +39,8 @@ func (s *Stopwatch) observe(old, now *appsv1.Deployment) {
 		delete(s.started, old.UID)
 		return
 	}
-	if revision := now.Annotations[revisionAnnotation]; revision != "" && revision != old.Annotations[revisionAnnotation] {
+	revision := now.Annotations[revisionAnnotation]
+	if revision != "" && revision != old.Annotations[revisionAnnotation] {
 		s.started[now.UID] = time.Now()
 	}
 	start, running := s.started[now.UID]

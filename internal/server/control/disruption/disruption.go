@@ -79,13 +79,17 @@ func (c *controller) sync(key loop.Key) error {
 	}
 	switch {
 	case count.Err != nil:
-		c.events.Event(budget, corev1.EventTypeWarning, "CalculateExpectedPodCountFailed", "Failed to calculate the number of expected pods: "+count.Err.Error())
+		c.events.Event(budget, corev1.EventTypeWarning,
+			"CalculateExpectedPodCountFailed", "Failed to calculate the number of expected pods: "+count.Err.Error())
 	case count.Selected == 0:
 		c.events.Event(budget, corev1.EventTypeNormal, "NoPods", "No matching pods found")
 	case len(count.Unmanaged) > 0:
 		c.events.Event(budget, corev1.EventTypeWarning, "UnmanagedPods", fmt.Sprintf(
-			"%d of the selected pods, such as %s, have no controller and add nothing to expectedPods; only a whole number in minAvailable protects such pods",
+			"%d of the selected pods, such as %s, have no controller and add nothing to expectedPods; "+
+				"only a whole number in minAvailable protects such pods",
 			len(count.Unmanaged), count.Unmanaged[0]))
 	}
-	return workload.UpdateStatus(c.reg.Budgets, budget, func(budget *policyv1.PodDisruptionBudget) { budget.Status = count.Status })
+	return workload.UpdateStatus(c.reg.Budgets, budget, func(budget *policyv1.PodDisruptionBudget) {
+		budget.Status = count.Status
+	})
 }

@@ -65,7 +65,8 @@ func selectorOf(service *corev1.Service) labels.Selector {
 
 func (c *controller) podChanged(old, now *corev1.Pod) {
 	if old != nil && now != nil && listed(old) == listed(now) && old.Status.PodIP == now.Status.PodIP &&
-		kube.IsReady(old) == kube.IsReady(now) && workload.Active(old) == workload.Active(now) && maps.Equal(old.Labels, now.Labels) {
+		kube.IsReady(old) == kube.IsReady(now) && workload.Active(old) == workload.Active(now) &&
+		maps.Equal(old.Labels, now.Labels) {
 		return
 	}
 	loop.BothSides(func(pod *corev1.Pod) {
@@ -108,7 +109,8 @@ func (c *controller) syncUnselected(service *corev1.Service, legacy *corev1.Endp
 	case legacy == nil:
 	case service == nil && legacy.Labels[endpointsManagerLabel] == endpointsManager:
 		err = workload.Delete(c.reg.Endpoints, legacy)
-	case service == nil || service.Spec.Type == corev1.ServiceTypeExternalName || legacy.Labels[discoveryv1.LabelSkipMirror] == "true":
+	case service == nil || service.Spec.Type == corev1.ServiceTypeExternalName ||
+		legacy.Labels[discoveryv1.LabelSkipMirror] == "true":
 		err = c.deleteSlices(legacy, mirrorManager)
 	case legacy.DeletionTimestamp == nil:
 		err = c.writeSlices(legacy, service, mirrorManager, mirroredGroups(legacy.Subsets))
@@ -120,9 +122,10 @@ func (c *controller) syncUnselected(service *corev1.Service, legacy *corev1.Endp
 }
 
 func (c *controller) slicesOf(owner kube.Object, manager string) []*discoveryv1.EndpointSlice {
-	return workload.Filter(workload.Controlled(c.reg.EndpointSlices, owner), func(slice *discoveryv1.EndpointSlice) bool {
-		return slice.Labels[discoveryv1.LabelManagedBy] == manager && slice.DeletionTimestamp == nil
-	})
+	return workload.Filter(workload.Controlled(c.reg.EndpointSlices, owner),
+		func(slice *discoveryv1.EndpointSlice) bool {
+			return slice.Labels[discoveryv1.LabelManagedBy] == manager && slice.DeletionTimestamp == nil
+		})
 }
 
 func (c *controller) deleteSlices(owner kube.Object, manager string) error {
@@ -143,7 +146,9 @@ func inheritedLabels(from kube.Object, service *corev1.Service, own map[string]s
 }
 
 func (c *controller) writeSlices(owner kube.Object, service *corev1.Service, manager string, found groups) error {
-	sliceLabels := inheritedLabels(owner, service, map[string]string{discoveryv1.LabelServiceName: service.Name, discoveryv1.LabelManagedBy: manager})
+	sliceLabels := inheritedLabels(owner, service, map[string]string{
+		discoveryv1.LabelServiceName: service.Name, discoveryv1.LabelManagedBy: manager,
+	})
 	wanted, spare := arrange(found, c.slicesOf(owner, manager), manager == sliceManager)
 	err := loop.Each(wanted, func(want *content) error {
 		fill := func(slice *discoveryv1.EndpointSlice) {
@@ -153,12 +158,18 @@ func (c *controller) writeSlices(owner kube.Object, service *corev1.Service, man
 		switch slice := want.existing; {
 		case slice == nil && !workload.Closing(c.reg, service.Namespace):
 			slice = &discoveryv1.EndpointSlice{
-				ObjectMeta:  metav1.ObjectMeta{Namespace: service.Namespace, GenerateName: service.Name + "-", OwnerReferences: workload.ControlledBy(owner)},
+				ObjectMeta: metav1.ObjectMeta{
+					Namespace:       service.Namespace,
+					GenerateName:    service.Name + "-",
+					OwnerReferences: workload.ControlledBy(owner),
+				},
 				AddressType: want.addressType,
 			}
 			fill(slice)
 			_, err = c.reg.EndpointSlices.Create(slice)
-		case slice != nil && !(maps.Equal(slice.Labels, sliceLabels) && same(slice.Ports, want.ports) && same(slice.Endpoints, want.endpoints)):
+		case slice != nil &&
+			!(maps.Equal(slice.Labels, sliceLabels) && same(slice.Ports, want.ports) &&
+				same(slice.Endpoints, want.endpoints)):
 			_, err = workload.Update(c.reg.EndpointSlices, slice, fill)
 		}
 		return err
@@ -169,7 +180,9 @@ func (c *controller) writeSlices(owner kube.Object, service *corev1.Service, man
 	return loop.Each(spare, c.deleteSlice)
 }
 
-func (c *controller) writeEndpoints(service *corev1.Service, existing *corev1.Endpoints, wanted []corev1.EndpointSubset) error {
+func (c *controller) writeEndpoints(
+	service *corev1.Service, existing *corev1.Endpoints, wanted []corev1.EndpointSubset,
+) error {
 	wantedLabels := inheritedLabels(service, service, map[string]string{endpointsManagerLabel: endpointsManager})
 	var err error
 	switch {
@@ -179,7 +192,9 @@ func (c *controller) writeEndpoints(service *corev1.Service, existing *corev1.En
 			Subsets:    wanted,
 		})
 	case existing != nil && !(maps.Equal(existing.Labels, wantedLabels) && same(existing.Subsets, wanted)):
-		_, err = workload.Update(c.reg.Endpoints, existing, func(e *corev1.Endpoints) { e.Labels, e.Subsets = maps.Clone(wantedLabels), wanted })
+		_, err = workload.Update(c.reg.Endpoints, existing, func(e *corev1.Endpoints) {
+			e.Labels, e.Subsets = maps.Clone(wantedLabels), wanted
+		})
 	}
 	return err
 }

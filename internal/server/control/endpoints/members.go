@@ -30,7 +30,8 @@ func signature(addressType discoveryv1.AddressType, ports []discoveryv1.Endpoint
 	var text strings.Builder
 	text.WriteString(string(addressType))
 	for _, port := range ports {
-		fmt.Fprintf(&text, " %s/%d/%s/%s", value(port.Name), value(port.Port), value(port.Protocol), value(port.AppProtocol))
+		fmt.Fprintf(&text, " %s/%d/%s/%s",
+			value(port.Name), value(port.Port), value(port.Protocol), value(port.AppProtocol))
 	}
 	return text.String()
 }
@@ -86,7 +87,9 @@ func podPorts(service *corev1.Service, pod *corev1.Pod) []discoveryv1.EndpointPo
 	var ports []discoveryv1.EndpointPort
 	for _, port := range service.Spec.Ports {
 		if number, ok := targetPort(port, pod); ok {
-			ports = append(ports, discoveryv1.EndpointPort{Name: &port.Name, Port: &number, Protocol: &port.Protocol, AppProtocol: port.AppProtocol})
+			ports = append(ports, discoveryv1.EndpointPort{
+				Name: &port.Name, Port: &number, Protocol: &port.Protocol, AppProtocol: port.AppProtocol,
+			})
 		}
 	}
 	return ports
@@ -112,7 +115,9 @@ func mirroredGroups(subsets []corev1.EndpointSubset) groups {
 	for _, subset := range subsets {
 		var ports []discoveryv1.EndpointPort
 		for _, port := range subset.Ports {
-			ports = append(ports, discoveryv1.EndpointPort{Name: &port.Name, Port: &port.Port, Protocol: &port.Protocol, AppProtocol: port.AppProtocol})
+			ports = append(ports, discoveryv1.EndpointPort{
+				Name: &port.Name, Port: &port.Port, Protocol: &port.Protocol, AppProtocol: port.AppProtocol,
+			})
 		}
 		for i, address := range slices.Concat(subset.Addresses, subset.NotReadyAddresses) {
 			found.add(ports, discoveryv1.Endpoint{
@@ -135,10 +140,17 @@ func subsets(service *corev1.Service, found groups) []corev1.EndpointSubset {
 		}
 		var subset corev1.EndpointSubset
 		for _, port := range g.ports {
-			subset.Ports = append(subset.Ports, corev1.EndpointPort{Name: *port.Name, Port: *port.Port, Protocol: *port.Protocol, AppProtocol: port.AppProtocol})
+			subset.Ports = append(subset.Ports, corev1.EndpointPort{
+				Name: *port.Name, Port: *port.Port, Protocol: *port.Protocol, AppProtocol: port.AppProtocol,
+			})
 		}
 		for _, endpoint := range g.endpoints {
-			address := corev1.EndpointAddress{IP: endpoint.Addresses[0], Hostname: value(endpoint.Hostname), NodeName: endpoint.NodeName, TargetRef: endpoint.TargetRef}
+			address := corev1.EndpointAddress{
+				IP:        endpoint.Addresses[0],
+				Hostname:  value(endpoint.Hostname),
+				NodeName:  endpoint.NodeName,
+				TargetRef: endpoint.TargetRef,
+			}
 			switch {
 			case *endpoint.Conditions.Ready:
 				subset.Addresses = append(subset.Addresses, address)

@@ -34,7 +34,9 @@ func sortedKeys(found groups) []string { return slices.Sorted(maps.Keys(found)) 
 // arrange spreads endpoints over slices. An endpoint stays in the slice it is
 // in, so one pod's change rewrites one slice and no reader sees it vanish.
 // With placeholder, a Service without endpoints keeps one empty slice.
-func arrange(found groups, existing []*discoveryv1.EndpointSlice, placeholder bool) (wanted []*content, spare []*discoveryv1.EndpointSlice) {
+func arrange(
+	found groups, existing []*discoveryv1.EndpointSlice, placeholder bool,
+) (wanted []*content, spare []*discoveryv1.EndpointSlice) {
 	kept := map[*discoveryv1.EndpointSlice]bool{}
 	for _, key := range sortedKeys(found) {
 		own := slices.DeleteFunc(slices.Clone(existing), func(slice *discoveryv1.EndpointSlice) bool {
@@ -47,9 +49,13 @@ func arrange(found groups, existing []*discoveryv1.EndpointSlice, placeholder bo
 	if len(wanted) == 0 && placeholder {
 		wanted = []*content{{group: group{addressType: discoveryv1.AddressTypeIPv4}}}
 	}
-	spare = slices.DeleteFunc(slices.Clone(existing), func(slice *discoveryv1.EndpointSlice) bool { return kept[slice] })
+	spare = slices.DeleteFunc(slices.Clone(existing), func(slice *discoveryv1.EndpointSlice) bool {
+		return kept[slice]
+	})
 	for _, c := range wanted {
-		i := slices.IndexFunc(spare, func(slice *discoveryv1.EndpointSlice) bool { return slice.AddressType == c.addressType })
+		i := slices.IndexFunc(spare, func(slice *discoveryv1.EndpointSlice) bool {
+			return slice.AddressType == c.addressType
+		})
 		if c.existing == nil && i >= 0 {
 			c.existing = spare[i]
 			spare = slices.Delete(spare, i, i+1)

@@ -40,7 +40,9 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger) {
 		if expired < len(events) {
 			queue.AddAt(sweep, latest(expiry(events[expired]), now.Add(sweepSpacing)))
 		}
-		return loop.Each(events[:expired], func(event *corev1.Event) error { return workload.Delete(reg.Events, event) })
+		return loop.Each(events[:expired], func(event *corev1.Event) error {
+			return workload.Delete(reg.Events, event)
+		})
 	})
 	count := 0 // changes are delivered one at a time
 	defer reg.Events.OnChange(func(old, now *corev1.Event) {

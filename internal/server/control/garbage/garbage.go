@@ -38,7 +38,9 @@ func (c *collector) changed(_ *kube.Kind, old, now kube.Object) {
 	if now != nil {
 		after = now.GetOwnerReferences()
 	}
-	sameOwners := slices.EqualFunc(before, after, func(a, b metav1.OwnerReference) bool { return a.UID == b.UID && blocks(a) == blocks(b) })
+	sameOwners := slices.EqualFunc(before, after, func(a, b metav1.OwnerReference) bool {
+		return a.UID == b.UID && blocks(a) == blocks(b)
+	})
 	switch {
 	case now == nil:
 		c.queue.Add(old.GetUID())
@@ -87,7 +89,9 @@ func (c *collector) sync(uid types.UID) error {
 }
 
 func (c *collector) collectDependents(owner types.UID) error {
-	return loop.Each(c.reg.Dependents(owner), func(dependent registry.Entry) error { return c.collect(dependent, owner) })
+	return loop.Each(c.reg.Dependents(owner), func(dependent registry.Entry) error {
+		return c.collect(dependent, owner)
+	})
 }
 
 // blocked reports whether a foreground deletion must wait. Objects that own
@@ -101,7 +105,9 @@ func (c *collector) blocked(owner types.UID) bool {
 func (c *collector) blockers(owner types.UID) []kube.Object {
 	var blockers []kube.Object
 	for _, dependent := range c.reg.Dependents(owner) {
-		if slices.ContainsFunc(dependent.Object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == owner && blocks(ref) }) {
+		if slices.ContainsFunc(dependent.Object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
+			return ref.UID == owner && blocks(ref)
+		}) {
 			blockers = append(blockers, dependent.Object)
 		}
 	}
@@ -152,7 +158,8 @@ func (c *collector) collect(entry registry.Entry, known types.UID) error {
 			policy = metav1.DeletePropagationOrphan
 		}
 		options := workload.DeleteOptions(object, policy)
-		options.Preconditions.ResourceVersion = new(object.GetResourceVersion()) // it may have been adopted or orphaned since
+		// it may have been adopted or orphaned since
+		options.Preconditions.ResourceVersion = new(object.GetResourceVersion())
 		_, _, err := c.reg.Delete(entry.Kind, object.GetNamespace(), object.GetName(), options)
 		return workload.IgnoreGone(err)
 	}
@@ -169,18 +176,21 @@ func (c *collector) resolvable(dependent registry.Entry, ref metav1.OwnerReferen
 
 func (c *collector) release(entry registry.Entry, finalizer string) error {
 	return c.update(entry, func(object kube.Object) {
-		object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), func(name string) bool { return name == finalizer }))
+		object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), func(name string) bool {
+			return name == finalizer
+		}))
 	})
 }
 
 func (c *collector) update(entry registry.Entry, change func(kube.Object)) error {
-	_, err := c.reg.Update(entry.Kind, entry.Object.GetNamespace(), entry.Object.GetName(), func(current kube.Object) (kube.Object, error) {
-		if current.GetUID() != entry.Object.GetUID() {
-			return current, nil
-		}
-		next := current.DeepCopyObject().(kube.Object)
-		change(next)
-		return next, nil
-	}, registry.WriteOptions{})
+	_, err := c.reg.Update(entry.Kind, entry.Object.GetNamespace(),
+		entry.Object.GetName(), func(current kube.Object) (kube.Object, error) {
+			if current.GetUID() != entry.Object.GetUID() {
+				return current, nil
+			}
+			next := current.DeepCopyObject().(kube.Object)
+			change(next)
+			return next, nil
+		}, registry.WriteOptions{})
 	return workload.IgnoreGone(err)
 }

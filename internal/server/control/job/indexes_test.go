@@ -6,7 +6,9 @@ import (
 )
 
 func TestIndexesAreWrittenAsRanges(t *testing.T) {
-	for text, want := range map[string]string{"": "", "1-2": "1,2", "0,1,2,4,6-8": "0-2,4,6-8", "8-20": "8,9", "x,3,-1,5-": "3"} {
+	for text, want := range map[string]string{
+		"": "", "1-2": "1,2", "0,1,2,4,6-8": "0-2,4,6-8", "8-20": "8,9", "x,3,-1,5-": "3",
+	} {
 		if got := parseIndexes(text, 10).String(); got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
 		}

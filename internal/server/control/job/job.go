@@ -33,7 +33,11 @@ type controller struct {
 
 // Run looks after Jobs until ctx ends.
 func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger) {
-	c := &controller{reg: reg, pods: workload.PodWriter{Registry: reg, Events: reg.Recorder("job-controller")}, streaks: map[loop.Key]*streak{}}
+	c := &controller{
+		reg:     reg,
+		pods:    workload.PodWriter{Registry: reg, Events: reg.Recorder("job-controller")},
+		streaks: map[loop.Key]*streak{},
+	}
 	c.queue, c.strays = loop.New(log, c.sync), loop.New(log, c.releaseStray)
 	selectorOf := func(job *batchv1.Job) *metav1.LabelSelector { return job.Spec.Selector }
 	defer workload.Watch(c.queue, "Job", reg.Jobs, selectorOf, reg.Pods)()
@@ -151,5 +155,6 @@ func (c *controller) expire(job *batchv1.Job) error {
 		c.queue.AddAt(loop.KeyOf(job), due)
 		return nil
 	}
-	return workload.IgnoreGone(c.reg.Jobs.Delete(job.Namespace, job.Name, workload.DeleteOptions(job, metav1.DeletePropagationForeground)))
+	return workload.IgnoreGone(c.reg.Jobs.Delete(job.Namespace, job.Name,
+		workload.DeleteOptions(job, metav1.DeletePropagationForeground)))
 }

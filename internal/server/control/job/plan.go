@@ -116,7 +116,8 @@ func (p *progress) planIndexes(s *step, missing int, taken indexes) {
 		if p.job.Spec.BackoffLimitPerIndex == nil || !hasFailed(p.job, pod) {
 			continue
 		}
-		if index := indexOf(p.job, pod); lastFailure[index] == nil || finishTime(pod).After(finishTime(lastFailure[index])) {
+		index := indexOf(p.job, pod)
+		if lastFailure[index] == nil || finishTime(pod).After(finishTime(lastFailure[index])) {
 			lastFailure[index] = pod
 		}
 	}

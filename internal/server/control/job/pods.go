@@ -84,14 +84,18 @@ func judgeFailure(job *batchv1.Job, pod *corev1.Pod) (batchv1.PodFailurePolicyAc
 			for _, status := range containerStatuses(pod) {
 				exit := status.State.Terminated
 				if exit != nil && exit.ExitCode != 0 && ptr.Deref(codes.ContainerName, status.Name) == status.Name &&
-					slices.Contains(codes.Values, exit.ExitCode) == (codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn) {
-					return rule.Action, fmt.Sprintf("Container %s for pod %s/%s failed with exit code %d %s", status.Name, pod.Namespace, pod.Name, exit.ExitCode, matching)
+					slices.Contains(codes.Values,
+						exit.ExitCode) == (codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn) {
+					return rule.Action, fmt.Sprintf("Container %s for pod %s/%s failed with exit code %d %s",
+						status.Name, pod.Namespace, pod.Name, exit.ExitCode, matching)
 				}
 			}
 		}
 		for _, pattern := range rule.OnPodConditions {
-			if condition := workload.Condition(pod, pattern.Type); condition != nil && condition.Status == pattern.Status {
-				return rule.Action, fmt.Sprintf("Pod %s/%s has condition %s %s", pod.Namespace, pod.Name, pattern.Type, matching)
+			condition := workload.Condition(pod, pattern.Type)
+			if condition != nil && condition.Status == pattern.Status {
+				return rule.Action, fmt.Sprintf("Pod %s/%s has condition %s %s",
+					pod.Namespace, pod.Name, pattern.Type, matching)
 			}
 		}
 	}
@@ -117,7 +121,9 @@ func newIndexedPod(job *batchv1.Job, index, failures int) *corev1.Pod {
 	for container := range kube.Containers(&pod.Spec) {
 		if !slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == indexVariable }) {
 			container.Env = append(container.Env, corev1.EnvVar{Name: indexVariable, ValueFrom: &corev1.EnvVarSource{
-				FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['" + batchv1.JobCompletionIndexAnnotation + "']"},
+				FieldRef: &corev1.ObjectFieldSelector{
+					FieldPath: "metadata.labels['" + batchv1.JobCompletionIndexAnnotation + "']",
+				},
 			}})
 		}
 	}

@@ -36,9 +36,12 @@ type progress struct {
 }
 
 func reckon(job *batchv1.Job, pods []*corev1.Pod, now time.Time) *progress {
-	p := &progress{job: job, pods: pods, active: workload.Filter(pods, workload.Active), now: now, status: *job.Status.DeepCopy()}
+	p := &progress{
+		job: job, pods: pods, active: workload.Filter(pods, workload.Active), now: now, status: *job.Status.DeepCopy(),
+	}
 	limit := int(ptr.Deref(job.Spec.Completions, 0))
-	p.completed, p.failed = parseIndexes(p.status.CompletedIndexes, limit), parseIndexes(ptr.Deref(p.status.FailedIndexes, ""), limit)
+	p.completed = parseIndexes(p.status.CompletedIndexes, limit)
+	p.failed = parseIndexes(ptr.Deref(p.status.FailedIndexes, ""), limit)
 	p.status.Active = int32(len(p.active))
 	p.status.Ready = new(workload.Count(p.active, kube.IsReady))
 	p.status.Terminating = new(workload.Count(pods, stopping))
@@ -140,7 +143,8 @@ func (p *progress) failuresAfter(pod *corev1.Pod) int {
 func (p *progress) succeededBy(pod *corev1.Pod) bool {
 	index := indexOf(p.job, pod)
 	return slices.ContainsFunc(p.pods, func(other *corev1.Pod) bool {
-		return other != pod && indexOf(p.job, other) == index && (workload.Active(other) || other.CreationTimestamp.After(pod.CreationTimestamp.Time))
+		return other != pod && indexOf(p.job, other) == index &&
+			(workload.Active(other) || other.CreationTimestamp.After(pod.CreationTimestamp.Time))
 	})
 }
 
@@ -150,7 +154,8 @@ func (p *progress) succeeded() int32 {
 
 // deadline is when the Job runs out of time, or zero.
 func (p *progress) deadline() time.Time {
-	if seconds := p.job.Spec.ActiveDeadlineSeconds; seconds != nil && p.status.StartTime != nil && !p.suspended() && p.verdict() == nil {
+	seconds := p.job.Spec.ActiveDeadlineSeconds
+	if seconds != nil && p.status.StartTime != nil && !p.suspended() && p.verdict() == nil {
 		return p.status.StartTime.Add(workload.Seconds(*seconds))
 	}
 	return time.Time{}
@@ -193,7 +198,8 @@ func (p *progress) failure() (reason, message string) {
 	case !deadline.IsZero() && !p.now.Before(deadline):
 		return batchv1.JobReasonDeadlineExceeded, "Job was active longer than specified deadline"
 	case spec.MaxFailedIndexes != nil && len(p.failed) > int(*spec.MaxFailedIndexes):
-		return batchv1.JobReasonMaxFailedIndexesExceeded, "Job has exceeded the specified maximal number of failed indexes"
+		return batchv1.JobReasonMaxFailedIndexesExceeded,
+			"Job has exceeded the specified maximal number of failed indexes"
 	case len(p.failed) > 0 && len(p.failed)+len(p.completed) >= int(*spec.Completions):
 		return batchv1.JobReasonFailedIndexes, "Job has failed indexes"
 	}
@@ -240,7 +246,9 @@ func (p *progress) success() (reason, message string) {
 func (p *progress) setCondition(kind batchv1.JobConditionType, status corev1.ConditionStatus, reason, message string) {
 	now := metav1.NewTime(p.now)
 	others := slices.DeleteFunc(p.status.Conditions, func(c batchv1.JobCondition) bool { return c.Type == kind })
-	p.status.Conditions = append(others, batchv1.JobCondition{Type: kind, Status: status, LastProbeTime: now, LastTransitionTime: now, Reason: reason, Message: message})
+	p.status.Conditions = append(others, batchv1.JobCondition{
+		Type: kind, Status: status, LastProbeTime: now, LastTransitionTime: now, Reason: reason, Message: message,
+	})
 }
 
 // holds returns a condition if it is True.

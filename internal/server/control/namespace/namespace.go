@@ -56,7 +56,9 @@ func empty(reg *registry.Registry, name string) error {
 	if len(left) == 0 {
 		return workload.IgnoreGone(reg.FinalizeNamespace(name))
 	}
-	return workload.UpdateStatus(reg.Namespaces, namespace, func(namespace *corev1.Namespace) { explain(namespace, left) })
+	return workload.UpdateStatus(reg.Namespaces, namespace, func(namespace *corev1.Namespace) {
+		explain(namespace, left)
+	})
 }
 
 // stopping is false for a pod that only a finalizer holds.
@@ -84,9 +86,12 @@ func contents(reg *registry.Registry, kinds []*kube.Kind, namespace string) ([]r
 
 func deleteAll(reg *registry.Registry, kinds []*kube.Kind, namespace string) error {
 	entries, err := contents(reg, kinds, namespace)
-	entries = workload.Filter(entries, func(entry registry.Entry) bool { return entry.Object.GetDeletionTimestamp() == nil })
+	entries = workload.Filter(entries, func(entry registry.Entry) bool {
+		return entry.Object.GetDeletionTimestamp() == nil
+	})
 	return cmp.Or(err, loop.Each(entries, func(entry registry.Entry) error {
-		_, _, err := reg.Delete(entry.Kind, namespace, entry.Object.GetName(), workload.DeleteOptions(entry.Object, metav1.DeletePropagationBackground))
+		_, _, err := reg.Delete(entry.Kind, namespace, entry.Object.GetName(),
+			workload.DeleteOptions(entry.Object, metav1.DeletePropagationBackground))
 		return workload.IgnoreGone(err)
 	}))
 }
@@ -110,7 +115,13 @@ func explain(namespace *corev1.Namespace, left []registry.Entry) {
 		for _, name := range slices.Sorted(maps.Keys(counts)) {
 			parts = append(parts, fmt.Sprintf(format, name, counts[name]))
 		}
-		condition := corev1.NamespaceCondition{Type: kind, Status: corev1.ConditionTrue, Reason: reason, Message: opening + strings.Join(parts, ", "), LastTransitionTime: metav1.Now()}
+		condition := corev1.NamespaceCondition{
+			Type:               kind,
+			Status:             corev1.ConditionTrue,
+			Reason:             reason,
+			Message:            opening + strings.Join(parts, ", "),
+			LastTransitionTime: metav1.Now(),
+		}
 		if i := slices.IndexFunc(former, func(c corev1.NamespaceCondition) bool { return c.Type == kind }); i >= 0 {
 			condition.LastTransitionTime = former[i].LastTransitionTime
 		}
@@ -118,6 +129,8 @@ func explain(namespace *corev1.Namespace, left []registry.Entry) {
 			namespace.Status.Conditions = append(namespace.Status.Conditions, condition)
 		}
 	}
-	add(corev1.NamespaceContentRemaining, "SomeResourcesRemain", "Some resources are remaining: ", "%s has %d resource instances", resources)
-	add(corev1.NamespaceFinalizersRemaining, "SomeFinalizersRemain", "Some content in the namespace has finalizers remaining: ", "%s in %d resource instances", finalizers)
+	add(corev1.NamespaceContentRemaining, "SomeResourcesRemain",
+		"Some resources are remaining: ", "%s has %d resource instances", resources)
+	add(corev1.NamespaceFinalizersRemaining, "SomeFinalizersRemain",
+		"Some content in the namespace has finalizers remaining: ", "%s in %d resource instances", finalizers)
 }

@@ -51,7 +51,8 @@ func (c *controller) sync(name string) error {
 		return c.removeStranded(name)
 	}
 	if kube.IsFailed(node) && readiness(node) != corev1.ConditionUnknown {
-		c.events.Event(node, corev1.EventTypeNormal, "NodeNotReady", fmt.Sprintf("Node %s status is now: NodeNotReady", name))
+		c.events.Event(node, corev1.EventTypeNormal,
+			"NodeNotReady", fmt.Sprintf("Node %s status is now: NodeNotReady", name))
 		return workload.UpdateStatus(c.reg.Nodes, node, markUnknown)
 	}
 	if !equality.Semantic.DeepEqual(taintsFor(node), node.Spec.Taints) {
@@ -123,7 +124,9 @@ func (c *controller) syncPod(node *corev1.Node, pod *corev1.Pod) error {
 		}
 	}
 	if pod.DeletionTimestamp != nil {
-		outOfService := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService })
+		outOfService := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+			return t.Key == corev1.TaintNodeOutOfService
+		})
 		if outOfService && kube.IsFailed(node) {
 			return c.forceDelete(pod, "PodGC: node is out of service")
 		}
@@ -134,7 +137,8 @@ func (c *controller) syncPod(node *corev1.Node, pod *corev1.Pod) error {
 		c.queue.AddAt(node.Name, deadline)
 		return nil
 	}
-	c.reg.Recorder("taint-eviction-controller").Event(pod, corev1.EventTypeNormal, "TaintManagerEviction", fmt.Sprintf("Marking for deletion Pod %s/%s", pod.Namespace, pod.Name))
+	c.reg.Recorder("taint-eviction-controller").Event(pod, corev1.EventTypeNormal,
+		"TaintManagerEviction", fmt.Sprintf("Marking for deletion Pod %s/%s", pod.Namespace, pod.Name))
 	err := workload.UpdateStatus(c.reg.Pods, pod, func(pod *corev1.Pod) {
 		markDisrupted(pod, "DeletionByTaintManager", "Taint manager: deleting due to NoExecute taint")
 	})
@@ -156,7 +160,9 @@ func evictionTime(pod *corev1.Pod, taints []corev1.Taint) time.Time {
 			// A controller that names this node would otherwise remake its pod in a tight loop.
 			from = pod.CreationTimestamp.Add(time.Second)
 		}
-		i := slices.IndexFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return workload.Tolerates(t, taint) })
+		i := slices.IndexFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+			return workload.Tolerates(t, taint)
+		})
 		if i < 0 {
 			earliest = loop.Sooner(earliest, from)
 		} else if seconds := pod.Spec.Tolerations[i].TolerationSeconds; seconds != nil {
@@ -167,13 +173,16 @@ func evictionTime(pod *corev1.Pod, taints []corev1.Taint) time.Time {
 }
 
 func markDisrupted(pod *corev1.Pod, reason, message string) {
-	workload.SetCondition(pod, corev1.PodCondition{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: reason, Message: message})
+	workload.SetCondition(pod, corev1.PodCondition{
+		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: reason, Message: message,
+	})
 }
 
 // removeStranded removes the pods of a node that does not exist, since nothing else ever will.
 func (c *controller) removeStranded(node string) error {
 	return loop.Each(c.reg.PodsOn(node), func(pod *corev1.Pod) error {
-		neverRan := pod.Status.StartTime == nil && pod.DeletionTimestamp == nil && workload.Condition(pod, corev1.PodScheduled) == nil
+		neverRan := pod.Status.StartTime == nil && pod.DeletionTimestamp == nil &&
+			workload.Condition(pod, corev1.PodScheduled) == nil
 		if deadline := pod.CreationTimestamp.Add(unknownNodeGrace); neverRan && deadline.After(time.Now()) {
 			c.queue.AddAt(node, deadline)
 			return nil

@@ -54,7 +54,8 @@ func (c *controller) sync(key loop.Key) error {
 	case missing > 0:
 		failure, err = "FailedCreate", c.grow(set, missing)
 	case missing < 0:
-		failure, err = "FailedDelete", c.pods.Delete(set, workload.Surplus(active, -missing, c.crowding(set), availability))
+		failure = "FailedDelete"
+		err = c.pods.Delete(set, workload.Surplus(active, -missing, c.crowding(set), availability))
 	}
 
 	status := count(set, workload.Controlled(c.reg.Pods, set), &availability)
@@ -63,7 +64,8 @@ func (c *controller) sync(key loop.Key) error {
 	if equality.Semantic.DeepEqual(status, set.Status) {
 		return err
 	}
-	return errors.Join(err, workload.UpdateStatus(c.reg.ReplicaSets, set, func(set *appsv1.ReplicaSet) { set.Status = status }))
+	return errors.Join(err,
+		workload.UpdateStatus(c.reg.ReplicaSets, set, func(set *appsv1.ReplicaSet) { set.Status = status }))
 }
 
 // holdOff returns when to go on making pods, if they are failing as fast as
@@ -72,7 +74,8 @@ func holdOff(set *appsv1.ReplicaSet, pods []*corev1.Pod, now time.Time) (until t
 	const window = 10 * time.Second
 	var failures int32
 	for _, pod := range pods {
-		if end := pod.CreationTimestamp.Add(window); kube.IsFinished(pod) && pod.DeletionTimestamp == nil && end.After(now) {
+		end := pod.CreationTimestamp.Add(window)
+		if kube.IsFinished(pod) && pod.DeletionTimestamp == nil && end.After(now) {
 			failures, until = failures+1, loop.Sooner(until, end)
 		}
 	}
@@ -111,11 +114,13 @@ func count(set *appsv1.ReplicaSet, pods []*corev1.Pod, availability *workload.Av
 	active := workload.Filter(pods, workload.Active)
 	templateLabels := labels.ValidatedSetSelector(set.Spec.Template.Labels)
 	return appsv1.ReplicaSetStatus{
-		ObservedGeneration:   set.Generation,
-		Replicas:             int32(len(active)),
-		FullyLabeledReplicas: workload.Count(active, func(pod *corev1.Pod) bool { return templateLabels.Matches(labels.Set(pod.Labels)) }),
-		ReadyReplicas:        workload.Count(active, kube.IsReady),
-		AvailableReplicas:    workload.Count(active, availability.Of),
+		ObservedGeneration: set.Generation,
+		Replicas:           int32(len(active)),
+		FullyLabeledReplicas: workload.Count(active, func(pod *corev1.Pod) bool {
+			return templateLabels.Matches(labels.Set(pod.Labels))
+		}),
+		ReadyReplicas:     workload.Count(active, kube.IsReady),
+		AvailableReplicas: workload.Count(active, availability.Of),
 	}
 }
 

@@ -50,7 +50,9 @@ func Record(reg *registry.Registry, source *Source, revisions []*appsv1.Controll
 		if known == history.Latest() {
 			return history, nil
 		}
-		renewed, err := workload.Update(reg.ControllerRevisions, known, func(r *appsv1.ControllerRevision) { r.Revision = next })
+		renewed, err := workload.Update(reg.ControllerRevisions, known, func(r *appsv1.ControllerRevision) {
+			r.Revision = next
+		})
 		return append(slices.Delete(history, i, i+1), renewed), err
 	}
 

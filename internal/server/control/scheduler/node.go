@@ -40,7 +40,8 @@ func portFilter(pod *corev1.Pod) filter {
 	return objectIf("node(s) didn't have free ports for the requested pod ports", func(h *host) bool {
 		return slices.ContainsFunc(wanted, func(a corev1.ContainerPort) bool {
 			return slices.ContainsFunc(h.ports, func(b corev1.ContainerPort) bool {
-				return a.HostPort == b.HostPort && a.Protocol == b.Protocol && (a.HostIP == b.HostIP || everywhere(a) || everywhere(b))
+				return a.HostPort == b.HostPort && a.Protocol == b.Protocol &&
+					(a.HostIP == b.HostIP || everywhere(a) || everywhere(b))
 			})
 		})
 	})
@@ -69,7 +70,8 @@ func fewestSoftTaints(pod *corev1.Pod) func(*host) float64 {
 
 func preferredNodes(pod *corev1.Pod) func(*host) float64 {
 	if affinity := pod.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {
-		terms, err := nodeaffinity.NewPreferredSchedulingTerms(affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
+		terms, err := nodeaffinity.NewPreferredSchedulingTerms(
+			affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
 		if err == nil {
 			return func(h *host) float64 { return float64(terms.Score(h.Node)) }
 		}

@@ -200,7 +200,8 @@ func (s *scheduler) bind(pod *corev1.Pod, node string) error {
 	if err := s.reg.Bind(pod.Namespace, pod.Name, node); err != nil {
 		return err
 	}
-	s.events.Event(pod, corev1.EventTypeNormal, "Scheduled", fmt.Sprintf("Successfully assigned %s/%s to %s", pod.Namespace, pod.Name, node))
+	s.events.Event(pod, corev1.EventTypeNormal,
+		"Scheduled", fmt.Sprintf("Successfully assigned %s/%s to %s", pod.Namespace, pod.Name, node))
 	return nil
 }
 
@@ -211,7 +212,12 @@ func (s *scheduler) refuse(pod *corev1.Pod, why string) error {
 	s.events.Event(pod, corev1.EventTypeWarning, "FailedScheduling", why)
 	return workload.UpdateStatus(s.reg.Pods, pod, func(pod *corev1.Pod) {
 		if pod.Spec.NodeName == "" {
-			workload.SetCondition(pod, corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: why})
+			workload.SetCondition(pod, corev1.PodCondition{
+				Type:    corev1.PodScheduled,
+				Status:  corev1.ConditionFalse,
+				Reason:  corev1.PodReasonUnschedulable,
+				Message: why,
+			})
 		}
 	})
 }

@@ -22,14 +22,16 @@ type spread struct {
 }
 
 func (c *cluster) spreads(pod *corev1.Pod, action corev1.UnsatisfiableConstraintAction) []spread {
-	constraints := workload.Filter(pod.Spec.TopologySpreadConstraints, func(constraint corev1.TopologySpreadConstraint) bool {
-		return constraint.WhenUnsatisfiable == action
-	})
+	constraints := workload.Filter(pod.Spec.TopologySpreadConstraints,
+		func(constraint corev1.TopologySpreadConstraint) bool {
+			return constraint.WhenUnsatisfiable == action
+		})
 	var spreads []spread
 	for _, constraint := range constraints {
 		selector := selectorFor(pod, constraint.LabelSelector, constraint.MatchLabelKeys, nil)
 		counted := func(other *corev1.Pod) bool {
-			return other.Namespace == pod.Namespace && other.DeletionTimestamp == nil && selector.Matches(labels.Set(other.Labels))
+			return other.Namespace == pod.Namespace && other.DeletionTimestamp == nil &&
+				selector.Matches(labels.Set(other.Labels))
 		}
 		s := spread{TopologySpreadConstraint: constraint, counts: map[string]int{}}
 		if counted(pod) {

@@ -32,7 +32,8 @@ func (s *scheduler) storageOf(pod *corev1.Pod, c *cluster) (storage, error) {
 		claim, ok := s.reg.Claims.Get(pod.Namespace, name)
 		switch {
 		case !ok && source.Ephemeral != nil:
-			return found, fmt.Errorf("waiting for ephemeral volume controller to create the persistentvolumeclaim %q", name)
+			return found, fmt.Errorf("waiting for ephemeral volume controller to create the persistentvolumeclaim %q",
+				name)
 		case !ok:
 			return found, fmt.Errorf("persistentvolumeclaim %q not found", name)
 		case claim.DeletionTimestamp != nil:
@@ -40,14 +41,16 @@ func (s *scheduler) storageOf(pod *corev1.Pod, c *cluster) (storage, error) {
 		case source.Ephemeral != nil && !metav1.IsControlledBy(claim, pod):
 			return found, ephemeral.VolumeIsForPod(pod, claim)
 		case slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) && c.uses(claim):
-			return found, errors.New("node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode")
+			return found, errors.New(
+				"node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode")
 		}
 		bound, exists := s.reg.Volumes.Get("", claim.Spec.VolumeName)
 		switch {
 		case exists && claim.Status.Phase == corev1.ClaimBound:
 			found.bound = append(found.bound, bound)
 		case claim.Status.Phase == corev1.ClaimLost:
-			return found, fmt.Errorf("persistentvolumeclaim %q bound to non-existent persistentvolume %q", name, claim.Spec.VolumeName)
+			return found, fmt.Errorf("persistentvolumeclaim %q bound to non-existent persistentvolume %q",
+				name, claim.Spec.VolumeName)
 		case volume.WaitsForConsumer(s.reg, claim):
 			found.waiting = append(found.waiting, claim)
 		default:

@@ -45,7 +45,9 @@ func ensureAccount(reg *registry.Registry, namespace string) error {
 	if _, ok := reg.ServiceAccounts.Get(namespace, defaultAccount); ok {
 		return nil
 	}
-	_, err := reg.ServiceAccounts.Create(&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: defaultAccount}})
+	_, err := reg.ServiceAccounts.Create(&corev1.ServiceAccount{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: defaultAccount},
+	})
 	return err
 }
 
@@ -54,7 +56,9 @@ func ensureRootCA(reg *registry.Registry, namespace, rootCA string) error {
 	var err error
 	switch existing, ok := reg.ConfigMaps.Get(namespace, kube.RootCAConfigMap); {
 	case !ok:
-		_, err = reg.ConfigMaps.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: kube.RootCAConfigMap}, Data: data})
+		_, err = reg.ConfigMaps.Create(&corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: kube.RootCAConfigMap}, Data: data,
+		})
 	case !maps.Equal(existing.Data, data):
 		_, err = workload.Update(reg.ConfigMaps, existing, func(configMap *corev1.ConfigMap) { configMap.Data = data })
 	}

@@ -21,7 +21,9 @@ func claimName(template corev1.PersistentVolumeClaim, pod string) string {
 func mountClaims(set *appsv1.StatefulSet, pod *corev1.Pod) {
 	var volumes []corev1.Volume
 	for _, template := range set.Spec.VolumeClaimTemplates {
-		pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == template.Name })
+		pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+			return v.Name == template.Name
+		})
 		volumes = append(volumes, corev1.Volume{Name: template.Name, VolumeSource: corev1.VolumeSource{
 			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claimName(template, pod.Name)},
 		}})
@@ -58,7 +60,8 @@ func (c *controller) syncClaims(set *appsv1.StatefulSet, ordinal int, pod *corev
 			_, err = c.reg.Claims.Create(&corev1.PersistentVolumeClaim{
 				ObjectMeta: metav1.ObjectMeta{
 					Namespace: set.Namespace, Name: claimName(template, name), OwnerReferences: owners,
-					Labels: labels.Merge(template.Labels, set.Spec.Selector.MatchLabels), Annotations: maps.Clone(template.Annotations),
+					Labels:      labels.Merge(template.Labels, set.Spec.Selector.MatchLabels),
+					Annotations: maps.Clone(template.Annotations),
 				},
 				Spec: template.Spec,
 			})

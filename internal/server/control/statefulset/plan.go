@@ -74,10 +74,13 @@ func plan(set *appsv1.StatefulSet, pods members, latest string, available func(*
 		}
 	}
 
-	surplus := workload.Filter(slices.Sorted(maps.Keys(pods)), func(ordinal int) bool { return ordinal < first || ordinal >= end })
+	surplus := workload.Filter(slices.Sorted(maps.Keys(pods)), func(ordinal int) bool {
+		return ordinal < first || ordinal >= end
+	})
 	for i, ordinal := range slices.Backward(surplus) {
 		// An unhealthy pod waits for those below it, which may be why it is unhealthy.
-		waits := ordered && !healthy(ordinal) && slices.ContainsFunc(surplus[:i], func(lower int) bool { return !healthy(lower) })
+		waits := ordered && !healthy(ordinal) &&
+			slices.ContainsFunc(surplus[:i], func(lower int) bool { return !healthy(lower) })
 		if pods[ordinal].DeletionTimestamp == nil && !waits {
 			s.remove = append(s.remove, ordinal)
 		}

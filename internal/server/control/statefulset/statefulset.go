@@ -68,14 +68,22 @@ func (c *controller) sync(key loop.Key) error {
 	if err != nil {
 		return err
 	}
-	source := revision.Source{Owner: set, Template: &set.Spec.Template, HashLabel: revisionHashLabel, Collisions: ptr.Deref(set.Status.CollisionCount, 0)}
+	source := revision.Source{
+		Owner:      set,
+		Template:   &set.Spec.Template,
+		HashLabel:  revisionHashLabel,
+		Collisions: ptr.Deref(set.Status.CollisionCount, 0),
+	}
 	history, err := revision.Record(c.reg, &source, revisions)
 	if err != nil {
 		return err
 	}
 	latest := history.Latest()
 	current := latest
-	if i := slices.IndexFunc(history, func(r *appsv1.ControllerRevision) bool { return r.Name == set.Status.CurrentRevision }); i >= 0 {
+	i := slices.IndexFunc(history, func(r *appsv1.ControllerRevision) bool {
+		return r.Name == set.Status.CurrentRevision
+	})
+	if i >= 0 {
 		current = history[i]
 	}
 
@@ -88,18 +96,24 @@ func (c *controller) sync(key loop.Key) error {
 	status.CollisionCount = &source.Collisions
 	c.queue.AddAt(key, availability.Next)
 	if !equality.Semantic.DeepEqual(status, set.Status) {
-		err = errors.Join(err, workload.UpdateStatus(c.reg.StatefulSets, set, func(set *appsv1.StatefulSet) { set.Status = status }))
+		err = errors.Join(err,
+			workload.UpdateStatus(c.reg.StatefulSets, set, func(set *appsv1.StatefulSet) { set.Status = status }))
 	}
-	return errors.Join(err, history.Prune(c.reg, set.Spec.RevisionHistoryLimit, func(r *appsv1.ControllerRevision) bool {
-		return r == current || slices.ContainsFunc(claimed, func(pod *corev1.Pod) bool { return revisionOf(pod) == r.Name })
-	}))
+	return errors.Join(err,
+		history.Prune(c.reg, set.Spec.RevisionHistoryLimit, func(r *appsv1.ControllerRevision) bool {
+			return r == current ||
+				slices.ContainsFunc(claimed, func(pod *corev1.Pod) bool { return revisionOf(pod) == r.Name })
+		}))
 }
 
 // take carries out a step. Claims come first: their owners must be right before a pod goes.
-func (c *controller) take(set *appsv1.StatefulSet, s step, pods members, current, latest *appsv1.ControllerRevision) error {
+func (c *controller) take(
+	set *appsv1.StatefulSet, s step, pods members, current, latest *appsv1.ControllerRevision,
+) error {
 	if len(set.Spec.VolumeClaimTemplates) > 0 {
 		ordinals := slices.AppendSeq(slices.Clone(s.create), maps.Keys(pods))
-		if err := loop.Each(ordinals, func(ordinal int) error { return c.syncClaims(set, ordinal, pods[ordinal]) }); err != nil {
+		err := loop.Each(ordinals, func(ordinal int) error { return c.syncClaims(set, ordinal, pods[ordinal]) })
+		if err != nil {
 			return err
 		}
 	}
@@ -115,15 +129,18 @@ func (c *controller) take(set *appsv1.StatefulSet, s step, pods members, current
 		return c.announce(set, "Create", "create Pod "+podName(set, ordinal), err)
 	})
 	return cmp.Or(created, loop.Each(s.remove, func(ordinal int) error {
-		return c.announce(set, "Delete", "delete Pod "+podName(set, ordinal), workload.Delete(c.reg.Pods, pods[ordinal]))
+		return c.announce(set,
+			"Delete", "delete Pod "+podName(set, ordinal), workload.Delete(c.reg.Pods, pods[ordinal]))
 	}))
 }
 
 func (c *controller) announce(set *appsv1.StatefulSet, verb, action string, err error) error {
 	if err != nil {
-		c.events.Event(set, corev1.EventTypeWarning, "Failed"+verb, fmt.Sprintf("%s in StatefulSet %s failed error: %v", action, set.Name, err))
+		c.events.Event(set, corev1.EventTypeWarning, "Failed"+verb,
+			fmt.Sprintf("%s in StatefulSet %s failed error: %v", action, set.Name, err))
 	} else {
-		c.events.Event(set, corev1.EventTypeNormal, "Successful"+verb, fmt.Sprintf("%s in StatefulSet %s successful", action, set.Name))
+		c.events.Event(set, corev1.EventTypeNormal, "Successful"+verb,
+			fmt.Sprintf("%s in StatefulSet %s successful", action, set.Name))
 	}
 	return err
 }
@@ -145,9 +162,13 @@ func newPod(set *appsv1.StatefulSet, ordinal int, from *appsv1.ControllerRevisio
 	return pod, nil
 }
 
-func count(set *appsv1.StatefulSet, pods []*corev1.Pod, current, latest string, availability *workload.Availability) appsv1.StatefulSetStatus {
+func count(
+	set *appsv1.StatefulSet, pods []*corev1.Pod, current, latest string, availability *workload.Availability,
+) appsv1.StatefulSetStatus {
 	at := func(name string) int32 {
-		return workload.Count(pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && revisionOf(pod) == name })
+		return workload.Count(pods, func(pod *corev1.Pod) bool {
+			return pod.DeletionTimestamp == nil && revisionOf(pod) == name
+		})
 	}
 	status := appsv1.StatefulSetStatus{
 		ObservedGeneration: set.Generation,
@@ -159,7 +180,8 @@ func count(set *appsv1.StatefulSet, pods []*corev1.Pod, current, latest string, 
 		CurrentRevision:    current,
 		Conditions:         set.Status.Conditions,
 	}
-	if wanted := *set.Spec.Replicas; status.Replicas == wanted && status.UpdatedReplicas == wanted && status.ReadyReplicas == wanted {
+	wanted := *set.Spec.Replicas
+	if status.Replicas == wanted && status.UpdatedReplicas == wanted && status.ReadyReplicas == wanted {
 		status.CurrentRevision = latest
 	}
 	status.CurrentReplicas = at(status.CurrentRevision)

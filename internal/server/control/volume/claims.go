@@ -33,7 +33,9 @@ type controller struct {
 // Run looks after claims and volumes until ctx ends. Local volumes are made below root.
 func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger, root string) {
 	c := &controller{reg: reg, events: reg.Recorder("persistentvolume-controller"), root: root}
-	c.claims, c.volumes, c.ephemeral = loop.New(log, c.syncClaim), loop.New(log, c.syncVolume), loop.New(log, c.syncEphemeral)
+	c.claims = loop.New(log, c.syncClaim)
+	c.volumes = loop.New(log, c.syncVolume)
+	c.ephemeral = loop.New(log, c.syncEphemeral)
 	defer reg.Claims.OnChange(c.claimChanged)()
 	defer reg.Volumes.OnChange(c.volumeChanged)()
 	defer reg.StorageClasses.OnChange(func(_, _ *storagev1.StorageClass) { c.retryPending() })()
@@ -112,7 +114,8 @@ func (c *controller) syncEphemeral(key loop.Key) error {
 			Spec: template.Spec,
 		})
 		if err != nil {
-			c.events.Event(pod, corev1.EventTypeWarning, "FailedBinding", fmt.Sprintf("ephemeral volume %s: %v", source.Name, err))
+			c.events.Event(pod, corev1.EventTypeWarning,
+				"FailedBinding", fmt.Sprintf("ephemeral volume %s: %v", source.Name, err))
 			return err
 		}
 	}
@@ -140,13 +143,18 @@ func (c *controller) syncClaim(key loop.Key) error {
 	case exists && (volumehelper.IsVolumeBoundToClaim(v, claim) || v.Spec.ClaimRef == nil && suits(v, claim)):
 		return c.bind(claim, v)
 	case claim.Status.Phase == corev1.ClaimBound:
-		c.events.Event(claim, corev1.EventTypeWarning, "ClaimLost", "Bound claim has lost its PersistentVolume. Data on the volume is lost!")
-		return workload.UpdateStatus(c.reg.Claims, claim, func(claim *corev1.PersistentVolumeClaim) { claim.Status.Phase = corev1.ClaimLost })
+		c.events.Event(claim, corev1.EventTypeWarning, "ClaimLost",
+			"Bound claim has lost its PersistentVolume. Data on the volume is lost!")
+		return workload.UpdateStatus(c.reg.Claims, claim, func(claim *corev1.PersistentVolumeClaim) {
+			claim.Status.Phase = corev1.ClaimLost
+		})
 	case exists && v.Spec.ClaimRef == nil:
 		c.events.Event(claim, corev1.EventTypeWarning, "VolumeMismatch",
-			fmt.Sprintf("Cannot bind to requested volume %q: its class, size, volume mode or access modes do not suit the claim", v.Name))
+			fmt.Sprintf("Cannot bind to requested volume %q: its class, size, "+
+				"volume mode or access modes do not suit the claim", v.Name))
 	case exists:
-		c.events.Event(claim, corev1.EventTypeWarning, "FailedBinding", fmt.Sprintf("volume %q already bound to a different claim.", v.Name))
+		c.events.Event(claim, corev1.EventTypeWarning,
+			"FailedBinding", fmt.Sprintf("volume %q already bound to a different claim.", v.Name))
 	}
 	return nil
 }
@@ -168,12 +176,15 @@ func (c *controller) findVolume(claim *corev1.PersistentVolumeClaim) error {
 	class, known := classOf(c.reg, claim)
 	switch {
 	case className == "":
-		c.events.Event(claim, corev1.EventTypeNormal, "FailedBinding", "no persistent volumes available for this claim and no storage class is set")
+		c.events.Event(claim, corev1.EventTypeNormal, "FailedBinding",
+			"no persistent volumes available for this claim and no storage class is set")
 	case !known:
 		c.events.Event(claim, corev1.EventTypeWarning, "ProvisioningFailed",
-			fmt.Sprintf("storageclass.storage.k8s.io %q not found; create it with provisioner %s", className, registry.LocalProvisioner))
+			fmt.Sprintf("storageclass.storage.k8s.io %q not found; create it with provisioner %s",
+				className, registry.LocalProvisioner))
 	case waiting && class.Provisioner == volumehelper.NotSupportedProvisioner, waiting && refusal(claim, class) == "":
-		c.events.Event(claim, corev1.EventTypeNormal, "WaitForFirstConsumer", "waiting for first consumer to be created before binding")
+		c.events.Event(claim, corev1.EventTypeNormal, "WaitForFirstConsumer",
+			"waiting for first consumer to be created before binding")
 	case refusal(claim, class) != "":
 		c.events.Event(claim, corev1.EventTypeWarning, "ProvisioningFailed", refusal(claim, class))
 	default:
@@ -182,7 +193,8 @@ func (c *controller) findVolume(claim *corev1.PersistentVolumeClaim) error {
 			c.events.Event(claim, corev1.EventTypeWarning, "ProvisioningFailed", err.Error())
 			return err
 		}
-		c.events.Event(claim, corev1.EventTypeNormal, "ProvisioningSucceeded", "Successfully provisioned volume "+v.Name)
+		c.events.Event(claim, corev1.EventTypeNormal,
+			"ProvisioningSucceeded", "Successfully provisioned volume "+v.Name)
 		return c.bind(claim, v)
 	}
 	return nil
@@ -221,5 +233,7 @@ func (c *controller) bind(claim *corev1.PersistentVolumeClaim, v *corev1.Persist
 }
 
 func referenceTo(claim *corev1.PersistentVolumeClaim) *corev1.ObjectReference {
-	return &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}
+	return &corev1.ObjectReference{
+		APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID,
+	}
 }

@@ -38,7 +38,8 @@ func classOf(reg *registry.Registry, claim *corev1.PersistentVolumeClaim) (*stor
 // WaitsForConsumer reports whether the claim is bound only once a pod has been given a node.
 func WaitsForConsumer(reg *registry.Registry, claim *corev1.PersistentVolumeClaim) bool {
 	class, ok := classOf(reg, claim)
-	if !ok || class.VolumeBindingMode == nil || *class.VolumeBindingMode != storagev1.VolumeBindingWaitForFirstConsumer {
+	if !ok || class.VolumeBindingMode == nil ||
+		*class.VolumeBindingMode != storagev1.VolumeBindingWaitForFirstConsumer {
 		return false
 	}
 	_, selected := claim.Annotations[volumehelper.AnnSelectedNode]
@@ -55,7 +56,9 @@ func CanBind(reg *registry.Registry, claim *corev1.PersistentVolumeClaim, node *
 func refusal(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) string {
 	switch {
 	case class.Provisioner != registry.LocalProvisioner:
-		return "storage class " + class.Name + " has provisioner " + class.Provisioner + ", which evenkeel does not run; give the class the provisioner " + registry.LocalProvisioner + ", or create a matching PersistentVolume"
+		return "storage class " + class.Name + " has provisioner " + class.Provisioner +
+			", which evenkeel does not run; give the class the provisioner " +
+			registry.LocalProvisioner + ", or create a matching PersistentVolume"
 	case claim.Spec.VolumeMode != nil && *claim.Spec.VolumeMode == corev1.PersistentVolumeBlock:
 		return "local volumes are directories, so volumeMode must be Filesystem"
 	case claim.Spec.Selector != nil:
@@ -67,10 +70,14 @@ func refusal(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass)
 }
 
 // bestVolume returns the volume reserved for the claim, or else the smallest free one that suits it.
-func bestVolume(reg *registry.Registry, claim *corev1.PersistentVolumeClaim, node *corev1.Node, reservedOnly bool) *corev1.PersistentVolume {
+func bestVolume(
+	reg *registry.Registry, claim *corev1.PersistentVolumeClaim, node *corev1.Node, reservedOnly bool,
+) *corev1.PersistentVolume {
 	candidates := workload.Filter(reg.Volumes.List(""), func(v *corev1.PersistentVolume) bool {
-		return (v.Spec.ClaimRef == nil || volumehelper.IsVolumeBoundToClaim(v, claim)) && volumehelper.CheckAccessModes(claim, v)
+		return (v.Spec.ClaimRef == nil || volumehelper.IsVolumeBoundToClaim(v, claim)) &&
+			volumehelper.CheckAccessModes(claim, v)
 	})
-	found, _ := volumehelper.FindMatchingVolume(claim, candidates, node, nil, reservedOnly, true) // a malformed selector matches nothing
+	// a malformed selector matches nothing
+	found, _ := volumehelper.FindMatchingVolume(claim, candidates, node, nil, reservedOnly, true)
 	return found
 }

@@ -30,7 +30,9 @@ func (c *controller) isLocal(v *corev1.PersistentVolume) bool {
 		v.Spec.Local != nil && v.Spec.Local.Path == c.directory(v.Name)
 }
 
-func (c *controller) provision(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) (*corev1.PersistentVolume, error) {
+func (c *controller) provision(
+	claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass,
+) (*corev1.PersistentVolume, error) {
 	name := localName(claim)
 	if v, ok := c.reg.Volumes.Get("", name); ok {
 		return v, nil
@@ -49,14 +51,20 @@ func (c *controller) provision(claim *corev1.PersistentVolumeClaim, class *stora
 			Annotations: map[string]string{volumehelper.AnnDynamicallyProvisioned: registry.LocalProvisioner},
 		},
 		Spec: corev1.PersistentVolumeSpec{
-			PersistentVolumeSource:        corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: c.directory(name)}},
-			Capacity:                      corev1.ResourceList{corev1.ResourceStorage: *claim.Spec.Resources.Requests.Storage()},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{
+				Local: &corev1.LocalVolumeSource{Path: c.directory(name)},
+			},
+			Capacity: corev1.ResourceList{
+				corev1.ResourceStorage: *claim.Spec.Resources.Requests.Storage(),
+			},
 			AccessModes:                   slices.Clone(claim.Spec.AccessModes),
 			ClaimRef:                      referenceTo(claim),
 			PersistentVolumeReclaimPolicy: policy,
 			StorageClassName:              class.Name,
 			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{
-				NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{anyNode}}},
+				NodeSelectorTerms: []corev1.NodeSelectorTerm{
+					{MatchExpressions: []corev1.NodeSelectorRequirement{anyNode}},
+				},
 			}},
 		},
 	})
@@ -75,12 +83,16 @@ func makeDirectory(path string) error {
 }
 
 // expand follows a claim that has grown. A directory has no size to change.
-func (c *controller) expand(v *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) (*corev1.PersistentVolume, error) {
+func (c *controller) expand(
+	v *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim,
+) (*corev1.PersistentVolume, error) {
 	wanted := claim.Spec.Resources.Requests.Storage()
 	if !c.isLocal(v) || v.Spec.Capacity.Storage().Cmp(*wanted) >= 0 {
 		return v, nil
 	}
-	return workload.Update(c.reg.Volumes, v, func(v *corev1.PersistentVolume) { v.Spec.Capacity[corev1.ResourceStorage] = *wanted })
+	return workload.Update(c.reg.Volumes, v, func(v *corev1.PersistentVolume) {
+		v.Spec.Capacity[corev1.ResourceStorage] = *wanted
+	})
 }
 
 func (c *controller) syncVolume(key loop.Key) error {
@@ -113,7 +125,9 @@ func (c *controller) setPhase(v *corev1.PersistentVolume, phase corev1.Persisten
 		return nil
 	}
 	return workload.UpdateStatus(c.reg.Volumes, v, func(v *corev1.PersistentVolume) {
-		v.Status = corev1.PersistentVolumeStatus{Phase: phase, Message: message, LastPhaseTransitionTime: new(metav1.Now())}
+		v.Status = corev1.PersistentVolumeStatus{
+			Phase: phase, Message: message, LastPhaseTransitionTime: new(metav1.Now()),
+		}
 	})
 }
 

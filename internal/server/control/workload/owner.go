@@ -44,7 +44,13 @@ func Controlled[T Object](objects registry.Objects[T], owner metav1.Object) []T 
 
 // Watch queues an owner when it changes, when an object that it controls
 // does, and when one turns up that it could adopt.
-func Watch[O, D Object](queue *loop.Queue[loop.Key], kind string, owners registry.Objects[O], selectorOf func(O) *metav1.LabelSelector, dependents registry.Objects[D]) (stop func()) {
+func Watch[O, D Object](
+	queue *loop.Queue[loop.Key],
+	kind string,
+	owners registry.Objects[O],
+	selectorOf func(O) *metav1.LabelSelector,
+	dependents registry.Objects[D],
+) (stop func()) {
 	var selectors loop.Selectors
 	stopOwners := owners.OnChange(func(old, now O) {
 		var absent O
@@ -70,12 +76,22 @@ func Watch[O, D Object](queue *loop.Queue[loop.Key], kind string, owners registr
 // Claim returns the objects that owner controls, after adopting those that
 // match its selector and have no controller, and releasing those that no
 // longer match (RS-2). An owner that is being deleted does neither.
-func Claim[O, D Object](owners registry.Objects[O], owner O, selector labels.Selector, dependents registry.Objects[D]) ([]D, error) {
-	return ClaimIf(owners, owner, selector, dependents, func(object D) bool { return selector.Matches(labels.Set(object.GetLabels())) })
+func Claim[O, D Object](
+	owners registry.Objects[O], owner O, selector labels.Selector, dependents registry.Objects[D],
+) ([]D, error) {
+	return ClaimIf(owners, owner, selector, dependents, func(object D) bool {
+		return selector.Matches(labels.Set(object.GetLabels()))
+	})
 }
 
 // ClaimIf is Claim with a test of membership that is stricter than the selector.
-func ClaimIf[O, D Object](owners registry.Objects[O], owner O, selector labels.Selector, dependents registry.Objects[D], matches func(D) bool) ([]D, error) {
+func ClaimIf[O, D Object](
+	owners registry.Objects[O],
+	owner O,
+	selector labels.Selector,
+	dependents registry.Objects[D],
+	matches func(D) bool,
+) ([]D, error) {
 	free := func(object D) bool {
 		return matches(object) && metav1.GetControllerOfNoCopy(object) == nil && object.GetDeletionTimestamp() == nil
 	}
@@ -85,7 +101,8 @@ func ClaimIf[O, D Object](owners registry.Objects[O], owner O, selector labels.S
 		Filter(dependents.Select(owner.GetNamespace(), selector), free)...)
 	// The owner is read again after the orphans: they may be what its own deletion has just let go.
 	latest, exists := owners.Get(owner.GetNamespace(), owner.GetName())
-	if !exists || latest.GetUID() != owner.GetUID() || latest.GetDeletionTimestamp() != nil && owner.GetDeletionTimestamp() == nil {
+	if !exists || latest.GetUID() != owner.GetUID() ||
+		latest.GetDeletionTimestamp() != nil && owner.GetDeletionTimestamp() == nil {
 		return nil, conflict(owner)
 	}
 	if len(changing) == 0 || owner.GetDeletionTimestamp() != nil {
@@ -142,12 +159,15 @@ func conflict(object kube.Object) error {
 // Delete deletes an object, never a successor of the same name, and leaves
 // its dependents to the garbage collector.
 func Delete[T Object](objects registry.Objects[T], object T) error {
-	return IgnoreGone(objects.Delete(object.GetNamespace(), object.GetName(), DeleteOptions(object, metav1.DeletePropagationBackground)))
+	return IgnoreGone(objects.Delete(object.GetNamespace(), object.GetName(),
+		DeleteOptions(object, metav1.DeletePropagationBackground)))
 }
 
 // DeleteOptions returns options that apply to this very object only.
 func DeleteOptions(object metav1.Object, policy metav1.DeletionPropagation) metav1.DeleteOptions {
-	return metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(object.GetUID())), PropagationPolicy: &policy}
+	return metav1.DeleteOptions{
+		Preconditions: metav1.NewUIDPreconditions(string(object.GetUID())), PropagationPolicy: &policy,
+	}
 }
 
 // IgnoreGone drops the error of a write to an object that no longer exists.
@@ -167,7 +187,9 @@ func Closing(reg *registry.Registry, namespace string) bool {
 // RemoveFinalizer lets an object go, as far as this finalizer is concerned.
 func RemoveFinalizer[T Object](objects registry.Objects[T], object T, finalizer string) error {
 	_, err := Update(objects, object, func(object T) {
-		object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), func(name string) bool { return name == finalizer }))
+		object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), func(name string) bool {
+			return name == finalizer
+		}))
 	})
 	return IgnoreGone(err)
 }

@@ -20,10 +20,13 @@ func newServer() *Server {
 	zone := NewZone()
 	add := func(name string, spec corev1.ServiceSpec, endpoints ...discoveryv1.Endpoint) {
 		spec.Ports = []corev1.ServicePort{{Name: "http", Port: 80, Protocol: corev1.ProtocolTCP}}
-		meta := metav1.ObjectMeta{Namespace: "shop", Name: name, Labels: map[string]string{discoveryv1.LabelServiceName: name}}
+		meta := metav1.ObjectMeta{
+			Namespace: "shop", Name: name, Labels: map[string]string{discoveryv1.LabelServiceName: name},
+		}
 		zone.SetService(nil, &corev1.Service{ObjectMeta: meta, Spec: spec})
-		zone.SetSlice(nil, &discoveryv1.EndpointSlice{ObjectMeta: meta, AddressType: discoveryv1.AddressTypeIPv4, Endpoints: endpoints,
-			Ports: []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(8080))}}})
+		zone.SetSlice(nil,
+			&discoveryv1.EndpointSlice{ObjectMeta: meta, AddressType: discoveryv1.AddressTypeIPv4, Endpoints: endpoints,
+				Ports: []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(8080))}}})
 	}
 	headless := corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}
 	add("web", corev1.ServiceSpec{ClusterIP: "10.96.1.2"})
@@ -31,13 +34,19 @@ func newServer() *Server {
 	add("db", headless,
 		discoveryv1.Endpoint{Addresses: []string{"10.244.0.5"}, Hostname: new("db-0")},
 		discoveryv1.Endpoint{Addresses: []string{"10.244.0.6"}},
-		discoveryv1.Endpoint{Addresses: []string{"10.244.0.7"}, Hostname: new("db-2"), Conditions: discoveryv1.EndpointConditions{Ready: new(false)}})
+		discoveryv1.Endpoint{
+			Addresses:  []string{"10.244.0.7"},
+			Hostname:   new("db-2"),
+			Conditions: discoveryv1.EndpointConditions{Ready: new(false)},
+		})
 	var many []discoveryv1.Endpoint
 	for i := range 200 {
 		many = append(many, discoveryv1.Endpoint{Addresses: []string{fmt.Sprint("10.244.1.", i)}})
 	}
 	add("many", headless, many...)
-	for name, target := range map[string]string{"alias": "web.shop.svc.cluster.local", "away": "db.example", "loop": "loop.shop.svc.cluster.local"} {
+	for name, target := range map[string]string{
+		"alias": "web.shop.svc.cluster.local", "away": "db.example", "loop": "loop.shop.svc.cluster.local",
+	} {
 		add(name, corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: target})
 	}
 	return &Server{Zone: zone}
@@ -50,7 +59,8 @@ func ask(ctx context.Context, s *Server, question string) string {
 	reply := s.Answer(ctx, new(dns.Msg).SetQuestion(name, dns.StringToType[kind]))
 	var answers []string
 	for _, record := range reply.Answer {
-		answers = append(answers, strings.ReplaceAll(strings.TrimPrefix(record.String(), record.Header().String()), suffix, "@"))
+		answers = append(answers,
+			strings.ReplaceAll(strings.TrimPrefix(record.String(), record.Header().String()), suffix, "@"))
 	}
 	slices.Sort(answers)
 	return strings.TrimSpace(dns.RcodeToString[reply.Rcode] + " " + strings.Join(answers, ", "))

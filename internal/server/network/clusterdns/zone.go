@@ -34,7 +34,10 @@ type Zone struct {
 
 // NewZone returns an empty zone.
 func NewZone() *Zone {
-	return &Zone{services: map[types.NamespacedName]*corev1.Service{}, slices: map[types.NamespacedName]map[string]*discoveryv1.EndpointSlice{}}
+	return &Zone{
+		services: map[types.NamespacedName]*corev1.Service{},
+		slices:   map[types.NamespacedName]map[string]*discoveryv1.EndpointSlice{},
+	}
 }
 
 // SetService takes in a change to a Service; nil is absent.
@@ -68,7 +71,8 @@ func (z *Zone) SetSlice(old, current *discoveryv1.EndpointSlice) {
 // owns reports whether a lower-case name is the cluster's to answer for.
 func owns(name string) bool {
 	addr, reverse := reverseAddr(name)
-	return dns.IsSubDomain(origin, name) || reverse && (addressing.Pods.Contains(addr) || addressing.Services.Contains(addr))
+	return dns.IsSubDomain(origin, name) ||
+		reverse && (addressing.Pods.Contains(addr) || addressing.Services.Contains(addr))
 }
 
 // lookup returns every record of a lower-case name. A name can exist and have none.
@@ -121,7 +125,9 @@ func (z *Zone) serviceRecords(name string, prefix []string, service *corev1.Serv
 	switch {
 	case service.Spec.Type == corev1.ServiceTypeExternalName:
 		if len(prefix) == 0 {
-			records = append(records, &dns.CNAME{Hdr: header(name, dns.TypeCNAME), Target: dns.Fqdn(service.Spec.ExternalName)})
+			records = append(records, &dns.CNAME{
+				Hdr: header(name, dns.TypeCNAME), Target: dns.Fqdn(service.Spec.ExternalName),
+			})
 		}
 		return records
 	case len(prefix) == 0 && !headless:
@@ -134,7 +140,8 @@ func (z *Zone) serviceRecords(name string, prefix []string, service *corev1.Serv
 		}
 	}
 	for _, port := range service.Spec.Ports {
-		named := len(prefix) == 2 && port.Name != "" && prefix[0] == "_"+port.Name && prefix[1] == "_"+strings.ToLower(string(port.Protocol))
+		named := len(prefix) == 2 && port.Name != "" && prefix[0] == "_"+port.Name &&
+			prefix[1] == "_"+strings.ToLower(string(port.Protocol))
 		if named || len(prefix) == 0 {
 			records = append(records, z.locations(name, service, port, headless)...)
 		}
@@ -147,7 +154,9 @@ func (z *Zone) serviceRecords(name string, prefix []string, service *corev1.Serv
 	return dns.Dedup(records, nil)
 }
 
-func (z *Zone) locations(name string, service *corev1.Service, port corev1.ServicePort, headless bool) (records []dns.RR) {
+func (z *Zone) locations(
+	name string, service *corev1.Service, port corev1.ServicePort, headless bool,
+) (records []dns.RR) {
 	if !headless {
 		return []dns.RR{location(name, serviceName(service), uint16(port.Port))}
 	}
@@ -192,7 +201,9 @@ func (z *Zone) members(service *corev1.Service) (members []member) {
 			}
 			if addr, err := netip.ParseAddr(endpoint.Addresses[0]); err == nil {
 				hostname := ptr.Deref(endpoint.Hostname, strings.ReplaceAll(endpoint.Addresses[0], ".", "-"))
-				members = append(members, member{addr: addr, hostname: hostname, named: endpoint.Hostname != nil, slice: slice})
+				members = append(members, member{
+					addr: addr, hostname: hostname, named: endpoint.Hostname != nil, slice: slice,
+				})
 			}
 		}
 	}

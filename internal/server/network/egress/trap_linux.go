@@ -22,7 +22,9 @@ const (
 )
 
 // staying are the destinations that are not egress: the cluster, loopback, and multicast with broadcast.
-var staying = []netip.Prefix{addressing.Pods, addressing.Services, netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("224.0.0.0/3")}
+var staying = []netip.Prefix{
+	addressing.Pods, addressing.Services, netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("224.0.0.0/3"),
+}
 
 // SetTrap sends every TCP connection and UDP datagram for the outside to Trap, where it is
 // refused unless something listens. It fails anywhere but in the cluster network.
@@ -37,7 +39,9 @@ func SetTrap() error {
 	// One transaction, so a restarted server replaces the rules with no gap.
 	table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "evenkeel"})
 	conn.FlushTable(table)
-	for name, hook := range map[string]*nftables.ChainHook{"pods": nftables.ChainHookPrerouting, "node": nftables.ChainHookOutput} {
+	for name, hook := range map[string]*nftables.ChainHook{
+		"pods": nftables.ChainHookPrerouting, "node": nftables.ChainHookOutput,
+	} {
 		addChain := func(chain *nftables.Chain, rules [][]expr.Any) {
 			chain.Table, chain.Hooknum = table, hook
 			conn.AddChain(chain)
@@ -45,12 +49,16 @@ func SetTrap() error {
 				conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: rule})
 			}
 		}
-		addChain(&nftables.Chain{Name: name + "-untracked", Type: nftables.ChainTypeFilter, Priority: nftables.ChainPriorityRaw}, untrackedRules())
-		addChain(&nftables.Chain{Name: name + "-egress", Type: nftables.ChainTypeNAT, Priority: nftables.ChainPriorityNATDest},
+		addChain(&nftables.Chain{Name: name +
+			"-untracked", Type: nftables.ChainTypeFilter, Priority: nftables.ChainPriorityRaw}, untrackedRules())
+		addChain(&nftables.Chain{
+			Name: name + "-egress", Type: nftables.ChainTypeNAT, Priority: nftables.ChainPriorityNATDest,
+		},
 			[][]expr.Any{trapRule(unix.IPPROTO_TCP), trapRule(unix.IPPROTO_UDP)})
 	}
 	if err := conn.Flush(); err != nil {
-		return fmt.Errorf("add nftables rules (are the kernel modules nf_tables, nft_ct, nft_nat and nft_chain_nat available?): %w", err)
+		return fmt.Errorf("add nftables rules (are the kernel modules nf_tables, nft_ct, "+
+			"nft_nat and nft_chain_nat available?): %w", err)
 	}
 	return nil
 }
@@ -62,7 +70,9 @@ func addDefaultRoute() error {
 		return err
 	}
 	return netlink.RouteReplace(&netlink.Route{
-		Dst: &net.IPNet{IP: net.IPv4zero, Mask: net.CIDRMask(0, 32)}, Src: addressing.Gateway.AsSlice(), LinkIndex: loopback.Attrs().Index,
+		Dst:       &net.IPNet{IP: net.IPv4zero, Mask: net.CIDRMask(0, 32)},
+		Src:       addressing.Gateway.AsSlice(),
+		LinkIndex: loopback.Attrs().Index,
 	})
 }
 
@@ -74,7 +84,9 @@ func untrackedRules() [][]expr.Any {
 		&expr.Cmp{Register: 1, Data: trapPort()},
 		&expr.Verdict{Kind: expr.VerdictAccept})
 	// A refusal of UDP is an ICMP message, which must be translated like an answer.
-	rules := [][]expr.Any{answersFromTrap, append(protocolIs(unix.IPPROTO_ICMP), &expr.Verdict{Kind: expr.VerdictAccept})}
+	rules := [][]expr.Any{
+		answersFromTrap, append(protocolIs(unix.IPPROTO_ICMP), &expr.Verdict{Kind: expr.VerdictAccept}),
+	}
 	for _, prefix := range staying {
 		rules = append(rules, append(addressIn(destinationOffset, prefix), &expr.Notrack{}))
 	}
@@ -95,7 +107,9 @@ func protocolIs(protocol byte) []expr.Any {
 func addressIn(offset uint32, prefix netip.Prefix) []expr.Any {
 	return []expr.Any{
 		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: 4},
-		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 4, Mask: net.CIDRMask(prefix.Bits(), 32), Xor: make([]byte, 4)},
+		&expr.Bitwise{
+			SourceRegister: 1, DestRegister: 1, Len: 4, Mask: net.CIDRMask(prefix.Bits(), 32), Xor: make([]byte, 4),
+		},
 		&expr.Cmp{Register: 1, Data: prefix.Addr().AsSlice()},
 	}
 }
@@ -111,7 +125,9 @@ func TCPDestination(conn *net.TCPConn) (netip.AddrPort, error) {
 	// The answer is a sockaddr_in. This is the getter whose buffer fits it.
 	var answer *unix.IPv6Mreq
 	var getErr error
-	err = raw.Control(func(fd uintptr) { answer, getErr = unix.GetsockoptIPv6Mreq(int(fd), unix.SOL_IP, unix.SO_ORIGINAL_DST) })
+	err = raw.Control(func(fd uintptr) {
+		answer, getErr = unix.GetsockoptIPv6Mreq(int(fd), unix.SOL_IP, unix.SO_ORIGINAL_DST)
+	})
 	if err = errors.Join(err, getErr); err != nil {
 		return netip.AddrPort{}, err
 	}

@@ -73,7 +73,8 @@ func resolveDots(p string) string {
 	if p == "" {
 		return "/"
 	}
-	if !strings.Contains(p, "/./") && !strings.Contains(p, "/../") && !strings.HasSuffix(p, "/.") && !strings.HasSuffix(p, "/..") {
+	if !strings.Contains(p, "/./") && !strings.Contains(p, "/../") &&
+		!strings.HasSuffix(p, "/.") && !strings.HasSuffix(p, "/..") {
 		return p
 	}
 	clean := path.Clean(p)

@@ -79,7 +79,9 @@ type compiler struct {
 // compile lets the older Ingress win where two claim the same thing.
 func compile(ingresses []*networkingv1.Ingress, cluster Cluster, previous *rules) (*rules, []Problem) {
 	c := compiler{cluster: cluster, previous: previous, rules: &rules{
-		hosts: map[string]*host{}, certificates: map[string]*tls.Certificate{}, parsed: map[*corev1.Secret]*tls.Certificate{},
+		hosts:        map[string]*host{},
+		certificates: map[string]*tls.Certificate{},
+		parsed:       map[*corev1.Secret]*tls.Certificate{},
 	}}
 	byAge := func(a, b *networkingv1.Ingress) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }
 	for _, ingress := range slices.SortedStableFunc(slices.Values(ingresses), byAge) {
@@ -114,20 +116,27 @@ func (c *compiler) addRules(ingress *networkingv1.Ingress) {
 			if r.kind == networkingv1.PathTypePrefix {
 				r.path = strings.TrimRight(r.path, "/")
 			}
-			i := slices.IndexFunc(h.paths, func(other *rule) bool { return other.path == r.path && other.kind == r.kind })
+			i := slices.IndexFunc(h.paths, func(other *rule) bool {
+				return other.path == r.path && other.kind == r.kind
+			})
 			if i < 0 {
 				h.paths = append(h.paths, r)
 				continue
 			}
 			owner := h.paths[i].owner
-			c.report(ingress, "PathTaken", "host %q and path %q are already served by Ingress %s/%s, so this rule is unused",
+			c.report(ingress, "PathTaken",
+				"host %q and path %q are already served by Ingress %s/%s, so this rule is unused",
 				spec.Host, path.Path, owner.Namespace, owner.Name)
 		}
 	}
 }
 
 func (c *compiler) newRule(ingress *networkingv1.Ingress, backend networkingv1.IngressBackend) *rule {
-	r := &rule{owner: ingress, redirect: ingress.Annotations[redirectAnnotation] != "false", target: proxy.Target{Rewrite: setForwarded}}
+	r := &rule{
+		owner:    ingress,
+		redirect: ingress.Annotations[redirectAnnotation] != "false",
+		target:   proxy.Target{Rewrite: setForwarded},
+	}
 	named := backend.Service
 	if named == nil {
 		c.report(ingress, "BackendUnusable", "a resource backend is not supported and answers 503; name a Service")
@@ -139,12 +148,16 @@ func (c *compiler) newRule(ingress *networkingv1.Ingress, backend networkingv1.I
 		return r
 	}
 	if service.Spec.Type == corev1.ServiceTypeExternalName {
-		c.report(ingress, "BackendUnusable", "Service %q is of type ExternalName, so its paths answer 503; use a Service with an EndpointSlice", named.Name)
+		c.report(ingress, "BackendUnusable",
+			"Service %q is of type ExternalName, so its paths answer 503; use a Service with an EndpointSlice",
+			named.Name)
 		return r
 	}
 	for _, port := range service.Spec.Ports {
-		if port.Protocol == corev1.ProtocolTCP && (port.Port == named.Port.Number || named.Port.Name != "" && port.Name == named.Port.Name) {
-			r.target.Port = c.cluster.Routes.Port(types.NamespacedName{Namespace: service.Namespace, Name: service.Name}, port.Name)
+		if port.Protocol == corev1.ProtocolTCP &&
+			(port.Port == named.Port.Number || named.Port.Name != "" && port.Name == named.Port.Name) {
+			r.target.Port = c.cluster.Routes.Port(
+				types.NamespacedName{Namespace: service.Namespace, Name: service.Name}, port.Name)
 			r.target.Protocol = proxy.ProtocolOf(port)
 			return r
 		}

@@ -40,11 +40,15 @@ func TestMatching(t *testing.T) {
 		t.Fatal(err)
 	}
 	routes := route.NewTable(route.Config{})
-	compiled, problems := compile(objects, Cluster{Routes: routes, Service: func(_, name string) (*corev1.Service, bool) {
-		service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80, Protocol: corev1.ProtocolTCP}}}}
-		routes.SetService(nil, service)
-		return service, true
-	}}, &rules{})
+	compiled, problems := compile(objects,
+		Cluster{Routes: routes, Service: func(_, name string) (*corev1.Service, bool) {
+			service := &corev1.Service{
+				ObjectMeta: metav1.ObjectMeta{Name: name},
+				Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80, Protocol: corev1.ProtocolTCP}}},
+			}
+			routes.SetService(nil, service)
+			return service, true
+		}}, &rules{})
 	if len(problems) != 1 || problems[0].Reason != "PathTaken" || problems[0].Ingress.Name != "newer" {
 		t.Errorf("the problems are %v, want the newer Ingress's path taken", problems)
 	}
@@ -75,7 +79,8 @@ func TestMatching(t *testing.T) {
 func FuzzResolveDots(f *testing.F) {
 	f.Add("public/../admin/.")
 	f.Fuzz(func(t *testing.T, path string) {
-		if got := resolveDots("/"+path) + "/"; got[0] != '/' || strings.Contains(got, "/../") || strings.Contains(got, "/./") {
+		got := resolveDots("/"+path) + "/"
+		if got[0] != '/' || strings.Contains(got, "/../") || strings.Contains(got, "/./") {
 			t.Errorf("%q became %q", path, got)
 		}
 	})

@@ -34,7 +34,9 @@ func (c *compiler) addCertificates(ingress *networkingv1.Ingress) {
 				c.certificates[name] = certificate
 			}
 			if certificate != nil && !covers(certificate.Leaf, name) {
-				c.report(ingress, "CertificateMismatch", "the certificate in Secret %q is not valid for %s, so clients will refuse it", entry.SecretName, name)
+				c.report(ingress, "CertificateMismatch",
+					"the certificate in Secret %q is not valid for %s, so clients will refuse it",
+					entry.SecretName, name)
 			}
 		}
 	}
@@ -60,7 +62,8 @@ func (c *compiler) load(ingress *networkingv1.Ingress, name string) *tls.Certifi
 	}
 	secret, found := c.cluster.Secret(ingress.Namespace, name)
 	if !found {
-		c.report(ingress, "CertificateUnusable", "Secret %q does not exist; a self-signed certificate is served until it does", name)
+		c.report(ingress, "CertificateUnusable",
+			"Secret %q does not exist; a self-signed certificate is served until it does", name)
 		return nil
 	}
 	certificate := c.previous.parsed[secret]
@@ -68,7 +71,8 @@ func (c *compiler) load(ingress *networkingv1.Ingress, name string) *tls.Certifi
 		pair, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
 		if err != nil {
 			// The error is left out because it can quote the Secret.
-			c.report(ingress, "CertificateUnusable", "Secret %q does not hold a PEM certificate in %s and its key in %s; a self-signed certificate is served",
+			c.report(ingress, "CertificateUnusable",
+				"Secret %q does not hold a PEM certificate in %s and its key in %s; a self-signed certificate is served",
 				name, corev1.TLSCertKey, corev1.TLSPrivateKeyKey)
 			return nil
 		}
@@ -83,7 +87,8 @@ func (i *Ingress) TLSConfig() *tls.Config {
 	return &tls.Config{
 		NextProtos: []string{"h2", "http/1.1"},
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-			if certificate, _ := byHost(i.rules.Load().certificates, strings.ToLower(hello.ServerName)); certificate != nil {
+			certificate, _ := byHost(i.rules.Load().certificates, strings.ToLower(hello.ServerName))
+			if certificate != nil {
 				return certificate, nil
 			}
 			return selfSigned()

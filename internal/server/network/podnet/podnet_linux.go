@@ -136,7 +136,9 @@ func (n *Network) addPort(podNetNS *os.File) (netip.Addr, netlink.Link, error) {
 	attrs := linkAttrs(fmt.Sprintf("pod%x", addr.AsSlice()))
 	attrs.MasterIndex = n.bridge.Attrs().Index
 	port := netlink.NewVeth(attrs)
-	port.PeerName, port.PeerHardwareAddr, port.PeerNamespace = podLinkName, hardwareAddr(addr), netlink.NsFd(podNetNS.Fd())
+	port.PeerName = podLinkName
+	port.PeerHardwareAddr = hardwareAddr(addr)
+	port.PeerNamespace = netlink.NsFd(podNetNS.Fd())
 	if err := n.netlink.LinkAdd(port); err != nil {
 		delete(n.pool.taken, addr)
 		return addr, nil, fmt.Errorf("add a veth pair (is the kernel module `veth` loaded?): %w", err)
@@ -205,7 +207,8 @@ func configurePod(addr netip.Addr) error {
 
 func configure(handle *netlink.Handle, link netlink.Link, addr netip.Addr) error {
 	_ = handle.LinkSetIP6AddrGenMode(link, addrGenNone) // fails on a kernel without IPv6
-	if err := handle.AddrReplace(link, &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(addr, addressing.Pods.Bits()))}); err != nil {
+	err := handle.AddrReplace(link, &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(addr, addressing.Pods.Bits()))})
+	if err != nil {
 		return fmt.Errorf("give %s its address: %w", link.Attrs().Name, err)
 	}
 	return handle.LinkSetUp(link)
@@ -222,7 +225,12 @@ func raiseLoopback(handle *netlink.Handle) (netlink.Link, error) {
 // neighbour is a permanent ARP entry. It spares a broadcast, and does not count
 // against the limit of 1,024 entries that all of a host's namespaces share.
 func neighbour(link netlink.Link, addr netip.Addr) *netlink.Neigh {
-	return &netlink.Neigh{LinkIndex: link.Attrs().Index, State: netlink.NUD_PERMANENT, IP: addr.AsSlice(), HardwareAddr: hardwareAddr(addr)}
+	return &netlink.Neigh{
+		LinkIndex:    link.Attrs().Index,
+		State:        netlink.NUD_PERMANENT,
+		IP:           addr.AsSlice(),
+		HardwareAddr: hardwareAddr(addr),
+	}
 }
 
 // hardwareAddr follows from the address, so no cache can hold a stale one.

@@ -26,7 +26,9 @@ func BenchmarkRequest(b *testing.B) {
 			case "http":
 				address = f.httpFront()
 			case "httputil":
-				server := httptest.NewServer(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address}))
+				server := httptest.NewServer(httputil.NewSingleHostReverseProxy(&url.URL{
+					Scheme: "http", Host: address,
+				}))
 				b.Cleanup(server.Close)
 				address = server.Listener.Addr().String()
 			}

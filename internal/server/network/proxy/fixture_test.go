@@ -36,16 +36,20 @@ type fixture struct {
 
 func newFixture(t testing.TB, mode route.Mode) *fixture {
 	f := &fixture{TB: t, table: route.NewTable(route.Config{Mode: mode})}
-	f.table.SetService(nil, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Protocol: corev1.ProtocolTCP}}}})
+	f.table.SetService(nil, &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Name: "web"},
+		Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Protocol: corev1.ProtocolTCP}}},
+	})
 	f.port = f.table.Port(types.NamespacedName{Name: "web"}, "")
-	f.proxy = New(Config{Mode: mode, Dial: func(ctx context.Context, network string, address netip.AddrPort) (net.Conn, error) {
-		if f.dial != nil {
-			if err := f.dial(ctx, address); err != nil {
-				return nil, err
+	f.proxy = New(Config{Mode: mode,
+		Dial: func(ctx context.Context, network string, address netip.AddrPort) (net.Conn, error) {
+			if f.dial != nil {
+				if err := f.dial(ctx, address); err != nil {
+					return nil, err
+				}
 			}
-		}
-		return new(net.Dialer).DialContext(ctx, network, address.String())
-	}})
+			return new(net.Dialer).DialContext(ctx, network, address.String())
+		}})
 	t.Cleanup(f.proxy.Close)
 	return f
 }
@@ -57,7 +61,12 @@ func (f *fixture) route(address net.Addr) types.UID {
 	f.table.SetSlice(nil, &discoveryv1.EndpointSlice{
 		ObjectMeta:  metav1.ObjectMeta{Name: name, Labels: map[string]string{discoveryv1.LabelServiceName: "web"}},
 		AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{{Port: new(int32(parsed.Port()))}},
-		Endpoints: []discoveryv1.Endpoint{{Addresses: []string{parsed.Addr().String()}, TargetRef: &corev1.ObjectReference{Kind: "Pod", UID: types.UID(name)}}},
+		Endpoints: []discoveryv1.Endpoint{
+			{
+				Addresses: []string{parsed.Addr().String()},
+				TargetRef: &corev1.ObjectReference{Kind: "Pod", UID: types.UID(name)},
+			},
+		},
 	})
 	return types.UID(name)
 }
@@ -101,7 +110,9 @@ func (f *fixture) tcpFront() string {
 func (f *fixture) httpFront() string {
 	server := NewHTTPServer()
 	f.Cleanup(func() { server.Close(f.Context()) })
-	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { f.proxy.Forward(w, r, Target{Port: f.port}) })
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		f.proxy.Forward(w, r, Target{Port: f.port})
+	})
 	return f.front(func(ctx context.Context, conn *net.TCPConn) { server.Serve(ctx, conn, nil, handler, func() {}) })
 }
 

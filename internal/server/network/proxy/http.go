@@ -68,7 +68,9 @@ func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, target Target) {
 		return
 	}
 	w.Header()["Content-Type"] = nil // a pod that names no type gets none guessed
-	reverse := httputil.ReverseProxy{Rewrite: f.rewrite, Transport: f, ErrorHandler: f.fail, BufferPool: bufferPool{}, ErrorLog: silentLog}
+	reverse := httputil.ReverseProxy{
+		Rewrite: f.rewrite, Transport: f, ErrorHandler: f.fail, BufferPool: bufferPool{}, ErrorLog: silentLog,
+	}
 	reverse.ServeHTTP(w, r)
 }
 

@@ -22,7 +22,9 @@ const (
 // repeats a request by itself, and needs no goroutine unless the body is a stream.
 func (p *Proxy) exchange(conn *podConn, req *http.Request, streamed bool) (*http.Response, error) {
 	body := &podBody{conn: conn, pool: p.idle}
-	body.stopWatching = context.AfterFunc(req.Context(), func() { _ = conn.SetDeadline(time.Now().Add(hangUpPatience)) })
+	body.stopWatching = context.AfterFunc(req.Context(), func() {
+		_ = conn.SetDeadline(time.Now().Add(hangUpPatience))
+	})
 	if streamed {
 		// The pod may answer before it has read everything.
 		body.written = make(chan error, 1)
@@ -69,7 +71,8 @@ func (c *podConn) readFinalHeader(req *http.Request) (*http.Response, error) {
 		if err != nil || resp.StatusCode >= http.StatusOK || resp.StatusCode == http.StatusSwitchingProtocols {
 			return resp, err
 		}
-		if trace := httptrace.ContextClientTrace(req.Context()); trace != nil && trace.Got1xxResponse != nil && resp.StatusCode > http.StatusSwitchingProtocols {
+		trace := httptrace.ContextClientTrace(req.Context())
+		if trace != nil && trace.Got1xxResponse != nil && resp.StatusCode > http.StatusSwitchingProtocols {
 			if err := trace.Got1xxResponse(resp.StatusCode, textproto.MIMEHeader(resp.Header)); err != nil {
 				return nil, err
 			}

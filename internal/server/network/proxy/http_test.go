@@ -101,7 +101,8 @@ func TestOnlyIdempotentRequestsAreDeliveredAgain(t *testing.T) {
 				named("ok")(w, r)
 			})
 		}
-		if got := f.httpClient(f.httpFront()).do(tt.method, tt.body); !strings.HasPrefix(got, tt.want) || deliveries.Load() != tt.deliveries {
+		got := f.httpClient(f.httpFront()).do(tt.method, tt.body)
+		if !strings.HasPrefix(got, tt.want) || deliveries.Load() != tt.deliveries {
 			t.Errorf("%s mode, %s of %d bytes: got %q after %d deliveries, want %q after %d",
 				tt.mode, tt.method, len(tt.body), got, deliveries.Load(), tt.want, tt.deliveries)
 		}
@@ -144,9 +145,11 @@ func TestAServiceChangesNothingInARequestOrItsAnswer(t *testing.T) {
 		fmt.Fprint(w, "<html>", r.Host, r.RequestURI, r.Header)
 	})
 	client := f.httpClient(f.httpFront())
-	must(io.WriteString(client, "GET /a%2Fb/../c?x=1;y=%zz HTTP/1.0\r\nHost: web\r\nX-Forwarded-For: 192.0.2.1\r\n\r\n"))
+	must(io.WriteString(client,
+		"GET /a%2Fb/../c?x=1;y=%zz HTTP/1.0\r\nHost: web\r\nX-Forwarded-For: 192.0.2.1\r\n\r\n"))
 	resp := must(http.ReadResponse(client.in, nil))
-	if got, want := string(must(io.ReadAll(resp.Body))), "<html>web/a%2Fb/../c?x=1;y=%zzmap[X-Forwarded-For:[192.0.2.1]]"; got != want {
+	got, want := string(must(io.ReadAll(resp.Body))), "<html>web/a%2Fb/../c?x=1;y=%zzmap[X-Forwarded-For:[192.0.2.1]]"
+	if got != want {
 		t.Errorf("the pod saw %q, want %q", got, want)
 	}
 	if kind := resp.Header.Get("Content-Type"); kind != "" {
@@ -192,13 +195,15 @@ func TestGRPCCallsAreBalancedAndAStreamOutlivesTheDrain(t *testing.T) {
 	defer server.Stop()
 	pod := f.route(listener.Addr())
 
-	conn := must(grpc.NewClient("passthrough:///"+f.httpFront(), grpc.WithTransportCredentials(insecure.NewCredentials())))
+	conn := must(grpc.NewClient("passthrough:///"+f.httpFront(),
+		grpc.WithTransportCredentials(insecure.NewCredentials())))
 	defer conn.Close()
 	client := grpc_health_v1.NewHealthClient(conn)
 	for range 2 {
 		must(client.Check(t.Context(), &grpc_health_v1.HealthCheckRequest{}))
 	}
-	if _, err := client.Check(t.Context(), &grpc_health_v1.HealthCheckRequest{Service: "absent"}); !strings.Contains(fmt.Sprint(err), "NotFound") {
+	_, err := client.Check(t.Context(), &grpc_health_v1.HealthCheckRequest{Service: "absent"})
+	if !strings.Contains(fmt.Sprint(err), "NotFound") {
 		t.Errorf("an error came through as %v", err)
 	}
 	stream := must(client.Watch(t.Context(), &grpc_health_v1.HealthCheckRequest{}))
@@ -220,7 +225,9 @@ func TestASlowGRPCCallHoldsTheDrain(t *testing.T) {
 		<-release
 	})
 	client := f.httpClient(f.httpFront())
-	must(io.WriteString(client, "POST /Call HTTP/1.1\r\nHost: web\r\nContent-Type: application/grpc\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n"))
+	must(io.WriteString(client,
+		"POST /Call HTTP/1.1\r\nHost: web\r\nContent-Type: application/grpc\r\nTransfer-Encoding: "+
+			"chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n"))
 	<-arrived
 	f.expectHeld(pod)
 	close(release)

@@ -20,7 +20,9 @@ func (f *fixture) overPipe() (client net.Conn, closed <-chan struct{}) {
 	client, far := net.Pipe()
 	done := make(chan struct{})
 	server.incoming.conns <- &clientConn{Conn: pipe{far}, done: sync.OnceFunc(func() { close(done) }),
-		handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { f.proxy.Forward(w, r, Target{Port: f.port}) })}
+		handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			f.proxy.Forward(w, r, Target{Port: f.port})
+		})}
 	return client, done
 }
 
@@ -46,7 +48,8 @@ func TestIdleSlowAndOversizedClientsAreCutOff(t *testing.T) {
 				began := time.Now()
 				go func() { _, _ = io.WriteString(client, tt.sends) }() // it is cut off
 				got := string(must(io.ReadAll(client)))
-				if after := time.Since(began).Truncate(time.Second); after != tt.after || !strings.HasPrefix(got, tt.gets) {
+				if after := time.Since(began).Truncate(time.Second); after != tt.after ||
+					!strings.HasPrefix(got, tt.gets) {
 					t.Errorf("closed after %v with %q, want %v and %q", after, got, tt.after, tt.gets)
 				}
 			})

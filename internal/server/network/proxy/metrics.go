@@ -18,17 +18,21 @@ type counters struct {
 
 func newMetrics(registerer prometheus.Registerer) *metrics {
 	counter := func(name, help string) *prometheus.CounterVec {
-		vec := prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"namespace", "service"})
+		vec := prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help},
+			[]string{"namespace", "service"})
 		if registerer != nil {
 			registerer.MustRegister(vec)
 		}
 		return vec
 	}
 	return &metrics{
-		connections: counter("evenkeel_proxy_connections_total", "TCP connections and UDP sessions taken for a Service."),
-		requests:    counter("evenkeel_proxy_requests_total", "HTTP requests balanced one by one, the Ingress's included."),
-		retries:     counter("evenkeel_proxy_retries_total", "Times that a connection or request went on to another pod."),
-		failures:    counter("evenkeel_proxy_failures_total", "Connections and requests that no pod answered."),
+		connections: counter("evenkeel_proxy_connections_total",
+			"TCP connections and UDP sessions taken for a Service."),
+		requests: counter("evenkeel_proxy_requests_total",
+			"HTTP requests balanced one by one, the Ingress's included."),
+		retries: counter("evenkeel_proxy_retries_total",
+			"Times that a connection or request went on to another pod."),
+		failures: counter("evenkeel_proxy_failures_total", "Connections and requests that no pod answered."),
 	}
 }
 
@@ -52,7 +56,9 @@ func (p *Proxy) Accepted(port *route.Port) { p.countersOf(port).connections.Inc(
 // Forget drops the metrics of a Service that is gone.
 func (p *Proxy) Forget(service types.NamespacedName) {
 	p.counters.Delete(service)
-	for _, vec := range []*prometheus.CounterVec{p.metrics.connections, p.metrics.requests, p.metrics.retries, p.metrics.failures} {
+	for _, vec := range []*prometheus.CounterVec{
+		p.metrics.connections, p.metrics.requests, p.metrics.retries, p.metrics.failures,
+	} {
 		vec.DeleteLabelValues(service.Namespace, service.Name)
 	}
 }

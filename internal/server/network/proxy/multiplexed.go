@@ -41,7 +41,9 @@ func (p *Proxy) newMultiplexed() *multiplexed {
 // multiplexed carries what connPool cannot: HTTP/2 and TLS.
 type multiplexed struct{ plain, secure *http.Transport }
 
-func (m *multiplexed) roundTrip(req *http.Request, protocol Protocol, address netip.AddrPort, limit time.Duration) (*http.Response, error) {
+func (m *multiplexed) roundTrip(
+	req *http.Request, protocol Protocol, address netip.AddrPort, limit time.Duration,
+) (*http.Response, error) {
 	req = req.WithContext(context.WithValue(req.Context(), dialLimitKey{}, limit))
 	url := *req.URL
 	req.URL, url.Host = &url, address.String()

@@ -48,7 +48,9 @@ type Proxy struct {
 
 // New returns a Proxy. Close it when its connections have ended.
 func New(config Config) *Proxy {
-	p := &Proxy{safe: config.Mode == route.Safe, dial: config.Dial, metrics: newMetrics(config.Metrics), idle: newConnPool()}
+	p := &Proxy{
+		safe: config.Mode == route.Safe, dial: config.Dial, metrics: newMetrics(config.Metrics), idle: newConnPool(),
+	}
 	p.multiplexed = p.newMultiplexed()
 	return p
 }

@@ -29,7 +29,9 @@ type HTTPServer struct {
 
 // NewHTTPServer starts a server, which runs until Close.
 func NewHTTPServer() *HTTPServer {
-	s := &HTTPServer{incoming: &handOver{conns: make(chan net.Conn), closed: make(chan struct{})}, stopped: make(chan struct{})}
+	s := &HTTPServer{
+		incoming: &handOver{conns: make(chan net.Conn), closed: make(chan struct{})}, stopped: make(chan struct{}),
+	}
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(true)
@@ -58,7 +60,9 @@ func NewHTTPServer() *HTTPServer {
 
 // Serve answers conn's requests with handler, over TLS if secure is set, and calls done once conn is closed.
 // The end of ctx closes it.
-func (s *HTTPServer) Serve(ctx context.Context, conn *net.TCPConn, secure *tls.Config, handler http.Handler, done func()) {
+func (s *HTTPServer) Serve(
+	ctx context.Context, conn *net.TCPConn, secure *tls.Config, handler http.Handler, done func(),
+) {
 	client := &clientConn{Conn: conn, client: ClientOf(conn), handler: handler}
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
 	client.done = sync.OnceFunc(func() { stop(); done() })

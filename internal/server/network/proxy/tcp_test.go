@@ -173,7 +173,8 @@ func TestUDPStaysWithAPodUntilItsRouteGoes(t *testing.T) {
 		pod := socket()
 		name := f.route(pod.LocalAddr())
 		go func() {
-			for _, from, err := pod.ReadFrom(make([]byte, 1)); err == nil; _, from, err = pod.ReadFrom(make([]byte, 1)) {
+			for _, from, err := pod.ReadFrom(make([]byte,
+				1)); err == nil; _, from, err = pod.ReadFrom(make([]byte, 1)) {
 				_, _ = pod.WriteTo([]byte(name), from)
 			}
 		}()

@@ -128,7 +128,8 @@ func (r *udpRelay) copyAnswers(session *udpSession, client netip.AddrPort) {
 		}
 		deadline = session.lastUsed.Add(udpIdleLimit)
 		// After a refusal the client's next datagram tries another pod.
-		if timeout := net.Error(nil); err != nil && (!errors.As(err, &timeout) || !timeout.Timeout() || time.Now().After(deadline)) {
+		timeout := net.Error(nil)
+		if err != nil && (!errors.As(err, &timeout) || !timeout.Timeout() || time.Now().After(deadline)) {
 			r.endLocked(session, client)
 			r.mu.Unlock()
 			return

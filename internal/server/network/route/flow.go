@@ -132,7 +132,8 @@ func (p *pod) wakeLocked() {
 	}
 }
 
-// held says for how much longer the flows hold the stop signal, and gives a channel that closes when that may have changed.
+// held says for how much longer the flows hold the stop signal,
+// and gives a channel that closes when that may have changed.
 func (p *pod) held() (time.Duration, <-chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -42,7 +42,10 @@ func run(t *testing.T, mode Mode, edit func(*corev1.ServiceSpec), test func(*fix
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{t: t, objects: map[string]*corev1.Pod{}, start: time.Now(), service: &corev1.Service{
 			ObjectMeta: metav1.ObjectMeta{Namespace: web.Namespace, Name: web.Name},
-			Spec:       corev1.ServiceSpec{Selector: map[string]string{"app": "web"}, Ports: []corev1.ServicePort{{Port: 80, Protocol: corev1.ProtocolTCP}}},
+			Spec: corev1.ServiceSpec{
+				Selector: map[string]string{"app": "web"},
+				Ports:    []corev1.ServicePort{{Port: 80, Protocol: corev1.ProtocolTCP}},
+			},
 		}}
 		if edit != nil {
 			edit(&f.service.Spec)
@@ -60,7 +63,11 @@ func (f *fixture) Record(pod timeline.PodRef, r timeline.Record) {
 }
 
 func (f *fixture) setPod(name string, ready, terminating bool) {
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: web.Namespace, Name: name, UID: types.UID(name), Labels: f.service.Spec.Selector}}
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: web.Namespace, Name: name, UID: types.UID(name), Labels: f.service.Spec.Selector,
+		},
+	}
 	if ready {
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	}
@@ -78,12 +85,15 @@ func (f *fixture) removePod(name string) {
 
 func (f *fixture) publish() {
 	slice := &discoveryv1.EndpointSlice{
-		ObjectMeta:  metav1.ObjectMeta{Namespace: web.Namespace, Name: "web-1", Labels: map[string]string{discoveryv1.LabelServiceName: web.Name}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: web.Namespace, Name: "web-1", Labels: map[string]string{discoveryv1.LabelServiceName: web.Name},
+		},
 		AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{{Port: new(int32(8080))}},
 	}
 	for name, pod := range f.objects {
 		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
-			Addresses: []string{fmt.Sprint("10.244.0.", name[0])}, TargetRef: &corev1.ObjectReference{Kind: "Pod", Name: name, UID: pod.UID},
+			Addresses: []string{fmt.Sprint("10.244.0.", name[0])},
+			TargetRef: &corev1.ObjectReference{Kind: "Pod", Name: name, UID: pod.UID},
 			Conditions: discoveryv1.EndpointConditions{
 				Ready:   new(kube.IsReady(pod) && !isTerminating(pod) || f.service.Spec.PublishNotReadyAddresses),
 				Serving: new(kube.IsReady(pod)), Terminating: new(isTerminating(pod)),
@@ -160,7 +170,9 @@ func TestKubernetesModeLagsAndWaitsForNothing(t *testing.T) {
 		f.expect("ab")
 		time.Sleep(time.Millisecond)
 		f.expect("b")
-		want := []string{"0s a route-added", fmt.Sprint("0s a ", timeline.Connected), "0s b route-added", "2s a route-removed"}
+		want := []string{
+			"0s a route-added", fmt.Sprint("0s a ", timeline.Connected), "0s b route-added", "2s a route-removed",
+		}
 		if !slices.Equal(f.records, want) {
 			f.t.Errorf("recorded %q, want %q", f.records, want)
 		}
@@ -247,10 +259,14 @@ func TestWhatHoldsADrain(t *testing.T) {
 			flow.Owe()
 			flow.Delivered(time.Second)
 		}, 15 * time.Second},
-		"an idle connection":                  {func(_ *fixture, flow *Flow) { flow.HoldFor(time.Second); time.Sleep(time.Second) }, 0},
-		"silence, with nowhere to move":       {func(_ *fixture, flow *Flow) { flow.Silent() }, silentPatience},
-		"silence, with a pod to move to":      {func(f *fixture, flow *Flow) { flow.Silent(); f.ready("b") }, 0},
-		"a request to a pod deleted by force": {func(f *fixture, flow *Flow) { f.removePod("a"); f.publish(); after(3, flow.End) }, 3 * time.Second},
+		"an idle connection": {
+			func(_ *fixture, flow *Flow) { flow.HoldFor(time.Second); time.Sleep(time.Second) }, 0,
+		},
+		"silence, with nowhere to move":  {func(_ *fixture, flow *Flow) { flow.Silent() }, silentPatience},
+		"silence, with a pod to move to": {func(f *fixture, flow *Flow) { flow.Silent(); f.ready("b") }, 0},
+		"a request to a pod deleted by force": {
+			func(f *fixture, flow *Flow) { f.removePod("a"); f.publish(); after(3, flow.End) }, 3 * time.Second,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, Safe, nil, func(f *fixture) {
@@ -265,7 +281,9 @@ func TestWhatHoldsADrain(t *testing.T) {
 func TestSessionAffinity(t *testing.T) {
 	run(t, Safe, func(s *corev1.ServiceSpec) {
 		s.SessionAffinity = corev1.ServiceAffinityClientIP
-		s.SessionAffinityConfig = &corev1.SessionAffinityConfig{ClientIP: &corev1.ClientIPConfig{TimeoutSeconds: new(int32(10))}}
+		s.SessionAffinityConfig = &corev1.SessionAffinityConfig{
+			ClientIP: &corev1.ClientIPConfig{TimeoutSeconds: new(int32(10))},
+		}
 	}, func(f *fixture) {
 		f.ready("abc")
 		first := f.begin().Backend

@@ -100,7 +100,9 @@ func (t *Table) eligible(s *service, spec corev1.ServicePort, listed map[*pod]bo
 }
 
 // standing reads an endpoint's conditions. Safe mode also asks the pod itself, which knows sooner than its slice.
-func (t *Table) standing(service *corev1.Service, conditions discoveryv1.EndpointConditions, p *pod) (ready, fallback bool) {
+func (t *Table) standing(
+	service *corev1.Service, conditions discoveryv1.EndpointConditions, p *pod,
+) (ready, fallback bool) {
 	ready = ptr.Deref(conditions.Ready, true)
 	serving := ptr.Deref(conditions.Serving, ready)
 	leaving := ptr.Deref(conditions.Terminating, false)
@@ -134,7 +136,8 @@ func (t *Table) podOf(slice *discoveryv1.EndpointSlice, endpoint discoveryv1.End
 // TargetPort finds the number that a slice gives a Service's port.
 func TargetPort(slice *discoveryv1.EndpointSlice, spec corev1.ServicePort) (uint16, bool) {
 	for _, port := range slice.Ports {
-		if ptr.Deref(port.Name, "") == spec.Name && port.Port != nil && ptr.Deref(port.Protocol, corev1.ProtocolTCP) == spec.Protocol {
+		if ptr.Deref(port.Name, "") == spec.Name && port.Port != nil &&
+			ptr.Deref(port.Protocol, corev1.ProtocolTCP) == spec.Protocol {
 			return uint16(*port.Port), true
 		}
 	}

@@ -118,7 +118,8 @@ func (t *Table) SetPod(old, current *corev1.Pod) {
 		p := t.pod(timeline.PodRef{Namespace: current.Namespace, Name: current.Name, UID: current.UID})
 		before := p.object
 		p.object = current
-		if before == nil || kube.IsReady(before) != kube.IsReady(current) || isTerminating(before) != isTerminating(current) {
+		if before == nil || kube.IsReady(before) != kube.IsReady(current) ||
+			isTerminating(before) != isTerminating(current) {
 			t.refreshPod(p)
 		}
 	}

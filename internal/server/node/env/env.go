@@ -69,7 +69,8 @@ func (p Pod) Resolve(container *corev1.Container) (*Vars, error) {
 	}
 	for _, name := range vars.names {
 		if strings.ContainsRune(vars.values[name], 0) {
-			return nil, fmt.Errorf("environment variable %s holds a NUL byte; mount binary data as a volume instead", name)
+			return nil, fmt.Errorf("environment variable %s holds a NUL byte; mount binary data as a volume instead",
+				name)
 		}
 	}
 	return vars, nil

@@ -20,17 +20,29 @@ func (o objects[T]) Get(_, name string) (T, bool) { object, found := o[name]; re
 func (o objects[T]) List(string) []T              { return slices.Collect(maps.Values(o)) }
 
 func world(t *testing.T, container string) (Pod, *corev1.Container) {
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", Labels: map[string]string{"a/b": "c"}}}
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", Labels: map[string]string{"a/b": "c"}},
+	}
 	if err := yaml.UnmarshalStrict([]byte("containers: [{name: app, "+container+"}]"), &pod.Spec); err != nil {
 		t.Fatal(err)
 	}
 	return Pod{
 		Pod: pod, IP: "10.244.0.9", Allocatable: corev1.ResourceList{"cpu": resource.MustParse("8")},
 		ConfigMaps: objects[*corev1.ConfigMap]{"map": {Data: map[string]string{"X": "map", "RAW": "$(X)"}}},
-		Secrets:    objects[*corev1.Secret]{"secret": {Data: map[string][]byte{"X": []byte("secret")}}, "binary": {Data: map[string][]byte{"X": {0}}}},
+		Secrets: objects[*corev1.Secret]{
+			"secret": {Data: map[string][]byte{"X": []byte("secret")}}, "binary": {Data: map[string][]byte{"X": {0}}},
+		},
 		Services: objects[*corev1.Service]{
-			"my-db":    {ObjectMeta: metav1.ObjectMeta{Name: "my-db"}, Spec: corev1.ServiceSpec{ClusterIP: "10.96.0.5", Ports: []corev1.ServicePort{{Name: "sql", Port: 5432, Protocol: "TCP"}}}},
-			"headless": {ObjectMeta: metav1.ObjectMeta{Name: "headless"}, Spec: corev1.ServiceSpec{ClusterIP: "None", Ports: []corev1.ServicePort{{Port: 1}}}},
+			"my-db": {
+				ObjectMeta: metav1.ObjectMeta{Name: "my-db"},
+				Spec: corev1.ServiceSpec{
+					ClusterIP: "10.96.0.5", Ports: []corev1.ServicePort{{Name: "sql", Port: 5432, Protocol: "TCP"}},
+				},
+			},
+			"headless": {
+				ObjectMeta: metav1.ObjectMeta{Name: "headless"},
+				Spec:       corev1.ServiceSpec{ClusterIP: "None", Ports: []corev1.ServicePort{{Port: 1}}},
+			},
 		},
 	}, &pod.Spec.Containers[0]
 }
@@ -40,11 +52,12 @@ func TestValueOfX(t *testing.T) { // ENV-1, ENV-2
 	from := func(source string) string { return `env: [{name: X, valueFrom: {` + source + `}}]` }
 	for container, want := range map[string]string{
 		both: "secret",
-		both + `, env: [{name: X, value: "$(X)+$(RAW)+$(LATER)"}, {name: LATER, value: z}]`:                        "secret+$(X)+$(LATER)",
-		`envFrom: [{prefix: P_, configMapRef: {name: map}}], env: [{name: X, value: $(P_X)}]`:                      "map",
-		`env: [{name: X, value: "$(MY_DB_SERVICE_HOST) $(MY_DB_SERVICE_PORT_SQL) $(MY_DB_PORT_5432_TCP)"}]`:        "10.96.0.5 5432 tcp://10.96.0.5:5432",
-		`env: [{name: X, value: $(HEADLESS_SERVICE_HOST)}]`:                                                        "$(HEADLESS_SERVICE_HOST)",
-		both + ", " + from(`configMapKeyRef: {name: absent, key: X, optional: true}`):                              "secret",
+		both + `, env: [{name: X, value: "$(X)+$(RAW)+$(LATER)"}, {name: LATER, value: z}]`:                 "secret+$(X)+$(LATER)",
+		`envFrom: [{prefix: P_, configMapRef: {name: map}}], env: [{name: X, value: $(P_X)}]`:               "map",
+		`env: [{name: X, value: "$(MY_DB_SERVICE_HOST) $(MY_DB_SERVICE_PORT_SQL) $(MY_DB_PORT_5432_TCP)"}]`: "10.96.0.5 5432 tcp://10.96.0.5:5432",
+		`env: [{name: X, value: $(HEADLESS_SERVICE_HOST)}]`:                                                 "$(HEADLESS_SERVICE_HOST)",
+		both + ", " + from(
+			`configMapKeyRef: {name: absent, key: X, optional: true}`): "secret",
 		from(`secretKeyRef: {name: secret, key: X}`):                                                               "secret",
 		from(`fieldRef: {fieldPath: status.podIP}`):                                                                "10.244.0.9",
 		from(`fieldRef: {fieldPath: "metadata.labels['a/b']"}`):                                                    "c",
@@ -54,7 +67,8 @@ func TestValueOfX(t *testing.T) { // ENV-1, ENV-2
 
 		from(`secretKeyRef: {name: absent, key: X}`):     `secret "absent" not found`,
 		from(`configMapKeyRef: {name: map, key: other}`): "couldn't find key other in ConfigMap shop/map",
-		`envFrom: [{secretRef: {name: binary}}]`:         "environment variable X holds a NUL byte; mount binary data as a volume instead",
+		`envFrom: [{secretRef: {name: binary}}]`: "environment variable X holds a NUL byte; " +
+			"mount binary data as a volume instead",
 	} {
 		pod, spec := world(t, container)
 		vars, err := pod.Resolve(spec)
@@ -83,7 +97,14 @@ func lookupA(name string) (string, bool) { return "$(A)!", name == "A" }
 
 func TestExpand(t *testing.T) { // ENV-2
 	for text, want := range map[string]string{
-		"$(A)$(A)": "$(A)!$(A)!", "$$(A)": "$(A)", "$$$(A)": "$$(A)!", "$A $ $": "$A $ $", "$(B$$)": "$(B$$)", "$(A": "$(A", "$( $$": "$( $", "$()": "$()",
+		"$(A)$(A)": "$(A)!$(A)!",
+		"$$(A)":    "$(A)",
+		"$$$(A)":   "$$(A)!",
+		"$A $ $":   "$A $ $",
+		"$(B$$)":   "$(B$$)",
+		"$(A":      "$(A",
+		"$( $$":    "$( $",
+		"$()":      "$()",
 	} {
 		if got := Expand(text, lookupA); got != want {
 			t.Errorf("Expand(%q) = %q, want %q", text, got, want)

@@ -58,7 +58,8 @@ func (r Report) conditions(pod *corev1.Pod, now time.Time) []corev1.PodCondition
 func (r Report) initialized() corev1.PodCondition {
 	c := condition(corev1.PodInitialized, len(r.Incomplete) == 0)
 	if len(r.Incomplete) > 0 {
-		c.Reason, c.Message = "ContainersNotInitialized", fmt.Sprintf("containers with incomplete status: %v", r.Incomplete)
+		c.Reason = "ContainersNotInitialized"
+		c.Message = fmt.Sprintf("containers with incomplete status: %v", r.Incomplete)
 	} else if r.Phase == corev1.PodSucceeded {
 		c.Reason = "PodCompleted"
 	}
@@ -85,9 +86,11 @@ func gates(pod *corev1.Pod) corev1.PodCondition {
 	for _, gate := range pod.Spec.ReadinessGates {
 		switch c := find(pod.Status.Conditions, gate.ConditionType); {
 		case c == nil:
-			closed = append(closed, fmt.Sprintf("corresponding condition of pod readiness gate %q does not exist.", gate.ConditionType))
+			closed = append(closed,
+				fmt.Sprintf("corresponding condition of pod readiness gate %q does not exist.", gate.ConditionType))
 		case c.Status != corev1.ConditionTrue:
-			closed = append(closed, fmt.Sprintf("the status of pod readiness gate %q is not \"True\", but %s", gate.ConditionType, c.Status))
+			closed = append(closed, fmt.Sprintf("the status of pod readiness gate %q is not \"True\", but %s",
+				gate.ConditionType, c.Status))
 		}
 	}
 	c := condition(corev1.PodReady, len(closed) == 0)

@@ -76,7 +76,9 @@ func (m *step) endHook(i int, failure string) {
 	c := &m.Containers[i]
 	hook := c.Hook
 	c.Hook = nil
-	record := timeline.Record{Kind: timeline.HookFinished, Reason: string(hook.Kind), Message: failure, Duration: m.now.Sub(hook.Began)}
+	record := timeline.Record{
+		Kind: timeline.HookFinished, Reason: string(hook.Kind), Message: failure, Duration: m.now.Sub(hook.Began),
+	}
 	if failure != "" {
 		record.Kind = timeline.HookFailed
 	}

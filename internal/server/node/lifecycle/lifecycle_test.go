@@ -72,7 +72,9 @@ func (r *rig) delete(grace int64) {
 }
 
 func TestBackOffDoublesToFiveMinutesAndIsForgotten(t *testing.T) { // RESTART-2, RESTART-3
-	r := newRig(corev1.PodSpec{RestartPolicy: corev1.RestartPolicyAlways, Containers: []corev1.Container{{Name: "app"}}})
+	r := newRig(corev1.PodSpec{
+		RestartPolicy: corev1.RestartPolicyAlways, Containers: []corev1.Container{{Name: "app"}},
+	})
 	r.settle()
 	var delays []float64
 	for _, lifetime := range []int64{1, 1, 1, 1, 1, 1, 1, 1, 600, 601, 1} {
@@ -124,14 +126,16 @@ func TestStopTimes(t *testing.T) { // TERM-1, TERM-2, TERM-3
 
 func TestStatusOrder(t *testing.T) { // POD-8
 	r := newRig(corev1.PodSpec{
-		InitContainers: []corev1.Container{{Name: "z"}, {Name: "y"}}, Containers: []corev1.Container{{Name: "b"}, {Name: "a"}},
+		InitContainers: []corev1.Container{{Name: "z"}, {Name: "y"}},
+		Containers:     []corev1.Container{{Name: "b"}, {Name: "a"}},
 	})
 	report := r.Report()
 	var got []string
 	for _, status := range slices.Concat(report.Init, report.App) {
 		got = append(got, status.Name+" "+status.State.Waiting.Reason)
 	}
-	if want := []string{"z PodInitializing", "y PodInitializing", "a PodInitializing", "b PodInitializing"}; !slices.Equal(got, want) {
+	want := []string{"z PodInitializing", "y PodInitializing", "a PodInitializing", "b PodInitializing"}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -140,7 +144,9 @@ func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN
 
 func randomSpec(random *rand.Rand) corev1.PodSpec {
 	hook := func() *corev1.LifecycleHandler {
-		return pick(random, nil, &corev1.LifecycleHandler{Exec: &corev1.ExecAction{}}, &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 3}})
+		return pick(random, nil, &corev1.LifecycleHandler{Exec: &corev1.ExecAction{}}, &corev1.LifecycleHandler{
+			Sleep: &corev1.SleepAction{Seconds: 3},
+		})
 	}
 	probe := func() *corev1.Probe { return pick(random, nil, &corev1.Probe{}) }
 	server := func(name string) corev1.Container {
@@ -149,11 +155,15 @@ func randomSpec(random *rand.Rand) corev1.PodSpec {
 			StartupProbe: probe(), ReadinessProbe: probe(), LivenessProbe: probe(),
 		}
 	}
-	spec := corev1.PodSpec{RestartPolicy: pick(random, corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)}
+	spec := corev1.PodSpec{
+		RestartPolicy: pick(random, corev1.RestartPolicyAlways,
+			corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever),
+	}
 	for i := range random.IntN(3) {
 		sidecar := server(fmt.Sprint("side", i))
 		sidecar.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
-		spec.InitContainers = append(spec.InitContainers, pick(random, sidecar, corev1.Container{Name: fmt.Sprint("init", i)}))
+		spec.InitContainers = append(spec.InitContainers,
+			pick(random, sidecar, corev1.Container{Name: fmt.Sprint("init", i)}))
 	}
 	for i := range 1 + random.IntN(2) {
 		spec.Containers = append(spec.Containers, server(fmt.Sprint("app", i)))
@@ -166,7 +176,10 @@ func (r *rig) randomEvent(random *rand.Rand) Event {
 	tasks := r.Tasks(r.pod)
 	if len(tasks) == 0 || random.IntN(4) == 0 {
 		i := random.IntN(len(r.Containers))
-		return Verdict{i, r.Containers[i].Attempt() - pick[int32](random, 0, 0, 1), pick(random, ProbeKinds[:]...), random.IntN(3) > 0}
+		return Verdict{
+			i, r.Containers[i].Attempt() - pick[int32](random, 0, 0, 1),
+			pick(random, ProbeKinds[:]...), random.IntN(3) > 0,
+		}
 	}
 	t, bad := pick(random, tasks...), random.IntN(5) == 0
 	switch {
@@ -236,7 +249,8 @@ func brokenRule(s *State, before, after Report) string {
 		}
 	}
 	for i, c := range s.Containers {
-		if c.Role == Init && c.Alive() && slices.ContainsFunc(s.Containers[i+1:], func(later Container) bool { return later.Alive() }) {
+		if c.Role == Init && c.Alive() &&
+			slices.ContainsFunc(s.Containers[i+1:], func(later Container) bool { return later.Alive() }) {
 			return "INIT-1: a later container runs beside an init container"
 		}
 	}

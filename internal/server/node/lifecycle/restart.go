@@ -30,7 +30,9 @@ func (m *step) exit(i int, exit Exit) {
 	c := &m.Containers[i]
 	exit.ID = c.Instance.ID
 	c.Stage, c.Exit = Exited, &exit
-	m.record(i, timeline.Record{Kind: timeline.ContainerExited, Time: exit.FinishedAt, ExitCode: exit.Code, Reason: exit.Reason})
+	m.record(i, timeline.Record{
+		Kind: timeline.ContainerExited, Time: exit.FinishedAt, ExitCode: exit.Code, Reason: exit.Reason,
+	})
 	// TERM-5: while a pod is being stopped, its exits show only when all are in.
 	c.ExitHidden = m.Termination != nil && m.Termination.Cause != timeline.StopFinished && c.Instance.Announced
 	if !c.ExitHidden {
@@ -126,7 +128,10 @@ func (m *step) backOff(i int, byProbe bool) {
 	}
 	m.warn(i, "BackOff", "Back-off restarting failed container %s in pod %s", c.Name, PodLabel(m.pod))
 	m.record(i, timeline.Record{
-		Kind: timeline.ContainerWaiting, Reason: CrashLoopBackOff, Message: m.backoffMessage(c), Duration: c.RestartBackoff.Delay,
+		Kind:     timeline.ContainerWaiting,
+		Reason:   CrashLoopBackOff,
+		Message:  m.backoffMessage(c),
+		Duration: c.RestartBackoff.Delay,
 	})
 }
 
@@ -138,5 +143,6 @@ func (m *step) announceBackoff(i int) {
 }
 
 func (m *step) backoffMessage(c *Container) string {
-	return fmt.Sprintf("back-off %s restarting failed container=%s pod=%s", c.RestartBackoff.Delay, c.Name, PodLabel(m.pod))
+	return fmt.Sprintf("back-off %s restarting failed container=%s pod=%s",
+		c.RestartBackoff.Delay, c.Name, PodLabel(m.pod))
 }

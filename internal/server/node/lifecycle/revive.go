@@ -79,7 +79,10 @@ func (c *Container) recall(status corev1.ContainerStatus, policy corev1.RestartP
 		c.Previous, c.Exit = c.Exit, exitFromStatus(status.State.Terminated)
 	case status.State.Running != nil:
 		c.Previous, c.Exit = c.Exit, &Exit{
-			ID: status.ContainerID, Code: 137, Reason: StatusUnknown, Message: "The container was running when its node stopped",
+			ID:        status.ContainerID,
+			Code:      137,
+			Reason:    StatusUnknown,
+			Message:   "The container was running when its node stopped",
 			StartedAt: status.State.Running.StartedAt.Time, FinishedAt: now,
 		}
 	}

@@ -157,7 +157,9 @@ func (e StartFailed) apply(m *step) {
 	m.newInstance(i, e.Instance)
 	m.warn(i, "Failed", "Error: %s", e.Message)
 	c.Reason, c.Message = e.Reason, e.Message
-	m.exit(i, Exit{Code: 128, Reason: StartError, Message: e.Message, StartedAt: time.Unix(0, 0).UTC(), FinishedAt: m.now})
+	m.exit(i, Exit{
+		Code: 128, Reason: StartError, Message: e.Message, StartedAt: time.Unix(0, 0).UTC(), FinishedAt: m.now,
+	})
 }
 
 func (m *step) newInstance(i int, instance Instance) {

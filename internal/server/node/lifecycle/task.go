@@ -51,7 +51,9 @@ func (s *State) Tasks(pod *corev1.Pod) []Task {
 		}
 		switch {
 		case c.Stage == Pulling:
-			tasks = append(tasks, Task{Kind: Pull, Container: i, Attempt: c.Instances, Image: c.Image, LocalOnly: c.LocalOnly})
+			tasks = append(tasks, Task{
+				Kind: Pull, Container: i, Attempt: c.Instances, Image: c.Image, LocalOnly: c.LocalOnly,
+			})
 		case c.Stage == Starting:
 			tasks = append(tasks, Task{Kind: Start, Container: i, Attempt: c.Instances, Image: c.Pulled})
 		case c.Alive():

@@ -131,7 +131,11 @@ func (m *step) concludeTermination() {
 		c := &m.Containers[i]
 		c.Started, c.Ready, c.ExitHidden = false, false, false
 		if c.Exit == nil && initialized {
-			c.Exit = &Exit{Code: 137, Reason: StatusUnknown, Message: "The container could not be located when the pod was terminated"}
+			c.Exit = &Exit{
+				Code:    137,
+				Reason:  StatusUnknown,
+				Message: "The container could not be located when the pod was terminated",
+			}
 		}
 		if c.Exit != nil {
 			c.finish()

@@ -69,7 +69,9 @@ func (r *Runtime) execute(c *container, command script) (*execution, error) {
 	}
 	r.note(c.ID, "exec %s", strings.Join(command, " "))
 	run := &execution{code: command.number("exit"), ends: time.Now().Add(command.duration("sleep"))}
-	switchedOff := slices.ContainsFunc(command, func(word string) bool { return r.failing[check{types.UID(c.ID.PodUID), word}] })
+	switchedOff := slices.ContainsFunc(command, func(word string) bool {
+		return r.failing[check{types.UID(c.ID.PodUID), word}]
+	})
 	if switchedOff || time.Since(c.StartedAt) < command.duration("up") {
 		run.code = 1
 	}
@@ -82,7 +84,8 @@ func (r *Runtime) execute(c *container, command script) (*execution, error) {
 // Logs writes the script's line, and the attempt that logged it.
 func (r *Runtime) Logs(_ context.Context, id runtime.ContainerID, _ runtime.LogOptions, w io.Writer) error {
 	var line string
-	if err := r.with(id, func(c *container) error { line = c.script.value("log"); return nil }); err != nil || line == "" {
+	if err := r.with(id, func(c *container) error { line = c.script.value("log"); return nil }); err != nil ||
+		line == "" {
 		return err
 	}
 	_, err := fmt.Fprintf(w, "%s %d\n", line, id.Attempt)
@@ -104,7 +107,9 @@ func (r *Runtime) Stats(_ context.Context, id runtime.ContainerID) (stats runtim
 	err = r.with(id, func(c *container) error {
 		use := int64(c.script.number("cpu"))
 		use = min(use, cmp.Or(c.milliCPU, use))
-		stats = runtime.Stats{At: time.Now(), CPU: time.Since(c.StartedAt) / 1000 * time.Duration(use), MemoryBytes: 1 << 20}
+		stats = runtime.Stats{
+			At: time.Now(), CPU: time.Since(c.StartedAt) / 1000 * time.Duration(use), MemoryBytes: 1 << 20,
+		}
 		return nil
 	})
 	return stats, err

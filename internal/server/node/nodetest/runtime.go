@@ -74,8 +74,10 @@ type container struct {
 // NewRuntime returns a runtime with nothing in it.
 func NewRuntime() *Runtime {
 	return &Runtime{
-		lastIP: addressing.Gateway, sandboxes: map[string]*runtime.Sandbox{}, containers: map[runtime.ContainerID]*container{},
-		failing: map[check]bool{}, history: map[types.UID][]Happening{},
+		lastIP:     addressing.Gateway,
+		sandboxes:  map[string]*runtime.Sandbox{},
+		containers: map[runtime.ContainerID]*container{},
+		failing:    map[check]bool{}, history: map[types.UID][]Happening{},
 	}
 }
 
@@ -153,7 +155,9 @@ func (r *Runtime) StartSandbox(_ context.Context, spec runtime.SandboxSpec) (run
 	defer r.mu.Unlock()
 	if s := r.sandboxes[spec.PodUID]; s == nil || !s.Running {
 		r.lastIP = r.lastIP.Next()
-		r.sandboxes[spec.PodUID] = &runtime.Sandbox{PodUID: spec.PodUID, Running: true, IP: r.lastIP, CreatedAt: time.Now()}
+		r.sandboxes[spec.PodUID] = &runtime.Sandbox{
+			PodUID: spec.PodUID, Running: true, IP: r.lastIP, CreatedAt: time.Now(),
+		}
 	}
 	return *r.sandboxes[spec.PodUID], nil
 }
@@ -214,7 +218,9 @@ func (r *Runtime) Start(_ context.Context, spec runtime.ContainerSpec) (runtime.
 	r.containers[spec.ID] = c
 	r.note(spec.ID, "start")
 	if c.script.has("after") {
-		r.endAfter(c.script.duration("after"), c, runtime.Exit{Code: c.script.number("exit"), OOMKilled: c.script.has("oom")})
+		r.endAfter(c.script.duration("after"), c, runtime.Exit{
+			Code: c.script.number("exit"), OOMKilled: c.script.has("oom"),
+		})
 	}
 	return c.Container, nil
 }

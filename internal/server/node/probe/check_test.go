@@ -47,7 +47,9 @@ func expect(t *testing.T, name string, got Result, outcome Outcome, output strin
 }
 
 func TestHTTP(t *testing.T) {
-	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}))
 	defer other.Close()
 	var loops atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -87,7 +89,8 @@ func TestHTTP(t *testing.T) {
 		"large":       {Outcome: Passed}, // HTTP-5
 		"/cut":        {Outcome: Broken, Output: "unexpected EOF"},
 	} {
-		expect(t, path, local(portOf(server.Listener)).Check(t.Context(), get(corev1.HTTPGetAction{Path: path}, patience)), want.Outcome, want.Output)
+		expect(t, path, local(portOf(server.Listener)).Check(t.Context(),
+			get(corev1.HTTPGetAction{Path: path}, patience)), want.Outcome, want.Output)
 	}
 	if loops.Load() != 10 {
 		t.Errorf("a redirect loop got %d requests, want 10", loops.Load())
@@ -116,7 +119,11 @@ func TestHTTPHeaders(t *testing.T) { // HTTP-3, HOOK-4
 		want("127.0.0.1 map[Accept:[*/*] Connection:[close] User-Agent:[kube-probe/1.34]]")
 
 		target.Check(t.Context(), get(corev1.HTTPGetAction{Scheme: scheme, HTTPHeaders: []corev1.HTTPHeader{
-			{Name: "host", Value: "shop"}, {Name: "Accept"}, {Name: "user-agent"}, {Name: "A", Value: "1"}, {Name: "A", Value: "2"},
+			{Name: "host", Value: "shop"},
+			{Name: "Accept"},
+			{Name: "user-agent"},
+			{Name: "A", Value: "1"},
+			{Name: "A", Value: "2"},
 		}}, patience))
 		want("shop map[A:[1 2] Connection:[close]]")
 
@@ -131,8 +138,14 @@ func TestHTTPHeaders(t *testing.T) { // HTTP-3, HOOK-4
 func TestHTTPTimeouts(t *testing.T) { // HTTP-2, HTTP-5
 	const head = "HTTP/1.1 200 OK\r\nContent-Length: 99999\r\n\r\n"
 	for answer, want := range map[string]Result{
-		"":                                 {Outcome: Failed, Output: `Get "http://127.0.0.1:80/": context deadline exceeded (Client.Timeout exceeded while awaiting headers)`},
-		head + "little":                    {Outcome: Broken, Output: "context deadline exceeded (Client.Timeout or context cancellation while reading body)"},
+		"": {
+			Outcome: Failed,
+			Output:  `Get "http://127.0.0.1:80/": context deadline exceeded (Client.Timeout exceeded while awaiting headers)`,
+		},
+		head + "little": {
+			Outcome: Broken,
+			Output:  "context deadline exceeded (Client.Timeout or context cancellation while reading body)",
+		},
 		head + strings.Repeat("x", 20<<10): {Outcome: Passed},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -144,7 +157,8 @@ func TestHTTPTimeouts(t *testing.T) { // HTTP-2, HTTP-5
 				return near, nil
 			}
 			began := time.Now()
-			expect(t, "a stall", target.Check(t.Context(), get(corev1.HTTPGetAction{Path: "/"}, 2)), want.Outcome, want.Output)
+			expect(t, "a stall", target.Check(t.Context(), get(corev1.HTTPGetAction{Path: "/"}, 2)),
+				want.Outcome, want.Output)
 			if took := time.Since(began); want.Outcome != Passed && took != 2*time.Second {
 				t.Errorf("gave up after %v, want 2s", took)
 			}
@@ -157,7 +171,9 @@ func TestTCPAndPortNames(t *testing.T) { // TCP-1, HTTP-1, PROBE-11
 	defer server.Close()
 	target := local(portOf(server.Listener))
 	check := func(port intstr.IntOrString) Result {
-		return target.Check(t.Context(), &corev1.Probe{TimeoutSeconds: patience, ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: port}}})
+		return target.Check(t.Context(), &corev1.Probe{
+			TimeoutSeconds: patience, ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: port}},
+		})
 	}
 	expect(t, "open", check(intstr.FromString("web")), Passed, "")
 	typo := check(intstr.FromString("wbe"))
@@ -173,21 +189,29 @@ func TestTCPAndPortNames(t *testing.T) { // TCP-1, HTTP-1, PROBE-11
 	}
 	defer conn.Close()
 	closed := check(intstr.FromInt(conn.LocalAddr().(*net.TCPAddr).Port))
-	if expect(t, "closed", closed, Failed, fmt.Sprintf("dial tcp %s: connect: connection refused", conn.LocalAddr())); !closed.refused {
+	if expect(t, "closed", closed, Failed,
+		fmt.Sprintf("dial tcp %s: connect: connection refused", conn.LocalAddr())); !closed.refused {
 		t.Error("a refusal was not recognized")
 	}
 }
 
 func TestExec(t *testing.T) { // EXEC-1, EXEC-2
-	target := &Target{Spec: &corev1.Container{Env: []corev1.EnvVar{{Name: "A", Value: "a"}, {Name: "SECRET", ValueFrom: &corev1.EnvVarSource{}}}}}
+	target := &Target{
+		Spec: &corev1.Container{
+			Env: []corev1.EnvVar{{Name: "A", Value: "a"}, {Name: "SECRET", ValueFrom: &corev1.EnvVarSource{}}},
+		},
+	}
 	target.Exec = func(_ context.Context, command []string) (int, []byte, []byte, error) {
 		return 1, []byte(strings.Join(command, ",")), []byte(strings.Repeat("e", outputLimit)), nil
 	}
 	action := &corev1.ExecAction{Command: []string{"$(A)", "$(SECRET)", "$(OTHER)"}}
-	got := target.Check(t.Context(), &corev1.Probe{TimeoutSeconds: patience, ProbeHandler: corev1.ProbeHandler{Exec: action}})
+	got := target.Check(t.Context(), &corev1.Probe{
+		TimeoutSeconds: patience, ProbeHandler: corev1.ProbeHandler{Exec: action},
+	})
 	expect(t, "probe", got, Failed, ("a,,$(OTHER)" + strings.Repeat("e", outputLimit))[:outputLimit])
 
-	if err := target.RunHook(t.Context(), &corev1.LifecycleHandler{Exec: action}, "pod"); err == nil || !strings.Contains(err.Error(), `message: "$(A),$(SECRET)`) {
+	err := target.RunHook(t.Context(), &corev1.LifecycleHandler{Exec: action}, "pod")
+	if err == nil || !strings.Contains(err.Error(), `message: "$(A),$(SECRET)`) {
 		t.Errorf("a hook's command was expanded, or its failure lost: %.200v", err)
 	}
 }
@@ -203,15 +227,20 @@ func TestGRPC(t *testing.T) { // GRPC-1
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
 	probe := func(port int, service string, timeout int32) *corev1.Probe {
-		return &corev1.Probe{TimeoutSeconds: timeout, ProbeHandler: corev1.ProbeHandler{GRPC: &corev1.GRPCAction{Port: int32(port), Service: &service}}}
+		return &corev1.Probe{
+			TimeoutSeconds: timeout,
+			ProbeHandler:   corev1.ProbeHandler{GRPC: &corev1.GRPCAction{Port: int32(port), Service: &service}},
+		}
 	}
 	expect(t, "serving", local(0).Check(t.Context(), probe(portOf(listener), "", patience)), Passed, "")
-	expect(t, "not serving", local(0).Check(t.Context(), probe(portOf(listener), "db", patience)), Failed, `service unhealthy (responded with "NOT_SERVING")`)
+	expect(t, "not serving", local(0).Check(t.Context(), probe(portOf(listener), "db", patience)), Failed,
+		`service unhealthy (responded with "NOT_SERVING")`)
 
 	synctest.Test(t, func(t *testing.T) {
 		target := local(0)
 		target.Dial = func(context.Context, string, string) (net.Conn, error) { return nil, io.ErrClosedPipe }
-		expect(t, "closed", target.Check(t.Context(), probe(9, "", 1)), Failed, `timeout: failed to connect service "127.0.0.1:9" within 1s: context deadline exceeded`)
+		expect(t, "closed", target.Check(t.Context(), probe(9, "", 1)), Failed,
+			`timeout: failed to connect service "127.0.0.1:9" within 1s: context deadline exceeded`)
 	})
 }
 

@@ -23,7 +23,10 @@ func (t *Target) checkExec(ctx context.Context, action *corev1.ExecAction, timeo
 	code, stdout, stderr, err := t.Exec(ctx, command)
 	switch {
 	case err != nil && ctx.Err() != nil:
-		return Result{Outcome: Failed, Output: fmt.Sprintf("command timed out: %q timed out after %s", strings.Join(command, " "), timeout)}
+		return Result{
+			Outcome: Failed,
+			Output:  fmt.Sprintf("command timed out: %q timed out after %s", strings.Join(command, " "), timeout),
+		}
 	case errors.Is(err, ErrNoProgram):
 		return Result{Outcome: NotRun, Output: err.Error(), Hopeless: missingProgram(t.Spec.Name, command[0])}
 	case err != nil:

@@ -31,7 +31,9 @@ func (t *Target) checkGRPC(ctx context.Context, action *corev1.GRPCAction, timeo
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithUserAgent(probeAgent),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: timeout}),
-		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) { return t.Dial(ctx, "tcp", address) }))
+		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+			return t.Dial(ctx, "tcp", address)
+		}))
 	if err != nil {
 		return failed("error: failed to connect service at %q: %v", address, err)
 	}
@@ -43,10 +45,13 @@ func (t *Target) checkGRPC(ctx context.Context, action *corev1.GRPCAction, timeo
 			return failed("timeout: failed to connect service %q within %v: %v", address, timeout, ctx.Err())
 		}
 	}
-	answer, err := grpc_health_v1.NewHealthClient(conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{Service: ptr.Deref(action.Service, "")})
+	answer, err := grpc_health_v1.NewHealthClient(conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{
+		Service: ptr.Deref(action.Service, ""),
+	})
 	switch {
 	case status.Code(err) == codes.Unimplemented:
-		return failed("error: this server does not implement the grpc health protocol (grpc.health.v1.Health): %s", status.Convert(err).Message())
+		return failed("error: this server does not implement the grpc health protocol (grpc.health.v1.Health): %s",
+			status.Convert(err).Message())
 	case status.Code(err) == codes.DeadlineExceeded:
 		return failed("timeout: health rpc did not complete within %v", timeout)
 	case err != nil:

@@ -46,11 +46,16 @@ func (t *Target) checkHTTP(ctx context.Context, action *corev1.HTTPGetAction) Re
 	body, err := io.ReadAll(io.LimitReader(response.Body, outputLimit))
 	switch {
 	case err != nil && ctx.Err() != nil:
-		return Result{Outcome: Broken, Output: "context deadline exceeded (Client.Timeout or context cancellation while reading body)"}
+		return Result{
+			Outcome: Broken,
+			Output:  "context deadline exceeded (Client.Timeout or context cancellation while reading body)",
+		}
 	case err != nil:
 		return Result{Outcome: Broken, Output: err.Error()}
 	case response.StatusCode < http.StatusOK || response.StatusCode >= http.StatusBadRequest:
-		return Result{Outcome: Failed, Output: fmt.Sprintf("HTTP probe failed with statuscode: %d", response.StatusCode)}
+		return Result{
+			Outcome: Failed, Output: fmt.Sprintf("HTTP probe failed with statuscode: %d", response.StatusCode),
+		}
 	case response.StatusCode >= http.StatusMultipleChoices:
 		return Result{Outcome: Passed, Output: "Probe terminated redirects, Response body: " + string(body)}
 	}
@@ -82,15 +87,16 @@ func (t *Target) get(ctx context.Context, action *corev1.HTTPGetAction, address,
 	}
 	request.Host = header.Get("Host")
 
-	client := http.Client{Transport: oneShot(t.Dial), CheckRedirect: func(next *http.Request, via []*http.Request) error {
-		if next.URL.Hostname() != via[0].URL.Hostname() {
-			return http.ErrUseLastResponse
-		}
-		if len(via) >= redirectLimit {
-			return fmt.Errorf("stopped after %d redirects", redirectLimit)
-		}
-		return nil
-	}}
+	client := http.Client{Transport: oneShot(t.Dial),
+		CheckRedirect: func(next *http.Request, via []*http.Request) error {
+			if next.URL.Hostname() != via[0].URL.Hostname() {
+				return http.ErrUseLastResponse
+			}
+			if len(via) >= redirectLimit {
+				return fmt.Errorf("stopped after %d redirects", redirectLimit)
+			}
+			return nil
+		}}
 	return client.Do(request)
 }
 

@@ -142,7 +142,8 @@ func (p *Prober) attempt(ctx context.Context) (again time.Time) {
 
 	var result Result
 	for range triesOnError {
-		if result = subject.Check(ctx, p.Spec); result.Outcome == Passed || result.Outcome == Failed || ctx.Err() != nil {
+		result = subject.Check(ctx, p.Spec)
+		if result.Outcome == Passed || result.Outcome == Failed || ctx.Err() != nil {
 			break
 		}
 	}
@@ -159,7 +160,8 @@ func (p *Prober) attempt(ctx context.Context) (again time.Time) {
 	if attempt.Decisive && result.Outcome == Passed {
 		again = time.Time{}
 	}
-	if accepted && attempt.Decisive && (p.Kind == lifecycle.Startup || p.Kind == lifecycle.Liveness && result.Outcome == Failed) {
+	if accepted && attempt.Decisive &&
+		(p.Kind == lifecycle.Startup || p.Kind == lifecycle.Liveness && result.Outcome == Failed) {
 		p.run, p.decided = 0, &subject.Attempt
 	}
 	return again

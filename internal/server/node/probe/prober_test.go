@@ -33,17 +33,19 @@ func TestThresholds(t *testing.T) {
 				began, outcomes := time.Now(), strings.ReplaceAll(tt.outcomes, "|", "")
 				letter := func() byte { return outcomes[time.Since(began)/(10*time.Second)-1] }
 				var verdicts []string
-				p := New(tt.kind, &corev1.Probe{PeriodSeconds: 10, FailureThreshold: 3, SuccessThreshold: tt.successes}, began, func(a Attempt) bool {
-					if a.Decisive {
-						verdicts = append(verdicts, fmt.Sprintf("%.0f%c", time.Since(began).Seconds(), letter()))
-					}
-					return true
-				})
+				p := New(tt.kind, &corev1.Probe{PeriodSeconds: 10, FailureThreshold: 3, SuccessThreshold: tt.successes},
+					began, func(a Attempt) bool {
+						if a.Decisive {
+							verdicts = append(verdicts, fmt.Sprintf("%.0f%c", time.Since(began).Seconds(), letter()))
+						}
+						return true
+					})
 				go p.Run(t.Context())
 				for attempt, part := range strings.Split(tt.outcomes, "|") {
-					p.Aim(&Subject{Attempt: int32(attempt), StartedAt: time.Now(), Check: func(context.Context, *corev1.Probe) Result {
-						return Result{Outcome: map[byte]Outcome{'p': Passed, 'f': Failed, 'e': NotRun}[letter()]}
-					}})
+					p.Aim(&Subject{Attempt: int32(attempt), StartedAt: time.Now(),
+						Check: func(context.Context, *corev1.Probe) Result {
+							return Result{Outcome: map[byte]Outcome{'p': Passed, 'f': Failed, 'e': NotRun}[letter()]}
+						}})
 					time.Sleep(time.Duration(len(part))*10*time.Second + time.Second)
 				}
 				if synctest.Wait(); strings.Join(verdicts, " ") != tt.want {
@@ -65,14 +67,15 @@ func TestAServerIsFoundReadySoonAfterItListens(t *testing.T) { // PROBE-7
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			began, failures, ready := time.Now(), 0, make(chan time.Duration, 1)
-			p := New(lifecycle.Readiness, &corev1.Probe{PeriodSeconds: 10, FailureThreshold: 3, SuccessThreshold: 1}, began, func(a Attempt) bool {
-				if a.Outcome == Passed {
-					ready <- time.Since(began)
-				} else {
-					failures++
-				}
-				return true
-			})
+			p := New(lifecycle.Readiness, &corev1.Probe{PeriodSeconds: 10, FailureThreshold: 3, SuccessThreshold: 1},
+				began, func(a Attempt) bool {
+					if a.Outcome == Passed {
+						ready <- time.Since(began)
+					} else {
+						failures++
+					}
+					return true
+				})
 			p.Aim(&Subject{StartedAt: began, Check: func(context.Context, *corev1.Probe) Result {
 				if time.Since(began) < listensAfter {
 					return Result{Outcome: Failed, refused: true}
@@ -82,7 +85,8 @@ func TestAServerIsFoundReadySoonAfterItListens(t *testing.T) { // PROBE-7
 			p.Kick()
 			go p.Run(t.Context())
 			if after := <-ready; after > want.within || failures != want.failures {
-				t.Errorf("listening at %v: ready at %v after %d failures, want %+v", listensAfter, after, failures, want)
+				t.Errorf("listening at %v: ready at %v after %d failures, want %+v",
+					listensAfter, after, failures, want)
 			}
 		})
 	}
@@ -90,10 +94,11 @@ func TestAServerIsFoundReadySoonAfterItListens(t *testing.T) { // PROBE-7
 
 func TestAnAttemptAtAnInstanceThatIsGoneDoesNotCount(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := New(lifecycle.Liveness, &corev1.Probe{PeriodSeconds: 10, FailureThreshold: 1}, time.Now(), func(a Attempt) bool {
-			t.Errorf("reported %+v", a)
-			return true
-		})
+		p := New(lifecycle.Liveness, &corev1.Probe{PeriodSeconds: 10, FailureThreshold: 1},
+			time.Now(), func(a Attempt) bool {
+				t.Errorf("reported %+v", a)
+				return true
+			})
 		checking := make(chan struct{})
 		p.Aim(&Subject{StartedAt: time.Now(), Check: func(ctx context.Context, _ *corev1.Probe) Result {
 			close(checking)

@@ -100,7 +100,8 @@ func boundPath(pod Pod, volume *corev1.Volume) (path corev1.HostPathVolumeSource
 	case bound.Spec.HostPath != nil:
 		return *bound.Spec.HostPath, false, nil
 	}
-	return path, false, fmt.Errorf("persistentvolume %q is neither local nor hostPath, the two types that evenkeel mounts", bound.Name)
+	return path, false,
+		fmt.Errorf("persistentvolume %q is neither local nor hostPath, the two types that evenkeel mounts", bound.Name)
 }
 
 func prepareClaim(pod Pod, volume *corev1.Volume) error {
@@ -131,7 +132,8 @@ func giveToFSGroup(pod *corev1.Pod, dir string, access fs.FileMode) error {
 	}
 	defer root.Close()
 	if ptr.Deref(security.FSGroupChangePolicy, "") == corev1.FSGroupChangeOnRootMismatch {
-		if info, err := root.Stat("."); err == nil && int(info.Sys().(*syscall.Stat_t).Gid) == group && info.Mode()&dirAccess == dirAccess {
+		if info, err := root.Stat("."); err == nil && int(info.Sys().(*syscall.Stat_t).Gid) == group &&
+			info.Mode()&dirAccess == dirAccess {
 			return nil
 		}
 	}
@@ -154,7 +156,8 @@ func giveToFSGroup(pod *corev1.Pod, dir string, access fs.FileMode) error {
 		return root.Chmod(path, info.Mode()|access)
 	})
 	if errors.Is(err, syscall.EINVAL) {
-		return fmt.Errorf("fsGroup %d is not among this user's subordinate ids; `evenkeel doctor` says how to get them", group)
+		return fmt.Errorf("fsGroup %d is not among this user's subordinate ids; `evenkeel doctor` says how to get them",
+			group)
 	}
 	return err
 }

@@ -123,7 +123,9 @@ func (s *Set) source(pod Pod, volume *corev1.Volume) (path string, readOnly bool
 		host, _, err := boundPath(pod, volume)
 		return host.Path, volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ReadOnly, err
 	}
-	return "", false, errors.New("evenkeel has no volumes of this type; use emptyDir, configMap, secret, downwardAPI, projected, hostPath or persistentVolumeClaim")
+	return "", false,
+		errors.New("evenkeel has no volumes of this type; use emptyDir, configMap, secret, downwardAPI, projected, " +
+			"hostPath or persistentVolumeClaim")
 }
 
 // Mounts returns a container's mounts. vars are its variables, for subPathExpr.
@@ -143,7 +145,10 @@ func (s *Set) Mounts(pod Pod, container *corev1.Container, vars *env.Vars) ([]ru
 			return nil, err
 		}
 		mounts = append(mounts, runtime.Mount{
-			Source: source, SubPath: sub, Destination: filepath.Join("/", mount.MountPath), ReadOnly: readOnly || mount.ReadOnly,
+			Source:      source,
+			SubPath:     sub,
+			Destination: filepath.Join("/", mount.MountPath),
+			ReadOnly:    readOnly || mount.ReadOnly,
 		})
 	}
 	return mounts, s.makeMountPoints(mounts)
@@ -167,7 +172,8 @@ func subPath(mount corev1.VolumeMount, vars *env.Vars) (string, error) {
 	}
 	if path != "" && !filepath.IsLocal(path) {
 		// The path stays out of the message: it may have come from a Secret.
-		return "", fmt.Errorf("the subPath of the mount at %s must be relative and stay inside volume %q", mount.MountPath, mount.Name)
+		return "", fmt.Errorf("the subPath of the mount at %s must be relative and stay inside volume %q",
+			mount.MountPath, mount.Name)
 	}
 	return path, nil
 }

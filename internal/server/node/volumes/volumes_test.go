@@ -49,7 +49,8 @@ func TestFilesChangeTogether(t *testing.T) {
 
 func TestNoFileLeavesItsVolume(t *testing.T) {
 	for _, path := range []string{"../../escaped", "/escaped", "..data"} {
-		if err := (payload{path: {}}).publish(filepath.Join(t.TempDir(), "volume"), asItIs); err == nil || !strings.Contains(err.Error(), "invalid path") {
+		err := (payload{path: {}}).publish(filepath.Join(t.TempDir(), "volume"), asItIs)
+		if err == nil || !strings.Contains(err.Error(), "invalid path") {
 			t.Errorf("%s: got %v", path, err)
 		}
 	}
@@ -61,9 +62,12 @@ func TestFSGroupFollowsNoSymlink(t *testing.T) {
 	must(t, writeFile(filepath.Join(dir, "file"), nil, 0o600))
 	must(t, os.Symlink(outside, filepath.Join(dir, "link")))
 	must(t, os.Chmod(dir, 0o700))
-	pod := &corev1.Pod{Spec: corev1.PodSpec{SecurityContext: &corev1.PodSecurityContext{FSGroup: new(int64(os.Getgid()))}}}
+	pod := &corev1.Pod{
+		Spec: corev1.PodSpec{SecurityContext: &corev1.PodSecurityContext{FSGroup: new(int64(os.Getgid()))}},
+	}
 	must(t, giveToFSGroup(pod, dir, 0o660))
-	for path, want := range map[string]fs.FileMode{outside: 0o600, filepath.Join(dir, "file"): 0o660, dir: fs.ModeDir | fs.ModeSetgid | 0o770} {
+	for path, want := range map[string]fs.FileMode{outside: 0o600, filepath.Join(dir,
+		"file"): 0o660, dir: fs.ModeDir | fs.ModeSetgid | 0o770} {
 		if info, err := os.Stat(path); err != nil || info.Mode() != want {
 			t.Errorf("%s is %v (%v), want %v", path, info, err, want)
 		}

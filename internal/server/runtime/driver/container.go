@@ -46,7 +46,9 @@ type container struct {
 func (c *container) state(exit *keeper.Exit) runtime.Container {
 	state := runtime.Container{ID: c.ID, Kind: c.Kind, Labels: c.Labels, StartedAt: c.startedAt, Warnings: c.Warnings}
 	if exit != nil {
-		state.Exit = &runtime.Exit{Code: exit.Code, FinishedAt: exit.At, OOMKilled: exit.Code != 0 && c.cgroup.OOMKilled()}
+		state.Exit = &runtime.Exit{
+			Code: exit.Code, FinishedAt: exit.At, OOMKilled: exit.Code != 0 && c.cgroup.OOMKilled(),
+		}
 	}
 	return state
 }
@@ -126,7 +128,11 @@ func (d *Driver) launch(ctx context.Context, s *sandbox, spec runtime.ContainerS
 		return nil, fmt.Errorf("this cluster has no %q runtime", spec.Kind)
 	}
 	c := &container{cgroup: d.cgroupOf(spec.ID), containerNote: containerNote{
-		ID: spec.ID, Kind: spec.Kind, Labels: spec.Labels, MilliCPULimit: spec.Resources.MilliCPULimit, StdinOnce: spec.StdinOnce,
+		ID:            spec.ID,
+		Kind:          spec.Kind,
+		Labels:        spec.Labels,
+		MilliCPULimit: spec.Resources.MilliCPULimit,
+		StdinOnce:     spec.StdinOnce,
 	}}
 	plan := Plan{
 		Spec: spec, Dir: d.containerDir(spec.ID), Hostname: s.Hostname, Namespaces: s.namespaces,

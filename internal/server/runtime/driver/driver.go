@@ -56,7 +56,9 @@ var _ runtime.Runtime = (*Driver)(nil)
 func New(ctx context.Context, config Config) (*Driver, error) {
 	d := &Driver{
 		config: config, keeper: config.Keeper, info: config.Keeper.Info(),
-		sandboxes: map[string]*sandbox{}, containers: map[runtime.ContainerID]*container{}, podLocks: map[string]*podLock{},
+		sandboxes:  map[string]*sandbox{},
+		containers: map[runtime.ContainerID]*container{},
+		podLocks:   map[string]*podLock{},
 	}
 	held, err := d.keeper.Held(ctx)
 	if err != nil {

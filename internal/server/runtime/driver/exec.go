@@ -87,8 +87,12 @@ func firstSize(resize <-chan runtime.TerminalSize) *unix.Winsize {
 }
 
 // execLasting runs a command as a task, which the keeper holds with its container.
-func (d *Driver) execLasting(ctx context.Context, id runtime.ContainerID, command keeper.Command, spec runtime.ExecSpec) (int, error) {
-	task, err := d.keeper.Spawn(ctx, keeper.TaskSpec{ID: "exec/" + id.String() + "/" + spec.ID, Owner: taskID(id), Command: command})
+func (d *Driver) execLasting(
+	ctx context.Context, id runtime.ContainerID, command keeper.Command, spec runtime.ExecSpec,
+) (int, error) {
+	task, err := d.keeper.Spawn(ctx, keeper.TaskSpec{
+		ID: "exec/" + id.String() + "/" + spec.ID, Owner: taskID(id), Command: command,
+	})
 	if err != nil {
 		return 0, translate(err)
 	}

@@ -36,7 +36,8 @@ func (p Plan) Process(rootfs string) (confine.Process, error) {
 	}
 	if i := slices.IndexFunc(process.Env, func(entry string) bool { return strings.ContainsRune(entry, 0) }); i >= 0 {
 		name, _, _ := strings.Cut(process.Env[i], "=")
-		return process, fmt.Errorf("the environment variable %q contains a NUL byte; mount binary data as a file instead", name)
+		return process, fmt.Errorf(
+			"the environment variable %q contains a NUL byte; mount binary data as a file instead", name)
 	}
 	who, err := identify(security, readAccounts(rootfs, "etc/passwd"), readAccounts(rootfs, "etc/group"))
 	if err == nil && p.Rootless {
@@ -46,7 +47,9 @@ func (p Plan) Process(rootfs string) (confine.Process, error) {
 		return process, err
 	}
 	process.UID, process.GID, process.Groups = who.uid, who.gid, who.groups
-	if process.Capabilities, err = confine.Capabilities(security.AddCapabilities, security.DropCapabilities, security.Privileged); err != nil {
+	process.Capabilities, err = confine.Capabilities(security.AddCapabilities,
+		security.DropCapabilities, security.Privileged)
+	if err != nil {
 		return process, err
 	}
 	setDefault(&process, "PATH", DefaultPath)
@@ -179,11 +182,14 @@ func (who identity) checkMapped() error {
 		if uint64(id) < count {
 			return nil
 		}
-		reason := fmt.Sprintf("only ids below %d are mapped; widen this user's ranges in /etc/subuid and /etc/subgid", count)
+		reason := fmt.Sprintf("only ids below %d are mapped; widen this user's ranges in /etc/subuid and /etc/subgid",
+			count)
 		if count == 1 {
-			reason = "evenkeel has no subordinate ids; install the package uidmap and give this user ranges in /etc/subuid and /etc/subgid"
+			reason = "evenkeel has no subordinate ids; install the package uidmap and give this user ranges in " +
+				"/etc/subuid and /etc/subgid"
 		}
-		return fmt.Errorf("cannot run as %s %d without root: %s, then run `evenkeel down` and `evenkeel up`", kind, id, reason)
+		return fmt.Errorf("cannot run as %s %d without root: %s, then run `evenkeel down` and `evenkeel up`",
+			kind, id, reason)
 	}
 	if err := check("user", "/proc/self/uid_map", who.uid); err != nil {
 		return err

@@ -23,9 +23,16 @@ func TestIdentify(t *testing.T) {
 		"a name":                 {runtime.Security{ImageUser: "web"}, "{33 34 [4 34] /var/www} <nil>"},
 		"a name and a group":     {runtime.Security{ImageUser: "web:logs"}, "{33 4 [4] /var/www} <nil>"},
 		"a number with no entry": {runtime.Security{ImageUser: "7"}, "{7 0 [0] /} <nil>"},
-		"runAsUser wins":         {runtime.Security{ImageUser: "nobody:nogroup", UID: new(int64(33))}, "{33 34 [4 34] /var/www} <nil>"},
-		"strict groups":          {runtime.Security{ImageUser: "33", GID: new(int64(9)), Groups: []int64{5}, StrictGroups: true}, "{33 9 [5 9] /var/www} <nil>"},
-		"an unknown name":        {runtime.Security{ImageUser: "ann"}, `{0 0 [] } the user "ann" is not in the container's /etc/passwd`},
+		"runAsUser wins": {
+			runtime.Security{ImageUser: "nobody:nogroup", UID: new(int64(33))}, "{33 34 [4 34] /var/www} <nil>",
+		},
+		"strict groups": {
+			runtime.Security{ImageUser: "33", GID: new(int64(9)), Groups: []int64{5}, StrictGroups: true},
+			"{33 9 [5 9] /var/www} <nil>",
+		},
+		"an unknown name": {
+			runtime.Security{ImageUser: "ann"}, `{0 0 [] } the user "ann" is not in the container's /etc/passwd`,
+		},
 	} {
 		who, err := identify(tt.security, parseAccounts(passwd), parseAccounts(group))
 		if got := fmt.Sprint(who, err); got != tt.want {
@@ -39,7 +46,8 @@ func FuzzIdentify(f *testing.F) {
 	f.Add("web", "web:x:1:4294967295::/:\n", "")
 	f.Fuzz(func(t *testing.T, user, passwd, group string) {
 		who, err := identify(runtime.Security{ImageUser: user}, parseAccounts(passwd), parseAccounts(group))
-		if err == nil && (who.uid == math.MaxUint32 || who.gid == math.MaxUint32 || !slices.Contains(who.groups, who.gid)) {
+		if err == nil &&
+			(who.uid == math.MaxUint32 || who.gid == math.MaxUint32 || !slices.Contains(who.groups, who.gid)) {
 			t.Errorf("got %v", who)
 		}
 	})

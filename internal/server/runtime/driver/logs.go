@@ -19,7 +19,10 @@ func (d *Driver) Logs(ctx context.Context, id runtime.ContainerID, options runti
 		return err
 	}
 	selection := containerlog.Options{
-		Since: options.Since, TailLines: options.TailLines, LimitBytes: options.LimitBytes, Timestamps: options.Timestamps,
+		Since:      options.Since,
+		TailLines:  options.TailLines,
+		LimitBytes: options.LimitBytes,
+		Timestamps: options.Timestamps,
 	}
 	if options.Follow {
 		session, err := d.keeper.Follow(ctx, taskID(id))

@@ -45,7 +45,8 @@ func applyLimits(group cgroup.Group, resources runtime.Resources) (warnings []st
 		case group.Has(controller):
 			errs = append(errs, set(value))
 		default:
-			warnings = append(warnings, noController(fmt.Sprintf("resources.limits.%s is not enforced", controller), controller))
+			warnings = append(warnings,
+				noController(fmt.Sprintf("resources.limits.%s is not enforced", controller), controller))
 		}
 	}
 	limit(cgroup.CPU, resources.MilliCPULimit, group.SetCPULimit)

@@ -132,7 +132,8 @@ func (d *Driver) createPodFiles(spec runtime.SandboxSpec) error {
 		return err
 	}
 	_ = unix.Unmount(shm, unix.MNT_DETACH) // a failed attempt's, so that retries do not pile up
-	if err := unix.Mount("shm", shm, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "mode=1777,size=64m"); err != nil {
+	if err := unix.Mount("shm", shm, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC,
+		"mode=1777,size=64m"); err != nil {
 		return fmt.Errorf("mount the pod's /dev/shm: %w", err)
 	}
 	return nil
@@ -141,8 +142,10 @@ func (d *Driver) createPodFiles(spec runtime.SandboxSpec) error {
 // sharedPIDNamespace returns the task that is PID 1 of the pod, starting it if need be.
 func (d *Driver) sharedPIDNamespace(ctx context.Context, s *sandbox) (keeper.Task, error) {
 	pause := keeper.TaskSpec{ID: pausePrefix + s.PodUID, Command: keeper.Command{
-		Helper:  confine.PauseHelper,
-		Input:   encode(confine.Pause{Dir: d.podDir(s.PodUID), Namespaces: []string{s.namespaces.Net, s.namespaces.IPC, s.namespaces.UTS}}),
+		Helper: confine.PauseHelper,
+		Input: encode(confine.Pause{
+			Dir: d.podDir(s.PodUID), Namespaces: []string{s.namespaces.Net, s.namespaces.IPC, s.namespaces.UTS},
+		}),
 		Unshare: unix.CLONE_NEWPID | unix.CLONE_NEWNS,
 	}}
 	task, err := d.keeper.Spawn(ctx, pause)

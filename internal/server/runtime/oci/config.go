@@ -26,7 +26,9 @@ func newConfig(plan driver.Plan, process confine.Process, rootfs string) specs.S
 	security := plan.Spec.Security
 	linux := &specs.Linux{Namespaces: namespaces(plan), CgroupsPath: plan.Cgroup.OCIPath}
 	if plan.Cgroup.OCIPath != "" && !inUserNamespace() { // a user namespace can neither make devices nor filter them
-		linux.Resources = &specs.LinuxResources{Devices: []specs.LinuxDeviceCgroup{{Allow: security.Privileged, Access: "rwm"}}}
+		linux.Resources = &specs.LinuxResources{
+			Devices: []specs.LinuxDeviceCgroup{{Allow: security.Privileged, Access: "rwm"}},
+		}
 	}
 	if security.Privileged {
 		linux.Devices = hostDevices()
@@ -112,7 +114,9 @@ func mounts(plan driver.Plan) []specs.Mount {
 		if volume.ReadOnly {
 			options = append(options, "ro")
 		}
-		list = append(list, specs.Mount{Destination: volume.Destination, Type: "bind", Source: volume.Source, Options: options})
+		list = append(list, specs.Mount{
+			Destination: volume.Destination, Type: "bind", Source: volume.Source, Options: options,
+		})
 	}
 	return list
 }

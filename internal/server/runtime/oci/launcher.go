@@ -34,8 +34,10 @@ func FindLauncher() (Launcher, error) {
 		}
 		problems = append(problems, err.Error())
 	}
-	return Launcher{}, fmt.Errorf("images need runc or crun: %s; install the package runc, or run programs of the host with `--runtime process`",
-		strings.Join(problems, ", and "))
+	return Launcher{},
+		fmt.Errorf("images need runc or crun: %s; install the package runc, "+
+			"or run programs of the host with `--runtime process`",
+			strings.Join(problems, ", and "))
 }
 
 func tryLauncher(name string) (Launcher, error) {
@@ -97,7 +99,9 @@ func (l Launcher) messages(plan driver.Plan, stderr string) string {
 
 // explain drops runc's account of its own call stack, and adds the way out where the cause is known.
 func explain(message, program string) string {
-	for _, step := range []string{"runc run failed: ", "unable to start container process: ", "error during container init: "} {
+	for _, step := range []string{
+		"runc run failed: ", "unable to start container process: ", "error during container init: ",
+	} {
 		message = strings.TrimPrefix(message, step)
 	}
 	// Tools match on runc's words, so crun's become them.

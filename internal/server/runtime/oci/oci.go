@@ -77,8 +77,10 @@ func prepareBundle(plan driver.Plan, launcher Launcher) (driver.Launch, error) {
 	return launch, nil
 }
 
-const singleIDWarning = "evenkeel runs without root and without subordinate ids, so a program that switches user, as nginx does, will fail; " +
-	"install the package uidmap, give this user ranges in /etc/subuid and /etc/subgid, then run `evenkeel down` and `evenkeel up`"
+const singleIDWarning = "evenkeel runs without root and without subordinate ids, so a program that switches user, " +
+	"as nginx does, will fail; " +
+	"install the package uidmap, give this user ranges in /etc/subuid and /etc/subgid, " +
+	"then run `evenkeel down` and `evenkeel up`"
 
 // idMap is this process's user id mapping, three numbers for each range.
 var idMap = sync.OnceValue(func() []string {

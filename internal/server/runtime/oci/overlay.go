@@ -36,7 +36,8 @@ func mountRoot(dir string, layers []string) (rootfs string, err error) {
 		names = append(names, fmt.Sprintf("/proc/self/fd/%d", fd))
 	}
 	slices.Reverse(names)
-	options := fmt.Sprintf("workdir=%s,upperdir=%s,lowerdir=%s,index=off", names[0], names[1], strings.Join(names[2:], ":"))
+	options := fmt.Sprintf("workdir=%s,upperdir=%s,lowerdir=%s,index=off",
+		names[0], names[1], strings.Join(names[2:], ":"))
 	if inUserNamespace() {
 		options += ",userxattr"
 	}
@@ -48,9 +49,13 @@ func mountRoot(dir string, layers []string) (rootfs string, err error) {
 	}
 	switch {
 	case errors.Is(err, unix.EINVAL):
-		return "", fmt.Errorf("mount the image with overlay: %w; the data directory must be on a local file system such as ext4, xfs or btrfs, not on overlay or NFS", err)
+		return "",
+			fmt.Errorf("mount the image with overlay: %w; the data directory must be on a local file system such as "+
+				"ext4, xfs or btrfs, not on overlay or NFS", err)
 	case errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENODEV):
-		return "", fmt.Errorf("mount the image with overlay: %w; that needs the kernel's overlay module and, without root, Linux 5.11 or later", err)
+		return "",
+			fmt.Errorf("mount the image with overlay: %w; that needs the kernel's overlay module and, without root, "+
+				"Linux 5.11 or later", err)
 	case err != nil:
 		return "", fmt.Errorf("mount the image with overlay: %w", err)
 	}

@@ -29,8 +29,13 @@ var subject = runtimetest.Subject{
 		"layers stack as the image says": func(t *testing.T, p *runtimetest.Pod) {
 			spec := p.Spec(`cd /d; find . | sort | xargs; stat -c %h a; echo changed >a`)
 			spec.Layers = layers(t, t.TempDir(),
-				[]testimage.Entry{file("d/gone", 0o644, ""), file("d/opaque/old", 0o644, ""), file("d/a", 0o644, "a\n"), testimage.HardLink("d/b", "d/a")},
-				[]testimage.Entry{file("d/.wh.gone", 0, ""), file("d/opaque/.wh..wh..opq", 0, ""), file("d/opaque/new", 0o644, "")})
+				[]testimage.Entry{
+					file("d/gone", 0o644, ""), file("d/opaque/old", 0o644, ""),
+					file("d/a", 0o644, "a\n"), testimage.HardLink("d/b", "d/a"),
+				},
+				[]testimage.Entry{
+					file("d/.wh.gone", 0, ""), file("d/opaque/.wh..wh..opq", 0, ""), file("d/opaque/new", 0o644, ""),
+				})
 			p.Expect(spec, ". ./a ./b ./opaque ./opaque/new\n2\n")
 			next := p.Spec("cat /d/a; rm -r /d; mkdir /d; ls /d")
 			next.Layers = spec.Layers
@@ -56,7 +61,8 @@ var subject = runtimetest.Subject{
 			spec := p.Spec(`id; echo $HOME; cat /private; stat -c %u:%g /private`)
 			spec.Security.ImageUser = "app"
 			spec.Layers = layers(t, t.TempDir(), []testimage.Entry{
-				file("etc/passwd", 0o644, "app:x:7:8::/home/app:/bin/sh\n"), file("etc/group", 0o644, "app:x:8:\nextra:x:9:app\n"),
+				file("etc/passwd", 0o644, "app:x:7:8::/home/app:/bin/sh\n"),
+				file("etc/group", 0o644, "app:x:8:\nextra:x:9:app\n"),
 				file("private", 0o600, "mine\n").OwnedBy(7, 8),
 			})
 			p.Expect(spec, "uid=7(app) gid=8(app) groups=8(app),9(extra)\n/home/app\nmine\n7:8\n")
@@ -129,7 +135,8 @@ func suiteUnder(t *testing.T, prefix ...string) {
 	must(t, err)
 	defer self.Close()
 	// By descriptor, since another user cannot reach the test binary's directory.
-	cmd := exec.CommandContext(t.Context(), prefix[0], append(prefix[1:], "/proc/self/fd/3", "-test.run=^TestSuite$")...)
+	cmd := exec.CommandContext(t.Context(), prefix[0],
+		append(prefix[1:], "/proc/self/fd/3", "-test.run=^TestSuite$")...)
 	cmd.ExtraFiles, cmd.Env = []*os.File{self}, append(os.Environ(), "CI=true") // so that it cannot pass by skipping
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
@@ -161,13 +168,15 @@ func TestSuiteOnCgroupV2(t *testing.T) {
 // It is rootless because crun, run by root, needs CAP_SYS_RESOURCE, which root in a container may lack.
 func TestSuiteWithCrun(t *testing.T) {
 	const withoutRunc = `only=$(mktemp -d); for p in crun busybox ldd newuidmap newgidmap; do ln -s "$(command -v $p)" "$only"; done; PATH=$only exec "$@"`
-	suiteUnder(t, slices.Concat(onCgroupV2(t), testenv.Nobody(t, true, "crun", "busybox"), []string{"sh", "-ec", withoutRunc, "sh"})...)
+	suiteUnder(t, slices.Concat(onCgroupV2(t), testenv.Nobody(t, true, "crun", "busybox"),
+		[]string{"sh", "-ec", withoutRunc, "sh"})...)
 }
 
 func TestNoLauncher(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	_, err := oci.New().Prepare(driver.Plan{})
-	if err == nil || !strings.Contains(err.Error(), "runc is not on PATH, and crun is not on PATH; install the package runc") {
+	if err == nil ||
+		!strings.Contains(err.Error(), "runc is not on PATH, and crun is not on PATH; install the package runc") {
 		t.Errorf("got %v", err)
 	}
 }

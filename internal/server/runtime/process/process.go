@@ -79,10 +79,12 @@ func (b *Backend) Prepare(plan driver.Plan) (driver.Launch, error) {
 		Cgroup:     plan.Cgroup,
 		SystemDirs: systemDirs,
 		HostMounts: b.hostMounts,
-		Binds:      append(programs.binds, boot.Bind{Source: self, Destination: ownBinDir + "/evenkeel", ReadOnly: true}),
-		StateDirs:  stateDirs(process.Argv),
-		Process:    process,
-		Program:    programs.main,
+		Binds: append(programs.binds, boot.Bind{
+			Source: self, Destination: ownBinDir + "/evenkeel", ReadOnly: true,
+		}),
+		StateDirs: stateDirs(process.Argv),
+		Process:   process,
+		Program:   programs.main,
 
 		ReadOnlyRoot: plan.Spec.Security.ReadOnlyRoot,
 		Privileged:   plan.Spec.Security.Privileged,
@@ -94,9 +96,13 @@ func (b *Backend) Prepare(plan driver.Plan) (driver.Launch, error) {
 		}
 	}
 	for _, mount := range plan.Mounts {
-		input.Binds = append(input.Binds, boot.Bind{Source: mount.Source, Destination: mount.Destination, ReadOnly: mount.ReadOnly})
+		input.Binds = append(input.Binds, boot.Bind{
+			Source: mount.Source, Destination: mount.Destination, ReadOnly: mount.ReadOnly,
+		})
 	}
-	slices.SortStableFunc(input.Binds, func(a, b boot.Bind) int { return strings.Compare(a.Destination, b.Destination) })
+	slices.SortStableFunc(input.Binds, func(a, b boot.Bind) int {
+		return strings.Compare(a.Destination, b.Destination)
+	})
 	encoded, err := json.Marshal(input)
 	return driver.Launch{Process: process, Helper: boot.Helper, Input: encoded}, err
 }

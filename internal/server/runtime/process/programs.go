@@ -52,7 +52,9 @@ func commandWords(argv []string) []string {
 		return words
 	}
 	for _, arg := range argv[1:] {
-		for word := range strings.FieldsFuncSeq(arg, func(r rune) bool { return strings.ContainsRune(" \t\n;&|()`\"'", r) }) {
+		for word := range strings.FieldsFuncSeq(arg, func(r rune) bool {
+			return strings.ContainsRune(" \t\n;&|()`\"'", r)
+		}) {
 			if len(words) < maxWords && !strings.ContainsAny(word[:1], "-$<>") && !slices.Contains(words, word) {
 				words = append(words, word)
 			}
@@ -71,7 +73,8 @@ func lookUp(program, search string) string {
 		}
 	}
 	for _, path := range candidates {
-		if info, err := os.Stat(path); err == nil && filepath.IsAbs(path) && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+		info, err := os.Stat(path)
+		if err == nil && filepath.IsAbs(path) && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
 			return path
 		}
 	}
@@ -100,7 +103,8 @@ func (p *programs) add(path string) {
 	}
 	p.seen = append(p.seen, path)
 	for _, part := range installation(path) {
-		if _, err := os.Stat(part); err == nil && !inSystemDir(part) && !p.shows(part) && !p.underVolume(part) && !p.private(part) {
+		_, err := os.Stat(part)
+		if err == nil && !inSystemDir(part) && !p.shows(part) && !p.underVolume(part) && !p.private(part) {
 			p.binds = append(p.binds, boot.Bind{Source: part, Destination: part, ReadOnly: true})
 		}
 	}

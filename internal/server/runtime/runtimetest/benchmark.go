@@ -16,7 +16,8 @@ import (
 // running the same program with no container.
 func Benchmark(b *testing.B, subject Subject) {
 	if !keeper.Inside() {
-		b.Skip(Relaunch(b, "-test.run=^$", "-test.bench=^"+regexp.QuoteMeta(b.Name())+"$", "-test.benchtime="+flag.Lookup("test.benchtime").Value.String()))
+		b.Skip(Relaunch(b, "-test.run=^$", "-test.bench=^"+regexp.QuoteMeta(b.Name())+"$",
+			"-test.benchtime="+flag.Lookup("test.benchtime").Value.String()))
 	}
 	cluster := Open(b, subject)
 	times := map[string][]time.Duration{}

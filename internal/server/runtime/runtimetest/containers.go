@@ -41,7 +41,8 @@ var containerCases = map[string]func(*testing.T, *Pod){
 
 	"TERM-3 PID 1 gets only the signals that it handles": func(t *testing.T, p *Pod) {
 		deaf, polite := p.launch(p.Spec(idle)), p.launch(p.Spec(`trap 'exit 7' TERM; echo up; sleep 1000 & wait`))
-		must(t, errors.Join(p.Signal(t.Context(), deaf, syscall.SIGTERM), p.Signal(t.Context(), polite, syscall.SIGTERM)))
+		must(t, errors.Join(p.Signal(t.Context(), deaf, syscall.SIGTERM),
+			p.Signal(t.Context(), polite, syscall.SIGTERM)))
 		equal(t, "exit with a handler", p.wait(polite).Code, 7)
 		equal(t, "the other still runs", p.exec(deaf, "echo yes"), "yes\n")
 		must(t, p.Signal(t.Context(), deaf, syscall.SIGKILL))
@@ -72,7 +73,9 @@ var containerCases = map[string]func(*testing.T, *Pod){
 		equal(t, "label", again.Labels["image"], "v1")
 		list, err := next.Containers(t.Context())
 		must(t, err)
-		if !slices.ContainsFunc(list, func(c runtime.Container) bool { return c.ID == ended.ID && c.Exit != nil && c.Exit.Code == 5 }) {
+		if !slices.ContainsFunc(list, func(c runtime.Container) bool {
+			return c.ID == ended.ID && c.Exit != nil && c.Exit.Code == 5
+		}) {
 			t.Errorf("the exit of %v is not in %v", ended.ID, list)
 		}
 		must(t, next.Signal(t.Context(), spec.ID, syscall.SIGTERM))
@@ -84,7 +87,8 @@ var containerCases = map[string]func(*testing.T, *Pod){
 		id := p.launch(p.Spec(`trap 'echo late >&2; exit' TERM; echo one; echo two; echo up; sleep 1000 & wait`))
 		equal(t, "tail", p.logWith(id, runtime.LogOptions{TailLines: new(int64(2))}), "two\nup\n")
 		equal(t, "since", p.logWith(id, runtime.LogOptions{Since: time.Now().Add(time.Hour)}), "")
-		if stamped := p.logWith(id, runtime.LogOptions{Timestamps: true}); !regexp.MustCompile(`^\d{4}-\S+\.\d{9}Z one\n`).MatchString(stamped) {
+		stamped := p.logWith(id, runtime.LogOptions{Timestamps: true})
+		if !regexp.MustCompile(`^\d{4}-\S+\.\d{9}Z one\n`).MatchString(stamped) {
 			t.Errorf("no timestamp in %q", stamped)
 		}
 		var followed transcript
@@ -148,12 +152,15 @@ var containerCases = map[string]func(*testing.T, *Pod){
 		pods := []*Pod{p, p.NewPod(t, runtime.SandboxSpec{}), p.NewPod(t, runtime.SandboxSpec{HostNetwork: true})}
 		equal(t, "address with hostNetwork", pods[2].IP, addressing.Gateway)
 		for i, pod := range pods {
-			pod.launch(pod.Spec(fmt.Sprintf("echo pod%d >/tmp/index.html; echo up; exec busybox httpd -f -p 8080 -h /tmp", i)))
+			pod.launch(
+				pod.Spec(fmt.Sprintf("echo pod%d >/tmp/index.html; echo up; exec busybox httpd -f -p 8080 -h /tmp", i)))
 		}
 		for i, pod := range pods {
 			want := fmt.Sprintf("pod%d", i)
-			contains(t, "by address", fetch(t, func() (net.Conn, error) { return net.Dial("tcp", pod.IP.String()+":8080") }), want)
-			contains(t, "by DialPod", fetch(t, func() (net.Conn, error) { return pod.DialPod(t.Context(), pod.PodUID, 8080) }), want)
+			contains(t, "by address",
+				fetch(t, func() (net.Conn, error) { return net.Dial("tcp", pod.IP.String()+":8080") }), want)
+			contains(t, "by DialPod",
+				fetch(t, func() (net.Conn, error) { return pod.DialPod(t.Context(), pod.PodUID, 8080) }), want)
 		}
 	},
 
@@ -161,7 +168,9 @@ var containerCases = map[string]func(*testing.T, *Pod){
 		spec := p.Spec("echo up; sort; echo done >&2")
 		spec.Stdin, spec.StdinOnce = true, true
 		var stdout, stderr transcript
-		must(t, p.Attach(limited(t), p.launch(spec), runtime.Streams{Stdin: strings.NewReader("b\na\n"), Stdout: &stdout, Stderr: &stderr}))
+		must(t, p.Attach(limited(t), p.launch(spec), runtime.Streams{
+			Stdin: strings.NewReader("b\na\n"), Stdout: &stdout, Stderr: &stderr,
+		}))
 		equal(t, "stdout", strings.TrimPrefix(stdout.String(), "up\n"), "a\nb\n")
 		equal(t, "stderr", stderr.String(), "done\n")
 	},

@@ -52,7 +52,8 @@ var execCases = map[string]func(*testing.T, *Pod){
 		done := make(chan error)
 		go func() {
 			_, err := p.Exec(ctx, id, runtime.ExecSpec{
-				Argv: shell("sleep 1000 & (busybox setsid sleep 1000 &); echo started; sleep 1000; true"), Streams: runtime.Streams{Stdout: &output},
+				Argv:    shell("sleep 1000 & (busybox setsid sleep 1000 &); echo started; sleep 1000; true"),
+				Streams: runtime.Streams{Stdout: &output},
 			})
 			done <- err
 		}()
@@ -60,7 +61,8 @@ var execCases = map[string]func(*testing.T, *Pod){
 		cancel()
 		equal(t, "error", <-done, context.Canceled)
 		eventually(t, "only PID 1 is left", func() bool {
-			return p.exec(id, `for p in /proc/[0-9]*; do case ${p#/proc/} in 1|$$|$PPID) ;; *) echo $p;; esac; done`) == ""
+			return p.exec(id,
+				`for p in /proc/[0-9]*; do case ${p#/proc/} in 1|$$|$PPID) ;; *) echo $p;; esac; done`) == ""
 		})
 	},
 
@@ -75,7 +77,9 @@ var execCases = map[string]func(*testing.T, *Pod){
 		var output transcript
 		codes := make(chan int)
 		go func() {
-			code, _ := p.Exec(limited(t), id, runtime.ExecSpec{Argv: shell(idle), Streams: runtime.Streams{Stdout: &output}})
+			code, _ := p.Exec(limited(t), id, runtime.ExecSpec{
+				Argv: shell(idle), Streams: runtime.Streams{Stdout: &output},
+			})
 			codes <- code
 		}()
 		output.await(t, "up")
@@ -88,7 +92,10 @@ var execCases = map[string]func(*testing.T, *Pod){
 
 	"HOOK-4 a hook runs once and outlives its caller": func(t *testing.T, p *Pod) {
 		id := p.launch(p.Spec(idle))
-		hook := runtime.ExecSpec{ID: "preStop", Argv: shell("echo ran >>/tmp/runs; until test -e /tmp/go; do sleep 0.05; done; echo said; exit 6")}
+		hook := runtime.ExecSpec{
+			ID:   "preStop",
+			Argv: shell("echo ran >>/tmp/runs; until test -e /tmp/go; do sleep 0.05; done; echo said; exit 6"),
+		}
 		ctx, cancel := context.WithCancel(t.Context())
 		done := make(chan error)
 		go func() {

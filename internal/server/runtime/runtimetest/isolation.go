@@ -51,7 +51,8 @@ var isolationCases = map[string]func(*testing.T, *Pod){
 		spec := p.Spec(`test -e "$DATA" || echo no data; ls -A /home; echo /proc/[0-9]*; ls /proc/1/fd; true`)
 		spec.Env = []string{"DATA=" + p.DataDir}
 		p.Expect(spec, "no data\n/proc/1\n0\n1\n2\n")
-		equal(t, "through an exec's parent", p.exec(p.launch(p.Spec(idle)), `ls /proc/$PPID/root/ >/dev/null 2>&1 || echo refused`), "refused\n")
+		equal(t, "through an exec's parent",
+			p.exec(p.launch(p.Spec(idle)), `ls /proc/$PPID/root/ >/dev/null 2>&1 || echo refused`), "refused\n")
 	},
 
 	"a pod's containers share IPC but not processes": func(t *testing.T, p *Pod) {

@@ -100,7 +100,9 @@ func (p *Pod) logWith(id runtime.ContainerID, options runtime.LogOptions) string
 func (p *Pod) exec(id runtime.ContainerID, script string) string {
 	p.t.Helper()
 	var output strings.Builder
-	_, err := p.Exec(limited(p.t), id, runtime.ExecSpec{Argv: shell(script), Streams: runtime.Streams{Stdout: &output, Stderr: &output}})
+	_, err := p.Exec(limited(p.t), id, runtime.ExecSpec{
+		Argv: shell(script), Streams: runtime.Streams{Stdout: &output, Stderr: &output},
+	})
 	must(p.t, err)
 	return output.String()
 }

@@ -39,7 +39,8 @@ var resourceCases = map[string]func(*testing.T, *Pod){
 			return
 		}
 		quota := func() string {
-			return strings.Fields(p.exec(id, "cd /sys/fs/cgroup; cat cpu.max cpu/cpu.cfs_quota_us 2>/dev/null; echo none"))[0]
+			return strings.Fields(p.exec(id,
+				"cd /sys/fs/cgroup; cat cpu.max cpu/cpu.cfs_quota_us 2>/dev/null; echo none"))[0]
 		}
 		equal(t, "quota", quota(), "50000")
 		must(t, p.Throttle(t.Context(), id, 200))

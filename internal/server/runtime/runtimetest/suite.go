@@ -44,7 +44,9 @@ func Run(t *testing.T, subject Subject) {
 		return
 	}
 	cluster := Open(t, subject)
-	for _, cases := range []map[string]func(*testing.T, *Pod){containerCases, execCases, isolationCases, resourceCases, subject.Cases} {
+	for _, cases := range []map[string]func(*testing.T, *Pod){
+		containerCases, execCases, isolationCases, resourceCases, subject.Cases,
+	} {
 		for name, test := range cases {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -66,7 +68,11 @@ func Relaunch(t testing.TB, args ...string) string {
 	must(t, err)
 	defer output.Close()
 	process, err := keeper.Launch(t.Context(), keeper.Config{
-		DataDir: dataDir, ServerArgs: append(args, "-test.timeout=8m"), Stdout: output, Stderr: output, DieWithLauncher: true,
+		DataDir:         dataDir,
+		ServerArgs:      append(args, "-test.timeout=8m"),
+		Stdout:          output,
+		Stderr:          output,
+		DieWithLauncher: true,
 	})
 	must(t, err)
 	err = process.Wait()
@@ -100,9 +106,13 @@ func Open(t testing.TB, subject Subject) *Cluster {
 	must(t, err)
 	t.Cleanup(network.Close)
 	backend, layers := subject.Open(t, client.DataDir())
-	c := &Cluster{Info: client.Info(), DataDir: client.DataDir(), kind: subject.Kind, layers: layers, config: driver.Config{
-		Keeper: client, DataDir: client.DataDir(), Network: network, Backends: map[runtime.Kind]driver.Backend{subject.Kind: backend},
-	}}
+	c := &Cluster{Info: client.Info(), DataDir: client.DataDir(), kind: subject.Kind, layers: layers,
+		config: driver.Config{
+			Keeper:   client,
+			DataDir:  client.DataDir(),
+			Network:  network,
+			Backends: map[runtime.Kind]driver.Backend{subject.Kind: backend},
+		}}
 	c.Driver = c.successor(t)
 	return c
 }

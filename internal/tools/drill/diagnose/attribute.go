@@ -51,7 +51,8 @@ func attribute(losses []load.Loss, hazards []*hazard) (unexplained []load.Loss) 
 	for _, loss := range losses {
 		var best *hazard
 		for _, h := range hazards {
-			if h.covers(loss) && (best == nil || h.weight > best.weight || h.weight == best.weight && h.cause.lost < best.cause.lost) {
+			if h.covers(loss) &&
+				(best == nil || h.weight > best.weight || h.weight == best.weight && h.cause.lost < best.cause.lost) {
 				best = h
 			}
 		}

@@ -34,7 +34,9 @@ func (e *examination) examineCapacity(runs []*run) {
 		holds := func(i timeline.Interval) bool { return i.Contains(t) }
 		ready, able := 0, 0
 		for i := range e.Pods {
-			isReady := slices.ContainsFunc(spans[i], func(s timeline.Span) bool { return s.State == timeline.Ready && s.Contains(t) })
+			isReady := slices.ContainsFunc(spans[i], func(s timeline.Span) bool {
+				return s.State == timeline.Ready && s.Contains(t)
+			})
 			if isReady {
 				ready++
 			}
@@ -54,7 +56,8 @@ func (e *examination) examineCapacity(runs []*run) {
 		to := e.end(gap.To)
 		cause := &instance{
 			id: NoReadyPods, victims: "request",
-			text: "no pod was ready for " + timeline.Brief(to.Sub(gap.From)) + ", from " + timeline.Brief(gap.From.Sub(e.Since)) + " after " + beginnings[e.Scenario],
+			text: "no pod was ready for " + timeline.Brief(to.Sub(gap.From)) + ", from " +
+				timeline.Brief(gap.From.Sub(e.Since)) + " after " + beginnings[e.Scenario],
 			// With no old pod left, a release that never gets ready is an outage that lasts.
 			always: e.Scenario == BadRelease,
 		}
@@ -64,7 +67,8 @@ func (e *examination) examineCapacity(runs []*run) {
 		e.hazard(hazard{cause: e.add(cause), weight: certain, from: gap.From, to: to, fits: routed})
 	}
 	if e.LowestReady == 0 && len(gaps) == 0 && e.Scenario == Evict && e.Service != "" {
-		e.note("Every replica was evicted at once. Only a start quicker than the shutdown kept the service up; a PodDisruptionBudget would not leave that to chance.")
+		e.note("Every replica was evicted at once. Only a start quicker than the shutdown kept the service up; " +
+			"a PodDisruptionBudget would not leave that to chance.")
 	}
 }
 

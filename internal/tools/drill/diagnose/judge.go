@@ -121,7 +121,11 @@ func (e *examination) examine() {
 		e.hazard(hazard{cause: e.add(&instance{id: injected}), weight: possible, from: e.Away.From, to: e.Until})
 	}
 	if e.Blocked != "" {
-		e.add(&instance{id: EvictionBlocked, always: true, text: "every replica was ready, and an eviction was still refused" + quote(e.Blocked)})
+		e.add(&instance{
+			id:     EvictionBlocked,
+			always: true,
+			text:   "every replica was ready, and an eviction was still refused" + quote(e.Blocked),
+		})
 	}
 	if e.Unsettled != "" {
 		e.add(&instance{id: NeverReady, always: true, text: "the workload did not come back in time: " + e.Unsettled})
@@ -164,7 +168,9 @@ const enoughConnections = 5
 // doubt lists what would make a pass false.
 func (e *examination) doubt() {
 	if t := e.Tally; t.Behind() {
-		e.Doubts = append(e.Doubts, fmt.Sprintf("the generator fell behind: of %d requests due, %d left late and %d never left; lower --rate", t.Sent()+t.Unsent, t.Late, t.Unsent))
+		e.Doubts = append(e.Doubts,
+			fmt.Sprintf("the generator fell behind: of %d requests due, %d left late and %d never left; lower --rate",
+				t.Sent()+t.Unsent, t.Late, t.Unsent))
 		return
 	}
 	if e.Failed() {
@@ -187,7 +193,9 @@ func (e *examination) doubt() {
 				continue
 			}
 		}
-		e.Doubts = append(e.Doubts, "pod "+pod.Name+" was disrupted but saw no traffic; check that the load reaches every replica, or raise --rate")
+		e.Doubts = append(e.Doubts,
+			"pod "+pod.Name+
+				" was disrupted but saw no traffic; check that the load reaches every replica, or raise --rate")
 		return
 	}
 	if len(e.exposed) > 0 && len(e.Tally.Losses) == 0 {
@@ -208,7 +216,8 @@ func (e *examination) qualify() {
 		return
 	}
 	if e.quick < slowRequest && e.SurvivesLag != nil {
-		e.note("Requests took as little as %s, too quick to test draining. Drill a slower --path to see whether requests in flight are finished.", timeline.Brief(e.quick))
+		e.note("Requests took as little as %s, too quick to test draining. "+
+			"Drill a slower --path to see whether requests in flight are finished.", timeline.Brief(e.quick))
 	}
 	closed := 0
 	for _, at := range e.Tally.IdleClosed {

@@ -67,7 +67,8 @@ func killed(s float64) records {
 }
 
 func probeKills(s float64, probe string) records {
-	return slices.Concat(ofApp(s, timeline.ProbeFailed, probe), ofApp(s, timeline.ContainerStopping, probe), term(s), exited(s+0.1, 0), unready(s+0.1))
+	return slices.Concat(ofApp(s, timeline.ProbeFailed, probe),
+		ofApp(s, timeline.ContainerStopping, probe), term(s), exited(s+0.1, 0), unready(s+0.1))
 }
 
 func pod(name string, parts ...records) Pod {
@@ -93,7 +94,9 @@ func lost(n int, from, took float64, failure load.Failure, reused bool) []load.L
 	var losses []load.Loss
 	for i := range n {
 		sent := from + 0.05*float64(i)
-		losses = append(losses, load.Loss{ID: fmt.Sprint("r-", i), Sent: at(sent), Ended: at(sent + took), Failure: failure, Reused: reused})
+		losses = append(losses, load.Loss{
+			ID: fmt.Sprint("r-", i), Sent: at(sent), Ended: at(sent + took), Failure: failure, Reused: reused,
+		})
 	}
 	return losses
 }
@@ -148,72 +151,154 @@ func TestCauses(t *testing.T) {
 	}{
 		"a graceful stop": {observe(Rollout, nil, graceful), "", ""},
 		"the signal beats the endpoint": {observe(Rollout, lost(20, 1.1, 0, load.NoConnection, fresh), abrupt),
-			"error stopped-while-routed 20", "pod old exited 3 ms after SIGTERM and was routed to for 2.0 s more: 20 connections failed"},
-		"reset reads as refused does":       {observe(Rollout, lost(20, 1.1, 0, load.Closed, fresh), abrupt), "error stopped-while-routed 20", ""},
-		"an Ingress turns it into a status": {observe(Rollout, lost(20, 1.1, 0, load.BadStatus, reused), abrupt), "error stopped-while-routed 20", ""},
+			"error stopped-while-routed 20",
+			"pod old exited 3 ms after SIGTERM and was routed to for 2.0 s more: 20 connections failed"},
+		"reset reads as refused does": {
+			observe(Rollout, lost(20, 1.1, 0, load.Closed, fresh), abrupt), "error stopped-while-routed 20", "",
+		},
+		"an Ingress turns it into a status": {
+			observe(Rollout, lost(20, 1.1, 0, load.BadStatus, reused), abrupt), "error stopped-while-routed 20", "",
+		},
 		"the listener closes long before the exit": {
-			observe(Rollout, lost(9, 1.3, 0, load.NoConnection, fresh), pod("old", running, deleted(1, 30), term(1), exited(9, 0)).seen(true, 0.9).seen(false, 1.1)),
+			observe(Rollout, lost(9, 1.3, 0, load.NoConnection, fresh),
+				pod("old", running, deleted(1, 30), term(1), exited(9, 0)).seen(true, 0.9).seen(false, 1.1)),
 			"error stopped-while-routed 9", "stopped listening"},
-		"a real cluster's proxy lags behind its EndpointSlice": {observe(Rollout, lost(5, 4, 0, load.NoConnection, fresh), abrupt).with(inferred),
+		"a real cluster's proxy lags behind its EndpointSlice": {observe(Rollout,
+			lost(5, 4, 0, load.NoConnection, fresh), abrupt).with(inferred),
 			"error stopped-while-routed 5", "before the proxies had dropped"},
 		"requests in flight are cut": {
-			observe(Rollout, lost(3, 0.7, 0.35, load.Closed, fresh), pod("old", running, deleted(1, 30), term(1), exited(1.003, 0))).with(slow),
+			observe(Rollout, lost(3, 0.7, 0.35, load.Closed, fresh),
+				pod("old", running, deleted(1, 30), term(1), exited(1.003, 0))).with(slow),
 			"error cut-in-flight 3", "with requests unanswered"},
-		"requests cut after the route has gone came on kept connections": {observe(Rollout, lost(3, 5.7, 0.4, load.Closed, reused), graceful).with(slow),
+		"requests cut after the route has gone came on kept connections": {observe(Rollout,
+			lost(3, 5.7, 0.4, load.Closed, reused), graceful).with(slow),
 			"error cut-in-flight 3, error keepalive-closed 0", ""},
-		"kept connections are hung up on": {observe(Rollout, lost(2, 6.02, 0.001, load.Closed, reused), graceful), "error keepalive-closed 2", "still reusing"},
+		"kept connections are hung up on": {
+			observe(Rollout, lost(2, 6.02, 0.001, load.Closed, reused), graceful),
+			"error keepalive-closed 2", "still reusing",
+		},
 		"routed before it listens": {
-			observe(Rollout, lost(10, 1, 0, load.NoConnection, fresh), pod("new", started(0.5), ready(0.5)).seen(false, 0.6, 2.4).seen(true, 2.5)),
+			observe(Rollout, lost(10, 1, 0, load.NoConnection, fresh),
+				pod("new", started(0.5), ready(0.5)).seen(false, 0.6, 2.4).seen(true, 2.5)),
 			"error not-ready-when-routed 10", "routed to for 2.0 s before it listened"},
-		"routed before it is warm": {observe(Rollout, lost(60, 1, 0, load.BadStatus, fresh), pod("new", started(0.5), ready(1)).seen(true, 0.6)),
+		"routed before it is warm": {observe(Rollout, lost(60, 1, 0, load.BadStatus, fresh),
+			pod("new", started(0.5), ready(1)).seen(true, 0.6)),
 			"error not-ready-when-routed 60", "until it had warmed up"},
-		"one loss near a start is not a cold pod": {observe(Rollout, lost(1, 1.2, 0, load.BadStatus, fresh), pod("new", started(0.5), ready(1)).seen(true, 0.6)),
+		"one loss near a start is not a cold pod": {observe(Rollout,
+			lost(1, 1.2, 0, load.BadStatus, fresh), pod("new", started(0.5), ready(1)).seen(true, 0.6)),
 			"error unexplained 1", "request r-0"},
-		"a loss far from any event": {observe(Rollout, lost(4, 20, 0, load.NoConnection, fresh), graceful), "error unexplained 4", "20"},
+		"a loss far from any event": {
+			observe(Rollout, lost(4, 20, 0, load.NoConnection, fresh), graceful), "error unexplained 4", "20",
+		},
 		"another pod's error is not this pod's": {
-			observe(Rollout, []load.Loss{{Sent: at(1.5), Ended: at(1.5), Failure: load.BadStatus, Pod: "bystander"}}, abrupt), "error unexplained 1", ""},
-		"the signal is ignored": {observe(Rollout, nil, pod("old", running, deleted(1, 10), term(1), killed(11)).seen(true, 1, 10.9)),
+			observe(Rollout, []load.Loss{{Sent: at(1.5), Ended: at(1.5), Failure: load.BadStatus, Pod: "bystander"}},
+				abrupt), "error unexplained 1", ""},
+		"the signal is ignored": {observe(Rollout, nil,
+			pod("old", running, deleted(1, 10), term(1), killed(11)).seen(true, 1, 10.9)),
 			"error signal-ignored 0", "no sign of stopping in the 10"},
-		"a drain allows a SIGKILL that costs nothing": {observe(Evict, nil, pod("old", running, deleted(1, 10), term(1), killed(11))), "warning signal-ignored 0", ""},
-		"the shutdown outlasts the grace period": {observe(Rollout, nil, pod("old", running, deleted(1, 7), term(6), killed(8)).seen(true, 5.9).seen(false, 6.1)),
+		"a drain allows a SIGKILL that costs nothing": {
+			observe(Evict, nil, pod("old", running, deleted(1, 10), term(1), killed(11))),
+			"warning signal-ignored 0", "",
+		},
+		"the shutdown outlasts the grace period": {observe(Rollout,
+			nil, pod("old", running, deleted(1, 7), term(6), killed(8)).seen(true, 5.9).seen(false, 6.1)),
 			"error grace-too-short 0", "began to shut down on SIGTERM"},
 		"the hook outlasts the grace period": {
-			observe(Rollout, nil, pod("old", running, deleted(1, 5), ofApp(6, timeline.HookFailed, "preStop"), term(6), killed(8))),
+			observe(Rollout, nil,
+				pod("old", running, deleted(1, 5), ofApp(6, timeline.HookFailed, "preStop"), term(6), killed(8))),
 			"error grace-too-short 0", "in its preStop hook"},
-		"the hook outlasts it, and the exit is quick": {observe(Rollout, nil, pod("old", running, deleted(1, 5), term(6), exited(6.1, 0))), "warning grace-too-short 0", "escaped SIGKILL"},
+		"the hook outlasts it, and the exit is quick": {
+			observe(Rollout, nil, pod("old", running, deleted(1, 5), term(6), exited(6.1, 0))),
+			"warning grace-too-short 0", "escaped SIGKILL",
+		},
 		"a narrow escape does not excuse a kill": {
-			observe(Rollout, nil, pod("a", running, deleted(1, 5), term(6), exited(6.1, 0)), pod("b", running, deleted(1, 5), term(6), killed(8))), "error grace-too-short 0", "pod b"},
+			observe(Rollout, nil, pod("a", running, deleted(1, 5), term(6), exited(6.1, 0)),
+				pod("b", running, deleted(1, 5), term(6), killed(8))), "error grace-too-short 0", "pod b"},
 		"a failed hook comes before its losses": {
-			observe(Rollout, lost(20, 1.1, 0, load.Closed, fresh), pod("old", abrupt.Records, ofApp(1, timeline.HookFailed, "preStop"))),
+			observe(Rollout, lost(20, 1.1, 0, load.Closed, fresh),
+				pod("old", abrupt.Records, ofApp(1, timeline.HookFailed, "preStop"))),
 			"error prestop-failed 0, error stopped-while-routed 20", ""},
-		"a failed hook that cost nothing": {observe(Rollout, nil, pod("old", graceful.Records, ofApp(6, timeline.HookFailed, "preStop"))), "warning prestop-failed 0", ""},
-		"a worker that is deaf":           {observe(Evict, nil, pod("old", running, deleted(1, 5), term(1), killed(6))).with(unloaded), "error signal-ignored 0", ""},
+		"a failed hook that cost nothing": {
+			observe(Rollout, nil, pod("old", graceful.Records, ofApp(6, timeline.HookFailed, "preStop"))),
+			"warning prestop-failed 0", "",
+		},
+		"a worker that is deaf": {
+			observe(Evict, nil, pod("old", running, deleted(1, 5), term(1), killed(6))).with(unloaded),
+			"error signal-ignored 0", "",
+		},
 		"a worker that is slow": {
-			observe(Rollout, nil, pod("old", running, deleted(1, 5), term(1), killed(6)).with(func(p *Pod) { p.Spoke = []time.Time{at(1.01)} })).with(unloaded),
+			observe(Rollout,
+				nil, pod("old", running, deleted(1, 5), term(1), killed(6)).
+					with(func(p *Pod) { p.Spoke = []time.Time{at(1.01)} })).with(unloaded),
 			"error grace-too-short 0", ""},
-		"a worker that fails to exit cleanly": {observe(Rollout, nil, pod("old", running, deleted(1, 5), term(1), exited(2, 1))).with(unloaded), "error unclean-exit 0", "code 1"},
-		"all evicted at once": {observe(Evict, lost(30, 4, 0, load.NoConnection, fresh), graceful, pod("new", started(1), ready(9))).with(alone),
+		"a worker that fails to exit cleanly": {
+			observe(Rollout, nil, pod("old", running, deleted(1, 5), term(1), exited(2, 1))).with(unloaded),
+			"error unclean-exit 0", "code 1",
+		},
+		"all evicted at once": {observe(Evict, lost(30, 4, 0, load.NoConnection, fresh),
+			graceful, pod("new", started(1), ready(9))).with(alone),
 			"error no-ready-pods 30", "no pod was ready for 6.0 s"},
-		"a budget that never yields":      {observe(Evict, nil).with(func(o *Observation) { o.Blocked = "needs 3 healthy pods" }), "error eviction-blocked 0", "needs 3 healthy pods"},
-		"a bad release takes every pod":   {observe(BadRelease, nil, graceful, pod("new", started(1))).with(alone, unloaded), "error no-ready-pods 0", ""},
-		"liveness follows the dependency": {observe(Outage, nil, pod("a", running, probeKills(4, "liveness"))).with(away), "error liveness-cascade 0", "4.0 s after the dependency"},
-		"readiness follows the dependency": {observe(Outage, lost(9, 6, 0, load.NoConnection, fresh), pod("a", running, unready(3), ready(11))).with(away, alone),
+		"a budget that never yields": {
+			observe(Evict, nil).with(func(o *Observation) { o.Blocked = "needs 3 healthy pods" }),
+			"error eviction-blocked 0", "needs 3 healthy pods",
+		},
+		"a bad release takes every pod": {
+			observe(BadRelease, nil, graceful, pod("new", started(1))).with(alone, unloaded),
+			"error no-ready-pods 0", "",
+		},
+		"liveness follows the dependency": {
+			observe(Outage, nil, pod("a", running, probeKills(4, "liveness"))).with(away),
+			"error liveness-cascade 0", "4.0 s after the dependency",
+		},
+		"readiness follows the dependency": {observe(Outage, lost(9, 6, 0, load.NoConnection, fresh),
+			pod("a", running, unready(3), ready(11))).with(away, alone),
 			"warning no-ready-pods 9", ""},
-		"an outage may cost requests":   {observe(Outage, lost(50, 1, 0, load.BadStatus, fresh)).with(away), "", ""},
-		"a crash without the database":  {observe(Outage, nil, pod("a", running, exited(2, 1))).with(away), "error crashed 0", "code 1"},
-		"a pause may cost requests":     {observe(Pause, lost(5, 1, 5, load.TimedOut, fresh), pod("a", running, frozen, ofPod(3, timeline.FaultCleared))), "", ""},
-		"a pause ends in a restart":     {observe(Pause, nil, pod("a", running, frozen, probeKills(1.3, "liveness"))), "error liveness-too-tight 0", "1.3 s into a pause"},
-		"a hang is noticed":             {observe(Hang, nil, pod("a", running, frozen, unready(3), probeKills(9, "liveness"))), "", ""},
-		"probes stay green":             {observe(Hang, nil, pod("a", running, frozen)), "error hang-unnoticed 0", "stayed green"},
-		"only readiness notices a hang": {observe(Hang, nil, pod("a", running, frozen, unready(3))), "error hang-unnoticed 0", "no liveness probe"},
-		"liveness kills a slow starter": {observe(Startup, nil, pod("new", started(1), probeKills(4, "liveness"))), "error killed-during-startup 0", "3.0 s after it started"},
+		"an outage may cost requests": {observe(Outage, lost(50, 1, 0, load.BadStatus, fresh)).with(away), "", ""},
+		"a crash without the database": {
+			observe(Outage, nil, pod("a", running, exited(2, 1))).with(away), "error crashed 0", "code 1",
+		},
+		"a pause may cost requests": {
+			observe(Pause, lost(5, 1, 5, load.TimedOut, fresh),
+				pod("a", running, frozen, ofPod(3, timeline.FaultCleared))), "", "",
+		},
+		"a pause ends in a restart": {
+			observe(Pause, nil, pod("a", running, frozen, probeKills(1.3, "liveness"))),
+			"error liveness-too-tight 0", "1.3 s into a pause",
+		},
+		"a hang is noticed": {
+			observe(Hang, nil, pod("a", running, frozen, unready(3), probeKills(9, "liveness"))), "", "",
+		},
+		"probes stay green": {
+			observe(Hang, nil, pod("a", running, frozen)), "error hang-unnoticed 0", "stayed green",
+		},
+		"only readiness notices a hang": {
+			observe(Hang, nil, pod("a", running, frozen, unready(3))), "error hang-unnoticed 0", "no liveness probe",
+		},
+		"liveness kills a slow starter": {
+			observe(Startup, nil, pod("new", started(1), probeKills(4, "liveness"))),
+			"error killed-during-startup 0", "3.0 s after it started",
+		},
 		"a rollout that is stuck on it": {
-			observe(Rollout, nil, pod("new", started(1), probeKills(4, "startup"))).with(func(o *Observation) { o.Unsettled = "2 of 3" }),
+			observe(Rollout, nil, pod("new", started(1), probeKills(4, "startup"))).with(func(o *Observation) {
+				o.Unsettled = "2 of 3"
+			}),
 			"error killed-during-startup 0, error never-ready 0", ""},
-		"within a count": {observe(Rollout, lost(3, 1.1, 0, load.Closed, fresh), abrupt).with(func(o *Observation) { o.MaxLost.Count = 3 }), "warning stopped-while-routed 3", ""},
-		"beyond a count": {observe(Rollout, lost(4, 1.1, 0, load.Closed, fresh), abrupt).with(func(o *Observation) { o.MaxLost.Count = 3 }), "error stopped-while-routed 4", ""},
-		"within a share": {observe(Rollout, lost(4, 1.1, 0, load.Closed, fresh), abrupt).with(func(o *Observation) { o.MaxLost.Percent = 0.1 }), "warning stopped-while-routed 4", ""},
-		"beyond a share": {observe(Rollout, lost(5, 1.1, 0, load.Closed, fresh), abrupt).with(func(o *Observation) { o.MaxLost.Percent = 0.1 }), "error stopped-while-routed 5", ""},
+		"within a count": {
+			observe(Rollout, lost(3, 1.1, 0, load.Closed, fresh), abrupt).
+				with(func(o *Observation) { o.MaxLost.Count = 3 }), "warning stopped-while-routed 3", "",
+		},
+		"beyond a count": {
+			observe(Rollout, lost(4, 1.1, 0, load.Closed, fresh), abrupt).
+				with(func(o *Observation) { o.MaxLost.Count = 3 }), "error stopped-while-routed 4", "",
+		},
+		"within a share": {
+			observe(Rollout, lost(4, 1.1, 0, load.Closed, fresh), abrupt).
+				with(func(o *Observation) { o.MaxLost.Percent = 0.1 }), "warning stopped-while-routed 4", "",
+		},
+		"beyond a share": {
+			observe(Rollout, lost(5, 1.1, 0, load.Closed, fresh), abrupt).
+				with(func(o *Observation) { o.MaxLost.Percent = 0.1 }), "error stopped-while-routed 5", "",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := Judge(tt.seen)
@@ -233,15 +318,25 @@ func TestNoFalsePass(t *testing.T) {
 		seen  Observation
 		doubt string
 	}{
-		"requests never left":         {observe(Rollout, nil, graceful).with(func(o *Observation) { o.Tally.Unsent = 1 }), "fell behind"},
-		"many requests left late":     {observe(Rollout, nil, graceful).with(func(o *Observation) { o.Tally.Late = 2000 }), "fell behind"},
-		"a few requests left late":    {observe(Rollout, nil, graceful).with(func(o *Observation) { o.Tally.Late = 20 }), ""},
-		"a pod saw no traffic":        {observe(Rollout, nil, served(0)), "pod old was disrupted but saw no traffic"},
-		"unknown traffic, much load":  {observe(Rollout, nil, served(-1)), ""},
-		"unknown traffic, light load": {observe(Rollout, nil, served(-1)).with(func(o *Observation) { o.Tally.Slices = o.Tally.Slices[:1] }), "saw no traffic"},
+		"requests never left": {
+			observe(Rollout, nil, graceful).with(func(o *Observation) { o.Tally.Unsent = 1 }), "fell behind",
+		},
+		"many requests left late": {
+			observe(Rollout, nil, graceful).with(func(o *Observation) { o.Tally.Late = 2000 }), "fell behind",
+		},
+		"a few requests left late": {
+			observe(Rollout, nil, graceful).with(func(o *Observation) { o.Tally.Late = 20 }), "",
+		},
+		"a pod saw no traffic":       {observe(Rollout, nil, served(0)), "pod old was disrupted but saw no traffic"},
+		"unknown traffic, much load": {observe(Rollout, nil, served(-1)), ""},
+		"unknown traffic, light load": {
+			observe(Rollout, nil, served(-1)).with(func(o *Observation) { o.Tally.Slices = o.Tally.Slices[:1] }),
+			"saw no traffic",
+		},
 		"a stale route was never hit": {observe(Rollout, nil, abrupt), "no connection arrived"},
 	} {
-		if got := strings.Join(Judge(tt.seen).Doubts, "; "); !strings.Contains(got, tt.doubt) || (got == "") != (tt.doubt == "") {
+		got := strings.Join(Judge(tt.seen).Doubts, "; ")
+		if !strings.Contains(got, tt.doubt) || (got == "") != (tt.doubt == "") {
 			t.Errorf("%s: got doubts %q, want %q", name, got, tt.doubt)
 		}
 	}
@@ -255,11 +350,15 @@ func TestABusyMachineIsNotTheWorkloadsFault(t *testing.T) {
 		seen           Observation
 		doubted, noted bool
 	}{
-		"an idle machine":        {seen: observe(Rollout, during)},
-		"busy at another time":   {seen: observe(Rollout, after).with(crowded)},
-		"busy at the time":       {seen: observe(Rollout, during).with(crowded), doubted: true},
-		"busy for only some":     {seen: observe(Rollout, slices.Concat(during, after)).with(crowded), noted: true},
-		"beside a cause as well": {seen: observe(Rollout, slices.Concat(lost(9, 1.1, 0, load.NoConnection, fresh), during), abrupt).with(crowded), noted: true},
+		"an idle machine":      {seen: observe(Rollout, during)},
+		"busy at another time": {seen: observe(Rollout, after).with(crowded)},
+		"busy at the time":     {seen: observe(Rollout, during).with(crowded), doubted: true},
+		"busy for only some":   {seen: observe(Rollout, slices.Concat(during, after)).with(crowded), noted: true},
+		"beside a cause as well": {
+			seen: observe(Rollout,
+				slices.Concat(lost(9, 1.1, 0, load.NoConnection, fresh), during), abrupt).with(crowded),
+			noted: true,
+		},
 	} {
 		got := Judge(tt.seen)
 		blames := func(texts []string) bool { return strings.Contains(strings.Join(texts, ""), tooBusy) }
@@ -279,13 +378,18 @@ func TestQuickRequestsDoNotTestDraining(t *testing.T) {
 }
 
 func TestMeasurements(t *testing.T) {
-	rollout := Judge(observe(Rollout, nil, graceful.seen(true, 5.9).seen(false, 6.05), pod("new", started(0), ready(3))))
+	rollout := Judge(observe(Rollout,
+		nil, graceful.seen(true, 5.9).seen(false, 6.05), pod("new", started(0), ready(3))))
 	if *rollout.SurvivesLag != 5*time.Second || rollout.LowestReady != 1 || rollout.Restarts != 0 {
-		t.Errorf("survives %s, lowest ready %d, restarts %d", rollout.SurvivesLag, rollout.LowestReady, rollout.Restarts)
+		t.Errorf("survives %s, lowest ready %d, restarts %d",
+			rollout.SurvivesLag, rollout.LowestReady, rollout.Restarts)
 	}
-	hang := Judge(observe(Hang, lost(7, 1, 5, load.TimedOut, fresh), pod("a", running, frozen, unready(3), probeKills(9, "liveness"))))
-	if *hang.UnreadyAfter != 3*time.Second || *hang.RestartedAfter != seconds(9.1) || hang.Restarts != 1 || hang.Injected != 7 {
-		t.Errorf("unready after %s, restarted after %s, restarts %d, injected %d", hang.UnreadyAfter, hang.RestartedAfter, hang.Restarts, hang.Injected)
+	hang := Judge(observe(Hang, lost(7, 1, 5, load.TimedOut, fresh),
+		pod("a", running, frozen, unready(3), probeKills(9, "liveness"))))
+	if *hang.UnreadyAfter != 3*time.Second || *hang.RestartedAfter != seconds(9.1) ||
+		hang.Restarts != 1 || hang.Injected != 7 {
+		t.Errorf("unready after %s, restarted after %s, restarts %d, injected %d",
+			hang.UnreadyAfter, hang.RestartedAfter, hang.Restarts, hang.Injected)
 	}
 }
 
@@ -296,12 +400,15 @@ func TestEveryLossIsCountedOnceAndFailsARollout(t *testing.T) {
 		for i := range rapid.IntRange(0, 3).Draw(t, "replicas") {
 			gone := moment(0, 10)
 			told := moment(gone, gone+5)
-			pods = append(pods, pod(fmt.Sprint("old", i), running, deleted(gone, 30), term(told), exited(moment(told, told+3), 0)),
+			pods = append(pods,
+				pod(fmt.Sprint("old", i), running, deleted(gone, 30), term(told), exited(moment(told, told+3), 0)),
 				pod(fmt.Sprint("new", i), started(gone), ready(moment(gone, gone+5))))
 		}
 		var losses []load.Loss
 		for range rapid.IntRange(1, 30).Draw(t, "losses") {
-			failure := rapid.SampledFrom([]load.Failure{load.NoConnection, load.Closed, load.TimedOut, load.CutBody, load.BadStatus}).Draw(t, "failure")
+			failure := rapid.SampledFrom([]load.Failure{
+				load.NoConnection, load.Closed, load.TimedOut, load.CutBody, load.BadStatus,
+			}).Draw(t, "failure")
 			losses = append(losses, lost(1, moment(0, 20), moment(0, 2), failure, rapid.Bool().Draw(t, "reused"))...)
 		}
 		seen := observe(Rollout, losses, pods...)

@@ -139,7 +139,8 @@ func (p *Pod) runs() []*run {
 			runs = append(runs, r)
 		}
 		r.note(record)
-		if earlier := byKey[key{record.Container, record.Attempt - 1}]; earlier != nil && record.Kind == timeline.ContainerStarted {
+		earlier := byKey[key{record.Container, record.Attempt - 1}]
+		if earlier != nil && record.Kind == timeline.ContainerStarted {
 			earlier.next = record.Time
 		}
 	}

@@ -26,21 +26,26 @@ func (e *examination) examineStart(r *run) {
 		if happened(r.exit) {
 			until = earliest(until, r.exit.Time)
 		}
-		cause := r.instance(NotReadyWhenRouted, "was counted ready and routed to for %s before it listened", timeline.Brief(until.Sub(from)))
+		cause := r.instance(NotReadyWhenRouted, "was counted ready and routed to for %s before it listened",
+			timeline.Brief(until.Sub(from)))
 		cause.victims, cause.evidence.To = "connection", until
 		e.hazard(hazard{cause: e.add(cause), weight: certain, from: from, to: until, fits: routed})
 	}
 
 	watched := len(r.pod.Checks) > 0
-	cause := r.instance(NotReadyWhenRouted, "was counted ready and routed to %s after it started, and requests failed from then until it had warmed up", timeline.Brief(from.Sub(r.started.Time)))
+	cause := r.instance(NotReadyWhenRouted,
+		"was counted ready and routed to %s after it started, and requests failed from then until it had warmed up",
+		timeline.Brief(from.Sub(r.started.Time)))
 	cause.evidence.To = warmFrom.Add(slack)
 	// A pod that is not warm would be hit again within a few turns of the load.
 	const turns = 12
 	gap := max(time.Second, time.Duration(turns*float64(len(e.Pods))/2/e.Rate*float64(time.Second)))
-	e.hazard(hazard{cause: e.add(cause), weight: possible, from: from, to: warmFrom.Add(gap + e.blur()), stretch: gap, fits: func(l load.Loss) bool {
-		// A pod that is seen to listen does not fail to connect.
-		return l.Failure == load.BadStatus || l.Failure == load.TimedOut || !l.Reused && (!watched || l.Sent.Before(firstOpen))
-	}})
+	e.hazard(hazard{cause: e.add(cause), weight: possible, from: from, to: warmFrom.Add(gap + e.blur()), stretch: gap,
+		fits: func(l load.Loss) bool {
+			// A pod that is seen to listen does not fail to connect.
+			return l.Failure == load.BadStatus || l.Failure == load.TimedOut ||
+				!l.Reused && (!watched || l.Sent.Before(firstOpen))
+		}})
 }
 
 // examineRestart names why a container stopped while its pod lived on.
@@ -56,13 +61,17 @@ func (e *examination) examineRestart(r *run) {
 	case e.Scenario == Hang && wasFrozen:
 		cause = r.instance(injected, "")
 	case e.Scenario == Outage && r.stopping.Reason == timeline.StopLiveness:
-		cause = r.instance(LivenessCascade, "was restarted by its liveness probe %s after the dependency went away%s", timeline.Brief(r.stopping.Time.Sub(e.Away.From)), evidence)
+		cause = r.instance(LivenessCascade, "was restarted by its liveness probe %s after the dependency went away%s",
+			timeline.Brief(r.stopping.Time.Sub(e.Away.From)), evidence)
 	case e.Scenario == Pause && wasFrozen:
-		cause = r.instance(LivenessTooTight, "was restarted by its %s probe %s into a pause%s", r.stopping.Reason, timeline.Brief(r.stopping.Time.Sub(frozen.Time)), evidence)
+		cause = r.instance(LivenessTooTight, "was restarted by its %s probe %s into a pause%s",
+			r.stopping.Reason, timeline.Brief(r.stopping.Time.Sub(frozen.Time)), evidence)
 	case e.stillStarting(r):
-		cause = r.instance(KilledDuringStartup, "was killed by its %s probe %s after it started, before it was up%s%s", r.stopping.Reason, lived, throttled(r), evidence)
+		cause = r.instance(KilledDuringStartup, "was killed by its %s probe %s after it started, before it was up%s%s",
+			r.stopping.Reason, lived, throttled(r), evidence)
 	default:
-		cause = r.instance(LivenessTooTight, "was restarted by its liveness probe %s after it started%s", lived, evidence)
+		cause = r.instance(LivenessTooTight, "was restarted by its liveness probe %s after it started%s",
+			lived, evidence)
 	}
 	cause.evidence.From = latest(cause.evidence.From, e.Since)
 	e.add(cause.regardless())
@@ -82,7 +91,9 @@ func (e *examination) examineRestart(r *run) {
 }
 
 func throttled(r *run) string {
-	if slices.ContainsFunc(r.pod.Records, func(record timeline.Record) bool { return record.Kind == timeline.FaultSet }) {
+	if slices.ContainsFunc(r.pod.Records, func(record timeline.Record) bool {
+		return record.Kind == timeline.FaultSet
+	}) {
 		return ", when short of CPU"
 	}
 	return ""
@@ -129,7 +140,8 @@ func (e *examination) examineFreeze(pod *Pod, frozen timeline.Record) {
 	case !stopped:
 		missed = "and lost its traffic, but no liveness probe restarted it"
 	case left && exited && !unready.Time.Before(exit.Time.Add(-slack)):
-		e.note("No readiness probe noticed the hang, so the pod kept its traffic for %s, until it was killed.", timeline.Brief(*e.UnreadyAfter))
+		e.note("No readiness probe noticed the hang, so the pod kept its traffic for %s, until it was killed.",
+			timeline.Brief(*e.UnreadyAfter))
 	}
 	if missed != "" {
 		e.add(&instance{

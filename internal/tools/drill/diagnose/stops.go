@@ -28,14 +28,17 @@ func (e *examination) examineDeletion(r *run) {
 		e.add(r.instance(UncleanExit, "exited with code %d, %s after it was told to stop",
 			r.exit.ExitCode, timeline.Brief(r.exit.Time.Sub(r.told()))).regardless())
 	case r.hookOverran():
-		narrowly := r.instance(GraceTooShort, "spent its whole grace period of %s in its preStop hook, and escaped SIGKILL only by stopping at once", timeline.Brief(r.stopping.Duration))
+		narrowly := r.instance(GraceTooShort,
+			"spent its whole grace period of %s in its preStop hook, and escaped SIGKILL only by stopping at once",
+			timeline.Brief(r.stopping.Duration))
 		narrowly.harmless = true
 		e.add(narrowly.regardless())
 	}
 	// A hook that is still running fails when its container is killed (HOOK-3), which is no fault of its own.
 	if happened(r.hookFailed) && r.hookFailed.Time.Before(r.stopping.Time.Add(r.stopping.Duration-slack)) {
 		e.add(r.instance(PreStopFailed, "had its preStop hook fail after %s%s",
-			timeline.Brief(r.hookFailed.Time.Sub(r.stopping.Time)), quote(hookError(r.hookFailed.Message))).regardless())
+			timeline.Brief(r.hookFailed.Time.Sub(r.stopping.Time)),
+			quote(hookError(r.hookFailed.Message))).regardless())
 	}
 	if r.serves() && e.Service != "" {
 		e.staleRoute(r)
@@ -68,13 +71,18 @@ func overrun(r *run) *instance {
 	const noticeably = 500 * time.Millisecond
 	switch {
 	case r.hookOverran(), !happened(r.signal) && happened(r.hookFailed):
-		return r.instance(GraceTooShort, "spent its whole grace period of %s in its preStop hook, and was killed", timeline.Brief(grace))
-	case r.serves() && !deaf.IsZero() && deaf.Before(earliest(r.kill.Time, r.stopping.Time.Add(grace)).Add(-noticeably)),
-		slices.ContainsFunc(r.pod.Spoke, timeline.Interval{From: r.told().Add(-signalStamp), To: r.told().Add(time.Second)}.Contains):
-		return r.instance(GraceTooShort, "began to shut down on %s, but was killed %s later, at the end of its grace period of %s",
+		return r.instance(GraceTooShort, "spent its whole grace period of %s in its preStop hook, and was killed",
+			timeline.Brief(grace))
+	case r.serves() && !deaf.IsZero() &&
+		deaf.Before(earliest(r.kill.Time, r.stopping.Time.Add(grace)).Add(-noticeably)),
+		slices.ContainsFunc(r.pod.Spoke,
+			timeline.Interval{From: r.told().Add(-signalStamp), To: r.told().Add(time.Second)}.Contains):
+		return r.instance(GraceTooShort,
+			"began to shut down on %s, but was killed %s later, at the end of its grace period of %s",
 			signal, timeline.Brief(left), timeline.Brief(grace))
 	default:
-		return r.instance(SignalIgnored, "showed no sign of stopping in the %s after %s, and was killed", timeline.Brief(left), signal)
+		return r.instance(SignalIgnored, "showed no sign of stopping in the %s after %s, and was killed",
+			timeline.Brief(left), signal)
 	}
 }
 
@@ -103,51 +111,81 @@ func (e *examination) staleRoute(r *run) {
 		event, after = "its deletion", deaf.Sub(r.stopping.Time)
 	}
 	if until := e.unrouted(r.pod, deaf); !until.IsZero() {
-		cause := r.instance(StoppedWhileRouted, "%s %s after %s and was routed to for %s more", did, timeline.Brief(after), event, timeline.Brief(until.Sub(deaf)))
+		cause := r.instance(StoppedWhileRouted, "%s %s after %s and was routed to for %s more",
+			did, timeline.Brief(after), event, timeline.Brief(until.Sub(deaf)))
 		if e.Inferred {
-			cause = r.instance(StoppedWhileRouted, "%s %s after %s, before the proxies had dropped its endpoint", did, timeline.Brief(after), event)
+			cause = r.instance(StoppedWhileRouted, "%s %s after %s, before the proxies had dropped its endpoint",
+				did, timeline.Brief(after), event)
 		} else if until.Sub(deaf) > slack {
 			e.exposed = append(e.exposed, cause)
 		}
 		cause.victims = "connection"
 		e.hazard(hazard{cause: e.add(cause), weight: certain, from: deaf, to: until, fits: routed})
 	} else if e.Inferred {
-		cause := r.instance(StoppedWhileRouted, "%s %s after %s, and connections failed as if it were still routed to", did, timeline.Brief(after), event)
-		e.hazard(hazard{cause: e.add(cause), weight: remote, from: deaf, to: deaf.Add(unseenLag), fits: func(l load.Loss) bool { return !l.Reused }})
+		cause := r.instance(StoppedWhileRouted, "%s %s after %s, and connections failed as if it were still routed to",
+			did, timeline.Brief(after), event)
+		e.hazard(hazard{
+			cause:  e.add(cause),
+			weight: remote,
+			from:   deaf,
+			to:     deaf.Add(unseenLag),
+			fits:   func(l load.Loss) bool { return !l.Reused },
+		})
 	}
 	// It may have turned requests away before it was seen to stop listening.
 	if until := e.unrouted(r.pod, told); !until.IsZero() && told.Before(deaf) {
 		watched := len(r.pod.Checks) > 0
-		cause := r.instance(StoppedWhileRouted, "was routed to for %s after %s, while it was shutting down", timeline.Brief(until.Sub(told)), signalName(r))
-		e.hazard(hazard{cause: e.add(cause), weight: possible, from: told, to: earliest(until, deaf), fits: func(l load.Loss) bool {
-			return routed(l) && (!watched || l.Failure != load.NoConnection)
-		}})
+		cause := r.instance(StoppedWhileRouted, "was routed to for %s after %s, while it was shutting down",
+			timeline.Brief(until.Sub(told)), signalName(r))
+		e.hazard(hazard{cause: e.add(cause), weight: possible, from: told, to: earliest(until, deaf),
+			fits: func(l load.Loss) bool {
+				return routed(l) && (!watched || l.Failure != load.NoConnection)
+			}})
 	}
 }
 
 // openConnections covers the connections that a pod already had when it stopped.
 func (e *examination) openConnections(r *run, killed *instance) {
 	told, exit, deaf := r.told(), e.end(r.exit.Time), e.end(r.deaf())
-	cut := r.instance(CutInFlight, "exited %s after %s with requests unanswered", timeline.Brief(exit.Sub(told)), signalName(r))
-	closed := r.instance(KeepAliveClosed, "stopped while clients were still reusing connections to it, %s after its deletion", timeline.Brief(told.Sub(r.stopping.Time)))
+	cut := r.instance(CutInFlight, "exited %s after %s with requests unanswered",
+		timeline.Brief(exit.Sub(told)), signalName(r))
+	closed := r.instance(KeepAliveClosed,
+		"stopped while clients were still reusing connections to it, %s after its deletion",
+		timeline.Brief(told.Sub(r.stopping.Time)))
 	e.add(cut)
 	e.add(closed)
 
 	inFlight := func(l load.Loss) bool {
 		slow := e.quick >= slowRequest && l.Ended.Sub(l.Sent) >= slowRequest
-		begun := l.Failure == load.CutBody || slow && (l.Failure == load.Closed || l.Failure == load.TimedOut || l.Sent.Before(told))
+		begun := l.Failure == load.CutBody ||
+			slow && (l.Failure == load.Closed || l.Failure == load.TimedOut || l.Sent.Before(told))
 		// Unless it was frozen, a pod's connections end when it does.
-		return begun && (l.Reused || l.Sent.Before(deaf)) && (l.Failure == load.TimedOut || l.Ended.Before(exit.Add(queueing)))
+		return begun && (l.Reused || l.Sent.Before(deaf)) &&
+			(l.Failure == load.TimedOut || l.Ended.Before(exit.Add(queueing)))
 	}
 	if killed != nil {
-		e.hazard(hazard{cause: killed, weight: direct, from: r.kill.Time.Add(-e.blur()), to: exit, fits: func(l load.Loss) bool { return l.Reused || inFlight(l) }})
+		e.hazard(hazard{
+			cause:  killed,
+			weight: direct,
+			from:   r.kill.Time.Add(-e.blur()),
+			to:     exit,
+			fits:   func(l load.Loss) bool { return l.Reused || inFlight(l) },
+		})
 	} else {
 		e.hazard(hazard{cause: cut, weight: direct, from: told, to: exit, fits: inFlight})
 	}
 	// A connection that was cut while idle fails when its turn comes.
 	const turn = 2 * time.Second
-	e.hazard(hazard{cause: closed, weight: certain, from: told, to: exit.Add(turn), fits: func(l load.Loss) bool { return !routed(l) }})
-	e.hazard(hazard{cause: closed, weight: remote, from: told, to: exit, fits: func(l load.Loss) bool { return l.Reused }})
+	e.hazard(hazard{
+		cause:  closed,
+		weight: certain,
+		from:   told,
+		to:     exit.Add(turn),
+		fits:   func(l load.Loss) bool { return !routed(l) },
+	})
+	e.hazard(hazard{
+		cause: closed, weight: remote, from: told, to: exit, fits: func(l load.Loss) bool { return l.Reused },
+	})
 	// A quick request can still be caught, by a signal that arrives as it does.
 	e.hazard(hazard{cause: cut, weight: remote, from: told, to: exit, fits: func(l load.Loss) bool {
 		return !l.Reused && l.Failure != load.NoConnection && l.Sent.Before(deaf)

@@ -32,7 +32,8 @@ func (m *mender) surgeFirst() error {
 		}
 		return m.make(edit{m.document, nest(body, "spec", "strategy")}, description)
 	case *appsv1.DaemonSet:
-		return m.make(edit{m.document, nest("maxSurge: 1\nmaxUnavailable: 0\n", "spec", "updateStrategy", "rollingUpdate")}, description)
+		return m.make(edit{m.document, nest("maxSurge: 1\nmaxUnavailable: 0\n",
+			"spec", "updateStrategy", "rollingUpdate")}, description)
 	default:
 		return m.secondReplica()
 	}
@@ -49,7 +50,8 @@ func (m *mender) budget() error {
 		if !is || budget.Namespace != m.target.Namespace {
 			continue
 		}
-		if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil && selector.Matches(labels.Set(m.target.Template.Labels)) {
+		if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil &&
+			selector.Matches(labels.Set(m.target.Template.Labels)) {
 			return m.make(edit{i, "spec:\n  maxUnavailable: 1\n  minAvailable: null\n"}, description)
 		}
 	}
@@ -70,5 +72,6 @@ func (m *mender) budget() error {
 		return err
 	}
 	spec := nest("maxUnavailable: 1\n"+nest(string(selectorText), "selector"), "spec")
-	return m.make(edit{-1, fmt.Sprintf("apiVersion: policy/v1\nkind: PodDisruptionBudget\n%s%s", identity, spec)}, description)
+	return m.make(edit{-1, fmt.Sprintf("apiVersion: policy/v1\nkind: PodDisruptionBudget\n%s%s", identity, spec)},
+		description)
 }

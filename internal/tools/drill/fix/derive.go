@@ -129,7 +129,9 @@ func (m *mender) patchPod(body, description string) error {
 
 func (m *mender) patchContainer(body, description string) error {
 	list := "initContainers"
-	if slices.ContainsFunc(m.target.Template.Spec.Containers, func(c corev1.Container) bool { return c.Name == m.container.Name }) {
+	if slices.ContainsFunc(m.target.Template.Spec.Containers, func(c corev1.Container) bool {
+		return c.Name == m.container.Name
+	}) {
 		list = "containers"
 	}
 	return m.patchPod(fmt.Sprintf("%s:\n- name: %q\n%s", list, m.container.Name, indent(body, "  ")), description)
@@ -140,10 +142,12 @@ func (m *mender) grace() int64 {
 }
 
 func (m *mender) setGrace(seconds int64) error {
-	return m.patchPod(fmt.Sprintf("terminationGracePeriodSeconds: %d\n", seconds), fmt.Sprintf("a grace period of %d s", seconds))
+	return m.patchPod(fmt.Sprintf("terminationGracePeriodSeconds: %d\n", seconds),
+		fmt.Sprintf("a grace period of %d s", seconds))
 }
 
-// tryPatience lengthens a short grace period, once: a process that stops slowly and in silence looks like one that is deaf.
+// tryPatience lengthens a short grace period, once:
+// a process that stops slowly and in silence looks like one that is deaf.
 func (m *mender) tryPatience() error {
 	grace := m.grace()
 	if m.triedPatience || grace >= corev1.DefaultTerminationGracePeriodSeconds {
@@ -188,5 +192,6 @@ func (m *mender) sleepBeforeStop(hookFailed bool) error {
 			return err
 		}
 	}
-	return m.patchContainer(nest(body, "lifecycle", "preStop"), fmt.Sprintf("a preStop sleep of %d s, which covers an endpoint lag of %g s", seconds, lag.Seconds()))
+	return m.patchContainer(nest(body, "lifecycle", "preStop"),
+		fmt.Sprintf("a preStop sleep of %d s, which covers an endpoint lag of %g s", seconds, lag.Seconds()))
 }

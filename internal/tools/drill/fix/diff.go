@@ -29,7 +29,8 @@ func (t *Trial) diffOf(files []changedFile) (string, error) {
 			if err != nil {
 				return "", err
 			}
-			if context == 0 || !slices.ContainsFunc(hidden, func(line string) bool { return strings.Contains(diff, "\n "+line) }) {
+			if context == 0 ||
+				!slices.ContainsFunc(hidden, func(line string) bool { return strings.Contains(diff, "\n "+line) }) {
 				all.WriteString(diff)
 				break
 			}
@@ -51,7 +52,9 @@ func secretLines(text string, files *manifest.Set) (lines []string) {
 		for pair := range slices.Chunk(secret.Content, 2) {
 			if key := pair[0]; key.Value == "data" || key.Value == "stringData" {
 				from := strings.LastIndexByte(s.text[:s.start(key)], '\n') + 1
-				lines = append(lines, strings.FieldsFunc(s.text[from:s.blockEnd(key, pair[1])], func(r rune) bool { return r == '\n' })...)
+				lines = append(lines, strings.FieldsFunc(s.text[from:s.blockEnd(key, pair[1])], func(r rune) bool {
+					return r == '\n'
+				})...)
 			}
 		}
 	}

@@ -44,7 +44,10 @@ spec:
 
 var facts = Facts{
 	Target: workload.Ref{Kind: workload.Deployment, Namespace: "default", Name: "web"}, Container: "app",
-	Port: new(intstr.FromString("http")), Plan: load.Plan{Protocol: load.HTTP1, Path: "/orders?token=x"}, Lag: 2 * time.Second, Pause: 3 * time.Second,
+	Port:  new(intstr.FromString("http")),
+	Plan:  load.Plan{Protocol: load.HTTP1, Path: "/orders?token=x"},
+	Lag:   2 * time.Second,
+	Pause: 3 * time.Second,
 }
 
 func failure(scenario diagnose.Scenario, ids ...diagnose.ID) *report.Report {
@@ -108,11 +111,13 @@ func inContainer(lines string) string { return web + indent(lines, "        ") }
 
 const (
 	sleep6    = "lifecycle:\n  preStop:\n    sleep: {seconds: 6}\n"
-	newBudget = "---\napiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata:\n  name: web\nspec:\n  maxUnavailable: 1\n  selector:\n    matchLabels:\n      app: web\n"
+	newBudget = "---\napiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata:\n  name: " +
+		"web\nspec:\n  maxUnavailable: 1\n  selector:\n    matchLabels:\n      app: web\n"
 )
 
 func TestChangesKeepCommentsAndLayout(t *testing.T) {
-	const budget = "---\napiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata: {name: keep}\nspec:\n%s  selector: {matchLabels: {app: web}}\n"
+	const budget = "---\napiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata: {name: " +
+		"keep}\nspec:\n%s  selector: {matchLabels: {app: web}}\n"
 	windows := func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") }
 	for name, tt := range map[string]struct {
 		failed        *report.Report
@@ -121,32 +126,51 @@ func TestChangesKeepCommentsAndLayout(t *testing.T) {
 		"a sleep":                    {stale, web, inContainer(sleep6)},
 		"a sleep, before a comment":  {stale, web + "\n# The end.\n", inContainer(sleep6) + "\n# The end.\n"},
 		"a sleep, in a Windows file": {stale, windows(web), windows(inContainer(sleep6))},
-		"a sleep after a block text": {stale, inContainer("args:\n- |\n  a\n\n  # b\n"), inContainer("args:\n- |\n  a\n\n  # b\n" + sleep6)},
-		"a longer sleep":             {stale, inContainer("lifecycle: {preStop: {sleep: {seconds: 1}}} # brief\n"), inContainer("lifecycle: {preStop: {sleep: {seconds: 6}}} # brief\n")},
-		"a sleep before a hook's work": {stale, inContainer("lifecycle:\n  preStop:\n    exec:\n      command: [nginx, -s, quit]\n"),
+		"a sleep after a block text": {
+			stale, inContainer("args:\n- |\n  a\n\n  # b\n"), inContainer("args:\n- |\n  a\n\n  # b\n" + sleep6),
+		},
+		"a longer sleep": {
+			stale, inContainer("lifecycle: {preStop: {sleep: {seconds: 1}}} # brief\n"),
+			inContainer("lifecycle: {preStop: {sleep: {seconds: 6}}} # brief\n"),
+		},
+		"a sleep before a hook's work": {stale,
+			inContainer("lifecycle:\n  preStop:\n    exec:\n      command: [nginx, -s, quit]\n"),
 			inContainer("lifecycle:\n  preStop:\n    exec:\n      command: " + `["sh", "-c", "sleep 6; exec \"$@\"", "sh", "nginx", "-s", "quit"]` + "\n")},
 		"a sleep for a failed hook": {failure(diagnose.Rollout, diagnose.PreStopFailed, diagnose.StoppedWhileRouted),
 			inContainer("lifecycle:\n  preStop:\n    exec:\n      command:\n      - /missing\n"), inContainer(sleep6)},
-		"room for the sleep": {stale, web + "      terminationGracePeriodSeconds: 5 # quick\n", inContainer(sleep6) + "      terminationGracePeriodSeconds: 11 # quick\n"},
-		"a grace period":     {failure(diagnose.Rollout, diagnose.GraceTooShort), web, web + "      terminationGracePeriodSeconds: 60\n"},
+		"room for the sleep": {
+			stale, web + "      terminationGracePeriodSeconds: 5 # quick\n",
+			inContainer(sleep6) + "      terminationGracePeriodSeconds: 11 # quick\n",
+		},
+		"a grace period": {
+			failure(diagnose.Rollout, diagnose.GraceTooShort), web, web + "      terminationGracePeriodSeconds: 60\n",
+		},
 		"a readiness probe, without the load's query": {failure(diagnose.Rollout, diagnose.NotReadyWhenRouted), web,
 			inContainer("readinessProbe:\n  httpGet: {path: /orders, port: http}\n  periodSeconds: 2\n")},
 		"probes that need an answer": {failure(diagnose.Hang, diagnose.HangUnnoticed),
-			inContainer("readinessProbe: {httpGet: {port: 80}}\nlivenessProbe: {tcpSocket: {port: 80}, periodSeconds: 3}\n"),
-			inContainer("readinessProbe: {httpGet: {port: 80}}\nlivenessProbe: {periodSeconds: 3, httpGet: {path: /orders, port: http}}\n")},
+			inContainer(
+				"readinessProbe: {httpGet: {port: 80}}\nlivenessProbe: {tcpSocket: {port: 80}, periodSeconds: 3}\n"),
+			inContainer("readinessProbe: {httpGet: {port: 80}}\nlivenessProbe: {periodSeconds: 3, httpGet: {path: " +
+				"/orders, port: http}}\n")},
 		"liveness without the database": {failure(diagnose.Outage, diagnose.LivenessCascade),
-			inContainer("livenessProbe:\n  httpGet: {path: /db, port: http}\n"), inContainer("livenessProbe:\n  httpGet: {path: /orders, port: http}\n")},
+			inContainer("livenessProbe:\n  httpGet: {path: /db, port: http}\n"),
+			inContainer("livenessProbe:\n  httpGet: {path: /orders, port: http}\n")},
 		"a threshold": {failure(diagnose.Pause, diagnose.LivenessTooTight),
 			inContainer("livenessProbe: {tcpSocket: {port: 80}, periodSeconds: 2, failureThreshold: 1}\n"),
 			inContainer("livenessProbe: {tcpSocket: {port: 80}, periodSeconds: 2, failureThreshold: 4}\n")},
-		"a startup probe": {failure(diagnose.Startup, diagnose.KilledDuringStartup), inContainer("livenessProbe: {grpc: {port: 80}}\n"),
-			inContainer("livenessProbe: {grpc: {port: 80}}\nstartupProbe:\n  grpc:\n    port: 80\n  periodSeconds: 2\n  failureThreshold: 60\n")},
+		"a startup probe": {failure(diagnose.Startup, diagnose.KilledDuringStartup),
+			inContainer("livenessProbe: {grpc: {port: 80}}\n"),
+			inContainer("livenessProbe: {grpc: {port: 80}}\nstartupProbe:\n  grpc:\n    port: 80\n  periodSeconds: " +
+				"2\n  failureThreshold: 60\n")},
 		"a budget": {failure(diagnose.Evict, diagnose.NoReadyPods), web, web + newBudget},
 		"a budget and a second replica": {failure(diagnose.Evict, diagnose.NoReadyPods),
-			strings.Replace(web, "replicas: 3", "replicas: 1", 1), strings.Replace(web, "replicas: 3", "replicas: 2", 1) + newBudget},
+			strings.Replace(web, "replicas: 3",
+				"replicas: 1", 1), strings.Replace(web, "replicas: 3", "replicas: 2", 1) + newBudget},
 		"a budget that yields": {failure(diagnose.Evict, diagnose.EvictionBlocked),
-			web + strings.Replace(budget, "%s", "  minAvailable: 3\n", 1), web + strings.Replace(budget, "%s", "", 1) + "  maxUnavailable: 1\n"},
-		"a rollout that surges": {failure(diagnose.BadRelease, diagnose.NoReadyPods), web + "  strategy:\n    type: Recreate\n",
+			web + strings.Replace(budget, "%s", "  minAvailable: 3\n", 1),
+			web + strings.Replace(budget, "%s", "", 1) + "  maxUnavailable: 1\n"},
+		"a rollout that surges": {failure(diagnose.BadRelease, diagnose.NoReadyPods),
+			web + "  strategy:\n    type: Recreate\n",
 			web + "  strategy:\n    type: RollingUpdate\n    rollingUpdate:\n      maxUnavailable: 0\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -164,7 +188,9 @@ func TestJSONStaysJSON(t *testing.T) {
 		t.Fatal(err)
 	}
 	got, _ := mend(t, string(text), stale)
-	if want := strings.Replace(string(text), `"http"}]`, `"http"}], "lifecycle": {"preStop": {"sleep": {"seconds": 6}}}`, 1); got != want {
+	want := strings.Replace(string(text), `"http"}]`,
+		`"http"}], "lifecycle": {"preStop": {"sleep": {"seconds": 6}}}`, 1)
+	if got != want {
 		t.Errorf("got %s", got)
 	}
 }
@@ -187,7 +213,8 @@ spec:
 	failed := failure(diagnose.Evict, diagnose.StoppedWhileRouted, diagnose.NoReadyPods)
 	_, helm := onDisk(t, "---\n# Source: shop/templates/web.yaml\n"+web)
 	_, anchored := onDisk(t, strings.Replace(web, "- name: app\n", "- &app\n        name: app\n", 1))
-	for name, files := range map[string]*manifest.Set{"piped": readFiles(t, "-", web), "from Helm": helm, "with an anchor": anchored} {
+	for name, files := range map[string]*manifest.Set{"piped": readFiles(t,
+		"-", web), "from Helm": helm, "with an anchor": anchored} {
 		outcome := search(t, files, failed, passes)
 		if err := outcome.Write(); err != nil || outcome.Diff != "" || len(outcome.Written) > 0 {
 			t.Errorf("%s: wrote %v with the diff %q: %v", name, outcome.Written, outcome.Diff, err)
@@ -203,8 +230,10 @@ func TestOnlyAChangeThatPassesIsOffered(t *testing.T) {
 	outcome := search(t, files, stale, func(context.Context, Trial) (*report.Report, error) {
 		return failure(diagnose.Rollout, diagnose.KeepAliveClosed), nil
 	})
-	if advice := strings.Join(outcome.Advice, "\n"); outcome.Verified || outcome.Diff+outcome.Patch != "" || len(outcome.files) > 0 ||
-		!strings.Contains(advice, "not enough: a preStop sleep") || !strings.Contains(advice, "keepalive-closed: the remedy") {
+	advice := strings.Join(outcome.Advice, "\n")
+	if outcome.Verified || outcome.Diff+outcome.Patch != "" || len(outcome.files) > 0 ||
+		!strings.Contains(advice, "not enough: a preStop sleep") ||
+		!strings.Contains(advice, "keepalive-closed: the remedy") {
 		t.Errorf("got %+v", outcome)
 	}
 }
@@ -262,15 +291,18 @@ func TestWriteKeepsModeAndLinks(t *testing.T) {
 	if err := search(t, readFiles(t, link, ""), stale, passes).Write(); err != nil {
 		t.Fatal(err)
 	}
-	if info, err := os.Stat(path); err != nil || info.Mode() != 0o640 || info.Size() != int64(len(inContainer(sleep6))) {
+	if info, err := os.Stat(path); err != nil || info.Mode() != 0o640 ||
+		info.Size() != int64(len(inContainer(sleep6))) {
 		t.Errorf("the link's target is %+v: %v", info, err)
 	}
 }
 
 func TestDiffShowsNoSecret(t *testing.T) {
 	for name, text := range map[string]string{
-		"before a new object": web + "---\napiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData:\n  key: |\n    hunter2\n    more\n",
-		"after a change":      web + "---\nstringData: {pin: hunter2}\napiVersion: v1\nkind: Secret\nmetadata: {name: db}\n",
+		"before a new object": web +
+			"---\napiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData:\n  key: |\n    hunter2\n    more\n",
+		"after a change": web +
+			"---\nstringData: {pin: hunter2}\napiVersion: v1\nkind: Secret\nmetadata: {name: db}\n",
 	} {
 		_, outcome := mend(t, text, failure(diagnose.Evict, diagnose.StoppedWhileRouted, diagnose.NoReadyPods))
 		if strings.Contains(outcome.Diff, "hunter2") || !strings.Contains(outcome.Diff, "+kind: PodDisruptionBudget") {
@@ -282,7 +314,8 @@ func TestDiffShowsNoSecret(t *testing.T) {
 // An edit may decline a layout, but one that it offers must say exactly what was drilled.
 func FuzzEdit(f *testing.F) {
 	f.Add(web)
-	f.Add(inContainer("lifecycle: {preStop: {exec: {command: ['sleep', \"1\"]}}, # é\n  postStart: {sleep: {seconds: 1}}}\n"))
+	f.Add(inContainer(
+		"lifecycle: {preStop: {exec: {command: ['sleep', \"1\"]}}, # é\n  postStart: {sleep: {seconds: 1}}}\n"))
 	f.Add(inContainer("lifecycle:\n  preStop:\n    exec:\n      command:\n      - >\n        sleep 1\n"))
 	f.Add(`{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":"web"},"spec":{"template":{"spec":{"containers":[{"name":"app"}]}}}}`)
 	f.Fuzz(func(t *testing.T, text string) {
@@ -294,7 +327,8 @@ func FuzzEdit(f *testing.F) {
 			files.Documents[i].File = "app.yaml"
 		}
 		trial := Begin(files)
-		if trial.Answer(failure(diagnose.Evict, diagnose.PreStopFailed, diagnose.GraceTooShort, diagnose.NoReadyPods), facts) != nil {
+		if trial.Answer(failure(diagnose.Evict, diagnose.PreStopFailed, diagnose.GraceTooShort, diagnose.NoReadyPods),
+			facts) != nil {
 			return
 		}
 		changed, err := trial.editFiles(facts, func(string) ([]byte, error) { return []byte(text), nil })

@@ -79,7 +79,8 @@ func findObject(text string, document *manifest.Document) *yaml.Node {
 		}
 		for _, candidate := range slices.Concat(root.Content, valueOf(root.Content[0], "items").Content) {
 			metadata := valueOf(candidate, "metadata")
-			if valueOf(candidate, "kind").Value == kind && valueOf(metadata, "name").Value == document.Object.GetName() &&
+			if valueOf(candidate, "kind").Value == kind &&
+				valueOf(metadata, "name").Value == document.Object.GetName() &&
 				valueOf(metadata, "namespace").Value == document.Object.GetNamespace() {
 				return candidate
 			}

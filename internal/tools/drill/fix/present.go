@@ -30,7 +30,9 @@ func (t *Trial) present(facts Facts) (*Outcome, error) {
 		return outcome, err
 	}
 	outcome.Patch, err = t.patches()
-	outcome.Advice = []string{fmt.Sprintf("This is a patch and not a diff, since %v. Make the change in the source.", why)}
+	outcome.Advice = []string{
+		fmt.Sprintf("This is a patch and not a diff, since %v. Make the change in the source.", why),
+	}
 	return outcome, err
 }
 
@@ -81,7 +83,9 @@ func (t *Trial) matches(file changedFile) bool {
 		return false
 	}
 	for _, document := range edited.Documents {
-		if !slices.ContainsFunc(t.Files.Documents, func(drilled manifest.Document) bool { return sameJSON(drilled.JSON, document.JSON) }) {
+		if !slices.ContainsFunc(t.Files.Documents, func(drilled manifest.Document) bool {
+			return sameJSON(drilled.JSON, document.JSON)
+		}) {
 			return false
 		}
 	}
@@ -113,7 +117,8 @@ func (t *Trial) patches() (string, error) {
 			if err != nil {
 				return "", err
 			}
-			if body, err = strategicpatch.CreateTwoWayMergePatch(t.original.Documents[i].JSON, body, document.Object); err != nil {
+			body, err = strategicpatch.CreateTwoWayMergePatch(t.original.Documents[i].JSON, body, document.Object)
+			if err != nil {
 				return "", err
 			}
 			kind := document.Object.GetObjectKind().GroupVersionKind()

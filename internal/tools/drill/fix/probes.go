@@ -37,7 +37,8 @@ func (m *mender) handler(connectOnly bool) (body, description string) {
 		if strings.HasPrefix(port, "https") || plan.TLS && number%1000 == 443 {
 			scheme = ", scheme: HTTPS"
 		}
-		handlers["httpGet"], description = fmt.Sprintf("{path: %s, port: %s%s}", scalar(path), port, scheme), "gets "+path
+		handlers["httpGet"] = fmt.Sprintf("{path: %s, port: %s%s}", scalar(path), port, scheme)
+		description = "gets " + path
 	default:
 		handlers["tcpSocket"], description = fmt.Sprintf("{port: %s}", port), "connects to port "+port
 	}
@@ -104,7 +105,8 @@ func (m *mender) loosenLiveness() error {
 	if threshold = max(threshold, 3); threshold <= probe.FailureThreshold {
 		threshold = 2 * probe.FailureThreshold
 	}
-	return m.patchContainer(fmt.Sprintf("livenessProbe:\n  failureThreshold: %d\n", threshold), fmt.Sprintf("a liveness failureThreshold of %d", threshold))
+	return m.patchContainer(fmt.Sprintf("livenessProbe:\n  failureThreshold: %d\n", threshold),
+		fmt.Sprintf("a liveness failureThreshold of %d", threshold))
 }
 
 func (m *mender) allowForStartup() error {
@@ -114,7 +116,8 @@ func (m *mender) allowForStartup() error {
 	}
 	if probe := m.container.StartupProbe; probe != nil {
 		threshold := max(seconds/probe.PeriodSeconds, 2*probe.FailureThreshold)
-		return m.patchContainer(fmt.Sprintf("startupProbe:\n  failureThreshold: %d\n", threshold), fmt.Sprintf("a startup probe that allows %d s", threshold*probe.PeriodSeconds))
+		return m.patchContainer(fmt.Sprintf("startupProbe:\n  failureThreshold: %d\n", threshold),
+			fmt.Sprintf("a startup probe that allows %d s", threshold*probe.PeriodSeconds))
 	}
 	if m.container.LivenessProbe == nil {
 		return nil

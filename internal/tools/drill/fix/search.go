@@ -62,7 +62,9 @@ type Outcome struct {
 const maxRounds = 4
 
 // Search changes the files and drills again until they pass, or until no finding suggests anything new.
-func Search(ctx context.Context, files *manifest.Set, facts Facts, last *report.Report, redrill Redrill) (*Outcome, error) {
+func Search(
+	ctx context.Context, files *manifest.Set, facts Facts, last *report.Report, redrill Redrill,
+) (*Outcome, error) {
 	trial := Begin(files)
 	for range maxRounds {
 		before := len(trial.edits)
@@ -90,10 +92,12 @@ func Search(ctx context.Context, files *manifest.Set, facts Facts, last *report.
 	}
 	for _, scenario := range last.Scenarios {
 		if scenario.Reason != "" {
-			outcome.Advice = append(outcome.Advice, fmt.Sprintf("%s is %s: %s.", scenario.Name, scenario.Verdict, scenario.Reason))
+			outcome.Advice = append(outcome.Advice,
+				fmt.Sprintf("%s is %s: %s.", scenario.Name, scenario.Verdict, scenario.Reason))
 		}
 		for _, finding := range scenario.Findings {
-			if advice := string(finding.ID) + ": " + finding.Remedy; finding.Severity == diagnose.Error && !slices.Contains(outcome.Advice, advice) {
+			advice := string(finding.ID) + ": " + finding.Remedy
+			if finding.Severity == diagnose.Error && !slices.Contains(outcome.Advice, advice) {
 				outcome.Advice = append(outcome.Advice, advice)
 			}
 		}
@@ -135,7 +139,8 @@ func (t *Trial) Mend(release *manifest.Set) (*manifest.Set, error) {
 	mended := clone(release)
 	for _, e := range t.edits {
 		for i := range mended.Documents {
-			if document := &mended.Documents[i]; e.document >= 0 && document.Name() == t.Files.Documents[e.document].Name() {
+			document := &mended.Documents[i]
+			if e.document >= 0 && document.Name() == t.Files.Documents[e.document].Name() {
 				if err := Patch(document, e.yaml); err != nil {
 					return nil, err
 				}

@@ -38,7 +38,9 @@ func BenchmarkGenerator(b *testing.B) {
 	must(b, err)
 	defer func() { _, _ = remote.Close(), agent.Wait() }()
 
-	must(b, remote.Start(b.Context(), Plan{Protocol: HTTP1, Address: address, Rate: 5000, Timeout: 5 * time.Second, Connections: 9}))
+	must(b, remote.Start(b.Context(), Plan{
+		Protocol: HTTP1, Address: address, Rate: 5000, Timeout: 5 * time.Second, Connections: 9,
+	}))
 	for b.Loop() {
 		time.Sleep(time.Second)
 	}

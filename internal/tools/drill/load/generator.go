@@ -182,7 +182,15 @@ func (g *Generator) account(a attempt) {
 		g.tally.Unsent++
 	default:
 		slice.Lost++
-		loss := Loss{ID: a.id, Sent: a.sent, Ended: now, Failure: Closed, Detail: detail(a.err), Reused: a.reused, Pod: a.answer.pod}
+		loss := Loss{
+			ID:      a.id,
+			Sent:    a.sent,
+			Ended:   now,
+			Failure: Closed,
+			Detail:  detail(a.err),
+			Reused:  a.reused,
+			Pod:     a.answer.pod,
+		}
 		if known, ok := errors.AsType[*failure](a.err); ok {
 			loss.Failure = known.kind
 		}
@@ -198,7 +206,8 @@ func count(names map[string]int, name string) {
 
 // exhausted reports whether this machine ran out of sockets or ports, which is not the server's doing.
 func exhausted(err error) bool {
-	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.EADDRNOTAVAIL) || errors.Is(err, syscall.ENOBUFS)
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) ||
+		errors.Is(err, syscall.EADDRNOTAVAIL) || errors.Is(err, syscall.ENOBUFS)
 }
 
 // detail leaves out addresses and ports, so that like losses read alike.

@@ -154,7 +154,8 @@ func serveProtocol(t *testing.T, protocol Protocol, secure bool, seen *arrivals,
 			defer conn.Close()
 			for name := fmt.Sprint(numbers.Add(1)); ; {
 				kind, message, err := conn.ReadMessage()
-				if err != nil || seen.note(string(message), name) == hangUpAt || conn.WriteMessage(kind, message) != nil {
+				if err != nil || seen.note(string(message), name) == hangUpAt ||
+					conn.WriteMessage(kind, message) != nil {
 					return
 				}
 			}
@@ -215,7 +216,8 @@ func TestAConnectionThatNeverAnsweredIsNotReused(t *testing.T) {
 	for _, protocol := range protocols {
 		plan := planFor(protocol, serveTCP(t, func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) }))
 		plan.Timeout = 200 * time.Millisecond
-		if tally := sendUntil(t, plan, dialTCP, sent(20)); slices.ContainsFunc(tally.Losses, func(l Loss) bool { return l.Reused }) {
+		tally := sendUntil(t, plan, dialTCP, sent(20))
+		if slices.ContainsFunc(tally.Losses, func(l Loss) bool { return l.Reused }) {
 			t.Errorf("%s: lost %+v", protocol, tally.Losses)
 		}
 	}
@@ -225,7 +227,8 @@ func TestRequestCarriesThePlan(t *testing.T) {
 	for _, protocol := range []Protocol{HTTP1, HTTP2} {
 		plan := planFor(protocol, serveHTTP(t, false, func(w http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body)
-			if got := fmt.Sprintln(r.Method, r.Host, r.URL.RequestURI(), r.Header["X-Tag"], string(body)); got != "PUT shop.example /orders?id=1 [a b] hello\n" {
+			got := fmt.Sprintln(r.Method, r.Host, r.URL.RequestURI(), r.Header["X-Tag"], string(body))
+			if got != "PUT shop.example /orders?id=1 [a b] hello\n" {
 				t.Errorf("%s: the server got %s", protocol, got)
 			}
 			w.Header().Set("X-Pod", "web-a")
@@ -235,7 +238,8 @@ func TestRequestCarriesThePlan(t *testing.T) {
 		plan.Expect, _ = ParseStatuses("200-299, 404")
 		plan.Method, plan.Path, plan.Body = "PUT", "/orders?id=1", []byte("hello")
 		if tally := sendUntil(t, plan, dialTCP, sent(6)); tally.Answers["web-a"] != tally.Sent() {
-			t.Errorf("%s: %d answers to %d requests; lost %+v", protocol, tally.Answers["web-a"], tally.Sent(), tally.Losses)
+			t.Errorf("%s: %d answers to %d requests; lost %+v",
+				protocol, tally.Answers["web-a"], tally.Sent(), tally.Losses)
 		}
 	}
 }
@@ -266,19 +270,28 @@ func TestWaysToLoseARequest(t *testing.T) {
 		want   Failure
 		detail string
 	}{
-		"no answer":          {planFor(HTTP1, reply("")), Closed, "EOF"},
-		"a short body":       {planFor(HTTP1, reply("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf")), CutBody, "EOF"},
-		"no last chunk":      {planFor(HTTP1, reply("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n")), CutBody, "EOF"},
-		"a status after 103": {planFor(HTTP1, reply("HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 503 No\r\nConnection: close\r\n\r\n")), BadStatus, "status 503"},
-		"silence":            {silent, TimedOut, "300ms"},
-		"a bad certificate":  {untrusted, NoConnection, "certificate"},
-		"no upgrade":         {planFor(WebSocket, reply("HTTP/1.1 404 No\r\n\r\n")), BadStatus, "404"},
-		"not serving":        {planFor(GRPC, listener.Addr().String()), BadStatus, "SERVING"},
-		"a gRPC error":       {unknownMethod, BadStatus, "gRPC status 12"},
+		"no answer": {planFor(HTTP1, reply("")), Closed, "EOF"},
+		"a short body": {
+			planFor(HTTP1, reply("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf")), CutBody, "EOF",
+		},
+		"no last chunk": {
+			planFor(HTTP1, reply("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n")), CutBody, "EOF",
+		},
+		"a status after 103": {
+			planFor(HTTP1, reply("HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 503 No\r\nConnection: close\r\n\r\n")),
+			BadStatus, "status 503",
+		},
+		"silence":           {silent, TimedOut, "300ms"},
+		"a bad certificate": {untrusted, NoConnection, "certificate"},
+		"no upgrade":        {planFor(WebSocket, reply("HTTP/1.1 404 No\r\n\r\n")), BadStatus, "404"},
+		"not serving":       {planFor(GRPC, listener.Addr().String()), BadStatus, "SERVING"},
+		"a gRPC error":      {unknownMethod, BadStatus, "gRPC status 12"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tally := sendUntil(t, tt.plan, dialTCP, func(t Tally) bool {
-				return slices.ContainsFunc(t.Losses, func(l Loss) bool { return l.Failure == tt.want && strings.Contains(l.Detail, tt.detail) })
+				return slices.ContainsFunc(t.Losses, func(l Loss) bool {
+					return l.Failure == tt.want && strings.Contains(l.Detail, tt.detail)
+				})
 			})
 			if len(tally.Losses) != tally.Sent() {
 				t.Errorf("lost %d of %d", len(tally.Losses), tally.Sent())
@@ -308,7 +321,8 @@ func TestWebSocketCostsARequestOnlyIfItIsCut(t *testing.T) {
 		address := serveHTTP(t, false, func(w http.ResponseWriter, r *http.Request) {
 			if conn, err := new(websocket.Upgrader).Upgrade(w, r, nil); err == nil {
 				if polite {
-					_ = conn.WriteMessage(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseGoingAway, ""))
+					_ = conn.WriteMessage(websocket.CloseMessage,
+						websocket.FormatCloseMessage(websocket.CloseGoingAway, ""))
 				}
 				_ = conn.Close()
 			}
@@ -335,7 +349,8 @@ func TestAStallDoesNotSlowTheSchedule(t *testing.T) {
 		})
 		time.Sleep(10*time.Second - time.Millisecond)
 		if tally := g.Stop(); tally.Sent() != 1000 || len(tally.Losses) != 1000 || tally.Behind() {
-			t.Errorf("sent %d, lost %d, behind %t; want 1000, 1000, false", tally.Sent(), len(tally.Losses), tally.Behind())
+			t.Errorf("sent %d, lost %d, behind %t; want 1000, 1000, false",
+				tally.Sent(), len(tally.Losses), tally.Behind())
 		}
 	})
 }
@@ -357,7 +372,8 @@ func TestFallingBehind(t *testing.T) {
 		})
 	})
 	t.Run("out of sockets is not the server's fault", func(t *testing.T) {
-		tally := sendUntil(t, planFor(HTTP1, "web:80"), func(context.Context, string, string) (net.Conn, error) { return nil, syscall.EMFILE }, Tally.Behind)
+		tally := sendUntil(t, planFor(HTTP1, "web:80"),
+			func(context.Context, string, string) (net.Conn, error) { return nil, syscall.EMFILE }, Tally.Behind)
 		if len(tally.Losses) > 0 {
 			t.Errorf("lost %+v", tally.Losses)
 		}
@@ -385,7 +401,9 @@ func TestRemoteAccountsAsLocalDoes(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	address := serveHTTP(t, false, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	address := serveHTTP(t, false, func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusBadGateway)
+	})
 	if reply, err := remote.Knock(t.Context(), address, testenv.Patience); reply != Accepted {
 		t.Errorf("knock: %v, %v", reply, err)
 	}
@@ -420,7 +438,9 @@ func TestQuantilesAreWithinFivePercent(t *testing.T) {
 	for ms := range 1000 {
 		h.Add(time.Duration(ms+1) * time.Millisecond)
 	}
-	for q, want := range map[float64]time.Duration{0.1: 100 * time.Millisecond, 0.5: 500 * time.Millisecond, 1: time.Second} {
+	for q, want := range map[float64]time.Duration{
+		0.1: 100 * time.Millisecond, 0.5: 500 * time.Millisecond, 1: time.Second,
+	} {
 		if got := h.Quantile(q); got < want || got > want*105/100 {
 			t.Errorf("quantile %g is %s, want %s", q, got, want)
 		}

@@ -64,7 +64,8 @@ func (p Plan) Validate() error {
 	}
 	const maxRate = 1e7
 	if !(p.Rate >= 0.01 && p.Rate <= maxRate) {
-		problems = append(problems, fmt.Errorf("--rate %v is not between 0.01 and %d requests a second", p.Rate, int(maxRate)))
+		problems = append(problems,
+			fmt.Errorf("--rate %v is not between 0.01 and %d requests a second", p.Rate, int(maxRate)))
 	}
 	if p.Timeout <= 0 {
 		problems = append(problems, errors.New("--timeout must be above 0"))

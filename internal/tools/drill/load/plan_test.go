@@ -41,7 +41,9 @@ func FuzzParseStatuses(f *testing.F) {
 	f.Add("-1--2")
 	f.Fuzz(func(t *testing.T, text string) {
 		statuses, err := ParseStatuses(text)
-		if err == nil && (len(statuses) == 0 || !statuses.Contain(statuses[0].From) || statuses.Contain(99) || statuses.Contain(600)) {
+		if err == nil &&
+			(len(statuses) == 0 || !statuses.Contain(statuses[0].From) ||
+				statuses.Contain(99) || statuses.Contain(600)) {
 			t.Errorf("%q gave %v", text, statuses)
 		}
 	})

@@ -27,14 +27,22 @@ type webSocket struct {
 func newWebSocket(ctx context.Context, plan *Plan, stream net.Conn) (connection, error) {
 	header := plan.Header.Clone()
 	header.Del("Host")
-	dialer := websocket.Dialer{NetDialContext: func(context.Context, string, string) (net.Conn, error) { return stream, nil }}
+	dialer := websocket.Dialer{
+		NetDialContext: func(context.Context, string, string) (net.Conn, error) { return stream, nil },
+	}
 	conn, response, err := dialer.DialContext(ctx, "ws://"+plan.host()+cmp.Or(plan.Path, "/"), header)
 	if errors.Is(err, websocket.ErrBadHandshake) && response != nil {
 		return nil, &failure{BadStatus, fmt.Errorf("status %d in place of a WebSocket", response.StatusCode)}
 	} else if err != nil {
 		return nil, &failure{NoConnection, err}
 	}
-	w := &webSocket{plan: plan, conn: conn, greeting: answerFrom(response.Header), messages: make(chan struct{}, 1), ended: make(chan struct{})}
+	w := &webSocket{
+		plan:     plan,
+		conn:     conn,
+		greeting: answerFrom(response.Header),
+		messages: make(chan struct{}, 1),
+		ended:    make(chan struct{}),
+	}
 	go w.read()
 	return w, nil
 }
@@ -90,7 +98,8 @@ func (w *webSocket) multiplexed() bool { return false }
 func (w *webSocket) check() condition {
 	select {
 	case <-w.ended:
-		if websocket.IsCloseError(w.err, websocket.CloseNormalClosure, websocket.CloseGoingAway, websocket.CloseServiceRestart, websocket.CloseNoStatusReceived) {
+		if websocket.IsCloseError(w.err, websocket.CloseNormalClosure, websocket.CloseGoingAway,
+			websocket.CloseServiceRestart, websocket.CloseNoStatusReceived) {
 			return retired
 		}
 	default:

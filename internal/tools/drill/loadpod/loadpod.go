@@ -66,7 +66,13 @@ func Start(ctx context.Context, config *rest.Config, client kubernetes.Interface
 	}
 	defer binary.Close()
 	// The name is chosen here so that the pod can be deleted even if the reply to its creation is lost.
-	p := &Pod{config: config, client: client, namespace: options.Namespace, name: "evenkeel-load-" + rand.String(5), hangUp: func() {}}
+	p := &Pod{
+		config:    config,
+		client:    client,
+		namespace: options.Namespace,
+		name:      "evenkeel-load-" + rand.String(5),
+		hangUp:    func() {},
+	}
 	if err := p.start(ctx, options, binary, architecture); err != nil {
 		cleanUp, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 		defer cancel()
@@ -90,7 +96,9 @@ func openBinary(path string) (_ *os.File, architecture string, err error) {
 	}
 	if architecture == "" {
 		file.Close()
-		return nil, "", fmt.Errorf("the load must come from a pod, and %s is not a Linux program for amd64 or arm64; give evenkeel's Linux build with --load-binary, or an address with --url", path)
+		return nil,
+			"", fmt.Errorf("the load must come from a pod, and %s is not a Linux program for amd64 or arm64; "+
+				"give evenkeel's Linux build with --load-binary, or an address with --url", path)
 	}
 	return file, architecture, nil
 }
@@ -101,25 +109,27 @@ func (p *Pod) start(ctx context.Context, options Options, binary *os.File, archi
 		return err
 	}
 	state := "Pending"
-	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, options.Wait, true, func(ctx context.Context) (bool, error) {
-		pod, err := pods.Get(ctx, p.name, metav1.GetOptions{})
-		if err != nil {
-			return false, err
-		}
-		for _, status := range pod.Status.ContainerStatuses {
-			if waiting := status.State.Waiting; waiting != nil {
-				state = waiting.Reason + " " + waiting.Message
-			} else if ended := status.State.Terminated; ended != nil {
-				state = ended.Reason + " " + ended.Message
+	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond,
+		options.Wait, true, func(ctx context.Context) (bool, error) {
+			pod, err := pods.Get(ctx, p.name, metav1.GetOptions{})
+			if err != nil {
+				return false, err
 			}
-		}
-		if pod.Status.Phase == corev1.PodFailed || strings.HasPrefix(state, "ImagePullBackOff") {
-			return false, errors.New("it cannot start")
-		}
-		return pod.Status.Phase == corev1.PodRunning, nil
-	})
+			for _, status := range pod.Status.ContainerStatuses {
+				if waiting := status.State.Waiting; waiting != nil {
+					state = waiting.Reason + " " + waiting.Message
+				} else if ended := status.State.Terminated; ended != nil {
+					state = ended.Reason + " " + ended.Message
+				}
+			}
+			if pod.Status.Phase == corev1.PodFailed || strings.HasPrefix(state, "ImagePullBackOff") {
+				return false, errors.New("it cannot start")
+			}
+			return pod.Status.Phase == corev1.PodRunning, nil
+		})
 	if err != nil {
-		return fmt.Errorf("%w (%s); --load-image chooses another image that has sh, sleep and head", err, strings.TrimSpace(state))
+		return fmt.Errorf("%w (%s); --load-image chooses another image that has sh, sleep and head",
+			err, strings.TrimSpace(state))
 	}
 
 	info, err := binary.Stat()
@@ -149,14 +159,18 @@ func (p *Pod) attach(ctx context.Context) (err error) {
 		io.WriteCloser
 	}{replies, requests})
 	if err != nil {
-		return fmt.Errorf("%w; the binary must be built with CGO_ENABLED=0, or --load-image must have its C library", err)
+		return fmt.Errorf("%w; the binary must be built with CGO_ENABLED=0, or --load-image must have its C library",
+			err)
 	}
 	return nil
 }
 
 func (p *Pod) exec(ctx context.Context, command []string, stdin io.Reader, stdout io.Writer) error {
-	address := p.client.CoreV1().RESTClient().Post().Namespace(p.namespace).Resource("pods").Name(p.name).SubResource("exec").
-		VersionedParams(&corev1.PodExecOptions{Container: "load", Command: command, Stdin: true, Stdout: true, Stderr: true}, scheme.ParameterCodec).URL()
+	address := p.client.CoreV1().RESTClient().Post().Namespace(p.namespace).Resource("pods").Name(p.name).
+		SubResource("exec").
+		VersionedParams(&corev1.PodExecOptions{
+			Container: "load", Command: command, Stdin: true, Stdout: true, Stderr: true,
+		}, scheme.ParameterCodec).URL()
 	modern, err := remotecommand.NewWebSocketExecutor(p.config, "GET", address.String())
 	if err != nil {
 		return err
@@ -186,8 +200,12 @@ func (p *Pod) manifest(image, architecture string) *corev1.Pod {
 			ActiveDeadlineSeconds:         new(int64(lifetime)),
 			TerminationGracePeriodSeconds: new(int64(0)),
 			AutomountServiceAccountToken:  new(false),
-			NodeSelector:                  map[string]string{corev1.LabelOSStable: "linux", corev1.LabelArchStable: architecture},
-			Volumes:                       []corev1.Volume{{Name: "program", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}},
+			NodeSelector: map[string]string{
+				corev1.LabelOSStable: "linux", corev1.LabelArchStable: architecture,
+			},
+			Volumes: []corev1.Volume{
+				{Name: "program", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+			},
 			Containers: []corev1.Container{{
 				Name: "load", Image: image, Command: []string{"sleep", strconv.Itoa(lifetime)},
 				VolumeMounts: []corev1.VolumeMount{{Name: "program", MountPath: directory}},
@@ -210,7 +228,8 @@ func (p *Pod) Close(ctx context.Context) error {
 		_ = p.Remote.Close() // the pod goes in any case
 	}
 	p.hangUp()
-	if err := p.client.CoreV1().Pods(p.namespace).Delete(ctx, p.name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+	err := p.client.CoreV1().Pods(p.namespace).Delete(ctx, p.name, metav1.DeleteOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete pod %s: %w", p.name, err)
 	}
 	return nil

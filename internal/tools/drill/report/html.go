@@ -34,11 +34,20 @@ func WriteHTML(w io.Writer, r *Report) error {
 }
 
 func drawing(r *Report, s Scenario) lanes.Drawing {
-	d := lanes.Drawing{Title: "Timeline of " + string(s.Name), From: s.Began, To: s.Ended, Zero: s.Disrupted, Pods: s.Pods, Service: r.Service}
+	d := lanes.Drawing{
+		Title:   "Timeline of " + string(s.Name),
+		From:    s.Began,
+		To:      s.Ended,
+		Zero:    s.Disrupted,
+		Pods:    s.Pods,
+		Service: r.Service,
+	}
 	const mostBars = 400
 	at := s.Began
 	for group := range slices.Chunk(s.Slices, len(s.Slices)/mostBars+1) {
-		bar := lanes.Requests{Interval: timeline.Interval{From: at, To: at.Add(time.Duration(len(group)) * load.SliceWidth)}}
+		bar := lanes.Requests{
+			Interval: timeline.Interval{From: at, To: at.Add(time.Duration(len(group)) * load.SliceWidth)},
+		}
 		for _, slice := range group {
 			bar.Sent += slice.Sent
 			bar.Lost += slice.Lost

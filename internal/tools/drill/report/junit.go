@@ -35,7 +35,8 @@ type junitProblem struct {
 	Text    string `xml:",chardata"`
 }
 
-// WriteJUnit writes one test case for each scenario. An inconclusive one is an error, and an unsupported one is skipped.
+// WriteJUnit writes one test case for each scenario.
+// An inconclusive one is an error, and an unsupported one is skipped.
 func WriteJUnit(w io.Writer, r *Report) error {
 	suite := junitSuite{Name: "evenkeel drill " + r.Target, Tests: len(r.Scenarios)}
 	for _, s := range r.Scenarios {
@@ -44,7 +45,9 @@ func WriteJUnit(w io.Writer, r *Report) error {
 			findings = append(findings, fmt.Sprintf("%s (%s): %s", f.ID, f.Severity, f.Message))
 			findings = append(append(findings, evidence(f)...), "Remedy: "+f.Remedy)
 		}
-		test := junitCase{Name: string(s.Name), Class: r.Target, Time: fmt.Sprintf("%.3f", s.Ended.Sub(s.Began).Seconds())}
+		test := junitCase{
+			Name: string(s.Name), Class: r.Target, Time: fmt.Sprintf("%.3f", s.Ended.Sub(s.Began).Seconds()),
+		}
 		output := append(s.Figures(), s.Notes...)
 		if s.Verdict != Failed {
 			output = append(output, findings...)
@@ -57,7 +60,11 @@ func WriteJUnit(w io.Writer, r *Report) error {
 			if len(s.Findings) > 0 {
 				first = s.Findings[0]
 			}
-			test.Failure = &junitProblem{Type: string(first.ID), Message: textsafe.Line(first.Message), Text: textsafe.Block(strings.Join(findings, "\n"))}
+			test.Failure = &junitProblem{
+				Type:    string(first.ID),
+				Message: textsafe.Line(first.Message),
+				Text:    textsafe.Block(strings.Join(findings, "\n")),
+			}
 		case Inconclusive:
 			suite.Errors++
 			test.Error = &junitProblem{Type: string(s.Verdict), Message: textsafe.Line(s.Reason)}

@@ -22,23 +22,51 @@ func sample() *Report {
 	began := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 	records := []timeline.Record{
 		{Time: began, Kind: timeline.PodReady},
-		{Time: began.Add(time.Second), Kind: timeline.HookFailed, Container: "app", Reason: "preStop", Message: hostile},
+		{
+			Time:      began.Add(time.Second),
+			Kind:      timeline.HookFailed,
+			Container: "app",
+			Reason:    "preStop",
+			Message:   hostile,
+		},
 	}
 	r := &Report{
 		Target: "deployment/web", Namespace: "shop", Cluster: hostile, Load: hostile, Notes: []string{hostile},
 		Scenarios: []Scenario{
 			{
-				Name: diagnose.Rollout, Verdict: Failed, Sent: 200, Lost: 1, Restarts: 2, Began: began, Disrupted: began, Ended: began.Add(2 * time.Second),
-				Findings: []diagnose.Finding{{ID: diagnose.PreStopFailed, Severity: diagnose.Error, Message: hostile, Remedy: "Mend it.", Pods: []string{"web-a"}, Evidence: records}},
-				Losses:   []load.Loss{{ID: "r-7", Sent: began, Detail: hostile}},
-				Slices:   []load.Slice{{Sent: 100}, {Sent: 100, Lost: 1}},
-				Pods:     []timeline.Pod{{PodRef: timeline.PodRef{Name: "web-a"}, Records: records}},
+				Name:      diagnose.Rollout,
+				Verdict:   Failed,
+				Sent:      200,
+				Lost:      1,
+				Restarts:  2,
+				Began:     began,
+				Disrupted: began,
+				Ended:     began.Add(2 * time.Second),
+				Findings: []diagnose.Finding{
+					{
+						ID:       diagnose.PreStopFailed,
+						Severity: diagnose.Error,
+						Message:  hostile,
+						Remedy:   "Mend it.",
+						Pods:     []string{"web-a"},
+						Evidence: records,
+					},
+				},
+				Losses: []load.Loss{{ID: "r-7", Sent: began, Detail: hostile}},
+				Slices: []load.Slice{{Sent: 100}, {Sent: 100, Lost: 1}},
+				Pods:   []timeline.Pod{{PodRef: timeline.PodRef{Name: "web-a"}, Records: records}},
 			},
 			{Name: diagnose.Evict, Verdict: Passed, Passed: true, Findings: []diagnose.Finding{}},
 			{Name: diagnose.Outage, Verdict: Inconclusive, Reason: hostile, Findings: []diagnose.Finding{}},
 			{Name: diagnose.Pause, Verdict: Unsupported, Reason: "no freezer", Findings: []diagnose.Finding{}},
 		},
-		Fix: &Fix{Verified: true, Changes: []string{hostile}, Diff: "+" + hostile + "\n", Patch: hostile, Advice: []string{hostile}},
+		Fix: &Fix{
+			Verified: true,
+			Changes:  []string{hostile},
+			Diff:     "+" + hostile + "\n",
+			Patch:    hostile,
+			Advice:   []string{hostile},
+		},
 	}
 	r.Conclude()
 	return r
@@ -90,7 +118,8 @@ func TestJSONKeepsItsPromisedFields(t *testing.T) {
 	if diff := cmp.Diff(
 		[]any{false, "rollout", false, 200.0, 1.0, 2.0, "prestop-failed", hostile, "Mend it.", 0.0, 0.0, 0.0, []any{}},
 		[]any{
-			got["passed"], failed["name"], failed["passed"], failed["sent"], failed["lost"], failed["restarts"], finding["id"], finding["message"], finding["remedy"],
+			got["passed"], failed["name"], failed["passed"], failed["sent"], failed["lost"],
+			failed["restarts"], finding["id"], finding["message"], finding["remedy"],
 			passed["sent"], passed["lost"], passed["restarts"], passed["findings"],
 		}); diff != "" {
 		t.Error(diff)
@@ -105,10 +134,13 @@ func TestJUnitHasACaseForEachScenario(t *testing.T) {
 		t.Fatal(err)
 	}
 	s := got.Suite
-	if s.Tests != 4 || s.Failures != 1 || s.Errors != 1 || s.Skipped != 1 || s.Cases[1].Failure != nil || s.Cases[2].Error == nil || s.Cases[3].Skipped == nil {
+	if s.Tests != 4 || s.Failures != 1 || s.Errors != 1 || s.Skipped != 1 ||
+		s.Cases[1].Failure != nil || s.Cases[2].Error == nil || s.Cases[3].Skipped == nil {
 		t.Fatalf("got %+v", s)
 	}
-	if failure := s.Cases[0].Failure; failure.Type != "prestop-failed" || !strings.Contains(failure.Message, "<script>") || !strings.Contains(failure.Text, "Remedy: Mend it.") {
+	failure := s.Cases[0].Failure
+	if failure.Type != "prestop-failed" || !strings.Contains(failure.Message, "<script>") ||
+		!strings.Contains(failure.Text, "Remedy: Mend it.") {
 		t.Errorf("got %+v", failure)
 	}
 }
@@ -146,7 +178,10 @@ func TestTextCannotDriveTheTerminal(t *testing.T) {
 	if strings.ContainsAny(text, "\x1b\x00") {
 		t.Errorf("control characters in %q", text)
 	}
-	for _, want := range []string{"FAILED rollout: sent 200, lost 1", "Remedy: Mend it.", "UNSUPPORTED pause", "deployment/web passed 1 of 4 scenarios"} {
+	for _, want := range []string{
+		"FAILED rollout: sent 200, lost 1", "Remedy: Mend it.",
+		"UNSUPPORTED pause", "deployment/web passed 1 of 4 scenarios",
+	} {
 		if !strings.Contains(text, want) {
 			t.Errorf("no %q in\n%s", want, text)
 		}

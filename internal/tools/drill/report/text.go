@@ -69,7 +69,8 @@ func WriteText(w io.Writer, r *Report) error {
 			}
 		}
 		p.line(0)
-		p.line(0, p.verdict(r.Verdict), fmt.Sprintf("%s passed %d of %d scenarios", textsafe.Line(r.Target), passed, len(r.Scenarios)))
+		p.line(0, p.verdict(r.Verdict),
+			fmt.Sprintf("%s passed %d of %d scenarios", textsafe.Line(r.Target), passed, len(r.Scenarios)))
 	}
 	_, err := io.WriteString(w, p.String())
 	return err

@@ -39,7 +39,9 @@ func ParseRef(text string) (Ref, error) {
 	}
 	kind, name, _ := strings.Cut(text, "/")
 	kind = strings.TrimSuffix(strings.ToLower(kind), ".apps")
-	for short, full := range map[string]string{"deploy": Deployment, "sts": StatefulSet, "ds": DaemonSet, "svc": Service} {
+	for short, full := range map[string]string{
+		"deploy": Deployment, "sts": StatefulSet, "ds": DaemonSet, "svc": Service,
+	} {
 		if name != "" && (kind == short || kind == full || kind == full+"s") {
 			return Ref{Kind: full, Name: name}, nil
 		}
@@ -70,19 +72,30 @@ func Of(object kube.Object) *Workload {
 	switch o := object.(type) {
 	case *appsv1.Deployment:
 		w.Kind, selector, observed = Deployment, o.Spec.Selector, o.Status.ObservedGeneration
-		wanted, total, updated, available = ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas, o.Status.UpdatedReplicas, o.Status.AvailableReplicas
+		wanted = ptr.Deref(o.Spec.Replicas, 1)
+		total = o.Status.Replicas
+		updated = o.Status.UpdatedReplicas
+		available = o.Status.AvailableReplicas
 		if o.Spec.Paused {
 			w.Manual = "its rollout is paused"
 		}
 	case *appsv1.StatefulSet:
 		w.Kind, selector, observed = StatefulSet, o.Spec.Selector, o.Status.ObservedGeneration
-		wanted, total, updated, available = ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas, o.Status.UpdatedReplicas, o.Status.AvailableReplicas
-		if s := o.Spec.UpdateStrategy; s.Type == appsv1.OnDeleteStatefulSetStrategyType || s.RollingUpdate != nil && ptr.Deref(s.RollingUpdate.Partition, 0) > 0 {
+		wanted = ptr.Deref(o.Spec.Replicas, 1)
+		total = o.Status.Replicas
+		updated = o.Status.UpdatedReplicas
+		available = o.Status.AvailableReplicas
+		s := o.Spec.UpdateStrategy
+		if s.Type == appsv1.OnDeleteStatefulSetStrategyType ||
+			s.RollingUpdate != nil && ptr.Deref(s.RollingUpdate.Partition, 0) > 0 {
 			w.Manual = "its update strategy is OnDelete or has a partition"
 		}
 	case *appsv1.DaemonSet:
 		w.Kind, selector, observed = DaemonSet, o.Spec.Selector, o.Status.ObservedGeneration
-		wanted, total, updated, available = o.Status.DesiredNumberScheduled, o.Status.CurrentNumberScheduled, o.Status.UpdatedNumberScheduled, o.Status.NumberAvailable
+		wanted = o.Status.DesiredNumberScheduled
+		total = o.Status.CurrentNumberScheduled
+		updated = o.Status.UpdatedNumberScheduled
+		available = o.Status.NumberAvailable
 		if o.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
 			w.Manual = "its update strategy is OnDelete"
 		}
@@ -137,7 +150,9 @@ func blank(kind string) kube.Object {
 // Get reads a workload.
 func Get(ctx context.Context, client kubernetes.Interface, ref Ref) (*Workload, error) {
 	object := blank(ref.Kind)
-	if err := client.AppsV1().RESTClient().Get().Namespace(ref.Namespace).Resource(ref.Kind + "s").Name(ref.Name).Do(ctx).Into(object); err != nil {
+	err := client.AppsV1().RESTClient().Get().Namespace(ref.Namespace).Resource(ref.Kind + "s").Name(ref.Name).Do(ctx).
+		Into(object)
+	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", ref, err)
 	}
 	return Of(object), nil
@@ -197,7 +212,8 @@ func patch(ctx context.Context, client kubernetes.Interface, from, to *Workload)
 	}
 	difference, err := strategicpatch.CreateTwoWayMergePatch(old, next, from.Object)
 	if err == nil {
-		err = client.AppsV1().RESTClient().Patch(types.StrategicMergePatchType).Namespace(from.Namespace).Resource(from.Kind+"s").Name(from.Name).
+		err = client.AppsV1().RESTClient().Patch(types.StrategicMergePatchType).Namespace(from.Namespace).
+			Resource(from.Kind+"s").Name(from.Name).
 			Param("fieldManager", "evenkeel-drill").Body(difference).Do(ctx).Error()
 	}
 	if err != nil {
@@ -218,7 +234,9 @@ func ScaleToZero(w *Workload) {
 			policy.WhenScaled = appsv1.RetainPersistentVolumeClaimRetentionPolicyType
 		}
 	default:
-		w.Template.Spec.NodeSelector = labels.Merge(w.Template.Spec.NodeSelector, labels.Set{"evenkeel/drill-outage": "true"})
+		w.Template.Spec.NodeSelector = labels.Merge(w.Template.Spec.NodeSelector, labels.Set{
+			"evenkeel/drill-outage": "true",
+		})
 	}
 }
 

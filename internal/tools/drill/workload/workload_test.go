@@ -4,8 +4,12 @@ import "testing"
 
 func TestParseRef(t *testing.T) {
 	for text, want := range map[string]string{
-		"deploy/web": "deployment/web", "Deployments.apps/web": "deployment/web", "sts/db": "statefulset/db", "ds/log": "daemonset/log", "svc/web": "service/web",
-		"web": "", "pod/web": "", "deployment/": "",
+		"deploy/web":           "deployment/web",
+		"Deployments.apps/web": "deployment/web",
+		"sts/db":               "statefulset/db",
+		"ds/log":               "daemonset/log",
+		"svc/web":              "service/web",
+		"web":                  "", "pod/web": "", "deployment/": "",
 	} {
 		if ref, err := ParseRef(text); (err == nil) != (want != "") || err == nil && ref.String() != want {
 			t.Errorf("%q gave %s, %v", text, ref, err)
