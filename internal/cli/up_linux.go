@@ -168,7 +168,7 @@ func (up *upCommand) stay(running, graceful context.Context, local *cluster.Clus
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer stopFollowing()
-	background.Go(func() { local.Follow(following, func(news cluster.News) { printNews(up.out, news) }) })
+	background.Go(func() { local.Follow(following, func(item cluster.FeedItem) { printFeedItem(up.out, item) }) })
 	if saves != nil {
 		background.Go(func() { up.applyOnSave(following, local.Config, saves) })
 	}
@@ -210,13 +210,13 @@ func (up *upCommand) apply(ctx context.Context, config *rest.Config, set *manife
 	})
 }
 
-func printNews(out io.Writer, news cluster.News) {
+func printFeedItem(out io.Writer, item cluster.FeedItem) {
 	mark := " "
-	if news.Warning {
+	if item.Warning {
 		mark = "!"
 	}
-	fmt.Fprintf(out, "%s %s %s\n", news.Time.Local().Format("15:04:05.000"), mark,
-		textsafe.Line(fmt.Sprintf("%-32s %s", inNamespace(news.Namespace, news.Subject), news.Text)))
+	fmt.Fprintf(out, "%s %s %s\n", item.Time.Local().Format("15:04:05.000"), mark,
+		textsafe.Line(fmt.Sprintf("%-32s %s", inNamespace(item.Namespace, item.Subject), item.Text)))
 }
 
 func inNamespace(namespace, name string) string {

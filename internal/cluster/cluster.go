@@ -130,8 +130,8 @@ func (c *Cluster) Exposures(ctx context.Context) ([]Exposure, error) {
 	return exposures, json.Unmarshal(data, &exposures)
 }
 
-// News is one change in the cluster, in words.
-type News struct {
+// FeedItem is one change in the cluster, in words.
+type FeedItem struct {
 	Time      time.Time `json:"time"`
 	Namespace string    `json:"namespace,omitempty"`
 	Subject   string    `json:"subject"` // kind/name
@@ -140,16 +140,16 @@ type News struct {
 }
 
 // Follow hands over the recent news and then each new item, across restarts of the server, until ctx ends.
-func (c *Cluster) Follow(ctx context.Context, handle func(News)) {
+func (c *Cluster) Follow(ctx context.Context, handle func(FeedItem)) {
 	const retry = 200 * time.Millisecond
 	for {
 		if stream, err := c.Client.CoreV1().RESTClient().Get().AbsPath(FeedPath).Stream(ctx); err == nil {
 			for decoder := json.NewDecoder(bufio.NewReader(stream)); ; {
-				var news News
-				if decoder.Decode(&news) != nil {
+				var item FeedItem
+				if decoder.Decode(&item) != nil {
 					break
 				}
-				handle(news)
+				handle(item)
 			}
 			stream.Close()
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
 )
 
-// feedLength is how far a reader may fall behind before it misses news.
+// feedLength is how far a reader may fall behind before it misses items.
 const feedLength = 512
 
 var (
@@ -33,7 +33,7 @@ type feed struct {
 	journal timeline.Recorder
 
 	mu      sync.Mutex
-	recent  []cluster.News
+	recent  []cluster.FeedItem
 	total   int
 	closed  bool
 	changed chan struct{}
@@ -46,7 +46,7 @@ func newFeed(journal timeline.Recorder, objects *registry.Registry) *feed {
 		if old == nil && !event.CreationTimestamp.Time.Before(started) &&
 			!slices.Contains(toldElsewhere, event.Reason) {
 			about := event.InvolvedObject
-			f.add(cluster.News{
+			f.add(cluster.FeedItem{
 				Time:      event.CreationTimestamp.Time,
 				Namespace: about.Namespace,
 				Subject:   subject(about.Kind, about.Name),
@@ -70,7 +70,7 @@ func subject(kind, name string) string { return strings.ToLower(kind) + "/" + na
 func (f *feed) Record(pod timeline.PodRef, record timeline.Record) {
 	f.journal.Record(pod, record)
 	if record.Kind != timeline.Connected {
-		f.add(cluster.News{
+		f.add(cluster.FeedItem{
 			Time: record.Time, Namespace: pod.Namespace, Subject: subject("pod", pod.Name), Text: record.Describe(),
 			Warning: slices.Contains(worrying, record.Kind) || record.ExitCode != 0,
 		})
@@ -80,7 +80,7 @@ func (f *feed) Record(pod timeline.PodRef, record timeline.Record) {
 func (f *feed) exposed(exposure network.Exposure) { f.tell(hostExposure(exposure)) }
 
 func (f *feed) tell(exposure cluster.Exposure) {
-	f.add(cluster.News{
+	f.add(cluster.FeedItem{
 		Time:      time.Now(),
 		Namespace: exposure.Namespace,
 		Subject:   subject(exposure.Kind, exposure.Name),
@@ -88,14 +88,14 @@ func (f *feed) tell(exposure cluster.Exposure) {
 	})
 }
 
-func (f *feed) add(news cluster.News) {
+func (f *feed) add(item cluster.FeedItem) {
 	f.update(func() {
-		f.recent = append(f.recent[max(0, len(f.recent)-feedLength+1):], news)
+		f.recent = append(f.recent[max(0, len(f.recent)-feedLength+1):], item)
 		f.total++
 	})
 }
 
-// close ends each stream once it has all the news.
+// close ends each stream once it has every item.
 func (f *feed) close() { f.update(func() { f.closed = true }) }
 
 func (f *feed) update(change func()) {
@@ -106,23 +106,23 @@ func (f *feed) update(change func()) {
 	f.changed = make(chan struct{})
 }
 
-// since returns the news after the first seen items, the new total, and a channel for more, which is nil at the end.
-func (f *feed) since(seen int) ([]cluster.News, int, <-chan struct{}) {
+// since returns the items after the first seen, the new total, and a channel for more, which is nil at the end.
+func (f *feed) since(seen int) ([]cluster.FeedItem, int, <-chan struct{}) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	news := f.recent[max(0, len(f.recent)-(f.total-seen)):]
+	items := f.recent[max(0, len(f.recent)-(f.total-seen)):]
 	if f.closed {
-		return news, f.total, nil
+		return items, f.total, nil
 	}
-	return news, f.total, f.changed
+	return items, f.total, f.changed
 }
 
 func (f *feed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	encoder := json.NewEncoder(w)
 	for seen := 0; ; {
-		news, total, more := f.since(seen)
-		for _, item := range news {
+		items, total, more := f.since(seen)
+		for _, item := range items {
 			if encoder.Encode(item) != nil {
 				return
 			}

@@ -29,18 +29,18 @@ type checkpoint struct {
 	RemovedPod *corev1.Pod `json:"removedPod,omitempty"`
 }
 
-func (s *shift) saveCheckpoint(ctx context.Context) {
-	c := checkpoint{Version: checkpointVersion, State: s.state, Faults: s.currentFaults()}
-	if s.seen.removed && !s.state.Stopped() {
-		c.RemovedPod = s.seen.pod
+func (l *podLoop) saveCheckpoint(ctx context.Context) {
+	c := checkpoint{Version: checkpointVersion, State: l.state, Faults: l.currentFaults()}
+	if l.seen.removed && !l.state.Stopped() {
+		c.RemovedPod = l.seen.pod
 	}
 	data, err := json.Marshal(c)
-	if err == nil && !bytes.Equal(data, s.saved) {
-		if err = s.files.WriteFile(checkpointFile, data); err == nil {
-			s.saved = data
+	if err == nil && !bytes.Equal(data, l.saved) {
+		if err = l.files.WriteFile(checkpointFile, data); err == nil {
+			l.saved = data
 		}
 	}
-	s.complain(ctx, "save the pod's state", err)
+	l.logFailure(ctx, "save the pod's state", err)
 }
 
 // loadCheckpoint returns nil if there is none that this version can use; the pod's status then has to do.

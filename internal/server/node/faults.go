@@ -13,15 +13,15 @@ import (
 
 // SetFaults replaces the pod's faults.
 func (n *Node) SetFaults(ctx context.Context, pod *corev1.Pod, faults timeline.Faults) error {
-	s := n.shiftOf(pod.UID)
-	if s == nil {
+	l := n.loopOf(pod.UID)
+	if l == nil {
 		return fmt.Errorf("pod %s is not running on a node that is up", pod.Name)
 	}
 	if faults.MilliCPU < 0 {
 		return errors.New("milliCPU must not be negative")
 	}
-	before := s.swapFaults(faults)
-	for _, c := range s.running() {
+	before := l.swapFaults(faults)
+	for _, c := range l.running() {
 		var err error
 		if faults.Frozen || before.Frozen {
 			err = n.runtime.Freeze(ctx, c.ID, faults.Frozen)
@@ -32,34 +32,34 @@ func (n *Node) SetFaults(ctx context.Context, pod *corev1.Pod, faults timeline.F
 		if err != nil && !errors.Is(err, runtime.ErrNotRunning) {
 			// Some containers may be frozen by now; the next call must still thaw them.
 			before.Frozen = before.Frozen || faults.Frozen
-			s.swapFaults(before)
+			l.swapFaults(before)
 			return fmt.Errorf("container %s: %w", c.ID.Name, err)
 		}
 	}
-	s.recordFault("freeze", before.Frozen, faults.Frozen)
-	s.recordFault("throttle", before.MilliCPU > 0, faults.MilliCPU > 0)
-	s.post(func(in *inbox) { in.faults++ })
+	l.recordFault("freeze", before.Frozen, faults.Frozen)
+	l.recordFault("throttle", before.MilliCPU > 0, faults.MilliCPU > 0)
+	l.post(func(in *inbox) { in.faults++ })
 	return nil
 }
 
-func (s *shift) swapFaults(faults timeline.Faults) (before timeline.Faults) {
-	s.stateMu.Lock()
-	defer s.stateMu.Unlock()
-	before, s.faults = s.faults, faults
+func (l *podLoop) swapFaults(faults timeline.Faults) (before timeline.Faults) {
+	l.stateMu.Lock()
+	defer l.stateMu.Unlock()
+	before, l.faults = l.faults, faults
 	return before
 }
 
-func (s *shift) currentFaults() timeline.Faults {
-	s.stateMu.Lock()
-	defer s.stateMu.Unlock()
-	return s.faults
+func (l *podLoop) currentFaults() timeline.Faults {
+	l.stateMu.Lock()
+	defer l.stateMu.Unlock()
+	return l.faults
 }
 
-func (s *shift) recordFault(name string, was, is bool) {
+func (l *podLoop) recordFault(name string, was, is bool) {
 	switch {
 	case is && !was:
-		s.record(timeline.Record{Kind: timeline.FaultSet, Reason: name})
+		l.record(timeline.Record{Kind: timeline.FaultSet, Reason: name})
 	case was && !is:
-		s.record(timeline.Record{Kind: timeline.FaultCleared, Reason: name})
+		l.record(timeline.Record{Kind: timeline.FaultCleared, Reason: name})
 	}
 }

@@ -80,17 +80,17 @@ var exitCauses = map[string]string{
 }
 
 // countRestart follows the pod's records, and counts each new instance under what ended the one before.
-func (s *shift) countRestart(r timeline.Record) {
+func (l *podLoop) countRestart(r timeline.Record) {
 	born := r.Kind == timeline.ContainerStarted ||
 		r.Kind == timeline.ContainerExited && r.Reason == lifecycle.StartError
 	if born && r.Attempt > 0 {
-		s.node.metrics.restarts.WithLabelValues(s.ref.Namespace, cmp.Or(s.stopCauses[r.Container], "unknown")).Inc()
-		delete(s.stopCauses, r.Container)
+		l.node.metrics.restarts.WithLabelValues(l.ref.Namespace, cmp.Or(l.stopCauses[r.Container], "unknown")).Inc()
+		delete(l.stopCauses, r.Container)
 	}
 	switch r.Kind {
 	case timeline.ContainerStopping:
-		s.stopCauses[r.Container] = r.Reason
+		l.stopCauses[r.Container] = r.Reason
 	case timeline.ContainerExited:
-		s.stopCauses[r.Container] = cmp.Or(s.stopCauses[r.Container], exitCauses[r.Reason])
+		l.stopCauses[r.Container] = cmp.Or(l.stopCauses[r.Container], exitCauses[r.Reason])
 	}
 }

@@ -20,17 +20,17 @@ import (
 // recordedOutput bounds a probe's output in the timeline.
 const recordedOutput = 512
 
-// probes keeps a pod's probers aimed as its state says. Its methods belong to the shift's loop.
+// probes keeps a pod's probers aimed as its state says. Its methods belong to the podLoop.
 type probes struct {
-	shift *shift
-	all   []*watch
+	podLoop *podLoop
+	all     []*watch
 	// started holds, by container, the count of instances up to the one that last became started.
 	started []int32
 }
 
 // watch is one probe of one container.
 type watch struct {
-	*shift
+	*podLoop
 	container int
 	name      string
 	kind      lifecycle.ProbeKind
@@ -49,9 +49,9 @@ type watch struct {
 }
 
 // newProbes spreads the tickers out if the pod is one of many that start with the cluster (PROBE-3).
-func newProbes(s *shift, pod *corev1.Pod, spread bool) *probes {
-	p := &probes{shift: s}
-	for i, c := range s.state.Containers {
+func newProbes(l *podLoop, pod *corev1.Pod, spread bool) *probes {
+	p := &probes{podLoop: l}
+	for i, c := range l.state.Containers {
 		p.started = append(p.started, 0)
 		if c.Started {
 			p.started[i] = c.Instances
@@ -61,7 +61,7 @@ func newProbes(s *shift, pod *corev1.Pod, spread bool) *probes {
 			if spec == nil {
 				continue
 			}
-			w := &watch{shift: s, container: i, name: c.Name, kind: kind, spec: spec, origin: s.state.StartTime}
+			w := &watch{podLoop: l, container: i, name: c.Name, kind: kind, spec: spec, origin: l.state.StartTime}
 			if spread {
 				w.origin = w.origin.Add(-rand.N(time.Duration(spec.PeriodSeconds) * time.Second))
 			}
@@ -76,7 +76,7 @@ func (p *probes) aim(ctx context.Context) {
 		w.aim(ctx)
 	}
 	for i := range p.started {
-		if c := &p.shift.state.Containers[i]; c.Started && p.started[i] != c.Instances {
+		if c := &p.podLoop.state.Containers[i]; c.Started && p.started[i] != c.Instances {
 			p.started[i] = c.Instances
 			p.kickUnready()
 		}
@@ -98,7 +98,7 @@ func (p *probes) forget() {
 		if w.series != nil {
 			w.series.remove()
 		}
-		p.shift.node.guard.release(w.replica())
+		p.podLoop.node.guard.release(w.replica())
 	}
 }
 

@@ -97,7 +97,7 @@ func (p *publisher) run(ctx context.Context) {
 		reports, flushes := p.take()
 		for _, report := range reports {
 			if err := p.write(report); err != nil {
-				p.complain(ctx, "write the pod's status", err)
+				p.logFailure(ctx, "write the pod's status", err)
 				retry = time.After(retryWrite)
 				break
 			}

@@ -62,46 +62,46 @@ func (n *Node) preloaded(name image.Name) bool {
 }
 
 // pull follows the pull policy (IMAGE-1 to 3).
-func (j job) pull(ctx context.Context) lifecycle.Event {
+func (t taskRun) pull(ctx context.Context) lifecycle.Event {
 	pulled := func(format string, args ...any) lifecycle.Event {
-		j.event(j.Container, corev1.EventTypeNormal, "Pulled", fmt.Sprintf(format, args...))
-		return lifecycle.Pulled{Container: j.Container, Image: j.Image}
+		t.event(t.Container, corev1.EventTypeNormal, "Pulled", fmt.Sprintf(format, args...))
+		return lifecycle.Pulled{Container: t.Container, Image: t.Image}
 	}
 	failed := func(reason, format string, args ...any) lifecycle.Event {
 		return lifecycle.PullFailed{
-			Container: j.Container, Image: j.Image, Reason: reason, Message: fmt.Sprintf(format, args...),
+			Container: t.Container, Image: t.Image, Reason: reason, Message: fmt.Sprintf(format, args...),
 		}
 	}
-	if j.node.kindOf(j.pod, j.Image) == runtime.Process {
-		return pulled("Container image %q is not needed: the process runtime runs a program of the host", j.Image)
+	if t.node.kindOf(t.pod, t.Image) == runtime.Process {
+		return pulled("Container image %q is not needed: the process runtime runs a program of the host", t.Image)
 	}
-	name, err := image.ParseName(j.Image)
+	name, err := image.ParseName(t.Image)
 	if err != nil {
-		return failed(lifecycle.InvalidImageName, "Failed to apply default image tag %q: %v", j.Image, err)
+		return failed(lifecycle.InvalidImageName, "Failed to apply default image tag %q: %v", t.Image, err)
 	}
-	images, policy := j.node.config.Images, j.spec().ImagePullPolicy
-	if policy != corev1.PullAlways || j.node.preloaded(name) {
-		switch _, present, err := images.Get(j.Image); {
+	images, policy := t.node.config.Images, t.spec().ImagePullPolicy
+	if policy != corev1.PullAlways || t.node.preloaded(name) {
+		switch _, present, err := images.Get(t.Image); {
 		case err != nil:
-			return failed(lifecycle.ImageInspectError, "Failed to inspect image %q: %v", j.Image, err)
+			return failed(lifecycle.ImageInspectError, "Failed to inspect image %q: %v", t.Image, err)
 		case present:
-			return pulled("Container image %q already present on machine", j.Image)
+			return pulled("Container image %q already present on machine", t.Image)
 		case policy == corev1.PullNever:
 			return failed(lifecycle.ErrImageNeverPull,
-				"Container image %q is not present with pull policy of Never", j.Image)
+				"Container image %q is not present with pull policy of Never", t.Image)
 		}
 	}
-	if j.LocalOnly {
+	if t.LocalOnly {
 		return failed(lifecycle.ImagePullBackOff, "")
 	}
 
-	j.event(j.Container, corev1.EventTypeNormal, "Pulling", fmt.Sprintf("Pulling image %q", j.Image))
+	t.event(t.Container, corev1.EventTypeNormal, "Pulling", fmt.Sprintf("Pulling image %q", t.Image))
 	began, nextProgress := time.Now(), firstProgress
-	got, err := images.Pull(ctx, j.Image, j.pullCredentials(), func(p image.Progress) {
+	got, err := images.Pull(ctx, t.Image, t.pullCredentials(), func(p image.Progress) {
 		if elapsed := time.Since(began); elapsed >= nextProgress {
 			nextProgress = 2 * elapsed
-			j.event(j.Container, corev1.EventTypeNormal, "Pulling",
-				fmt.Sprintf("Pulling image %q: %.1f of %.1f MB", j.Image, float64(p.Done)/1e6, float64(p.Total)/1e6))
+			t.event(t.Container, corev1.EventTypeNormal, "Pulling",
+				fmt.Sprintf("Pulling image %q: %.1f of %.1f MB", t.Image, float64(p.Done)/1e6, float64(p.Total)/1e6))
 		}
 	})
 	if err != nil {
@@ -109,14 +109,14 @@ func (j job) pull(ctx context.Context) lifecycle.Event {
 	}
 	took := time.Since(began).Round(time.Millisecond)
 	return pulled("Successfully pulled image %q in %v (%v including waiting). Image size: %d bytes.",
-		j.Image, took, took, got.Size)
+		t.Image, took, took, got.Size)
 }
 
-func (j job) pullCredentials() []image.Credential {
+func (t taskRun) pullCredentials() []image.Credential {
 	var credentials []image.Credential
 	var unusable []string
-	for _, ref := range j.pod.Spec.ImagePullSecrets {
-		secret, found := j.node.registry.Secrets.Get(j.pod.Namespace, ref.Name)
+	for _, ref := range t.pod.Spec.ImagePullSecrets {
+		secret, found := t.node.registry.Secrets.Get(t.pod.Namespace, ref.Name)
 		if !found {
 			unusable = append(unusable, ref.Name)
 			continue
@@ -128,7 +128,7 @@ func (j job) pullCredentials() []image.Credential {
 		credentials = append(credentials, more...)
 	}
 	if len(unusable) > 0 {
-		j.event(lifecycle.WholePod, corev1.EventTypeWarning, "FailedToRetrieveImagePullSecret",
+		t.event(lifecycle.WholePod, corev1.EventTypeWarning, "FailedToRetrieveImagePullSecret",
 			fmt.Sprintf("Unable to retrieve some image pull secrets (%s); attempting to pull the image may not succeed.", strings.Join(unusable, ", ")))
 	}
 	return credentials

@@ -37,15 +37,15 @@ func (n *Node) surroundings(pod *corev1.Pod, ip string) volumes.Pod {
 }
 
 // setUp makes the pod's volumes, then its network (INIT-1).
-func (j job) setUp(ctx context.Context) lifecycle.Event {
-	if err := j.files.SetUp(j.node.surroundings(j.pod, "")); err != nil {
+func (t taskRun) setUp(ctx context.Context) lifecycle.Event {
+	if err := t.files.SetUp(t.node.surroundings(t.pod, "")); err != nil {
 		missing, _ := errors.AsType[*env.MissingError](err)
 		// A controller puts that one in each namespace, a moment after it is made.
 		expected := missing != nil && missing.Name == kube.RootCAConfigMap &&
-			time.Since(j.pod.CreationTimestamp.Time) < 2*time.Second
+			time.Since(t.pod.CreationTimestamp.Time) < 2*time.Second
 		return lifecycle.SandboxFailed{Reason: "FailedMount", Message: err.Error(), Quiet: expected}
 	}
-	ip, err := j.startSandbox(ctx)
+	ip, err := t.startSandbox(ctx)
 	if err != nil {
 		return lifecycle.SandboxFailed{
 			Reason: "FailedCreatePodSandBox", Message: "Failed to create pod sandbox: " + err.Error(),
@@ -54,8 +54,8 @@ func (j job) setUp(ctx context.Context) lifecycle.Event {
 	return lifecycle.SandboxReady{IP: ip}
 }
 
-func (j job) startSandbox(ctx context.Context) (ip string, err error) {
-	pod := j.pod
+func (t taskRun) startSandbox(ctx context.Context) (ip string, err error) {
+	pod := t.pod
 	spec := runtime.SandboxSpec{
 		PodUID: string(pod.UID), Hostname: hostname(pod), HostNetwork: pod.Spec.HostNetwork,
 		SharePID: ptr.Deref(pod.Spec.ShareProcessNamespace, false), Sysctls: map[string]string{},
@@ -72,12 +72,12 @@ func (j job) startSandbox(ctx context.Context) (ip string, err error) {
 		}
 	}
 	// A deletion must not cut this short: the sandbox could then appear after it was cleared away.
-	sandbox, err := j.node.runtime.StartSandbox(context.WithoutCancel(ctx), spec)
+	sandbox, err := t.node.runtime.StartSandbox(context.WithoutCancel(ctx), spec)
 	if err != nil {
 		return "", err
 	}
 	ip = sandbox.IP.String()
-	return ip, errors.Join(j.files.WriteFile(hostsFile, hosts(pod, ip)), j.files.WriteFile(resolverFile, resolver(pod)))
+	return ip, errors.Join(t.files.WriteFile(hostsFile, hosts(pod, ip)), t.files.WriteFile(resolverFile, resolver(pod)))
 }
 
 func hostname(pod *corev1.Pod) string {

@@ -19,80 +19,80 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime"
 )
 
-func (j job) start(ctx context.Context) lifecycle.Event {
-	failed := lifecycle.StartFailed{Container: j.Container}
+func (t taskRun) start(ctx context.Context) lifecycle.Event {
+	failed := lifecycle.StartFailed{Container: t.Container}
 	fail := func(reason string, err error) lifecycle.Event {
 		failed.Reason, failed.Message = reason, err.Error()
 		return failed
 	}
-	kind := j.node.kindOf(j.pod, j.Image)
-	img, err := j.image(kind)
+	kind := t.node.kindOf(t.pod, t.Image)
+	img, err := t.image(kind)
 	if err != nil {
 		return fail(lifecycle.CreateError, err)
 	}
-	spec, err := j.containerSpec(kind, img)
+	spec, err := t.containerSpec(kind, img)
 	if err != nil {
 		return fail(lifecycle.ConfigError, err)
 	}
 	if len(spec.Argv) == 0 {
-		return fail(lifecycle.CreateError, noCommand(kind, j.Image))
+		return fail(lifecycle.CreateError, noCommand(kind, t.Image))
 	}
-	if err := j.files.CreateTerminationLog(spec.ID.Name, j.Attempt); err != nil {
+	if err := t.files.CreateTerminationLog(spec.ID.Name, t.Attempt); err != nil {
 		return fail(lifecycle.CreateError, err)
 	}
 
 	instance := lifecycle.Instance{
 		ID:         string(kind) + "://" + spec.ID.String(),
-		Image:      j.Image,
+		Image:      t.Image,
 		ImageID:    img.RepoDigest,
 		StopSignal: stopSignal(img),
 	}
-	container, err := j.node.runtime.Start(ctx, spec)
+	container, err := t.node.runtime.Start(ctx, spec)
 	if _, ran := errors.AsType[*runtime.StartError](err); ran {
 		failed.Instance = instance
-		j.removeOldInstance(ctx)
+		t.removeOldInstance(ctx)
 		return fail(lifecycle.RunContainerError, err)
 	} else if err != nil {
 		return fail(lifecycle.CreateError, err)
 	}
-	if limit := j.currentFaults().MilliCPU; limit > 0 {
-		if err := j.node.runtime.Throttle(ctx, spec.ID, limit); err != nil {
+	if limit := t.currentFaults().MilliCPU; limit > 0 {
+		if err := t.node.runtime.Throttle(ctx, spec.ID, limit); err != nil {
 			container.Warnings = append(container.Warnings, "The container could not be throttled: "+err.Error())
 		} else {
-			j.record(timeline.Record{
-				Kind: timeline.FaultSet, Container: spec.ID.Name, Attempt: j.Attempt, Reason: "throttle",
+			t.record(timeline.Record{
+				Kind: timeline.FaultSet, Container: spec.ID.Name, Attempt: t.Attempt, Reason: "throttle",
 			})
 		}
 	}
-	for _, warning := range slices.Concat(container.Warnings, unenforced(j.pod, j.spec())) {
-		j.event(j.Container, corev1.EventTypeWarning, "NotEnforced", warning)
+	for _, warning := range slices.Concat(container.Warnings, unenforced(t.pod, t.spec())) {
+		t.event(t.Container, corev1.EventTypeWarning, "NotEnforced", warning)
 	}
-	j.removeOldInstance(ctx)
+	t.removeOldInstance(ctx)
 	instance.StartedAt = container.StartedAt
-	return lifecycle.Started{Container: j.Container, Instance: instance}
+	return lifecycle.Started{Container: t.Container, Instance: instance}
 }
 
 // removeOldInstance keeps one instance before this one, for `kubectl logs --previous`.
-func (j job) removeOldInstance(ctx context.Context) {
-	if old := j.Attempt - 2; old >= 0 {
-		j.complain(ctx, "remove an old container", j.node.runtime.Remove(ctx, j.containerID(j.spec().Name, old)))
-		_ = os.Remove(j.files.TerminationLog(j.spec().Name, old))
+func (t taskRun) removeOldInstance(ctx context.Context) {
+	if old := t.Attempt - 2; old >= 0 {
+		t.logFailure(ctx, "remove an old container", t.node.runtime.Remove(ctx, t.containerID(t.spec().Name, old)))
+		_ = os.Remove(t.files.TerminationLog(t.spec().Name, old))
 	}
 }
 
 // image returns the container's image or, for a process, what stands in for one.
-func (j job) image(kind runtime.Kind) (image.Image, error) {
+func (t taskRun) image(kind runtime.Kind) (image.Image, error) {
 	if kind == runtime.OCI {
-		img, present, err := j.node.config.Images.Get(j.Image)
+		img, present, err := t.node.config.Images.Get(t.Image)
 		if err == nil && !present {
-			err = fmt.Errorf("image %q was removed before the container could start", j.Image)
+			err = fmt.Errorf("image %q was removed before the container could start", t.Image)
 		}
 		return img, err
 	}
 	var img image.Image
-	if program, listed := j.node.localProgram(j.Image); program != "" {
+	if program, listed := t.node.localProgram(t.Image); program != "" {
 		img.Entrypoint = []string{program}
-	} else if name, err := image.ParseName(j.Image); listed && err == nil {
+	} else if name, err := image.ParseName(t.Image); listed && err == nil {
 		img.Cmd = []string{path.Base(name.Path)}
 	}
 	return img, nil
@@ -114,10 +114,10 @@ func stopSignal(img image.Image) string {
 	return img.StopSignal
 }
 
-func (j job) containerSpec(kind runtime.Kind, img image.Image) (runtime.ContainerSpec, error) {
-	container, pod := j.spec(), j.node.surroundings(j.pod, j.ip)
+func (t taskRun) containerSpec(kind runtime.Kind, img image.Image) (runtime.ContainerSpec, error) {
+	container, pod := t.spec(), t.node.surroundings(t.pod, t.ip)
 	spec := runtime.ContainerSpec{
-		ID: j.id(), Kind: kind, Layers: img.Layers, WorkingDir: cmp.Or(container.WorkingDir, img.WorkingDir),
+		ID: t.id(), Kind: kind, Layers: img.Layers, WorkingDir: cmp.Or(container.WorkingDir, img.WorkingDir),
 		Stdin: container.Stdin, StdinOnce: container.StdinOnce, TTY: container.TTY,
 		Resources: runtime.Resources{
 			MilliCPULimit:   container.Resources.Limits.Cpu().MilliValue(),
@@ -133,17 +133,17 @@ func (j job) containerSpec(kind runtime.Kind, img image.Image) (runtime.Containe
 	if kind == runtime.Process && len(img.Entrypoint) > 0 && standsIn(img.Entrypoint[0], spec.Argv[0]) {
 		spec.Argv[0] = img.Entrypoint[0]
 	}
-	if spec.Security, err = security(j.pod, container, kind, img.User); err != nil {
+	if spec.Security, err = security(t.pod, container, kind, img.User); err != nil {
 		return spec, err
 	}
-	if spec.Mounts, err = j.files.Mounts(pod, container, vars); err != nil {
+	if spec.Mounts, err = t.files.Mounts(pod, container, vars); err != nil {
 		return spec, err
 	}
 	for _, own := range []runtime.Mount{
-		{Source: j.files.Path(hostsFile), Destination: "/etc/" + hostsFile, ReadOnly: spec.Security.ReadOnlyRoot},
-		{Source: j.files.Path(resolverFile), Destination: "/etc/" + resolverFile, ReadOnly: spec.Security.ReadOnlyRoot},
+		{Source: t.files.Path(hostsFile), Destination: "/etc/" + hostsFile, ReadOnly: spec.Security.ReadOnlyRoot},
+		{Source: t.files.Path(resolverFile), Destination: "/etc/" + resolverFile, ReadOnly: spec.Security.ReadOnlyRoot},
 		{
-			Source:      j.files.TerminationLog(container.Name, j.Attempt),
+			Source:      t.files.TerminationLog(container.Name, t.Attempt),
 			Destination: path.Join("/", container.TerminationMessagePath),
 		},
 	} {

@@ -124,8 +124,8 @@ func adaptStreams(ctx context.Context, options remotecommand.StreamOptions) runt
 }
 
 func (n *Node) runningContainer(pod *corev1.Pod, name string) (runtime.ContainerID, error) {
-	if s := n.shiftOf(pod.UID); s != nil {
-		for _, c := range s.running() {
+	if l := n.loopOf(pod.UID); l != nil {
+		for _, c := range l.running() {
 			if c.ID.Name == name {
 				return c.ID, nil
 			}
@@ -135,14 +135,14 @@ func (n *Node) runningContainer(pod *corev1.Pod, name string) (runtime.Container
 }
 
 // running lists the pod's containers that have a process.
-func (s *shift) running() []runtime.Container {
-	s.stateMu.Lock()
-	defer s.stateMu.Unlock()
+func (l *podLoop) running() []runtime.Container {
+	l.stateMu.Lock()
+	defer l.stateMu.Unlock()
 	var running []runtime.Container
-	for i := range s.state.Containers {
-		if c := &s.state.Containers[i]; c.Alive() {
+	for i := range l.state.Containers {
+		if c := &l.state.Containers[i]; c.Alive() {
 			running = append(running, runtime.Container{
-				ID: s.containerID(c.Name, c.Attempt()), StartedAt: c.Instance.StartedAt,
+				ID: l.containerID(c.Name, c.Attempt()), StartedAt: c.Instance.StartedAt,
 			})
 		}
 	}

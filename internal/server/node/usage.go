@@ -81,8 +81,8 @@ func (m *meter) measure(baseline survey) survey {
 func (n *Node) runningContainers() []runtime.Container {
 	var all []runtime.Container
 	for _, w := range n.allWorkers() {
-		if s := n.shiftOf(w.ref.UID); s != nil {
-			all = append(all, s.running()...)
+		if l := n.loopOf(w.ref.UID); l != nil {
+			all = append(all, l.running()...)
 		}
 	}
 	return all
@@ -91,12 +91,12 @@ func (n *Node) runningContainers() []runtime.Container {
 // Usage returns what the pod's containers use, or false if one of them has not been measured.
 func (n *Node) Usage(pod *corev1.Pod) (metricsv1beta1.PodMetrics, bool) {
 	var usage metricsv1beta1.PodMetrics
-	s := n.shiftOf(pod.UID)
-	if s == nil {
+	l := n.loopOf(pod.UID)
+	if l == nil {
 		return usage, false
 	}
 	measured := n.meter.read()
-	for _, c := range s.running() {
+	for _, c := range l.running() {
 		sample, found := measured.samples[c.ID]
 		if !found {
 			return usage, false

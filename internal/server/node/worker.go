@@ -35,9 +35,9 @@ type worker struct {
 	stopped     chan struct{}
 	markStopped func()
 
-	mu    sync.Mutex
-	inbox inbox
-	shift *shift // nil while the pod's node is failed
+	mu      sync.Mutex
+	inbox   inbox
+	podLoop *podLoop // nil while the pod's node is failed
 }
 
 func newWorker(n *Node, in inbox) *worker {
@@ -65,13 +65,13 @@ func (w *worker) read() inbox {
 
 func (w *worker) latestPod() *corev1.Pod { return w.read().pod }
 
-func (w *worker) setShift(s *shift) {
+func (w *worker) setLoop(l *podLoop) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.shift = s
+	w.podLoop = l
 }
 
-func (n *Node) shiftOf(uid types.UID) *shift {
+func (n *Node) loopOf(uid types.UID) *podLoop {
 	n.mu.Lock()
 	w := n.workers[uid]
 	n.mu.Unlock()
@@ -80,10 +80,10 @@ func (n *Node) shiftOf(uid types.UID) *shift {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.shift
+	return w.podLoop
 }
 
-// run works one shift for each stretch of time in which the pod's node is up.
+// run runs one podLoop for each stretch of time in which the pod's node is up.
 func (w *worker) run(ctx context.Context, sandboxRuns bool) {
 	defer w.markStopped()
 	saved := loadCheckpoint(w.files)
@@ -96,10 +96,10 @@ func (w *worker) run(ctx context.Context, sandboxRuns bool) {
 	loss := lifecycle.ClusterRestarted
 	for {
 		if !w.read().nodeFailed {
-			s := newShift(w, saved, loss)
-			w.setShift(s)
-			s.run(ctx)
-			w.setShift(nil)
+			l := newPodLoop(w, saved, loss)
+			w.setLoop(l)
+			l.run(ctx)
+			w.setLoop(nil)
 		}
 		if ctx.Err() != nil || !w.read().removed && !w.sitOutFailure(ctx) {
 			return
@@ -134,7 +134,7 @@ func (w *worker) sitOutFailure(ctx context.Context) bool {
 }
 
 func (w *worker) stopSandbox(ctx context.Context) {
-	w.complain(ctx, "stop the sandbox", w.node.runtime.StopSandbox(ctx, string(w.ref.UID)))
+	w.logFailure(ctx, "stop the sandbox", w.node.runtime.StopSandbox(ctx, string(w.ref.UID)))
 }
 
 func (w *worker) containerID(name string, attempt int32) runtime.ContainerID {
@@ -163,8 +163,8 @@ func (w *worker) event(i int, eventType, reason, message string) {
 	w.node.registry.Event(pod, fieldPath, eventType, reason, message)
 }
 
-// complain logs a failure that no one is waiting to hear of.
-func (w *worker) complain(ctx context.Context, what string, err error) {
+// logFailure logs a failure that no one is waiting to hear of.
+func (w *worker) logFailure(ctx context.Context, what string, err error) {
 	if err != nil && ctx.Err() == nil {
 		w.node.logger.Warn("could not "+what, "pod", w.ref.Namespace+"/"+w.ref.Name, "error", err)
 	}

@@ -1,0 +1,282 @@
+package node
+
+import (
+	"context"
+	"strconv"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/server/node/lifecycle"
+)
+
+// podLoop is a worker's loop while its node is up. It steps the pod's state, and
+// after each step makes the world match: routes, tasks, probes and status.
+type podLoop struct {
+	*worker
+	publisher *publisher
+	probes    *probes
+	messages  chan message
+	helpers   sync.WaitGroup
+	timer     *time.Timer
+	refreshes chan struct{}
+
+	// stateMu lets others read state and faults. Only the loop writes state.
+	stateMu sync.Mutex
+	state   *lifecycle.State
+	faults  timeline.Faults
+
+	// The rest is the loop's own.
+	seen         inbox
+	tasks        map[lifecycle.Task]*runningTask
+	saved        []byte
+	withdrawn    bool
+	sandboxFreed bool
+	stopCauses   map[string]string
+}
+
+// message is an event for the loop; from is set if it ends a task.
+type message struct {
+	event lifecycle.Event
+	from  *runningTask
+}
+
+type runningTask struct {
+	lifecycle.Task
+	cancel  context.CancelFunc
+	sources int // inbox.sources at the start
+}
+
+func newPodLoop(w *worker, saved *checkpoint, loss lifecycle.Loss) *podLoop {
+	pod := w.latestPod()
+	l := &podLoop{
+		worker: w, publisher: newPublisher(w), messages: make(chan message), refreshes: make(chan struct{}, 1),
+		seen: inbox{pod: pod}, tasks: map[lifecycle.Task]*runningTask{}, stopCauses: map[string]string{},
+	}
+	if saved != nil {
+		l.state, l.faults = saved.State, saved.Faults
+	} else {
+		l.state = lifecycle.FromStatus(pod, time.Now(), loss)
+		l.faults.MilliCPU, _ = strconv.ParseInt(pod.Annotations[ThrottleAnnotation], 10, 64)
+	}
+	l.probes = newProbes(l, pod, saved == nil && pod.Status.StartTime != nil)
+	return l
+}
+
+// run returns when ctx ends, the node fails, or the pod is gone and has stopped.
+func (l *podLoop) run(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	l.timer = time.NewTimer(0)
+	defer func() {
+		cancel()
+		l.helpers.Wait()
+		l.timer.Stop()
+		l.probes.forget()
+		if l.read().nodeFailed {
+			l.setWithdrawn(false)
+		}
+	}()
+	l.helpers.Go(func() { l.publisher.run(ctx) })
+	l.helpers.Go(func() { l.keepVolumesFresh(ctx) })
+	if l.state.Sandbox.Ready {
+		signal(l.refreshes)
+	}
+
+	for l.readInbox(ctx); !l.seen.nodeFailed; {
+		if l.state.Stopped() && l.windDown(ctx) {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.wake:
+			l.readInbox(ctx)
+		case <-l.timer.C:
+			l.step(ctx, nil)
+		case m := <-l.messages:
+			l.receive(ctx, m)
+		}
+	}
+}
+
+// windDown frees the sandbox of a pod that has stopped, and reports whether the loop is over.
+func (l *podLoop) windDown(ctx context.Context) (over bool) {
+	if l.seen.removed {
+		return true
+	}
+	if !l.sandboxFreed {
+		l.sandboxFreed = true
+		// The status goes first, so that the pod has left its Services before its address is used again.
+		l.publisher.flush(ctx)
+		l.stopSandbox(ctx)
+	}
+	switch {
+	case l.seen.shutdown != staying:
+		l.markStopped()
+	case l.state.Suspended():
+		// The server was killed in the middle of a shutdown, and its successor is staying.
+		l.stateMu.Lock()
+		l.state.Revive()
+		l.stateMu.Unlock()
+		l.sandboxFreed = false
+		l.step(ctx, nil)
+	}
+	return false
+}
+
+func (l *podLoop) readInbox(ctx context.Context) {
+	before, now := l.seen, l.read()
+	l.seen = now
+	if now.nodeFailed {
+		return
+	}
+	wasEdited := edited(before.pod, now.pod)
+	switch {
+	case now.removed && !before.removed:
+		l.step(ctx, lifecycle.Removed{})
+	case now.shutdown != before.shutdown:
+		l.step(ctx, lifecycle.Shutdown{Now: now.shutdown == killing})
+	case l.saved == nil || wasEdited || before.pod.DeletionTimestamp == nil && now.pod.DeletionTimestamp != nil:
+		l.step(ctx, nil)
+	}
+	if now.removed && now.shutdown == killing {
+		l.step(ctx, lifecycle.Shutdown{Now: true})
+	}
+	if now.sources != before.sources {
+		l.step(ctx, lifecycle.SourcesChanged{})
+	}
+	if (wasEdited || now.sources != before.sources) && l.state.Termination == nil {
+		signal(l.refreshes)
+	}
+	if now.faults != before.faults {
+		l.saveCheckpoint(ctx)
+	}
+	if wasEdited {
+		l.probes.kickUnready()
+	}
+	if now.pod != before.pod {
+		l.publisher.recheck()
+	}
+}
+
+func (l *podLoop) receive(ctx context.Context, m message) {
+	if m.from == nil {
+		l.step(ctx, m.event)
+		return
+	}
+	if l.tasks[m.from.Task] != m.from {
+		return // it was cancelled
+	}
+	m.from.cancel()
+	delete(l.tasks, m.from.Task)
+	l.step(ctx, m.event)
+	if m.from.sources != l.seen.sources {
+		// What the task found missing may have appeared while it ran.
+		l.step(ctx, lifecycle.SourcesChanged{})
+	}
+	if _, ready := m.event.(lifecycle.SandboxReady); ready {
+		signal(l.refreshes)
+	}
+}
+
+// send hands the loop a message, unless ctx has ended.
+func (l *podLoop) send(ctx context.Context, m message) bool {
+	if ctx.Err() != nil {
+		return false
+	}
+	select {
+	case l.messages <- m:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// step saves the new state before anything is done about it, so that a crash can only repeat work.
+func (l *podLoop) step(ctx context.Context, event lifecycle.Event) {
+	l.stateMu.Lock()
+	outcome := l.state.Step(l.seen.pod, time.Now(), event)
+	l.stateMu.Unlock()
+	l.saveCheckpoint(ctx)
+
+	if l.timer.Stop(); !outcome.Wake.IsZero() {
+		l.timer.Reset(time.Until(outcome.Wake))
+	}
+	for _, r := range outcome.Records {
+		l.record(r)
+		l.countRestart(r)
+	}
+	l.setWithdrawn(l.state.RoutesWithdrawn())
+	l.runTasks(ctx)
+	l.probes.aim(ctx)
+	l.publisher.offer(l.state.Report())
+	for _, notice := range outcome.Notices {
+		l.event(notice.Container, notice.Type, notice.Reason, notice.Message)
+	}
+}
+
+func (l *podLoop) setWithdrawn(withdrawn bool) {
+	traffic := l.node.config.Traffic
+	switch {
+	case traffic == nil || withdrawn == l.withdrawn:
+	case withdrawn:
+		traffic.Withdraw(l.ref.UID)
+	default:
+		traffic.Restore(l.ref.UID)
+	}
+	l.withdrawn = withdrawn
+}
+
+// runTasks starts the tasks that the state asks for, and cancels the others.
+func (l *podLoop) runTasks(ctx context.Context) {
+	wanted := map[lifecycle.Task]bool{}
+	for _, task := range l.state.Tasks(l.seen.pod) {
+		wanted[task] = true
+		if l.tasks[task] != nil {
+			continue
+		}
+		ctx, cancel := context.WithCancel(ctx)
+		running := &runningTask{Task: task, cancel: cancel, sources: l.seen.sources}
+		l.tasks[task] = running
+		t := taskRun{podLoop: l, Task: task, pod: l.seen.pod, ip: l.state.Sandbox.IP}
+		l.helpers.Go(func() {
+			if event := t.do(ctx); event != nil {
+				l.send(ctx, message{event, running})
+			}
+		})
+	}
+	for task, running := range l.tasks {
+		if !wanted[task] {
+			running.cancel()
+			delete(l.tasks, task)
+		}
+	}
+}
+
+// keepVolumesFresh rewrites projected files when asked to, and renews tokens in time.
+func (l *podLoop) keepVolumesFresh(ctx context.Context) {
+	const retry = time.Minute
+	var renew <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.refreshes:
+		case <-renew:
+		}
+		l.stateMu.Lock()
+		sandbox := l.state.Sandbox
+		l.stateMu.Unlock()
+		if renew = nil; !sandbox.Ready {
+			continue
+		}
+		if err := l.files.Refresh(l.node.surroundings(l.latestPod(), sandbox.IP)); err != nil {
+			l.event(lifecycle.WholePod, corev1.EventTypeWarning, "FailedMount", err.Error())
+			renew = time.After(retry)
+		} else if next := l.files.NextRefresh(); !next.IsZero() {
+			renew = time.After(time.Until(next))
+		}
+	}
+}
