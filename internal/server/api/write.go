@@ -131,23 +131,20 @@ func (w *write) change(edit change) error {
 		return w.changeScale(edit)
 	}
 	var warnings []string
-	var generation int64
+	var before object
 	stored, err := w.server.registry.Update(w.resource.stored, w.namespace, w.name, func(old object) (object, error) {
 		next, err := edit(w.resource.fromStored(old))
 		if err != nil {
 			return nil, err
 		}
-		generation = old.GetGeneration()
+		before = old
 		next, warnings, err = w.admit(next, old)
 		return next, err
 	}, w.options)
 	if err != nil {
 		return err
 	}
-	// A change of labels or status is no occasion to repeat what is wrong with the spec.
-	if w.action.Subresource == "" && (w.applying || generation == 0 || stored.GetGeneration() != generation) {
-		w.warnAbout(stored, warnings)
-	}
+	w.warnAboutChange(before, stored, warnings)
 	return w.send(http.StatusOK, w.server.present(w.call, stored, w.format), w.format)
 }
 
@@ -229,11 +226,4 @@ func (w *write) admitCustom(next *unstructured.Unstructured, old object) error {
 		return apierrors.NewInvalid(w.resource.GroupKind(), next.GetName(), faults)
 	}
 	return nil
-}
-
-func (w *write) warnAbout(stored object, warnings []string) {
-	w.warn(warnings...)
-	if lint := w.server.config.Lint; lint != nil {
-		w.warn(lint(stored)...)
-	}
 }
