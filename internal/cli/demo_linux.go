@@ -92,7 +92,7 @@ func runDemo(ctx context.Context, out io.Writer) error {
 
 	fmt.Fprint(out, "\n3. The same rollout from v1 to v2, with the fix.\n\n")
 	rehearsal.Files = trial.Files
-	if options.Release, err = trial.Mend(v2); err != nil {
+	if options.Release, err = trial.ApplyTo(v2); err != nil {
 		return err
 	}
 	progress.shows = func(r timeline.Record) bool {

@@ -1,5 +1,5 @@
-// Package demoserver is `evenkeel demo-server`: a small server whose manners at
-// start-up and shutdown are set by flags, so that examples need nothing installed.
+// Package demoserver is `evenkeel demo-server`: a small server whose behaviour at
+// start-up and shutdown is set by flags, so that examples need nothing installed.
 //
 // It is entered from init, and imports nothing from k8s.io, so that a pod does
 // not pay for starting the rest of the program.

@@ -35,10 +35,10 @@ func (s *Server) handler() http.Handler {
 	mux.HandleFunc("/", s.answer)
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.dropping() {
+			panic(http.ErrAbortHandler) // net/http's way to hang up
+		}
 		if s.stopping.Load() {
-			if s.options.OnTerm == DropKeepAlives {
-				panic(http.ErrAbortHandler) // net/http's way to hang up
-			}
 			w.Header().Set("Connection", "close")
 		}
 		w.Header().Set("X-Pod", s.pod)
@@ -87,7 +87,7 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) {
 	case <-r.Context().Done():
 		return
 	}
-	if s.stopping.Load() && s.options.OnTerm != DropKeepAlives {
+	if s.stopping.Load() && !s.dropping() {
 		w.Header().Set("Connection", "close")
 	}
 	id := r.Header.Get(requestIDHeader)
@@ -138,7 +138,7 @@ func (s *Server) echoMessages(w http.ResponseWriter, r *http.Request) {
 	defer conn.Close()
 	for {
 		kind, message, err := conn.ReadMessage()
-		if err != nil || s.stopping.Load() && s.options.OnTerm == DropKeepAlives {
+		if err != nil || s.dropping() {
 			return
 		}
 		time.Sleep(s.options.RequestTime)
@@ -169,7 +169,7 @@ func (s *Server) echoLines(conn net.Conn) {
 	defer s.connectionClosed()
 	defer conn.Close()
 	for lines := bufio.NewScanner(conn); lines.Scan(); {
-		if s.stopping.Load() && s.options.OnTerm == DropKeepAlives {
+		if s.dropping() {
 			return
 		}
 		time.Sleep(s.options.RequestTime)

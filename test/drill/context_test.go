@@ -38,7 +38,8 @@ func (s site) publish(t *testing.T) (address string) {
 	s.Kubectl(t, "-n", s.namespace, "patch", "service/web", "-p", `{"spec": {"type": "NodePort"}}`)
 	testenv.Eventually(t, "an address", func() error {
 		addresses := s.get(t, "services", "{.metadata.annotations.evenkeel/host-addresses}")
-		if _, address, _ = strings.Cut(addresses, "80="); address == "" {
+		_, address, _ = strings.Cut(addresses, "80=")
+		if address == "" {
 			return fmt.Errorf("there is only %q", addresses)
 		}
 		return nil
@@ -55,9 +56,8 @@ func (s site) drill(t *testing.T, args ...string) *exec.Cmd {
 
 func (s site) get(t *testing.T, kind, fields string, args ...string) string {
 	t.Helper()
-	return s.Kubectl(t,
-		append([]string{"-n", s.namespace, "get", kind, "-o", "jsonpath={range .items[*]}" + fields + "{end}"},
-			args...)...)
+	get := []string{"-n", s.namespace, "get", kind, "-o", "jsonpath={range .items[*]}" + fields + "{end}"}
+	return s.Kubectl(t, append(get, args...)...)
 }
 
 func (s site) mustHaveNoLoadPod(t *testing.T) {
@@ -110,7 +110,8 @@ func TestContext(t *testing.T) {
 			testenv.NeedRoot(t) // the pod runs as another user
 			s := deploy(t, abrupt)
 			r := read(t, patiently(t, func() outcome { return finish(t, s.drill(t, "rollout", "--yes")) }))
-			if r.mustName(t, incidents["incidents/no-prestop"]); !strings.Contains(r.Load, "from a temporary pod") {
+			r.mustName(t, incidents["incidents/no-prestop"])
+			if !strings.Contains(r.Load, "from a temporary pod") {
 				t.Error(r.Load)
 			}
 			s.mustHaveNoLoadPod(t)

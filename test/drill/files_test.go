@@ -45,10 +45,11 @@ func TestDemo(t *testing.T) {
 				"FAILED rollout", "stopped-while-routed", "+            preStop:",
 				"SIGTERM sent", "PASSED rollout", ", lost 0\n",
 			} {
-				var found bool
-				if _, rest, found = strings.Cut(rest, want); !found || o.code != 0 {
+				at := strings.Index(rest, want)
+				if at < 0 || o.code != 0 {
 					t.Fatalf("want %q in its turn, got %s", want, o)
 				}
+				rest = rest[at+len(want):]
 			}
 		})
 	})
@@ -92,7 +93,7 @@ func TestFix(t *testing.T) {
 }
 
 func TestNoFalsePass(t *testing.T) {
-	mustDoubt := func(t *testing.T, r result, reason string) {
+	mustBeInconclusive := func(t *testing.T, r result, reason string) {
 		t.Helper()
 		if r.code != 2 || r.Passed || r.Verdict != report.Inconclusive ||
 			!strings.Contains(r.Scenarios[0].Reason, reason) {
@@ -101,21 +102,21 @@ func TestNoFalsePass(t *testing.T) {
 	}
 	together(t, func(g *group) {
 		g.run("fails-undisturbed", func(t *testing.T) {
-			mustDoubt(t, drillFile(t, example(t, graceful), "rollout", "--expect=204"), "fails undisturbed")
+			mustBeInconclusive(t, drillFile(t, example(t, graceful), "rollout", "--expect=204"), "fails undisturbed")
 		})
 		g.run("idle-pods", func(t *testing.T) {
 			sticky := variant(t, graceful, "  selector: {app: web}\n",
 				"  selector: {app: web}\n  sessionAffinity: ClientIP\n", "maxSurge: 1", "maxSurge: 3")
-			mustDoubt(t, drillFile(t, sticky, "rollout"), "saw no traffic")
+			mustBeInconclusive(t, drillFile(t, sticky, "rollout"), "saw no traffic")
 		})
 		g.run("generator-stalls", func(t *testing.T) {
-			mustDoubt(t,
-				read(t, finishAfter(t, drillCommand(t, example(t, graceful), "rollout"),
-					"rollout: restart", func(drill *os.Process) {
-						_ = drill.Signal(syscall.SIGSTOP)
-						time.Sleep(2 * time.Second) // the stall is the input
-						_ = drill.Signal(syscall.SIGCONT)
-					})), "generator")
+			cmd := drillCommand(t, example(t, graceful), "rollout")
+			o := finishAfter(t, cmd, "rollout: restart", func(drill *os.Process) {
+				_ = drill.Signal(syscall.SIGSTOP)
+				time.Sleep(2 * time.Second) // the stall is the input
+				_ = drill.Signal(syscall.SIGCONT)
+			})
+			mustBeInconclusive(t, read(t, o), "generator")
 		})
 	})
 }
@@ -132,7 +133,8 @@ func TestLoad(t *testing.T) {
 		})
 		g.run("grpc-by-port-name", func(t *testing.T) {
 			r := drillFile(t, variant(t, abrupt, "{name: http, port: 80", "{name: grpc, port: 80"), "rollout")
-			if r.mustName(t, incidents["incidents/no-prestop"]); !strings.Contains(r.Load, "grpc requests") {
+			r.mustName(t, incidents["incidents/no-prestop"])
+			if !strings.Contains(r.Load, "grpc requests") {
 				t.Error(r.Load)
 			}
 		})
@@ -149,7 +151,8 @@ func TestRelease(t *testing.T) {
 		// The new version's fault shows only when it is rolled back.
 		g.run("is-undone", func(t *testing.T) {
 			r := drillFile(t, example(t, graceful), "rollout", "--to", example(t, abrupt))
-			if r.mustName(t, incidents["incidents/no-prestop"]); len(r.Scenarios[0].Pods) < 9 {
+			r.mustName(t, incidents["incidents/no-prestop"])
+			if len(r.Scenarios[0].Pods) < 9 {
 				t.Errorf("%d pods took part, not three sets of three", len(r.Scenarios[0].Pods))
 			}
 		})
@@ -159,10 +162,8 @@ func TestRelease(t *testing.T) {
 func TestReports(t *testing.T) {
 	together(t, func(g *group) {
 		g.run("hold-no-secret", func(t *testing.T) {
-			path := variant(t, graceful,
-				theService,
-				"---\napiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData: {PASSWORD: hunter2}\n"+
-					theService,
+			const secret = "---\napiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData: {PASSWORD: hunter2}\n"
+			path := variant(t, graceful, theService, secret+theService,
 				server, server+"\n          envFrom: [{secretRef: {name: db}}]",
 				"sleep: {seconds: 5}", `exec: {command: [sh, -c, 'echo "<script>$PASSWORD"; exit 1']}`)
 			page, junit := filepath.Join(t.TempDir(), "drill.html"), filepath.Join(t.TempDir(), "drill.xml")

@@ -20,7 +20,7 @@ type ids = []diagnose.ID
 // incident is what drill must say of a broken example.
 type incident struct {
 	causes ids
-	// besides may be named too: true of the example, but seen only when a request is in the wrong place.
+	// besides may be named too: they are true of the example, but show only with unlucky timing.
 	besides ids
 	warning bool // the scenario passes all the same
 	needs   []string
@@ -69,12 +69,7 @@ func headerArguments(t *testing.T, path string) []string {
 	return strings.Fields(headerCommand.FindStringSubmatch(readFile(t, path))[1])
 }
 
-func drillExample(t *testing.T, want incident, path string) result {
-	t.Helper()
-	return drillExampleWith(t, want, path, headerArguments(t, path))
-}
-
-func drillExampleWith(t *testing.T, want incident, path string, args []string) result {
+func drillExample(t *testing.T, want incident, path string, args ...string) result {
 	t.Helper()
 	for _, program := range want.needs {
 		testenv.Need(t, program)
@@ -97,10 +92,12 @@ func TestExamples(t *testing.T) {
 		}
 		for name, want := range incidents {
 			g.run(filepath.Base(name)+"-mended", func(t *testing.T) {
-				drillExample(t, want, example(t, name, "mended.yaml")).mustPass(t)
+				path := example(t, name, "mended.yaml")
+				drillExample(t, want, path, headerArguments(t, path)...).mustPass(t)
 			})
 			g.run(filepath.Base(name)+"-broken", func(t *testing.T) {
-				drillExample(t, want, example(t, name, "broken.yaml")).mustName(t, want)
+				path := example(t, name, "broken.yaml")
+				drillExample(t, want, path, headerArguments(t, path)...).mustName(t, want)
 			})
 		}
 	})

@@ -91,14 +91,9 @@ func drillOnKubernetes(t *testing.T, path string, args ...string) result {
 	onKubernetes(t, "-n", namespace, "rollout", "status", "deployment", "--timeout=5m")
 	target := onKubernetes(t, "-n", namespace, "get", "deployment", "-o", "name")
 	context := onKubernetes(t, "config", "current-context")
-	return read(t, patiently(t, func() outcome {
-		return finish(t,
-			refcluster(t,
-				append([]string{"exec", testenv.Binary(t), "drill",
-					"--context", context, "-n", namespace, "--target", target,
-					"--yes", "--load-image", testimage.BusyboxName, "-o", "json", "--timeout=10s", "-v", rate},
-					args...)...))
-	}))
+	drill := []string{"exec", testenv.Binary(t), "drill", "--context", context, "-n", namespace, "--target", target,
+		"--yes", "--load-image", testimage.BusyboxName, "-o", "json", "--timeout=10s", "-v", rate}
+	return read(t, patiently(t, func() outcome { return finish(t, refcluster(t, append(drill, args...)...)) }))
 }
 
 // longestLag is the longest time from a pod's deletion to a request that was lost before the next deletion.
@@ -161,7 +156,7 @@ func TestSameVerdictsAsKubernetes(t *testing.T) {
 			})
 			for _, state := range []string{"broken", "mended"} {
 				path := example(t, name, state+".yaml")
-				scenarios := headerArguments(t, path)[:1]
+				scenarios := []string{headerArguments(t, path)[0]}
 				if strings.HasPrefix(name, "servers/") {
 					scenarios = []string{"rollout", "evict"}
 				} else if scenarios[0] != "rollout" && scenarios[0] != "evict" {
@@ -169,8 +164,7 @@ func TestSameVerdictsAsKubernetes(t *testing.T) {
 				}
 				g.run(filepath.Base(name)+"-"+state, func(t *testing.T) {
 					there := drillOnKubernetes(t, path, scenarios...)
-					here := drillExampleWith(t, want, path,
-						slices.Concat(scenarios, []string{"--endpoint-lag", lag.String()}))
+					here := drillExample(t, want, path, append(scenarios, "--endpoint-lag", lag.String())...)
 					for i, scenario := range scenarios {
 						ours, oursInFull := brief(here.Scenarios[i], chance)
 						theirs, theirsInFull := brief(there.Scenarios[i], chance)

@@ -128,11 +128,12 @@ func finishAfter(t *testing.T, cmd *exec.Cmd, cue string, act func(*os.Process))
 	}
 	once := sync.OnceFunc(func() { act(cmd.Process) })
 	for lines := bufio.NewScanner(progress); lines.Scan(); {
-		if stderr.WriteString(lines.Text() + "\n"); strings.Contains(lines.Text(), cue) {
+		stderr.WriteString(lines.Text() + "\n")
+		if strings.Contains(lines.Text(), cue) {
 			once()
 		}
 	}
-	_ = cmd.Wait() // the exit code tells
+	_ = cmd.Wait() // the caller reads the exit code
 	return outcome{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
 }
 
@@ -170,19 +171,17 @@ func read(t *testing.T, o outcome) result {
 
 func drillCommand(t *testing.T, path string, args ...string) *exec.Cmd {
 	t.Helper()
-	return command(t,
-		slices.Concat([]string{"drill", "-f", path, "-o", "json", "--runtime=process", "--timeout=10s", "-v", rate},
-			args)...)
+	common := []string{"drill", "-f", path, "-o", "json", "--runtime=process", "--timeout=10s", "-v", rate}
+	return command(t, append(common, args...)...)
 }
 
-// patiently tries again on a machine so busy that drill rightly declines to judge. Any other verdict stands.
-func patiently(t *testing.T, drill func() outcome) (o outcome) {
+// patiently repeats a drill that was inconclusive because the machine was busy. Any other verdict stands.
+func patiently(t *testing.T, drill func() outcome) outcome {
 	t.Helper()
-	for range 3 {
-		if o = drill(); !tooBusy.MatchString(o.stdout) {
-			break
-		}
+	o := drill()
+	for retries := 2; retries > 0 && tooBusy.MatchString(o.stdout); retries-- {
 		t.Log("the machine was too busy; trying again")
+		o = drill()
 	}
 	return o
 }

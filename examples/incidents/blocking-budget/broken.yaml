@@ -1,4 +1,4 @@
-# The budget wants all three replicas, so no drain ever finishes.
+# The PodDisruptionBudget wants all three replicas, so no drain ever finishes.
 #
 #   evenkeel drill evict --runtime process -f examples/incidents/blocking-budget/broken.yaml
 apiVersion: apps/v1

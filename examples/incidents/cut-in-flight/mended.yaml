@@ -1,4 +1,4 @@
-# The server finishes its requests before it exits. Only the application can mend this.
+# The server finishes its requests before it exits. Only the application can fix this.
 #
 #   evenkeel drill rollout --runtime process -f examples/incidents/cut-in-flight/mended.yaml
 apiVersion: apps/v1

@@ -1,5 +1,5 @@
 # After SIGTERM the server answers "Connection: close", so clients move before it goes.
-# Only the application can mend this.
+# Only the application can fix this.
 #
 #   evenkeel drill rollout --runtime process -f examples/incidents/keepalive-closed/mended.yaml
 apiVersion: apps/v1

@@ -1,4 +1,4 @@
-# With no disruption budget a drain takes every replica at once, and their replacements
+# With no PodDisruptionBudget a drain takes every replica at once, and their replacements
 # need 7 s to start.
 #
 #   evenkeel drill evict --runtime process -f examples/incidents/no-budget/broken.yaml

@@ -1,4 +1,4 @@
-# The budget lets one replica go at a time.
+# The PodDisruptionBudget lets one replica go at a time.
 #
 #   evenkeel drill evict --runtime process -f examples/incidents/no-budget/mended.yaml
 apiVersion: apps/v1

@@ -50,7 +50,7 @@ func (r Rehearsal) Fix(ctx context.Context, failed Result) (*fix.Outcome, error)
 			again.Options.Service = failed.Service
 			if r.Options.Release != nil {
 				var err error
-				if again.Options.Release, err = trial.Mend(r.Options.Release); err != nil {
+				if again.Options.Release, err = trial.ApplyTo(r.Options.Release); err != nil {
 					return nil, err
 				}
 			}

@@ -12,17 +12,17 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
 
-func (m *mender) secondReplica() error {
-	if m.target.Replicas > 1 || m.target.Kind == workload.DaemonSet {
+func (f *fixer) secondReplica() error {
+	if f.target.Replicas > 1 || f.target.Kind == workload.DaemonSet {
 		return nil
 	}
-	return m.make(edit{m.document, "spec:\n  replicas: 2\n"}, "2 replicas")
+	return f.add(edit{f.document, "spec:\n  replicas: 2\n"}, "2 replicas")
 }
 
 // surgeFirst makes a rollout start a new pod before it stops an old one.
-func (m *mender) surgeFirst() error {
+func (f *fixer) surgeFirst() error {
 	const description = "a rollout that stops an old pod only when a new one is ready"
-	switch object := m.target.Object.(type) {
+	switch object := f.target.Object.(type) {
 	case *appsv1.Deployment:
 		body := "rollingUpdate:\n  maxUnavailable: 0\n"
 		if rolling := object.Spec.Strategy.RollingUpdate; rolling == nil {
@@ -30,34 +30,34 @@ func (m *mender) surgeFirst() error {
 		} else if surge := rolling.MaxSurge.String(); surge == "0" || surge == "0%" {
 			body += "  maxSurge: 1\n"
 		}
-		return m.make(edit{m.document, nest(body, "spec", "strategy")}, description)
+		return f.add(edit{f.document, nest(body, "spec", "strategy")}, description)
 	case *appsv1.DaemonSet:
-		return m.make(edit{m.document, nest("maxSurge: 1\nmaxUnavailable: 0\n",
+		return f.add(edit{f.document, nest("maxSurge: 1\nmaxUnavailable: 0\n",
 			"spec", "updateStrategy", "rollingUpdate")}, description)
 	default:
-		return m.secondReplica()
+		return f.secondReplica()
 	}
 }
 
-// budget lets a drain take one replica at a time.
-func (m *mender) budget() error {
-	if err := m.secondReplica(); err != nil {
+// fixDisruptionBudget lets a drain evict one replica at a time.
+func (f *fixer) fixDisruptionBudget() error {
+	if err := f.secondReplica(); err != nil {
 		return err
 	}
 	const description = "a PodDisruptionBudget that lets one pod go at a time"
-	for i := range m.Files.Documents {
-		budget, is := m.Files.Documents[i].Defaulted().(*policyv1.PodDisruptionBudget)
-		if !is || budget.Namespace != m.target.Namespace {
+	for i := range f.Files.Documents {
+		budget, is := f.Files.Documents[i].Defaulted().(*policyv1.PodDisruptionBudget)
+		if !is || budget.Namespace != f.target.Namespace {
 			continue
 		}
-		if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil &&
-			selector.Matches(labels.Set(m.target.Template.Labels)) {
-			return m.make(edit{i, "spec:\n  maxUnavailable: 1\n  minAvailable: null\n"}, description)
+		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		if err == nil && selector.Matches(labels.Set(f.target.Template.Labels)) {
+			return f.add(edit{i, "spec:\n  maxUnavailable: 1\n  minAvailable: null\n"}, description)
 		}
 	}
 
 	var selector *metav1.LabelSelector
-	switch object := m.target.Object.(type) {
+	switch object := f.target.Object.(type) {
 	case *appsv1.Deployment:
 		selector = object.Spec.Selector
 	case *appsv1.StatefulSet:
@@ -67,11 +67,11 @@ func (m *mender) budget() error {
 	if err != nil {
 		return err
 	}
-	identity, err := identify(&m.Files.Documents[m.document])
+	identity, err := identify(&f.Files.Documents[f.document])
 	if err != nil {
 		return err
 	}
 	spec := nest("maxUnavailable: 1\n"+nest(string(selectorText), "selector"), "spec")
-	return m.make(edit{-1, fmt.Sprintf("apiVersion: policy/v1\nkind: PodDisruptionBudget\n%s%s", identity, spec)},
+	return f.add(edit{-1, fmt.Sprintf("apiVersion: policy/v1\nkind: PodDisruptionBudget\n%s%s", identity, spec)},
 		description)
 }

@@ -19,11 +19,11 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
 
-// leastLag is the endpoint lag that a preStop sleep is made to cover, however quick this cluster is.
-const leastLag = 5 * time.Second
+// minimumLag is the endpoint lag that a preStop sleep is made to cover, however quick this cluster is.
+const minimumLag = 5 * time.Second
 
-// mender answers one finding.
-type mender struct {
+// fixer makes the change that one finding calls for.
+type fixer struct {
 	*Trial
 	facts    Facts
 	scenario report.Scenario
@@ -33,7 +33,7 @@ type mender struct {
 	container *corev1.Container
 }
 
-// Answer makes the changes that a report's findings call for. Each cause is answered once.
+// Answer makes the changes that a report's findings call for. Each cause is handled once.
 func (t *Trial) Answer(r *report.Report, facts Facts) error {
 	answered := map[string]bool{}
 	for _, scenario := range r.Scenarios {
@@ -46,11 +46,11 @@ func (t *Trial) Answer(r *report.Report, facts Facts) error {
 				continue
 			}
 			answered[cause] = true
-			m := &mender{Trial: t, facts: facts, scenario: scenario}
-			if !m.find(cmp.Or(finding.Container, facts.Container)) {
+			f := &fixer{Trial: t, facts: facts, scenario: scenario}
+			if !f.find(cmp.Or(finding.Container, facts.Container)) {
 				continue
 			}
-			if err := m.answer(finding.ID); err != nil {
+			if err := f.fix(finding.ID); err != nil {
 				return err
 			}
 		}
@@ -58,52 +58,52 @@ func (t *Trial) Answer(r *report.Report, facts Facts) error {
 	return nil
 }
 
-func (m *mender) find(container string) bool {
-	for i := range m.Files.Documents {
-		if w := workload.Of(m.Files.Documents[i].Defaulted()); w != nil && w.Ref == m.facts.Target {
-			m.document, m.target = i, w
+func (f *fixer) find(container string) bool {
+	for i := range f.Files.Documents {
+		if w := workload.Of(f.Files.Documents[i].Defaulted()); w != nil && w.Ref == f.facts.Target {
+			f.document, f.target = i, w
 			for c := range kube.Containers(&w.Template.Spec) {
 				if c.Name == container {
-					m.container = c
+					f.container = c
 				}
 			}
 		}
 	}
-	return m.container != nil
+	return f.container != nil
 }
 
-func (m *mender) answer(id diagnose.ID) error {
+func (f *fixer) fix(id diagnose.ID) error {
 	switch id {
 	case diagnose.StoppedWhileRouted, diagnose.CutInFlight:
-		return m.sleepBeforeStop(false)
+		return f.sleepBeforeStop(false)
 	case diagnose.PreStopFailed:
-		return m.sleepBeforeStop(true)
+		return f.sleepBeforeStop(true)
 	case diagnose.GraceTooShort:
-		grace := m.grace()
-		return m.setGrace(max(2*grace, grace+20))
+		grace := f.grace()
+		return f.setGrace(max(2*grace, grace+20))
 	case diagnose.SignalIgnored:
-		return m.tryPatience()
+		return f.tryLongerGrace()
 	case diagnose.NotReadyWhenRouted:
-		return m.probeLikeTheLoad("readinessProbe", m.container.ReadinessProbe, "periodSeconds: 2\n")
+		return f.probeLikeTheLoad("readinessProbe", f.container.ReadinessProbe, "periodSeconds: 2\n")
 	case diagnose.HangUnnoticed:
-		if err := m.probeForAnswer("readinessProbe", m.container.ReadinessProbe, "periodSeconds: 2\n"); err != nil {
+		if err := f.probeForAnswer("readinessProbe", f.container.ReadinessProbe, "periodSeconds: 2\n"); err != nil {
 			return err
 		}
-		return m.probeForAnswer("livenessProbe", m.container.LivenessProbe, "periodSeconds: 5\n")
+		return f.probeForAnswer("livenessProbe", f.container.LivenessProbe, "periodSeconds: 5\n")
 	case diagnose.LivenessCascade:
-		return m.containLiveness()
+		return f.detachLiveness()
 	case diagnose.LivenessTooTight:
-		return m.loosenLiveness()
+		return f.loosenLiveness()
 	case diagnose.KilledDuringStartup:
-		return m.allowForStartup()
+		return f.allowForStartup()
 	case diagnose.NoReadyPods:
-		if m.scenario.Name == diagnose.Evict {
-			return m.budget()
+		if f.scenario.Name == diagnose.Evict {
+			return f.fixDisruptionBudget()
 		}
-		return m.surgeFirst()
+		return f.surgeFirst()
 	case diagnose.EvictionBlocked:
-		return m.budget()
-	default: // only the application can mend it
+		return f.fixDisruptionBudget()
+	default: // only a change to the application can fix it
 		return nil
 	}
 }
@@ -116,58 +116,55 @@ func nest(body string, keys ...string) string {
 }
 
 func indent(text, by string) string {
-	var out strings.Builder
-	for line := range strings.Lines(text) {
-		out.WriteString(by + line)
-	}
-	return out.String()
+	return by + strings.Join(slices.Collect(strings.Lines(text)), by)
 }
 
-func (m *mender) patchPod(body, description string) error {
-	return m.make(edit{m.document, nest(body, "spec", "template", "spec")}, description)
+func (f *fixer) patchPod(body, description string) error {
+	return f.add(edit{f.document, nest(body, "spec", "template", "spec")}, description)
 }
 
-func (m *mender) patchContainer(body, description string) error {
+func (f *fixer) patchContainer(body, description string) error {
 	list := "initContainers"
-	if slices.ContainsFunc(m.target.Template.Spec.Containers, func(c corev1.Container) bool {
-		return c.Name == m.container.Name
-	}) {
+	if slices.ContainsFunc(f.target.Template.Spec.Containers, named(f.container.Name)) {
 		list = "containers"
 	}
-	return m.patchPod(fmt.Sprintf("%s:\n- name: %q\n%s", list, m.container.Name, indent(body, "  ")), description)
+	return f.patchPod(fmt.Sprintf("%s:\n- name: %q\n%s", list, f.container.Name, indent(body, "  ")), description)
 }
 
-func (m *mender) grace() int64 {
-	return ptr.Deref(m.target.Template.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+func named(name string) func(corev1.Container) bool {
+	return func(c corev1.Container) bool { return c.Name == name }
 }
 
-func (m *mender) setGrace(seconds int64) error {
-	return m.patchPod(fmt.Sprintf("terminationGracePeriodSeconds: %d\n", seconds),
+func (f *fixer) grace() int64 {
+	return ptr.Deref(f.target.Template.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+}
+
+func (f *fixer) setGrace(seconds int64) error {
+	return f.patchPod(fmt.Sprintf("terminationGracePeriodSeconds: %d\n", seconds),
 		fmt.Sprintf("a grace period of %d s", seconds))
 }
 
-// tryPatience lengthens a short grace period, once:
-// a process that stops slowly and in silence looks like one that is deaf.
-func (m *mender) tryPatience() error {
-	grace := m.grace()
-	if m.triedPatience || grace >= corev1.DefaultTerminationGracePeriodSeconds {
+// tryLongerGrace raises a short grace period once, since a slow, silent shutdown looks like an ignored signal.
+func (f *fixer) tryLongerGrace() error {
+	grace := f.grace()
+	if f.triedLongerGrace || grace >= corev1.DefaultTerminationGracePeriodSeconds {
 		return nil
 	}
-	m.triedPatience = true
-	return m.setGrace(max(2*grace, grace+10))
+	f.triedLongerGrace = true
+	return f.setGrace(max(2*grace, grace+10))
 }
 
 var onlySleeps = regexp.MustCompile(`^((/usr)?(/bin/)?(ba|a)?sh -c )?(/usr)?(/bin/)?sleep [\d.]+s?$`)
 
-func (m *mender) sleepBeforeStop(hookFailed bool) error {
-	lag := max(m.facts.Lag, leastLag)
-	if survives := m.scenario.SurvivesLag; survives != nil && survives.Duration() > lag && !hookFailed {
+func (f *fixer) sleepBeforeStop(hookFailed bool) error {
+	lag := max(f.facts.Lag, minimumLag)
+	if survives := f.scenario.SurvivesLag; survives != nil && survives.Duration() > lag && !hookFailed {
 		return nil
 	}
 	seconds := int64(math.Ceil(lag.Seconds())) + 1
 	hook := &corev1.LifecycleHandler{}
-	if m.container.Lifecycle != nil && m.container.Lifecycle.PreStop != nil {
-		hook = m.container.Lifecycle.PreStop
+	if f.container.Lifecycle != nil && f.container.Lifecycle.PreStop != nil {
+		hook = f.container.Lifecycle.PreStop
 	}
 	body := fmt.Sprintf("sleep: {seconds: %d}\nexec: null\nhttpGet: null\ntcpSocket: null\n", seconds)
 	switch {
@@ -185,13 +182,13 @@ func (m *mender) sleepBeforeStop(hookFailed bool) error {
 		}
 		body = fmt.Sprintf("exec:\n  command: %s\n", command)
 	}
-	m.Lag = lag
+	f.Lag = lag
 	const shutdown = 10 // seconds that the application should be left after the sleep
-	if grace := m.grace(); grace < seconds+shutdown {
-		if err := m.setGrace(seconds + grace); err != nil {
+	if grace := f.grace(); grace < seconds+shutdown {
+		if err := f.setGrace(seconds + grace); err != nil {
 			return err
 		}
 	}
-	return m.patchContainer(nest(body, "lifecycle", "preStop"),
+	return f.patchContainer(nest(body, "lifecycle", "preStop"),
 		fmt.Sprintf("a preStop sleep of %d s, which covers an endpoint lag of %g s", seconds, lag.Seconds()))
 }

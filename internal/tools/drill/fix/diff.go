@@ -19,7 +19,7 @@ func (t *Trial) Diff(facts Facts, read func(path string) ([]byte, error)) (strin
 	return t.diffOf(files)
 }
 
-// diffOf gives each change as many lines of context as show nothing of a Secret's values.
+// diffOf shortens the context of a diff until it shows none of a Secret's values.
 func (t *Trial) diffOf(files []changedFile) (string, error) {
 	var all strings.Builder
 	for _, file := range files {
@@ -29,8 +29,8 @@ func (t *Trial) diffOf(files []changedFile) (string, error) {
 			if err != nil {
 				return "", err
 			}
-			if context == 0 ||
-				!slices.ContainsFunc(hidden, func(line string) bool { return strings.Contains(diff, "\n "+line) }) {
+			leaks := slices.ContainsFunc(hidden, func(line string) bool { return strings.Contains(diff, "\n "+line) })
+			if context == 0 || !leaks {
 				all.WriteString(diff)
 				break
 			}
@@ -52,11 +52,9 @@ func secretLines(text string, files *manifest.Set) (lines []string) {
 		for pair := range slices.Chunk(secret.Content, 2) {
 			if key := pair[0]; key.Value == "data" || key.Value == "stringData" {
 				from := strings.LastIndexByte(s.text[:s.start(key)], '\n') + 1
-				lines = append(lines, strings.FieldsFunc(s.text[from:s.blockEnd(key, pair[1])], func(r rune) bool {
-					return r == '\n'
-				})...)
+				lines = append(lines, strings.Split(s.text[from:s.blockEnd(key, pair[1])], "\n")...)
 			}
 		}
 	}
-	return lines
+	return slices.DeleteFunc(lines, func(line string) bool { return line == "" })
 }

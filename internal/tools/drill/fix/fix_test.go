@@ -89,8 +89,8 @@ func search(t *testing.T, files *manifest.Set, failed *report.Report, redrill Re
 	return outcome
 }
 
-// mend returns a file as --write leaves it.
-func mend(t *testing.T, text string, failed *report.Report) (string, *Outcome) {
+// fixFile returns a file as --write leaves it.
+func fixFile(t *testing.T, text string, failed *report.Report) (string, *Outcome) {
 	t.Helper()
 	path, files := onDisk(t, text)
 	outcome := search(t, files, failed, passes)
@@ -106,6 +106,8 @@ func mend(t *testing.T, text string, failed *report.Report) (string, *Outcome) {
 	}
 	return string(after), outcome
 }
+
+func withReplicas(n string) string { return strings.Replace(web, "replicas: 3", "replicas: "+n, 1) }
 
 func inContainer(lines string) string { return web + indent(lines, "        ") }
 
@@ -142,9 +144,8 @@ func TestChangesKeepCommentsAndLayout(t *testing.T) {
 			stale, web + "      terminationGracePeriodSeconds: 5 # quick\n",
 			inContainer(sleep6) + "      terminationGracePeriodSeconds: 11 # quick\n",
 		},
-		"a grace period": {
-			failure(diagnose.Rollout, diagnose.GraceTooShort), web, web + "      terminationGracePeriodSeconds: 60\n",
-		},
+		"a grace period": {failure(diagnose.Rollout, diagnose.GraceTooShort),
+			web, web + "      terminationGracePeriodSeconds: 60\n"},
 		"a readiness probe, without the load's query": {failure(diagnose.Rollout, diagnose.NotReadyWhenRouted), web,
 			inContainer("readinessProbe:\n  httpGet: {path: /orders, port: http}\n  periodSeconds: 2\n")},
 		"probes that need an answer": {failure(diagnose.Hang, diagnose.HangUnnoticed),
@@ -164,8 +165,7 @@ func TestChangesKeepCommentsAndLayout(t *testing.T) {
 				"2\n  failureThreshold: 60\n")},
 		"a budget": {failure(diagnose.Evict, diagnose.NoReadyPods), web, web + newBudget},
 		"a budget and a second replica": {failure(diagnose.Evict, diagnose.NoReadyPods),
-			strings.Replace(web, "replicas: 3",
-				"replicas: 1", 1), strings.Replace(web, "replicas: 3", "replicas: 2", 1) + newBudget},
+			withReplicas("1"), withReplicas("2") + newBudget},
 		"a budget that yields": {failure(diagnose.Evict, diagnose.EvictionBlocked),
 			web + strings.Replace(budget, "%s", "  minAvailable: 3\n", 1),
 			web + strings.Replace(budget, "%s", "", 1) + "  maxUnavailable: 1\n"},
@@ -174,7 +174,7 @@ func TestChangesKeepCommentsAndLayout(t *testing.T) {
 			web + "  strategy:\n    type: RollingUpdate\n    rollingUpdate:\n      maxUnavailable: 0\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got, outcome := mend(t, tt.before, tt.failed)
+			got, outcome := fixFile(t, tt.before, tt.failed)
 			if diff := cmp.Diff(tt.after, got); diff != "" {
 				t.Errorf("%s\n%q", diff, outcome.Advice)
 			}
@@ -187,7 +187,7 @@ func TestJSONStaysJSON(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	got, _ := mend(t, string(text), stale)
+	got, _ := fixFile(t, string(text), stale)
 	want := strings.Replace(string(text), `"http"}]`,
 		`"http"}], "lifecycle": {"preStop": {"sleep": {"seconds": 6}}}`, 1)
 	if got != want {
@@ -213,8 +213,8 @@ spec:
 	failed := failure(diagnose.Evict, diagnose.StoppedWhileRouted, diagnose.NoReadyPods)
 	_, helm := onDisk(t, "---\n# Source: shop/templates/web.yaml\n"+web)
 	_, anchored := onDisk(t, strings.Replace(web, "- name: app\n", "- &app\n        name: app\n", 1))
-	for name, files := range map[string]*manifest.Set{"piped": readFiles(t,
-		"-", web), "from Helm": helm, "with an anchor": anchored} {
+	piped := readFiles(t, "-", web)
+	for name, files := range map[string]*manifest.Set{"piped": piped, "from Helm": helm, "with an anchor": anchored} {
 		outcome := search(t, files, failed, passes)
 		if err := outcome.Write(); err != nil || outcome.Diff != "" || len(outcome.Written) > 0 {
 			t.Errorf("%s: wrote %v with the diff %q: %v", name, outcome.Written, outcome.Diff, err)
@@ -238,14 +238,14 @@ func TestOnlyAChangeThatPassesIsOffered(t *testing.T) {
 	}
 }
 
-func TestALongerGracePeriodIsTriedOnceForAProcessThatSeemsDeaf(t *testing.T) {
-	deaf := failure(diagnose.Rollout, diagnose.SignalIgnored)
+func TestALongerGracePeriodIsTriedOnceForAProcessThatIgnoresTheSignal(t *testing.T) {
+	ignored := failure(diagnose.Rollout, diagnose.SignalIgnored)
 	for grace, want := range map[string]int{"2": 1, "30": 0} {
 		_, files := onDisk(t, web+"      terminationGracePeriodSeconds: "+grace+"\n")
 		drills := 0
-		outcome := search(t, files, deaf, func(context.Context, Trial) (*report.Report, error) {
+		outcome := search(t, files, ignored, func(context.Context, Trial) (*report.Report, error) {
 			drills++
-			return deaf, nil
+			return ignored, nil
 		})
 		if drills != want || outcome.Verified {
 			t.Errorf("a grace period of %s s: %d more drills gave %+v", grace, drills, outcome)
@@ -253,10 +253,10 @@ func TestALongerGracePeriodIsTriedOnceForAProcessThatSeemsDeaf(t *testing.T) {
 	}
 }
 
-func TestAFaultThatShowsLaterIsMendedToo(t *testing.T) {
+func TestAFaultThatShowsLaterIsFixedToo(t *testing.T) {
 	_, files := onDisk(t, web)
 	outcome := search(t, files, stale, func(ctx context.Context, trial Trial) (*report.Report, error) {
-		if trial.Lag != leastLag {
+		if trial.Lag != minimumLag {
 			t.Errorf("drilled again with a lag of %s", trial.Lag)
 		}
 		if len(trial.Changes) == 1 {
@@ -304,7 +304,7 @@ func TestDiffShowsNoSecret(t *testing.T) {
 		"after a change": web +
 			"---\nstringData: {pin: hunter2}\napiVersion: v1\nkind: Secret\nmetadata: {name: db}\n",
 	} {
-		_, outcome := mend(t, text, failure(diagnose.Evict, diagnose.StoppedWhileRouted, diagnose.NoReadyPods))
+		_, outcome := fixFile(t, text, failure(diagnose.Evict, diagnose.StoppedWhileRouted, diagnose.NoReadyPods))
 		if strings.Contains(outcome.Diff, "hunter2") || !strings.Contains(outcome.Diff, "+kind: PodDisruptionBudget") {
 			t.Errorf("%s:\n%s", name, outcome.Diff)
 		}

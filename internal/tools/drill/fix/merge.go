@@ -1,6 +1,7 @@
 package fix
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -104,10 +105,7 @@ func valueOf(mapping *yaml.Node, key string) *yaml.Node {
 	if i < 0 {
 		return &yaml.Node{}
 	}
-	if value := mapping.Content[i+1]; value.Alias == nil {
-		return value
-	}
-	return mapping.Content[i+1].Alias
+	return cmp.Or(mapping.Content[i+1].Alias, mapping.Content[i+1])
 }
 
 func isNull(node *yaml.Node) bool { return node.Tag == "!!null" }
@@ -138,7 +136,8 @@ func (s *source) set(mapping, key, wanted *yaml.Node) error {
 	if at < 0 {
 		return s.insert(mapping, key, withoutNulls(wanted))
 	}
-	switch value := mapping.Content[at+1]; {
+	value := mapping.Content[at+1]
+	switch {
 	case value.Anchor != "" || value.Alias != nil:
 		return errShared
 	case key.Value == "containers" || key.Value == "initContainers":

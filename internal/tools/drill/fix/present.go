@@ -14,14 +14,14 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 )
 
 type changedFile struct{ path, before, after string }
 
 // present writes the trial as a diff of the user's files or, where they cannot be edited, as patches.
 func (t *Trial) present(facts Facts) (*Outcome, error) {
-	outcome := &Outcome{}
-	outcome.Verified, outcome.Changes = true, t.Changes
+	outcome := &Outcome{Fix: report.Fix{Verified: true, Changes: t.Changes}}
 	files, why := t.editFiles(facts, os.ReadFile)
 	var err error
 	if why == nil {
@@ -30,33 +30,32 @@ func (t *Trial) present(facts Facts) (*Outcome, error) {
 		return outcome, err
 	}
 	outcome.Patch, err = t.patches()
-	outcome.Advice = []string{
-		fmt.Sprintf("This is a patch and not a diff, since %v. Make the change in the source.", why),
-	}
+	outcome.advise("This is a patch and not a diff, since %v. Make the change in the source.", why)
 	return outcome, err
 }
 
 // editFiles makes the trial's changes in the text of the files that read returns.
 func (t *Trial) editFiles(facts Facts, read func(path string) ([]byte, error)) ([]changedFile, error) {
-	m := mender{Trial: t, facts: facts}
-	m.find(facts.Container)
+	f := fixer{Trial: t, facts: facts}
+	f.find(facts.Container)
 	var files []changedFile
 	for _, e := range t.edits {
 		// A new object goes in the target's file.
-		home := &t.Files.Documents[m.document]
+		home := &t.Files.Documents[f.document]
 		if e.document >= 0 && e.document < len(t.original.Documents) {
 			home = &t.Files.Documents[e.document]
 		}
 		if home.Rendered || home.File == manifest.StdinName {
 			return nil, errors.New("the input was rendered or piped in")
 		}
-		at := slices.IndexFunc(files, func(f changedFile) bool { return f.path == home.File })
+		at := slices.IndexFunc(files, func(file changedFile) bool { return file.path == home.File })
 		if at < 0 {
 			text, err := read(home.File)
 			if err != nil {
 				return nil, err
 			}
-			at, files = len(files), append(files, changedFile{home.File, string(text), string(text)})
+			at = len(files)
+			files = append(files, changedFile{home.File, string(text), string(text)})
 		}
 		var err error
 		if e.document < 0 {

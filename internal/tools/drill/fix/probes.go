@@ -16,25 +16,28 @@ import (
 )
 
 // handler writes a probe handler that asks what the load asks, in place of any other.
-func (m *mender) handler(connectOnly bool) (body, description string) {
-	plan, port := m.facts.Plan, m.facts.Port.String()
+func (f *fixer) handler(connectOnly bool) (body, description string) {
+	plan, port := f.facts.Plan, f.facts.Port.String()
 	handlers := map[string]string{"exec": "null", "httpGet": "null", "tcpSocket": "null", "grpc": "null"}
-	number := m.facts.Port.IntVal
-	for _, p := range m.container.Ports {
+	number := f.facts.Port.IntVal
+	for _, p := range f.container.Ports {
 		if p.Name == port {
 			number = p.ContainerPort
 		}
 	}
-	switch {
-	case !connectOnly && plan.Protocol == load.GRPC:
+	if connectOnly {
+		plan.Protocol = load.TCP
+	}
+	switch plan.Protocol {
+	case load.GRPC:
 		handlers["grpc"], description = fmt.Sprintf("{port: %d}", number), "calls the gRPC health check"
-	case !connectOnly && (plan.Protocol == load.HTTP1 || plan.Protocol == load.HTTP2):
+	case load.HTTP1, load.HTTP2:
 		path, _, _ := strings.Cut(cmp.Or(plan.Path, "/"), "?")
 		if len(plan.Body) > 0 || cmp.Or(plan.Method, http.MethodGet) != http.MethodGet {
 			path = "/"
 		}
-		scheme := ""
-		if strings.HasPrefix(port, "https") || plan.TLS && number%1000 == 443 {
+		scheme, tlsPort := "", plan.TLS && number%1000 == 443
+		if tlsPort || strings.HasPrefix(port, "https") {
 			scheme = ", scheme: HTTPS"
 		}
 		handlers["httpGet"] = fmt.Sprintf("{path: %s, port: %s%s}", scalar(path), port, scheme)
@@ -57,89 +60,90 @@ func scalar(text string) string {
 	return fmt.Sprintf("%q", text)
 }
 
-func (m *mender) setHandler(field string, connectOnly bool, more string) error {
-	if m.facts.Port == nil {
+func (f *fixer) setHandler(field string, connectOnly bool, more string) error {
+	if f.facts.Port == nil {
 		return nil
 	}
-	body, does := m.handler(connectOnly)
-	return m.patchContainer(nest(body+more, field), "a "+strings.TrimSuffix(field, "Probe")+" probe that "+does)
+	body, does := f.handler(connectOnly)
+	return f.patchContainer(nest(body+more, field), "a "+strings.TrimSuffix(field, "Probe")+" probe that "+does)
 }
 
 // probeLikeTheLoad gives a probe the load's own request. A new probe also gets timing.
-func (m *mender) probeLikeTheLoad(field string, existing *corev1.Probe, timing string) error {
+func (f *fixer) probeLikeTheLoad(field string, existing *corev1.Probe, timing string) error {
 	if existing != nil {
 		timing = ""
-	} else if latency := m.scenario.Latency; latency != nil && latency.Median > 0.5 {
+	} else if latency := f.scenario.Latency; latency != nil && latency.Median > 0.5 {
 		timing += fmt.Sprintf("timeoutSeconds: %.0f\n", math.Ceil(float64(latency.Median))+1)
 	}
-	return m.setHandler(field, false, timing)
+	return f.setHandler(field, false, timing)
 }
 
-// probeForAnswer leaves alone a probe that already needs an answer.
-func (m *mender) probeForAnswer(field string, existing *corev1.Probe, timing string) error {
+// probeForAnswer makes a probe wait for a response, unless it already does.
+func (f *fixer) probeForAnswer(field string, existing *corev1.Probe, timing string) error {
 	if existing != nil && (existing.HTTPGet != nil || existing.GRPC != nil) {
 		return nil
 	}
-	return m.probeLikeTheLoad(field, existing, timing)
+	return f.probeLikeTheLoad(field, existing, timing)
 }
 
-// containLiveness tries the load's own request first, since a bare connection would not notice a hang.
-func (m *mender) containLiveness() error {
-	if probe := m.container.LivenessProbe; probe == nil || probe.TCPSocket != nil {
+// detachLiveness tries the load's own request first, since a bare connection would not notice a hang.
+func (f *fixer) detachLiveness() error {
+	if probe := f.container.LivenessProbe; probe == nil || probe.TCPSocket != nil {
 		return nil
 	}
-	before := len(m.edits)
-	if err := m.setHandler("livenessProbe", false, ""); err != nil || len(m.edits) > before {
+	before := len(f.edits)
+	if err := f.setHandler("livenessProbe", false, ""); err != nil || len(f.edits) > before {
 		return err
 	}
-	return m.setHandler("livenessProbe", true, "")
+	return f.setHandler("livenessProbe", true, "")
 }
 
-func (m *mender) loosenLiveness() error {
-	probe := m.container.LivenessProbe
+func (f *fixer) loosenLiveness() error {
+	probe := f.container.LivenessProbe
 	if probe == nil {
 		return nil
 	}
-	// Twice the pause, so that the result does not hang on this one measurement.
-	threshold := int32(math.Ceil(2*m.facts.Pause.Seconds()/float64(max(probe.PeriodSeconds, probe.TimeoutSeconds)))) + 1
-	if threshold = max(threshold, 3); threshold <= probe.FailureThreshold {
+	// Twice the pause, so that the result does not depend on this one measurement.
+	threshold := int32(math.Ceil(2*f.facts.Pause.Seconds()/float64(max(probe.PeriodSeconds, probe.TimeoutSeconds)))) + 1
+	threshold = max(threshold, 3)
+	if threshold <= probe.FailureThreshold {
 		threshold = 2 * probe.FailureThreshold
 	}
-	return m.patchContainer(fmt.Sprintf("livenessProbe:\n  failureThreshold: %d\n", threshold),
+	return f.patchContainer(fmt.Sprintf("livenessProbe:\n  failureThreshold: %d\n", threshold),
 		fmt.Sprintf("a liveness failureThreshold of %d", threshold))
 }
 
-func (m *mender) allowForStartup() error {
+func (f *fixer) allowForStartup() error {
 	seconds := int32(120)
-	if took := m.scenario.Startup; took != nil {
+	if took := f.scenario.Startup; took != nil {
 		seconds = max(seconds, 10*int32(*took))
 	}
-	if probe := m.container.StartupProbe; probe != nil {
+	if probe := f.container.StartupProbe; probe != nil {
 		threshold := max(seconds/probe.PeriodSeconds, 2*probe.FailureThreshold)
-		return m.patchContainer(fmt.Sprintf("startupProbe:\n  failureThreshold: %d\n", threshold),
+		return f.patchContainer(fmt.Sprintf("startupProbe:\n  failureThreshold: %d\n", threshold),
 			fmt.Sprintf("a startup probe that allows %d s", threshold*probe.PeriodSeconds))
 	}
-	if m.container.LivenessProbe == nil {
+	if f.container.LivenessProbe == nil {
 		return nil
 	}
-	handler, err := m.writtenLivenessHandler()
+	handler, err := f.writtenLivenessHandler()
 	if err != nil {
 		return err
 	}
 	const period = 2
 	body := fmt.Sprintf("%speriodSeconds: %d\nfailureThreshold: %d\n", handler, period, seconds/period)
-	if timeout := m.container.LivenessProbe.TimeoutSeconds; timeout > 1 {
+	if timeout := f.container.LivenessProbe.TimeoutSeconds; timeout > 1 {
 		body += fmt.Sprintf("timeoutSeconds: %d\n", timeout)
 	}
-	return m.patchContainer(nest(body, "startupProbe"), fmt.Sprintf("a startup probe that allows %d s", seconds))
+	return f.patchContainer(nest(body, "startupProbe"), fmt.Sprintf("a startup probe that allows %d s", seconds))
 }
 
 // writtenLivenessHandler returns the liveness probe's handler without the defaults.
-func (m *mender) writtenLivenessHandler() (string, error) {
-	handler := m.container.LivenessProbe.ProbeHandler
-	spec, _ := kube.PodSpec(m.Files.Documents[m.document].Object)
+func (f *fixer) writtenLivenessHandler() (string, error) {
+	handler := f.container.LivenessProbe.ProbeHandler
+	spec, _ := kube.PodSpec(f.Files.Documents[f.document].Object)
 	for written := range kube.Containers(spec) {
-		if written.Name == m.container.Name {
+		if written.Name == f.container.Name {
 			handler = written.LivenessProbe.ProbeHandler
 		}
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
 
-// Facts are how the drill was run.
+// Facts say how the drill was run.
 type Facts struct {
 	Target    workload.Ref
 	Container string
@@ -44,9 +44,9 @@ type Trial struct {
 	// Lag is the endpoint lag that the changes claim to cover.
 	Lag time.Duration
 
-	original      *manifest.Set
-	edits         []edit
-	triedPatience bool
+	original         *manifest.Set
+	edits            []edit
+	triedLongerGrace bool
 }
 
 // Redrill drills a trial as the original files were drilled.
@@ -58,7 +58,13 @@ type Outcome struct {
 	files []changedFile
 }
 
-// maxRounds allows for a fault that shows only once another is mended.
+func (o *Outcome) advise(format string, args ...any) {
+	if advice := fmt.Sprintf(format, args...); !slices.Contains(o.Advice, advice) {
+		o.Advice = append(o.Advice, advice)
+	}
+}
+
+// maxRounds allows for a fault that shows only once another is fixed.
 const maxRounds = 4
 
 // Search changes the files and drills again until they pass, or until no finding suggests anything new.
@@ -75,30 +81,27 @@ func Search(
 			break
 		}
 		var err error
-		if last, err = redrill(ctx, *trial); err != nil {
+		last, err = redrill(ctx, *trial)
+		if err != nil {
 			return nil, fmt.Errorf("drill the changed manifests: %w", err)
 		}
 		if last.Passed {
 			outcome, err := trial.present(facts)
-			if err == nil {
-				outcome.Scenarios = last.Scenarios
-			}
+			outcome.Scenarios = last.Scenarios
 			return outcome, err
 		}
 	}
 	outcome := &Outcome{}
 	for _, change := range trial.Changes {
-		outcome.Advice = append(outcome.Advice, "Tried, and not enough: "+change+".")
+		outcome.advise("Tried, and not enough: %s.", change)
 	}
 	for _, scenario := range last.Scenarios {
 		if scenario.Reason != "" {
-			outcome.Advice = append(outcome.Advice,
-				fmt.Sprintf("%s is %s: %s.", scenario.Name, scenario.Verdict, scenario.Reason))
+			outcome.advise("%s is %s: %s.", scenario.Name, scenario.Verdict, scenario.Reason)
 		}
 		for _, finding := range scenario.Findings {
-			advice := string(finding.ID) + ": " + finding.Remedy
-			if finding.Severity == diagnose.Error && !slices.Contains(outcome.Advice, advice) {
-				outcome.Advice = append(outcome.Advice, advice)
+			if finding.Severity == diagnose.Error {
+				outcome.advise("%s: %s", finding.ID, finding.Remedy)
 			}
 		}
 	}
@@ -116,7 +119,7 @@ func clone(files *manifest.Set) *manifest.Set {
 	return &copied
 }
 
-func (t *Trial) make(e edit, description string) error {
+func (t *Trial) add(e edit, description string) error {
 	if e.document < 0 {
 		added, err := parse([]byte(e.yaml))
 		if err != nil {
@@ -134,12 +137,12 @@ func (t *Trial) make(e edit, description string) error {
 	return nil
 }
 
-// Mend makes the trial's changes to another version of the same objects.
-func (t *Trial) Mend(release *manifest.Set) (*manifest.Set, error) {
-	mended := clone(release)
+// ApplyTo makes the trial's changes to another version of the same objects.
+func (t *Trial) ApplyTo(release *manifest.Set) (*manifest.Set, error) {
+	changed := clone(release)
 	for _, e := range t.edits {
-		for i := range mended.Documents {
-			document := &mended.Documents[i]
+		for i := range changed.Documents {
+			document := &changed.Documents[i]
 			if e.document >= 0 && document.Name() == t.Files.Documents[e.document].Name() {
 				if err := Patch(document, e.yaml); err != nil {
 					return nil, err
@@ -147,7 +150,7 @@ func (t *Trial) Mend(release *manifest.Set) (*manifest.Set, error) {
 			}
 		}
 	}
-	return mended, nil
+	return changed, nil
 }
 
 // Patch applies a strategic merge patch, written in YAML, to a document of a built-in kind.

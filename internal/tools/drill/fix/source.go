@@ -53,13 +53,14 @@ func (s *source) inlineEnd(node *yaml.Node) int {
 	depth, quote := 0, byte(0)
 	for at := start; at < len(s.text); at++ {
 		opening := at == start || strings.IndexByte(" \n[{,:", s.text[at-1]) >= 0
-		switch c := s.text[at]; {
+		c := s.text[at]
+		switch {
 		case quote == '"' && c == '\\', quote == '\'' && strings.HasPrefix(s.text[at:], "''"):
 			at++
 		case quote != 0 && c == quote:
 			quote = 0
 		case quote != 0:
-		case (c == '"' || c == '\'') && opening:
+		case c == '"' && opening, c == '\'' && opening:
 			quote = c
 		case c == '#' && opening:
 			at = s.lineEnd(at)
@@ -89,7 +90,7 @@ func (s *source) blockEnd(key, value *yaml.Node) int {
 		depth := len(line) - len(content)
 		switch {
 		case content == "":
-		case depth >= key.Column, depth == key.Column-1 && (content == "-" || strings.HasPrefix(content, "- ")):
+		case depth >= key.Column, depth == key.Column-1 && strings.HasPrefix(content+" ", "- "):
 			end = s.lineEnd(at)
 		case content[0] != '#':
 			return end
@@ -109,19 +110,20 @@ func inline(node, within *yaml.Node) string {
 			parts = append(parts, inline(child, within))
 		}
 	}
+	quoted := asJSON || node.Style != 0 || strings.ContainsAny(node.Value, ",[]{}?")
 	switch {
 	case node.Kind == yaml.MappingNode:
 		return "{" + strings.Join(parts, ", ") + "}"
 	case node.Kind == yaml.SequenceNode:
 		return "[" + strings.Join(parts, ", ") + "]"
-	case node.Tag == "!!str" && (asJSON || node.Style != 0 || strings.ContainsAny(node.Value, ",[]{}?")):
+	case node.Tag == "!!str" && quoted:
 		return strconv.Quote(node.Value)
 	default:
 		return node.Value
 	}
 }
 
-// block writes ": value" for a key at a margin, each line of it ending the one before.
+// block writes ": value" for a key that is indented by margin, with no newline at the end.
 func block(value, within *yaml.Node, margin string) string {
 	if value.Kind != yaml.MappingNode || isFlow(value) {
 		return ": " + inline(value, within)
@@ -155,7 +157,8 @@ func (s *source) insert(mapping, key, value *yaml.Node) error {
 
 func (s *source) replace(mapping *yaml.Node, at int, with *yaml.Node) error {
 	key, value := mapping.Content[at], mapping.Content[at+1]
-	if end := s.inlineEnd(value); end > s.start(value) && (value.Kind == yaml.ScalarNode || isFlow(value)) {
+	end, inPlace := s.inlineEnd(value), value.Kind == yaml.ScalarNode || isFlow(value)
+	if inPlace && end > s.start(value) {
 		return s.splice(s.start(value), end, inline(with, mapping))
 	}
 	if isFlow(mapping) {
@@ -166,7 +169,8 @@ func (s *source) replace(mapping *yaml.Node, at int, with *yaml.Node) error {
 
 func (s *source) remove(mapping *yaml.Node, at int) error {
 	key, value := mapping.Content[at], mapping.Content[at+1]
-	switch start := s.start(key); {
+	start := s.start(key)
+	switch {
 	case isFlow(mapping) && at+2 < len(mapping.Content):
 		return s.splice(start, s.start(mapping.Content[at+2]), "")
 	case isFlow(mapping) && at > 0:
