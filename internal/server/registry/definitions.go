@@ -94,7 +94,7 @@ func (r *Registry) establish(crd *definition) error {
 		builtIn, sameResource := builtInByResource[resourceOf(kind)] != nil, resourceOf(kind) == crd.Name
 		sameKind := kind.Group == crd.Spec.Group && kind.Kind == crd.Spec.Names.Kind
 		if (sameResource && builtIn) || (sameKind && !sameResource) {
-			return apierrors.NewConflict(r.Definitions.kind.Resource(), crd.Name,
+			return apierrors.NewConflict(r.Definitions.Kind().Resource(), crd.Name,
 				fmt.Errorf("its names are in use by %s", resourceOf(kind)))
 		}
 	}

@@ -27,7 +27,7 @@ func (r *Registry) Delete(
 	if err := checkDeleteOptions(options); err != nil {
 		return nil, false, err
 	}
-	if kind == r.Namespaces.kind && slices.Contains(permanentNamespaces, name) {
+	if kind == r.Namespaces.Kind() && slices.Contains(permanentNamespaces, name) {
 		return nil, false, apierrors.NewForbidden(kind.Resource(),
 			name, errors.New("this namespace may not be deleted"))
 	}

@@ -26,9 +26,9 @@ func (r *Registry) Evict(eviction *policyv1.Eviction) error {
 	return statusError(r.store.Write(func(tx *store.Tx) error {
 		pod, ok := r.Pods.getFrom(tx, eviction.Namespace, eviction.Name)
 		if !ok {
-			return apierrors.NewNotFound(r.Pods.kind.Resource(), eviction.Name)
+			return apierrors.NewNotFound(r.Pods.Kind().Resource(), eviction.Name)
 		}
-		if err := checkPreconditions(r.Pods.kind, pod, options.Preconditions); err != nil {
+		if err := checkPreconditions(r.Pods.Kind(), pod, options.Preconditions); err != nil {
 			return err
 		}
 		if err := r.checkBudgets(tx, pod); err != nil {

@@ -26,7 +26,7 @@ const (
 func (r *Registry) admitPod(pod *corev1.Pod) error {
 	for _, step := range []func(*corev1.Pod) error{r.applyServiceAccount, r.applyPriority, r.applyRuntimeClass} {
 		if err := step(pod); err != nil {
-			return apierrors.NewForbidden(r.Pods.kind.Resource(), pod.Name, err)
+			return apierrors.NewForbidden(r.Pods.Kind().Resource(), pod.Name, err)
 		}
 	}
 	tolerateNodeFailure(pod, corev1.TaintNodeNotReady)
@@ -148,7 +148,7 @@ func tolerateNodeFailure(pod *corev1.Pod, taint string) {
 
 // Bind assigns an unbound pod to a node and marks it scheduled.
 func (r *Registry) Bind(namespace, name, node string) error {
-	_, err := r.rewrite(r.Pods.kind, namespace, name, false, func(old Object) (Object, error) {
+	_, err := r.rewrite(r.Pods.Kind(), namespace, name, false, func(old Object) (Object, error) {
 		pod := shallowCopy(old).(*corev1.Pod)
 		var refusal error
 		switch {

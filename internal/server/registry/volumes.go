@@ -14,7 +14,7 @@ func (r *Registry) RelocateVolumes(dir string) error {
 		if v.Annotations[volume.AnnDynamicallyProvisioned] != LocalProvisioner || v.Spec.Local == nil {
 			continue
 		}
-		_, err := r.rewrite(r.Volumes.kind, "", v.Name, false, func(old Object) (Object, error) {
+		_, err := r.rewrite(r.Volumes.Kind(), "", v.Name, false, func(old Object) (Object, error) {
 			moved := clone(old).(*corev1.PersistentVolume)
 			moved.Spec.Local.Path = filepath.Join(dir, moved.Name)
 			return moved, nil

@@ -241,7 +241,7 @@ func (r *Registry) requireNamespace(from store.Reader, kind *kube.Kind, object O
 	}
 	namespace, ok := r.Namespaces.getFrom(from, "", object.GetNamespace())
 	if !ok {
-		return apierrors.NewNotFound(r.Namespaces.kind.Resource(), object.GetNamespace())
+		return apierrors.NewNotFound(r.Namespaces.Kind().Resource(), object.GetNamespace())
 	}
 	if namespace.DeletionTimestamp == nil {
 		return nil
