@@ -119,9 +119,9 @@ func (d *Dashboard) serveWhy(w http.ResponseWriter, r *http.Request, query url.V
 		return
 	}
 	question := why.Question{Namespace: namespace, Target: target, RepeatProbes: d.options.RepeatProbes}
-	for _, story := range d.pods.Inferred(time.Now().Add(-longestWindow)) {
-		if story.Gone {
-			question.Seen = append(question.Seen, story)
+	for _, history := range d.pods.Inferred(time.Now().Add(-longestWindow)) {
+		if history.Gone {
+			question.Seen = append(question.Seen, history)
 		}
 	}
 	answer, err := d.why.Explain(r.Context(), question)

@@ -68,7 +68,7 @@ type card struct {
 	MorePods        int
 
 	podLabels []map[string]string
-	stories   []*follow.Story
+	histories []*follow.PodHistory
 }
 
 func (d *Dashboard) view(ctx context.Context, filter string, window time.Duration) (*view, error) {
@@ -78,9 +78,9 @@ func (d *Dashboard) view(ctx context.Context, filter string, window time.Duratio
 	}
 	now := time.Now()
 	cards := d.workloads()
-	stories := d.pods.Inferred(now.Add(-window))
-	for i := range stories {
-		addPod(cards, &stories[i])
+	histories := d.pods.Inferred(now.Add(-window))
+	for i := range histories {
+		addPod(cards, &histories[i])
 	}
 	matches := func(name string) bool { return strings.Contains(name, strings.ToLower(strings.TrimSpace(filter))) }
 	v := &view{Inferred: !d.pods.Recorded(), Unread: d.unread}
@@ -90,7 +90,7 @@ func (d *Dashboard) view(ctx context.Context, filter string, window time.Duratio
 	v.Loose = slices.DeleteFunc(d.attachChips(v.Cards), func(c chip) bool { return !matches(c.String()) })
 	v.Cards = slices.DeleteFunc(v.Cards, func(c *card) bool {
 		return !matches(c.String()) &&
-			!slices.ContainsFunc(c.stories, func(s *follow.Story) bool { return matches(s.Name) })
+			!slices.ContainsFunc(c.histories, func(s *follow.PodHistory) bool { return matches(s.Name) })
 	})
 	v.trim()
 
@@ -103,8 +103,8 @@ func (d *Dashboard) view(ctx context.Context, filter string, window time.Duratio
 }
 
 // addPod finds a pod's workload by names alone, so that it works for a pod whose ReplicaSet is gone.
-func addPod(cards map[ref]*card, story *follow.Story) {
-	pod, key := story.Object, ref{Namespace: story.Namespace}
+func addPod(cards map[ref]*card, history *follow.PodHistory) {
+	pod, key := history.Object, ref{Namespace: history.Namespace}
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		key.Kind, key.Name = strings.ToLower(owner.Kind), owner.Name
 		name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
@@ -113,26 +113,26 @@ func addPod(cards map[ref]*card, story *follow.Story) {
 		}
 	}
 	if cards[key] == nil {
-		key = ref{Namespace: story.Namespace}
+		key = ref{Namespace: history.Namespace}
 	}
 	if cards[key] == nil {
 		cards[key] = &card{ref: key, Mood: good}
 	}
 	c := cards[key]
-	if c.stories = append(c.stories, story); !story.Gone {
+	if c.histories = append(c.histories, history); !history.Gone {
 		c.podLabels = append(c.podLabels, pod.Labels)
-		if key.Kind == "" && concern(story) == 0 {
+		if key.Kind == "" && concern(history) == 0 {
 			c.Mood = busy
 		}
 	}
 }
 
 // concern ranks the pods to keep when there is no room for all: the lowest first.
-func concern(story *follow.Story) int {
+func concern(history *follow.PodHistory) int {
 	switch {
-	case story.Gone || story.Object.Status.Phase == corev1.PodSucceeded:
+	case history.Gone || history.Object.Status.Phase == corev1.PodSucceeded:
 		return 2
-	case kube.IsReady(story.Object) && story.Object.DeletionTimestamp == nil:
+	case kube.IsReady(history.Object) && history.Object.DeletionTimestamp == nil:
 		return 1
 	}
 	return 0
@@ -144,10 +144,12 @@ func (v *view) trim() {
 	slices.SortStableFunc(byNeed, func(a, b *card) int { return cmp.Compare(a.Mood, b.Mood) }) // bad, busy, good
 	room, kept := mostLanes, map[*card]bool{}
 	for _, c := range byNeed[:min(len(byNeed), mostCards)] {
-		ranked := slices.Clone(c.stories)
-		slices.SortStableFunc(ranked, func(a, b *follow.Story) int { return cmp.Compare(concern(a), concern(b)) })
+		ranked := slices.Clone(c.histories)
+		slices.SortStableFunc(ranked, func(a, b *follow.PodHistory) int { return cmp.Compare(concern(a), concern(b)) })
 		shown := ranked[:min(len(ranked), mostLanesInCard, room)]
-		c.stories = slices.DeleteFunc(c.stories, func(s *follow.Story) bool { return !slices.Contains(shown, s) })
+		c.histories = slices.DeleteFunc(c.histories, func(s *follow.PodHistory) bool {
+			return !slices.Contains(shown, s)
+		})
 		c.MorePods, room, kept[c] = len(ranked)-len(shown), room-len(shown), true
 	}
 	v.Omitted = len(v.Cards) - len(kept)
@@ -155,7 +157,7 @@ func (v *view) trim() {
 }
 
 func (d *Dashboard) draw(ctx context.Context, c *card, from, to time.Time) (err error) {
-	if len(c.stories) == 0 {
+	if len(c.histories) == 0 {
 		return nil
 	}
 	drawing := lanes.Drawing{
@@ -165,33 +167,33 @@ func (d *Dashboard) draw(ctx context.Context, c *card, from, to time.Time) (err 
 		Notes:   map[types.UID]string{},
 		Buttons: true,
 	}
-	for _, story := range c.stories {
-		if err := d.pods.ReadRecords(ctx, story); err != nil {
+	for _, history := range c.histories {
+		if err := d.pods.ReadRecords(ctx, history); err != nil {
 			return err
 		}
-		pod := story.Pod
+		pod := history.Pod
 		pod.Records = slices.Clone(pod.Records)
 		for i := range pod.Records { // a pod's own words may hold a Secret, and only why masks them
-			pod.Records[i].Message = why.Gist(pod.Records[i].Message)
+			pod.Records[i].Message = why.SummarizeProbe(pod.Records[i].Message)
 		}
-		drawing.Pods, drawing.Notes[pod.UID] = append(drawing.Pods, pod), note(story)
+		drawing.Pods, drawing.Notes[pod.UID] = append(drawing.Pods, pod), note(history)
 	}
 	c.Lanes, err = lanes.Draw(drawing)
 	return err
 }
 
-func note(story *follow.Story) string {
-	if story.Gone {
+func note(history *follow.PodHistory) string {
+	if history.Gone {
 		return "gone"
 	}
-	text, restarts := columns.PodStatus(story.Object), int32(0)
+	text, restarts := columns.PodStatus(history.Object), int32(0)
 	if text == string(corev1.PodRunning) {
-		if text = "not ready"; kube.IsReady(story.Object) {
+		if text = "not ready"; kube.IsReady(history.Object) {
 			text = "ready"
 		}
 	}
-	for _, status := range slices.Concat(story.Object.Status.InitContainerStatuses,
-		story.Object.Status.ContainerStatuses) {
+	for _, status := range slices.Concat(history.Object.Status.InitContainerStatuses,
+		history.Object.Status.ContainerStatuses) {
 		restarts += status.RestartCount
 	}
 	if restarts > 0 {

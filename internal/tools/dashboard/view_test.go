@@ -21,20 +21,20 @@ func TestWhatIsUnwellKeepsItsLanes(t *testing.T) {
 	for i := range mostCards + 5 {
 		c := &card{ref: ref{Name: fmt.Sprint(i)}, Mood: good}
 		for range mostLanesInCard {
-			c.stories = append(c.stories, &follow.Story{Object: ready})
+			c.histories = append(c.histories, &follow.PodHistory{Object: ready})
 		}
 		v.Cards = append(v.Cards, c)
 	}
-	last, unready := v.Cards[len(v.Cards)-1], &follow.Story{Object: &corev1.Pod{}}
-	last.Mood, last.stories = busy, append(last.stories, unready)
+	last, unready := v.Cards[len(v.Cards)-1], &follow.PodHistory{Object: &corev1.Pod{}}
+	last.Mood, last.histories = busy, append(last.histories, unready)
 	v.trim()
 
 	lanes := 0
 	for _, c := range v.Cards {
-		lanes += len(c.stories)
+		lanes += len(c.histories)
 	}
 	if lanes != mostLanes || v.Omitted != 5 || v.Cards[len(v.Cards)-1] != last ||
-		last.MorePods != 1 || last.stories[len(last.stories)-1] != unready {
+		last.MorePods != 1 || last.histories[len(last.histories)-1] != unready {
 		t.Errorf("%d lanes, %d cards omitted, and the unwell card is %+v", lanes, v.Omitted, last)
 	}
 }

@@ -77,8 +77,8 @@ func (s *scene) tryBaseline(ctx context.Context) (first load.Slice, err error) {
 	return first, err
 }
 
-func startedWithin(d time.Duration) func(follow.Story) bool {
-	return func(story follow.Story) bool {
+func startedWithin(d time.Duration) func(follow.PodHistory) bool {
+	return func(story follow.PodHistory) bool {
 		_, started := story.First(timeline.ContainerStarted, time.Now().Add(-d))
 		return started
 	}

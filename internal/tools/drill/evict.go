@@ -48,7 +48,9 @@ func (s *scene) evict(ctx context.Context) error {
 	return s.settle(ctx, s.replaced(old))
 }
 
-func (s *scene) tryEvictions(ctx context.Context, pods []follow.Story) (refused []follow.Story, why string, _ error) {
+func (s *scene) tryEvictions(
+	ctx context.Context, pods []follow.PodHistory,
+) (refused []follow.PodHistory, why string, _ error) {
 	for _, pod := range pods {
 		eviction := &policyv1.Eviction{
 			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
@@ -75,8 +77,8 @@ func (s *scene) tryEvictions(ctx context.Context, pods []follow.Story) (refused 
 	return keep(refused, s.stillThere), why, nil
 }
 
-func (s *scene) stillThere(pod follow.Story) bool {
-	return len(keep(s.live(), func(story follow.Story) bool { return story.UID == pod.UID })) > 0
+func (s *scene) stillThere(pod follow.PodHistory) bool {
+	return len(keep(s.live(), func(story follow.PodHistory) bool { return story.UID == pod.UID })) > 0
 }
 
 // vanished reports success, or that the pod is gone or is another of the same name.

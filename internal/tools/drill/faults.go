@@ -32,7 +32,7 @@ func (s *scene) awaitLiveness(ctx context.Context) error {
 	return err
 }
 
-func (s *scene) probing(story follow.Story, container string, delay time.Duration) bool {
+func (s *scene) probing(story follow.PodHistory, container string, delay time.Duration) bool {
 	for _, record := range slices.Backward(story.Records) {
 		if record.Container != container {
 			continue
@@ -119,14 +119,14 @@ func (s *scene) dependencyLeaving(ctx context.Context) (string, error) {
 
 // allStopped reports whether the outage has already done its worst.
 func (s *scene) allStopped() bool {
-	return s.options.Outage == 0 && !slices.ContainsFunc(s.live(), func(story follow.Story) bool {
+	return s.options.Outage == 0 && !slices.ContainsFunc(s.live(), func(story follow.PodHistory) bool {
 		_, stopped := story.First(timeline.ContainerStopping, s.seen.Since)
 		_, exited := story.First(timeline.ContainerExited, s.seen.Since)
 		return !stopped && !exited
 	})
 }
 
-func (s *scene) freeze(ctx context.Context, pod follow.Story) error {
+func (s *scene) freeze(ctx context.Context, pod follow.PodHistory) error {
 	s.disrupt()
 	s.undo = append(s.undo, func(ctx context.Context) error {
 		if err := follow.SetFaults(ctx, s.client, pod.Namespace, pod.Name, timeline.Faults{}); !vanished(err) {
@@ -141,19 +141,19 @@ func (s *scene) freeze(ctx context.Context, pod follow.Story) error {
 }
 
 // victim chooses the pod to freeze, once its probes are at work.
-func (s *scene) victim(ctx context.Context) (follow.Story, error) {
+func (s *scene) victim(ctx context.Context) (follow.PodHistory, error) {
 	if err := s.awaitLiveness(ctx); err != nil {
-		return follow.Story{}, err
+		return follow.PodHistory{}, err
 	}
 	ready := s.readyPods()
 	if len(ready) == 0 {
-		return follow.Story{}, inconclusive("no pod stayed ready before the disruption")
+		return follow.PodHistory{}, inconclusive("no pod stayed ready before the disruption")
 	}
 	return ready[0], nil
 }
 
 // nextLiveness returns when the pod's liveness probe next runs after t (PROBE-3), or t if it has none.
-func nextLiveness(pod follow.Story, t time.Time) time.Time {
+func nextLiveness(pod follow.PodHistory, t time.Time) time.Time {
 	for _, record := range slices.Backward(pod.Records) {
 		for container := range kube.Containers(&pod.Object.Spec) {
 			if record.Kind == timeline.ProbePassed && record.Reason == "liveness" &&
@@ -202,7 +202,7 @@ func (s *scene) pause(ctx context.Context) error {
 }
 
 // since finds a record of a pod from after the disruption began.
-func (s *scene) since(pod follow.Story, kind timeline.Kind) (timeline.Record, bool) {
+func (s *scene) since(pod follow.PodHistory, kind timeline.Kind) (timeline.Record, bool) {
 	for _, story := range s.stories {
 		if story.UID == pod.UID {
 			return story.First(kind, s.seen.Since)

@@ -30,7 +30,7 @@ type scene struct {
 
 	// The last look.
 	current *workload.Workload
-	stories []follow.Story
+	stories []follow.PodHistory
 	tally   load.Tally
 	cpu     headroom.Reading
 
@@ -169,7 +169,9 @@ func (s *scene) observation() diagnose.Observation {
 	if s.loaded {
 		o.Service, o.Tally = s.endpoint.service.Name, s.tally
 	}
-	named := slices.ContainsFunc(s.stories, func(story follow.Story) bool { return s.tally.Answers[story.Name] > 0 })
+	named := slices.ContainsFunc(s.stories, func(story follow.PodHistory) bool {
+		return s.tally.Answers[story.Name] > 0
+	})
 	for _, story := range s.stories {
 		pod := diagnose.Pod{Pod: story.Pod, Container: s.container(), Served: -1}
 		pod.Checks, pod.Spoke = s.witness.of(story.UID)

@@ -45,7 +45,7 @@ func secretHider(sets ...*manifest.Set) *strings.Replacer {
 	return strings.NewReplacer(pairs...)
 }
 
-func (d *Drill) hideSecrets(stories []follow.Story) {
+func (d *Drill) hideSecrets(stories []follow.PodHistory) {
 	for i := range stories {
 		records := slices.Clone(stories[i].Records)
 		for j := range records {

@@ -78,7 +78,7 @@ func (s *scene) startup(ctx context.Context) (err error) {
 		return err
 	}
 	if s.recorded &&
-		!slices.ContainsFunc(s.stories, func(story follow.Story) bool {
+		!slices.ContainsFunc(s.stories, func(story follow.PodHistory) bool {
 			_, ok := story.First(timeline.FaultSet, throttled)
 			return ok
 		}) {
@@ -122,7 +122,7 @@ func (s *scene) startCold(ctx context.Context, edit func(*workload.Workload)) (*
 	return report.SecondsOf(took), err
 }
 
-func restarted(story follow.Story) bool {
+func restarted(story follow.PodHistory) bool {
 	return slices.ContainsFunc(story.Records, func(r timeline.Record) bool {
 		return r.Kind == timeline.ContainerStopping && r.Reason != timeline.StopDeleted ||
 			r.Kind == timeline.ContainerExited && r.ExitCode != 0 && story.Object.DeletionTimestamp == nil
@@ -130,7 +130,7 @@ func restarted(story follow.Story) bool {
 }
 
 // cameUp returns a pod's start-up time, once no probe can kill it for being slow any more.
-func (s *scene) cameUp(story follow.Story) (time.Duration, bool) {
+func (s *scene) cameUp(story follow.PodHistory) (time.Duration, bool) {
 	ready, isReady := story.First(timeline.PodReady, time.Time{})
 	if !isReady || s.witness.silent(story.Object) {
 		return 0, false

@@ -41,11 +41,11 @@ func (s *scene) look(ctx context.Context) (err error) {
 	if s.current, err = workload.Get(ctx, s.client, s.target.Ref); err != nil {
 		return err
 	}
-	stories, err := s.follower.Stories(ctx, s.began)
+	stories, err := s.follower.Histories(ctx, s.began)
 	if err != nil {
 		return err
 	}
-	s.stories = keep(stories, func(story follow.Story) bool { return s.target.Owns(story.Object) })
+	s.stories = keep(stories, func(story follow.PodHistory) bool { return s.target.Owns(story.Object) })
 	s.hideSecrets(s.stories)
 	if !s.seen.Since.IsZero() {
 		s.show()
@@ -179,14 +179,14 @@ func (s *scene) grace() time.Duration {
 }
 
 // live returns the stories of the pods that exist and have not finished.
-func (s *scene) live() []follow.Story {
-	return keep(s.stories, func(story follow.Story) bool {
+func (s *scene) live() []follow.PodHistory {
+	return keep(s.stories, func(story follow.PodHistory) bool {
 		return !story.Gone && !kube.IsFinished(story.Object)
 	})
 }
 
-func (s *scene) readyPods() []follow.Story {
-	return keep(s.live(), func(story follow.Story) bool {
+func (s *scene) readyPods() []follow.PodHistory {
+	return keep(s.live(), func(story follow.PodHistory) bool {
 		return kube.IsReady(story.Object) && story.Object.DeletionTimestamp == nil
 	})
 }
@@ -207,7 +207,7 @@ func (s *scene) steady() string {
 	return ""
 }
 
-func (s *scene) unsteady(story follow.Story) string {
+func (s *scene) unsteady(story follow.PodHistory) string {
 	routed := false
 	if s.endpoint != nil {
 		routes := story.Routes(s.endpoint.service.Name)
@@ -231,7 +231,7 @@ func (s *scene) unsteady(story follow.Story) string {
 	}
 }
 
-func restarting(story follow.Story) bool {
+func restarting(story follow.PodHistory) bool {
 	stopping := map[string]bool{}
 	for _, record := range story.Records {
 		switch record.Kind {
@@ -245,10 +245,10 @@ func restarting(story follow.Story) bool {
 }
 
 // replaced is steady, once none of the given pods is left.
-func (s *scene) replaced(old []follow.Story) func() string {
+func (s *scene) replaced(old []follow.PodHistory) func() string {
 	return func() string {
-		left := keep(s.live(), func(now follow.Story) bool {
-			return slices.ContainsFunc(old, func(then follow.Story) bool { return then.UID == now.UID })
+		left := keep(s.live(), func(now follow.PodHistory) bool {
+			return slices.ContainsFunc(old, func(then follow.PodHistory) bool { return then.UID == now.UID })
 		})
 		if waiting := s.steady(); waiting != "" || len(left) == 0 {
 			return waiting

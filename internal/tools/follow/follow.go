@@ -31,15 +31,15 @@ const (
 	maxGone = 500
 )
 
-// Story is what is known of one pod.
-type Story struct {
+// PodHistory is what is known of one pod.
+type PodHistory struct {
 	timeline.Pod
 	// Object is the pod as last seen. It is shared: do not change it.
 	Object *corev1.Pod `json:"-"`
 	Gone   bool        `json:"gone,omitempty"`
 }
 
-// Follower keeps the stories of the pods that match a selector.
+// Follower keeps the histories of the pods that match a selector.
 type Follower struct {
 	client   kubernetes.Interface
 	recorded bool
@@ -106,12 +106,12 @@ func observe[T runtime.Object](
 	resource, namespace string,
 	filter metav1.ListOptions,
 	kind T,
-	saw func(T, Sighting),
+	saw func(T, Observed),
 ) error {
-	_, err := Watch(ctx, &f.running, Source{api, resource, namespace, filter}, kind, func(object T, sighting Sighting) {
+	_, err := Watch(ctx, &f.running, Source{api, resource, namespace, filter}, kind, func(object T, observed Observed) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		saw(object, sighting)
+		saw(object, observed)
 	})
 	return err
 }
@@ -122,7 +122,7 @@ func (f *Follower) Close() {
 	f.running.Wait()
 }
 
-// Recorded reports whether stories come from the node's own records. If not, they are inferred.
+// Recorded reports whether histories come from the node's own records. If not, they are inferred.
 func (f *Follower) Recorded() bool { return f.recorded }
 
 // Pods returns the pods that exist, oldest first. They are shared: do not change them.
@@ -144,19 +144,19 @@ func byAge(a, b *corev1.Pod) int {
 		cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
 }
 
-// Stories returns the story of each pod that has existed at any time after since, oldest pod first.
-func (f *Follower) Stories(ctx context.Context, since time.Time) ([]Story, error) {
-	stories := f.Inferred(since)
-	for i := range stories {
-		if err := f.ReadRecords(ctx, &stories[i]); err != nil {
+// Histories returns the history of each pod that has existed at any time after since, oldest pod first.
+func (f *Follower) Histories(ctx context.Context, since time.Time) ([]PodHistory, error) {
+	histories := f.Inferred(since)
+	for i := range histories {
+		if err := f.ReadRecords(ctx, &histories[i]); err != nil {
 			return nil, err
 		}
 	}
-	return stories, nil
+	return histories, nil
 }
 
-// Inferred is Stories without a request to the cluster, and so without the node's records.
-func (f *Follower) Inferred(since time.Time) []Story {
+// Inferred is Histories without a request to the cluster, and so without the node's records.
+func (f *Follower) Inferred(since time.Time) []PodHistory {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for uid := range f.kept {
@@ -164,24 +164,24 @@ func (f *Follower) Inferred(since time.Time) []Story {
 			delete(f.kept, uid)
 		}
 	}
-	return f.guesses.Stories(since)
+	return f.guesses.Histories(since)
 }
 
-// ReadRecords puts the node's records in place of a story's inferred ones, where the cluster has any.
-func (f *Follower) ReadRecords(ctx context.Context, story *Story) error {
+// ReadRecords puts the node's records in place of a history's inferred ones, where the cluster has any.
+func (f *Follower) ReadRecords(ctx context.Context, history *PodHistory) error {
 	if !f.recorded {
 		return nil
 	}
 	f.mu.Lock()
-	kept, known := f.kept[story.UID]
-	seen := f.guesses.pods[story.UID]
-	closed := story.Gone && (seen == nil || time.Since(seen.goneAt) > lateRecords)
+	kept, known := f.kept[history.UID]
+	seen := f.guesses.pods[history.UID]
+	closed := history.Gone && (seen == nil || time.Since(seen.goneAt) > lateRecords)
 	f.mu.Unlock()
 	if kept.final {
-		story.Pod = kept.Pod
+		history.Pod = kept.Pod
 		return nil
 	}
-	pod, err := Get(ctx, f.client, story.PodRef)
+	pod, err := Get(ctx, f.client, history.PodRef)
 	switch {
 	case apierrors.IsNotFound(err) && known:
 		pod = kept.Pod
@@ -190,10 +190,10 @@ func (f *Follower) ReadRecords(ctx context.Context, story *Story) error {
 	case err != nil:
 		return err
 	}
-	story.Pod = pod
-	if story.Gone {
+	history.Pod = pod
+	if history.Gone {
 		f.mu.Lock()
-		f.kept[story.UID] = keptRecords{pod, closed}
+		f.kept[history.UID] = keptRecords{pod, closed}
 		f.mu.Unlock()
 	}
 	return nil

@@ -53,7 +53,7 @@ func TestAListAfterABrokenWatchReportsWhatChanged(t *testing.T) {
 	var running sync.WaitGroup
 	var got []string
 	_, err := Watch(ctx, &running, Source{API: client.CoreV1().RESTClient(), Resource: "pods"},
-		&corev1.Pod{}, func(pod *corev1.Pod, seen Sighting) {
+		&corev1.Pod{}, func(pod *corev1.Pod, seen Observed) {
 			if !seen.Old {
 				got = append(got, fmt.Sprint(pod.UID, " gone=", seen.Gone))
 			}
@@ -90,15 +90,15 @@ func TestRecordsThatComeAfterAPodIsGoneAreRead(t *testing.T) {
 	}
 	f.Close()
 	f.guesses.SawPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web", UID: "web"}},
-		Sighting{Time: time.Now(), Gone: true})
+		Observed{Time: time.Now(), Gone: true})
 	// The first read is too early to be the last. The second is kept for good.
 	for i, tt := range []struct {
 		goneFor time.Duration
 		read    int64
 	}{{-time.Hour, 1}, {2 * lateRecords, 2}, {3 * lateRecords, 2}} {
 		f.guesses.pods["web"].goneAt = time.Now().Add(-tt.goneFor)
-		if stories, err := f.Stories(t.Context(), time.Time{}); err != nil || stories[0].Connections != tt.read {
-			t.Errorf("step %d: got %+v, %v; want the answer to read %d", i, stories, err, tt.read)
+		if histories, err := f.Histories(t.Context(), time.Time{}); err != nil || histories[0].Connections != tt.read {
+			t.Errorf("step %d: got %+v, %v; want the answer to read %d", i, histories, err, tt.read)
 		}
 	}
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 )
 
-// Sighting says how an object came to be seen.
-type Sighting struct {
+// Observed says how an object came to be seen.
+type Observed struct {
 	Time time.Time
 	// Old is set for an object that existed before anyone was watching.
 	Old  bool
@@ -23,7 +23,7 @@ type Sighting struct {
 
 // when dates a change. The API's own stamps have whole seconds and another
 // machine's clock, so they are used only for what nobody saw happen.
-func (s Sighting) when(stamp metav1.Time) time.Time {
+func (s Observed) when(stamp metav1.Time) time.Time {
 	if s.Old && !stamp.IsZero() && stamp.Time.Before(s.Time) {
 		return stamp.Time
 	}
@@ -52,7 +52,7 @@ func NewInference() *Inference {
 	return &Inference{pods: map[types.UID]*inferredPod{}, slices: map[types.UID]*discoveryv1.EndpointSlice{}}
 }
 
-// maxRecords bounds one pod's story; the oldest records go first.
+// maxRecords bounds one pod's history; the oldest records go first.
 const maxRecords = 2000
 
 func (p *inferredPod) add(record timeline.Record) {
@@ -78,9 +78,9 @@ func (p *inferredPod) addOnce(record timeline.Record) {
 	}
 }
 
-// Stories returns the story of each pod that has existed at any time after since, oldest pod first.
-func (in *Inference) Stories(since time.Time) []Story {
-	var stories []Story
+// Histories returns the history of each pod that has existed at any time after since, oldest pod first.
+func (in *Inference) Histories(since time.Time) []PodHistory {
+	var histories []PodHistory
 	for uid, pod := range in.pods {
 		if !pod.goneAt.IsZero() && pod.goneAt.Before(since) {
 			continue
@@ -88,16 +88,16 @@ func (in *Inference) Stories(since time.Time) []Story {
 		records := slices.Clone(pod.records)
 		sortRecords(records)
 		ref := timeline.PodRef{Namespace: pod.object.Namespace, Name: pod.object.Name, UID: uid}
-		stories = append(stories, Story{
+		histories = append(histories, PodHistory{
 			Pod: timeline.Pod{PodRef: ref, Records: records}, Object: pod.object, Gone: !pod.goneAt.IsZero(),
 		})
 	}
-	slices.SortFunc(stories, func(a, b Story) int { return byAge(a.Object, b.Object) })
-	return stories
+	slices.SortFunc(histories, func(a, b PodHistory) int { return byAge(a.Object, b.Object) })
+	return histories
 }
 
 // SawPod takes in one state of a pod.
-func (in *Inference) SawPod(object *corev1.Pod, seen Sighting) {
+func (in *Inference) SawPod(object *corev1.Pod, seen Observed) {
 	pod := in.pods[object.UID]
 	if pod == nil {
 		pod = &inferredPod{routes: map[string]bool{}, waiting: map[string]string{}}
@@ -153,7 +153,7 @@ func readiness(pod *corev1.Pod) (ready bool, since metav1.Time) {
 	return false, metav1.Time{}
 }
 
-func (p *inferredPod) sawDeletion(seen Sighting) {
+func (p *inferredPod) sawDeletion(seen Observed) {
 	if _, known := p.find(timeline.PodDeleted, "", 0); known {
 		return
 	}
@@ -177,7 +177,7 @@ func (p *inferredPod) sawDeletion(seen Sighting) {
 	}
 }
 
-func (p *inferredPod) sawContainer(status corev1.ContainerStatus, seen Sighting) {
+func (p *inferredPod) sawContainer(status corev1.ContainerStatus, seen Observed) {
 	name, attempt := status.Name, status.RestartCount
 	if last := status.LastTerminationState.Terminated; last != nil {
 		if status.State.Waiting != nil {
@@ -212,7 +212,7 @@ func (p *inferredPod) sawContainer(status corev1.ContainerStatus, seen Sighting)
 
 const exitKilled = 137
 
-func (p *inferredPod) sawExit(name string, attempt int32, exit *corev1.ContainerStateTerminated, seen Sighting) {
+func (p *inferredPod) sawExit(name string, attempt int32, exit *corev1.ContainerStateTerminated, seen Observed) {
 	if _, known := p.find(timeline.ContainerExited, name, attempt); known || exit.Reason == "ContainerStatusUnknown" {
 		return
 	}
@@ -274,7 +274,7 @@ func (p *inferredPod) inferSignal(stop timeline.Record, exit time.Time) {
 }
 
 // SawSlice takes in one state of an EndpointSlice.
-func (in *Inference) SawSlice(slice *discoveryv1.EndpointSlice, seen Sighting) {
+func (in *Inference) SawSlice(slice *discoveryv1.EndpointSlice, seen Observed) {
 	if seen.Gone {
 		delete(in.slices, slice.UID)
 	} else {
@@ -284,7 +284,7 @@ func (in *Inference) SawSlice(slice *discoveryv1.EndpointSlice, seen Sighting) {
 }
 
 // reroute applies EP-4. The routes that it records are the slices': the proxies follow some time later.
-func (in *Inference) reroute(namespace string, seen Sighting) {
+func (in *Inference) reroute(namespace string, seen Observed) {
 	ready, fallback := map[string][]types.UID{}, map[string][]types.UID{}
 	for _, slice := range in.slices {
 		service := slice.Labels[discoveryv1.LabelServiceName]
@@ -324,7 +324,7 @@ func (in *Inference) reroute(namespace string, seen Sighting) {
 }
 
 // SawEvent takes in an event about a pod that has been seen.
-func (in *Inference) SawEvent(event *corev1.Event, seen Sighting) {
+func (in *Inference) SawEvent(event *corev1.Event, seen Observed) {
 	pod := in.pods[event.InvolvedObject.UID]
 	record, ok := FromEvent(event)
 	if pod == nil || seen.Gone || !ok {

@@ -73,31 +73,31 @@ func TestInferenceTellsOfAPodThatIsKilled(t *testing.T) {
 			Lifecycle: &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 3}}},
 		},
 	}}}
-	in.SawPod(pod, Sighting{Time: at(0)})
+	in.SawPod(pod, Observed{Time: at(0)})
 	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	pod.Status.ContainerStatuses = []corev1.ContainerStatus{
 		{Name: "app", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}},
 	}
-	in.SawPod(pod, Sighting{Time: at(2)})
+	in.SawPod(pod, Observed{Time: at(2)})
 	pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = &metav1.Time{Time: at(20)}, ptr.To[int64](10)
-	in.SawPod(pod, Sighting{Time: at(10)})
+	in.SawPod(pod, Observed{Time: at(10)})
 	pod.Status.ContainerStatuses[0].State = corev1.ContainerState{
 		Terminated: &corev1.ContainerStateTerminated{ExitCode: 137, FinishedAt: metav1.NewTime(at(20))},
 	}
-	in.SawPod(pod, Sighting{Time: at(21), Gone: true})
+	in.SawPod(pod, Observed{Time: at(21), Gone: true})
 
-	story := in.Stories(start)[0]
+	history := in.Histories(start)[0]
 	if want := []timeline.Span{
 		{Interval: timeline.Interval{From: at(0), To: at(2)}, State: timeline.Starting},
 		{Interval: timeline.Interval{From: at(2), To: at(10)}, State: timeline.Ready},
 		{Interval: timeline.Interval{From: at(10), To: at(21)}, State: timeline.Terminating},
-	}; !slices.Equal(story.Spans(), want) {
-		t.Errorf("got %v", story.Spans())
+	}; !slices.Equal(history.Spans(), want) {
+		t.Errorf("got %v", history.Spans())
 	}
-	term, _ := story.First(timeline.SignalSent, start)
-	kill, _ := story.First(timeline.SignalSent, at(14))
-	if !term.Time.Equal(at(13)) || kill.Reason != "SIGKILL" || !story.Gone || len(in.Stories(at(22))) > 0 {
-		t.Errorf("got %+v", story)
+	term, _ := history.First(timeline.SignalSent, start)
+	kill, _ := history.First(timeline.SignalSent, at(14))
+	if !term.Time.Equal(at(13)) || kill.Reason != "SIGKILL" || !history.Gone || len(in.Histories(at(22))) > 0 {
+		t.Errorf("got %+v", history)
 	}
 }
 
@@ -112,8 +112,8 @@ func TestAPodThatEndedUnwatchedEndsWithItsLastContainer(t *testing.T) {
 			Phase:             corev1.PodSucceeded,
 			ContainerStatuses: []corev1.ContainerStatus{{Name: "app", State: corev1.ContainerState{Terminated: exit}}},
 		},
-	}, Sighting{Time: created.Add(time.Hour), Old: true})
-	if got := in.Stories(created)[0].Spans(); !slices.Equal(got, []timeline.Span{
+	}, Observed{Time: created.Add(time.Hour), Old: true})
+	if got := in.Histories(created)[0].Spans(); !slices.Equal(got, []timeline.Span{
 		{Interval: timeline.Interval{From: created, To: ended}, State: timeline.Starting},
 	}) {
 		t.Errorf("got %v", got)

@@ -27,7 +27,7 @@ func (plainList) IsWatchListSemanticsUnSupported() bool { return true }
 // Watch follows objects on a goroutine of running, until ctx ends. It returns once it has seen those
 // that exist, with a function that lists the current ones, which are shared. saw may be nil.
 func Watch[T runtime.Object](
-	ctx context.Context, running *sync.WaitGroup, from Source, kind T, saw func(T, Sighting),
+	ctx context.Context, running *sync.WaitGroup, from Source, kind T, saw func(T, Observed),
 ) (current func() []T, err error) {
 	source := cache.NewFilteredListWatchFromClient(from.API,
 		from.Resource, from.Namespace, func(o *metav1.ListOptions) {
@@ -37,31 +37,31 @@ func Watch[T runtime.Object](
 	if _, err := source.ListWithContext(ctx, metav1.ListOptions{Limit: 1}); err != nil {
 		return nil, fmt.Errorf("list %s: %w", from.Resource, err)
 	}
-	handle := func(item any, sighting Sighting) {
+	handle := func(item any, observed Observed) {
 		if missed, ok := item.(cache.DeletedFinalStateUnknown); ok {
 			item = missed.Obj
 		}
 		if object, ok := item.(T); ok && saw != nil {
-			sighting.Time = time.Now()
-			saw(object, sighting)
+			observed.Time = time.Now()
+			saw(object, observed)
 		}
 	}
 	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: plainList{source},
 		ObjectType:    kind,
 		Handler: cache.ResourceEventHandlerDetailedFuncs{
-			AddFunc: func(item any, initial bool) { handle(item, Sighting{Old: initial}) },
+			AddFunc: func(item any, initial bool) { handle(item, Observed{Old: initial}) },
 			UpdateFunc: func(old, item any) {
 				// After a broken watch the informer lists again, and reports each name that it knew as an update.
 				switch was, now := old.(metav1.Object), item.(metav1.Object); {
 				case was.GetUID() != now.GetUID():
-					handle(old, Sighting{Gone: true})
+					handle(old, Observed{Gone: true})
 				case was.GetResourceVersion() == now.GetResourceVersion():
 					return
 				}
-				handle(item, Sighting{})
+				handle(item, Observed{})
 			},
-			DeleteFunc: func(item any) { handle(item, Sighting{Gone: true}) },
+			DeleteFunc: func(item any) { handle(item, Observed{Gone: true}) },
 		},
 	})
 	running.Go(func() { informer.RunWithContext(ctx) })

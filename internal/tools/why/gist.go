@@ -35,9 +35,9 @@ var (
 	}
 )
 
-// Gist sums up a probe's or a hook's message in fixed words, which hold nothing
+// SummarizeProbe sums up a probe's or a hook's message in fixed words, which hold nothing
 // that the pod wrote but a status code. It is empty for a message that it does not know.
-func Gist(message string) string {
+func SummarizeProbe(message string) string {
 	message = strings.TrimSpace(message)
 	if match := statusCode.FindStringSubmatch(message); match != nil {
 		return "HTTP " + match[1]

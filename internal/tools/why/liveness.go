@@ -16,7 +16,7 @@ const slack = 3 * time.Second
 func (c *container) probeKill(e ending) Finding {
 	kind, sums := e.stop.Reason, c.arithmetic()
 	failure, _ := c.last(timeline.Interval{To: e.stop.Time}, kind, timeline.ProbeFailed)
-	gist, age := Gist(failure.Message), e.stop.Time.Sub(e.life.From)
+	gist, age := SummarizeProbe(failure.Message), e.stop.Time.Sub(e.life.From)
 	if e.guessed {
 		age = max(0, e.life.To.Sub(e.life.From)-seconds(sums.PreStop))
 	}
@@ -94,7 +94,7 @@ func (c *container) whyLivenessFails() (f Finding, ok bool) {
 		return f, false
 	}
 	f = c.finding(LivenessFailing, fmt.Sprintf("%s is failing its liveness probe%s, which leads to a restart.",
-		c.title(), inBrackets(Gist(failure.Message))),
+		c.title(), inBrackets(SummarizeProbe(failure.Message))),
 		"Find out why the check fails. Liveness should fail only when a restart would help.")
 	c.describeProbe(&f, liveness, failure)
 	guard := c.pod.scene.lastEvent(c.pod.UID, "RestartGuard")

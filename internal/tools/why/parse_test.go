@@ -31,7 +31,7 @@ var gistCases = map[string]string{
 
 func TestGist(t *testing.T) {
 	for message, want := range gistCases {
-		if got := Gist(message); got != want {
+		if got := SummarizeProbe(message); got != want {
 			t.Errorf("%s: got %q, want %q", message, got, want)
 		}
 	}
@@ -42,7 +42,7 @@ func FuzzGist(f *testing.F) {
 		f.Add(message)
 	}
 	f.Fuzz(func(t *testing.T, message string) {
-		if gist := Gist(message + " §"); strings.Contains(gist, "§") || len(Gist(message)) > 40 {
+		if gist := SummarizeProbe(message + " §"); strings.Contains(gist, "§") || len(SummarizeProbe(message)) > 40 {
 			t.Errorf("the gist of %q repeats it", message)
 		}
 	})

@@ -112,7 +112,7 @@ func (c *container) whyNotStarted() (f Finding, ok bool) {
 	case "StartError", "RunContainerError", "CreateContainerError":
 		f = c.finding(CannotStart, c.title()+" cannot start: the runtime could not run its command.",
 			"Correct the container's command, mounts or user, as the message says.")
-		if Gist(message) == noProgram {
+		if SummarizeProbe(message) == noProgram {
 			f.Cause = c.title() + " cannot start, because its program is missing or not executable."
 			f.Remedy = "Correct the container's command, or add the program to the image."
 		}

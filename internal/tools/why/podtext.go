@@ -58,7 +58,7 @@ func (c *Cluster) addTextOf(ctx context.Context, s *scene, f *Finding) {
 		if e := &f.Evidence[i]; known {
 			e.Quote = clip(strings.Join(strings.Fields(mask(e.Quote, values)), " "))
 		} else if e.Quote != "" {
-			e.Quote = cmp.Or(Gist(e.Quote), "(withheld)")
+			e.Quote = cmp.Or(SummarizeProbe(e.Quote), "(withheld)")
 		}
 	}
 	for line := range strings.Lines(mask(log, values)) {

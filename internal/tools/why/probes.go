@@ -81,7 +81,7 @@ func (c *container) whyProbeIsVoid(kind string) (f Finding, ok bool) {
 		effect = "the pod stays ready whatever happens"
 	}
 	attempt, known := c.latestAttempt(kind)
-	gist := Gist(attempt.Message)
+	gist := SummarizeProbe(attempt.Message)
 	switch name := c.unknownPort(spec); {
 	case name != "":
 		f = c.finding(UnknownPortName,
@@ -153,7 +153,7 @@ func (c *container) whyUnready() Finding {
 		kind = startup
 	}
 	failure, known := c.latestAttempt(kind)
-	gist, spec := Gist(failure.Message), c.probe(kind)
+	gist, spec := SummarizeProbe(failure.Message), c.probe(kind)
 	lapse, wasReady := c.lostReadiness()
 	var f Finding
 	switch {

@@ -64,7 +64,7 @@ func (c *Cluster) readPods(ctx context.Context, s *scene, sub *subject, repeatPr
 }
 
 func (c *Cluster) readTimeline(ctx context.Context, p *pod) error {
-	story, err := follow.Get(ctx, c.client, timeline.PodRef{Namespace: p.Namespace, Name: p.Name, UID: p.UID})
+	history, err := follow.Get(ctx, c.client, timeline.PodRef{Namespace: p.Namespace, Name: p.Name, UID: p.UID})
 	switch {
 	case apierrors.IsForbidden(err):
 		p.scene.addNote("You may not get pods/timeline, so the past is known only from events.")
@@ -72,8 +72,8 @@ func (c *Cluster) readTimeline(ctx context.Context, p *pod) error {
 	case err != nil:
 		return err
 	default:
-		if p.records, p.recorded = story.Records, true; p.UID == "" {
-			p.UID = story.UID
+		if p.records, p.recorded = history.Records, true; p.UID == "" {
+			p.UID = history.UID
 		}
 	}
 	return nil

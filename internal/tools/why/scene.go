@@ -28,7 +28,7 @@ type scene struct {
 	recorded  bool          // the cluster serves timelines
 	objects   []kube.Object // by name; no events
 	events    map[types.UID][]*corev1.Event
-	seen      []follow.Story
+	seen      []follow.PodHistory
 	forbidden map[string]bool // the kinds that the user may not list
 
 	mu    sync.Mutex

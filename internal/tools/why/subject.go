@@ -90,11 +90,11 @@ func (s *scene) pods() []*pod {
 	for _, object := range all[*corev1.Pod](s) {
 		live, known[object.UID] = append(live, s.newPod(object)), true
 	}
-	for _, story := range s.seen {
-		if story.Namespace == s.namespace && !known[story.UID] {
-			p := s.newPod(story.Object)
-			p.gone, p.watched, p.records = true, true, story.Records
-			gone, known[story.UID] = append(gone, p), true
+	for _, history := range s.seen {
+		if history.Namespace == s.namespace && !known[history.UID] {
+			p := s.newPod(history.Object)
+			p.gone, p.watched, p.records = true, true, history.Records
+			gone, known[history.UID] = append(gone, p), true
 		}
 	}
 	for uid, events := range s.events {

@@ -22,8 +22,8 @@ type Question struct {
 	Target    Target
 	// RepeatProbes allows one request to each HTTP probe's address, through a port-forward, to see the whole answer.
 	RepeatProbes bool
-	// Seen holds the stories of pods that the caller saw go, which a cluster without timelines forgets.
-	Seen []follow.Story
+	// Seen holds the histories of pods that the caller saw go, which a cluster without timelines forgets.
+	Seen []follow.PodHistory
 }
 
 // Answer is the explanation. Its text may come from pods, so it must be escaped for where it is shown.
