@@ -11,6 +11,8 @@ const (
 	RootCAConfigMap = "kube-root-ca.crt"
 	// FailedAnnotation, set to "true" on a Node, kills its containers and silences it.
 	FailedAnnotation = "evenkeel/failed"
+	// ThrottleAnnotation starts a pod's containers capped at that many millicores.
+	ThrottleAnnotation = "evenkeel/throttle-millicpu"
 )
 
 // IsFailed reports whether the node, which may be nil, has FailedAnnotation set.

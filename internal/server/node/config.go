@@ -18,13 +18,8 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime"
 )
 
-// The annotations that the node acts on.
-const (
-	// GuardAnnotation, set to "true" on a workload or its template, turns the restart guard on.
-	GuardAnnotation = "evenkeel/restart-guard"
-	// ThrottleAnnotation starts a pod's containers capped at that many millicores.
-	ThrottleAnnotation = "evenkeel/throttle-millicpu"
-)
+// GuardAnnotation, set to "true" on a workload or its template, turns the restart guard on.
+const GuardAnnotation = "evenkeel/restart-guard"
 
 // Config is what a Node works with.
 type Config struct {

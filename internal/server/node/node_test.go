@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/server/node"
 )
@@ -263,7 +264,7 @@ func TestFaultsAndMetrics(t *testing.T) {
 	simulate(t, func(h *harness) {
 		h.create("p", `{terminationGracePeriodSeconds: 2, containers: [{name: app, command: [cpu=800m],
 			livenessProbe: {exec: {command: [quiet]}, periodSeconds: 5, failureThreshold: 1}}]}`,
-			func(p *corev1.Pod) { p.Annotations = map[string]string{node.ThrottleAnnotation: "300"} })
+			func(p *corev1.Pod) { p.Annotations = map[string]string{kube.ThrottleAnnotation: "300"} })
 		h.at(1)
 		usage, _ := h.node.Usage(h.pod("p"))
 		h.want("throttled CPU", usage.Containers[0].Usage.Cpu(), "300m")

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/server/node/lifecycle"
 )
@@ -59,7 +60,7 @@ func newPodLoop(w *worker, saved *checkpoint, loss lifecycle.Loss) *podLoop {
 		l.state, l.faults = saved.State, saved.Faults
 	} else {
 		l.state = lifecycle.FromStatus(pod, time.Now(), loss)
-		l.faults.MilliCPU, _ = strconv.ParseInt(pod.Annotations[ThrottleAnnotation], 10, 64)
+		l.faults.MilliCPU, _ = strconv.ParseInt(pod.Annotations[kube.ThrottleAnnotation], 10, 64)
 	}
 	l.probes = newProbes(l, pod, saved == nil && pod.Status.StartTime != nil)
 	return l

@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
 // chip is a Service or a budget.
@@ -73,7 +75,7 @@ func (d *Dashboard) serviceChips() (chips []chip) {
 				}
 			}
 		}
-		if c.Status = fmt.Sprintf("%d of %s ready", ready, counted(total, "endpoint")); ready == 0 {
+		if c.Status = fmt.Sprintf("%d of %s ready", ready, text.Count(total, "endpoint")); ready == 0 {
 			c.Mood = bad
 		}
 		chips = append(chips, c)
@@ -86,7 +88,7 @@ func (d *Dashboard) budgetChips() (chips []chip) {
 		c := chip{
 			ref:    ref{budget.Namespace, "pdb", budget.Name},
 			Mood:   good,
-			Status: "allows " + counted(budget.Status.DisruptionsAllowed, "eviction"),
+			Status: "allows " + text.Count(budget.Status.DisruptionsAllowed, "eviction"),
 		}
 		var err error
 		if c.selector, err = metav1.LabelSelectorAsSelector(budget.Spec.Selector); err != nil {

@@ -3,7 +3,6 @@ package dashboard
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"html/template"
 	"maps"
 	"slices"
@@ -20,6 +19,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/columns"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 	"github.com/evenkeel-project/evenkeel/internal/tools/lanes"
+	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 	"github.com/evenkeel-project/evenkeel/internal/tools/why"
 )
 
@@ -186,10 +186,10 @@ func note(history *follow.PodHistory) string {
 	if history.Gone {
 		return "gone"
 	}
-	text, restarts := columns.PodStatus(history.Object), int32(0)
-	if text == string(corev1.PodRunning) {
-		if text = "not ready"; kube.IsReady(history.Object) {
-			text = "ready"
+	words, restarts := columns.PodStatus(history.Object), int32(0)
+	if words == string(corev1.PodRunning) {
+		if words = "not ready"; kube.IsReady(history.Object) {
+			words = "ready"
 		}
 	}
 	for _, status := range slices.Concat(history.Object.Status.InitContainerStatuses,
@@ -197,14 +197,7 @@ func note(history *follow.PodHistory) string {
 		restarts += status.RestartCount
 	}
 	if restarts > 0 {
-		text += ", " + counted(restarts, "restart")
+		words += ", " + text.Count(restarts, "restart")
 	}
-	return text
-}
-
-func counted(n int32, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return words
 }

@@ -15,6 +15,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
 	"github.com/evenkeel-project/evenkeel/internal/kube/hostaddr"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
@@ -62,16 +63,15 @@ func (d *Drill) aim(ctx context.Context, all inventory) error {
 
 // protocolOf reads a port's appProtocol, or else its name, as meshes do.
 func protocolOf(port corev1.ServicePort) (_ load.Protocol, secure bool) {
-	name := strings.TrimPrefix(strings.ToLower(ptr.Deref(port.AppProtocol, port.Name)), "kubernetes.io/")
-	switch name, _, _ = strings.Cut(name, "-"); name {
-	case "grpc":
+	switch protocol := kube.GuessProtocol(ptr.Deref(port.AppProtocol, port.Name)); protocol {
+	case kube.GRPC:
 		return load.GRPC, false
-	case "h2c", "http2":
+	case kube.H2C:
 		return load.HTTP2, false
-	case "ws", "wss", "websocket":
-		return load.WebSocket, name == "wss"
+	case kube.WS, kube.WSS:
+		return load.WebSocket, protocol == kube.WSS
 	default:
-		return load.HTTP1, name == "https"
+		return load.HTTP1, protocol == kube.HTTPS
 	}
 }
 

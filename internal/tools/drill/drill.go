@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
@@ -17,6 +16,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
+	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
 // Drill is a drill that has found its target and has changed nothing yet.
@@ -27,7 +27,7 @@ type Drill struct {
 	recorded bool // the cluster records timelines and takes faults
 	// files are what a throwaway cluster was given.
 	files   *manifest.Set
-	secrets *strings.Replacer
+	secrets text.Masker
 
 	target, dependency, release *workload.Workload
 	// endpoint is nil for a workload that is drilled without load.

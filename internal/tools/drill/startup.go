@@ -18,8 +18,6 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
 
-const throttleAnnotation = "evenkeel/throttle-millicpu"
-
 func containerNamed(spec *corev1.PodSpec, name string) *corev1.Container {
 	for container := range kube.Containers(spec) {
 		if container.Name == name {
@@ -51,7 +49,7 @@ func (d *Drill) startupMilliCPU() int64 {
 func (s *scene) throttle(w *workload.Workload) {
 	milli := s.startupMilliCPU()
 	if s.recorded {
-		metav1.SetMetaDataAnnotation(&w.Template.ObjectMeta, throttleAnnotation, strconv.FormatInt(milli, 10))
+		metav1.SetMetaDataAnnotation(&w.Template.ObjectMeta, kube.ThrottleAnnotation, strconv.FormatInt(milli, 10))
 		return
 	}
 	restart(w)
@@ -106,7 +104,7 @@ func (s *scene) startCold(ctx context.Context, edit func(*workload.Workload)) (*
 		for _, story := range s.live() {
 			_, isNew := story.First(timeline.PodCreated, from)
 			if !isNew || story.Object.Annotations[restartedAt] != s.current.Template.Annotations[restartedAt] ||
-				story.Object.Annotations[throttleAnnotation] != s.current.Template.Annotations[throttleAnnotation] {
+				story.Object.Annotations[kube.ThrottleAnnotation] != s.current.Template.Annotations[kube.ThrottleAnnotation] {
 				continue
 			}
 			if restarted(story) {

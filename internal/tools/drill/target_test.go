@@ -143,7 +143,7 @@ func TestCronJobsAreSuspendedInACopy(t *testing.T) {
 func TestSecretsAreMasked(t *testing.T) {
 	files := filesOf(t,
 		`{apiVersion: v1, kind: Secret, metadata: {name: db}, data: {a: aHVudGVyMg==}, stringData: {b: "hunter22\nsecond line", c: at}}`)
-	got := secretHider(files, nil).Replace("at hunter2, aHVudGVyMg==, hunter22, second line")
+	got := secretHider(files, nil).Mask("at hunter2, aHVudGVyMg==, hunter22, second line")
 	if got != "at [secret], [secret], [secret], [secret]" {
 		t.Errorf("got %q", got)
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
 // IgnoreAnnotation waives rules, by comma-separated id, for the object or pod template that has it.
@@ -227,11 +228,4 @@ func (l *linter) add(rule Rule, s *subject, at *field.Path, message, remedy stri
 
 func sentence(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
 
-func pods(n int) string { return counted(n, "pod") }
-
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
+func pods(n int) string { return text.Count(n, "pod") }

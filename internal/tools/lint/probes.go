@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // What the rules take as too little or too much, in seconds.
@@ -179,8 +181,11 @@ func (l *linter) checkTCPOnly(c *container) {
 }
 
 func (l *linter) speaksHTTP(c *container, port corev1.ContainerPort) bool {
-	isHTTP := func(name string) bool { return strings.HasPrefix(name, "http") || name == "web" }
-	if isHTTP(port.Name) || port.Name == "" && slices.Contains([]int32{80, 443, 8080}, port.ContainerPort) {
+	isHTTP := func(name string) bool {
+		return slices.Contains([]kube.Protocol{kube.HTTP, kube.HTTPS, kube.H2C}, kube.GuessProtocol(name))
+	}
+	usualPort := port.Name == "" && slices.Contains([]int32{80, 443, 8080}, port.ContainerPort)
+	if isHTTP(port.Name) || usualPort {
 		return true
 	}
 	if p := c.StartupProbe; p != nil && p.HTTPGet != nil && c.port(p.HTTPGet.Port).ContainerPort == port.ContainerPort {

@@ -6,12 +6,13 @@ import (
 	"strings"
 
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
+	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
 // WriteText prints the report for a person.
 func (r *Report) WriteText(out io.Writer) error {
-	var text strings.Builder
-	line := func(format string, args ...any) { text.WriteString(textsafe.Line(fmt.Sprintf(format, args...)) + "\n") }
+	var page strings.Builder
+	line := func(format string, args ...any) { page.WriteString(textsafe.Line(fmt.Sprintf(format, args...)) + "\n") }
 	counts := map[Severity]int{}
 	for _, f := range r.Findings {
 		counts[f.Severity]++
@@ -35,13 +36,13 @@ func (r *Report) WriteText(out io.Writer) error {
 		}
 		line("")
 	}
-	summary := fmt.Sprintf("%s checked: %s, %s, %d info", counted(r.Objects, "object"),
-		counted(counts[Error], "error"), counted(counts[Warning], "warning"), counts[Info])
+	summary := fmt.Sprintf("%s checked: %s, %s, %d info", text.Count(r.Objects, "object"),
+		text.Count(counts[Error], "error"), text.Count(counts[Warning], "warning"), counts[Info])
 	if r.Waived > 0 {
 		summary += fmt.Sprintf(", %d waived", r.Waived)
 	}
 	line("%s", summary)
-	_, err := io.WriteString(out, text.String())
+	_, err := io.WriteString(out, page.String())
 	return err
 }
 

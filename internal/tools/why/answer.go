@@ -11,6 +11,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/columns"
 	"github.com/evenkeel-project/evenkeel/internal/tools/lint"
+	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
 func (s *scene) answer(sub *subject) *Answer {
@@ -64,7 +65,7 @@ func (p *pod) state() string {
 	if kube.IsReady(p.Pod) {
 		ready = "ready"
 	}
-	return fmt.Sprintf("%s, %s, %s", columns.PodStatus(p.Pod), ready, counted(p.restarts(), "restart"))
+	return fmt.Sprintf("%s, %s, %s", columns.PodStatus(p.Pod), ready, text.Count(p.restarts(), "restart"))
 }
 
 // risks are lint's errors and warnings about the subject and the workloads of its pods.

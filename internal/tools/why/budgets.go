@@ -11,12 +11,13 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
 func (s *scene) diagnoseBudget(budget *policyv1.PodDisruptionBudget, pods []*pod) (state string, found []Finding) {
 	status := budget.Status
-	state = fmt.Sprintf("allows %s; %d of %s healthy, %d needed", counted(status.DisruptionsAllowed, "eviction"),
-		status.CurrentHealthy, counted(status.ExpectedPods, "pod"), status.DesiredHealthy)
+	state = fmt.Sprintf("allows %s; %d of %s healthy, %d needed", text.Count(status.DisruptionsAllowed, "eviction"),
+		status.CurrentHealthy, text.Count(status.ExpectedPods, "pod"), status.DesiredHealthy)
 	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
 	switch {
 	case budget.Spec.Selector == nil || err != nil:
@@ -136,6 +137,6 @@ func whyNoEviction(budget *policyv1.PodDisruptionBudget) Finding {
 		}
 	}
 	f.note("With %s it needs %d healthy of %s (percentages round up), and has %d.",
-		setting, status.DesiredHealthy, counted(status.ExpectedPods, "pod"), status.CurrentHealthy)
+		setting, status.DesiredHealthy, text.Count(status.ExpectedPods, "pod"), status.CurrentHealthy)
 	return f
 }

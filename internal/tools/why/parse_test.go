@@ -47,33 +47,3 @@ func FuzzGist(f *testing.F) {
 		}
 	})
 }
-
-func TestMask(t *testing.T) {
-	values := []string{"hunter22", "ter22-more", "on", "-----BEGIN\nkey-line-one\n"}
-	for text, want := range map[string]string{
-		"login hunter22 on":                "login [secret] on",
-		"hunter22-more":                    "[secret]",
-		"Basic aHVudGVyMjI=":               "Basic [secret]",
-		"read key-line-one.":               "read [secret].",
-		"cut at hunte":                     "cut at [secret]",
-		"Bearer eyJhbGciOiJSUzI1.e30.c2ln": "Bearer [secret]",
-	} {
-		if got := mask(text, values); got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-}
-
-func FuzzMask(f *testing.F) {
-	f.Add("before ", "hunter22", " after")
-	f.Fuzz(func(t *testing.T, before, secret, after string) {
-		if secret = strings.TrimSpace(secret); len(secret) < shortestSecret || strings.Contains(secret, "\n") {
-			return
-		}
-		for piece := range strings.SplitSeq(mask(before+secret+after, []string{secret}), hidden) {
-			if strings.Contains(piece, secret) {
-				t.Errorf("%q is left in %q", secret, piece)
-			}
-		}
-	})
-}

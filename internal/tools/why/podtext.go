@@ -3,8 +3,6 @@ package why
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
 type logChoice int
@@ -29,9 +28,6 @@ const (
 	logLines   = 5
 	logBytes   = 64 << 10
 	quoteRunes = 240
-	// A shorter value, such as "on", cannot be told from ordinary text.
-	shortestSecret = 4
-	hidden         = "[secret]"
 )
 
 // addPodText fetches the findings' logs, and makes all that pods wrote fit to show.
@@ -50,18 +46,18 @@ func (c *Cluster) addTextOf(ctx context.Context, s *scene, f *Finding) {
 	if log == "" && !slices.ContainsFunc(f.Evidence, func(e Evidence) bool { return e.Quote != "" }) {
 		return
 	}
-	values, known := c.secretsOf(ctx, f.pod)
+	secrets, known := c.secretsOf(ctx, f.pod)
 	if !known {
 		s.addNote("What %s wrote is withheld, because its Secrets cannot be read and so cannot be masked.", f.pod.Name)
 	}
 	for i := range f.Evidence {
 		if e := &f.Evidence[i]; known {
-			e.Quote = clip(strings.Join(strings.Fields(mask(e.Quote, values)), " "))
+			e.Quote = clip(strings.Join(strings.Fields(secrets.Mask(e.Quote)), " "))
 		} else if e.Quote != "" {
 			e.Quote = cmp.Or(SummarizeProbe(e.Quote), "(withheld)")
 		}
 	}
-	for line := range strings.Lines(mask(log, values)) {
+	for line := range strings.Lines(secrets.Mask(log)) {
 		if line = strings.TrimRight(line, " \r\n"); line != "" && known {
 			f.Log = append(f.Log, clip(line))
 		}
@@ -89,58 +85,20 @@ func (c *Cluster) readLog(ctx context.Context, f *Finding) string {
 }
 
 // secretsOf reads the values of the Secrets that a pod uses, and reports whether those are all.
-func (c *Cluster) secretsOf(ctx context.Context, p *pod) (values []string, known bool) {
+func (c *Cluster) secretsOf(ctx context.Context, p *pod) (secrets text.Masker, known bool) {
 	for name, required := range manifest.SecretNames(&p.Spec) {
 		secret, err := c.client.CoreV1().Secrets(p.Namespace).Get(ctx, name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) && (!required || p.Status.Phase == corev1.PodPending) {
 			continue
 		} else if err != nil {
-			return nil, false
+			return secrets, false
 		}
 		for _, value := range secret.Data {
-			values = append(values, string(value))
+			secrets.Add(string(value))
 		}
 	}
-	return values, len(p.Spec.Containers) > 0
+	return secrets, len(p.Spec.Containers) > 0
 }
-
-// mask hides each line of each value, the value in base64, and any JSON web token, such as a service account's.
-func mask(text string, values []string) string {
-	covered := make([]bool, len(text))
-	cover := func(from, to int) {
-		for i := from; i < to; i++ {
-			covered[i] = true
-		}
-	}
-	for _, value := range values {
-		for _, part := range append(strings.Split(value, "\n"), base64.StdEncoding.EncodeToString([]byte(value))) {
-			if part = strings.TrimSpace(part); len(part) < shortestSecret || len(value) < shortestSecret {
-				continue
-			}
-			for at := range len(text) {
-				// The node and the API cut long text, perhaps in the middle of a value.
-				rest := text[at:]
-				if strings.HasPrefix(rest, part) || len(rest) >= shortestSecret && strings.HasPrefix(part, rest) {
-					cover(at, min(at+len(part), len(text)))
-				}
-			}
-		}
-	}
-	for _, match := range webToken.FindAllStringIndex(text, -1) {
-		cover(match[0], match[1])
-	}
-	var masked strings.Builder
-	for i := range len(text) {
-		if !covered[i] {
-			masked.WriteByte(text[i])
-		} else if i == 0 || !covered[i-1] {
-			masked.WriteString(hidden)
-		}
-	}
-	return masked.String()
-}
-
-var webToken = regexp.MustCompile(`eyJ[\w-]{10,}(\.[\w-]*){0,2}`)
 
 func clip(text string) string {
 	if runes := []rune(text); len(runes) > quoteRunes {

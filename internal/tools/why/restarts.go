@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
 const (
@@ -192,7 +193,7 @@ func (c *container) describeEnding(f *Finding, e ending) {
 	if e.guessed {
 		f.note("That cause is inferred: the node reported it for an earlier instance, %s.", c.pod.ago(e.stop.Time))
 	}
-	switch phase, restarts := c.pod.Status.Phase, counted(c.status.RestartCount, "restart"); {
+	switch phase, restarts := c.pod.Status.Phase, text.Count(c.status.RestartCount, "restart"); {
 	case c.pod.gone:
 	case phase == corev1.PodFailed || phase == corev1.PodSucceeded:
 		f.note("The pod is over (%s, restartPolicy %s), after %s.", phase, c.pod.Spec.RestartPolicy, restarts)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
 type endpoints struct{ ready, total int }
@@ -43,7 +44,7 @@ func (s *scene) diagnoseService(service *corev1.Service, pods []*pod) (state str
 			return !kube.IsReady(p.Pod) || p.DeletionTimestamp != nil
 		}))
 	}
-	state = fmt.Sprintf("%d of %s ready", e.ready, counted(e.total, "endpoint"))
+	state = fmt.Sprintf("%d of %s ready", e.ready, text.Count(e.total, "endpoint"))
 	switch {
 	case len(service.Spec.Selector) == 0 && e.ready == 0:
 		return state, []Finding{
@@ -73,7 +74,7 @@ func (s *scene) diagnoseService(service *corev1.Service, pods []*pod) (state str
 	if e.ready == 0 && len(found) == 0 {
 		found = append(found, Finding{
 			ID:     NoReadyPods,
-			Cause:  fmt.Sprintf("The Service selects %s, and none is ready.", counted(len(pods), "pod")),
+			Cause:  fmt.Sprintf("The Service selects %s, and none is ready.", text.Count(len(pods), "pod")),
 			Remedy: "Mend the pods. Each gets traffic as soon as it is ready.",
 		})
 	}

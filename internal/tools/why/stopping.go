@@ -1,6 +1,7 @@
 package why
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -42,12 +43,17 @@ type shutdown struct {
 }
 
 func (c *container) shutdown(deleted time.Time, grace time.Duration, sums arithmetic) shutdown {
-	after, now := since(deleted), c.pod.scene.now
+	var run timeline.ContainerRun
+	for _, r := range c.pod.records {
+		if r.Container == c.Name && !r.Time.Before(deleted) {
+			run.Add(r)
+		}
+	}
+	now := c.pod.scene.now
 	s := shutdown{deleted: deleted, grace: grace, signal: "the stop signal", estimated: !c.pod.recorded}
-	s.hookFailure, _ = c.last(after, "preStop", timeline.HookFailed)
-	if exit, ok := c.last(after, "", timeline.ContainerExited); ok {
-		s.exited = exit.Time
-		_, s.killed = c.last(after, "SIGKILL", timeline.SignalSent)
+	s.hookFailure = run.HookFailed
+	if !run.Exit.Time.IsZero() {
+		s.exited, s.killed = run.Exit.Time, !run.Kill.Time.IsZero()
 	} else if exit := c.status.State.Terminated; exit != nil {
 		s.exited = exit.FinishedAt.Time
 		s.killed = exit.ExitCode == exitKilled && exit.Reason != "OOMKilled" && s.exited.After(deleted)
@@ -63,19 +69,14 @@ func (c *container) shutdown(deleted time.Time, grace time.Duration, sums arithm
 		}
 		return s
 	}
-	if signals := c.during(after, "", timeline.SignalSent); len(signals) > 0 {
-		s.signalled, s.signal = signals[0].Time, signals[0].Reason
-	}
-	if began, ok := c.last(after, "preStop", timeline.HookStarted); ok {
-		end, ended := c.last(after, "preStop", timeline.HookFinished, timeline.HookFailed)
-		switch {
-		case ended:
-			s.hook = end.Time.Sub(began.Time)
-		case !s.signalled.IsZero():
-			s.hook = s.signalled.Sub(began.Time)
-		default:
-			s.hook, s.hookRunning = max(seconds(sums.PreStop), now.Sub(began.Time)), true
-		}
+	first := cmp.Or(run.Signal, run.Kill)
+	s.signalled, s.signal = first.Time, cmp.Or(first.Reason, s.signal)
+	switch began, ended := run.HookStarted.Time, cmp.Or(run.HookEnded.Time, s.signalled); {
+	case began.IsZero():
+	case ended.IsZero():
+		s.hook, s.hookRunning = max(seconds(sums.PreStop), now.Sub(began)), true
+	default:
+		s.hook = ended.Sub(began)
 	}
 	return s
 }

@@ -22,13 +22,6 @@ func span(d time.Duration) string {
 	return timeline.Brief(d)
 }
 
-func counted[N int | int32](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 // listed names the first few.
 func listed(names []string, conjunction string) string {
 	const most = 3

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
 func (s *scene) diagnoseWorkload(object kube.Object, pods []*pod) (state string, found []Finding) {
@@ -109,7 +110,7 @@ func (s *scene) deploymentRollout(d *appsv1.Deployment) []Finding {
 			Cause:  "The rollout is paused, so changes to the template reach no pod.",
 			Remedy: fmt.Sprintf("Run `kubectl rollout resume -n %s deployment/%s`.", d.Namespace, d.Name),
 		}
-		f.note("%d of %s have the current template.", d.Status.UpdatedReplicas, counted(wanted, "pod"))
+		f.note("%d of %s have the current template.", d.Status.UpdatedReplicas, text.Count(wanted, "pod"))
 		return []Finding{f}
 	case d.Spec.Paused || progress.Reason == "NewReplicaSetAvailable" && oldPods == 0 || wanted == 0:
 		return nil
@@ -121,7 +122,7 @@ func (s *scene) deploymentRollout(d *appsv1.Deployment) []Finding {
 		}
 		if rolling := d.Spec.Strategy.RollingUpdate; rolling != nil {
 			f.note("The strategy has maxUnavailable %s and maxSurge %s, for %s.",
-				rolling.MaxUnavailable, rolling.MaxSurge, counted(wanted, "replica"))
+				rolling.MaxUnavailable, rolling.MaxSurge, text.Count(wanted, "replica"))
 		} else {
 			f.note("The strategy is Recreate.")
 		}
@@ -142,7 +143,7 @@ func (s *scene) deploymentRollout(d *appsv1.Deployment) []Finding {
 		return nil
 	}
 	f.note("Revision %s has %d of %s ready, and older revisions have %d.",
-		revision, newReady, counted(wanted, "pod"), oldReady)
+		revision, newReady, text.Count(wanted, "pod"), oldReady)
 	if !progress.LastUpdateTime.IsZero() && f.ID == RolloutWaiting {
 		f.note("It last made progress %s ago.", span(s.now.Sub(progress.LastUpdateTime.Time)))
 	}
@@ -184,7 +185,7 @@ func waitingRollout(updated, wanted int32, onDelete bool) Finding {
 		f.Cause = "The update strategy is OnDelete, so a pod gets the new template only when it is deleted."
 		f.Remedy = "Delete the old pods one by one, or use RollingUpdate."
 	}
-	f.note("%d of %s have the current template.", updated, counted(wanted, "pod"))
+	f.note("%d of %s have the current template.", updated, text.Count(wanted, "pod"))
 	return f
 }
 

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
 )
 
@@ -36,12 +36,12 @@ const (
 
 // ProtocolOf reads a Service port's appProtocol.
 func ProtocolOf(port corev1.ServicePort) Protocol {
-	switch strings.ToLower(ptr.Deref(port.AppProtocol, "")) {
-	case "http", "kubernetes.io/ws":
+	switch kube.DeclaredProtocol(port) {
+	case kube.HTTP, kube.WS:
 		return HTTP1
-	case "kubernetes.io/h2c", "grpc":
+	case kube.H2C, kube.GRPC:
 		return H2C
-	case "https", "kubernetes.io/wss":
+	case kube.HTTPS, kube.WSS:
 		return HTTPS
 	}
 	return Opaque

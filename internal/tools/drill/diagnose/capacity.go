@@ -20,7 +20,7 @@ func (e *examination) examineCapacity(runs []*run) {
 	down := map[*Pod][]timeline.Interval{}
 	for _, r := range runs {
 		if deaf := r.deaf(); r.serves() && !deaf.IsZero() {
-			down[r.pod] = append(down[r.pod], timeline.Interval{From: deaf, To: r.next})
+			down[r.pod] = append(down[r.pod], timeline.Interval{From: deaf, To: r.NextStart})
 			moments = append(moments, deaf)
 		}
 	}

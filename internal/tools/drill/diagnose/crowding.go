@@ -5,6 +5,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
 const tooBusy = "this machine is too busy"
@@ -34,10 +35,10 @@ func (e *examination) allowForCrowding(unexplained []load.Loss) {
 		slices.ContainsFunc(unexplained, func(loss load.Loss) bool { return !e.crowdedDuring(loss) })
 	if e.Failed() && !failsAnyway {
 		e.Doubts = append(e.Doubts,
-			tooBusy+": "+plural(suspects, "request")+
+			tooBusy+": "+text.Count(suspects, "request")+
 				" failed for no other reason while it had no CPU to spare; stop other work, or lower --rate")
 		return
 	}
 	e.note("It may be that %s: it had no CPU to spare when %s timed out or failed for no known reason.",
-		tooBusy, plural(suspects, "request"))
+		tooBusy, text.Count(suspects, "request"))
 }

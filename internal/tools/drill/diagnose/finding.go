@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
 // ID names a cause. Programs rely on these, so none is ever renamed.
@@ -109,14 +110,14 @@ type instance struct {
 }
 
 func (r *run) instance(id ID, format string, args ...any) *instance {
-	from := r.stopping.Time
+	from := r.Stopping.Time
 	if !r.deleted() {
-		from = r.started.Time
+		from = r.Started.Time
 	}
 	return &instance{
-		id: id, pod: r.pod, container: r.container, victims: "request",
+		id: id, pod: r.pod, container: r.Container, victims: "request",
 		text:     "pod " + r.pod.Name + " " + fmt.Sprintf(format, args...),
-		evidence: timeline.Interval{From: from, To: r.next},
+		evidence: timeline.Interval{From: from, To: r.NextStart},
 	}
 }
 
@@ -162,10 +163,10 @@ func merge(instances []*instance) []Finding {
 		f := &findings[at]
 		f.Message = in.text
 		if others := len(f.Pods) - 1; others > 0 {
-			f.Message += "; likewise " + plural(others, "other pod")
+			f.Message += "; likewise " + text.Count(others, "other pod")
 		}
 		if f.Lost > 0 {
-			f.Message += ": " + plural(f.Lost, in.victims) + " failed"
+			f.Message += ": " + text.Count(f.Lost, in.victims) + " failed"
 		}
 	}
 	return findings
@@ -184,11 +185,4 @@ func (i *instance) records() []timeline.Record {
 	})
 	const limit = 24
 	return records[:min(len(records), limit)]
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
 // Diagnosis is the judgement of one Observation.
@@ -106,13 +107,13 @@ func (e *examination) examine() {
 	}
 	during := func(r timeline.Record) bool { return happened(r) && !r.Time.Before(e.Since) }
 	for _, r := range runs {
-		if during(r.started) && r.serves() && e.Service != "" {
+		if during(r.Started) && r.serves() && e.Service != "" {
 			e.examineStart(r)
 		}
 		switch {
-		case r.deleted() && during(r.stopping) && e.Scenario != Startup:
+		case r.deleted() && during(r.Stopping) && e.Scenario != Startup:
 			e.examineDeletion(r)
-		case r.killedByProbe() && during(r.stopping), r.crashed() && during(r.exit):
+		case r.killedByProbe() && during(r.Stopping), r.crashed() && during(r.Exit):
 			e.examineRestart(r)
 		}
 	}
@@ -210,7 +211,7 @@ func (e *examination) qualify() {
 		if e.Scenario == Outage {
 			what = "while the dependency was away or coming back"
 		}
-		e.note("Lost %s, which this scenario allows: %s.", what, plural(e.Injected, "request"))
+		e.note("Lost %s, which this scenario allows: %s.", what, text.Count(e.Injected, "request"))
 	}
 	if e.Scenario != Rollout && e.Scenario != Evict {
 		return
@@ -226,6 +227,6 @@ func (e *examination) qualify() {
 		}
 	}
 	if closed > 0 && !slices.ContainsFunc(e.Findings, func(f Finding) bool { return f.ID == KeepAliveClosed }) {
-		e.note(`Pods closed %s between two requests with no "Connection: close". None was caught, but a request sent at that instant is lost.`, plural(closed, "keep-alive connection"))
+		e.note(`Pods closed %s between two requests with no "Connection: close". None was caught, but a request sent at that instant is lost.`, text.Count(closed, "keep-alive connection"))
 	}
 }

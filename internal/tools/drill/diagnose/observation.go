@@ -108,105 +108,60 @@ func (p Pod) closed() (lastOpen, firstClosed time.Time) {
 	return time.Time{}, firstClosed
 }
 
-// run is one instance of one container. Records that did not happen have a zero Time.
+// run is one instance of one container of a pod.
 type run struct {
-	pod                                               *Pod
-	container                                         string
-	started, stopping, hookFailed, signal, kill, exit timeline.Record
-	lastFailure                                       timeline.Record // of a startup or liveness probe
-	livenessPassed                                    bool
-	// next is when the following instance started.
-	next time.Time
+	*timeline.ContainerRun
+	pod *Pod
 }
 
 func happened(r timeline.Record) bool { return !r.Time.IsZero() }
 
-func (p *Pod) runs() []*run {
-	type key struct {
-		container string
-		attempt   int32
-	}
-	var runs []*run
-	byKey := map[key]*run{}
-	for _, record := range p.Records {
-		if record.Container == "" {
-			continue
-		}
-		r := byKey[key{record.Container, record.Attempt}]
-		if r == nil {
-			r = &run{pod: p, container: record.Container}
-			byKey[key{record.Container, record.Attempt}] = r
-			runs = append(runs, r)
-		}
-		r.note(record)
-		earlier := byKey[key{record.Container, record.Attempt - 1}]
-		if earlier != nil && record.Kind == timeline.ContainerStarted {
-			earlier.next = record.Time
-		}
+func (p *Pod) runs() (runs []*run) {
+	for _, r := range p.Runs() {
+		runs = append(runs, &run{r, p})
 	}
 	return runs
 }
 
-func (r *run) note(record timeline.Record) {
-	switch kind := record.Kind; {
-	case kind == timeline.ContainerStarted:
-		r.started = record
-	case kind == timeline.ContainerStopping && !happened(r.stopping):
-		r.stopping = record
-	case kind == timeline.HookFailed && record.Reason == "preStop":
-		r.hookFailed = record
-	case kind == timeline.SignalSent && record.Reason == "SIGKILL":
-		r.kill = record
-	case kind == timeline.SignalSent && !happened(r.signal):
-		r.signal = record
-	case kind == timeline.ContainerExited:
-		r.exit = record
-	case kind == timeline.ProbeFailed && record.Reason != "readiness" && !happened(r.stopping):
-		r.lastFailure = record
-	case kind == timeline.ProbePassed && record.Reason == "liveness":
-		r.livenessPassed = true
-	}
-}
+func (r *run) serves() bool { return r.Container == r.pod.Container }
 
-func (r *run) serves() bool { return r.container == r.pod.Container }
-
-func (r *run) deleted() bool { return r.stopping.Reason == timeline.StopDeleted }
+func (r *run) deleted() bool { return r.Stopping.Reason == timeline.StopDeleted }
 
 func (r *run) killedByProbe() bool {
-	return r.stopping.Reason == timeline.StopLiveness || r.stopping.Reason == timeline.StopStartup
+	return r.Stopping.Reason == timeline.StopLiveness || r.Stopping.Reason == timeline.StopStartup
 }
 
 // crashed reports an exit that nobody asked for. An init container's success is not one.
 func (r *run) crashed() bool {
-	return happened(r.exit) && !happened(r.stopping) && (r.exit.ExitCode != 0 || r.serves() || !r.next.IsZero())
+	return happened(r.Exit) && !happened(r.Stopping) && (r.Exit.ExitCode != 0 || r.serves() || !r.NextStart.IsZero())
 }
 
 func (r *run) hookOverran() bool {
-	grace := r.stopping.Duration
-	return happened(r.signal) && grace > slack && r.signal.Time.Sub(r.stopping.Time) >= grace-slack
+	grace := r.Stopping.Duration
+	return happened(r.Signal) && grace > slack && r.Signal.Time.Sub(r.Stopping.Time) >= grace-slack
 }
 
 // told is when the process was told to stop or, where that is unknown, the earliest that it can have been.
 func (r *run) told() time.Time {
-	if happened(r.signal) {
-		return r.signal.Time
+	if happened(r.Signal) {
+		return r.Signal.Time
 	}
-	return r.stopping.Time
+	return r.Stopping.Time
 }
 
 // deaf returns when the container stopped taking connections, or zero if it has not.
 func (r *run) deaf() time.Time {
 	lastOpen, firstClosed := r.pod.closed()
 	if !r.deleted() || !r.serves() || firstClosed.IsZero() {
-		return r.exit.Time
+		return r.Exit.Time
 	}
-	at := latest(lastOpen, r.stopping.Time)
+	at := latest(lastOpen, r.Stopping.Time)
 	if !firstClosed.Before(r.told()) {
 		at = latest(at, r.told())
 	}
 	// Between the two checks, the node's own record of the exit is the better witness.
-	if happened(r.exit) && !r.exit.Inferred && r.exit.Time.Before(firstClosed) {
-		return earliest(at, r.exit.Time)
+	if happened(r.Exit) && !r.Exit.Inferred && r.Exit.Time.Before(firstClosed) {
+		return earliest(at, r.Exit.Time)
 	}
 	return at
 }

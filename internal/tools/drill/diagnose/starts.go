@@ -11,20 +11,20 @@ import (
 // examineStart covers a new container that is routed to before it can answer.
 func (e *examination) examineStart(r *run) {
 	routes := r.pod.Routes(e.Service)
-	at := slices.IndexFunc(routes, func(route timeline.Interval) bool { return e.end(route.To).After(r.started.Time) })
+	at := slices.IndexFunc(routes, func(route timeline.Interval) bool { return e.end(route.To).After(r.Started.Time) })
 	if at < 0 {
 		return
 	}
-	from := latest(routes[at].From, r.started.Time)
-	if happened(r.exit) && from.After(r.exit.Time) {
+	from := latest(routes[at].From, r.Started.Time)
+	if happened(r.Exit) && from.After(r.Exit.Time) {
 		return
 	}
-	lastClosed, firstOpen := r.pod.opened(r.started.Time)
+	lastClosed, firstOpen := r.pod.opened(r.Started.Time)
 	warmFrom := latest(from, firstOpen)
 	if lastClosed.After(from) {
 		until := e.end(firstOpen)
-		if happened(r.exit) {
-			until = earliest(until, r.exit.Time)
+		if happened(r.Exit) {
+			until = earliest(until, r.Exit.Time)
 		}
 		cause := r.instance(NotReadyWhenRouted, "was counted ready and routed to for %s before it listened",
 			timeline.Brief(until.Sub(from)))
@@ -35,7 +35,7 @@ func (e *examination) examineStart(r *run) {
 	watched := len(r.pod.Checks) > 0
 	cause := r.instance(NotReadyWhenRouted,
 		"was counted ready and routed to %s after it started, and requests failed from then until it had warmed up",
-		timeline.Brief(from.Sub(r.started.Time)))
+		timeline.Brief(from.Sub(r.Started.Time)))
 	cause.evidence.To = warmFrom.Add(slack)
 	// A pod that is not warm would be hit again within a few turns of the load.
 	const turns = 12
@@ -51,24 +51,24 @@ func (e *examination) examineStart(r *run) {
 // examineRestart names why a container stopped while its pod lived on.
 func (e *examination) examineRestart(r *run) {
 	e.Restarts++
-	lived := timeline.Brief(r.stopping.Time.Sub(r.started.Time))
-	evidence := quote(r.lastFailure.Message)
+	lived := timeline.Brief(r.Stopping.Time.Sub(r.Started.Time))
+	evidence := quote(r.LastProbeFailure.Message)
 	frozen, wasFrozen := r.pod.First(timeline.FaultSet, e.Since)
 	var cause *instance
 	switch {
 	case r.crashed():
-		cause = r.instance(Crashed, "exited by itself with code %d (%s)", r.exit.ExitCode, r.exit.Reason)
+		cause = r.instance(Crashed, "exited by itself with code %d (%s)", r.Exit.ExitCode, r.Exit.Reason)
 	case e.Scenario == Hang && wasFrozen:
 		cause = r.instance(injected, "")
-	case e.Scenario == Outage && r.stopping.Reason == timeline.StopLiveness:
+	case e.Scenario == Outage && r.Stopping.Reason == timeline.StopLiveness:
 		cause = r.instance(LivenessCascade, "was restarted by its liveness probe %s after the dependency went away%s",
-			timeline.Brief(r.stopping.Time.Sub(e.Away.From)), evidence)
+			timeline.Brief(r.Stopping.Time.Sub(e.Away.From)), evidence)
 	case e.Scenario == Pause && wasFrozen:
 		cause = r.instance(LivenessTooTight, "was restarted by its %s probe %s into a pause%s",
-			r.stopping.Reason, timeline.Brief(r.stopping.Time.Sub(frozen.Time)), evidence)
+			r.Stopping.Reason, timeline.Brief(r.Stopping.Time.Sub(frozen.Time)), evidence)
 	case e.stillStarting(r):
 		cause = r.instance(KilledDuringStartup, "was killed by its %s probe %s after it started, before it was up%s%s",
-			r.stopping.Reason, lived, throttled(r), evidence)
+			r.Stopping.Reason, lived, throttled(r), evidence)
 	default:
 		cause = r.instance(LivenessTooTight, "was restarted by its liveness probe %s after it started%s",
 			lived, evidence)
@@ -77,14 +77,14 @@ func (e *examination) examineRestart(r *run) {
 	e.add(cause.regardless())
 
 	// The restart costs requests until the next instance serves, and its stale route is gone.
-	from, back := r.exit.Time, e.Until
+	from, back := r.Exit.Time, e.Until
 	if !r.crashed() {
-		from = r.stopping.Time
+		from = r.Stopping.Time
 	}
-	if ready, ok := r.pod.First(timeline.PodReady, e.end(r.next)); ok {
+	if ready, ok := r.pod.First(timeline.PodReady, e.end(r.NextStart)); ok {
 		back = ready.Time
 	}
-	if _, firstOpen := r.pod.opened(e.end(r.next)); !firstOpen.IsZero() {
+	if _, firstOpen := r.pod.opened(e.end(r.NextStart)); !firstOpen.IsZero() {
 		back = latest(back, firstOpen)
 	}
 	e.hazard(hazard{cause: cause, weight: direct, from: from.Add(-e.blur()), to: back.Add(e.blur())})
@@ -100,12 +100,12 @@ func throttled(r *run) string {
 }
 
 func (e *examination) stillStarting(r *run) bool {
-	if r.stopping.Reason == timeline.StopStartup || e.Scenario == Startup {
+	if r.Stopping.Reason == timeline.StopStartup || e.Scenario == Startup {
 		return true
 	}
-	ready, ok := r.pod.First(timeline.PodReady, r.started.Time)
-	wasReady := ok && ready.Time.Before(r.stopping.Time)
-	return !r.started.Time.Before(e.Since) && (!wasReady || !e.Inferred && !r.livenessPassed)
+	ready, ok := r.pod.First(timeline.PodReady, r.Started.Time)
+	wasReady := ok && ready.Time.Before(r.Stopping.Time)
+	return !r.Started.Time.Before(e.Since) && (!wasReady || !e.Inferred && !r.LivenessPassed)
 }
 
 // examineFreeze covers the pod that the drill froze.

@@ -22,23 +22,23 @@ const (
 func (e *examination) examineDeletion(r *run) {
 	var killed *instance
 	switch {
-	case happened(r.kill):
+	case happened(r.Kill):
 		killed = e.add(overrun(r).regardless())
-	case happened(r.exit) && r.exit.ExitCode != 0 && e.Service == "":
+	case happened(r.Exit) && r.Exit.ExitCode != 0 && e.Service == "":
 		e.add(r.instance(UncleanExit, "exited with code %d, %s after it was told to stop",
-			r.exit.ExitCode, timeline.Brief(r.exit.Time.Sub(r.told()))).regardless())
+			r.Exit.ExitCode, timeline.Brief(r.Exit.Time.Sub(r.told()))).regardless())
 	case r.hookOverran():
 		narrowly := r.instance(GraceTooShort,
 			"spent its whole grace period of %s in its preStop hook, and escaped SIGKILL only by stopping at once",
-			timeline.Brief(r.stopping.Duration))
+			timeline.Brief(r.Stopping.Duration))
 		narrowly.harmless = true
 		e.add(narrowly.regardless())
 	}
 	// A hook that is still running fails when its container is killed (HOOK-3), which is no fault of its own.
-	if happened(r.hookFailed) && r.hookFailed.Time.Before(r.stopping.Time.Add(r.stopping.Duration-slack)) {
+	if happened(r.HookFailed) && r.HookFailed.Time.Before(r.Stopping.Time.Add(r.Stopping.Duration-slack)) {
 		e.add(r.instance(PreStopFailed, "had its preStop hook fail after %s%s",
-			timeline.Brief(r.hookFailed.Time.Sub(r.stopping.Time)),
-			quote(hookError(r.hookFailed.Message))).regardless())
+			timeline.Brief(r.HookFailed.Time.Sub(r.Stopping.Time)),
+			quote(hookError(r.HookFailed.Message))).regardless())
 	}
 	if r.serves() && e.Service != "" {
 		e.staleRoute(r)
@@ -65,16 +65,16 @@ func quote(message string) string {
 
 // overrun tells a process that was too slow to stop from one that never began to.
 func overrun(r *run) *instance {
-	grace, left := r.stopping.Duration, r.kill.Time.Sub(r.told())
+	grace, left := r.Stopping.Duration, r.Kill.Time.Sub(r.told())
 	signal := signalName(r)
 	_, deaf := r.pod.closed()
 	const noticeably = 500 * time.Millisecond
 	switch {
-	case r.hookOverran(), !happened(r.signal) && happened(r.hookFailed):
+	case r.hookOverran(), !happened(r.Signal) && happened(r.HookFailed):
 		return r.instance(GraceTooShort, "spent its whole grace period of %s in its preStop hook, and was killed",
 			timeline.Brief(grace))
 	case r.serves() && !deaf.IsZero() &&
-		deaf.Before(earliest(r.kill.Time, r.stopping.Time.Add(grace)).Add(-noticeably)),
+		deaf.Before(earliest(r.Kill.Time, r.Stopping.Time.Add(grace)).Add(-noticeably)),
 		slices.ContainsFunc(r.pod.Spoke,
 			timeline.Interval{From: r.told().Add(-signalStamp), To: r.told().Add(time.Second)}.Contains):
 		return r.instance(GraceTooShort,
@@ -87,8 +87,8 @@ func overrun(r *run) *instance {
 }
 
 func signalName(r *run) string {
-	if happened(r.signal) {
-		return r.signal.Reason
+	if happened(r.Signal) {
+		return r.Signal.Reason
 	}
 	return "its deletion"
 }
@@ -99,16 +99,16 @@ func (e *examination) staleRoute(r *run) {
 	if deaf.IsZero() {
 		return
 	}
-	if margin := deaf.Sub(r.stopping.Time); e.SurvivesLag == nil || margin < *e.SurvivesLag {
+	if margin := deaf.Sub(r.Stopping.Time); e.SurvivesLag == nil || margin < *e.SurvivesLag {
 		e.SurvivesLag = &margin
 	}
 	did, after := "stopped listening", deaf.Sub(told)
-	if !e.Inferred && happened(r.exit) && r.exit.Time.Sub(deaf) < slack {
-		did, after = "exited", r.exit.Time.Sub(told)
+	if !e.Inferred && happened(r.Exit) && r.Exit.Time.Sub(deaf) < slack {
+		did, after = "exited", r.Exit.Time.Sub(told)
 	}
 	event := signalName(r)
 	if deaf.Before(told) {
-		event, after = "its deletion", deaf.Sub(r.stopping.Time)
+		event, after = "its deletion", deaf.Sub(r.Stopping.Time)
 	}
 	if until := e.unrouted(r.pod, deaf); !until.IsZero() {
 		cause := r.instance(StoppedWhileRouted, "%s %s after %s and was routed to for %s more",
@@ -146,12 +146,12 @@ func (e *examination) staleRoute(r *run) {
 
 // openConnections covers the connections that a pod already had when it stopped.
 func (e *examination) openConnections(r *run, killed *instance) {
-	told, exit, deaf := r.told(), e.end(r.exit.Time), e.end(r.deaf())
+	told, exit, deaf := r.told(), e.end(r.Exit.Time), e.end(r.deaf())
 	cut := r.instance(CutInFlight, "exited %s after %s with requests unanswered",
 		timeline.Brief(exit.Sub(told)), signalName(r))
 	closed := r.instance(KeepAliveClosed,
 		"stopped while clients were still reusing connections to it, %s after its deletion",
-		timeline.Brief(told.Sub(r.stopping.Time)))
+		timeline.Brief(told.Sub(r.Stopping.Time)))
 	e.add(cut)
 	e.add(closed)
 
@@ -167,7 +167,7 @@ func (e *examination) openConnections(r *run, killed *instance) {
 		e.hazard(hazard{
 			cause:  killed,
 			weight: direct,
-			from:   r.kill.Time.Add(-e.blur()),
+			from:   r.Kill.Time.Add(-e.blur()),
 			to:     exit,
 			fits:   func(l load.Loss) bool { return l.Reused || inFlight(l) },
 		})
