@@ -5,64 +5,36 @@ import (
 	"slices"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
 // ID names a cause. Programs rely on these, so none is ever renamed.
 type ID string
 
-// The causes.
-const (
-	NotReadyWhenRouted  ID = "not-ready-when-routed"
-	StoppedWhileRouted  ID = "stopped-while-routed"
-	CutInFlight         ID = "cut-in-flight"
-	KeepAliveClosed     ID = "keepalive-closed"
-	SignalIgnored       ID = "signal-ignored"
-	GraceTooShort       ID = "grace-too-short"
-	PreStopFailed       ID = "prestop-failed"
-	NoReadyPods         ID = "no-ready-pods"
-	EvictionBlocked     ID = "eviction-blocked"
-	LivenessCascade     ID = "liveness-cascade"
-	LivenessTooTight    ID = "liveness-too-tight"
-	HangUnnoticed       ID = "hang-unnoticed"
-	KilledDuringStartup ID = "killed-during-startup"
-	UncleanExit         ID = "unclean-exit"
-	Crashed             ID = "crashed"
-	NeverReady          ID = "never-ready"
-	Unexplained         ID = "unexplained"
-
-	// injected marks losses that the drill's own fault causes, which are no finding.
-	injected ID = ""
+// The causes that drill reports. Package cause describes each.
+var (
+	NotReadyWhenRouted  = ID(cause.NotReadyWhenRouted.Drill)
+	StoppedWhileRouted  = ID(cause.StoppedWhileRouted.Drill)
+	CutInFlight         = ID(cause.CutInFlight.Drill)
+	KeepAliveClosed     = ID(cause.KeepAliveClosed.Drill)
+	SignalIgnored       = ID(cause.SignalIgnored.Drill)
+	GraceTooShort       = ID(cause.GraceTooShort.Drill)
+	PreStopFailed       = ID(cause.PreStopFailed.Drill)
+	NoReadyPods         = ID(cause.NoReadyPods.Drill)
+	EvictionBlocked     = ID(cause.BudgetBlocksEviction.Drill)
+	LivenessCascade     = ID(cause.LivenessCascade.Drill)
+	LivenessTooTight    = ID(cause.LivenessTooTight.Drill)
+	HangUnnoticed       = ID(cause.HangUnnoticed.Drill)
+	KilledDuringStartup = ID(cause.KilledDuringStartup.Drill)
+	UncleanExit         = ID(cause.UncleanExit.Drill)
+	Crashed             = ID(cause.Crash.Drill)
+	NeverReady          = ID(cause.NeverReady.Drill)
+	Unexplained         = ID(cause.Unexplained.Drill)
 )
 
-var remedies = map[ID]string{
-	NotReadyWhenRouted: "Give the container a readiness probe that passes only when it can answer real requests.",
-	StoppedWhileRouted: "Keep serving until the endpoint is gone: " +
-		"add a preStop sleep that is longer than the endpoint lag, and allow for it in the grace period.",
-	CutInFlight:     "On the stop signal, the application must finish the requests that it has begun before it exits.",
-	KeepAliveClosed: `After the stop signal, the application must answer on its open connections with "Connection: close" (GOAWAY in HTTP/2, a close frame on a WebSocket) and wait for clients to move. A preStop sleep does not move them.`,
-	SignalIgnored: "The application must handle the stop signal and exit; as PID 1 it has no default action. " +
-		"If a shell starts it, use exec, since a shell does not pass signals on. If it is only slow to stop, " +
-		"raise terminationGracePeriodSeconds.",
-	GraceTooShort: "Raise terminationGracePeriodSeconds to cover the preStop hook and the shutdown together, " +
-		"or make the shutdown quicker.",
-	PreStopFailed: "Mend the preStop hook. To wait, use the built-in `sleep: {seconds: N}`, " +
-		"which needs nothing in the image.",
-	NoReadyPods: "Keep a replica in service: run at least two, with maxUnavailable 0 in the rollout strategy " +
-		"and a PodDisruptionBudget that lets one go at a time.",
-	EvictionBlocked: "Let the PodDisruptionBudget spare a pod: maxUnavailable 1, at least two replicas, " +
-		"and only one budget for each pod.",
-	LivenessCascade:  "Make the liveness probe check only the process itself. A restart cannot mend a dependency.",
-	LivenessTooTight: "Raise the liveness probe's failureThreshold or timeoutSeconds, so that it outlasts a pause.",
-	HangUnnoticed: "Use liveness and readiness probes that need an answer from the process, such as httpGet. " +
-		"The kernel accepts a TCP connection for a process that hangs.",
-	KilledDuringStartup: "Add a startup probe whose periodSeconds times failureThreshold is well above the slowest " +
-		"start. It costs a quick start nothing.",
-	UncleanExit: "On the stop signal, the application must finish its work and exit 0.",
-	Crashed:     "The application must keep running, and retry what it depends on. Its log says why it exited.",
-	NeverReady:  "See why the pods are not ready in their events and logs. If they only need longer, raise --wait.",
-	Unexplained: "Look for these requests' ids in the application's log; each was sent as X-Request-Id.",
-}
+// injected marks losses that the drill's own fault causes, which are no finding.
+const injected ID = ""
 
 const sharedReadinessRemedy = "Keep a dependency that all replicas share out of the readiness probe, " +
 	"so that they go on answering what they can."
@@ -147,7 +119,7 @@ func merge(instances []*instance) []Finding {
 			at = len(findings)
 			findings = append(findings, Finding{
 				ID:        in.id,
-				Remedy:    remedies[in.id],
+				Remedy:    cause.Find(string(in.id))[0].Remedy,
 				Container: in.container,
 				Evidence:  in.records(),
 				harmless:  in.harmless,

@@ -1,0 +1,85 @@
+package cause
+
+var rollouts = &Topic{Name: "Rollouts and workloads", Page: "controllers.md#deployments"}
+
+var (
+	RolloutTakesAll = rollouts.add(Cause{
+		Lint: "rollout-takes-all", Severity: Warning, Why: "rollout-took-all",
+		Title: "maxUnavailable comes to every replica",
+		Explanation: `The strategy lets a rollout stop every old pod before a new one is ready. If the new version is
+			broken, nothing serves until it is undone.`,
+		Remedy: "Use a rolling update with maxUnavailable: 0 and maxSurge: 1.",
+	})
+	RecreateBehindService = rollouts.add(Cause{
+		Lint: "recreate-behind-service", Severity: Warning,
+		Title: "The Recreate strategy leaves a Service with no pods",
+		Explanation: `Recreate stops all old pods before it starts a new one, so every update is an outage. That may
+			be the right price where two versions must not share a volume.`,
+		Remedy: RolloutTakesAll.Remedy,
+	})
+	SingleReplica = rollouts.add(Cause{
+		Lint: "single-replica", Severity: Warning, Title: "A Service depends on one pod",
+		Explanation: `Any eviction or crash is an outage until a new pod is ready. Lint also counts an autoscaler's
+			minimum.`,
+		Remedy: "Run 2 replicas or more.",
+	})
+	ProgressDeadlineTooShort = rollouts.add(Cause{
+		Lint: "progress-deadline-too-short", Severity: Error,
+		Title: "The progress deadline is below the time allowed for start-up",
+		Explanation: `A healthy rollout is reported as failed. Lint gives an error when no pod can be ready in time,
+			and a warning when only the start-up allowance is longer.`,
+		Remedy: "Raise progressDeadlineSeconds to well above the slowest start.",
+	})
+	MutableImageTag = rollouts.add(Cause{
+		Lint: "mutable-image-tag", Severity: Warning,
+		Title: "An image's tag moves, so a rollback does not bring the old image back",
+		Explanation: `The tag is missing, or is one such as latest or main. Replicas can then run different images,
+			and a new push starts no rollout.`,
+		Remedy: "Use a version tag or a digest.",
+	})
+	ReplicasUnderAutoscaler = rollouts.add(Cause{
+		Lint: "replicas-under-autoscaler", Severity: Warning,
+		Title: "Each apply resets the count that an autoscaler chose",
+		Explanation: `The manifest sets replicas, which a HorizontalPodAutoscaler owns. A deploy at a busy time
+			removes the pods that the autoscaler added.`,
+		Remedy: "Remove replicas from the manifest.",
+	})
+	NeverReady = rollouts.add(Cause{
+		Drill: "never-ready", Title: "The workload did not come back in time",
+		Explanation: "Drill waited for the pods to be ready again after the disruption, and gave up.",
+		Remedy: `See why the pods are not ready in their events and logs. If they only need longer, raise
+			--wait.`,
+	})
+	RolloutWaiting = rollouts.add(Cause{
+		Why: "rollout-waiting", Title: "A rollout is waiting for its new pods",
+		Explanation: "It replaces more old pods only when the new ones are available.",
+		Remedy:      "Wait, if they are only starting. If not, mend the template.",
+	})
+	RolloutStuck = rollouts.add(Cause{
+		Why: "rollout-stuck", Title: "A rollout is past its progress deadline",
+		Explanation: "Kubernetes reports the failure, and does not roll back by itself.",
+		Remedy:      "Fix the new pods, or go back with `kubectl rollout undo`.",
+	})
+	RolloutPaused = rollouts.add(Cause{
+		Why: "rollout-paused", Title: "A rollout is paused",
+		Explanation: "Changes to the pod template reach no pod until it is resumed.",
+		Remedy:      "Run `kubectl rollout resume`.",
+	})
+	StalePod = rollouts.add(Cause{
+		Why: "stale-pod", Title: "A broken pod of an earlier revision holds up a StatefulSet",
+		Explanation: `The StatefulSet waits for that pod to be ready before it replaces anything, even after the
+			template has been corrected.`,
+		Remedy: "Delete the pod. It comes back with the current template.",
+	})
+	PodsRefused = rollouts.add(Cause{
+		Why: "pods-refused", Title: "The API refuses to create a workload's pods",
+		Explanation: `The workload was accepted but its pods are not, for example because their ServiceAccount is
+			missing.`,
+		Remedy: "Create or correct what the message names. The controller keeps trying.",
+	})
+	JobFailed = rollouts.add(Cause{
+		Why: "job-failed", Title: "A Job has given up",
+		Explanation: "It reached a limit, such as backoffLimit or its deadline, and starts no more pods.",
+		Remedy:      "Mend what ended its pods, and create the Job again.",
+	})
+)
