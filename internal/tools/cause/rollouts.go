@@ -44,6 +44,42 @@ var (
 			removes the pods that the autoscaler added.`,
 		Remedy: "Remove replicas from the manifest.",
 	})
+	CapacityLost = rollouts.add(Cause{
+		Drill: "capacity-lost", Title: "The pods that were left could not carry the load",
+		Explanation: `The disruption took some pods away, and the others failed or slowed down under their share of
+			the requests.`,
+		Remedy: `Keep more pods in service: use maxUnavailable 0 in the rollout strategy and a
+			PodDisruptionBudget that lets one go at a time, and leave replicas out of the manifest if an autoscaler
+			owns it.`,
+	})
+	OldVersionBroken = rollouts.add(Cause{
+		Drill: "old-version-broken", Title: "The old version began to answer with errors",
+		Explanation: `Its pods stayed ready, but something that the release changed, such as a schema or a shared
+			ConfigMap, no longer suits them.`,
+		Remedy: `Make each migration and change of configuration work with the old version too. Remove what the
+			old version needs only in a later release.`,
+	})
+	NewVersionBroken = rollouts.add(Cause{
+		Drill: "new-version-broken", Title: "The new version is ready and answers with errors",
+		Explanation: `Its readiness probe passes although real requests fail, so the rollout goes on and replaces the
+			pods that worked.`,
+		Remedy: `Fix the new version or what it depends on, and make its readiness probe fail when it cannot
+			answer real requests.`,
+	})
+	RollbackBroken = rollouts.add(Cause{
+		Drill: "rollback-broken", Title: "Undoing the rollout does not bring the service back",
+		Explanation: `"kubectl rollout undo" restores only the pod template. ConfigMaps, Secrets and data stay as the
+			release left them, and a StatefulSet may wait until its broken pod is deleted by hand.`,
+		Remedy: `Give each version of a ConfigMap or Secret its own name, and keep migrations compatible with
+			the old version. In a StatefulSet, delete the pod that is stuck.`,
+	})
+	VolumeBlocksRollout = rollouts.add(Cause{
+		Drill: "volume-blocks-rollout", Title: "A new pod waits for a volume that an old pod holds",
+		Explanation: `A ReadWriteOnce volume attaches to one node at a time. A surge pod on another node cannot start
+			until the old pod goes, and the old pod stays until the new one is ready.`,
+		Remedy: `Use the Recreate strategy or a StatefulSet, so that the old pod releases the
+			PersistentVolumeClaim first, or use ReadWriteMany storage if the application can share it.`,
+	})
 	NeverReady = rollouts.add(Cause{
 		Drill: "never-ready", Title: "The workload did not come back in time",
 		Explanation: "Drill waited for the pods to be ready again after the disruption, and gave up.",

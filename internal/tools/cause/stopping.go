@@ -75,6 +75,20 @@ var (
 			shell starts it, use exec, since a shell does not pass signals on. If it is only slow to stop, raise
 			terminationGracePeriodSeconds.`,
 	})
+	SignalNotForwarded = stopping.add(Cause{
+		Drill: "signal-not-forwarded", Title: "PID 1 did not pass the stop signal to its child",
+		Explanation: `Only PID 1 gets the stop signal. When that is a wrapper, such as npm or a start script, the
+			real server never hears of the stop, and is killed when the wrapper ends.`,
+		Remedy: `Run the server's own command as the container's command, or start it with exec, so that it gets
+			the stop signal.`,
+	})
+	SiblingExitedFirst = stopping.add(Cause{
+		Drill: "sibling-exited-first", Title: "Another container of the pod exited while this one still served",
+		Explanation: `The ordinary containers of a pod are all told to stop at once. A proxy or helper that exits
+			first breaks the requests that the application is still answering.`,
+		Remedy: `Make the other container a native sidecar (an init container with restartPolicy Always), which
+			is stopped last, or give it the same preStop hook.`,
+	})
 	GraceTooShort = stopping.add(Cause{
 		Drill: "grace-too-short", Why: "grace-too-short", Title: "The shutdown outlasted the grace period",
 		Explanation: `The preStop hook and the shutdown share one grace period. The container was still stopping when

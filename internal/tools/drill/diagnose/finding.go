@@ -31,6 +31,13 @@ var (
 	Crashed             = ID(cause.Crash.Drill)
 	NeverReady          = ID(cause.NeverReady.Drill)
 	Unexplained         = ID(cause.Unexplained.Drill)
+	SignalNotForwarded  = ID(cause.SignalNotForwarded.Drill)
+	SiblingExitedFirst  = ID(cause.SiblingExitedFirst.Drill)
+	CapacityLost        = ID(cause.CapacityLost.Drill)
+	OldVersionBroken    = ID(cause.OldVersionBroken.Drill)
+	NewVersionBroken    = ID(cause.NewVersionBroken.Drill)
+	RollbackBroken      = ID(cause.RollbackBroken.Drill)
+	VolumeBlocksRollout = ID(cause.VolumeBlocksRollout.Drill)
 )
 
 // injected marks losses that the drill's own fault causes, which are no finding.
