@@ -15,9 +15,9 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill"
-	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/fix"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 )
 
 func init() { register(newDemoCommand) }
@@ -60,16 +60,16 @@ func runDemo(ctx context.Context, out io.Writer) error {
 	settings.Runtime = cluster.RuntimeProcess
 	progress := newDrillProgress(out, false)
 	defer progress.clear()
-	rehearsal := drill.Rehearsal{Start: throwawayStarter(settings), Files: v1, Options: drill.DefaultOptions()}
-	options := &rehearsal.Options
-	options.Scenarios = []diagnose.Scenario{diagnose.Rollout}
+	fileDrill := drill.FileDrill{Start: throwawayStarter(settings), Files: v1, Options: drill.DefaultOptions()}
+	options := &fileDrill.Options
+	options.Scenarios = []*scenario.Scenario{scenario.Rollout}
 	options.Release = v2
 	options.KeepRelease = true
 	options.Progress = progress
 
 	fmt.Fprintf(out, "1. Three replicas of %s go from v1 to v2 under load, in a throwaway cluster.\n\n",
 		examples.DemoPath)
-	broken, err := showDrill(ctx, out, rehearsal, progress)
+	broken, err := showDrill(ctx, out, fileDrill, progress)
 	if err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func runDemo(ctx context.Context, out io.Writer) error {
 	}
 
 	fmt.Fprint(out, "\n3. The same rollout from v1 to v2, with the fix.\n\n")
-	rehearsal.Files = trial.Files
+	fileDrill.Files = trial.Files
 	if options.Release, err = trial.ApplyTo(v2); err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func runDemo(ctx context.Context, out io.Writer) error {
 			timeline.RouteRemoved, timeline.SignalSent, timeline.ContainerExited,
 		}, r.Kind)
 	}
-	mended, err := showDrill(ctx, out, rehearsal, progress)
+	mended, err := showDrill(ctx, out, fileDrill, progress)
 	if err != nil {
 		return err
 	}
@@ -113,9 +113,9 @@ func runDemo(ctx context.Context, out io.Writer) error {
 }
 
 func showDrill(
-	ctx context.Context, out io.Writer, rehearsal drill.Rehearsal, progress *drillProgress,
+	ctx context.Context, out io.Writer, fileDrill drill.FileDrill, progress *drillProgress,
 ) (drill.Result, error) {
-	result, err := rehearsal.Run(ctx)
+	result, err := fileDrill.Run(ctx)
 	if err != nil {
 		return result, err
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/loadpod"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 )
 
 func init() { register(newDrillCommand, newLoadAgentCommand) }
@@ -35,14 +36,7 @@ func newDrillCommand() *cobra.Command {
 With -f the manifests run in a throwaway cluster. With --context a real cluster is drilled.
 
 Scenarios (default: rollout and evict):
-  rollout      restart the workload, or roll out --to FILE and undo it
-  evict        evict all replicas, as a drain would
-  outage       take --dependency away for a while
-  pause        freeze a pod for --pause
-  hang         freeze a pod for good
-  startup      start cold, also with less CPU
-  bad-release  roll out a version that never gets ready
-  all          those that apply
+` + scenarioHelp() + `  all          those that apply
 
 Exit codes: 0 passed, 1 failed, 2 inconclusive or not done.`,
 		Example: `  evenkeel drill -f manifests/ --fix
@@ -73,6 +67,13 @@ Exit codes: 0 passed, 1 failed, 2 inconclusive or not done.`,
 	return cmd
 }
 
+func scenarioHelp() (lines string) {
+	for _, s := range scenario.All {
+		lines += fmt.Sprintf("  %-12s %s\n", s.Name, s.Help)
+	}
+	return lines
+}
+
 // explainInterrupt keeps the details only if they say that something was left behind.
 func explainInterrupt(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() != nil && !strings.Contains(err.Error(), "\n") {
@@ -101,12 +102,12 @@ func runDrill(ctx context.Context, cmd *cobra.Command, flags *drillFlags, args [
 	if flags.cluster.PreloadedImages, err = loadArchives(ctx, flags.images); err != nil {
 		return nil, err
 	}
-	rehearsal := drill.Rehearsal{Start: throwawayStarter(flags.cluster), Files: files, Options: options}
-	result, err := rehearsal.Run(ctx)
+	fileDrill := drill.FileDrill{Start: throwawayStarter(flags.cluster), Files: files, Options: options}
+	result, err := fileDrill.Run(ctx)
 	if err != nil || !flags.fix || result.Passed {
 		return result.Report, err
 	}
-	outcome, err := rehearsal.Fix(ctx, result)
+	outcome, err := fileDrill.Fix(ctx, result)
 	if err != nil {
 		return result.Report, err
 	}
@@ -133,6 +134,7 @@ func throwawayStarter(options cluster.Options) drill.Starter {
 		}
 		return drill.Cluster{
 			Name: "a throwaway cluster", Config: local.Config, Dial: local.Dial, Lag: options.EndpointLag,
+			Capabilities: scenario.Capabilities{Disposable: true, Local: true},
 		}, local.Kill, nil
 	}
 }
@@ -177,8 +179,12 @@ func drillContext(
 	if err != nil {
 		return nil, fmt.Errorf("--context %s: %w; `kubectl config get-contexts` lists them", flags.context, err)
 	}
-	prepared, err := drill.Prepare(ctx,
-		drill.Cluster{Name: "context " + flags.context, Config: config, Lag: flags.cluster.EndpointLag}, options)
+	prepared, err := drill.Prepare(ctx, drill.Cluster{
+		Name:   "context " + flags.context,
+		Config: config,
+		Dial:   new(net.Dialer).DialContext,
+		Lag:    flags.cluster.EndpointLag,
+	}, options)
 	if err != nil {
 		return nil, err
 	}

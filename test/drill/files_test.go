@@ -193,7 +193,7 @@ func TestAllLeavesOutWhatDoesNotApply(t *testing.T) {
 				"all", "--pause=500ms")
 			var got []string
 			for _, s := range r.Scenarios {
-				got = append(got, string(s.Name)+" "+string(s.Verdict))
+				got = append(got, s.Name+" "+string(s.Verdict))
 			}
 			// With no probe, nothing notices a hang.
 			if !slices.Equal(got, []string{"evict passed", "pause passed", "hang failed"}) ||

@@ -36,14 +36,11 @@ func ParseURL(text string) (*url.URL, error) {
 	return address, nil
 }
 
-// aim completes the plan, and decides where the load comes from.
-func (d *Drill) aim(ctx context.Context, all inventory) error {
+// resolveAddress completes the plan, and decides where the load comes from.
+func (d *Drill) resolveAddress(ctx context.Context, all inventory) error {
 	d.plan = d.options.Plan
 	d.plan.Connections = max(8, 3*d.target.Replicas)
 	d.source = &load.Local{Dial: d.cluster.Dial}
-	if !d.cluster.throwaway() {
-		d.source = &load.Local{Dial: new(net.Dialer).DialContext}
-	}
 	d.fromPod = d.options.LoadFrom == FromPod
 	protocol, secure := protocolOf(d.endpoint.port)
 	switch {
@@ -104,7 +101,7 @@ func (d *Drill) aimAtService(ctx context.Context) {
 	}
 	inside := net.JoinHostPort(service.Spec.ClusterIP, port)
 	d.plan.Address, d.nearPods = inside, true
-	if d.cluster.throwaway() || d.fromPod {
+	if d.cluster.Local || d.fromPod {
 		return
 	}
 	// Just after a deploy, the proxies may not know the Service yet.
@@ -112,7 +109,7 @@ func (d *Drill) aimAtService(ctx context.Context) {
 		ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
 		for _, address := range d.waysIn(inside, port) {
 			// an error is ctx's, which the next call reports
-			if reply, _ := d.source.Knock(ctx, address, 2*time.Second); reply == load.Accepted {
+			if reply, _ := d.source.CheckPort(ctx, address, 2*time.Second); reply == load.Accepted {
 				d.plan.Address, d.nearPods = address, address == inside
 				return
 			}
@@ -124,7 +121,7 @@ func (d *Drill) aimAtService(ctx context.Context) {
 // waysIn lists the addresses at which the Service may be reachable from this machine.
 func (d *Drill) waysIn(inside, port string) (addresses []string) {
 	service := d.endpoint.service
-	if d.recorded {
+	if d.cluster.Records {
 		// An evenkeel cluster's network is private, so whatever answers at its addresses from here is a stranger.
 		if address := published(service.Annotations, port); address != "" {
 			return []string{address}
@@ -164,7 +161,7 @@ func (d *Drill) aimAtIngress(all inventory) error {
 	}
 	balancers := way.ingress.Status.LoadBalancer.Ingress
 	switch local := published(way.ingress.Annotations, port); {
-	case d.cluster.throwaway() || local != "" && d.fromPod:
+	case d.cluster.Local || local != "" && d.fromPod:
 		d.plan.Address, d.plan.VerifyTLS, d.nearPods = net.JoinHostPort(addressing.Gateway.String(), port), false, true
 	case local != "":
 		d.plan.Address = local

@@ -4,16 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
-	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
-	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/loadpod"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
@@ -21,10 +22,9 @@ import (
 
 // Drill is a drill that has found its target and has changed nothing yet.
 type Drill struct {
-	cluster  Cluster
-	options  Options
-	client   kubernetes.Interface
-	recorded bool // the cluster records timelines and takes faults
+	cluster Cluster
+	options Options
+	client  kubernetes.Interface
 	// files are what a throwaway cluster was given.
 	files   *manifest.Set
 	secrets text.Masker
@@ -38,8 +38,7 @@ type Drill struct {
 	fromPod     bool
 	nearPods    bool // the source is inside the cluster network
 
-	follower *follow.Follower
-	notes    []string
+	notes []string
 }
 
 // Prepare finds the target and the way to it.
@@ -49,7 +48,7 @@ func Prepare(ctx context.Context, cluster Cluster, options Options) (*Drill, err
 		return nil, err
 	}
 	d := &Drill{cluster: cluster, options: options, client: client, secrets: secretHider(options.Release)}
-	if d.recorded, err = follow.Served(ctx, client); err != nil {
+	if d.cluster.Records, err = follow.Served(ctx, client); err != nil {
 		return nil, err
 	}
 	all, err := readInventory(ctx, client, options)
@@ -68,17 +67,17 @@ func Prepare(ctx context.Context, cluster Cluster, options Options) (*Drill, err
 	if d.endpoint == nil {
 		d.note("No Service with an address leads to %s, so it was drilled without load: "+
 			"does it exit cleanly within its grace period?", d.target.Ref)
-	} else if err := d.aim(ctx, all); err != nil {
+	} else if err := d.resolveAddress(ctx, all); err != nil {
 		return nil, err
 	}
-	if !d.recorded {
+	if !d.cluster.Records {
 		d.note("This cluster records no timelines, so they were inferred from pods, EndpointSlices and events.")
 	}
 	if options.All {
-		d.options.Scenarios = slices.DeleteFunc(slices.Clone(order), func(name diagnose.Scenario) bool {
-			why := d.obstacle(name)
+		d.options.Scenarios = slices.DeleteFunc(slices.Clone(scenario.All), func(s *scenario.Scenario) bool {
+			why := s.Unsupported(d.setup())
 			if why != "" {
-				d.note("Left out %s: %s.", name, why)
+				d.note("Left out %s: %s.", s.Name, why)
 			}
 			return why != ""
 		})
@@ -94,16 +93,31 @@ func releaseOf(target workload.Ref, options Options) (*workload.Workload, error)
 		return nil, err
 	}
 	for i := range options.Release.Documents {
-		if document := &options.Release.Documents[i]; describes(document, target) {
+		if document := &options.Release.Documents[i]; target.Names(document.Object) {
 			return workload.Of(document.Defaulted()), nil
 		}
 	}
 	return nil, fmt.Errorf("the files given with --to hold no %s", target)
 }
 
-func describes(document *manifest.Document, ref workload.Ref) bool {
-	w := workload.Of(document.Object)
-	return w != nil && w.Kind == ref.Kind && w.Name == ref.Name && (w.Namespace == "" || w.Namespace == ref.Namespace)
+// setup gives the scenarios what they may use.
+func (d *Drill) setup() *scenario.Setup {
+	s := &scenario.Setup{
+		Settings: d.options.Settings, Capabilities: d.cluster.Capabilities, Lag: d.cluster.Lag,
+		Client: d.client, Files: d.files, Apply: d.apply, Mask: d.secrets.Mask,
+		Target: d.target, Dependency: d.dependency, NewVersion: d.release,
+		Container: d.target.Template.Spec.Containers[0].Name, Plan: d.plan, Source: d.source,
+	}
+	if d.endpoint != nil {
+		s.Container, s.Service = d.endpoint.container, d.endpoint.service.Name
+	}
+	if d.nearPods {
+		s.PodAddress = func(pod *corev1.Pod) string {
+			_, port := servedBy(&pod.Spec, d.endpoint.port.TargetPort)
+			return net.JoinHostPort(pod.Status.PodIP, fmt.Sprint(port))
+		}
+	}
+	return s
 }
 
 func (d *Drill) note(format string, args ...any) {
@@ -120,9 +134,9 @@ func (d *Drill) Intentions() []string {
 		fmt.Sprintf("In namespace %s of %s, drill will disrupt %s (%d replicas):",
 			d.target.Namespace, d.cluster.Name, d.target.Ref, d.target.Replicas),
 	}
-	for _, name := range d.options.Scenarios {
-		if d.obstacle(name) == "" {
-			lines = append(lines, "  "+string(name)+": "+d.intention(name))
+	for _, s := range d.options.Scenarios {
+		if s.Unsupported(d.setup()) == "" {
+			lines = append(lines, "  "+s.Name+": "+s.Describe(d.setup()))
 		}
 	}
 	if d.endpoint != nil {
@@ -136,10 +150,11 @@ func (d *Drill) Intentions() []string {
 
 // Run runs the scenarios. It restores what it changed, even when ctx ends.
 func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
-	if d.follower, err = follow.Follow(ctx, d.client, d.target.Namespace, d.target.Selector); err != nil {
+	follower, err := follow.Follow(ctx, d.client, d.target.Namespace, d.target.Selector)
+	if err != nil {
 		return nil, err
 	}
-	defer d.follower.Close()
+	defer follower.Close()
 	if d.fromPod {
 		d.step("starting a pod to send the load from")
 		pod, startErr := loadpod.Start(ctx, d.cluster.Config, d.client, loadpod.Options{
@@ -151,33 +166,24 @@ func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 		if startErr != nil {
 			return nil, startErr
 		}
-		defer func() { err = errors.Join(err, afterwards(ctx, pod.Close)) }()
+		defer func() { err = errors.Join(err, scenario.Uninterrupted(ctx, pod.Close)) }()
 		d.source, d.nearPods = pod, true
 	}
 
+	setup := d.setup()
+	setup.Follower = follower
 	result = &report.Report{
 		Target: d.target.String(), Namespace: d.target.Namespace, Cluster: d.cluster.Name,
-		Load: d.describeLoad(), Inferred: !d.recorded, Scenarios: []report.Scenario{},
+		Load: d.describeLoad(), Service: setup.Service, Inferred: !d.cluster.Records, Scenarios: []report.Scenario{},
 	}
-	if d.endpoint != nil {
-		result.Service = d.endpoint.service.Name
-	}
-	for i, name := range d.options.Scenarios {
-		outcome, err := d.play(ctx, name, i == len(d.options.Scenarios)-1)
+	for i, s := range d.options.Scenarios {
+		outcome, err := s.Run(ctx, setup, i == len(d.options.Scenarios)-1)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
+			return nil, fmt.Errorf("%s: %w", s.Name, err)
 		}
 		result.Scenarios = append(result.Scenarios, outcome)
 	}
 	result.Notes = d.notes
 	result.Conclude()
 	return result, nil
-}
-
-// afterwards runs a clean-up that an interrupt must not stop.
-func afterwards(ctx context.Context, cleanUp func(context.Context) error) error {
-	const patience = 30 * time.Second
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
-	defer cancel()
-	return cleanUp(ctx)
 }

@@ -11,6 +11,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/manifest/apply"
@@ -22,24 +23,24 @@ import (
 // Starter starts a throwaway cluster whose routes outlive their endpoints by at least minLag.
 type Starter func(ctx context.Context, minLag time.Duration) (_ Cluster, discard func() error, _ error)
 
-// Rehearsal is a drill of manifests, in throwaway clusters.
-type Rehearsal struct {
+// FileDrill is a drill of manifests, in throwaway clusters.
+type FileDrill struct {
 	Start   Starter
 	Files   *manifest.Set
 	Options Options
 }
 
-// Result is a rehearsal's report, with what a fix needs to know.
+// Result is a FileDrill's report, with what a fix needs to know.
 type Result struct {
 	*report.Report
 	Facts fix.Facts
 }
 
 // Run starts a cluster, applies the files, waits for them and drills the target.
-func (r Rehearsal) Run(ctx context.Context) (Result, error) { return r.run(ctx, 0) }
+func (r FileDrill) Run(ctx context.Context) (Result, error) { return r.run(ctx, 0) }
 
 // Fix looks for a change to the files with which a failed drill passes.
-func (r Rehearsal) Fix(ctx context.Context, failed Result) (*fix.Outcome, error) {
+func (r FileDrill) Fix(ctx context.Context, failed Result) (*fix.Outcome, error) {
 	return fix.Search(ctx, r.Files, failed.Facts, failed.Report,
 		func(ctx context.Context, trial fix.Trial) (*report.Report, error) {
 			r.Options.Progress.Step("drilling again with: " + strings.Join(trial.Changes, "; "))
@@ -59,7 +60,7 @@ func (r Rehearsal) Fix(ctx context.Context, failed Result) (*fix.Outcome, error)
 		})
 }
 
-func (r Rehearsal) run(ctx context.Context, minLag time.Duration) (_ Result, err error) {
+func (r FileDrill) run(ctx context.Context, minLag time.Duration) (_ Result, err error) {
 	options := r.Options
 	if err := options.chooseAmong(r.Files); err != nil {
 		return Result{}, err
@@ -94,7 +95,7 @@ func (r Rehearsal) run(ctx context.Context, minLag time.Duration) (_ Result, err
 	}
 	result := Result{
 		Facts: fix.Facts{
-			Target: d.target.Ref, Container: d.container(), Plan: d.plan, Lag: cluster.Lag, Pause: options.Pause,
+			Target: d.target.Ref, Container: d.setup().Container, Plan: d.plan, Lag: cluster.Lag, Pause: options.Pause,
 		},
 	}
 	if d.endpoint != nil {
@@ -125,6 +126,15 @@ func (o *Options) chooseAmong(files *manifest.Set) error {
 	return err
 }
 
+// apply sends more files to a throwaway cluster.
+func (d *Drill) apply(ctx context.Context, files *manifest.Set) error {
+	files, err := suspendCronJobs(files)
+	if err != nil {
+		return err
+	}
+	return apply.Set(ctx, d.cluster.Config, files, apply.Options{Waiting: d.options.Progress.Step})
+}
+
 // suspendCronJobs keeps scheduled work, which was written for production, from running in a drill.
 func suspendCronJobs(files *manifest.Set) (*manifest.Set, error) {
 	quiet := *files
@@ -142,22 +152,20 @@ func suspendCronJobs(files *manifest.Set) (*manifest.Set, error) {
 // awaitDependencies waits for the other workloads to be ready and for the Jobs to complete.
 func (d *Drill) awaitDependencies(ctx context.Context) error {
 	told, progressed := map[string]bool{}, time.Now()
-	for {
+	return wait.PollUntilContextCancel(ctx, 200*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		subject, state, err := d.pendingDependency(ctx)
 		if err != nil || subject == "" {
-			return err
+			return true, err
 		}
 		if line := subject + ": " + state; !told[line] {
 			told[line], progressed = true, time.Now()
 			d.step("waiting for %s", line)
 		}
 		if time.Since(progressed) > d.options.Wait {
-			return fmt.Errorf("gave up waiting for %s: %s; raise --wait, or leave it out of the files", subject, state)
+			err = fmt.Errorf("gave up waiting for %s: %s; raise --wait, or leave it out of the files", subject, state)
 		}
-		if err := sleep(ctx, glance); err != nil {
-			return err
-		}
-	}
+		return false, err
+	})
 }
 
 func (d *Drill) pendingDependency(ctx context.Context) (subject, state string, _ error) {
@@ -173,16 +181,14 @@ func (d *Drill) pendingDependency(ctx context.Context) (subject, state string, _
 	if err != nil {
 		return "", "", err
 	}
-	// Every one is looked at, since the last may be past hope while the first waits for it.
+	// Check them all: the first may be waiting for a later one that can never start.
 	var hopeless error
 	pending := func(name, why string, owns func(*corev1.Pod) bool) {
 		for i := range pods.Items {
-			if problem, _ := trouble(&pods.Items[i]); problem != "" && owns(&pods.Items[i]) {
-				why += "; " + problem
-				if slices.ContainsFunc(imageFaults, func(fault string) bool {
-					return strings.Contains(problem, fault)
-				}) {
-					hopeless = fmt.Errorf("%s cannot start: %s; supply the image with --image ARCHIVE", name, problem)
+			if t := workload.TroubleOf(&pods.Items[i]); t.Why != "" && owns(&pods.Items[i]) {
+				why += "; " + t.Why
+				if t.NoImage {
+					hopeless = fmt.Errorf("%s cannot start: %s; supply the image with --image ARCHIVE", name, t.Why)
 				}
 				break
 			}

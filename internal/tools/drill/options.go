@@ -16,10 +16,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
 
@@ -28,13 +27,12 @@ type Cluster struct {
 	// Name is for people: "a throwaway cluster", "context staging".
 	Name   string
 	Config *rest.Config
-	// Dial reaches the addresses of a throwaway cluster, and is nil for any other.
+	scenario.Capabilities
+	// Dial connects from this machine to the cluster's addresses.
 	Dial load.Dialer
 	// Lag is how long a route outlives its endpoint. For a real cluster it is an estimate.
 	Lag time.Duration
 }
-
-func (c Cluster) throwaway() bool { return c.Dial != nil }
 
 func (c Cluster) client() (kubernetes.Interface, error) {
 	config := rest.CopyConfig(c.Config)
@@ -54,15 +52,13 @@ const (
 // Options say what to drill, and how.
 type Options struct {
 	// Scenarios are run in order. With All, those that do not apply to the target are left out.
-	Scenarios []diagnose.Scenario
+	Scenarios []*scenario.Scenario
 	All       bool
+	scenario.Settings
 
 	// Namespace is where to look for the target; empty means everywhere.
 	Namespace          string
 	Target, Dependency workload.Ref
-	// Release holds what `rollout` rolls out, in place of a restart. It is undone unless KeepRelease is set.
-	Release     *manifest.Set
-	KeepRelease bool
 
 	// Plan gives the load, less its address.
 	Plan               load.Plan
@@ -71,37 +67,16 @@ type Options struct {
 	LoadFrom           string
 	// LoadImage and LoadBinary make the temporary pod that sends load, where one is needed.
 	LoadImage, LoadBinary string
-	MaxLost               diagnose.Tolerance
-
-	Baseline, Pause time.Duration
-	// Outage is how long the dependency is away; 0 means long enough for the probes to react.
-	Outage time.Duration
-	// StartupMilliCPU is the CPU of the second cold start; 0 means what the container requests.
-	StartupMilliCPU int64
-	// Wait is how long to wait for a workload that makes no progress.
-	Wait time.Duration
-
-	Progress Progress
 }
 
 // DefaultOptions are those of a plain `evenkeel drill`, less Progress.
 func DefaultOptions() Options {
 	return Options{
-		Scenarios: []diagnose.Scenario{diagnose.Rollout, diagnose.Evict},
+		Scenarios: []*scenario.Scenario{scenario.Rollout, scenario.Evict},
 		Plan:      load.Plan{Rate: 100, Timeout: 5 * time.Second},
 		Via:       ViaService, LoadFrom: FromAuto, LoadImage: "busybox:1.37",
-		Baseline: time.Second, Pause: 3 * time.Second, Wait: 2 * time.Minute,
+		Settings: scenario.Settings{Baseline: time.Second, Pause: 3 * time.Second, Wait: 2 * time.Minute},
 	}
-}
-
-// Progress is told what happens as it does. Its text may quote a pod.
-type Progress interface {
-	// Step announces what the drill does or waits for.
-	Step(text string)
-	// Happened gives one record of a pod, some time after the disruption began.
-	Happened(after time.Duration, pod string, record timeline.Record)
-	// Counted gives the load so far.
-	Counted(tally *load.Tally)
 }
 
 // ChooseScenarios sets the scenarios from their names. No name keeps the default.
@@ -110,18 +85,19 @@ func (o *Options) ChooseScenarios(names []string) error {
 		o.Scenarios = nil
 	}
 	for _, name := range names {
-		switch scenario := diagnose.Scenario(name); {
+		at := slices.Index(ScenarioNames(), name)
+		switch {
 		case name == "all":
 			o.All = true
-		case !slices.Contains(order, scenario):
+		case at < 0:
 			return fmt.Errorf("there is no scenario %q; choose among %s, and give files with -f",
 				name, strings.Join(ScenarioNames(), ", "))
-		case !slices.Contains(o.Scenarios, scenario):
-			o.Scenarios = append(o.Scenarios, scenario)
+		case !slices.Contains(o.Scenarios, scenario.All[at]):
+			o.Scenarios = append(o.Scenarios, scenario.All[at])
 		}
 	}
 	if o.All {
-		o.Scenarios = order
+		o.Scenarios = scenario.All
 	}
 	return nil
 }
@@ -129,8 +105,8 @@ func (o *Options) ChooseScenarios(names []string) error {
 // ScenarioNames lists what ChooseScenarios takes.
 func ScenarioNames() []string {
 	var names []string
-	for _, scenario := range order {
-		names = append(names, string(scenario))
+	for _, s := range scenario.All {
+		names = append(names, s.Name)
 	}
 	return append(names, "all")
 }
@@ -147,9 +123,9 @@ func (o Options) Validate() error {
 	refuse(o.Pause <= 0, "--pause must be above 0")
 	refuse(o.Outage < 0, "--outage cannot be negative")
 	refuse(o.Wait <= 0, "--wait must be above 0")
-	refuse(!o.All && slices.Contains(o.Scenarios, diagnose.Outage) && o.Dependency.Name == "",
+	refuse(!o.All && slices.Contains(o.Scenarios, scenario.Outage) && o.Dependency.Name == "",
 		"outage needs --dependency KIND/NAME, the workload to take away")
-	refuse(o.Release != nil && !slices.Contains(o.Scenarios, diagnose.Rollout), "--to is for the scenario rollout")
+	refuse(o.Release != nil && !slices.Contains(o.Scenarios, scenario.Rollout), "--to is for the scenario rollout")
 	return errors.Join(problems...)
 }
 

@@ -1,12 +1,9 @@
 package drill
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
-	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
@@ -25,14 +22,4 @@ func secretHider(sets ...*manifest.Set) (secrets text.Masker) {
 		}
 	}
 	return secrets
-}
-
-func (d *Drill) hideSecrets(stories []follow.PodHistory) {
-	for i := range stories {
-		records := slices.Clone(stories[i].Records)
-		for j := range records {
-			records[j].Message = d.secrets.Mask(records[j].Message)
-		}
-		stories[i].Records = records
-	}
 }

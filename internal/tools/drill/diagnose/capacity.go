@@ -57,27 +57,15 @@ func (e *examination) examineCapacity(runs []*run) {
 		cause := &instance{
 			id: NoReadyPods, victims: "request",
 			text: "no pod was ready for " + timeline.Brief(to.Sub(gap.From)) + ", from " +
-				timeline.Brief(gap.From.Sub(e.Since)) + " after " + beginnings[e.Scenario],
-			// With no old pod left, a release that never gets ready is an outage that lasts.
-			always: e.Scenario == BadRelease,
+				timeline.Brief(gap.From.Sub(e.Since)) + " after " + e.Scenario.Began,
+			always: e.Scenario.NeedsReadyPod,
 		}
 		if e.Inferred {
 			to = to.Add(e.Lag)
 		}
 		e.hazard(hazard{cause: e.add(cause), weight: certain, from: gap.From, to: to, fits: routed})
 	}
-	if e.LowestReady == 0 && len(gaps) == 0 && e.Scenario == Evict && e.Service != "" {
-		e.note("Every replica was evicted at once. Only a start quicker than the shutdown kept the service up; " +
-			"a PodDisruptionBudget would not leave that to chance.")
+	if e.LowestReady == 0 && len(gaps) == 0 && e.Scenario.NoteIfNoneReady != "" && e.Service != "" {
+		e.note("%s", e.Scenario.NoteIfNoneReady)
 	}
-}
-
-var beginnings = map[Scenario]string{
-	Rollout:    "the rollout began",
-	Evict:      "the evictions began",
-	Outage:     "the dependency was told to stop",
-	Pause:      "the pause began",
-	Hang:       "the hang began",
-	Startup:    "the cold start began",
-	BadRelease: "the bad release began",
 }

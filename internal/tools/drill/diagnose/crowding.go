@@ -11,7 +11,7 @@ import (
 const tooBusy = "this machine is too busy"
 
 func (o *Observation) crowdedDuring(loss load.Loss) bool {
-	return slices.ContainsFunc(o.Crowded, func(i timeline.Interval) bool {
+	return slices.ContainsFunc(o.CPUSaturated, func(i timeline.Interval) bool {
 		return !i.From.After(loss.Ended) && !i.To.Before(loss.Sent)
 	})
 }

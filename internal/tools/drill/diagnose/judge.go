@@ -101,7 +101,8 @@ func (e *examination) examine() {
 	for i := range e.Pods {
 		pod := &e.Pods[i]
 		runs = append(runs, pod.runs()...)
-		if frozen, ok := pod.First(timeline.FaultSet, e.Since); ok && (e.Scenario == Pause || e.Scenario == Hang) {
+		freezes := e.Scenario.Fault == BriefFreeze || e.Scenario.Fault == LastingFreeze
+		if frozen, ok := pod.First(timeline.FaultSet, e.Since); ok && freezes {
 			e.examineFreeze(pod, frozen)
 		}
 	}
@@ -111,7 +112,7 @@ func (e *examination) examine() {
 			e.examineStart(r)
 		}
 		switch {
-		case r.deleted() && during(r.Stopping) && e.Scenario != Startup:
+		case r.deleted() && during(r.Stopping) && e.Scenario.Fault != ColdStart:
 			e.examineDeletion(r)
 		case r.killedByProbe() && during(r.Stopping), r.crashed() && during(r.Exit):
 			e.examineRestart(r)
@@ -136,29 +137,18 @@ func (e *examination) examine() {
 // grade decides whether a finding breaks its scenario's condition for passing.
 func (e *examination) grade(f *Finding) {
 	tooMany := !e.MaxLost.allows(len(e.Tally.Losses), e.Tally.Sent())
-	costly := tooMany && (f.Lost > 0 || f.ID == PreStopFailed || f.ID == KeepAliveClosed)
 	among := func(ids ...ID) bool { return slices.Contains(ids, f.ID) }
-	restarted := among(LivenessCascade, LivenessTooTight, KilledDuringStartup, Crashed)
-	badStop := among(SignalIgnored, GraceTooShort, UncleanExit)
-
-	fails := f.ID == NeverReady
-	switch e.Scenario {
-	case Rollout:
-		fails = fails || costly || badStop || restarted && e.Unsettled != ""
-	case Evict:
-		fails = fails || costly || f.ID == EvictionBlocked || badStop && e.Service == ""
-	case Outage, Pause, Startup:
-		fails = fails || restarted
-	case Hang:
-		fails = fails || f.ID == HangUnnoticed
-	case BadRelease:
-		fails = fails || costly || f.ID == NoReadyPods
-	}
+	loses := f.Lost > 0 || among(PreStopFailed, KeepAliveClosed)
+	fails := f.ID == NeverReady || e.Scenario.Fails(Impact{
+		ID: f.ID, Costly: tooMany && loses, Loaded: e.Service != "", Unsettled: e.Unsettled != "",
+		Restart: among(LivenessCascade, LivenessTooTight, KilledDuringStartup, Crashed),
+		BadStop: among(SignalIgnored, GraceTooShort, UncleanExit),
+	})
 	f.Severity = Warning
 	if fails && !f.harmless {
 		f.Severity = Error
 	}
-	if f.ID == NoReadyPods && e.Scenario == Outage {
+	if f.ID == NoReadyPods && e.Scenario.Fault == DependencyFault {
 		f.Remedy = sharedReadinessRemedy
 	}
 }
@@ -186,7 +176,7 @@ func (e *examination) doubt() {
 	for _, pod := range original {
 		_, deleted := pod.First(timeline.PodDeleted, e.Since)
 		_, frozen := pod.First(timeline.FaultSet, e.Since)
-		if disrupted := deleted || frozen || e.Scenario == Outage; !disrupted || pod.Served > 0 {
+		if disrupted := deleted || frozen || e.Scenario.Fault == DependencyFault; !disrupted || pod.Served > 0 {
 			continue
 		}
 		if until := e.unrouted(pod, e.Since.Add(-slack)); pod.Served < 0 && !until.IsZero() {
@@ -208,12 +198,12 @@ func (e *examination) doubt() {
 func (e *examination) qualify() {
 	if e.Injected > 0 {
 		what := "to the frozen pod"
-		if e.Scenario == Outage {
+		if e.Scenario.Fault == DependencyFault {
 			what = "while the dependency was away or coming back"
 		}
 		e.note("Lost %s, which this scenario allows: %s.", what, text.Count(e.Injected, "request"))
 	}
-	if e.Scenario != Rollout && e.Scenario != Evict {
+	if !e.Scenario.TestsDraining {
 		return
 	}
 	if e.quick < slowRequest && e.SurvivesLag != nil {

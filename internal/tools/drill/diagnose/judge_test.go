@@ -229,7 +229,7 @@ func TestCauses(t *testing.T) {
 		"a worker that is slow": {
 			observe(Rollout,
 				nil, pod("old", running, deleted(1, 5), term(1), killed(6)).
-					with(func(p *Pod) { p.Spoke = []time.Time{at(1.01)} })).with(unloaded),
+					with(func(p *Pod) { p.NewLogLinesAt = []time.Time{at(1.01)} })).with(unloaded),
 			"error grace-too-short 0", ""},
 		"a worker that fails to exit cleanly": {
 			observe(Rollout, nil, pod("old", running, deleted(1, 5), term(1), exited(2, 1))).with(unloaded),
@@ -343,7 +343,7 @@ func TestNoFalsePass(t *testing.T) {
 }
 
 func TestABusyMachineIsNotTheWorkloadsFault(t *testing.T) {
-	crowded := func(o *Observation) { o.Crowded = []timeline.Interval{{From: at(20), To: at(21)}} }
+	crowded := func(o *Observation) { o.CPUSaturated = []timeline.Interval{{From: at(20), To: at(21)}} }
 	abrupt := pod("old", running, deleted(1, 30), term(1), exited(1.01, 0))
 	during, after := lost(2, 18, 5, load.TimedOut, fresh), lost(2, 30, 5, load.TimedOut, fresh)
 	for name, tt := range map[string]struct {

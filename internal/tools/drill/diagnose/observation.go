@@ -12,20 +12,6 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 )
 
-// Scenario names a disruption.
-type Scenario string
-
-// The scenarios.
-const (
-	Rollout    Scenario = "rollout"
-	Evict      Scenario = "evict"
-	Outage     Scenario = "outage"
-	Pause      Scenario = "pause"
-	Hang       Scenario = "hang"
-	Startup    Scenario = "startup"
-	BadRelease Scenario = "bad-release"
-)
-
 // Observation is everything that was seen during one scenario.
 type Observation struct {
 	Scenario Scenario
@@ -43,8 +29,8 @@ type Observation struct {
 	Rate    float64
 	MaxLost Tolerance
 
-	// Crowded is when the machine that runs the pods had no processor to spare, where that is known.
-	Crowded []timeline.Interval
+	// CPUSaturated is when the machine that runs the pods had no processor to spare, where that is known.
+	CPUSaturated []timeline.Interval
 
 	// Away is when the dependency was taken away.
 	Away timeline.Interval
@@ -71,8 +57,8 @@ type Pod struct {
 	Container string
 	// Checks are attempts to connect to the pod itself, oldest first. There are none where pods cannot be reached.
 	Checks []Check
-	// Spoke is when a deleted pod with no port to check logged something unlike its earlier lines.
-	Spoke []time.Time
+	// NewLogLinesAt is when a deleted pod with no port to check logged something unlike its earlier lines.
+	NewLogLinesAt []time.Time
 	// Served counts the connections that the pod got during the load, or is negative if that is unknown.
 	Served int64
 }

@@ -58,12 +58,12 @@ func (e *examination) examineRestart(r *run) {
 	switch {
 	case r.crashed():
 		cause = r.instance(Crashed, "exited by itself with code %d (%s)", r.Exit.ExitCode, r.Exit.Reason)
-	case e.Scenario == Hang && wasFrozen:
+	case e.Scenario.Fault == LastingFreeze && wasFrozen:
 		cause = r.instance(injected, "")
-	case e.Scenario == Outage && r.Stopping.Reason == timeline.StopLiveness:
+	case e.Scenario.Fault == DependencyFault && r.Stopping.Reason == timeline.StopLiveness:
 		cause = r.instance(LivenessCascade, "was restarted by its liveness probe %s after the dependency went away%s",
 			timeline.Brief(r.Stopping.Time.Sub(e.Away.From)), evidence)
-	case e.Scenario == Pause && wasFrozen:
+	case e.Scenario.Fault == BriefFreeze && wasFrozen:
 		cause = r.instance(LivenessTooTight, "was restarted by its %s probe %s into a pause%s",
 			r.Stopping.Reason, timeline.Brief(r.Stopping.Time.Sub(frozen.Time)), evidence)
 	case e.stillStarting(r):
@@ -100,7 +100,7 @@ func throttled(r *run) string {
 }
 
 func (e *examination) stillStarting(r *run) bool {
-	if r.Stopping.Reason == timeline.StopStartup || e.Scenario == Startup {
+	if r.Stopping.Reason == timeline.StopStartup || e.Scenario.Fault == ColdStart {
 		return true
 	}
 	ready, ok := r.pod.First(timeline.PodReady, r.Started.Time)
@@ -119,7 +119,7 @@ func (e *examination) examineFreeze(pod *Pod, frozen timeline.Record) {
 		until = earliest(until, exit.Time)
 	}
 	e.hazard(hazard{cause: e.add(&instance{id: injected}), weight: direct, from: frozen.Time, to: until})
-	if e.Scenario != Hang {
+	if e.Scenario.Fault != LastingFreeze {
 		return
 	}
 

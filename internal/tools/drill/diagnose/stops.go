@@ -75,7 +75,7 @@ func overrun(r *run) *instance {
 			timeline.Brief(grace))
 	case r.serves() && !deaf.IsZero() &&
 		deaf.Before(earliest(r.Kill.Time, r.Stopping.Time.Add(grace)).Add(-noticeably)),
-		slices.ContainsFunc(r.pod.Spoke,
+		slices.ContainsFunc(r.pod.NewLogLinesAt,
 			timeline.Interval{From: r.told().Add(-signalStamp), To: r.told().Add(time.Second)}.Contains):
 		return r.instance(GraceTooShort,
 			"began to shut down on %s, but was killed %s later, at the end of its grace period of %s",

@@ -40,7 +40,7 @@ func (t *Trial) Answer(r *report.Report, facts Facts) error {
 		for _, finding := range scenario.Findings {
 			cause := string(finding.ID) + "/" + finding.Container
 			if finding.ID == diagnose.NoReadyPods {
-				cause += string(scenario.Name)
+				cause += scenario.Name
 			}
 			if finding.Severity != diagnose.Error || answered[cause] {
 				continue
@@ -97,7 +97,7 @@ func (f *fixer) fix(id diagnose.ID) error {
 	case diagnose.KilledDuringStartup:
 		return f.allowForStartup()
 	case diagnose.NoReadyPods:
-		if f.scenario.Name == diagnose.Evict {
+		if f.scenario.Name == "evict" {
 			return f.fixDisruptionBudget()
 		}
 		return f.surgeFirst()

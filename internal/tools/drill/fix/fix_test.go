@@ -50,7 +50,7 @@ var facts = Facts{
 	Pause: 3 * time.Second,
 }
 
-func failure(scenario diagnose.Scenario, ids ...diagnose.ID) *report.Report {
+func failure(scenario string, ids ...diagnose.ID) *report.Report {
 	s := report.Scenario{Name: scenario, Verdict: report.Failed}
 	for _, id := range ids {
 		s.Findings = append(s.Findings, diagnose.Finding{ID: id, Severity: diagnose.Error, Remedy: "the remedy"})
@@ -58,7 +58,7 @@ func failure(scenario diagnose.Scenario, ids ...diagnose.ID) *report.Report {
 	return &report.Report{Scenarios: []report.Scenario{s}}
 }
 
-var stale = failure(diagnose.Rollout, diagnose.StoppedWhileRouted)
+var stale = failure("rollout", diagnose.StoppedWhileRouted)
 
 func passes(context.Context, Trial) (*report.Report, error) { return &report.Report{Passed: true}, nil }
 
@@ -138,38 +138,38 @@ func TestChangesKeepCommentsAndLayout(t *testing.T) {
 		"a sleep before a hook's work": {stale,
 			inContainer("lifecycle:\n  preStop:\n    exec:\n      command: [nginx, -s, quit]\n"),
 			inContainer("lifecycle:\n  preStop:\n    exec:\n      command: " + `["sh", "-c", "sleep 6; exec \"$@\"", "sh", "nginx", "-s", "quit"]` + "\n")},
-		"a sleep for a failed hook": {failure(diagnose.Rollout, diagnose.PreStopFailed, diagnose.StoppedWhileRouted),
+		"a sleep for a failed hook": {failure("rollout", diagnose.PreStopFailed, diagnose.StoppedWhileRouted),
 			inContainer("lifecycle:\n  preStop:\n    exec:\n      command:\n      - /missing\n"), inContainer(sleep6)},
 		"room for the sleep": {
 			stale, web + "      terminationGracePeriodSeconds: 5 # quick\n",
 			inContainer(sleep6) + "      terminationGracePeriodSeconds: 11 # quick\n",
 		},
-		"a grace period": {failure(diagnose.Rollout, diagnose.GraceTooShort),
+		"a grace period": {failure("rollout", diagnose.GraceTooShort),
 			web, web + "      terminationGracePeriodSeconds: 60\n"},
-		"a readiness probe, without the load's query": {failure(diagnose.Rollout, diagnose.NotReadyWhenRouted), web,
+		"a readiness probe, without the load's query": {failure("rollout", diagnose.NotReadyWhenRouted), web,
 			inContainer("readinessProbe:\n  httpGet: {path: /orders, port: http}\n  periodSeconds: 2\n")},
-		"probes that need an answer": {failure(diagnose.Hang, diagnose.HangUnnoticed),
+		"probes that need an answer": {failure("hang", diagnose.HangUnnoticed),
 			inContainer(
 				"readinessProbe: {httpGet: {port: 80}}\nlivenessProbe: {tcpSocket: {port: 80}, periodSeconds: 3}\n"),
 			inContainer("readinessProbe: {httpGet: {port: 80}}\nlivenessProbe: {periodSeconds: 3, httpGet: {path: " +
 				"/orders, port: http}}\n")},
-		"liveness without the database": {failure(diagnose.Outage, diagnose.LivenessCascade),
+		"liveness without the database": {failure("outage", diagnose.LivenessCascade),
 			inContainer("livenessProbe:\n  httpGet: {path: /db, port: http}\n"),
 			inContainer("livenessProbe:\n  httpGet: {path: /orders, port: http}\n")},
-		"a threshold": {failure(diagnose.Pause, diagnose.LivenessTooTight),
+		"a threshold": {failure("pause", diagnose.LivenessTooTight),
 			inContainer("livenessProbe: {tcpSocket: {port: 80}, periodSeconds: 2, failureThreshold: 1}\n"),
 			inContainer("livenessProbe: {tcpSocket: {port: 80}, periodSeconds: 2, failureThreshold: 4}\n")},
-		"a startup probe": {failure(diagnose.Startup, diagnose.KilledDuringStartup),
+		"a startup probe": {failure("startup", diagnose.KilledDuringStartup),
 			inContainer("livenessProbe: {grpc: {port: 80}}\n"),
 			inContainer("livenessProbe: {grpc: {port: 80}}\nstartupProbe:\n  grpc:\n    port: 80\n  periodSeconds: " +
 				"2\n  failureThreshold: 60\n")},
-		"a budget": {failure(diagnose.Evict, diagnose.NoReadyPods), web, web + newBudget},
-		"a budget and a second replica": {failure(diagnose.Evict, diagnose.NoReadyPods),
+		"a budget": {failure("evict", diagnose.NoReadyPods), web, web + newBudget},
+		"a budget and a second replica": {failure("evict", diagnose.NoReadyPods),
 			withReplicas("1"), withReplicas("2") + newBudget},
-		"a budget that yields": {failure(diagnose.Evict, diagnose.EvictionBlocked),
+		"a budget that yields": {failure("evict", diagnose.EvictionBlocked),
 			web + strings.Replace(budget, "%s", "  minAvailable: 3\n", 1),
 			web + strings.Replace(budget, "%s", "", 1) + "  maxUnavailable: 1\n"},
-		"a rollout that surges": {failure(diagnose.BadRelease, diagnose.NoReadyPods),
+		"a rollout that surges": {failure("bad-release", diagnose.NoReadyPods),
 			web + "  strategy:\n    type: Recreate\n",
 			web + "  strategy:\n    type: RollingUpdate\n    rollingUpdate:\n      maxUnavailable: 0\n"},
 	} {
@@ -210,7 +210,7 @@ spec:
               seconds: 6
         name: app
 ` + newBudget
-	failed := failure(diagnose.Evict, diagnose.StoppedWhileRouted, diagnose.NoReadyPods)
+	failed := failure("evict", diagnose.StoppedWhileRouted, diagnose.NoReadyPods)
 	_, helm := onDisk(t, "---\n# Source: shop/templates/web.yaml\n"+web)
 	_, anchored := onDisk(t, strings.Replace(web, "- name: app\n", "- &app\n        name: app\n", 1))
 	piped := readFiles(t, "-", web)
@@ -228,7 +228,7 @@ spec:
 func TestOnlyAChangeThatPassesIsOffered(t *testing.T) {
 	_, files := onDisk(t, web)
 	outcome := search(t, files, stale, func(context.Context, Trial) (*report.Report, error) {
-		return failure(diagnose.Rollout, diagnose.KeepAliveClosed), nil
+		return failure("rollout", diagnose.KeepAliveClosed), nil
 	})
 	advice := strings.Join(outcome.Advice, "\n")
 	if outcome.Verified || outcome.Diff+outcome.Patch != "" || len(outcome.files) > 0 ||
@@ -239,7 +239,7 @@ func TestOnlyAChangeThatPassesIsOffered(t *testing.T) {
 }
 
 func TestALongerGracePeriodIsTriedOnceForAProcessThatIgnoresTheSignal(t *testing.T) {
-	ignored := failure(diagnose.Rollout, diagnose.SignalIgnored)
+	ignored := failure("rollout", diagnose.SignalIgnored)
 	for grace, want := range map[string]int{"2": 1, "30": 0} {
 		_, files := onDisk(t, web+"      terminationGracePeriodSeconds: "+grace+"\n")
 		drills := 0
@@ -260,7 +260,7 @@ func TestAFaultThatShowsLaterIsFixedToo(t *testing.T) {
 			t.Errorf("drilled again with a lag of %s", trial.Lag)
 		}
 		if len(trial.Changes) == 1 {
-			return failure(diagnose.Rollout, diagnose.GraceTooShort), nil
+			return failure("rollout", diagnose.GraceTooShort), nil
 		}
 		return passes(ctx, trial)
 	})
@@ -304,7 +304,7 @@ func TestDiffShowsNoSecret(t *testing.T) {
 		"after a change": web +
 			"---\nstringData: {pin: hunter2}\napiVersion: v1\nkind: Secret\nmetadata: {name: db}\n",
 	} {
-		_, outcome := fixFile(t, text, failure(diagnose.Evict, diagnose.StoppedWhileRouted, diagnose.NoReadyPods))
+		_, outcome := fixFile(t, text, failure("evict", diagnose.StoppedWhileRouted, diagnose.NoReadyPods))
 		if strings.Contains(outcome.Diff, "hunter2") || !strings.Contains(outcome.Diff, "+kind: PodDisruptionBudget") {
 			t.Errorf("%s:\n%s", name, outcome.Diff)
 		}
@@ -327,7 +327,7 @@ func FuzzEdit(f *testing.F) {
 			files.Documents[i].File = "app.yaml"
 		}
 		trial := Begin(files)
-		if trial.Answer(failure(diagnose.Evict, diagnose.PreStopFailed, diagnose.GraceTooShort, diagnose.NoReadyPods),
+		if trial.Answer(failure("evict", diagnose.PreStopFailed, diagnose.GraceTooShort, diagnose.NoReadyPods),
 			facts) != nil {
 			return
 		}

@@ -33,8 +33,8 @@ type TallyQuery struct {
 	Known int
 }
 
-// KnockQuery asks an agent to try a connection.
-type KnockQuery struct {
+// PortQuery asks an agent to try a connection.
+type PortQuery struct {
 	Address string
 	Timeout time.Duration
 }
@@ -56,8 +56,8 @@ func (a *agent) Tally(query TallyQuery, tally *Tally) (err error) {
 	return err
 }
 
-func (a *agent) Knock(query KnockQuery, reply *Reply) (err error) {
-	*reply, err = a.source.Knock(a.ctx, query.Address, query.Timeout)
+func (a *agent) CheckPort(query PortQuery, reply *Reply) (err error) {
+	*reply, err = a.source.CheckPort(a.ctx, query.Address, query.Timeout)
 	return err
 }
 
@@ -134,7 +134,7 @@ func (r *Remote) tally(ctx context.Context, stop bool) (Tally, error) {
 	return tally, nil
 }
 
-// Knock implements Source.
-func (r *Remote) Knock(ctx context.Context, address string, timeout time.Duration) (Reply, error) {
-	return call[KnockQuery, Reply](ctx, r, "Knock", KnockQuery{Address: address, Timeout: timeout})
+// CheckPort implements Source.
+func (r *Remote) CheckPort(ctx context.Context, address string, timeout time.Duration) (Reply, error) {
+	return call[PortQuery, Reply](ctx, r, "CheckPort", PortQuery{Address: address, Timeout: timeout})
 }

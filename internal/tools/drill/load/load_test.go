@@ -404,7 +404,7 @@ func TestRemoteAccountsAsLocalDoes(t *testing.T) {
 	address := serveHTTP(t, false, func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(http.StatusBadGateway)
 	})
-	if reply, err := remote.Knock(t.Context(), address, testenv.Patience); reply != Accepted {
+	if reply, err := remote.CheckPort(t.Context(), address, testenv.Patience); reply != Accepted {
 		t.Errorf("knock: %v, %v", reply, err)
 	}
 	if remote.Start(t.Context(), Plan{}) == nil {

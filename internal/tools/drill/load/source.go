@@ -15,11 +15,11 @@ type Source interface {
 	Tally(ctx context.Context) (Tally, error)
 	// Stop waits for the requests in flight, and returns the final account.
 	Stop(ctx context.Context) (Tally, error)
-	// Knock opens a TCP connection to address, and closes it.
-	Knock(ctx context.Context, address string, timeout time.Duration) (Reply, error)
+	// CheckPort opens a TCP connection to address, and closes it.
+	CheckPort(ctx context.Context, address string, timeout time.Duration) (Reply, error)
 }
 
-// Reply is the outcome of a Knock.
+// Reply is the outcome of a CheckPort.
 type Reply int
 
 // The replies. Silence says little: a busy machine can cause it.
@@ -69,8 +69,8 @@ func (l *Local) Tally(context.Context) (Tally, error) { return l.with((*Generato
 // Stop implements Source.
 func (l *Local) Stop(context.Context) (Tally, error) { return l.with((*Generator).Stop) }
 
-// Knock implements Source.
-func (l *Local) Knock(ctx context.Context, address string, timeout time.Duration) (Reply, error) {
+// CheckPort implements Source.
+func (l *Local) CheckPort(ctx context.Context, address string, timeout time.Duration) (Reply, error) {
 	attempt, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	conn, err := l.Dial(attempt, "tcp", address)

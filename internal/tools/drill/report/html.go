@@ -35,7 +35,7 @@ func WriteHTML(w io.Writer, r *Report) error {
 
 func drawing(r *Report, s Scenario) lanes.Drawing {
 	d := lanes.Drawing{
-		Title:   "Timeline of " + string(s.Name),
+		Title:   "Timeline of " + s.Name,
 		From:    s.Began,
 		To:      s.Ended,
 		Zero:    s.Disrupted,

@@ -46,7 +46,7 @@ func WriteJUnit(w io.Writer, r *Report) error {
 			findings = append(append(findings, evidence(f)...), "Remedy: "+f.Remedy)
 		}
 		test := junitCase{
-			Name: string(s.Name), Class: r.Target, Time: fmt.Sprintf("%.3f", s.Ended.Sub(s.Began).Seconds()),
+			Name: s.Name, Class: r.Target, Time: fmt.Sprintf("%.3f", s.Ended.Sub(s.Began).Seconds()),
 		}
 		output := append(s.Figures(), s.Notes...)
 		if s.Verdict != Failed {

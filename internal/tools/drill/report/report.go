@@ -45,9 +45,9 @@ type Report struct {
 
 // Scenario is the result of one scenario.
 type Scenario struct {
-	Name    diagnose.Scenario `json:"name"`
-	Passed  bool              `json:"passed"`
-	Verdict Verdict           `json:"verdict"`
+	Name    string  `json:"name"`
+	Passed  bool    `json:"passed"`
+	Verdict Verdict `json:"verdict"`
 	// Reason says why the verdict is inconclusive or unsupported.
 	Reason string `json:"reason,omitempty"`
 

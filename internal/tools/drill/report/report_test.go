@@ -34,7 +34,7 @@ func sample() *Report {
 		Target: "deployment/web", Namespace: "shop", Cluster: hostile, Load: hostile, Notes: []string{hostile},
 		Scenarios: []Scenario{
 			{
-				Name:      diagnose.Rollout,
+				Name:      "rollout",
 				Verdict:   Failed,
 				Sent:      200,
 				Lost:      1,
@@ -56,9 +56,9 @@ func sample() *Report {
 				Slices: []load.Slice{{Sent: 100}, {Sent: 100, Lost: 1}},
 				Pods:   []timeline.Pod{{PodRef: timeline.PodRef{Name: "web-a"}, Records: records}},
 			},
-			{Name: diagnose.Evict, Verdict: Passed, Passed: true, Findings: []diagnose.Finding{}},
-			{Name: diagnose.Outage, Verdict: Inconclusive, Reason: hostile, Findings: []diagnose.Finding{}},
-			{Name: diagnose.Pause, Verdict: Unsupported, Reason: "no freezer", Findings: []diagnose.Finding{}},
+			{Name: "evict", Verdict: Passed, Passed: true, Findings: []diagnose.Finding{}},
+			{Name: "outage", Verdict: Inconclusive, Reason: hostile, Findings: []diagnose.Finding{}},
+			{Name: "pause", Verdict: Unsupported, Reason: "no freezer", Findings: []diagnose.Finding{}},
 		},
 		Fix: &Fix{
 			Verified: true,

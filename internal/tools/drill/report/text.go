@@ -80,10 +80,10 @@ func WriteText(w io.Writer, r *Report) error {
 func (p *page) scenario(s Scenario, shown *[]diagnose.ID) {
 	figures := s.Figures()
 	if len(figures) > 0 {
-		p.line(0, p.verdict(s.Verdict), string(s.Name)+":", figures[0])
+		p.line(0, p.verdict(s.Verdict), s.Name+":", figures[0])
 		p.line(2, strings.Join(figures[1:], "; "))
 	} else {
-		p.line(0, p.verdict(s.Verdict), string(s.Name))
+		p.line(0, p.verdict(s.Verdict), s.Name)
 	}
 	if s.Reason != "" {
 		p.line(2, textsafe.Line(s.Reason))

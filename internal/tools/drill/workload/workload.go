@@ -2,6 +2,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -31,6 +32,12 @@ const (
 type Ref struct{ Kind, Namespace, Name string }
 
 func (r Ref) String() string { return r.Kind + "/" + r.Name }
+
+// Names reports whether an object from a file, which may have no namespace, is this workload.
+func (r Ref) Names(object kube.Object) bool {
+	w := Of(object)
+	return w != nil && w.Kind == r.Kind && w.Name == r.Name && cmp.Or(w.Namespace, r.Namespace) == r.Namespace
+}
 
 // ParseRef reads KIND/NAME as kubectl does. The empty text gives the zero Ref.
 func ParseRef(text string) (Ref, error) {

@@ -1,4 +1,4 @@
-package drill
+package scenario
 
 import (
 	"context"
@@ -17,8 +17,8 @@ import (
 const warmUp = 15 * time.Second
 
 // baseline starts the load, and returns once it has shown that the service works undisturbed.
-func (s *scene) baseline(ctx context.Context) error {
-	s.step("%s: baseline", s.name)
+func (s *scenarioRun) baseline(ctx context.Context) error {
+	s.step("%s: baseline", s.result.Name)
 	for warming := false; ; {
 		first, err := s.tryBaseline(ctx)
 		switch {
@@ -26,13 +26,14 @@ func (s *scene) baseline(ctx context.Context) error {
 			return err
 		case s.tally.Behind():
 			return inconclusive(fmt.Sprintf("the generator cannot keep up with %g requests a second here; lower --rate",
-				s.plan.Rate))
+				s.Plan.Rate))
 		case len(s.tally.Losses) == 0:
 			return nil
 		}
-		// Only a whole pod's share of losses can be a pod that is not warm. A few are a flaky service.
+		// A pod that is still warming up loses its whole share. Fewer losses mean a flaky service.
 		wholePod := len(s.tally.Losses)*3*s.current.Replicas >= first.Sent
-		if !slices.ContainsFunc(s.stories, startedWithin(warmUp)) || !wholePod && !warming {
+		mayBeWarming := wholePod || warming
+		if !mayBeWarming || !slices.ContainsFunc(s.pods, startedWithin(warmUp)) {
 			loss := s.tally.Losses[0]
 			return inconclusive(fmt.Sprintf("the service fails undisturbed: "+
 				"%d of %d requests were lost in the baseline, the first to %q; check --path, --protocol and --expect",
@@ -40,57 +41,58 @@ func (s *scene) baseline(ctx context.Context) error {
 		}
 		if !warming {
 			s.step("waiting for %s, which is ready but does not answer yet (%s)",
-				s.target.Ref, s.tally.Losses[0].Detail)
+				s.Target.Ref, s.tally.Losses[0].Detail)
 		}
 		warming = wholePod
 	}
 }
 
 // tryBaseline starts the load afresh, and returns when each request of the baseline has had its outcome.
-func (s *scene) tryBaseline(ctx context.Context) (first load.Slice, err error) {
+func (s *scenarioRun) tryBaseline(ctx context.Context) (first load.Slice, err error) {
 	if s.loaded {
-		if _, err := s.source.Stop(ctx); err != nil {
+		if _, err := s.Source.Stop(ctx); err != nil {
 			return first, err
 		}
 	}
-	if err := s.look(ctx); err != nil {
+	if err := s.refresh(ctx); err != nil {
 		return first, err
 	}
 	s.connectionsBefore = map[types.UID]int64{}
-	for _, story := range s.stories {
-		s.connectionsBefore[story.UID] = story.Connections
+	for _, pod := range s.pods {
+		s.connectionsBefore[pod.UID] = pod.Connections
 	}
-	if err := s.source.Start(ctx, s.plan); err != nil {
+	if err := s.Source.Start(ctx, s.Plan); err != nil {
 		return first, err
 	}
 	s.loaded, s.began = true, time.Now()
 
 	// At a low rate it takes longer to reach each pod, and to open the kept connections.
 	const longest = 3 * time.Second
-	enough := time.Duration(float64(4*s.plan.Connections) / s.plan.Rate * float64(time.Second))
-	end := s.began.Add(max(s.options.Baseline, min(enough, longest)))
-	_, err = s.hold(ctx, time.Until(end)+s.plan.Timeout+time.Second, func() bool {
+	enough := time.Duration(float64(4*s.Plan.Connections) / s.Plan.Rate * float64(time.Second))
+	end := s.began.Add(max(s.Baseline, min(enough, longest)))
+	_, err = s.pollUntil(ctx, time.Until(end)+s.Plan.Timeout+time.Second, func() bool {
 		first = s.tally.Between(s.tally.Start, end)
-		return time.Now().After(end) && first.Pending == 0 || s.tally.Unsent > 0
+		answered := time.Now().After(end) && first.Pending == 0
+		return answered || s.tally.Unsent > 0
 	})
 	s.began = s.tally.Start
 	return first, err
 }
 
 func startedWithin(d time.Duration) func(follow.PodHistory) bool {
-	return func(story follow.PodHistory) bool {
-		_, started := story.First(timeline.ContainerStarted, time.Now().Add(-d))
+	return func(pod follow.PodHistory) bool {
+		_, started := pod.First(timeline.ContainerStarted, time.Now().Add(-d))
 		return started
 	}
 }
 
 // letWorkersStart stands in for the baseline of a workload with no load, whose
 // pods may be counted ready before they have set their signal handlers.
-func (s *scene) letWorkersStart(ctx context.Context) error {
-	if s.endpoint != nil {
+func (s *scenarioRun) letWorkersStart(ctx context.Context) error {
+	if s.Service != "" {
 		return nil
 	}
-	age := s.options.Baseline + 2*time.Second
-	_, err := s.hold(ctx, age, func() bool { return !slices.ContainsFunc(s.stories, startedWithin(age)) })
+	age := s.Baseline + 2*time.Second
+	_, err := s.pollUntil(ctx, age, func() bool { return !slices.ContainsFunc(s.pods, startedWithin(age)) })
 	return err
 }

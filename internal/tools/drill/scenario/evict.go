@@ -1,24 +1,46 @@
-package drill
+package scenario
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
 
-// blockedAfter is how long a budget may refuse while every replica is ready. Its status lags by less.
+// Evict evicts every replica at once, and keeps asking for the evictions that are refused.
+var Evict = &Scenario{
+	Scenario: diagnose.Scenario{
+		Name: "evict", Began: "the evictions began", TestsDraining: true,
+		NoteIfNoneReady: "Every replica was evicted at once. Only a start quicker than the shutdown kept the " +
+			"service up; a PodDisruptionBudget would not leave that to chance.",
+		Fails: func(f diagnose.Impact) bool {
+			workerStoppedBadly := f.BadStop && !f.Loaded
+			return f.Costly || f.ID == diagnose.EvictionBlocked || workerStoppedBadly
+		},
+	},
+	Help: "evict all replicas, as a drain would",
+	Unsupported: func(s *Setup) string {
+		if s.Target.Kind == workload.DaemonSet {
+			return "a drain does not evict the pods of a DaemonSet"
+		}
+		return ""
+	},
+	Describe: func(s *Setup) string { return "evict every pod of " + s.Target.String() + ", as a drain would" },
+	run:      (*scenarioRun).evict,
+}
+
+// blockedAfter is how long a PodDisruptionBudget may refuse while every replica is ready. Its status lags by less.
 const blockedAfter = 4 * time.Second
 
-// evict asks for all the evictions at once, and keeps asking for those that are refused.
-func (s *scene) evict(ctx context.Context) error {
+func (s *scenarioRun) evict(ctx context.Context) error {
 	old := s.live()
 	left := old
 	var refusal string
@@ -30,7 +52,8 @@ func (s *scene) evict(ctx context.Context) error {
 		if time.Since(asked) >= retry {
 			asked = time.Now()
 			before := len(left)
-			if left, refusal, failure = s.tryEvictions(ctx, left); failure != nil || len(left) == 0 {
+			left, refusal, failure = s.tryEvictions(ctx, left)
+			if failure != nil || len(left) == 0 {
 				return ""
 			}
 			if whole := s.steady() == "" && len(left) == before; !whole || wholeSince.IsZero() {
@@ -42,13 +65,14 @@ func (s *scene) evict(ctx context.Context) error {
 		}
 		return fmt.Sprintf("%d pods are still to be evicted", len(left))
 	})
-	if s.seen.Unsettled = waiting; err != nil || failure != nil || waiting != "" || s.seen.Blocked != "" {
+	s.seen.Unsettled = waiting
+	if err != nil || failure != nil || waiting != "" || s.seen.Blocked != "" {
 		return errors.Join(err, failure)
 	}
 	return s.settle(ctx, s.replaced(old))
 }
 
-func (s *scene) tryEvictions(
+func (s *scenarioRun) tryEvictions(
 	ctx context.Context, pods []follow.PodHistory,
 ) (refused []follow.PodHistory, why string, _ error) {
 	for _, pod := range pods {
@@ -57,16 +81,14 @@ func (s *scene) tryEvictions(
 			DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
 		}
 		// The client would sleep through a Retry-After (PDB-7).
-		err := s.client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
+		err := s.Client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
 			SubResource("eviction").
 			MaxRetries(0).Body(eviction).Do(ctx).Error()
 		if err == nil || apierrors.IsNotFound(err) {
 			continue
 		}
 		// Two budgets for one pod give a 500 (PDB-9).
-		status, ok := errors.AsType[*apierrors.StatusError](err)
-		if !ok || !apierrors.IsTooManyRequests(err) && !apierrors.IsConflict(err) &&
-			status.ErrStatus.Code != http.StatusInternalServerError {
+		if !apierrors.IsTooManyRequests(err) && !apierrors.IsConflict(err) && !apierrors.IsInternalError(err) {
 			return nil, "", fmt.Errorf("evict pod %s: %w", pod.Name, err)
 		}
 		refused, why = append(refused, pod), err.Error()
@@ -77,8 +99,8 @@ func (s *scene) tryEvictions(
 	return keep(refused, s.stillThere), why, nil
 }
 
-func (s *scene) stillThere(pod follow.PodHistory) bool {
-	return len(keep(s.live(), func(story follow.PodHistory) bool { return story.UID == pod.UID })) > 0
+func (s *scenarioRun) stillThere(pod follow.PodHistory) bool {
+	return len(keep(s.live(), func(pod follow.PodHistory) bool { return pod.UID == pod.UID })) > 0
 }
 
 // vanished reports success, or that the pod is gone or is another of the same name.

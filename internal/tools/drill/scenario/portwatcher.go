@@ -1,11 +1,9 @@
-package drill
+package scenario
 
 import (
 	"bufio"
 	"context"
-	"net"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -25,39 +23,36 @@ const (
 	listenWithin = time.Minute
 )
 
-// witness sees what no API reports: when a starting or stopping pod's port is open.
+// portWatcher records when the port of a starting or stopping pod is open, which no API reports.
 // It connects and sends nothing. A pod with no Service is watched through its log.
-type witness struct {
-	drill   *Drill
+type portWatcher struct {
+	*Setup
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
 	mu   sync.Mutex
-	pods map[types.UID]*witnessed
+	pods map[types.UID]*watchedPod
 	// reachable is set once a pod has answered. Until then, silence may be a network policy's.
 	reachable bool
 }
 
-type witnessed struct {
-	checks []diagnose.Check
-	spoke  []time.Time
-	busy   bool
-	// openAfter is 1 more than the pod's restart count when its port was last seen open.
-	openAfter int32
+type watchedPod struct {
+	checks        []diagnose.Check
+	newLogLinesAt []time.Time
+	busy          bool
+	// openInRun is the runNumber in which the port was last seen open, or 0.
+	openInRun int32
 }
 
-func (d *Drill) startWitness(ctx context.Context) *witness {
+func (s *Setup) watchPorts(ctx context.Context) *portWatcher {
 	ctx, cancel := context.WithCancel(ctx)
-	w := &witness{
-		drill:     d,
-		cancel:    cancel,
-		pods:      map[types.UID]*witnessed{},
-		reachable: d.cluster.throwaway() && d.endpoint != nil,
+	w := &portWatcher{
+		Setup: s, cancel: cancel, pods: map[types.UID]*watchedPod{}, reachable: s.Local && s.Service != "",
 	}
 	w.running.Go(func() {
 		for {
-			for _, pod := range keep(d.follower.Pods(), d.target.Owns) {
-				w.attend(ctx, pod)
+			for _, pod := range keep(s.Follower.Pods(), s.Target.Owns) {
+				w.startCheck(ctx, pod)
 			}
 			if sleep(ctx, checkEvery) != nil {
 				return
@@ -67,12 +62,13 @@ func (d *Drill) startWitness(ctx context.Context) *witness {
 	return w
 }
 
-func (w *witness) stop() {
+func (w *portWatcher) stop() {
 	w.cancel()
 	w.running.Wait()
 }
 
-func generation(pod *corev1.Pod) int32 {
+// runNumber counts from 1, and grows whenever one of the pod's containers restarts.
+func runNumber(pod *corev1.Pod) int32 {
 	restarts := int32(1)
 	for _, status := range pod.Status.ContainerStatuses {
 		restarts += status.RestartCount
@@ -80,40 +76,44 @@ func generation(pod *corev1.Pod) int32 {
 	return restarts
 }
 
-func (w *witness) attend(ctx context.Context, pod *corev1.Pod) {
+func (w *portWatcher) startCheck(ctx context.Context, pod *corev1.Pod) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	seen := w.pods[pod.UID]
 	if seen == nil {
-		seen = &witnessed{}
+		seen = &watchedPod{}
 		w.pods[pod.UID] = seen
 	}
-	switch stopping := pod.DeletionTimestamp != nil; {
+	stopping := pod.DeletionTimestamp != nil
+	needsCheck := stopping || seen.openInRun != runNumber(pod)
+	switch {
 	case seen.busy:
-	case w.drill.endpoint == nil && stopping:
+	case w.Service == "" && stopping:
 		seen.busy = true
 		w.running.Go(func() { w.readLog(ctx, pod, seen) })
-	case w.drill.nearPods && pod.Status.PodIP != "" && (stopping || seen.openAfter != generation(pod)):
+	case w.PodAddress != nil && pod.Status.PodIP != "" && needsCheck:
 		seen.busy = true
 		w.running.Go(func() { w.check(ctx, pod, seen) })
 	}
 }
 
-func (w *witness) check(ctx context.Context, pod *corev1.Pod, seen *witnessed) {
-	_, port := servedBy(&pod.Spec, w.drill.endpoint.port.TargetPort)
+func (w *portWatcher) check(ctx context.Context, pod *corev1.Pod, seen *watchedPod) {
 	at := time.Now()
-	reply, err := w.drill.source.Knock(ctx, net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(port))), checkTimeout)
+	reply, err := w.Source.CheckPort(ctx, w.PodAddress(pod), checkTimeout)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	// Silence counts only where nothing else tells when a deleted pod's network went.
-	if seen.busy = false; err != nil || reply == load.Silence && (w.drill.recorded || pod.DeletionTimestamp == nil) {
+	seen.busy = false
+	// Without the node's records, silence is the only sign that a deleted pod's network has gone.
+	silenceCounts := !w.Records && pod.DeletionTimestamp != nil
+	meaningless := reply == load.Silence && !silenceCounts
+	if err != nil || meaningless {
 		return
 	}
 	open := reply == load.Accepted
 	if open {
-		seen.openAfter, w.reachable = generation(pod), true
+		seen.openInRun, w.reachable = runNumber(pod), true
 	}
-	// Of a run of like results, the first and the last tell all.
+	// Keep only the first and the last of a series of equal results.
 	if n := len(seen.checks); n >= 2 && seen.checks[n-1].Open == open && seen.checks[n-2].Open == open {
 		seen.checks = seen.checks[:n-1]
 	}
@@ -121,15 +121,15 @@ func (w *witness) check(ctx context.Context, pod *corev1.Pod, seen *witnessed) {
 }
 
 // readLog notes when a stopping pod logs a new kind of line. The text is not kept.
-func (w *witness) readLog(ctx context.Context, pod *corev1.Pod, seen *witnessed) {
+func (w *portWatcher) readLog(ctx context.Context, pod *corev1.Pod, seen *watchedPod) {
 	options := &corev1.PodLogOptions{
-		Container:  w.drill.container(),
+		Container:  w.Container,
 		Follow:     true,
 		Timestamps: true,
 		TailLines:  new(int64(100)),
 		LimitBytes: new(int64(1 << 20)),
 	}
-	stream, err := w.drill.client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, options).Stream(ctx)
+	stream, err := w.Client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, options).Stream(ctx)
 	if err != nil {
 		return // it is gone already, so it was not slow to stop
 	}
@@ -141,13 +141,13 @@ func (w *witness) readLog(ctx context.Context, pod *corev1.Pod, seen *witnessed)
 		if at, err := time.Parse(time.RFC3339Nano, stamp); err == nil && !known[shape] {
 			known[shape] = true
 			w.mu.Lock()
-			seen.spoke = append(seen.spoke, at)
+			seen.newLogLinesAt = append(seen.newLogLinesAt, at)
 			w.mu.Unlock()
 		}
 	}
 }
 
-func (w *witness) of(uid types.UID) (checks []diagnose.Check, spoke []time.Time) {
+func (w *portWatcher) of(uid types.UID) (checks []diagnose.Check, newLogLinesAt []time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	seen := w.pods[uid]
@@ -157,15 +157,16 @@ func (w *witness) of(uid types.UID) (checks []diagnose.Check, spoke []time.Time)
 	if w.reachable {
 		checks = slices.Clone(seen.checks)
 	}
-	return checks, slices.Clone(seen.spoke)
+	return checks, slices.Clone(seen.newLogLinesAt)
 }
 
 // silent reports whether a pod that should be reachable has not been seen to listen since it last started.
-func (w *witness) silent(pod *corev1.Pod) bool {
+func (w *portWatcher) silent(pod *corev1.Pod) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	seen := w.pods[pod.UID]
-	if !w.reachable || seen != nil && seen.openAfter == generation(pod) {
+	listens := seen != nil && seen.openInRun == runNumber(pod)
+	if !w.reachable || listens {
 		return false
 	}
 	if seen == nil || len(seen.checks) == 0 {

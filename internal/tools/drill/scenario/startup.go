@@ -1,4 +1,4 @@
-package drill
+package scenario
 
 import (
 	"context"
@@ -13,10 +13,25 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
+
+// Startup starts a pod cold, and again with less CPU.
+var Startup = &Scenario{
+	Scenario: diagnose.Scenario{
+		Name: "startup", Began: "the cold start began", Fault: diagnose.ColdStart,
+		Fails: func(f diagnose.Impact) bool { return f.Restart },
+	},
+	Help:        "start cold, also with less CPU",
+	Unsupported: needsRollingUpdate,
+	Describe: func(s *Setup) string {
+		return fmt.Sprintf("start %s cold, and then with %dm of CPU", s.Target, s.startupMilliCPU())
+	},
+	run: (*scenarioRun).startup,
+}
 
 func containerNamed(spec *corev1.PodSpec, name string) *corev1.Container {
 	for container := range kube.Containers(spec) {
@@ -28,14 +43,14 @@ func containerNamed(spec *corev1.PodSpec, name string) *corev1.Container {
 }
 
 // startupMilliCPU is by default the container's request, which is all that a crowded node owes it.
-func (d *Drill) startupMilliCPU() int64 {
+func (s *Setup) startupMilliCPU() int64 {
 	const least, unspecified = 100, 250
-	resources := containerNamed(&d.target.Template.Spec, d.container()).Resources
+	resources := containerNamed(&s.Target.Template.Spec, s.Container).Resources
 	request, limit := resources.Requests.Cpu().MilliValue(), resources.Limits.Cpu().MilliValue()
 	switch {
-	case d.options.StartupMilliCPU > 0:
-		return d.options.StartupMilliCPU
-	case limit > 0 && (request == 0 || request >= limit):
+	case s.StartupMilliCPU > 0:
+		return s.StartupMilliCPU
+	case limit > 0 && request == 0, limit > 0 && request >= limit:
 		return max(limit/2, 10)
 	case request > 0 && limit > 0:
 		return max(request, min(least, limit/2))
@@ -46,14 +61,14 @@ func (d *Drill) startupMilliCPU() int64 {
 	}
 }
 
-func (s *scene) throttle(w *workload.Workload) {
+func (s *scenarioRun) throttle(w *workload.Workload) {
 	milli := s.startupMilliCPU()
-	if s.recorded {
+	if s.Records {
 		metav1.SetMetaDataAnnotation(&w.Template.ObjectMeta, kube.ThrottleAnnotation, strconv.FormatInt(milli, 10))
 		return
 	}
 	restart(w)
-	resources := &containerNamed(&w.Template.Spec, s.container()).Resources
+	resources := &containerNamed(&w.Template.Spec, s.Container).Resources
 	limit := *resource.NewMilliQuantity(milli, resource.DecimalSI)
 	if resources.Limits == nil {
 		resources.Limits = corev1.ResourceList{}
@@ -64,22 +79,24 @@ func (s *scene) throttle(w *workload.Workload) {
 	}
 }
 
-func (s *scene) startup(ctx context.Context) (err error) {
-	s.result.StartupBudget = report.SecondsOf(startupBudget(containerNamed(&s.target.Template.Spec, s.container())))
+func (s *scenarioRun) startup(ctx context.Context) (err error) {
+	s.result.StartupBudget = report.SecondsOf(startupBudget(containerNamed(&s.Target.Template.Spec, s.Container)))
 	s.disrupt()
 	defer func() { err = s.unstick(err) }()
-	if s.result.Startup, err = s.startCold(ctx, restart); err != nil || s.result.Startup == nil {
+	s.result.Startup, err = s.startCold(ctx, restart)
+	if err != nil || s.result.Startup == nil {
 		return err
 	}
 	throttled := time.Now()
-	if s.result.ThrottledStartup, err = s.startCold(ctx, s.throttle); err != nil || s.result.ThrottledStartup == nil {
+	s.result.ThrottledStartup, err = s.startCold(ctx, s.throttle)
+	if err != nil || s.result.ThrottledStartup == nil {
 		return err
 	}
-	if s.recorded &&
-		!slices.ContainsFunc(s.stories, func(story follow.PodHistory) bool {
-			_, ok := story.First(timeline.FaultSet, throttled)
-			return ok
-		}) {
+	wasThrottled := slices.ContainsFunc(s.pods, func(pod follow.PodHistory) bool {
+		_, ok := pod.First(timeline.FaultSet, throttled)
+		return ok
+	})
+	if s.Records && !wasThrottled {
 		s.result.ThrottledStartup = nil
 		return inconclusive("the start with less CPU could not be done, since this machine cannot limit a pod's CPU; " +
 			"see `evenkeel doctor`")
@@ -93,24 +110,24 @@ func (s *scene) startup(ctx context.Context) (err error) {
 }
 
 // startCold changes the template, and returns how long the first new pod took to come up, or nil if it did not.
-func (s *scene) startCold(ctx context.Context, edit func(*workload.Workload)) (*report.Seconds, error) {
+func (s *scenarioRun) startCold(ctx context.Context, edit func(*workload.Workload)) (*report.Seconds, error) {
 	from := time.Now()
-	if err := s.change(ctx, s.target.Ref, edit); err != nil {
+	if err := s.change(ctx, s.Target.Ref, edit); err != nil {
 		return nil, err
 	}
 	var took *time.Duration
 	var err error
 	s.seen.Unsettled, err = s.await(ctx, "", func() string {
-		for _, story := range s.live() {
-			_, isNew := story.First(timeline.PodCreated, from)
-			if !isNew || story.Object.Annotations[restartedAt] != s.current.Template.Annotations[restartedAt] ||
-				story.Object.Annotations[kube.ThrottleAnnotation] != s.current.Template.Annotations[kube.ThrottleAnnotation] {
+		for _, pod := range s.live() {
+			_, isNew := pod.First(timeline.PodCreated, from)
+			if !isNew || pod.Object.Annotations[restartedAt] != s.current.Template.Annotations[restartedAt] ||
+				pod.Object.Annotations[kube.ThrottleAnnotation] != s.current.Template.Annotations[kube.ThrottleAnnotation] {
 				continue
 			}
-			if restarted(story) {
+			if restarted(pod) {
 				return ""
 			}
-			if up, ok := s.cameUp(story); ok {
+			if up, ok := s.cameUp(pod); ok {
 				took = &up
 				return ""
 			}
@@ -120,23 +137,24 @@ func (s *scene) startCold(ctx context.Context, edit func(*workload.Workload)) (*
 	return report.SecondsOf(took), err
 }
 
-func restarted(story follow.PodHistory) bool {
-	return slices.ContainsFunc(story.Records, func(r timeline.Record) bool {
-		return r.Kind == timeline.ContainerStopping && r.Reason != timeline.StopDeleted ||
-			r.Kind == timeline.ContainerExited && r.ExitCode != 0 && story.Object.DeletionTimestamp == nil
+func restarted(pod follow.PodHistory) bool {
+	return slices.ContainsFunc(pod.Records, func(r timeline.Record) bool {
+		killed := r.Kind == timeline.ContainerStopping && r.Reason != timeline.StopDeleted
+		crashed := r.Kind == timeline.ContainerExited && r.ExitCode != 0 && pod.Object.DeletionTimestamp == nil
+		return killed || crashed
 	})
 }
 
 // cameUp returns a pod's start-up time, once no probe can kill it for being slow any more.
-func (s *scene) cameUp(story follow.PodHistory) (time.Duration, bool) {
-	ready, isReady := story.First(timeline.PodReady, time.Time{})
-	if !isReady || s.witness.silent(story.Object) {
+func (s *scenarioRun) cameUp(pod follow.PodHistory) (time.Duration, bool) {
+	ready, isReady := pod.First(timeline.PodReady, time.Time{})
+	if !isReady || s.ports.silent(pod.Object) {
 		return 0, false
 	}
-	container := containerNamed(&story.Object.Spec, s.container())
+	container := containerNamed(&pod.Object.Spec, s.Container)
 	var started time.Time
 	up, alive := ready.Time, container.LivenessProbe == nil || container.StartupProbe != nil
-	for _, record := range story.Records {
+	for _, record := range pod.Records {
 		if record.Container == container.Name && record.Kind == timeline.ContainerStarted {
 			started = record.Time
 		} else if record.Container == container.Name &&
@@ -144,10 +162,10 @@ func (s *scene) cameUp(story follow.PodHistory) (time.Duration, bool) {
 			alive = true
 		}
 	}
-	if budget := startupBudget(container); !alive && !s.recorded {
+	if budget := startupBudget(container); !alive && !s.Records {
 		alive = container.ReadinessProbe != nil || time.Since(started) > *budget+reactionTime(container.LivenessProbe)
 	}
-	checks, _ := s.witness.of(story.UID)
+	checks, _ := s.ports.of(pod.UID)
 	for _, check := range checks {
 		if check.Open {
 			if check.Began.After(up) {
@@ -169,4 +187,23 @@ func startupBudget(container *corev1.Container) *time.Duration {
 		return nil
 	}
 	return new(time.Duration(probe.InitialDelaySeconds+(probe.FailureThreshold-1)*probe.PeriodSeconds) * time.Second)
+}
+
+// killedAtStart returns when the first pod was created that a probe killed before it was ever up.
+func (s *scenarioRun) killedAtStart() (time.Time, bool) {
+	for _, pod := range s.live() {
+		stop, _ := pod.First(timeline.ContainerStopping, time.Time{})
+		byProbe := stop.Reason == timeline.StopLiveness || stop.Reason == timeline.StopStartup
+		if !byProbe || !s.Disposable {
+			continue
+		}
+		wasUp := slices.ContainsFunc(pod.Records, func(r timeline.Record) bool {
+			return r.Kind == timeline.ProbePassed && r.Reason == stop.Reason &&
+				r.Container == stop.Container && r.Time.Before(stop.Time)
+		})
+		if !wasUp {
+			return pod.Records[0].Time, true
+		}
+	}
+	return time.Time{}, false
 }

@@ -1,4 +1,4 @@
-package drill
+package scenario
 
 import (
 	"context"
@@ -17,20 +17,19 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
 
-// scene is one scenario being played.
-type scene struct {
-	*Drill
-	name    diagnose.Scenario
-	began   time.Time
-	seen    diagnose.Observation
-	result  report.Scenario
-	witness *witness
-	loaded  bool
-	undo    []workload.Undo
+// scenarioRun is one run of a scenario.
+type scenarioRun struct {
+	*Setup
+	began  time.Time
+	seen   diagnose.Observation
+	result report.Scenario
+	ports  *portWatcher
+	loaded bool
+	undo   []workload.Undo
 
-	// The last look.
+	// As of the last refresh.
 	current *workload.Workload
-	stories []follow.PodHistory
+	pods    []follow.PodHistory
 	tally   load.Tally
 	cpu     headroom.Reading
 
@@ -43,35 +42,33 @@ type inconclusive string
 
 func (i inconclusive) Error() string { return string(i) }
 
-// play runs one scenario: steady state, baseline, disruption, judgement, restoration.
-func (d *Drill) play(ctx context.Context, name diagnose.Scenario, last bool) (_ report.Scenario, err error) {
-	s := &scene{
-		Drill: d, name: name, began: time.Now(), shown: map[shownRecord]bool{},
-		result: report.Scenario{Name: name, Findings: []diagnose.Finding{}},
+// Run goes through steady state, baseline, disruption, judgement and restoration.
+// The last scenario of a drill leaves a disposable cluster as it is.
+func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (_ report.Scenario, err error) {
+	s := &scenarioRun{
+		Setup: setup, began: time.Now(), shown: map[shownRecord]bool{},
+		result: report.Scenario{Name: c.Name, Findings: []diagnose.Finding{}},
 		seen: diagnose.Observation{
-			Scenario: name,
-			Inferred: !d.recorded,
-			Lag:      d.cluster.Lag + time.Second,
-			Rate:     d.plan.Rate,
-			MaxLost:  d.options.MaxLost,
+			Scenario: c.Scenario, Inferred: !setup.Records, Lag: setup.Lag + time.Second,
+			Rate: setup.Plan.Rate, MaxLost: setup.MaxLost,
 		},
 	}
-	if why := d.obstacle(name); why != "" {
+	if why := c.Unsupported(setup); why != "" {
 		s.result.Verdict, s.result.Reason = report.Unsupported, why
 		return s.result, nil
 	}
-	if !last || !d.cluster.throwaway() {
+	if !last || !s.Disposable {
 		defer func() { err = errors.Join(err, s.restore(ctx)) }()
 	}
 	loading, abandon := context.WithCancel(ctx)
 	defer abandon()
-	s.witness = d.startWitness(loading)
-	defer s.witness.stop()
+	s.ports = s.watchPorts(loading)
+	defer s.ports.stop()
 
-	err = s.perform(loading)
+	err = s.perform(loading, c)
 	if s.loaded && ctx.Err() == nil {
 		var stopErr error
-		if s.tally, stopErr = s.source.Stop(ctx); stopErr != nil {
+		if s.tally, stopErr = s.Source.Stop(ctx); stopErr != nil {
 			return s.result, stopErr
 		}
 	}
@@ -81,7 +78,7 @@ func (d *Drill) play(ctx context.Context, name diagnose.Scenario, last bool) (_ 
 		return s.result, nil
 	}
 	if err == nil {
-		err = s.look(ctx)
+		err = s.refresh(ctx)
 	}
 	if err == nil {
 		s.judge()
@@ -89,9 +86,10 @@ func (d *Drill) play(ctx context.Context, name diagnose.Scenario, last bool) (_ 
 	return s.result, err
 }
 
-func (s *scene) perform(ctx context.Context) error {
-	waiting, err := s.await(ctx, s.target.String(), func() string {
-		if _, killed := s.killedAtStart(); killed && s.name == diagnose.Startup {
+func (s *scenarioRun) perform(ctx context.Context, c *Scenario) error {
+	coldStart := c.Fault == diagnose.ColdStart
+	waiting, err := s.await(ctx, s.Target.String(), func() string {
+		if _, killed := s.killedAtStart(); killed && coldStart {
 			return ""
 		}
 		return s.steady()
@@ -99,23 +97,24 @@ func (s *scene) perform(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if killed, ok := s.killedAtStart(); ok && (waiting != "" || s.name == diagnose.Startup) {
-		// The pods that were there have shown the cold start already.
+	startMatters := coldStart || waiting != ""
+	if killed, ok := s.killedAtStart(); ok && startMatters {
+		// The first pods have already shown what a cold start does.
 		s.began, s.seen.Since = killed, killed
-		if s.name == diagnose.Startup {
+		if coldStart {
 			return nil
 		}
-		s.seen.Scenario = diagnose.Startup
+		s.seen.Scenario = Startup.Scenario
 		s.result.Findings = diagnose.Judge(s.observation()).Findings
 	}
 	if waiting != "" {
-		return inconclusive(fmt.Sprintf("%s is not ready before any disruption: %s", s.target.Ref, waiting))
+		return inconclusive(fmt.Sprintf("%s is not ready before any disruption: %s", s.Target.Ref, waiting))
 	}
 	if s.current.Replicas == 0 {
-		return inconclusive(s.target.String() + " has no replicas to disrupt")
+		return inconclusive(s.Target.String() + " has no replicas to disrupt")
 	}
 	s.began = time.Now()
-	if s.endpoint != nil && s.name != diagnose.Startup {
+	if s.Service != "" && !coldStart {
 		if err := s.baseline(ctx); err != nil {
 			return err
 		}
@@ -123,25 +122,34 @@ func (s *scene) perform(ctx context.Context) error {
 	if err := s.letWorkersStart(ctx); err != nil {
 		return err
 	}
-	s.step("%s: %s", s.name, s.intention(s.name))
-	return scenarios[s.name](s, ctx)
+	s.step("%s: %s", c.Name, c.Describe(s.Setup))
+	return c.run(s, ctx)
+}
+
+func (s *Setup) step(format string, args ...any) { s.Progress.Step(fmt.Sprintf(format, args...)) }
+
+// Uninterrupted runs a change or a clean-up that an interrupt must not cut short.
+func Uninterrupted(ctx context.Context, do func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+	defer cancel()
+	return do(ctx)
 }
 
 // disrupt marks the moment when the disruption begins.
-func (s *scene) disrupt() {
+func (s *scenarioRun) disrupt() {
 	if s.seen.Since.IsZero() {
 		s.seen.Since = time.Now()
 	}
 }
 
-// change edits a workload, to be undone when the scene ends.
-func (s *scene) change(ctx context.Context, ref workload.Ref, edit func(*workload.Workload)) error {
+// change edits a workload, to be undone when the scenario ends.
+func (s *scenarioRun) change(ctx context.Context, ref workload.Ref, edit func(*workload.Workload)) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	// An interrupt must not leave it unknown whether the patch comes before or after its undoing.
-	return afterwards(ctx, func(ctx context.Context) error {
-		undo, err := workload.Change(ctx, s.client, ref, edit)
+	// An interrupted patch could reach the server after its undo.
+	return Uninterrupted(ctx, func(ctx context.Context) error {
+		undo, err := workload.Change(ctx, s.Client, ref, edit)
 		if undo != nil {
 			s.undo = append(s.undo, undo)
 		}
@@ -149,13 +157,13 @@ func (s *scene) change(ctx context.Context, ref workload.Ref, edit func(*workloa
 	})
 }
 
-func (s *scene) restore(ctx context.Context) error {
-	if len(s.undo) > 0 && ctx.Err() != nil && !s.cluster.throwaway() {
+func (s *scenarioRun) restore(ctx context.Context) error {
+	if len(s.undo) > 0 && ctx.Err() != nil && !s.Disposable {
 		s.step("interrupted: restoring what was changed")
 	}
 	var problems []error
 	for _, undo := range slices.Backward(s.undo) {
-		if err := afterwards(ctx, undo); err != nil {
+		if err := Uninterrupted(ctx, undo); err != nil {
 			problems = append(problems, fmt.Errorf("a change could not be undone, and must be undone by hand: %w", err))
 		}
 	}
@@ -163,38 +171,30 @@ func (s *scene) restore(ctx context.Context) error {
 	return errors.Join(problems...)
 }
 
-func (s *scene) observation() diagnose.Observation {
+func (s *scenarioRun) observation() diagnose.Observation {
 	o := s.seen
 	o.Until = time.Now()
 	if s.loaded {
-		o.Service, o.Tally = s.endpoint.service.Name, s.tally
+		o.Service, o.Tally = s.Service, s.tally
 	}
-	named := slices.ContainsFunc(s.stories, func(story follow.PodHistory) bool {
-		return s.tally.Answers[story.Name] > 0
+	named := slices.ContainsFunc(s.pods, func(pod follow.PodHistory) bool {
+		return s.tally.Answers[pod.Name] > 0
 	})
-	for _, story := range s.stories {
-		pod := diagnose.Pod{Pod: story.Pod, Container: s.container(), Served: -1}
-		pod.Checks, pod.Spoke = s.witness.of(story.UID)
-		if s.recorded {
-			pod.Served = story.Connections - s.connectionsBefore[story.UID]
+	for _, pod := range s.pods {
+		seen := diagnose.Pod{Pod: pod.Pod, Container: s.Container, Served: -1}
+		seen.Checks, seen.NewLogLinesAt = s.ports.of(pod.UID)
+		if s.Records {
+			seen.Served = pod.Connections - s.connectionsBefore[pod.UID]
 		} else if named {
-			pod.Served = int64(s.tally.Answers[story.Name])
+			seen.Served = int64(s.tally.Answers[pod.Name])
 		}
-		o.Pods = append(o.Pods, pod)
+		o.Pods = append(o.Pods, seen)
 	}
 	return o
 }
 
-// container names the one that serves the load, or else the first.
-func (d *Drill) container() string {
-	if d.endpoint != nil {
-		return d.endpoint.container
-	}
-	return d.target.Template.Spec.Containers[0].Name
-}
-
 // measure fills in what needs no diagnosis.
-func (s *scene) measure() {
+func (s *scenarioRun) measure() {
 	r := &s.result
 	r.Began, r.Disrupted, r.Ended = s.began, s.seen.Since, time.Now()
 	if r.Disrupted.IsZero() {
@@ -210,12 +210,12 @@ func (s *scene) measure() {
 		}
 	}
 	r.LowestReady = len(s.readyPods())
-	for _, story := range s.stories {
-		r.Pods = append(r.Pods, story.Pod)
+	for _, pod := range s.pods {
+		r.Pods = append(r.Pods, pod.Pod)
 	}
 }
 
-func (s *scene) judge() {
+func (s *scenarioRun) judge() {
 	observed := s.observation()
 	found := diagnose.Judge(observed)
 	s.measure()

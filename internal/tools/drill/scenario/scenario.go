@@ -1,0 +1,91 @@
+// Package scenario holds drill's disruptions, one to a file. To add one, declare a Scenario and list it in All.
+package scenario
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
+	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
+)
+
+// All lists the scenarios, in the order in which `drill all` runs them.
+var All = []*Scenario{Rollout, Evict, Outage, Pause, Hang, Startup, BadRelease}
+
+// Scenario is one way to disrupt a workload.
+type Scenario struct {
+	diagnose.Scenario
+	Help string // its line in `drill --help`
+	// Unsupported says why the scenario cannot be run, or returns "".
+	Unsupported func(*Setup) string
+	// Describe says what the scenario will do, for the user to agree to.
+	Describe func(*Setup) string
+	// run disrupts a steady workload that is under load, and returns when there is no more to see.
+	run func(*scenarioRun, context.Context) error
+}
+
+// Capabilities say what a cluster allows beyond the Kubernetes API.
+type Capabilities struct {
+	Disposable bool // it was made for this drill, so anything in it may be changed
+	Local      bool // its pods run on this machine, and can be dialled
+	Records    bool // it records timelines and takes faults
+}
+
+// Settings are the user's choices.
+type Settings struct {
+	// Release holds what `rollout` rolls out, in place of a restart. It is undone unless KeepRelease is set.
+	Release     *manifest.Set
+	KeepRelease bool
+	MaxLost     diagnose.Tolerance
+
+	Baseline, Pause time.Duration
+	// Outage is how long the dependency is away; 0 means long enough for the probes to react.
+	Outage time.Duration
+	// StartupMilliCPU is the CPU of the second cold start; 0 means what the container requests.
+	StartupMilliCPU int64
+	// Wait is how long to wait for a workload that makes no progress.
+	Wait     time.Duration
+	Progress Progress
+}
+
+// Progress is told what happens as it does. Its text may quote a pod.
+type Progress interface {
+	// Step announces what the drill does or waits for.
+	Step(text string)
+	// Happened gives one record of a pod, some time after the disruption began.
+	Happened(after time.Duration, pod string, record timeline.Record)
+	// Counted gives the load so far.
+	Counted(tally *load.Tally)
+}
+
+// Setup is all that a scenario may use.
+type Setup struct {
+	Settings
+	Capabilities
+	Lag      time.Duration // how long a route outlives its endpoint
+	Client   kubernetes.Interface
+	Follower interface {
+		Pods() []*corev1.Pod
+		Histories(ctx context.Context, since time.Time) ([]follow.PodHistory, error)
+	}
+	// Files are what a disposable cluster was given, and Apply sends it more.
+	Files *manifest.Set
+	Apply func(context.Context, *manifest.Set) error
+	Mask  func(string) string // hides the values of Secrets
+
+	// NewVersion is the target as Release has it.
+	Target, Dependency, NewVersion *workload.Workload
+	// Container serves the load that goes through Service. With no Service there is no load.
+	Container, Service string
+	Plan               load.Plan
+	Source             load.Source
+	// PodAddress is where a pod serves the load. It is nil if Source cannot reach pods.
+	PodAddress func(*corev1.Pod) string
+}

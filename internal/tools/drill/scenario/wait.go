@@ -1,0 +1,273 @@
+package scenario
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/headroom"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
+	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
+)
+
+// pollInterval is the time between refreshes. Timelines cannot be watched, and their records carry their own times.
+const pollInterval = 200 * time.Millisecond
+
+type shownRecord struct {
+	pod    types.UID
+	kind   timeline.Kind
+	moment int64
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// refresh reads the workload, its pods' histories and the load's tally.
+func (s *scenarioRun) refresh(ctx context.Context) (err error) {
+	if s.current, err = workload.Get(ctx, s.Client, s.Target.Ref); err != nil {
+		return err
+	}
+	pods, err := s.Follower.Histories(ctx, s.began)
+	if err != nil {
+		return err
+	}
+	s.pods = keep(pods, func(pod follow.PodHistory) bool { return s.Target.Owns(pod.Object) })
+	for i := range s.pods {
+		records := slices.Clone(s.pods[i].Records)
+		for j := range records {
+			records[j].Message = s.Mask(records[j].Message)
+		}
+		s.pods[i].Records = records
+	}
+	if !s.seen.Since.IsZero() {
+		s.show()
+	}
+	if s.loaded {
+		if s.tally, err = s.Source.Tally(ctx); err != nil {
+			return err
+		}
+		s.Progress.Counted(&s.tally)
+	}
+	if s.Local {
+		s.noteCPUSaturation()
+	}
+	return nil
+}
+
+func (s *scenarioRun) noteCPUSaturation() {
+	const least = 0.1
+	before := s.cpu
+	s.cpu = headroom.Read()
+	if !before.Time.IsZero() && s.cpu.SpareSince(before) < least {
+		s.seen.CPUSaturated = append(s.seen.CPUSaturated, timeline.Interval{From: before.Time, To: s.cpu.Time})
+	}
+}
+
+func (s *scenarioRun) show() {
+	type news struct {
+		pod string
+		timeline.Record
+	}
+	var fresh []news
+	for _, pod := range s.pods {
+		for _, record := range pod.Records {
+			key := shownRecord{pod.UID, record.Kind, record.Time.UnixNano()}
+			if !s.shown[key] && !record.Time.Before(s.seen.Since) {
+				s.shown[key] = true
+				fresh = append(fresh, news{pod.Name, record})
+			}
+		}
+	}
+	slices.SortStableFunc(fresh, func(a, b news) int { return a.Time.Compare(b.Time) })
+	for _, item := range fresh {
+		s.Progress.Happened(item.Time.Sub(s.seen.Since), item.pod, item.Record)
+	}
+}
+
+// pollUntil refreshes until done, or for limit at most.
+func (s *scenarioRun) pollUntil(ctx context.Context, limit time.Duration, done func() bool) (bool, error) {
+	for deadline := time.Now().Add(limit); ; {
+		if err := s.refresh(ctx); err != nil {
+			return false, err
+		}
+		if done() {
+			return true, nil
+		}
+		left := time.Until(deadline)
+		if left <= 0 {
+			return false, nil
+		}
+		if err := sleep(ctx, min(pollInterval, left)); err != nil {
+			return false, err
+		}
+	}
+}
+
+func never() bool { return false }
+
+// await polls until pending returns "". It gives up and returns what is pending if that stays the same
+// for too long, or if a pod cannot recover. With a subject, the user is told of a long wait.
+func (s *scenarioRun) await(ctx context.Context, subject string, pending func() string) (waiting string, err error) {
+	patience := s.Wait + s.grace()
+	seen, progressed, told := map[string]bool{}, time.Now(), false
+	const forever, noticeable = 24 * time.Hour, 2 * time.Second
+	_, err = s.pollUntil(ctx, forever, func() bool {
+		waiting = pending()
+		if waiting == "" {
+			return true
+		}
+		if !seen[waiting] {
+			seen[waiting], progressed, told = true, time.Now(), false
+		}
+		hopeless := false
+		for _, pod := range s.live() {
+			if trouble := workload.TroubleOf(pod.Object); trouble.Why != "" {
+				waiting += "; " + trouble.Why
+				// A pod that restarted through an outage comes back when its back-off ends.
+				hopeless = trouble.Final && s.seen.Away.From.IsZero()
+				break
+			}
+		}
+		if subject != "" && !told && time.Since(progressed) > noticeable {
+			told = true
+			s.step("waiting for %s: %s", subject, waiting)
+		}
+		return hopeless || time.Since(progressed) > patience
+	})
+	return waiting, err
+}
+
+func (s *scenarioRun) grace() time.Duration {
+	return time.Duration(ptr.Deref(s.Target.Template.Spec.TerminationGracePeriodSeconds, 0)) * time.Second
+}
+
+// live returns the pods that exist and have not finished.
+func (s *scenarioRun) live() []follow.PodHistory {
+	return keep(s.pods, func(pod follow.PodHistory) bool {
+		return !pod.Gone && !kube.IsFinished(pod.Object)
+	})
+}
+
+func (s *scenarioRun) readyPods() []follow.PodHistory {
+	return keep(s.live(), func(pod follow.PodHistory) bool {
+		return kube.IsReady(pod.Object) && pod.Object.DeletionTimestamp == nil
+	})
+}
+
+// steady is a condition for await: every replica is up, and nothing is on its way in or out.
+func (s *scenarioRun) steady() string {
+	if s.current.Pending != "" {
+		return s.current.Pending
+	}
+	if ready := len(s.readyPods()); ready < s.current.Replicas {
+		return fmt.Sprintf("%d of %d replicas are ready", ready, s.current.Replicas)
+	}
+	for _, pod := range s.pods {
+		if why := s.unsteady(pod); why != "" {
+			return "pod " + pod.Name + " " + why
+		}
+	}
+	return ""
+}
+
+func (s *scenarioRun) unsteady(pod follow.PodHistory) string {
+	routed := false
+	if s.Service != "" {
+		routes := pod.Routes(s.Service)
+		routed = len(routes) > 0 && routes[len(routes)-1].To.IsZero()
+	}
+	switch {
+	case pod.Gone && routed:
+		return "is gone but still routed to"
+	case pod.Gone, pod.Object.Status.Phase == corev1.PodFailed && pod.Object.DeletionTimestamp == nil:
+		return ""
+	case pod.Object.DeletionTimestamp != nil:
+		return "is terminating"
+	case restarting(pod):
+		return "is being restarted"
+	case s.Service != "" && !routed:
+		return "is not routed to yet"
+	case s.ports.silent(pod.Object):
+		return "does not listen on its Service's target port"
+	default:
+		return ""
+	}
+}
+
+func restarting(pod follow.PodHistory) bool {
+	stopping := map[string]bool{}
+	for _, record := range pod.Records {
+		switch record.Kind {
+		case timeline.ContainerStopping:
+			stopping[record.Container] = true
+		case timeline.ContainerStarted:
+			delete(stopping, record.Container)
+		}
+	}
+	return len(stopping) > 0
+}
+
+// replaced is steady, once none of the given pods is left.
+func (s *scenarioRun) replaced(old []follow.PodHistory) func() string {
+	return func() string {
+		left := keep(s.live(), func(now follow.PodHistory) bool {
+			return slices.ContainsFunc(old, func(then follow.PodHistory) bool { return then.UID == now.UID })
+		})
+		if waiting := s.steady(); waiting != "" || len(left) == 0 {
+			return waiting
+		}
+		return fmt.Sprintf("%d old pods are left", len(left))
+	}
+}
+
+// settle waits for a condition, and then keeps the load on while the disruption can still cost requests.
+func (s *scenarioRun) settle(ctx context.Context, pending func() string) (err error) {
+	s.seen.Unsettled, err = s.await(ctx, "", pending)
+	if err != nil || s.seen.Unsettled != "" || !s.loaded {
+		return err
+	}
+	return s.coolDown(ctx)
+}
+
+func (s *scenarioRun) coolDown(ctx context.Context) error {
+	// Long enough for each pod, and each kept connection, to have had several requests.
+	calm := max(500*time.Millisecond, time.Duration(float64(3*s.Plan.Connections)/s.Plan.Rate*float64(time.Second)))
+	calm = min(calm, 3*time.Second)
+	from := time.Now()
+	for _, pod := range s.pods {
+		deleted, ok := pod.First(timeline.PodDeleted, s.seen.Since)
+		if ok && !s.Records && deleted.Time.Add(s.Lag).After(from) {
+			from = deleted.Time.Add(s.Lag)
+		}
+	}
+	calmed, err := s.pollUntil(ctx, time.Until(from)+warmUp, func() bool {
+		now := time.Now()
+		return now.Sub(from) >= calm && s.tally.Between(now.Add(-calm-load.SliceWidth), now).Lost == 0
+	})
+	if err == nil && !calmed && len(s.tally.Losses) > 0 {
+		recent := s.tally.Between(time.Now().Add(-calm), time.Now())
+		if recent.Lost*3*s.current.Replicas >= recent.Sent {
+			s.seen.Unsettled = fmt.Sprintf("its pods are counted ready, but requests still fail (%s)",
+				s.tally.Losses[len(s.tally.Losses)-1].Detail)
+		}
+	}
+	return err
+}
+
+func keep[T any](items []T, wanted func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !wanted(item) })
+}

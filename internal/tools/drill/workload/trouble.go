@@ -1,0 +1,46 @@
+package workload
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
+)
+
+// Trouble is what keeps a pod from being ready. Why is empty if nothing is known to.
+type Trouble struct {
+	Why     string
+	Final   bool // more waiting is unlikely to help
+	NoImage bool
+}
+
+// TroubleOf reads a pod's status.
+func TroubleOf(pod *corev1.Pod) Trouble {
+	if kube.IsReady(pod) || pod.DeletionTimestamp != nil {
+		return Trouble{}
+	}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+			return Trouble{Why: fmt.Sprintf("pod %s is not scheduled: %s", pod.Name, condition.Message)}
+		}
+	}
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		waiting := status.State.Waiting
+		if waiting == nil || waiting.Reason == "ContainerCreating" || waiting.Reason == "PodInitializing" {
+			continue
+		}
+		t := Trouble{Why: fmt.Sprintf("pod %s is in %s: %s", pod.Name, waiting.Reason, waiting.Message)}
+		if last := status.LastTerminationState.Terminated; last != nil && waiting.Reason == "CrashLoopBackOff" {
+			t.Why = fmt.Sprintf("container %s of pod %s keeps exiting with code %d (%s)",
+				status.Name, pod.Name, last.ExitCode, last.Reason)
+		}
+		const hopelessRestarts = 2
+		t.NoImage = slices.Contains([]string{"ErrImageNeverPull", "InvalidImageName", "ImagePullBackOff"},
+			waiting.Reason)
+		t.Final = t.NoImage || waiting.Reason == "RunContainerError" || status.RestartCount >= hopelessRestarts
+		return t
+	}
+	return Trouble{}
+}
