@@ -161,6 +161,7 @@ func (s *server) serve(ctx context.Context, signals <-chan os.Signal) error {
 		PKI:       s.keys,
 		Pods:      s.node,
 		Timelines: s.journal,
+		Traffic:   s.network,
 		Metrics:   s.metrics,
 		Logger:    s.logger,
 		Lint:      s.lintErrors,

@@ -145,6 +145,8 @@ func completed(versions []*resource) []*resource {
 			}
 		case "pods":
 			addPodEndpoints(r.endpoints)
+		case "services":
+			r.endpoints["trace"] = traceEndpoint
 		case "serviceaccounts":
 			r.endpoints["token"] = &endpoint{body: tokenRequestKind, verbs: answering((*Server).issueToken)}
 		}

@@ -34,6 +34,7 @@ type Config struct {
 	PKI       *pki.Keys
 	Pods      Pods
 	Timelines Timelines
+	Traffic   Traffic
 	// Metrics is served at /metrics.
 	Metrics prometheus.Gatherer
 	// Extra holds further paths, for administrators only. One that ends in a slash covers all below it.

@@ -144,6 +144,11 @@ func (n *Network) Run(ctx context.Context) error {
 	return group.Wait()
 }
 
+// Trace records which pod gets each of a Service's connections and requests. See proxy.Proxy.Trace.
+func (n *Network) Trace(service types.NamespacedName) (take func() timeline.TraceBatch, stop func(), ok bool) {
+	return n.proxy.Trace(service)
+}
+
 func (n *Network) stop() {
 	for _, cancel := range n.unsubscribe {
 		cancel()

@@ -74,6 +74,7 @@ func defaultRoles() []*rbacv1.ClusterRole {
 			allow("impersonate", "", "serviceaccounts"),
 			allow("create", "", "pods/eviction serviceaccounts/token"),
 			allow("update", "", "pods/faults"),
+			allow("get", "", "services/trace"),
 			allow(writeVerbs,
 				"", "configmaps events persistentvolumeclaims pods pods/attach pods/exec pods/portforward pods/proxy "+
 					"replicationcontrollers replicationcontrollers/scale secrets serviceaccounts services services/proxy"),

@@ -8,13 +8,13 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"net/netip"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
 )
 
@@ -60,7 +60,8 @@ var silentLog = log.New(io.Discard, "", 0)
 
 // Forward sends one request, which must come from an HTTPServer, to one of target's pods.
 func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, target Target) {
-	f := &forwarding{target: target, tries: attempts{proxy: p, port: target.Port, client: clientOfRequest(r)}}
+	tries := attempts{proxy: p, port: target.Port, client: connOf(r.Context()).client, header: r.Header}
+	f := &forwarding{target: target, tries: tries}
 	p.countersOf(target.Port).requests.Inc()
 	defer f.end()
 	if err := f.body.take(w, r); err != nil {
@@ -114,7 +115,10 @@ func (f *forwarding) RoundTrip(req *http.Request) (*http.Response, error) {
 			f.answered(resp)
 			return resp, nil
 		}
-		if !errors.As(err, &unreachedError{}) {
+		if errors.As(err, &unreachedError{}) {
+			f.tries.trace(flow, timeline.Refused)
+		} else {
+			f.tries.trace(flow, timeline.NoAnswer)
 			if deliveries++; !idempotent(req.Method) || f.body.streamed() || deliveries == maxDeliveries {
 				return nil, err
 			}
@@ -206,5 +210,3 @@ func isGRPC(header http.Header) bool {
 	kind := header.Get("Content-Type")
 	return strings.HasPrefix(kind, "application/grpc") && !strings.HasPrefix(kind, "application/grpc-web")
 }
-
-func clientOfRequest(r *http.Request) netip.Addr { return connOf(r.Context()).client }

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/http"
 	"net/netip"
 	"slices"
 	"sync"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
 )
 
@@ -44,6 +46,7 @@ type Proxy struct {
 	idle        *connPool
 	multiplexed *multiplexed
 	counters    sync.Map // types.NamespacedName to *counters
+	tracer      tracer
 }
 
 // New returns a Proxy. Close it when its connections have ended.
@@ -65,7 +68,8 @@ func (p *Proxy) Close() {
 type attempts struct {
 	proxy  *Proxy
 	port   *route.Port
-	client netip.Addr
+	client netip.AddrPort
+	header http.Header // of the request; nil for a connection
 
 	tried []*route.Backend
 	// silent holds those that ran into silenceLimit. They get a second, patient try,
@@ -80,20 +84,22 @@ func (a *attempts) next() (*route.Flow, time.Duration, error) {
 	if a.lastErr != nil && !a.proxy.safe {
 		return nil, 0, a.lastErr
 	}
-	flow := a.port.Begin(a.client, a.tried)
+	flow := a.port.Begin(a.client.Addr(), a.tried)
 	if flow == nil && len(a.silent) > 0 && !a.patient {
 		a.patient = true
 		a.tried = slices.DeleteFunc(a.tried, func(b *route.Backend) bool { return slices.Contains(a.silent, b) })
-		flow = a.port.Begin(a.client, a.tried)
+		flow = a.port.Begin(a.client.Addr(), a.tried)
 	}
 	switch {
 	case flow == nil && a.lastErr != nil:
 		return nil, 0, a.lastErr
 	case flow == nil:
+		a.trace(nil, timeline.NoPod)
 		return nil, 0, errNoEndpoint
 	case a.lastErr != nil:
 		a.proxy.countersOf(a.port).retries.Inc()
 	}
+	a.trace(flow, "")
 	if a.proxy.safe && !a.patient && a.port.Len() > 1 {
 		return flow, silenceLimit, nil
 	}
@@ -116,9 +122,12 @@ func (p *Proxy) dialWithin(ctx context.Context, limit time.Duration, address net
 }
 
 // ClientOf is the address that a TCP connection comes from.
-func ClientOf(conn *net.TCPConn) netip.Addr {
+func ClientOf(conn *net.TCPConn) netip.Addr { return peerOf(conn).Addr() }
+
+func peerOf(conn *net.TCPConn) netip.AddrPort {
 	remote, _ := conn.RemoteAddr().(*net.TCPAddr)
-	return remote.AddrPort().Addr().Unmap()
+	peer := remote.AddrPort()
+	return netip.AddrPortFrom(peer.Addr().Unmap(), peer.Port())
 }
 
 // Reset closes a connection so that its peer sees an error, not a clean end.

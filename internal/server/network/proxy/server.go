@@ -63,7 +63,7 @@ func NewHTTPServer() *HTTPServer {
 func (s *HTTPServer) Serve(
 	ctx context.Context, conn *net.TCPConn, secure *tls.Config, handler http.Handler, done func(),
 ) {
-	client := &clientConn{Conn: conn, client: ClientOf(conn), handler: handler}
+	client := &clientConn{Conn: conn, client: peerOf(conn), handler: handler}
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
 	client.done = sync.OnceFunc(func() { stop(); done() })
 	var served net.Conn = client
@@ -101,7 +101,7 @@ func connOf(ctx context.Context) *clientConn { return ctx.Value(clientConnKey{})
 
 type clientConn struct {
 	net.Conn
-	client  netip.Addr
+	client  netip.AddrPort
 	handler http.Handler
 	done    func()
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
 )
 
@@ -47,7 +48,7 @@ func (p *Proxy) ServeTCP(ctx context.Context, client *net.TCPConn, port *route.P
 }
 
 func (p *Proxy) connect(ctx context.Context, port *route.Port, client *net.TCPConn) (*net.TCPConn, *route.Flow, error) {
-	tries := attempts{proxy: p, port: port, client: ClientOf(client)}
+	tries := attempts{proxy: p, port: port, client: peerOf(client)}
 	for {
 		flow, limit, err := tries.next()
 		if err != nil {
@@ -57,6 +58,7 @@ func (p *Proxy) connect(ctx context.Context, port *route.Port, client *net.TCPCo
 		if err == nil {
 			return conn.(*net.TCPConn), flow, nil
 		}
+		tries.trace(flow, timeline.Refused)
 		tries.failed(flow, err)
 	}
 }

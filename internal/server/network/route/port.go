@@ -24,6 +24,9 @@ type Backend struct {
 	expires time.Time // guarded by the table's lock; set while the route outlives its endpoint
 }
 
+// Pod names the pod at the address. It is empty for an endpoint that is not a pod.
+func (b *Backend) Pod() timeline.PodRef { return b.pod.ref }
+
 // Port is the routes of one port of a Service. Choosing among them does not take the table's lock.
 type Port struct {
 	// Service is empty for a Port made by Fixed.
