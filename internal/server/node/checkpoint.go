@@ -4,10 +4,14 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/server/node/lifecycle"
 	"github.com/evenkeel-project/evenkeel/internal/server/node/volumes"
@@ -29,7 +33,8 @@ type checkpoint struct {
 	RemovedPod *corev1.Pod `json:"removedPod,omitempty"`
 }
 
-func (l *podLoop) saveCheckpoint(ctx context.Context) {
+// saveCheckpoint writes the state if it has changed, and reports whether the file is up to date.
+func (l *podLoop) saveCheckpoint(ctx context.Context) bool {
 	c := checkpoint{Version: checkpointVersion, State: l.state, Faults: l.currentFaults()}
 	if l.seen.removed && !l.state.Stopped() {
 		c.RemovedPod = l.seen.pod
@@ -40,17 +45,61 @@ func (l *podLoop) saveCheckpoint(ctx context.Context) {
 			l.saved = data
 		}
 	}
-	l.logFailure(ctx, "save the pod's state", err)
+	l.logFailure(ctx, "save the pod's state, so its containers wait to start", err)
+	return err == nil
 }
 
-// loadCheckpoint returns nil if there is none that this version can use; the pod's status then has to do.
-func loadCheckpoint(files *volumes.Set) *checkpoint {
+// loadCheckpoint returns nil, with no error, if the pod has no checkpoint.
+func loadCheckpoint(files *volumes.Set) (*checkpoint, error) {
 	data, err := os.ReadFile(files.Path(checkpointFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
 	var c checkpoint
-	if err != nil || json.Unmarshal(data, &c) != nil || c.Version != checkpointVersion || c.State == nil {
+	if err == nil {
+		err = json.Unmarshal(data, &c)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case c.Version != checkpointVersion:
+		return nil, fmt.Errorf("it has version %d, and this evenkeel reads version %d", c.Version, checkpointVersion)
+	case c.State == nil || len(c.State.Containers) == 0:
+		return nil, errors.New("it lists no container")
+	}
+	return &c, nil
+}
+
+// resume returns the checkpoint to carry on from, or nil if the pod's status has to do.
+// In that case nothing of the pod is left running, or a container would run beside its replacement.
+func (w *worker) resume(ctx context.Context, sandboxRuns bool) *checkpoint {
+	saved, err := loadCheckpoint(w.files)
+	w.logFailure(ctx, "read the pod's saved state", err)
+	switch {
+	case saved == nil && sandboxRuns:
+		w.event(lifecycle.WholePod, corev1.EventTypeWarning, "SandboxChanged",
+			"The pod's saved state was lost, so its containers are killed and its restartPolicy decides what follows")
+		w.stopSandbox(ctx)
+	case saved != nil && saved.State.Sandbox.Ready && !sandboxRuns:
 		return nil
 	}
-	return &c
+	return saved
+}
+
+// launchedOnce finds the containers of a restartPolicy Never pod that have begun. The evidence is the
+// termination log, which reaches the disk before the process starts. The status is written only afterwards.
+func (w *worker) launchedOnce(pod *corev1.Pod) map[string]lifecycle.Instance {
+	if pod.Spec.RestartPolicy != corev1.RestartPolicyNever {
+		return nil
+	}
+	launched := map[string]lifecycle.Instance{}
+	for container := range kube.Containers(&pod.Spec) {
+		if _, err := os.Stat(w.files.TerminationLog(container.Name, 0)); err == nil {
+			id := instanceID(w.node.kindOf(pod, container.Image), w.containerID(container.Name, 0))
+			launched[container.Name] = lifecycle.Instance{ID: id, Image: container.Image}
+		}
+	}
+	return launched
 }
 
 func removeCheckpoint(files *volumes.Set) { _ = os.Remove(files.Path(checkpointFile)) }

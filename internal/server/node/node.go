@@ -124,7 +124,11 @@ func (n *Node) collect(ctx context.Context, left map[types.UID]bool) {
 			continue
 		}
 		files := n.files.Of(uid)
-		if saved := loadCheckpoint(files); running && saved != nil && saved.RemovedPod != nil {
+		saved, err := loadCheckpoint(files)
+		if err != nil {
+			n.logger.Warn("could not read the saved state of a deleted pod", "uid", uid, "error", err)
+		}
+		if running && saved != nil && saved.RemovedPod != nil {
 			n.startWorker(ctx, inbox{pod: saved.RemovedPod, removed: true}, true)
 		} else {
 			n.group.Go(func() { n.removePod(ctx, uid, files) })
@@ -211,8 +215,8 @@ func (n *Node) allWorkers() []*worker {
 	return slices.Collect(maps.Values(n.workers))
 }
 
-// StopPods stops every pod gracefully and keeps its object, so that it runs again under the
-// next Node. When ctx ends, what is left is killed. Run must be running, and no pod starts afterwards.
+// StopPods stops every pod gracefully and keeps its object. The next Node runs again what the restart
+// policies allow. When ctx ends, what is left is killed. Run must be running, and no pod starts afterwards.
 func (n *Node) StopPods(ctx context.Context) {
 	select {
 	case <-n.adopted:

@@ -96,7 +96,7 @@ func TestWhatHappensWhileTheServerIsDownIsCaughtUpWith(t *testing.T) {
 func TestPodsRunAgainAfterAShutdown(t *testing.T) {
 	simulate(t, func(h *harness) {
 		h.create("p",
-			`{restartPolicy: Never, initContainers: [{name: init, command: [after=1s]}], containers: [{name: app, command: [term=2s]}]}`)
+			`{initContainers: [{name: init, command: [after=1s]}], containers: [{name: app, command: [term=2s]}]}`)
 		h.create("done", `{restartPolicy: Never, containers: [{name: app, command: [after=1s]}]}`)
 		h.at(3)
 		h.node.StopPods(h.Context())

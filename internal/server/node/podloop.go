@@ -50,7 +50,7 @@ type runningTask struct {
 	sources int // inbox.sources at the start
 }
 
-func newPodLoop(w *worker, saved *checkpoint, loss lifecycle.Loss) *podLoop {
+func newPodLoop(w *worker, saved *checkpoint) *podLoop {
 	pod := w.latestPod()
 	l := &podLoop{
 		worker: w, publisher: newPublisher(w), messages: make(chan message), refreshes: make(chan struct{}, 1),
@@ -59,7 +59,7 @@ func newPodLoop(w *worker, saved *checkpoint, loss lifecycle.Loss) *podLoop {
 	if saved != nil {
 		l.state, l.faults = saved.State, saved.Faults
 	} else {
-		l.state = lifecycle.FromStatus(pod, time.Now(), loss)
+		l.state = lifecycle.FromStatus(pod, time.Now(), w.launchedOnce(pod))
 		l.faults.MilliCPU, _ = strconv.ParseInt(pod.Annotations[kube.ThrottleAnnotation], 10, 64)
 	}
 	l.probes = newProbes(l, pod, saved == nil && pod.Status.StartTime != nil)
@@ -200,17 +200,24 @@ func (l *podLoop) step(ctx context.Context, event lifecycle.Event) {
 	l.stateMu.Lock()
 	outcome := l.state.Step(l.seen.pod, time.Now(), event)
 	l.stateMu.Unlock()
-	l.saveCheckpoint(ctx)
+	saved := l.saveCheckpoint(ctx)
 
-	if l.timer.Stop(); !outcome.Wake.IsZero() {
-		l.timer.Reset(time.Until(outcome.Wake))
+	l.timer.Stop()
+	untilWake := time.Until(outcome.Wake)
+	switch {
+	case !outcome.Wake.IsZero() && !saved:
+		l.timer.Reset(min(untilWake, retryWrite))
+	case !outcome.Wake.IsZero():
+		l.timer.Reset(untilWake)
+	case !saved:
+		l.timer.Reset(retryWrite)
 	}
 	for _, r := range outcome.Records {
 		l.record(r)
 		l.countRestart(r)
 	}
 	l.setWithdrawn(l.state.RoutesWithdrawn())
-	l.runTasks(ctx)
+	l.runTasks(ctx, saved)
 	l.probes.aim(ctx)
 	l.publisher.offer(l.state.Report())
 	for _, notice := range outcome.Notices {
@@ -231,11 +238,16 @@ func (l *podLoop) setWithdrawn(withdrawn bool) {
 }
 
 // runTasks starts the tasks that the state asks for, and cancels the others.
-func (l *podLoop) runTasks(ctx context.Context) {
+func (l *podLoop) runTasks(ctx context.Context, saved bool) {
 	wanted := map[lifecycle.Task]bool{}
 	for _, task := range l.state.Tasks(l.seen.pod) {
 		wanted[task] = true
 		if l.tasks[task] != nil {
+			continue
+		}
+		// The next server would not know of a container that started while the state was unsaved.
+		// In a pod that is being stopped the start goes ahead, because the stop waits for it.
+		if task.Kind == lifecycle.Start && !saved && l.state.Termination == nil {
 			continue
 		}
 		ctx, cancel := context.WithCancel(ctx)

@@ -40,9 +40,15 @@ func (t taskRun) start(ctx context.Context) lifecycle.Event {
 	if err := t.files.CreateTerminationLog(spec.ID.Name, t.Attempt); err != nil {
 		return fail(lifecycle.CreateError, err)
 	}
+	if t.pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
+		// After a power failure, launchedOnce must still find the file.
+		if err := t.files.SyncNames(); err != nil {
+			return fail(lifecycle.CreateError, err)
+		}
+	}
 
 	instance := lifecycle.Instance{
-		ID:         string(kind) + "://" + spec.ID.String(),
+		ID:         instanceID(kind, spec.ID),
 		Image:      t.Image,
 		ImageID:    img.RepoDigest,
 		StopSignal: stopSignal(img),
@@ -70,6 +76,11 @@ func (t taskRun) start(ctx context.Context) lifecycle.Event {
 	t.removeOldInstance(ctx)
 	instance.StartedAt = container.StartedAt
 	return lifecycle.Started{Container: t.Container, Instance: instance}
+}
+
+// instanceID is a container's containerID in the pod's status.
+func instanceID(kind runtime.Kind, id runtime.ContainerID) string {
+	return string(kind) + "://" + id.String()
 }
 
 // removeOldInstance keeps one instance before this one, for `kubectl logs --previous`.

@@ -86,17 +86,13 @@ func (n *Node) loopOf(uid types.UID) *podLoop {
 // run runs one podLoop for each stretch of time in which the pod's node is up.
 func (w *worker) run(ctx context.Context, sandboxRuns bool) {
 	defer w.markStopped()
-	saved := loadCheckpoint(w.files)
-	if saved != nil && saved.State.Sandbox.Ready && !sandboxRuns {
-		saved = nil
-	}
+	saved := w.resume(ctx, sandboxRuns)
 	if w.latestPod().Status.StartTime == nil && saved == nil {
 		w.record(timeline.Record{Kind: timeline.PodCreated})
 	}
-	loss := lifecycle.ClusterRestarted
 	for {
 		if !w.read().nodeFailed {
-			l := newPodLoop(w, saved, loss)
+			l := newPodLoop(w, saved)
 			w.setLoop(l)
 			l.run(ctx)
 			w.setLoop(nil)
@@ -108,7 +104,7 @@ func (w *worker) run(ctx context.Context, sandboxRuns bool) {
 			w.node.removePod(ctx, w.ref.UID, w.files)
 			return
 		}
-		saved, loss = nil, lifecycle.NodeFailed
+		saved = nil
 	}
 }
 

@@ -233,6 +233,38 @@ func TestAnyOrderOfEventsKeepsTheRules(t *testing.T) {
 	}
 }
 
+func TestUnderNeverNoContainerStartsInASecondSandbox(t *testing.T) {
+	for seed := range uint64(400) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		spec := randomSpec(random)
+		spec.RestartPolicy = corev1.RestartPolicyNever
+		r := newRig(spec)
+		sandbox, beganIn := 0, -1
+		for range 120 {
+			r.now = r.now.Add(pick(random, 0, 0, time.Second, 20*time.Second))
+			switch r.Revive(); random.IntN(30) {
+			case 0:
+				r.step(Shutdown{Now: random.IntN(2) == 0})
+			case 1: // a power failure
+				r.pod.Status = r.Report().Status(r.pod, "10.244.0.1", r.now)
+				r.State = FromStatus(r.pod, r.now, nil)
+				r.step(nil)
+			}
+			event := r.randomEvent(random)
+			switch event.(type) {
+			case SandboxReady:
+				sandbox++
+			case Started:
+				if beganIn >= 0 && beganIn != sandbox {
+					t.Fatalf("seed %d: the pod began again\n%+v", seed, r.State)
+				}
+				beganIn = sandbox
+			}
+			r.step(event)
+		}
+	}
+}
+
 func brokenRule(s *State, before, after Report) string {
 	if (before.Phase == corev1.PodSucceeded || before.Phase == corev1.PodFailed) && !cmp.Equal(before, after) {
 		return "POD-2: a final status changed"

@@ -56,7 +56,12 @@ func (m *step) decideAfterExit(i int) {
 		c.Stop = nil
 	}
 	c.Stage = Waiting
-	if m.Termination != nil {
+	if t := m.Termination; t != nil {
+		if t.Cause == StopShutdown && !restarts(m.policy(c), c.Exit) {
+			// The status shows this exit at once, in case the machine goes down before the pod's other containers.
+			c.Started, c.Ready, c.ExitHidden = false, false, false
+			c.finish()
+		}
 		return
 	}
 	if c.Role == App {
@@ -79,6 +84,9 @@ func (m *step) decideAfterExit(i int) {
 
 func (c *Container) finish() {
 	c.Stage, c.Reason, c.Message = Finished, "", ""
+	if c.Role == App {
+		c.Passed = true
+	}
 	if c.Role == Init && c.Exit.Code == 0 {
 		c.Passed, c.Ready = true, true // INIT-1
 	}

@@ -41,60 +41,67 @@ func (s *State) Revive() {
 	}
 }
 
-// Loss says how a pod came to have a status and no processes.
-type Loss int
+// survivesSandbox reports whether the pod may carry on in a new sandbox. Under
+// restartPolicy Never it may not once any container has begun, as in Kubernetes.
+func (s *State) survivesSandbox(pod *corev1.Pod) bool {
+	hasBegun := func(c Container) bool { return c.Instances > 0 }
+	return pod.Spec.RestartPolicy != corev1.RestartPolicyNever || !slices.ContainsFunc(s.Containers, hasBegun)
+}
 
-const (
-	// ClusterRestarted runs again whatever was running, under any restart policy.
-	ClusterRestarted Loss = iota
-	// NodeFailed counts whatever was running as killed, and leaves it to the restart policy.
-	NodeFailed
-)
-
-// FromStatus returns the state of a pod that has no processes, keeping what
-// its status tells of earlier runs. For a new pod it is New.
-func FromStatus(pod *corev1.Pod, now time.Time, loss Loss) *State {
+// FromStatus returns the state of a pod that has no processes, keeping what its status tells of
+// earlier runs. Whatever was running counts as killed, and the restart policy decides what follows.
+// launched holds, by container name, starts that the status may not show. For a new pod it is New.
+func FromStatus(pod *corev1.Pod, now time.Time, launched map[string]Instance) *State {
 	s := New(pod, now)
 	if pod.Status.StartTime != nil {
 		s.StartTime = pod.Status.StartTime.Time
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if i := Index(pod, status.Name); i >= 0 {
-			s.Containers[i].recall(status, policy(pod, s.Containers[i].Role), now, loss)
+			s.Containers[i].recall(status, now)
+		}
+	}
+	for i := range s.Containers {
+		c := &s.Containers[i]
+		if instance, ok := launched[c.Name]; ok && c.Exit == nil {
+			c.Instances, c.Instance, c.Exit = 1, instance, lostExit(instance.ID, time.Time{}, now)
+		}
+		if c.Exit != nil && !restarts(policy(pod, c.Role), c.Exit) {
+			c.finish()
 		}
 	}
 	if phase := pod.Status.Phase; phase == corev1.PodSucceeded || phase == corev1.PodFailed {
 		s.Final, s.Sandbox.IP = phase, pod.Status.PodIP
 		s.Termination = &Termination{Cause: timeline.StopFinished, Over: true}
-		return s
+	} else if s.survivesSandbox(pod) {
+		s.suspend()
 	}
-	s.suspend()
 	return s
 }
 
-func (c *Container) recall(status corev1.ContainerStatus, policy corev1.RestartPolicy, now time.Time, loss Loss) {
+// recall reads the container's latest instance from its status.
+func (c *Container) recall(status corev1.ContainerStatus, now time.Time) {
 	c.Exit = exitFromStatus(status.LastTerminationState.Terminated)
 	switch {
 	case status.State.Terminated != nil:
 		c.Previous, c.Exit = c.Exit, exitFromStatus(status.State.Terminated)
 	case status.State.Running != nil:
-		c.Previous, c.Exit = c.Exit, &Exit{
-			ID:        status.ContainerID,
-			Code:      137,
-			Reason:    StatusUnknown,
-			Message:   "The container was running when its node stopped",
-			StartedAt: status.State.Running.StartedAt.Time, FinishedAt: now,
-		}
+		c.Previous, c.Exit = c.Exit, lostExit(status.ContainerID, status.State.Running.StartedAt.Time, now)
+	case status.ContainerID != "" && c.Exit == nil:
+		// A container shows as waiting while its postStart hook runs.
+		c.Exit = lostExit(status.ContainerID, time.Time{}, now)
 	}
-	if c.Exit == nil {
-		return
+	if c.Exit != nil {
+		c.Instances = status.RestartCount + 1
+		c.Instance = Instance{ID: status.ContainerID, Image: status.Image, ImageID: status.ImageID}
 	}
-	c.Instances = status.RestartCount + 1
-	c.Instance = Instance{ID: status.ContainerID, Image: status.Image, ImageID: status.ImageID}
-	ended := status.State.Terminated != nil || status.State.Running != nil && loss == NodeFailed
-	if ended && !restarts(policy, c.Exit) {
-		c.finish()
-		c.Passed = c.Passed || c.Role == App
+}
+
+// lostExit stands in for an exit that nobody saw.
+func lostExit(id string, startedAt, now time.Time) *Exit {
+	return &Exit{
+		ID: id, Code: 137, Reason: StatusUnknown, Message: "The container was running when its node stopped",
+		StartedAt: startedAt, FinishedAt: now,
 	}
 }
 

@@ -40,7 +40,7 @@ type Termination struct {
 	Over bool `json:"over,omitempty"`
 }
 
-// StopShutdown is the cause of a stop that the pod outlives: the cluster is going down.
+// StopShutdown is the cause of a stop that the pod may outlive: the cluster is going down.
 const StopShutdown = "shutdown"
 
 // Role is a container's part in its pod.

@@ -22,7 +22,8 @@ func (Removed) apply(m *step) {
 	m.terminate(timeline.StopDeleted, time.Second)
 }
 
-// Shutdown stops the pod's containers without ending the pod, which runs again after Revive.
+// Shutdown stops the pod's containers because the cluster is going down. Their exits obey the
+// restart policy: a pod with work left runs again after Revive, and any other ends.
 type Shutdown struct {
 	// Now skips what is left of hooks and grace periods.
 	Now bool
@@ -65,6 +66,9 @@ func (m *step) noticeDeadline() {
 
 // workIsOver reports whether the app containers have finished for good, or never will start.
 func (m *step) workIsOver() bool {
+	if !m.Sandbox.Ready && !m.survivesSandbox(m.pod) {
+		return true
+	}
 	for _, c := range m.Containers {
 		if c.Role == Init && c.Stage == Finished && !c.Passed {
 			return true
@@ -79,7 +83,7 @@ func (m *step) workIsOver() bool {
 // terminate begins the pod's termination. One under way keeps its pace (TERM-6).
 func (m *step) terminate(cause string, grace time.Duration) {
 	if t := m.Termination; t != nil {
-		if t.Cause == StopShutdown && cause == timeline.StopDeleted {
+		if t.Cause == StopShutdown && cause == timeline.StopDeleted && m.Final == "" {
 			t.Cause, t.Over = cause, false
 		}
 		return
@@ -121,7 +125,7 @@ func (m *step) concludeTermination() {
 		}
 	}
 	t.Over, m.Sandbox.Ready = true, false
-	if t.Cause == StopShutdown {
+	if t.Cause == StopShutdown && !m.workIsOver() {
 		m.suspend()
 		return
 	}

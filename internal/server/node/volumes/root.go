@@ -83,6 +83,20 @@ func (s *Set) CreateTerminationLog(container string, attempt int32) error {
 	return errors.Join(file.Chmod(0o666), file.Close())
 }
 
+// SyncNames makes the existence of the pod's files on disk survive a power failure.
+func (s *Set) SyncNames() error {
+	for _, path := range []string{s.disk, s.root.disk} {
+		dir, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(dir.Sync(), dir.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Remove deletes the pod's files. Claims and host paths are not among them.
 func (s *Set) Remove() error {
 	mounted, _ := os.ReadDir(filepath.Join(s.memory, memoryDirs))
