@@ -96,6 +96,7 @@ func (r FileDrill) run(ctx context.Context, minLag time.Duration) (_ Result, err
 	result := Result{
 		Facts: fix.Facts{
 			Target: d.target.Ref, Container: d.setup().Container, Plan: d.plan, Lag: cluster.Lag, Pause: options.Pause,
+			Release: options.Release,
 		},
 	}
 	if d.endpoint != nil {

@@ -25,34 +25,38 @@ const minimumLag = 5 * time.Second
 // fixer makes the change that one finding calls for.
 type fixer struct {
 	*Trial
-	facts    Facts
-	scenario report.Scenario
+	facts   Facts
+	problem problem
+	sighting
 
 	document  int
 	target    *workload.Workload // defaulted
 	container *corev1.Container
 }
 
-// Answer makes the changes that a report's findings call for. Each cause is handled once.
+// Answer makes the changes that a report's findings call for. Each problem is handled once.
 func (t *Trial) Answer(r *report.Report, facts Facts) error {
-	answered := map[string]bool{}
-	for _, scenario := range r.Scenarios {
-		for _, finding := range scenario.Findings {
-			cause := string(finding.ID) + "/" + finding.Container
-			if finding.ID == diagnose.NoReadyPods {
-				cause += scenario.Name
-			}
-			if finding.Severity != diagnose.Error || answered[cause] {
-				continue
-			}
-			answered[cause] = true
-			f := &fixer{Trial: t, facts: facts, scenario: scenario}
-			if !f.find(cmp.Or(finding.Container, facts.Container)) {
-				continue
-			}
-			if err := f.fix(finding.ID); err != nil {
-				return err
-			}
+	// A sleep seldom saves requests in flight, so a problem that it does solve gets the credit for it.
+	inFlight := func(p problem) bool { return p.id == diagnose.CutInFlight }
+	if err := t.answer(r, facts, func(p problem) bool { return !inFlight(p) }); err != nil {
+		return err
+	}
+	return t.answer(r, facts, inFlight)
+}
+
+func (t *Trial) answer(r *report.Report, facts Facts, wanted func(problem) bool) error {
+	answered := map[problem]bool{}
+	for p, finding := range problems(r) {
+		if answered[p] || !wanted(p) {
+			continue
+		}
+		answered[p] = true
+		f := &fixer{Trial: t, facts: facts, problem: p, sighting: finding}
+		if !f.find(cmp.Or(finding.Container, facts.Container)) {
+			continue
+		}
+		if err := f.fix(); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -72,8 +76,8 @@ func (f *fixer) find(container string) bool {
 	return f.container != nil
 }
 
-func (f *fixer) fix(id diagnose.ID) error {
-	switch id {
+func (f *fixer) fix() error {
+	switch f.ID {
 	case diagnose.StoppedWhileRouted, diagnose.CutInFlight:
 		return f.sleepBeforeStop(false)
 	case diagnose.PreStopFailed:
@@ -97,10 +101,7 @@ func (f *fixer) fix(id diagnose.ID) error {
 	case diagnose.KilledDuringStartup:
 		return f.allowForStartup()
 	case diagnose.NoReadyPods:
-		if f.scenario.Name == "evict" {
-			return f.fixDisruptionBudget()
-		}
-		return f.surgeFirst()
+		return f.keepCapacity()
 	case diagnose.EvictionBlocked:
 		return f.fixDisruptionBudget()
 	default: // only a change to the application can fix it
@@ -120,7 +121,17 @@ func indent(text, by string) string {
 }
 
 func (f *fixer) patchPod(body, description string) error {
-	return f.add(edit{f.document, nest(body, "spec", "template", "spec")}, description)
+	return f.patch(f.document, nest(body, "spec", "template", "spec"), description)
+}
+
+// patch changes a document or, if document is negative, adds one.
+func (f *fixer) patch(document int, yaml, description string) error {
+	return f.add(edit{document: document, yaml: yaml, description: description, problem: f.problem})
+}
+
+// withhold records why the usual change is not safe here, and what to do instead.
+func (f *fixer) withhold(format string, args ...any) {
+	f.withheld[f.problem] = fmt.Sprintf(format, args...)
 }
 
 func (f *fixer) patchContainer(body, description string) error {
@@ -144,13 +155,12 @@ func (f *fixer) setGrace(seconds int64) error {
 		fmt.Sprintf("a grace period of %d s", seconds))
 }
 
-// tryLongerGrace raises a short grace period once, since a slow, silent shutdown looks like an ignored signal.
+// tryLongerGrace raises a short grace period, since a slow, silent shutdown looks like an ignored signal.
 func (f *fixer) tryLongerGrace() error {
 	grace := f.grace()
-	if f.triedLongerGrace || grace >= corev1.DefaultTerminationGracePeriodSeconds {
+	if grace >= corev1.DefaultTerminationGracePeriodSeconds {
 		return nil
 	}
-	f.triedLongerGrace = true
 	return f.setGrace(max(2*grace, grace+10))
 }
 
@@ -182,13 +192,17 @@ func (f *fixer) sleepBeforeStop(hookFailed bool) error {
 		}
 		body = fmt.Sprintf("exec:\n  command: %s\n", command)
 	}
-	f.Lag = lag
+	before := len(f.edits)
 	const shutdown = 10 // seconds that the application should be left after the sleep
 	if grace := f.grace(); grace < seconds+shutdown {
 		if err := f.setGrace(seconds + grace); err != nil {
 			return err
 		}
 	}
-	return f.patchContainer(nest(body, "lifecycle", "preStop"),
+	err := f.patchContainer(nest(body, "lifecycle", "preStop"),
 		fmt.Sprintf("a preStop sleep of %d s, which covers an endpoint lag of %g s", seconds, lag.Seconds()))
+	if len(f.edits) > before {
+		f.Lag = lag
+	}
+	return err
 }

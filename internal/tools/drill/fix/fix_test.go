@@ -109,6 +109,12 @@ func fixFile(t *testing.T, text string, failed *report.Report) (string, *Outcome
 
 func withReplicas(n string) string { return strings.Replace(web, "replicas: 3", "replicas: "+n, 1) }
 
+func autoscaler(minReplicas string) string {
+	return "---\napiVersion: autoscaling/v2\nkind: HorizontalPodAutoscaler\nmetadata: {name: web}\nspec:\n" +
+		"  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}\n" +
+		"  minReplicas: " + minReplicas + "\n  maxReplicas: 5\n"
+}
+
 func inContainer(lines string) string { return web + indent(lines, "        ") }
 
 const (
@@ -170,8 +176,10 @@ func TestChangesKeepCommentsAndLayout(t *testing.T) {
 			web + strings.Replace(budget, "%s", "  minAvailable: 3\n", 1),
 			web + strings.Replace(budget, "%s", "", 1) + "  maxUnavailable: 1\n"},
 		"a rollout that surges": {failure("bad-release", diagnose.NoReadyPods),
-			web + "  strategy:\n    type: Recreate\n",
-			web + "  strategy:\n    type: RollingUpdate\n    rollingUpdate:\n      maxUnavailable: 0\n"},
+			web + "  strategy:\n    rollingUpdate: {maxUnavailable: 100%}\n",
+			web + "  strategy:\n    rollingUpdate: {maxUnavailable: 0}\n"},
+		"a second replica by way of the autoscaler": {failure("evict", diagnose.NoReadyPods),
+			web + autoscaler("1"), web + autoscaler("2") + newBudget},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got, outcome := fixFile(t, tt.before, tt.failed)
@@ -222,19 +230,6 @@ spec:
 		if diff := cmp.Diff(want, outcome.Patch); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
-	}
-}
-
-func TestOnlyAChangeThatPassesIsOffered(t *testing.T) {
-	_, files := onDisk(t, web)
-	outcome := search(t, files, stale, func(context.Context, Trial) (*report.Report, error) {
-		return failure("rollout", diagnose.KeepAliveClosed), nil
-	})
-	advice := strings.Join(outcome.Advice, "\n")
-	if outcome.Verified || outcome.Diff+outcome.Patch != "" || len(outcome.files) > 0 ||
-		!strings.Contains(advice, "not enough: a preStop sleep") ||
-		!strings.Contains(advice, "keepalive-closed: the remedy") {
-		t.Errorf("got %+v", outcome)
 	}
 }
 

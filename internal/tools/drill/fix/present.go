@@ -21,7 +21,7 @@ type changedFile struct{ path, before, after string }
 
 // present writes the trial as a diff of the user's files or, where they cannot be edited, as patches.
 func (t *Trial) present(facts Facts) (*Outcome, error) {
-	outcome := &Outcome{Fix: report.Fix{Verified: true, Changes: t.Changes}}
+	outcome := &Outcome{Fix: report.Fix{Changes: t.Changes}}
 	files, why := t.editFiles(facts, os.ReadFile)
 	var err error
 	if why == nil {

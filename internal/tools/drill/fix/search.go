@@ -3,15 +3,13 @@
 package fix
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
-	"sigs.k8s.io/yaml"
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
@@ -28,25 +26,8 @@ type Facts struct {
 	Port       *intstr.IntOrString
 	Plan       load.Plan
 	Lag, Pause time.Duration
-}
-
-// edit is a strategic merge patch to one document or, if document is negative, a new object. Both are YAML.
-type edit struct {
-	document int
-	yaml     string
-}
-
-// Trial is the user's files with some changes made.
-type Trial struct {
-	Files *manifest.Set
-	// Changes describe them in words.
-	Changes []string
-	// Lag is the endpoint lag that the changes claim to cover.
-	Lag time.Duration
-
-	original         *manifest.Set
-	edits            []edit
-	triedLongerGrace bool
+	// Release holds the files given with --to, if there were any.
+	Release *manifest.Set
 }
 
 // Redrill drills a trial as the original files were drilled.
@@ -64,123 +45,125 @@ func (o *Outcome) advise(format string, args ...any) {
 	}
 }
 
-// maxRounds allows for a fault that shows only once another is fixed.
-const maxRounds = 4
+// maxRounds allows for a fault that shows only once another is fixed, and for a second choice of change.
+const maxRounds = 5
+
+// searcher is the state of Search between two drills.
+type searcher struct {
+	facts Facts
+	// kept holds the changes that helped, and findings is the report that the next changes are derived from.
+	kept     *Trial
+	findings *report.Report
+	// proved is the last state of kept that was drilled exactly as it is, and proof is that drill.
+	proved *Trial
+	proof  *report.Report
+	// dropped are the changes that did not help, in words.
+	dropped []string
+}
 
 // Search changes the files and drills again until they pass, or until no finding suggests anything new.
+// A change stays only if the problem that it was made for is gone in the next drill.
 func Search(
-	ctx context.Context, files *manifest.Set, facts Facts, last *report.Report, redrill Redrill,
+	ctx context.Context, files *manifest.Set, facts Facts, first *report.Report, redrill Redrill,
 ) (*Outcome, error) {
-	trial := Begin(files)
+	begun := Begin(files)
+	s := searcher{facts: facts, kept: begun, findings: first, proved: begun, proof: first}
 	for range maxRounds {
-		before := len(trial.edits)
-		if err := trial.Answer(last, facts); err != nil {
+		trial := s.kept.fork()
+		if err := trial.Answer(s.findings, facts); err != nil {
 			return nil, err
 		}
-		if len(trial.edits) == before {
+		if len(trial.edits) == len(s.proved.edits) {
 			break
 		}
-		var err error
-		last, err = redrill(ctx, *trial)
+		result, err := redrill(ctx, *trial)
+		if err == nil && result.Verdict == report.Inconclusive {
+			// A busy moment on this machine says nothing about the change.
+			result, err = redrill(ctx, *trial)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("drill the changed manifests: %w", err)
 		}
-		if last.Passed {
+		if result.Passed {
 			outcome, err := trial.present(facts)
-			outcome.Scenarios = last.Scenarios
+			outcome.Verified, outcome.Scenarios = true, result.Scenarios
 			return outcome, err
 		}
+		if err := s.keepWhatHelped(trial, result); err != nil {
+			return nil, err
+		}
 	}
+	return s.giveUp(first)
+}
+
+// keepWhatHelped judges the edits that trial has beyond those kept so far.
+func (s *searcher) keepWhatHelped(trial *Trial, result *report.Report) error {
+	helped := map[problem]bool{}
+	allHelped := true
+	for _, e := range trial.edits[len(s.kept.edits):] {
+		if removed(e.problem, s.findings, result) {
+			helped[e.problem] = true
+			continue
+		}
+		allHelped = false
+		trial.rejected[e] = true
+		s.dropped = append(s.dropped, whyDropped(e, result))
+	}
+	if allHelped {
+		s.kept, s.findings = trial, result
+		s.proved, s.proof = trial, result
+		return nil
+	}
+	if len(helped) == 0 {
+		return nil
+	}
+	// The helpful edits are derived afresh, since they may have built on the others.
+	next := s.kept.fork()
+	err := next.answer(s.findings, s.facts, func(p problem) bool { return helped[p] })
+	s.kept, s.findings = next, result
+	return err
+}
+
+func whyDropped(e edit, result *report.Report) string {
+	for _, scenario := range result.Scenarios {
+		if result.Verdict == report.Inconclusive && scenario.Reason != "" {
+			return fmt.Sprintf("Tried, and could not be judged: %s (%s).", e.description, scenario.Reason)
+		}
+	}
+	return fmt.Sprintf("Tried, and not enough: %s.", e.description)
+}
+
+// giveUp offers the changes that removed a problem, if any did, and says what is left.
+func (s *searcher) giveUp(first *report.Report) (*Outcome, error) {
 	outcome := &Outcome{}
-	for _, change := range trial.Changes {
-		outcome.advise("Tried, and not enough: %s.", change)
+	var gone []diagnose.ID
+	for p, finding := range problems(first) {
+		if removed(p, first, s.proof) && !slices.Contains(gone, finding.ID) {
+			gone = append(gone, finding.ID)
+		}
 	}
-	for _, scenario := range last.Scenarios {
+	left := first
+	if len(gone) > 0 {
+		var err error
+		outcome, err = s.proved.present(s.facts)
+		if err != nil {
+			return nil, err
+		}
+		// --write makes only a change that passes.
+		outcome.files = nil
+		outcome.Removed, outcome.Scenarios = gone, s.proof.Scenarios
+		left = s.proof
+	}
+	for _, dropped := range s.dropped {
+		outcome.advise("%s", dropped)
+	}
+	for _, scenario := range left.Scenarios {
 		if scenario.Reason != "" {
 			outcome.advise("%s is %s: %s.", scenario.Name, scenario.Verdict, scenario.Reason)
 		}
-		for _, finding := range scenario.Findings {
-			if finding.Severity == diagnose.Error {
-				outcome.advise("%s: %s", finding.ID, finding.Remedy)
-			}
-		}
+	}
+	for p, finding := range problems(left) {
+		outcome.advise("%s: %s", finding.ID, cmp.Or(s.kept.withheld[p], finding.Remedy))
 	}
 	return outcome, nil
-}
-
-// Begin returns a trial with no change yet.
-func Begin(files *manifest.Set) *Trial {
-	return &Trial{original: files, Files: clone(files)}
-}
-
-func clone(files *manifest.Set) *manifest.Set {
-	copied := *files
-	copied.Documents = slices.Clone(files.Documents)
-	return &copied
-}
-
-func (t *Trial) add(e edit, description string) error {
-	if e.document < 0 {
-		added, err := parse([]byte(e.yaml))
-		if err != nil {
-			return err
-		}
-		t.Files.Documents = append(t.Files.Documents, added)
-	} else {
-		document := &t.Files.Documents[e.document]
-		before := document.JSON
-		if err := Patch(document, e.yaml); err != nil || sameJSON(before, document.JSON) {
-			return err
-		}
-	}
-	t.edits, t.Changes = append(t.edits, e), append(t.Changes, description)
-	return nil
-}
-
-// ApplyTo makes the trial's changes to another version of the same objects.
-func (t *Trial) ApplyTo(release *manifest.Set) (*manifest.Set, error) {
-	changed := clone(release)
-	for _, e := range t.edits {
-		for i := range changed.Documents {
-			document := &changed.Documents[i]
-			if e.document >= 0 && document.Name() == t.Files.Documents[e.document].Name() {
-				if err := Patch(document, e.yaml); err != nil {
-					return nil, err
-				}
-			}
-		}
-	}
-	return changed, nil
-}
-
-// Patch applies a strategic merge patch, written in YAML, to a document of a built-in kind.
-func Patch(document *manifest.Document, patch string) error {
-	asJSON, err := yaml.YAMLToJSON([]byte(patch))
-	if err == nil {
-		asJSON, err = strategicpatch.StrategicMergePatch(document.JSON, asJSON, document.Object)
-	}
-	var patched manifest.Document
-	if err == nil {
-		patched, err = parse(asJSON)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: cannot be changed: %w", document.Where(), err)
-	}
-	document.JSON, document.Object = patched.JSON, patched.Object
-	return nil
-}
-
-func parse(text []byte) (manifest.Document, error) {
-	set, err := manifest.Read([]string{"-"}, bytes.NewReader(text))
-	if err != nil {
-		return manifest.Document{}, err
-	}
-	return set.Documents[0], nil
-}
-
-// sameJSON compares by way of YAML, which sorts keys.
-func sameJSON(a, b []byte) bool {
-	first, firstErr := yaml.JSONToYAML(a)
-	second, secondErr := yaml.JSONToYAML(b)
-	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
@@ -107,9 +108,11 @@ func (s Seconds) String() string { return timeline.Brief(s.Duration()) }
 
 // Fix is the outcome of looking for a change to the manifests.
 type Fix struct {
-	// Verified is set if a drill of the changed manifests passed. Only then is there a Diff or a Patch.
-	Verified bool     `json:"verified"`
-	Changes  []string `json:"changes,omitempty"`
+	// Verified is set if a drill of the changed manifests passed. Only then are they written.
+	Verified bool `json:"verified"`
+	// Removed lists the findings that the change removes, if the drill still fails with it.
+	Removed []diagnose.ID `json:"removed,omitempty"`
+	Changes []string      `json:"changes,omitempty"`
 	// Diff is a unified diff of the user's files.
 	Diff string `json:"diff,omitempty"`
 	// Patch holds strategic merge patches and new objects, for input that cannot be edited.
@@ -119,6 +122,21 @@ type Fix struct {
 	Advice []string `json:"advice,omitempty"`
 	// Scenarios are the results with the change made.
 	Scenarios []Scenario `json:"scenarios,omitempty"`
+}
+
+// Headline says how far the change goes.
+func (f *Fix) Headline() string {
+	if f.Verified {
+		return "With this change, the drill passes:"
+	}
+	if len(f.Removed) == 0 {
+		return "No change to the manifests was found that passes."
+	}
+	var ids []string
+	for _, id := range f.Removed {
+		ids = append(ids, string(id))
+	}
+	return "The drill does not pass yet, so nothing is written. This change removes " + strings.Join(ids, ", ") + ":"
 }
 
 // Conclude sets the report's verdict from its scenarios'. A failure is a fact, whatever else could not be shown.

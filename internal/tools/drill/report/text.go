@@ -112,14 +112,11 @@ func (p *page) scenario(s Scenario, shown *[]diagnose.ID) {
 
 func (p *page) fix(f *Fix) {
 	p.line(0)
-	if !f.Verified {
-		p.line(0, p.warn.Render("No change to the manifests was found that passes."))
-		for _, advice := range f.Advice {
-			p.line(2, textsafe.Line(advice))
-		}
-		return
+	style := p.warn
+	if f.Verified {
+		style = p.good
 	}
-	p.line(0, p.good.Render("With this change, the drill passes:"))
+	p.line(0, style.Render(f.Headline()))
 	for _, change := range f.Changes {
 		p.line(2, textsafe.Line(change))
 	}

@@ -1,0 +1,75 @@
+package fix
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
+)
+
+// problem identifies a fault from one drill to the next.
+type problem struct {
+	id        diagnose.ID
+	container string
+	// inDrain is set for a shortage of pods in a drain, which needs another change than one in a rollout.
+	inDrain bool
+}
+
+// sighting is a finding, with the scenario that it was made in.
+type sighting struct {
+	diagnose.Finding
+	scenario *report.Scenario
+}
+
+// problems lists the findings that fail a drill.
+func problems(r *report.Report) iter.Seq2[problem, sighting] {
+	return func(yield func(problem, sighting) bool) {
+		for i := range r.Scenarios {
+			scenario := &r.Scenarios[i]
+			for _, finding := range scenario.Findings {
+				if finding.Severity != diagnose.Error {
+					continue
+				}
+				if !yield(problemOf(finding, scenario.Name), sighting{finding, scenario}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func problemOf(finding diagnose.Finding, scenario string) problem {
+	p := problem{id: finding.ID, container: finding.Container}
+	switch finding.ID {
+	case diagnose.SignalIgnored:
+		// Either way the container is killed, so a change that turns one into the other has not helped.
+		p.id = diagnose.GraceTooShort
+	case diagnose.NoReadyPods:
+		p.inDrain = scenario == "evict"
+	default:
+	}
+	return p
+}
+
+// breakages are causes that hide all others, since the workload does not run properly.
+var breakages = []diagnose.ID{diagnose.NeverReady, diagnose.Crashed}
+
+// removed reports whether a later drill shows that a problem of an earlier one is gone.
+func removed(p problem, before, after *report.Report) bool {
+	had := maps.Collect(problems(before))
+	for other := range problems(after) {
+		if other == p {
+			return false
+		}
+		if _, old := had[other]; !old && slices.Contains(breakages, other.id) {
+			return false
+		}
+	}
+	// Its absence proves nothing in a scenario that reached no verdict.
+	return slices.ContainsFunc(after.Scenarios, func(s report.Scenario) bool {
+		judged := s.Verdict == report.Passed || s.Verdict == report.Failed
+		return judged && s.Name == had[p].scenario.Name
+	})
+}

@@ -1,0 +1,137 @@
+package fix
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"sigs.k8s.io/yaml"
+
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+)
+
+// edit is a strategic merge patch to one document or, if document is negative, a new object. Both are YAML.
+type edit struct {
+	document int
+	yaml     string
+
+	description string
+	// problem is what the edit is meant to remove.
+	problem problem
+}
+
+func (e edit) applyTo(document *manifest.Document) error {
+	return Patch(document, e.yaml)
+}
+
+// Trial is the user's files with some changes made.
+type Trial struct {
+	Files *manifest.Set
+	// Changes describe them in words.
+	Changes []string
+	// Lag is the endpoint lag that the changes claim to cover.
+	Lag time.Duration
+
+	original *manifest.Set
+	edits    []edit
+	// The trials of one search share rejected and withheld.
+	// rejected holds the edits that did not help, which are not made again.
+	rejected map[edit]bool
+	// withheld says, for a problem, why its usual change was not made and what to do instead.
+	withheld map[problem]string
+}
+
+// Begin returns a trial with no change yet.
+func Begin(files *manifest.Set) *Trial {
+	return &Trial{original: files, Files: clone(files), rejected: map[edit]bool{}, withheld: map[problem]string{}}
+}
+
+// fork returns a trial that can be changed further without changing t.
+func (t *Trial) fork() *Trial {
+	forked := *t
+	forked.Files, forked.Changes, forked.edits = clone(t.Files), slices.Clone(t.Changes), slices.Clone(t.edits)
+	return &forked
+}
+
+func clone(files *manifest.Set) *manifest.Set {
+	copied := *files
+	copied.Documents = slices.Clone(files.Documents)
+	return &copied
+}
+
+// add makes an edit, unless it was rejected or the files already say what it says.
+func (t *Trial) add(e edit) error {
+	if t.rejected[e] {
+		return nil
+	}
+	if e.document < 0 {
+		added, err := parse([]byte(e.yaml))
+		if err != nil {
+			return err
+		}
+		t.Files.Documents = append(t.Files.Documents, added)
+	} else {
+		document := &t.Files.Documents[e.document]
+		before := document.JSON
+		if err := e.applyTo(document); err != nil || sameJSON(before, document.JSON) {
+			return err
+		}
+	}
+	t.edits = append(t.edits, e)
+	t.Changes = append(t.Changes, e.description)
+	return nil
+}
+
+// ApplyTo makes the trial's changes to another version of the same objects.
+func (t *Trial) ApplyTo(release *manifest.Set) (*manifest.Set, error) {
+	changed := clone(release)
+	for _, e := range t.edits {
+		for i := range changed.Documents {
+			document := &changed.Documents[i]
+			if e.document >= 0 && sameObject(document, &t.Files.Documents[e.document]) {
+				if err := e.applyTo(document); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	return changed, nil
+}
+
+func sameObject(a, b *manifest.Document) bool {
+	return a.Name() == b.Name() && a.Namespace() == b.Namespace()
+}
+
+// Patch applies a strategic merge patch, written in YAML, to a document of a built-in kind.
+func Patch(document *manifest.Document, patch string) error {
+	asJSON, err := yaml.YAMLToJSON([]byte(patch))
+	if err == nil {
+		asJSON, err = strategicpatch.StrategicMergePatch(document.JSON, asJSON, document.Object)
+	}
+	var patched manifest.Document
+	if err == nil {
+		patched, err = parse(asJSON)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: cannot be changed: %w", document.Where(), err)
+	}
+	document.JSON, document.Object = patched.JSON, patched.Object
+	return nil
+}
+
+func parse(text []byte) (manifest.Document, error) {
+	set, err := manifest.Read([]string{"-"}, bytes.NewReader(text))
+	if err != nil {
+		return manifest.Document{}, err
+	}
+	return set.Documents[0], nil
+}
+
+// sameJSON compares by way of YAML, which sorts keys.
+func sameJSON(a, b []byte) bool {
+	first, firstErr := yaml.JSONToYAML(a)
+	second, secondErr := yaml.JSONToYAML(b)
+	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
+}
