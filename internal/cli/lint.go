@@ -8,11 +8,12 @@ import (
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/evenkeel-project/evenkeel/internal/image"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
+	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 	"github.com/evenkeel-project/evenkeel/internal/tools/lint"
 )
 
@@ -121,11 +122,11 @@ func (f *lintFlags) checkCluster(cmd *cobra.Command) (*lint.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := dynamic.NewForConfig(to.config)
+	client, err := kubernetes.NewForConfig(to.config)
 	if err != nil {
 		return nil, err
 	}
-	objects, err := lint.Fetch(cmd.Context(), client, f.from.namespace)
+	objects, err := graph.List(cmd.Context(), client, f.from.namespace, lint.Kinds...)
 	if err != nil {
 		return nil, to.explain(err)
 	}

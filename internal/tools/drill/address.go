@@ -37,7 +37,7 @@ func ParseURL(text string) (*url.URL, error) {
 }
 
 // resolveAddress completes the plan, and decides where the load comes from.
-func (d *Drill) resolveAddress(ctx context.Context, all inventory) error {
+func (d *Drill) resolveAddress(ctx context.Context) error {
 	d.plan = d.options.Plan
 	d.plan.Connections = max(8, 3*d.target.Replicas)
 	d.source = &load.Local{Dial: d.cluster.Dial}
@@ -47,7 +47,7 @@ func (d *Drill) resolveAddress(ctx context.Context, all inventory) error {
 	case d.options.URL != nil:
 		protocol = d.aimAtURL(protocol)
 	case d.options.Via == ViaIngress:
-		if err := d.aimAtIngress(all); err != nil {
+		if err := d.aimAtIngress(); err != nil {
 			return err
 		}
 	default:
@@ -145,22 +145,22 @@ func published(annotations map[string]string, port string) string {
 	return ""
 }
 
-func (d *Drill) aimAtIngress(all inventory) error {
-	way, _ := all.ingressTo(d.endpoint.service) // endpointOf chose a Service that has one
-	d.destination = "ingress/" + way.ingress.Name
-	d.plan.Host = strings.Replace(way.host, "*", "drill", 1)
-	if d.plan.Path == "" && way.path != "/" {
-		d.plan.Path = way.path
+func (d *Drill) aimAtIngress() error {
+	way := d.endpoint.route // endpointOf chose a port that has one
+	d.destination = "ingress/" + way.Ingress.Name
+	d.plan.Host = strings.Replace(way.Host, "*", "drill", 1)
+	if d.plan.Path == "" && way.Path != "/" {
+		d.plan.Path = way.Path
 	}
 	port := "80"
-	d.plan.TLS = slices.ContainsFunc(way.ingress.Spec.TLS, func(t networkingv1.IngressTLS) bool {
-		return slices.Contains(t.Hosts, way.host)
+	d.plan.TLS = slices.ContainsFunc(way.Ingress.Spec.TLS, func(t networkingv1.IngressTLS) bool {
+		return slices.Contains(t.Hosts, way.Host)
 	})
 	if d.plan.TLS {
 		port = "443"
 	}
-	balancers := way.ingress.Status.LoadBalancer.Ingress
-	switch local := published(way.ingress.Annotations, port); {
+	balancers := way.Ingress.Status.LoadBalancer.Ingress
+	switch local := published(way.Ingress.Annotations, port); {
 	case d.cluster.Local || local != "" && d.fromPod:
 		d.plan.Address, d.plan.VerifyTLS, d.nearPods = net.JoinHostPort(addressing.Gateway.String(), port), false, true
 	case local != "":

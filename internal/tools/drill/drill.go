@@ -67,7 +67,7 @@ func Prepare(ctx context.Context, cluster Cluster, options Options) (*Drill, err
 	if d.endpoint == nil {
 		d.note("No Service with an address leads to %s, so it was drilled without load: "+
 			"does it exit cleanly within its grace period?", d.target.Ref)
-	} else if err := d.resolveAddress(ctx, all); err != nil {
+	} else if err := d.resolveAddress(ctx); err != nil {
 		return nil, err
 	}
 	if !d.cluster.Records {

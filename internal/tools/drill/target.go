@@ -10,62 +10,42 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
+	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
 // inventory is what there is to choose from, in files or in a cluster.
 type inventory struct {
 	workloads []*workload.Workload
-	services  []*corev1.Service
-	ingresses []*networkingv1.Ingress
+	services  []*graph.Service
 }
 
-func inventoryOf(set *manifest.Set, namespace string) inventory {
-	var all inventory
-	for i := range set.Documents {
-		switch object := set.Documents[i].Defaulted(); typed := object.(type) {
-		case *corev1.Service:
-			all.services = append(all.services, typed)
-		case *networkingv1.Ingress:
-			all.ingresses = append(all.ingresses, typed)
-		default:
-			if w := workload.Of(object); w != nil && (namespace == "" || namespace == w.Namespace) {
-				all.workloads = append(all.workloads, w)
-			}
+func newInventory(g *graph.Graph, namespace string) inventory {
+	all := inventory{services: g.Services}
+	for _, node := range g.Nodes {
+		if w := workload.Of(node.Object); w != nil && cmp.Or(namespace, w.Namespace) == w.Namespace {
+			all.workloads = append(all.workloads, w)
 		}
 	}
 	return all
 }
 
-func readInventory(ctx context.Context, client kubernetes.Interface, options Options) (all inventory, err error) {
-	if all.workloads, err = workload.List(ctx, client, options.Namespace); err != nil {
-		return all, fmt.Errorf("list the workloads: %w", err)
+func inventoryOf(set *manifest.Set, namespace string) inventory {
+	return newInventory(graph.FromFiles(set), namespace)
+}
+
+func readInventory(ctx context.Context, client kubernetes.Interface, options Options) (inventory, error) {
+	kinds := append(slices.Clone(workload.Kinds), "Service")
+	if options.Via == ViaIngress {
+		kinds = append(kinds, "Ingress")
 	}
-	services, err := client.CoreV1().Services(options.Namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return all, fmt.Errorf("list the Services: %w", err)
-	}
-	for i := range services.Items {
-		all.services = append(all.services, &services.Items[i])
-	}
-	if options.Via != ViaIngress {
-		return all, nil
-	}
-	ingresses, err := client.NetworkingV1().Ingresses(options.Namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return all, fmt.Errorf("list the Ingresses: %w", err)
-	}
-	for i := range ingresses.Items {
-		all.ingresses = append(all.ingresses, &ingresses.Items[i])
-	}
-	return all, nil
+	objects, err := graph.List(ctx, client, options.Namespace, kinds...)
+	return newInventory(graph.FromObjects(objects), options.Namespace), err
 }
 
 func keep[T any](items []T, wanted func(T) bool) []T {
@@ -86,8 +66,8 @@ func (all inventory) find(flag string, ref workload.Ref) (*workload.Workload, er
 			return false
 		}
 		if ref.Kind == workload.Service {
-			return slices.ContainsFunc(all.services, func(s *corev1.Service) bool {
-				return s.Name == ref.Name && w.SelectedBy(s)
+			return slices.ContainsFunc(all.services, func(s *graph.Service) bool {
+				return s.Object.GetName() == ref.Name && w.SelectedBy(s)
 			})
 		}
 		return w.Kind == ref.Kind && w.Name == ref.Name
@@ -125,7 +105,7 @@ func (all inventory) choose(options Options, guess bool) (target, dependency *wo
 	for _, likelier := range []func(*workload.Workload) bool{
 		func(w *workload.Workload) bool { return slices.ContainsFunc(all.services, w.SelectedBy) },
 		func(w *workload.Workload) bool {
-			return slices.ContainsFunc(keep(all.services, w.SelectedBy), all.facesUsers)
+			return slices.ContainsFunc(keep(all.services, w.SelectedBy), facesUsers)
 		},
 		func(w *workload.Workload) bool { return w.Kind == workload.Deployment && w.Replicas > 1 },
 	} {
@@ -139,41 +119,9 @@ func (all inventory) choose(options Options, guess bool) (target, dependency *wo
 	return left[0], dependency, nil
 }
 
-func (all inventory) facesUsers(service *corev1.Service) bool {
-	_, routed := all.ingressTo(service)
-	return routed || service.Spec.Type == corev1.ServiceTypeLoadBalancer ||
+func facesUsers(service *graph.Service) bool {
+	return len(service.Routes) > 0 || service.Spec.Type == corev1.ServiceTypeLoadBalancer ||
 		service.Spec.Type == corev1.ServiceTypeNodePort
-}
-
-// entrance is a rule of an Ingress.
-type entrance struct {
-	ingress    *networkingv1.Ingress
-	host, path string
-}
-
-func (all inventory) ingressTo(service *corev1.Service) (entrance, bool) {
-	leads := func(backend *networkingv1.IngressBackend) bool {
-		return backend != nil && backend.Service != nil && backend.Service.Name == service.Name
-	}
-	for _, ingress := range all.ingresses {
-		if ingress.Namespace != service.Namespace {
-			continue
-		}
-		for _, rule := range ingress.Spec.Rules {
-			if rule.HTTP == nil {
-				continue
-			}
-			for _, path := range rule.HTTP.Paths {
-				if leads(&path.Backend) {
-					return entrance{ingress, rule.Host, path.Path}, true
-				}
-			}
-		}
-		if leads(ingress.Spec.DefaultBackend) {
-			return entrance{ingress: ingress}, true
-		}
-	}
-	return entrance{}, false
 }
 
 // endpoint is the Service port that the load goes through, and what serves it.
@@ -181,6 +129,7 @@ type endpoint struct {
 	service   *corev1.Service
 	port      corev1.ServicePort
 	container string
+	route     *graph.Route // nil if no Ingress leads to the port
 }
 
 // endpointOf returns nil for a workload that has no Service with an address.
@@ -191,7 +140,8 @@ func (all inventory) endpointOf(target *workload.Workload, options Options) (*en
 	}
 	var offered []string
 	var choices []endpoint
-	for _, service := range keep(all.services, target.SelectedBy) {
+	for _, node := range keep(all.services, target.SelectedBy) {
+		service := node.Object.(*corev1.Service)
 		for _, port := range service.Spec.Ports {
 			if service.Spec.ClusterIP == corev1.ClusterIPNone && options.URL == nil ||
 				port.Protocol != corev1.ProtocolTCP {
@@ -202,7 +152,7 @@ func (all inventory) endpointOf(target *workload.Workload, options Options) (*en
 			if (name == "" || name == service.Name) &&
 				(options.Port == "" || options.Port == port.Name || options.Port == number) {
 				container, _ := servedBy(&target.Template.Spec, port.TargetPort)
-				choices = append(choices, endpoint{service, port, container})
+				choices = append(choices, endpoint{service, port, container, node.RouteTo(port)})
 			}
 		}
 	}
@@ -213,14 +163,12 @@ func (all inventory) endpointOf(target *workload.Workload, options Options) (*en
 		}
 		return nil, nil
 	}
-	if options.Via == ViaIngress &&
-		!slices.ContainsFunc(choices, func(e endpoint) bool { _, routed := all.ingressTo(e.service); return routed }) {
+	if options.Via == ViaIngress && !slices.ContainsFunc(choices, func(e endpoint) bool { return e.route != nil }) {
 		return nil, fmt.Errorf("--via ingress: no Ingress leads to service/%s", choices[0].service.Name)
 	}
 	unlikeliness := func(e endpoint) int {
-		_, routed := all.ingressTo(e.service)
 		switch {
-		case options.Via == ViaIngress && !routed:
+		case options.Via == ViaIngress && e.route == nil:
 			return 3
 		case strings.Contains(e.port.Name+e.service.Name, "metrics"):
 			return 2

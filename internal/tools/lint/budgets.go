@@ -6,70 +6,72 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
-func (l *linter) checkBudgetsOf(w *workload) {
-	replicas, hasScale := w.replicas()
-	if hasScale && len(w.budgets) == 0 && (replicas > 1 || w.autoscaler != nil && w.autoscaler.spec.MaxReplicas > 1) {
-		l.add(noBudget, w.subject, specPath.Child("replicas"),
-			fmt.Sprintf("a drain may evict all of its %s%s at once", pods(replicas), w.atMinimum()),
+func (l *linter) checkBudgetsOf(w *graph.Workload) {
+	replicas, hasScale := w.MinReplicas()
+	if hasScale && len(w.Budgets) == 0 && (replicas > 1 || w.Autoscaler != nil && w.Autoscaler.Spec.MaxReplicas > 1) {
+		l.add(noBudget, w.Node, specPath.Child("replicas"),
+			fmt.Sprintf("a drain may evict all of its %s%s at once", pods(replicas), atMinimum(w)),
 			"add a PodDisruptionBudget with maxUnavailable: 1 and this workload's selector")
 	}
-	for _, b := range w.budgets {
-		if first := w.budgets[0]; b.name() != first.name() { // PDB-9
-			apart := l.alternatives && b.closeness(w.subject) != first.closeness(w.subject)
-			l.add(budgetsOverlap.errorOnlyIf(!apart), b.subject, specPath.Child("selector"),
+	for _, b := range w.Budgets {
+		if first := w.Budgets[0]; b.Name() != first.Name() { // PDB-9
+			apart := l.Alternatives && b.Closeness(w.Node) != first.Closeness(w.Node)
+			l.add(budgetsOverlap.errorOnlyIf(!apart), b.Node, specPath.Child("selector"),
 				fmt.Sprintf("%s also matches the pods of %s, and a pod with 2 budgets cannot be evicted at all, "+
-					"so every drain hangs", first.name(), w.name()),
-				"delete one budget, or narrow its selector", first.subject, w.subject)
+					"so every drain hangs", first.Name(), w.Name()),
+				"delete one budget, or narrow its selector", first.Node, w.Node)
 		}
 	}
 }
 
-func (l *linter) checkBudget(b *budget) {
+func (l *linter) checkBudget(b *graph.Budget) {
 	at := specPath.Child("selector")
-	if b.spec.Selector == nil {
-		l.add(budgetSelectsNothing, b.subject, at,
+	if b.Spec.Selector == nil {
+		l.add(budgetSelectsNothing, b.Node, at,
 			"with no selector the budget protects 0 pods", "add the workload's selector")
 		return
 	}
-	if len(b.selected) == 0 {
-		if !usesGeneratedLabel(b.spec.Selector.MatchLabels) {
-			l.add(budgetSelectsNothing, b.subject,
+	if len(b.Selected) == 0 {
+		if !usesGeneratedLabel(b.Spec.Selector.MatchLabels) {
+			l.add(budgetSelectsNothing, b.Node,
 				at, fmt.Sprintf("%s matches 0 pods here, so the budget protects none unless they are defined elsewhere",
-					metav1.FormatLabelSelector(b.spec.Selector)),
-				l.selectorRemedy(b.subject, b.spec.Selector.MatchLabels))
+					metav1.FormatLabelSelector(b.Spec.Selector)),
+				l.selectorRemedy(b.Node, b.Spec.Selector.MatchLabels))
 		}
 		return
 	}
-	countsPods := b.spec.MinAvailable != nil && b.spec.MinAvailable.Type == intstr.Int // PDB-1
+	countsPods := b.Spec.MinAvailable != nil && b.Spec.MinAvailable.Type == intstr.Int // PDB-1
 	total, qualifier := 0, ""
-	var involved []*subject
-	for _, w := range b.selected {
-		replicas, hasScale := w.replicas()
+	var involved []*graph.Node
+	for _, w := range b.Selected {
+		replicas, hasScale := w.MinReplicas()
 		switch {
-		case w.isJob():
+		case w.IsJob():
 			consequence := "they count as healthy replicas, so while they run a drain may evict that many more of " +
 				"the pods that serve, or be held up by them"
 			if !countsPods {
 				consequence = "a Job has no scale, so while one of them exists the budget allows 0 evictions"
 			}
-			l.add(budgetSelectsJob, b.subject, at, fmt.Sprintf("the selector matches the pods of %s; %s",
-				w.name(), consequence), "select a label that only the serving pods have")
+			l.add(budgetSelectsJob, b.Node, at, fmt.Sprintf("the selector matches the pods of %s; %s",
+				w.Name(), consequence), "select a label that only the serving pods have")
 			continue
-		case w.kind() == "Pod" && metav1.GetControllerOfNoCopy(w.object) == nil:
+		case w.Kind() == "Pod" && metav1.GetControllerOfNoCopy(w.Object) == nil:
 			replicas = 1
 			if !countsPods { // PDB-4
 				replicas = 0
 			}
 		case !hasScale ||
-			l.alternatives && slices.ContainsFunc(involved, func(s *subject) bool { return s.name() == w.name() }):
+			l.Alternatives && slices.ContainsFunc(involved, func(s *graph.Node) bool { return s.Name() == w.Name() }):
 			return // the number of pods is not known
 		}
 		total += replicas
-		involved = append(involved, w.subject)
-		if w.autoscaler != nil {
-			involved, qualifier = append(involved, w.autoscaler.subject), w.atMinimum()
+		involved = append(involved, w.Node)
+		if w.Autoscaler != nil {
+			involved, qualifier = append(involved, w.Autoscaler.Node), atMinimum(w)
 		}
 	}
 	if total > 0 {
@@ -78,22 +80,22 @@ func (l *linter) checkBudget(b *budget) {
 }
 
 // checkAllowance follows PDB-2 and 3, with every pod healthy.
-func (l *linter) checkAllowance(b *budget, total int, totalInWords string, involved []*subject) {
-	name, amount := "minAvailable", b.spec.MinAvailable
+func (l *linter) checkAllowance(b *graph.Budget, total int, totalInWords string, involved []*graph.Node) {
+	name, amount := "minAvailable", b.Spec.MinAvailable
 	if amount == nil {
-		name, amount = "maxUnavailable", b.spec.MaxUnavailable
+		name, amount = "maxUnavailable", b.Spec.MaxUnavailable
 	}
 	if amount == nil {
-		l.add(budgetBlocks, b.subject, specPath,
+		l.add(budgetBlocks, b.Node, specPath,
 			"with neither minAvailable nor maxUnavailable the budget allows 0 evictions, so every drain hangs",
 			"set maxUnavailable: 1", involved...)
 		return
 	}
 	allowed, err := intstr.GetScaledValueFromIntOrPercent(amount, total, true)
-	if err != nil || b.spec.MinAvailable != nil && b.spec.MaxUnavailable != nil {
+	if err != nil || b.Spec.MinAvailable != nil && b.Spec.MaxUnavailable != nil {
 		return // invalid, and reported as such
 	}
-	if amount == b.spec.MinAvailable {
+	if amount == b.Spec.MinAvailable {
 		allowed = total - allowed
 	}
 	setting := name + ": " + amount.String()
@@ -105,11 +107,11 @@ func (l *linter) checkAllowance(b *budget, total int, totalInWords string, invol
 		remedy = "run 2 replicas or more, with maxUnavailable: 1"
 	}
 	if allowed <= 0 {
-		l.add(budgetBlocks, b.subject, specPath.Child(name),
+		l.add(budgetBlocks, b.Node, specPath.Child(name),
 			fmt.Sprintf("%s of %s allows 0 evictions, so a drain of their node hangs", setting, totalInWords),
 			remedy, involved...)
 	} else if allowed >= total {
-		l.add(budgetAllowsAll, b.subject, specPath.Child(name),
+		l.add(budgetAllowsAll, b.Node, specPath.Child(name),
 			fmt.Sprintf("%s of %s lets a drain evict all at once, leaving 0", setting, totalInWords),
 			remedy, involved...)
 	}

@@ -34,7 +34,7 @@ func (l *linter) checkHandlers(c *container) {
 	addHook := func(name string, hook *corev1.LifecycleHandler, ifBroken string) {
 		at := c.at.Child("lifecycle", name)
 		if hook != nil && hook.TCPSocket != nil {
-			l.add(tcpSocketHook, c.of.subject, at.Child("tcpSocket"),
+			l.add(tcpSocketHook, c.of.Node, at.Child("tcpSocket"),
 				"a tcpSocket hook is not implemented, so "+ifBroken, "use sleep, exec or httpGet")
 		} else if hook != nil {
 			handlers = append(handlers, handler{
@@ -73,7 +73,7 @@ func (l *linter) checkPortName(c *container, h handler, at *field.Path, port int
 			break
 		}
 	}
-	l.add(unknownPortName, c.of.subject,
+	l.add(unknownPortName, c.of.Node,
 		at, fmt.Sprintf("container %s has no port named %q, so %s", c.Name, port.StrVal, h.ifBroken), remedy)
 }
 
@@ -82,13 +82,13 @@ func (l *linter) checkHost(c *container, h handler) {
 	switch host := h.HTTPGet.Host; {
 	case host == "":
 	case slices.Contains([]string{"localhost", "127.0.0.1", "::1", "0.0.0.0"}, host):
-		if !c.of.pod.HostNetwork {
-			l.add(hostAsHeader, c.of.subject, at,
+		if !c.of.Pod.HostNetwork {
+			l.add(hostAsHeader, c.of.Node, at,
 				fmt.Sprintf("the node makes the request, so %s is the node itself and 0 requests reach the pod", host),
 				"remove host, and have the server listen on the pod's address")
 		}
 	default:
-		l.add(hostAsHeader, c.of.subject,
+		l.add(hostAsHeader, c.of.Node,
 			at, fmt.Sprintf("host is the address to connect to, so all replicas check %s and none checks itself", host),
 			fmt.Sprintf("remove host, and add httpHeaders: [{name: Host, value: %s}]", host))
 	}
@@ -102,7 +102,7 @@ func (l *linter) checkShellSyntax(c *container, h handler) bool {
 		// A path may hold a space, but hardly an option or an operator.
 		certain := !strings.Contains(words[0], "/") || strings.ContainsAny(command[0], "|&;<>") ||
 			slices.ContainsFunc(words[1:], func(word string) bool { return word[0] == '-' || word[0] == '/' })
-		l.add(execNeedsShell.errorOnlyIf(certain), c.of.subject,
+		l.add(execNeedsShell.errorOnlyIf(certain), c.of.Node,
 			at, fmt.Sprintf("no shell splits %q, which is taken as the name of one program, so %s",
 				command[0], h.ifBroken), remedy)
 		return true
@@ -114,7 +114,7 @@ func (l *linter) checkShellSyntax(c *container, h handler) bool {
 		for _, operator := range []string{"|", "||", "&&", ">"} {
 			if slices.Contains(strings.Fields(argument), operator) &&
 				!slices.Contains([]string{"-e", "--eval", "-r"}, command[1]) {
-				l.add(execNeedsShell.errorOnlyIf(false), c.of.subject, at,
+				l.add(execNeedsShell.errorOnlyIf(false), c.of.Node, at,
 					fmt.Sprintf("no shell reads the %s, which %s gets as an argument, "+
 						"so only 1 program runs and its exit code decides", operator, command[0]), remedy)
 				return true
@@ -125,7 +125,7 @@ func (l *linter) checkShellSyntax(c *container, h handler) bool {
 }
 
 func (l *linter) imageOf(c *container) (Image, bool) {
-	if l.options.FindImage == nil || ptr.Deref(c.of.pod.RuntimeClassName, "") == "process" {
+	if l.options.FindImage == nil || ptr.Deref(c.of.Pod.RuntimeClassName, "") == "process" {
 		return Image{}, false
 	}
 	return l.options.FindImage(c.Image)
@@ -175,6 +175,6 @@ func (l *linter) checkProgram(c *container, h handler) {
 	if c.preStop() != nil && c.preStop().Exec == h.Exec {
 		remedy = "use the built-in action, preStop: {sleep: {seconds: 5}}, or add the program to the image"
 	}
-	l.add(programNotInImage.errorOnlyIf(certain), c.of.subject, h.at.Child("exec", "command"),
+	l.add(programNotInImage.errorOnlyIf(certain), c.of.Node, h.at.Child("exec", "command"),
 		fmt.Sprintf("image %s has no %s, so %s", c.Image, program, consequence), remedy)
 }

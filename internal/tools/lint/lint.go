@@ -6,6 +6,7 @@ package lint
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -13,12 +14,11 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
@@ -49,7 +49,7 @@ type Finding struct {
 	Message   string   `json:"message"`
 	Remedy    string   `json:"remedy"`
 
-	involves []*subject
+	involves []*graph.Node
 }
 
 // Report is the outcome of a run.
@@ -82,42 +82,37 @@ type Options struct {
 	FindImage func(name string) (Image, bool)
 }
 
-// Files checks what was read from a user's files.
-func Files(set *manifest.Set, options Options) *Report {
-	var subjects []*subject
-	for i := range set.Documents {
-		doc := &set.Documents[i]
-		subjects = append(subjects, &subject{object: doc.Defaulted(), doc: doc})
-	}
-	return check(subjects, options)
+// Kinds are the kinds of object that the rules look at.
+var Kinds = []string{
+	"Pod", "Service", "ReplicationController", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob",
+	"PodDisruptionBudget", "HorizontalPodAutoscaler", "Ingress",
 }
+
+// Files checks what was read from a user's files.
+func Files(set *manifest.Set, options Options) *Report { return check(graph.FromFiles(set), options) }
 
 // Objects checks objects as a cluster stores them. It does not change them.
 func Objects(objects []kube.Object, options Options) *Report {
-	subjects := make([]*subject, len(objects))
-	for i, object := range objects {
-		subjects[i] = &subject{object: object}
-	}
-	return check(subjects, options)
+	return check(graph.FromObjects(objects), options)
 }
 
 // Errors words the errors that a stored object takes part in, as warnings for
 // whoever wrote it. neighbours lists the namespace's other objects, and is
 // called only for kinds that have errors in common with others.
 func Errors(object kube.Object, neighbours func() []kube.Object) []string {
-	own := &subject{object: object}
-	subjects := []*subject{own}
+	objects := []kube.Object{object}
 	switch object.(type) {
 	case *corev1.Service, *policyv1.PodDisruptionBudget,
 		*autoscalingv2.HorizontalPodAutoscaler, *appsv1.Deployment, *appsv1.StatefulSet:
 		for _, other := range neighbours() {
-			s := (&subject{object: other})
-			if (other.GetName() != object.GetName() || s.kind() != own.kind()) && mayMeet(object, other) {
-				subjects = append(subjects, s)
+			same := other.GetName() == object.GetName() && reflect.TypeOf(other) == reflect.TypeOf(object)
+			if !same && mayMeet(object, other) {
+				objects = append(objects, other)
 			}
 		}
 	}
-	l := linter{scene: newScene(subjects)}
+	l := linter{Graph: graph.FromObjects(objects)}
+	own := l.Nodes[0]
 	l.checkInvolving(own)
 	var warnings []string
 	for _, f := range l.report.Findings {
@@ -135,36 +130,33 @@ func mayMeet(object, other kube.Object) bool {
 	template, _ := kube.PodTemplate(object)
 	switch other := other.(type) {
 	case *corev1.Service:
-		return template != nil && labels.ValidatedSetSelector(other.Spec.Selector).Matches(labels.Set(template.Labels))
+		return template != nil && graph.Selects(other, template.Labels)
 	case *policyv1.PodDisruptionBudget:
 		if template == nil {
 			_, isService := object.(*corev1.Service)
 			return !isService
 		}
-		selector, err := metav1.LabelSelectorAsSelector(other.Spec.Selector)
-		return err == nil && selector.Matches(labels.Set(template.Labels))
+		return graph.Selects(other, template.Labels)
 	}
 	return true
 }
 
 type linter struct {
-	*scene
+	*graph.Graph
 	options Options
 	report  Report
 }
 
-func check(subjects []*subject, options Options) *Report {
-	l := linter{
-		scene: newScene(subjects), options: options, report: Report{Objects: len(subjects), Findings: []Finding{}},
-	}
+func check(g *graph.Graph, options Options) *Report {
+	l := linter{Graph: g, options: options, report: Report{Objects: len(g.Nodes), Findings: []Finding{}}}
 	l.checkInvolving(nil)
-	for _, s := range subjects {
-		if s.doc != nil {
+	for _, s := range g.Nodes {
+		if s.Doc != nil {
 			l.checkAccepted(s)
 		}
 	}
 	if options.Explain {
-		for _, w := range l.workloads {
+		for _, w := range l.Workloads {
 			l.report.Workloads = append(l.report.Workloads, timingOf(w))
 		}
 	}
@@ -175,11 +167,11 @@ func check(subjects []*subject, options Options) *Report {
 	return &l.report
 }
 
-// checkInvolving runs the rules. Given a subject, it skips the other workloads' own rules.
-func (l *linter) checkInvolving(only *subject) {
-	for _, w := range l.workloads {
-		if only == nil || w.subject == only {
-			for _, c := range w.containers {
+// checkInvolving runs the rules. Given a node, it skips the other workloads' own rules.
+func (l *linter) checkInvolving(only *graph.Node) {
+	for _, w := range l.Workloads {
+		if only == nil || w.Node == only {
+			for _, c := range containersOf(w) {
 				l.checkProbes(c)
 				l.checkHandlers(c)
 				l.checkShutdown(c)
@@ -188,17 +180,17 @@ func (l *linter) checkInvolving(only *subject) {
 		}
 		l.checkBudgetsOf(w)
 	}
-	for _, s := range l.services {
+	for _, s := range l.Services {
 		l.checkService(s)
 	}
-	for _, b := range l.budgets {
+	for _, b := range l.Budgets {
 		l.checkBudget(b)
 	}
 }
 
 // checkAccepted reports what the API server would refuse, unless a rule has said more about the same field.
-func (l *linter) checkAccepted(s *subject) {
-	for _, problem := range s.doc.Validate() {
+func (l *linter) checkAccepted(s *graph.Node) {
+	for _, problem := range s.Doc.Validate() {
 		if !slices.ContainsFunc(l.report.Findings, func(f Finding) bool {
 			return f.Severity == Error && f.ID != invalidObject.ID && f.involves[0] == s && f.Field == problem.Field
 		}) {
@@ -209,21 +201,29 @@ func (l *linter) checkAccepted(s *subject) {
 }
 
 // add records a finding about s, unless it is waived there or on one of the others involved.
-func (l *linter) add(rule Rule, s *subject, at *field.Path, message, remedy string, others ...*subject) {
-	involved := append([]*subject{s}, others...)
+func (l *linter) add(rule Rule, s *graph.Node, at *field.Path, message, remedy string, others ...*graph.Node) {
+	involved := append([]*graph.Node{s}, others...)
 	if slices.Contains(l.options.Ignore, rule.ID) ||
-		slices.ContainsFunc(involved, func(s *subject) bool { return s.waives(rule.ID) }) {
+		slices.ContainsFunc(involved, func(s *graph.Node) bool { return waives(s, rule.ID) }) {
 		l.report.Waived++
 		return
 	}
 	f := Finding{
-		ID: rule.ID, Severity: rule.Severity, Namespace: s.object.GetNamespace(), Object: s.name(),
+		ID: rule.ID, Severity: rule.Severity, Namespace: s.Object.GetNamespace(), Object: s.Name(),
 		Field: at.String(), Message: message, Remedy: remedy, involves: involved,
 	}
-	if s.doc != nil {
-		f.File, f.Line = s.doc.File, s.doc.LineOf(f.Field)
+	if s.Doc != nil {
+		f.File, f.Line = s.Doc.File, s.Doc.LineOf(f.Field)
 	}
 	l.report.Findings = append(l.report.Findings, f)
+}
+
+func waives(s *graph.Node, id string) bool {
+	waived := s.Object.GetAnnotations()[IgnoreAnnotation]
+	if template, _ := kube.PodTemplate(s.Object); template != nil {
+		waived += "," + template.Annotations[IgnoreAnnotation]
+	}
+	return slices.Contains(strings.Fields(strings.ReplaceAll(waived, ",", " ")), id)
 }
 
 func sentence(text string) string { return strings.ToUpper(text[:1]) + text[1:] }

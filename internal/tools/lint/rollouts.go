@@ -10,31 +10,32 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/defaults"
+	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
-func (l *linter) checkRollout(w *workload) {
-	for _, c := range w.containers {
+func (l *linter) checkRollout(w *graph.Workload) {
+	for _, c := range containersOf(w) {
 		if hasMovingTag(c.Image) {
-			l.add(mutableTag, w.subject, c.at.Child("image"),
+			l.add(mutableTag, w.Node, c.at.Child("image"),
 				fmt.Sprintf("%s can name another image at each pod's start, so replicas can differ, "+
 					"a new push starts no rollout, and a rollback changes 0 images", c.Image),
 				"use a version tag or a digest")
 		}
 	}
-	if written := w.writtenReplicas(); written != nil && w.autoscaler != nil {
-		l.add(replicasUnderScaler, w.subject, specPath.Child("replicas"),
+	if written := writtenReplicas(w); written != nil && w.Autoscaler != nil {
+		l.add(replicasUnderScaler, w.Node, specPath.Child("replicas"),
 			fmt.Sprintf("each apply sets the count back to %s, while %s may be running up to %d",
-				pods(int(*written)), w.autoscaler.name(), w.autoscaler.spec.MaxReplicas),
+				pods(int(*written)), w.Autoscaler.Name(), w.Autoscaler.Spec.MaxReplicas),
 			"remove replicas from the manifest")
 	}
-	replicas, hasScale := w.replicas()
-	if hasScale && replicas == 1 && len(w.services) > 0 && len(w.services[0].selected) == 1 {
-		l.add(singleReplica, w.subject, specPath.Child("replicas"),
+	replicas, hasScale := w.MinReplicas()
+	if hasScale && replicas == 1 && len(w.Services) > 0 && len(w.Services[0].Selected) == 1 {
+		l.add(singleReplica, w.Node, specPath.Child("replicas"),
 			fmt.Sprintf("%s has 1 pod%s, so any eviction or crash leaves it with 0 until a new one is ready",
-				w.services[0].name(), w.atMinimum()),
+				w.Services[0].Name(), atMinimum(w)),
 			"run 2 replicas or more")
 	}
-	if deployment, ok := w.object.(*appsv1.Deployment); ok && replicas > 0 {
+	if deployment, ok := w.Object.(*appsv1.Deployment); ok && replicas > 0 {
 		l.checkStrategy(w, deployment.Spec.Strategy)
 		l.checkDeadline(w, &deployment.Spec)
 	}
@@ -48,43 +49,43 @@ func hasMovingTag(image string) bool {
 }
 
 // writtenReplicas is the count in the user's manifest, which a cluster remembers in an annotation.
-func (w *workload) writtenReplicas() *int32 {
-	if w.doc != nil {
-		written, _ := replicasField(w.doc.Object)
+func writtenReplicas(w *graph.Workload) *int32 {
+	if w.Doc != nil {
+		written, _ := graph.Replicas(w.Doc.Object)
 		return written
 	}
 	var applied struct {
 		Spec struct{ Replicas *int32 }
 	}
-	if json.Unmarshal([]byte(w.object.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) != nil {
+	if json.Unmarshal([]byte(w.Object.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &applied) != nil {
 		return nil
 	}
 	return applied.Spec.Replicas
 }
 
-func (l *linter) checkStrategy(w *workload, strategy appsv1.DeploymentStrategy) {
+func (l *linter) checkStrategy(w *graph.Workload, strategy appsv1.DeploymentStrategy) {
 	const remedy = "use a rolling update with maxUnavailable: 0 and maxSurge: 1"
 	switch rollout := rolloutOf(w); {
 	case strategy.Type == appsv1.RecreateDeploymentStrategyType:
-		if len(w.services) > 0 && rollout != nil {
-			l.add(recreateBehindService, w.subject, specPath.Child("strategy", "type"),
+		if len(w.Services) > 0 && rollout != nil {
+			l.add(recreateBehindService, w.Node, specPath.Child("strategy", "type"),
 				fmt.Sprintf("each update stops all old pods first, so %s goes from %s to 0 for their shutdown (up to "+
-					"%d s) and the new ones' start-up", w.services[0].name(), pods(rollout.Replicas), w.grace()),
+					"%d s) and the new ones' start-up", w.Services[0].Name(), pods(rollout.Replicas), w.GraceSeconds()),
 				remedy)
 		}
 	case rollout != nil && rollout.FewestAvailable == 0:
-		l.add(rolloutTakesAll, w.subject, specPath.Child("strategy", "rollingUpdate", "maxUnavailable"),
+		l.add(rolloutTakesAll, w.Node, specPath.Child("strategy", "rollingUpdate", "maxUnavailable"),
 			fmt.Sprintf("maxUnavailable comes to %d of %s%s, so an update can leave 0 available, "+
-				"and a bad release stays that way", rollout.Replicas, pods(rollout.Replicas), w.atMinimum()), remedy)
+				"and a bad release stays that way", rollout.Replicas, pods(rollout.Replicas), atMinimum(w)), remedy)
 	}
 }
 
-func (l *linter) checkDeadline(w *workload, spec *appsv1.DeploymentSpec) {
+func (l *linter) checkDeadline(w *graph.Workload, spec *appsv1.DeploymentSpec) {
 	if spec.ProgressDeadlineSeconds == nil {
 		return
 	}
 	soonest, allowed := 0, 0
-	for _, c := range w.containers {
+	for _, c := range containersOf(w) {
 		for _, p := range c.probes() {
 			if p.kind != "liveness" {
 				soonest = max(soonest, int(p.InitialDelaySeconds))
@@ -97,11 +98,11 @@ func (l *linter) checkDeadline(w *workload, spec *appsv1.DeploymentSpec) {
 	deadline, at := int(*spec.ProgressDeadlineSeconds), specPath.Child("progressDeadlineSeconds")
 	remedy := fmt.Sprintf("raise progressDeadlineSeconds to %d or more", max(soonest, allowed)+60)
 	if deadline < soonest {
-		l.add(deadlineTooShort, w.subject,
+		l.add(deadlineTooShort, w.Node,
 			at, fmt.Sprintf("no pod can be ready before %d s, so every rollout is reported as failed after %d s",
 				soonest, deadline), remedy)
 	} else if deadline < allowed {
-		l.add(deadlineTooShort.errorOnlyIf(false), w.subject,
+		l.add(deadlineTooShort.errorOnlyIf(false), w.Node,
 			at, fmt.Sprintf("the probes allow a start-up of %d s, but a rollout is reported as failed after %d s",
 				allowed, deadline), remedy)
 	}

@@ -5,56 +5,59 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
-func (l *linter) checkService(s *service) {
-	if !s.selects() {
+func (l *linter) checkService(s *graph.Service) {
+	if !graph.HasSelector(s.Spec) {
 		return
 	}
-	if len(s.selected) == 0 {
-		if !usesGeneratedLabel(s.spec.Selector) {
-			l.add(serviceSelectsNothing, s.subject, specPath.Child("selector"),
+	if len(s.Selected) == 0 {
+		if !usesGeneratedLabel(s.Spec.Selector) {
+			l.add(serviceSelectsNothing, s.Node, specPath.Child("selector"),
 				fmt.Sprintf("%s matches 0 pods here, so every connection is refused unless they are defined elsewhere",
-					labels.Set(s.spec.Selector)),
-				l.selectorRemedy(s.subject, s.spec.Selector))
+					labels.Set(s.Spec.Selector)),
+				l.selectorRemedy(s.Node, s.Spec.Selector))
 		}
 		return
 	}
 	var declared []corev1.ContainerPort
-	var involved []*subject
-	for _, w := range s.selected {
-		involved = append(involved, w.subject)
-		for _, c := range w.containers {
+	var involved []*graph.Node
+	for _, w := range s.Selected {
+		involved = append(involved, w.Node)
+		for _, c := range containersOf(w) {
 			if !c.oneShot { // EP-2
 				declared = append(declared, c.Ports...)
 			}
 		}
 	}
-	for i, port := range s.spec.Ports {
-		if slices.ContainsFunc(declared, func(to corev1.ContainerPort) bool { return routesTo(port, to) }) {
+	for i, port := range s.Spec.Ports {
+		if slices.ContainsFunc(declared, func(to corev1.ContainerPort) bool { return graph.LeadsTo(port, to) }) {
 			continue
 		}
-		at, name := specPath.Child("ports").Index(i).Child("targetPort"), s.selected[0].name()
+		at, name := specPath.Child("ports").Index(i).Child("targetPort"), s.Selected[0].Name()
 		remedy := "declare the port in the container, or set targetPort to the one that it listens on" +
 			describePorts(declared)
 		if port.TargetPort.Type == intstr.String {
-			l.add(servicePortUnmatched.errorOnlyIf(!s.mayGainContainers()), s.subject, at,
+			l.add(servicePortUnmatched.errorOnlyIf(!mayGainContainers(s)), s.Node, at,
 				fmt.Sprintf("%s has no %s port named %q, so port %d has 0 endpoints and refuses every connection",
 					name, port.Protocol, port.TargetPort.StrVal, port.Port), remedy, involved...)
 		} else if len(declared) > 0 {
-			l.add(servicePortUnmatched.errorOnlyIf(false), s.subject, at,
+			l.add(servicePortUnmatched.errorOnlyIf(false), s.Node, at,
 				fmt.Sprintf("%s declares no port %d; unless it listens there all the same, 0 connections to port %d succeed", name, port.TargetPort.IntVal, port.Port), remedy, involved...)
 		}
 	}
 }
 
 // mayGainContainers reports whether a webhook is asked to add containers, and so perhaps ports, to the Service's pods.
-func (s *service) mayGainContainers() bool {
-	return slices.ContainsFunc(s.selected, func(w *workload) bool {
-		for key := range labels.Merge(w.labels, w.annotations) {
+func mayGainContainers(s *graph.Service) bool {
+	return slices.ContainsFunc(s.Selected, func(w *graph.Workload) bool {
+		for key := range labels.Merge(w.Labels, w.Annotations) {
 			if strings.Contains(key, "inject") {
 				return true
 			}
@@ -75,16 +78,24 @@ func describePorts(ports []corev1.ContainerPort) string {
 }
 
 // selectorRemedy points at the workload that a selector was most likely meant for.
-func (l *linter) selectorRemedy(from *subject, wanted labels.Set) string {
-	for _, w := range l.workloads {
-		if !from.sharesNamespace(w.subject) && len(wanted) > 0 &&
-			!l.alternatives && w.matches(wanted.AsSelectorPreValidated()) {
-			return fmt.Sprintf("move it to namespace %s, where %s is", w.object.GetNamespace(), w.name())
+func (l *linter) selectorRemedy(from *graph.Node, wanted labels.Set) string {
+	for _, w := range l.Workloads {
+		if !from.SharesNamespace(w.Node) && len(wanted) > 0 &&
+			!l.Alternatives && wanted.AsSelectorPreValidated().Matches(w.Labels) {
+			return fmt.Sprintf("move it to namespace %s, where %s is", w.Object.GetNamespace(), w.Name())
 		}
 	}
-	named := l.find(from, func(w *workload) bool { return w.object.GetName() == from.object.GetName() })
-	if len(named) > 0 && len(named[0].labels) > 0 {
-		return fmt.Sprintf("select the labels of the pods of %s: %s", named[0].name(), named[0].labels)
+	named := l.Find(from, func(w *graph.Workload) bool { return w.Object.GetName() == from.Object.GetName() })
+	if len(named) > 0 && len(named[0].Labels) > 0 {
+		return fmt.Sprintf("select the labels of the pods of %s: %s", named[0].Name(), named[0].Labels)
 	}
 	return "select the labels of the workload's pod template"
+}
+
+// usesGeneratedLabel looks for the labels that controllers add to pods, which a template does not show.
+func usesGeneratedLabel(selector labels.Set) bool {
+	return slices.ContainsFunc([]string{
+		appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel,
+		appsv1.ControllerRevisionHashLabelKey, appsv1.DefaultDeploymentUniqueLabelKey,
+	}, selector.Has)
 }

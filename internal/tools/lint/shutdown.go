@@ -21,13 +21,13 @@ func (l *linter) checkShutdown(c *container) {
 	if c.oneShot {
 		return
 	}
-	hook, grace := c.preStopDelay(), c.of.grace()
+	hook, grace := c.preStopDelay(), c.of.GraceSeconds()
 	hookAt := c.at.Child("lifecycle", "preStop")
 	if s := c.service(); s != nil && hook.exact && hook.likely < endpointLag && !c.delaysOwnShutdown() {
-		l.add(noPreStopDelay, c.of.subject, hookAt,
+		l.add(noPreStopDelay, c.of.Node, hookAt,
 			fmt.Sprintf("%s gets the stop signal %d s after a deletion, "+
 				"while %s can go on sending it new connections for %d s or more",
-				c.Name, hook.likely, s.name(), endpointLag),
+				c.Name, hook.likely, s.Name(), endpointLag),
 			"add lifecycle: {preStop: {sleep: {seconds: 5}}}")
 	}
 	if hook.likely > 0 && grace-hook.likely <= 2 {
@@ -35,20 +35,20 @@ func (l *linter) checkShutdown(c *container) {
 		if c.preStop().Sleep == nil {
 			at = hookAt.Child("exec")
 		}
-		l.add(preStopUsesGrace.errorOnlyIf(hook.certain > grace), c.of.subject, at,
+		l.add(preStopUsesGrace.errorOnlyIf(hook.certain > grace), c.of.Node, at,
 			fmt.Sprintf("preStop sleeps %d s of a grace period of %d s, "+
 				"so %s gets the stop signal at %d s and SIGKILL 2 s later",
 				hook.likely, grace, c.Name, min(hook.likely, grace)),
 			fmt.Sprintf("raise terminationGracePeriodSeconds to %d, or shorten the sleep", hook.likely+30))
 	}
 	if request := c.unawaitedStop(); request != "" {
-		l.add(preStopNoWait, c.of.subject, hookAt,
+		l.add(preStopNoWait, c.of.Node, hookAt,
 			fmt.Sprintf("%q returns at once, so the stop signal follows 0 s later and can cut the requests in flight",
 				request),
 			"end the hook with a loop that waits for the server to exit, or with a sleep as long as the longest request")
 	}
 	if live := c.LivenessProbe; live != nil && live.TerminationGracePeriodSeconds == nil && grace >= longGrace {
-		l.add(graceDelaysRepair, c.of.subject, c.at.Child("livenessProbe"),
+		l.add(graceDelaysRepair, c.of.Node, c.at.Child("livenessProbe"),
 			fmt.Sprintf("a hung container does not act on the stop signal, "+
 				"so after liveness fails it stays down for the pod's whole grace period of %d s", grace),
 			"set terminationGracePeriodSeconds: 30 on the livenessProbe")
@@ -86,7 +86,7 @@ func (c *container) unawaitedStop() string {
 }
 
 func (l *linter) checkPID1(c *container) {
-	if !c.of.keepsRunning() || c.of.pod.HostPID || ptr.Deref(c.of.pod.ShareProcessNamespace, false) {
+	if !c.of.KeepsRunning() || c.of.Pod.HostPID || ptr.Deref(c.of.Pod.ShareProcessNamespace, false) {
 		return
 	}
 	argv, at := slices.Concat(c.Command, c.Args), c.at.Child("command")
@@ -106,8 +106,8 @@ func (l *linter) checkPID1(c *container) {
 	}) {
 		return
 	}
-	l.add(shellAsPID1, c.of.subject, at,
+	l.add(shellAsPID1, c.of.Node, at,
 		fmt.Sprintf("%s as PID 1 ignores the stop signal and does not pass it on, "+
-			"so each stop can take the whole %d s and end in SIGKILL", shell, c.of.grace()),
+			"so each stop can take the whole %d s and end in SIGKILL", shell, c.of.GraceSeconds()),
 		"start the script's last command with exec, or trap TERM")
 }

@@ -4,6 +4,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
 // Timing is what a workload's numbers come to. Times are whole seconds.
@@ -46,12 +48,12 @@ type Rollout struct {
 	MostPods        int `json:"mostPods"`
 }
 
-func timingOf(w *workload) Timing {
-	t := Timing{Object: w.name(), Namespace: w.object.GetNamespace(), Rollout: rolloutOf(w)}
-	if w.doc != nil {
-		t.File, t.Line = w.doc.File, w.doc.Line
+func timingOf(w *graph.Workload) Timing {
+	t := Timing{Object: w.Name(), Namespace: w.Object.GetNamespace(), Rollout: rolloutOf(w)}
+	if w.Doc != nil {
+		t.File, t.Line = w.Doc.File, w.Doc.Line
 	}
-	for _, c := range w.containers {
+	for _, c := range containersOf(w) {
 		if c.oneShot {
 			continue
 		}
@@ -59,7 +61,7 @@ func timingOf(w *workload) Timing {
 		ct := ContainerTiming{
 			Name: c.Name, StartupAllowed: c.startupAllowed(),
 			UnreadyAfterHang: hangNoticed(c.ReadinessProbe), RestartAfterHang: hangNoticed(c.LivenessProbe),
-			PreStop: min(hook.likely, w.grace()), PreStopExact: hook.exact, Drain: drainTime(w.grace(), hook.likely),
+			PreStop: min(hook.likely, w.GraceSeconds()), PreStopExact: hook.exact, Drain: drainTime(w.GraceSeconds(), hook.likely),
 		}
 		if ct.RestartAfterHang != nil {
 			ct.StallSurvived = &ct.RestartAfterHang.Min
@@ -108,9 +110,9 @@ func (c *container) preStopDelay() delay {
 }
 
 // rolloutOf follows DEPLOY-1 and STS-2. It is nil where updates are not rolled out, or the count is not known.
-func rolloutOf(w *workload) *Rollout {
-	replicas, _ := w.replicas()
-	switch o := w.object.(type) {
+func rolloutOf(w *graph.Workload) *Rollout {
+	replicas, _ := w.MinReplicas()
+	switch o := w.Object.(type) {
 	case *appsv1.StatefulSet:
 		if o.Spec.UpdateStrategy.Type == appsv1.RollingUpdateStatefulSetStrategyType {
 			return &Rollout{replicas, max(0, replicas-1), replicas}

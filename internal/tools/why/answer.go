@@ -10,6 +10,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/columns"
+	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 	"github.com/evenkeel-project/evenkeel/internal/tools/lint"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
@@ -78,7 +79,7 @@ func (s *scene) risks(sub *subject) []lint.Finding {
 			concerned[name(owner)] = true
 		}
 		for _, service := range all[*corev1.Service](s) {
-			concerned[name(service)] = concerned[name(service)] || serviceSelects(service, p.Labels)
+			concerned[name(service)] = concerned[name(service)] || graph.Selects(service, p.Labels)
 		}
 	}
 	ignore := []string{"mutable-image-tag"} // it explains no outage

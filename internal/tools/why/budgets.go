@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
@@ -46,7 +47,7 @@ func (s *scene) diagnoseBudget(budget *policyv1.PodDisruptionBudget, pods []*pod
 
 func (s *scene) budgetsOf(p *pod) []*policyv1.PodDisruptionBudget {
 	return slices.DeleteFunc(all[*policyv1.PodDisruptionBudget](s), func(b *policyv1.PodDisruptionBudget) bool {
-		return !budgetSelects(b, p.Labels)
+		return !graph.Selects(b, p.Labels)
 	})
 }
 

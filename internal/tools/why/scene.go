@@ -11,14 +11,12 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
+	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
 // scene is one namespace at one moment.
@@ -44,12 +42,6 @@ func (s *scene) addNote(format string, args ...any) {
 	}
 }
 
-type lister func(context.Context) (runtime.Object, error)
-
-func listerOf[L runtime.Object](list func(context.Context, metav1.ListOptions) (L, error)) lister {
-	return func(ctx context.Context) (runtime.Object, error) { return list(ctx, metav1.ListOptions{}) }
-}
-
 func (c *Cluster) readScene(ctx context.Context, q Question) (*scene, error) {
 	s := &scene{
 		namespace: q.Namespace, seen: q.Seen, events: map[types.UID][]*corev1.Event{}, forbidden: map[string]bool{},
@@ -58,26 +50,19 @@ func (c *Cluster) readScene(ctx context.Context, q Question) (*scene, error) {
 	if s.recorded, err = follow.Served(ctx, c.client); err != nil {
 		return nil, err
 	}
-	core, apps, batch, ns := c.client.CoreV1(), c.client.AppsV1(), c.client.BatchV1(), q.Namespace
 	group, ctx := errgroup.WithContext(ctx)
-	for kind, list := range map[string]lister{
-		"Pod":        listerOf(core.Pods(ns).List),
-		"Event":      listerOf(core.Events(ns).List),
-		"Service":    listerOf(core.Services(ns).List),
-		"Deployment": listerOf(apps.Deployments(ns).List), "ReplicaSet": listerOf(apps.ReplicaSets(ns).List),
-		"StatefulSet": listerOf(apps.StatefulSets(ns).List), "DaemonSet": listerOf(apps.DaemonSets(ns).List),
-		"Job": listerOf(batch.Jobs(ns).List), "CronJob": listerOf(batch.CronJobs(ns).List),
-		"EndpointSlice":           listerOf(c.client.DiscoveryV1().EndpointSlices(ns).List),
-		"PodDisruptionBudget":     listerOf(c.client.PolicyV1().PodDisruptionBudgets(ns).List),
-		"HorizontalPodAutoscaler": listerOf(c.client.AutoscalingV2().HorizontalPodAutoscalers(ns).List),
+	for _, kind := range []string{
+		"Pod", "Event", "Service", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob",
+		"EndpointSlice", "PodDisruptionBudget", "HorizontalPodAutoscaler",
 	} {
 		group.Go(func() error {
-			items, err := list(ctx)
+			objects, err := graph.List(ctx, c.client, q.Namespace, kind)
 			switch {
 			case err == nil:
-				return meta.EachListItem(items, s.add)
+				s.add(objects)
+				return nil
 			case kind == "Pod" || kind == q.Target.Kind || !apierrors.IsForbidden(err):
-				return fmt.Errorf("list %ss: %w", kind, err)
+				return err
 			}
 			s.addNote("You may not list %ss, so they were left out.", kind)
 			s.mu.Lock()
@@ -93,20 +78,16 @@ func (c *Cluster) readScene(ctx context.Context, q Question) (*scene, error) {
 	return s, nil
 }
 
-func (s *scene) add(item runtime.Object) error {
-	kinds, _, err := scheme.Scheme.ObjectKinds(item)
-	if err != nil {
-		return err
-	}
-	item.GetObjectKind().SetGroupVersionKind(kinds[0]) // a list's items come without it
+func (s *scene) add(objects []kube.Object) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if event, ok := item.(*corev1.Event); ok {
-		s.events[event.InvolvedObject.UID] = append(s.events[event.InvolvedObject.UID], event)
-	} else {
-		s.objects = append(s.objects, item.(kube.Object))
+	for _, object := range objects {
+		if event, ok := object.(*corev1.Event); ok {
+			s.events[event.InvolvedObject.UID] = append(s.events[event.InvolvedObject.UID], event)
+		} else {
+			s.objects = append(s.objects, object)
+		}
 	}
-	return nil
 }
 
 func all[T kube.Object](s *scene) (found []T) {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
@@ -58,8 +59,7 @@ func (s *scene) diagnoseService(service *corev1.Service, pods []*pod) (state str
 		return state, nil
 	case len(pods) == 0:
 		return state, []Finding{
-			s.whyNoPods(service.Name, service.Spec.Selector, labels.SelectorFromValidatedSet(service.Spec.Selector),
-				"every connection is refused"),
+			s.whyNoPods(service.Name, service.Spec.Selector, graph.Selector(service), "every connection is refused"),
 		}
 	}
 	for _, port := range service.Spec.Ports {
@@ -84,7 +84,7 @@ func (s *scene) diagnoseService(service *corev1.Service, pods []*pod) (state str
 func (p *pod) declares(port corev1.ServicePort) bool {
 	return slices.ContainsFunc(p.containers(), func(c *container) bool {
 		return !c.oneShot() && slices.ContainsFunc(c.Ports, func(own corev1.ContainerPort) bool {
-			return own.Name == port.TargetPort.StrVal && own.Protocol == port.Protocol
+			return graph.LeadsTo(port, own)
 		})
 	})
 }

@@ -12,10 +12,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
 // subject is the object asked about, and the pods that bear on it.
@@ -64,9 +64,9 @@ func (s *scene) resolve(target Target) (*subject, error) {
 	belongs := func(p *pod) bool { return slices.Contains(p.owners, object) }
 	switch o := object.(type) {
 	case *corev1.Service:
-		belongs = func(p *pod) bool { return serviceSelects(o, p.Labels) }
+		belongs = func(p *pod) bool { return graph.Selects(o, p.Labels) }
 	case *policyv1.PodDisruptionBudget:
-		belongs = func(p *pod) bool { return !p.gone && budgetSelects(o, p.Labels) }
+		belongs = func(p *pod) bool { return !p.gone && graph.Selects(o, p.Labels) }
 	}
 	return &subject{target, object, slices.DeleteFunc(pods, func(p *pod) bool { return !belongs(p) })}, nil
 }
@@ -150,15 +150,6 @@ func (p *pod) wellness() int {
 		return 1
 	}
 	return 2
-}
-
-func serviceSelects(service *corev1.Service, set labels.Set) bool {
-	return len(service.Spec.Selector) > 0 && labels.SelectorFromValidatedSet(service.Spec.Selector).Matches(set)
-}
-
-func budgetSelects(budget *policyv1.PodDisruptionBudget, set labels.Set) bool {
-	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-	return err == nil && selector.Matches(set)
 }
 
 func (sub *subject) livePods() []*pod {

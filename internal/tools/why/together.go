@@ -7,6 +7,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
 // markCascades renames the failures that struck several replicas at once.
@@ -36,7 +38,7 @@ func (s *scene) markCascades(found []Finding) {
 				"unless no request at all can be served without it."
 		}
 		for _, service := range all[*corev1.Service](s) {
-			if len(service.Spec.Selector) > 0 && !serviceSelects(service, f.pod.Labels) &&
+			if len(service.Spec.Selector) > 0 && !graph.Selects(service, f.pod.Labels) &&
 				!s.forbidden["EndpointSlice"] && s.endpointsOf(service).ready == 0 {
 				f.note("Service %s has no ready endpoints.", service.Name)
 			}

@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
 // The values of Ref.Kind. A Service stands for the workload that it selects.
@@ -27,6 +28,9 @@ const (
 	DaemonSet   = "daemonset"
 	Service     = "service"
 )
+
+// Kinds are the kinds of workload, as the API spells them.
+var Kinds = []string{"Deployment", "StatefulSet", "DaemonSet"}
 
 // Ref names a workload.
 type Ref struct{ Kind, Namespace, Name string }
@@ -138,9 +142,8 @@ func (w *Workload) Owns(pod *corev1.Pod) bool {
 }
 
 // SelectedBy reports whether a Service sends to the workload's pods.
-func (w *Workload) SelectedBy(service *corev1.Service) bool {
-	return service.Namespace == w.Namespace && len(service.Spec.Selector) > 0 &&
-		labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(w.Template.Labels))
+func (w *Workload) SelectedBy(service *graph.Service) bool {
+	return service.Object.GetNamespace() == w.Namespace && graph.Selects(service.Object, w.Template.Labels)
 }
 
 func blank(kind string) kube.Object {
@@ -167,29 +170,12 @@ func Get(ctx context.Context, client kubernetes.Interface, ref Ref) (*Workload, 
 
 // List reads the workloads of a namespace, or of all if it is empty.
 func List(ctx context.Context, client kubernetes.Interface, namespace string) ([]*Workload, error) {
+	objects, err := graph.List(ctx, client, namespace, Kinds...)
 	var all []*Workload
-	deployments, err := client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
+	for _, object := range objects {
+		all = append(all, Of(object))
 	}
-	for i := range deployments.Items {
-		all = append(all, Of(&deployments.Items[i]))
-	}
-	statefulSets, err := client.AppsV1().StatefulSets(namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	for i := range statefulSets.Items {
-		all = append(all, Of(&statefulSets.Items[i]))
-	}
-	daemonSets, err := client.AppsV1().DaemonSets(namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	for i := range daemonSets.Items {
-		all = append(all, Of(&daemonSets.Items[i]))
-	}
-	return all, nil
+	return all, err
 }
 
 // Undo puts back what a Change changed, and leaves alone what others have changed since.

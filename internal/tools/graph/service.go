@@ -1,0 +1,66 @@
+package graph
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// Service is a Service, the workloads behind it and the routes that lead to it.
+type Service struct {
+	*Node
+	Spec     *corev1.ServiceSpec
+	Selected []*Workload
+	Routes   []Route
+}
+
+// Route is one path of an Ingress or, with no host and no path, its default backend.
+type Route struct {
+	Ingress    *networkingv1.Ingress
+	Host, Path string
+	Port       networkingv1.ServiceBackendPort
+}
+
+func (g *Graph) addRoutes(from *Node, ingress *networkingv1.Ingress) {
+	add := func(host, path string, backend *networkingv1.IngressServiceBackend) {
+		for _, s := range g.Services {
+			if backend != nil && backend.Name == s.Object.GetName() && from.SharesNamespace(s.Node) {
+				s.Routes = append(s.Routes, Route{ingress, host, path, backend.Port})
+			}
+		}
+	}
+	for _, rule := range ingress.Spec.Rules {
+		if rule.HTTP != nil {
+			for _, path := range rule.HTTP.Paths {
+				add(rule.Host, path.Path, path.Backend.Service)
+			}
+		}
+	}
+	if backend := ingress.Spec.DefaultBackend; backend != nil {
+		add("", "", backend.Service)
+	}
+}
+
+// RouteTo returns the first route to one of the Service's ports, or nil.
+func (s *Service) RouteTo(port corev1.ServicePort) *Route {
+	for _, route := range s.Routes {
+		byName := port.Name != "" && route.Port.Name == port.Name
+		if byName || route.Port.Number == port.Port {
+			return &route
+		}
+	}
+	return nil
+}
+
+// HasSelector reports whether a Service finds its endpoints by their labels.
+func HasSelector(spec *corev1.ServiceSpec) bool {
+	return len(spec.Selector) > 0 && spec.Type != corev1.ServiceTypeExternalName
+}
+
+// LeadsTo reports whether a port of a Service leads to a container's port.
+func LeadsTo(from corev1.ServicePort, to corev1.ContainerPort) bool {
+	if from.TargetPort.Type == intstr.String {
+		return from.TargetPort.StrVal == to.Name && from.Protocol == to.Protocol
+	}
+	return from.TargetPort.IntVal == to.ContainerPort
+}
