@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
 	"github.com/evenkeel-project/evenkeel/internal/server/store"
 )
@@ -31,6 +32,10 @@ func wantsHealthCheckPort(service *corev1.Service) bool {
 		service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }
 
+func headlessWithoutSelector(spec *corev1.ServiceSpec) bool {
+	return spec.ClusterIP == corev1.ClusterIPNone && len(spec.Selector) == 0
+}
+
 // prepareService keeps what was allocated when an update leaves it out, and
 // drops it when the new type has no use for it.
 func prepareService(service, old *corev1.Service) {
@@ -44,7 +49,7 @@ func prepareService(service, old *corev1.Service) {
 	if spec.ClusterIP != "" && len(spec.ClusterIPs) == 0 {
 		spec.ClusterIPs = []string{spec.ClusterIP}
 	}
-	bare := spec.ClusterIP == corev1.ClusterIPNone && len(spec.Selector) == 0
+	bare := headlessWithoutSelector(spec)
 	if spec.IPFamilyPolicy == nil {
 		spec.IPFamilyPolicy = new(corev1.IPFamilyPolicySingleStack)
 		if bare {
@@ -75,6 +80,9 @@ func carryOver(service, old *corev1.Service) {
 	named := nodePortsOf(service)
 	for i := range spec.Ports {
 		port := &spec.Ports[i]
+		if !wantsNodePorts(service) && slices.Contains(nodePortsOf(old), port.NodePort) {
+			port.NodePort = 0
+		}
 		before := slices.IndexFunc(old.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == port.Name })
 		if before < 0 {
 			continue
@@ -82,8 +90,6 @@ func carryOver(service, old *corev1.Service) {
 		had := old.Spec.Ports[before].NodePort
 		if wantsNodePorts(service) && port.NodePort == 0 && !slices.Contains(named, had) {
 			port.NodePort = had
-		} else if !wantsNodePorts(service) && port.NodePort == had {
-			port.NodePort = 0
 		}
 	}
 	if had := old.Spec.HealthCheckNodePort; wantsHealthCheckPort(service) && spec.HealthCheckNodePort == 0 {
@@ -91,8 +97,14 @@ func carryOver(service, old *corev1.Service) {
 	} else if !wantsHealthCheckPort(service) && spec.HealthCheckNodePort == had {
 		spec.HealthCheckNodePort = 0
 	}
-	if wantsNodePorts(old) && !wantsNodePorts(service) && len(spec.ExternalIPs) == 0 {
+	if kube.ReachableFromOutside(&old.Spec) && !kube.ReachableFromOutside(spec) {
 		spec.ExternalTrafficPolicy = ""
+	}
+	// Only a headless Service with no selector defaults to both families, or may have them.
+	sameFamilies := slices.Equal(spec.IPFamilies, old.Spec.IPFamilies) &&
+		ptr.Equal(spec.IPFamilyPolicy, old.Spec.IPFamilyPolicy)
+	if sameFamilies && len(spec.IPFamilies) > 1 && !headlessWithoutSelector(spec) {
+		spec.IPFamilies, spec.IPFamilyPolicy = nil, nil
 	}
 	if old.Spec.Type == corev1.ServiceTypeLoadBalancer && spec.Type != old.Spec.Type {
 		spec.AllocateLoadBalancerNodePorts, spec.LoadBalancerClass = nil, nil
@@ -126,7 +138,7 @@ func allocate(tx *store.Tx, key store.Key, service *corev1.Service) error {
 
 func checkFamilies(service *corev1.Service) field.ErrorList {
 	spec, path := &service.Spec, field.NewPath("spec")
-	if spec.ClusterIP == corev1.ClusterIPNone && len(spec.Selector) == 0 {
+	if headlessWithoutSelector(spec) {
 		return nil
 	}
 	if policy := spec.IPFamilyPolicy; policy != nil && *policy == corev1.IPFamilyPolicyRequireDualStack {
