@@ -17,6 +17,9 @@ import (
 // maxWaitingEvents bounds memory while the disk is stalled; later events are dropped.
 const maxWaitingEvents = 4096
 
+// maxEventMessage is in bytes. A message can quote a container's output.
+const maxEventMessage = 4 << 10
+
 // Recorder writes events in the name of one source. Its methods never block.
 type Recorder struct {
 	source corev1.EventSource
@@ -44,6 +47,9 @@ func (r Recorder) FieldEvent(about Object, fieldPath, eventType, reason, message
 	gvk := about.GetObjectKind().GroupVersionKind()
 	if kind := builtInKindOf(about); kind != nil {
 		gvk = kind.GroupVersionKind
+	}
+	if len(message) > maxEventMessage {
+		message = message[:maxEventMessage] + "…"
 	}
 	now := metav1.Now()
 	r.writer.enqueue(&corev1.Event{

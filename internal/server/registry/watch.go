@@ -10,6 +10,9 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/store"
 )
 
+// maxWatchPageBytes bounds the old objects that a slow reader can keep in memory.
+const maxWatchPageBytes = 2 << 20
+
 // Watch is a position in one kind's changes. It holds no goroutine and no
 // queue, so it needs no closing, and a reader that stalls costs nothing.
 type Watch struct {
@@ -65,13 +68,21 @@ func (w *Watch) Next() ([]watch.Event, <-chan struct{}, error) {
 	if err != nil {
 		return nil, nil, w.registry.revisionError(err, w.revision)
 	}
-	w.revision = tail.Revision
 	var events []watch.Event
+	bytes := 0
 	for _, change := range tail.Changes {
+		if bytes > maxWatchPageBytes {
+			more := make(chan struct{})
+			close(more)
+			return events, more, nil
+		}
+		w.revision = change.Revision
+		bytes += change.Bytes
 		if eventType, object := w.see(change); object != nil {
 			events = append(events, watch.Event{Type: eventType, Object: inVersion(w.kind, object)})
 		}
 	}
+	w.revision = tail.Revision
 	return events, tail.More, nil
 }
 

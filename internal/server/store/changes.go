@@ -7,9 +7,6 @@ import (
 	"sync/atomic"
 )
 
-// HistoryLength is how many changes of each resource a watch may fall behind.
-const HistoryLength = 2048
-
 var (
 	// ErrExpired means that the changes since a revision are no longer kept.
 	ErrExpired = errors.New("too old resource version")
@@ -24,23 +21,8 @@ type Change struct {
 	Old, New Object
 	// Last is a deleted object's final state.
 	Last Object
-}
-
-type history struct {
-	changes []Change      // only ever appended to, so readers may keep a slice of it
-	horizon uint64        // every later change is in changes
-	changed chan struct{} // closed and replaced at each change
-}
-
-func (h *history) add(change Change) {
-	if len(h.changes) >= HistoryLength+HistoryLength/8 {
-		cut := len(h.changes) - HistoryLength
-		h.horizon = h.changes[cut-1].Revision
-		h.changes = slices.Clone(h.changes[cut:])
-	}
-	h.changes = append(h.changes, change)
-	close(h.changed)
-	h.changed = make(chan struct{})
+	// Bytes is the memory that only the history holds: that of Old and Last.
+	Bytes int
 }
 
 // Tail is the changes of one resource up to a revision.

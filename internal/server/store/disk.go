@@ -12,6 +12,7 @@ import (
 	"runtime/debug"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -41,7 +42,22 @@ var (
 // lockWait covers the exit of a server that is handing the file over.
 const lockWait = 10 * time.Second
 
-type disk struct{ db *bbolt.DB }
+// bbolt cannot map more of the file while a backup reads it, and every write would wait.
+// So it maps far more than it needs from the start, which costs only address space.
+const (
+	mappedBytes = 1 << 30
+	growthStep  = 1 << 20
+)
+
+type disk struct {
+	db   *bbolt.DB
+	path string
+	// used is where the file's data ends.
+	used atomic.Int64
+	// allocated is how much of the file is known to have blocks. Store.staging guards it.
+	allocated   int64
+	preallocate func(path string, offset, length int64) error
+}
 
 func openDisk(path string, into *Store) (*disk, error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
@@ -53,7 +69,8 @@ func openDisk(path string, into *Store) (*disk, error) {
 	_, isPathError := errors.AsType[*fs.PathError](err)
 	switch {
 	case err == nil:
-		return &disk{db}, nil
+		d := &disk{db: db, path: path, preallocate: preallocate}
+		return d, d.measure()
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, fmt.Errorf("%s is in use by another evenkeel", path)
 	case errors.Is(err, ErrNewerFormat):
@@ -110,10 +127,13 @@ func load(path string, into *Store) (db *bbolt.DB, err error) {
 			db.Close()
 		}
 	}()
-	db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockWait, FreelistType: bbolt.FreelistMapType})
+	db, err = bbolt.Open(path, 0o600, &bbolt.Options{
+		Timeout: lockWait, FreelistType: bbolt.FreelistMapType, InitialMmapSize: mappedBytes,
+	})
 	if err != nil {
 		return nil, err
 	}
+	db.AllocSize = growthStep
 	return db, db.View(func(tx *bbolt.Tx) error {
 		if err := checkFormat(tx); err != nil {
 			return err
@@ -184,9 +204,17 @@ func (d *disk) write(b *batch) error {
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("nothing was changed, because %s could not be written: %w", d.db.Path(), err)
+		return fmt.Errorf("nothing was changed, because %s could not be written: %w", d.path, err)
 	}
-	return nil
+	return d.measure()
+}
+
+// measure notes where the file's data ends. It fails only if the file is closed.
+func (d *disk) measure() error {
+	return d.db.View(func(tx *bbolt.Tx) error {
+		d.used.Store(tx.Size())
+		return nil
+	})
 }
 
 // Backup writes a consistent copy of the file while writes go on.

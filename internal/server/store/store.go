@@ -64,12 +64,16 @@ type Store struct {
 	newest   *batch         // the last batch with changes, perhaps sealed
 	assigned uint64         // the last revision given out
 	closed   bool
+	// stagedBytes is the size of the records that are not yet on disk.
+	stagedBytes int64
 
 	mu          sync.RWMutex
 	revision    uint64
 	resources   map[string]*resource
 	index       map[string]map[Key]struct{}
 	subscribers []*subscriber
+	// historyBytes is the sum over the resources' histories.
+	historyBytes int
 }
 
 // resource holds one kind's objects, by namespace and name, and its recent changes.

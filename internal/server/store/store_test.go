@@ -188,7 +188,7 @@ func TestAWriteThatTheDiskRefusesIsNeverSeen(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "store.db")
 	s := open(t, path)
 	put(t, s, "a", "1")
-	s.disk.db.MaxSize = 1 << 18
+	s.disk.db.MaxSize, s.disk.db.AllocSize = 1<<18, 0
 	large := string(bytes.Repeat([]byte("x"), 1<<20))
 	if err := s.Write(func(tx *Tx) error { return tx.Put(keyOf("a"), note("a", large)) }); err == nil {
 		t.Fatal("the write succeeded")

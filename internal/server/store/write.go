@@ -59,7 +59,12 @@ func (s *Store) stage(fn func(*Tx) error) (awaited *batch, leads bool, err error
 	if err := fn(&tx); err != nil || len(tx.changes) == 0 {
 		return s.newest, false, err
 	}
-	if leads = s.open == nil; leads {
+	if err := s.checkRoom(&tx); err != nil {
+		return s.newest, false, err
+	}
+	s.stagedBytes += recordBytes(tx.records)
+	leads = s.open == nil
+	if leads {
 		s.open = &batch{done: make(chan struct{})}
 		s.newest = s.open
 	}
@@ -105,20 +110,26 @@ func (s *Store) abandon(b *batch, err error) {
 		s.open.err = err
 	}
 	clear(s.staged)
+	s.stagedBytes = 0
 	s.open, s.newest, s.assigned = nil, nil, s.Revision()
 }
 
 func (s *Store) publish(b *batch) {
+	for i, change := range b.changes {
+		b.changes[i].Bytes = MemorySize(change.Old) + MemorySize(change.Last)
+	}
 	s.staging.Lock()
+	s.stagedBytes -= recordBytes(b.records)
 	s.mu.Lock()
 	for _, change := range b.changes {
 		s.apply(change)
-		s.resource(change.Key.Resource).history.add(change)
+		s.historyBytes += s.resource(change.Key.Resource).history.add(change)
 		s.revision = change.Revision
 		if s.staged[change.Key].Revision == change.Revision {
 			delete(s.staged, change.Key)
 		}
 	}
+	s.trimHistory(b.changes[0].Revision)
 	subscribers := s.subscribers
 	s.mu.Unlock()
 	s.staging.Unlock()
