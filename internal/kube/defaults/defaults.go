@@ -247,9 +247,16 @@ func defaultStatefulSet(spec *appsv1.StatefulSetSpec) {
 		appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
 	for i := range spec.VolumeClaimTemplates {
 		claim := &spec.VolumeClaimTemplates[i]
-		claim.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}
 		defaultClaimSpec(&claim.Spec)
 		orDefault(&claim.Status.Phase, corev1.ClaimPending)
+	}
+	ClaimTemplateKinds(spec)
+}
+
+// ClaimTemplateKinds gives each of a StatefulSet's volumeClaimTemplates its apiVersion and kind.
+func ClaimTemplateKinds(spec *appsv1.StatefulSetSpec) {
+	for i := range spec.VolumeClaimTemplates {
+		spec.VolumeClaimTemplates[i].TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}
 	}
 }
 

@@ -42,6 +42,7 @@ type change func(current object) (object, error)
 
 func (s *Server) beginWrite(c *call) (w *write, err error) {
 	w = &write{call: c, server: s, manager: c.query.Get("fieldManager")}
+	w.options.FromClient = true
 	if w.options.DryRun, err = c.dryRun(); err != nil {
 		return nil, err
 	}
@@ -223,7 +224,7 @@ func (w *write) admitCustom(next *unstructured.Unstructured, old object) error {
 	}
 	before, _ := old.(*unstructured.Unstructured)
 	if faults := custom.Validate(checked, before, schema); len(faults) > 0 {
-		return apierrors.NewInvalid(w.resource.GroupKind(), next.GetName(), faults)
+		return apierrors.NewInvalid(w.resource.GroupKind(), next.GetName(), faults[:min(len(faults), registry.MaxFaults)])
 	}
 	return nil
 }

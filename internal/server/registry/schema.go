@@ -7,11 +7,15 @@ import (
 	"slices"
 	"strconv"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/kube/defaults"
 	"github.com/evenkeel-project/evenkeel/internal/server/store"
 )
 
@@ -55,8 +59,36 @@ func (storeSchema) Decode(resource string, data []byte) (store.Object, error) {
 		return nil, fmt.Errorf("unknown kind or encoding %q", data[0])
 	}
 	object := kind.New()
-	return object, object.(protobufMessage).Unmarshal(data[1:])
+	err := object.(protobufMessage).Unmarshal(data[1:])
+	// Protobuf has no place for the kind of an object inside another.
+	if set, ok := object.(*appsv1.StatefulSet); ok {
+		defaults.ClaimTemplateKinds(&set.Spec)
+	}
+	return object, err
 }
+
+// asStored returns a copy of object as it would be read from disk. The encodings do not keep all that
+// a client can send, such as the difference between an empty list and none, or between 1.0 and 1.
+func asStored(kind *kube.Kind, object Object) (Object, error) {
+	object.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
+	record, err := storeSchema{}.Encode(object)
+	if err != nil {
+		return nil, apierrors.NewBadRequest("the object cannot be stored: " + err.Error())
+	}
+	stored, err := storeSchema{}.Decode(resourceOf(kind), record)
+	if err != nil {
+		return nil, apierrors.NewBadRequest("the object could not be read back once stored: " + err.Error())
+	}
+	if builtInKindOf(object) != nil {
+		// The server's own times stay exact, for deadlines.
+		stored.SetCreationTimestamp(object.GetCreationTimestamp())
+		stored.SetDeletionTimestamp(object.GetDeletionTimestamp())
+	}
+	return stored, nil
+}
+
+// MemorySize estimates the bytes of heap that an object holds.
+func MemorySize(object Object) int { return store.MemorySize(object) }
 
 func (storeSchema) Terms(object store.Object) []string {
 	terms := []string{uidTerm(object.GetUID())}

@@ -31,6 +31,8 @@ type WriteOptions struct {
 	// DryRun does every check and stores nothing.
 	DryRun      bool
 	Subresource Subresource
+	// FromClient marks an object that came over the API. It is kept as it will be read from disk.
+	FromClient bool
 }
 
 var (
@@ -38,6 +40,9 @@ var (
 	errModified  = errors.New(
 		"the object has been modified; please apply your changes to the latest version and try again")
 )
+
+// MaxFaults is how many of an invalid object's faults a refusal lists.
+const MaxFaults = 200
 
 const (
 	generatedSuffix = 5
@@ -83,12 +88,13 @@ func (r *Registry) create(kind *kube.Kind, object Object, options WriteOptions) 
 	if err := r.requireNamespace(r.store, kind, object); err != nil {
 		return nil, err
 	}
-	if err := r.admit(kind, object, nil); err != nil {
+	object, err := r.admit(kind, object, nil, options)
+	if err != nil {
 		return nil, err
 	}
 
 	key := keyOf(kind, object.GetNamespace(), object.GetName())
-	err := r.store.Write(func(tx *store.Tx) error {
+	err = r.store.Write(func(tx *store.Tx) error {
 		if err := r.requireNamespace(tx, kind, object); err != nil {
 			return err
 		}
@@ -126,7 +132,7 @@ func (r *Registry) Update(
 		if err := checkIdentity(kind, next, old); err != nil {
 			return nil, err
 		}
-		return r.revise(kind, next, old, options.Subresource)
+		return r.revise(kind, next, old, options)
 	})
 }
 
@@ -180,9 +186,14 @@ func checkIdentity(kind *kube.Kind, next, old Object) error {
 }
 
 // revise keeps in next only what the subresource may change, and checks it.
-func (r *Registry) revise(kind *kube.Kind, next, old Object, subresource Subresource) (Object, error) {
-	if subresource != "" {
-		next = onlySubresource(next, old, subresource)
+func (r *Registry) revise(kind *kube.Kind, next, old Object, options WriteOptions) (_ Object, err error) {
+	if options.Subresource != "" {
+		if options.FromClient {
+			if next, err = asStored(kind, next); err != nil {
+				return nil, err
+			}
+		}
+		next = onlySubresource(next, old, options.Subresource)
 		return next, invalid(kind, next, validate.Status(next, old))
 	}
 	next.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
@@ -197,7 +208,7 @@ func (r *Registry) revise(kind *kube.Kind, next, old Object, subresource Subreso
 	if kind.HasStatus {
 		copyStatus(next, clone(old))
 	}
-	if err := r.admit(kind, next, old); err != nil {
+	if next, err = r.admit(kind, next, old, options); err != nil {
 		return nil, err
 	}
 	if raisesGeneration(kind, next, old) {
@@ -207,12 +218,22 @@ func (r *Registry) revise(kind *kube.Kind, next, old Object, subresource Subreso
 }
 
 // admit defaults, completes and validates an object. old is nil for a new one.
-func (r *Registry) admit(kind *kube.Kind, object, old Object) error {
+func (r *Registry) admit(kind *kube.Kind, object, old Object, options WriteOptions) (Object, error) {
 	defaults.Apply(object)
 	if err := r.prepare(object, old); err != nil {
-		return err
+		return nil, err
 	}
-	return invalid(kind, object, validate.Object(object, old))
+	if err := invalid(kind, object, validate.Object(object, old)); err != nil {
+		return nil, err
+	}
+	if !options.FromClient {
+		return object, nil
+	}
+	stored, err := asStored(kind, object)
+	if err == nil && old != nil && kind.HasStatus {
+		copyStatus(stored, object) // it is the server's, with exact times
+	}
+	return stored, err
 }
 
 // put is the last step of every write.
@@ -260,7 +281,7 @@ func invalid(kind *kube.Kind, object Object, faults field.ErrorList) error {
 	if len(faults) == 0 {
 		return nil
 	}
-	return apierrors.NewInvalid(kind.GroupKind(), object.GetName(), faults)
+	return apierrors.NewInvalid(kind.GroupKind(), object.GetName(), faults[:min(len(faults), MaxFaults)])
 }
 
 // statusError gives the store's errors their place in the API.
