@@ -13,6 +13,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/image"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 	"github.com/evenkeel-project/evenkeel/internal/tools/lint"
 )
@@ -28,7 +29,7 @@ type lintFlags struct {
 }
 
 func newLintCommand() *cobra.Command {
-	f := lintFlags{failOn: string(lint.Error)}
+	f := lintFlags{failOn: string(cause.Error)}
 	cmd := &cobra.Command{
 		Use:   "lint PATH...",
 		Short: "Find what will lose requests or block a drain, without running anything",
@@ -60,12 +61,12 @@ func (f *lintFlags) run(cmd *cobra.Command, paths []string) error {
 	if f.listRules {
 		table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 		for _, rule := range lint.Rules() {
-			fmt.Fprintf(table, "%s\t%s\t%s\n", rule.ID, rule.Severity, rule.Summary)
+			fmt.Fprintf(table, "%s\t%s\t%s\n", rule.Lint, rule.Severity, rule.Title)
 		}
 		return table.Flush()
 	}
 	for _, id := range f.options.Ignore {
-		if !slices.ContainsFunc(lint.Rules(), func(rule lint.Rule) bool { return rule.ID == id }) {
+		if !slices.ContainsFunc(lint.Rules(), func(rule cause.Cause) bool { return rule.Lint == id }) {
 			return fmt.Errorf("--ignore: there is no rule %q; `evenkeel lint --rules` lists them", id)
 		}
 	}
@@ -84,7 +85,7 @@ func (f *lintFlags) run(cmd *cobra.Command, paths []string) error {
 	default:
 		err = report.WriteText(out)
 	}
-	if err = errors.Join(unread, err); err == nil && report.Reaches(lint.Severity(f.failOn)) {
+	if err = errors.Join(unread, err); err == nil && report.Reaches(cause.Severity(f.failOn)) {
 		return exitStatus(exitBad)
 	}
 	return err

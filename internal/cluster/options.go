@@ -10,6 +10,8 @@ import (
 	"net/netip"
 	"os"
 	"time"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // The values of Options.Runtime and Options.Traffic.
@@ -20,11 +22,7 @@ const (
 	TrafficKubernetes = "kubernetes"
 )
 
-const (
-	maxNodes = 100
-	// defaultLag is above the 1.23 s that one real node took in a rollout.
-	defaultLag = 2 * time.Second
-)
+const maxNodes = 100
 
 // Options are a cluster's settings. They are kept in the data directory, so
 // that the next `up`, and a server started after a crash, have the same ones.
@@ -54,7 +52,7 @@ type Options struct {
 // DefaultOptions are those of a plain `up`.
 func DefaultOptions() Options {
 	return Options{
-		Nodes: 1, Runtime: RuntimeOCI, Traffic: TrafficSafe, EndpointLag: defaultLag,
+		Nodes: 1, Runtime: RuntimeOCI, Traffic: TrafficSafe, EndpointLag: kube.DefaultEndpointLag,
 		Bind: "127.0.0.1", AllowEgress: true, APIBind: "127.0.0.1:0",
 	}
 }

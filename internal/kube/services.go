@@ -1,6 +1,13 @@
 package kube
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// DefaultEndpointLag is how long proxies are taken to go on using a deleted pod. One real node takes over 1 s.
+const DefaultEndpointLag = 2 * time.Second
 
 // IngressClassAnnotation is the older way to name an Ingress's class.
 const IngressClassAnnotation = "kubernetes.io/ingress.class"

@@ -7,23 +7,22 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
 func (l *linter) checkBudgetsOf(w *graph.Workload) {
 	replicas, hasScale := w.MinReplicas()
 	if hasScale && len(w.Budgets) == 0 && (replicas > 1 || w.Autoscaler != nil && w.Autoscaler.Spec.MaxReplicas > 1) {
-		l.add(noBudget, w.Node, specPath.Child("replicas"),
-			fmt.Sprintf("a drain may evict all of its %s%s at once", pods(replicas), atMinimum(w)),
-			"add a PodDisruptionBudget with maxUnavailable: 1 and this workload's selector")
+		l.add(cause.NoBudget, w.Node, specPath.Child("replicas"),
+			fmt.Sprintf("a drain may evict all of its %s%s at once", pods(replicas), atMinimum(w)), generalRemedy)
 	}
 	for _, b := range w.Budgets {
 		if first := w.Budgets[0]; b.Name() != first.Name() { // PDB-9
 			apart := l.Alternatives && b.Closeness(w.Node) != first.Closeness(w.Node)
-			l.add(budgetsOverlap.errorOnlyIf(!apart), b.Node, specPath.Child("selector"),
+			l.add(errorOnlyIf(!apart, cause.BudgetsOverlap), b.Node, specPath.Child("selector"),
 				fmt.Sprintf("%s also matches the pods of %s, and a pod with 2 budgets cannot be evicted at all, "+
-					"so every drain hangs", first.Name(), w.Name()),
-				"delete one budget, or narrow its selector", first.Node, w.Node)
+					"so every drain hangs", first.Name(), w.Name()), generalRemedy, first.Node, w.Node)
 		}
 	}
 }
@@ -31,13 +30,13 @@ func (l *linter) checkBudgetsOf(w *graph.Workload) {
 func (l *linter) checkBudget(b *graph.Budget) {
 	at := specPath.Child("selector")
 	if b.Spec.Selector == nil {
-		l.add(budgetSelectsNothing, b.Node, at,
-			"with no selector the budget protects 0 pods", "add the workload's selector")
+		l.add(cause.BudgetSelectsNothing, b.Node, at,
+			"with no selector the budget protects 0 pods", generalRemedy)
 		return
 	}
 	if len(b.Selected) == 0 {
 		if !usesGeneratedLabel(b.Spec.Selector.MatchLabels) {
-			l.add(budgetSelectsNothing, b.Node,
+			l.add(cause.BudgetSelectsNothing, b.Node,
 				at, fmt.Sprintf("%s matches 0 pods here, so the budget protects none unless they are defined elsewhere",
 					metav1.FormatLabelSelector(b.Spec.Selector)),
 				l.selectorRemedy(b.Node, b.Spec.Selector.MatchLabels))
@@ -56,8 +55,8 @@ func (l *linter) checkBudget(b *graph.Budget) {
 			if !countsPods {
 				consequence = "a Job has no scale, so while one of them exists the budget allows 0 evictions"
 			}
-			l.add(budgetSelectsJob, b.Node, at, fmt.Sprintf("the selector matches the pods of %s; %s",
-				w.Name(), consequence), "select a label that only the serving pods have")
+			l.add(cause.BudgetSelectsJob, b.Node, at, fmt.Sprintf("the selector matches the pods of %s; %s",
+				w.Name(), consequence), generalRemedy)
 			continue
 		case w.Kind() == "Pod" && metav1.GetControllerOfNoCopy(w.Object) == nil:
 			replicas = 1
@@ -86,7 +85,7 @@ func (l *linter) checkAllowance(b *graph.Budget, total int, totalInWords string,
 		name, amount = "maxUnavailable", b.Spec.MaxUnavailable
 	}
 	if amount == nil {
-		l.add(budgetBlocks, b.Node, specPath,
+		l.add(cause.BudgetBlocksEviction, b.Node, specPath,
 			"with neither minAvailable nor maxUnavailable the budget allows 0 evictions, so every drain hangs",
 			"set maxUnavailable: 1", involved...)
 		return
@@ -107,11 +106,11 @@ func (l *linter) checkAllowance(b *graph.Budget, total int, totalInWords string,
 		remedy = "run 2 replicas or more, with maxUnavailable: 1"
 	}
 	if allowed <= 0 {
-		l.add(budgetBlocks, b.Node, specPath.Child(name),
+		l.add(cause.BudgetBlocksEviction, b.Node, specPath.Child(name),
 			fmt.Sprintf("%s of %s allows 0 evictions, so a drain of their node hangs", setting, totalInWords),
 			remedy, involved...)
 	} else if allowed >= total {
-		l.add(budgetAllowsAll, b.Node, specPath.Child(name),
+		l.add(cause.BudgetAllowsAll, b.Node, specPath.Child(name),
 			fmt.Sprintf("%s of %s lets a drain evict all at once, leaving 0", setting, totalInWords),
 			remedy, involved...)
 	}

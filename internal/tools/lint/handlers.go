@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 )
 
 // handler is the action of a probe or a hook.
@@ -34,8 +36,8 @@ func (l *linter) checkHandlers(c *container) {
 	addHook := func(name string, hook *corev1.LifecycleHandler, ifBroken string) {
 		at := c.at.Child("lifecycle", name)
 		if hook != nil && hook.TCPSocket != nil {
-			l.add(tcpSocketHook, c.of.Node, at.Child("tcpSocket"),
-				"a tcpSocket hook is not implemented, so "+ifBroken, "use sleep, exec or httpGet")
+			l.add(cause.TCPSocketHook, c.of.Node, at.Child("tcpSocket"),
+				"a tcpSocket hook is not implemented, so "+ifBroken, generalRemedy)
 		} else if hook != nil {
 			handlers = append(handlers, handler{
 				corev1.ProbeHandler{Exec: hook.Exec, HTTPGet: hook.HTTPGet}, at, ifBroken,
@@ -73,7 +75,7 @@ func (l *linter) checkPortName(c *container, h handler, at *field.Path, port int
 			break
 		}
 	}
-	l.add(unknownPortName, c.of.Node,
+	l.add(cause.UnknownPortName, c.of.Node,
 		at, fmt.Sprintf("container %s has no port named %q, so %s", c.Name, port.StrVal, h.ifBroken), remedy)
 }
 
@@ -83,12 +85,12 @@ func (l *linter) checkHost(c *container, h handler) {
 	case host == "":
 	case slices.Contains([]string{"localhost", "127.0.0.1", "::1", "0.0.0.0"}, host):
 		if !c.of.Pod.HostNetwork {
-			l.add(hostAsHeader, c.of.Node, at,
+			l.add(cause.ProbeHostAsHeader, c.of.Node, at,
 				fmt.Sprintf("the node makes the request, so %s is the node itself and 0 requests reach the pod", host),
 				"remove host, and have the server listen on the pod's address")
 		}
 	default:
-		l.add(hostAsHeader, c.of.Node,
+		l.add(cause.ProbeHostAsHeader, c.of.Node,
 			at, fmt.Sprintf("host is the address to connect to, so all replicas check %s and none checks itself", host),
 			fmt.Sprintf("remove host, and add httpHeaders: [{name: Host, value: %s}]", host))
 	}
@@ -102,7 +104,7 @@ func (l *linter) checkShellSyntax(c *container, h handler) bool {
 		// A path may hold a space, but hardly an option or an operator.
 		certain := !strings.Contains(words[0], "/") || strings.ContainsAny(command[0], "|&;<>") ||
 			slices.ContainsFunc(words[1:], func(word string) bool { return word[0] == '-' || word[0] == '/' })
-		l.add(execNeedsShell.errorOnlyIf(certain), c.of.Node,
+		l.add(errorOnlyIf(certain, cause.ExecNeedsShell), c.of.Node,
 			at, fmt.Sprintf("no shell splits %q, which is taken as the name of one program, so %s",
 				command[0], h.ifBroken), remedy)
 		return true
@@ -114,7 +116,7 @@ func (l *linter) checkShellSyntax(c *container, h handler) bool {
 		for _, operator := range []string{"|", "||", "&&", ">"} {
 			if slices.Contains(strings.Fields(argument), operator) &&
 				!slices.Contains([]string{"-e", "--eval", "-r"}, command[1]) {
-				l.add(execNeedsShell.errorOnlyIf(false), c.of.Node, at,
+				l.add(errorOnlyIf(false, cause.ExecNeedsShell), c.of.Node, at,
 					fmt.Sprintf("no shell reads the %s, which %s gets as an argument, "+
 						"so only 1 program runs and its exit code decides", operator, command[0]), remedy)
 				return true
@@ -173,8 +175,8 @@ func (l *linter) checkProgram(c *container, h handler) {
 	}
 	remedy := "add the program to the image, or use an httpGet, tcpSocket or grpc handler"
 	if c.preStop() != nil && c.preStop().Exec == h.Exec {
-		remedy = "use the built-in action, preStop: {sleep: {seconds: 5}}, or add the program to the image"
+		remedy = "use the built-in action, " + cause.AdvisedPreStop + ", or add the program to the image"
 	}
-	l.add(programNotInImage.errorOnlyIf(certain), c.of.Node, h.at.Child("exec", "command"),
+	l.add(errorOnlyIf(certain, cause.ProgramNotInImage), c.of.Node, h.at.Child("exec", "command"),
 		fmt.Sprintf("image %s has no %s, so %s", c.Image, program, consequence), remedy)
 }

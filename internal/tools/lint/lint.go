@@ -18,6 +18,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
@@ -25,29 +26,20 @@ import (
 // IgnoreAnnotation waives rules, by comma-separated id, for the object or pod template that has it.
 const IgnoreAnnotation = "evenkeel/lint-ignore"
 
-// Severity says how sure and how grave a finding is.
-type Severity string
-
-const (
-	Error   Severity = "error" // this will fail; a guess is never an error
-	Warning Severity = "warning"
-	Info    Severity = "info"
-)
-
 // Severities lists them, gravest first.
-var Severities = []Severity{Error, Warning, Info}
+var Severities = []cause.Severity{cause.Error, cause.Warning, cause.Info}
 
 // Finding is one fault of one object. File and Line are empty for an object from a cluster.
 type Finding struct {
-	ID        string   `json:"id"`
-	Severity  Severity `json:"severity"`
-	File      string   `json:"file,omitempty"`
-	Line      int      `json:"line,omitempty"`
-	Namespace string   `json:"namespace,omitempty"`
-	Object    string   `json:"object"`
-	Field     string   `json:"field"`
-	Message   string   `json:"message"`
-	Remedy    string   `json:"remedy"`
+	ID        string         `json:"id"`
+	Severity  cause.Severity `json:"severity"`
+	File      string         `json:"file,omitempty"`
+	Line      int            `json:"line,omitempty"`
+	Namespace string         `json:"namespace,omitempty"`
+	Object    string         `json:"object"`
+	Field     string         `json:"field"`
+	Message   string         `json:"message"`
+	Remedy    string         `json:"remedy"`
 
 	involves []*graph.Node
 }
@@ -61,7 +53,7 @@ type Report struct {
 }
 
 // Reaches reports whether any finding is at least as grave as threshold.
-func (r *Report) Reaches(threshold Severity) bool {
+func (r *Report) Reaches(threshold cause.Severity) bool {
 	return slices.ContainsFunc(r.Findings, func(f Finding) bool {
 		return slices.Index(Severities, f.Severity) <= slices.Index(Severities, threshold)
 	})
@@ -116,7 +108,7 @@ func Errors(object kube.Object, neighbours func() []kube.Object) []string {
 	l.checkInvolving(own)
 	var warnings []string
 	for _, f := range l.report.Findings {
-		if f.Severity == Error && slices.Contains(f.involves, own) {
+		if f.Severity == cause.Error && slices.Contains(f.involves, own) {
 			warnings = append(warnings,
 				fmt.Sprintf("%s: %s %s: %s. %s.", f.ID, f.Object, f.Field, f.Message, sentence(f.Remedy)))
 		}
@@ -192,24 +184,28 @@ func (l *linter) checkInvolving(only *graph.Node) {
 func (l *linter) checkAccepted(s *graph.Node) {
 	for _, problem := range s.Doc.Validate() {
 		if !slices.ContainsFunc(l.report.Findings, func(f Finding) bool {
-			return f.Severity == Error && f.ID != invalidObject.ID && f.involves[0] == s && f.Field == problem.Field
+			return f.Severity == cause.Error && f.ID != cause.InvalidObject.Lint &&
+				f.involves[0] == s && f.Field == problem.Field
 		}) {
-			l.add(invalidObject, s, field.NewPath(problem.Field),
-				"the API server refuses the object: "+problem.Message, "correct this field")
+			l.add(cause.InvalidObject, s, field.NewPath(problem.Field),
+				"the API server refuses the object: "+problem.Message, generalRemedy)
 		}
 	}
 }
 
 // add records a finding about s, unless it is waived there or on one of the others involved.
-func (l *linter) add(rule Rule, s *graph.Node, at *field.Path, message, remedy string, others ...*graph.Node) {
+func (l *linter) add(rule cause.Cause, s *graph.Node, at *field.Path, message, remedy string, others ...*graph.Node) {
 	involved := append([]*graph.Node{s}, others...)
-	if slices.Contains(l.options.Ignore, rule.ID) ||
-		slices.ContainsFunc(involved, func(s *graph.Node) bool { return waives(s, rule.ID) }) {
+	if slices.Contains(l.options.Ignore, rule.Lint) ||
+		slices.ContainsFunc(involved, func(s *graph.Node) bool { return waives(s, rule.Lint) }) {
 		l.report.Waived++
 		return
 	}
+	if remedy == generalRemedy {
+		remedy = strings.ToLower(rule.Remedy[:1]) + strings.TrimSuffix(rule.Remedy[1:], ".")
+	}
 	f := Finding{
-		ID: rule.ID, Severity: rule.Severity, Namespace: s.Object.GetNamespace(), Object: s.Name(),
+		ID: rule.Lint, Severity: rule.Severity, Namespace: s.Object.GetNamespace(), Object: s.Name(),
 		Field: at.String(), Message: message, Remedy: remedy, involves: involved,
 	}
 	if s.Doc != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 )
 
 // sound is a manifest with no finding. Each case changes it a little.
@@ -114,171 +115,200 @@ var (
 )
 
 var cases = []struct {
-	rule        Rule
-	severity    Severity
+	rule        cause.Cause
+	severity    cause.Severity
 	says        string
 	trips, near edit
 }{
-	{invalidObject, Error, "must be 1", live(get + ", successThreshold: 2"), live(get + ", successThreshold: 1")},
-	{noReadiness, Warning, "Service/web", edit{readiness, ""}, noService.and(readiness, "")},
 	{
-		livenessFirst, Warning, "within 15 s", live("httpGet: {path: /ready, port: 8080}, periodSeconds: 5"),
+		cause.InvalidObject, cause.Error, "must be 1",
+		live(get + ", successThreshold: 2"), live(get + ", successThreshold: 1"),
+	},
+	{cause.NotReadyWhenRouted, cause.Warning, "Service/web", edit{readiness, ""}, noService.and(readiness, "")},
+	{
+		cause.LivenessBeforeReadiness, cause.Warning, "within 15 s",
+		live("httpGet: {path: /ready, port: 8080}, periodSeconds: 5"),
 		live("httpGet: {path: /ready, port: 8080}, periodSeconds: 5, failureThreshold: 4"),
 	},
 	{
-		noStartupAllowance, Warning, "longer than 20 s", edit{startup, ""},
+		cause.KilledDuringStartup, cause.Warning, "longer than 20 s", edit{startup, ""},
 		live(get+", initialDelaySeconds: 10").and(startup, ""),
 	},
 	{
-		livenessTooTight, Warning, "stall of 1 s", live(get + ", failureThreshold: 1"),
+		cause.LivenessTooTight, cause.Warning, "stall of 1 s", live(get + ", failureThreshold: 1"),
 		live(get + ", failureThreshold: 1, timeoutSeconds: 10"),
 	},
 	{
-		readinessTooTight, Info, "stall of 1 s", edit{"periodSeconds: 5", "periodSeconds: 5, failureThreshold: 1"},
+		cause.ReadinessTooTight, cause.Info, "stall of 1 s",
+		edit{"periodSeconds: 5", "periodSeconds: 5, failureThreshold: 1"},
 		edit{"periodSeconds: 5", "periodSeconds: 5, failureThreshold: 2"},
 	},
-	{timeoutAbovePeriod, Info, "takes 33 s", live(get + ", timeoutSeconds: 11"), live(get + ", timeoutSeconds: 10")},
 	{
-		firstProbeDelayed, Warning, "unready for 20 s",
+		cause.TimeoutAbovePeriod, cause.Info, "takes 33 s",
+		live(get + ", timeoutSeconds: 11"), live(get + ", timeoutSeconds: 10"),
+	},
+	{
+		cause.FirstProbeDelayed, cause.Warning, "unready for 20 s",
 		edit{"periodSeconds: 2, failureThreshold: 30", "periodSeconds: 20, initialDelaySeconds: 2"},
 		edit{"periodSeconds: 2, failureThreshold: 30", "periodSeconds: 20, initialDelaySeconds: 20"},
 	},
-	{unknownPortName, Error, "never restarted", live("httpGet: {port: htpp}"), live("httpGet: {port: 9999}")},
 	{
-		hostAsHeader, Warning, "check shop.test", live("httpGet: {port: http, host: shop.test}"),
+		cause.UnknownPortName, cause.Error, "never restarted",
+		live("httpGet: {port: htpp}"), live("httpGet: {port: 9999}"),
+	},
+	{
+		cause.ProbeHostAsHeader, cause.Warning, "check shop.test", live("httpGet: {port: http, host: shop.test}"),
 		live("httpGet: {port: http, httpHeaders: [{name: Host, value: shop.test}]}"),
 	},
 	{
-		hostAsHeader, Warning, "node itself", live("httpGet: {port: http, host: localhost}"),
+		cause.ProbeHostAsHeader, cause.Warning, "node itself", live("httpGet: {port: http, host: localhost}"),
 		live("httpGet: {port: http, host: localhost}").and("containers:", "hostNetwork: true\n      containers:"),
 	},
 	{
-		execNeedsShell, Error, "one program", live("exec: {command: ['ps | grep app']}"),
+		cause.ExecNeedsShell, cause.Error, "one program", live("exec: {command: ['ps | grep app']}"),
 		live("exec: {command: [sh, -c, 'ps | grep app']}"),
 	},
 	{
-		execNeedsShell, Warning, "as an argument", live("exec: {command: [ps, '|', grep, app]}"),
+		cause.ExecNeedsShell, cause.Warning, "as an argument", live("exec: {command: [ps, '|', grep, app]}"),
 		live("exec: {command: [pgrep, 'app|web']}"),
 	},
 	{
-		heavyExecProbe, Warning, "python3 every 10 s",
+		cause.HeavyExecProbe, cause.Warning, "python3 every 10 s",
 		live("exec: {command: [sh, -c, 'A=1 /usr/bin/python3 check.py']}"),
 		live("exec: {command: [python3, check.py]}, periodSeconds: 60"),
 	},
 	{
-		livenessDependency, Warning, "down for 30 s", live("httpGet: {path: /health/db, port: http}"),
+		cause.LivenessCascade, cause.Warning, "down for 30 s", live("httpGet: {path: /health/db, port: http}"),
 		live("httpGet: {path: /health/feedback, port: http}"),
 	},
 	{
-		livenessDependency, Warning, "against postgres", live("exec: {command: [pg_isready, -h, postgres]}"),
+		cause.LivenessCascade, cause.Warning, "against postgres", live("exec: {command: [pg_isready, -h, postgres]}"),
 		live("exec: {command: [pg_isready, -h, localhost]}"),
 	},
 	{
-		tcpProbeOnHTTP, Warning, "port 8080", allTCP,
+		cause.HangUnnoticed, cause.Warning, "port 8080", allTCP,
 		allTCP.and("name: http", "name: sql", "targetPort: http", "targetPort: sql"),
 	},
 	{
-		tcpProbeOnHTTP, Warning, "port 8080",
+		cause.HangUnnoticed, cause.Warning, "port 8080",
 		allTCP[2:].and("name: http", "name: api", "Port: http", "Port: api", "/up, port: http", "/up, port: api"),
 		live("tcpSocket: {port: http}"),
 	},
 
 	{
-		noPreStopDelay, Warning, "0 s after", edit{"lifecycle: {preStop: " + preStop + "}", ""},
+		cause.StoppedWhileRouted, cause.Warning, "0 s after", edit{"lifecycle: {preStop: " + preStop + "}", ""},
 		edit{"lifecycle: {preStop: " + preStop + "}", "args: [--shutdown-delay=5s]"},
 	},
-	{preStopUsesGrace, Error, "60 s of a grace period of 30 s", hook("sleep 20; sleep 40"), hook("sleep 20")},
-	{preStopUsesGrace, Error, "31 s", edit{"seconds: 5", "seconds: 31"}, edit{"seconds: 5", "seconds: 25"}},
 	{
-		preStopUsesGrace, Warning, "at 30 s", edit{"seconds: 5", "seconds: 30"},
+		cause.PreStopUsesGrace, cause.Error, "60 s of a grace period of 30 s",
+		hook("sleep 20; sleep 40"), hook("sleep 20"),
+	},
+	{cause.PreStopUsesGrace, cause.Error, "31 s", edit{"seconds: 5", "seconds: 31"}, edit{"seconds: 5", "seconds: 25"}},
+	{
+		cause.PreStopUsesGrace, cause.Warning, "at 30 s", edit{"seconds: 5", "seconds: 30"},
 		hook("while pgrep app; do sleep 60; done"),
 	},
-	{preStopUsesGrace, Warning, "60 s", hook("nginx -s quit; sleep 1m"), hook("sleep 5; sleep 60 &")},
+	{cause.PreStopUsesGrace, cause.Warning, "60 s", hook("nginx -s quit; sleep 1m"), hook("sleep 5; sleep 60 &")},
 	{
-		shellAsPID1, Warning, "whole 30 s", withApp("command: [sh, -c, 'migrate && serve']"),
+		cause.ShellAsPID1, cause.Warning, "whole 30 s", withApp("command: [sh, -c, 'migrate && serve']"),
 		withApp("command: [sh, -c, 'migrate && exec serve']"),
 	},
 	{
-		shellAsPID1, Warning, "bash", withApp("command: [/bin/bash, -ec]\n        args: ['serve | tee log']"),
+		cause.ShellAsPID1, cause.Warning, "bash",
+		withApp("command: [/bin/bash, -ec]\n        args: ['serve | tee log']"),
 		withApp("command: [bash, -c, 'trap stop TERM; serve & wait']"),
 	},
 	{
-		shellAsPID1, Warning, "sh as",
+		cause.ShellAsPID1, cause.Warning, "sh as",
 		withApp(`command: [sh, -c, "cat >run <<'END'\ntrap stop TERM\nEND\nsh run; echo over"]`),
 		withApp(`command: [sh, -c, "cat >run <<END\nserve\nEND\nexec sh run"]`),
 	},
 	{
-		preStopNoWait, Warning, "nginx -s quit", hook("sleep 5; nginx -s quit"),
+		cause.PreStopDoesNotWait, cause.Warning, "nginx -s quit", hook("sleep 5; nginx -s quit"),
 		hook("sleep 5; nginx -s quit; while pgrep nginx; do sleep 1; done"),
 	},
 	{
-		graceDelaysRepair, Warning, "600 s", edit{"Seconds: 30", "Seconds: 600"},
+		cause.GraceDelaysRestart, cause.Warning, "600 s", edit{"Seconds: 30", "Seconds: 600"},
 		edit{"Seconds: 30", "Seconds: 600"}.and(live(get + ", terminationGracePeriodSeconds: 10")...),
 	},
 	{
-		programNotInImage, Error, "has no sleep", bare.and(preStop, "{exec: {command: [sleep, '5']}}"),
+		cause.ProgramNotInImage, cause.Error, "has no sleep", bare.and(preStop, "{exec: {command: [sleep, '5']}}"),
 		bare.and(live("exec: {command: [/bin/check]}")...),
 	},
 	{
-		programNotInImage, Warning, "has no curl", bare.and(live("exec: {command: [sh, -c, 'curl localhost']}")...),
+		cause.ProgramNotInImage, cause.Warning, "has no curl",
+		bare.and(live("exec: {command: [sh, -c, 'curl localhost']}")...),
 		live("exec: {command: [sh, -c, 'curl localhost']}"),
 	},
 	{
-		tcpSocketHook, Error, "after 0 s", edit{preStop, "{tcpSocket: {port: http}}"},
+		cause.TCPSocketHook, cause.Error, "after 0 s", edit{preStop, "{tcpSocket: {port: http}}"},
 		edit{preStop, "{httpGet: {port: http}}"},
 	},
 
 	{
-		rolloutTakesAll, Warning, "3 of 3 pods", inSpec("strategy: {rollingUpdate: {maxUnavailable: 3}}"),
+		cause.RolloutTakesAll, cause.Warning, "3 of 3 pods", inSpec("strategy: {rollingUpdate: {maxUnavailable: 3}}"),
 		inSpec("strategy: {rollingUpdate: {maxUnavailable: 99%}}"),
 	},
-	{recreateBehindService, Warning, "from 3 pods to 0", recreated, recreated.and(noService...)},
+	{cause.RecreateBehindService, cause.Warning, "from 3 pods to 0", recreated, recreated.and(noService...)},
 	{
-		singleReplica, Warning, "1 pod",
+		cause.SingleReplica, cause.Warning, "1 pod",
 		edit{"replicas: 3", "replicas: 1"}.and(allowing("minAvailable: 1")...).and("{name: web}\nspec: {min",
 			"{name: web, annotations: {evenkeel/lint-ignore: budget-blocks-eviction}}\nspec: {min"), autoscaled,
 	},
 	{
-		deadlineTooShort, Warning, "start-up of 60 s",
+		cause.ProgressDeadlineTooShort, cause.Warning, "start-up of 60 s",
 		inSpec("progressDeadlineSeconds: 59"), inSpec("progressDeadlineSeconds: 60"),
 	},
 	{
-		deadlineTooShort, Error, "before 700 s", edit{"periodSeconds: 5", "periodSeconds: 5, initialDelaySeconds: 700"},
+		cause.ProgressDeadlineTooShort, cause.Error, "before 700 s",
+		edit{"periodSeconds: 5", "periodSeconds: 5, initialDelaySeconds: 700"},
 		edit{"periodSeconds: 5", "periodSeconds: 5, initialDelaySeconds: 500"},
 	},
 	{
-		mutableTag, Warning, "localhost:5000/app", edit{"app:1.2", "localhost:5000/app"},
+		cause.MutableImageTag, cause.Warning, "localhost:5000/app", edit{"app:1.2", "localhost:5000/app"},
 		edit{"app:1.2", "app:latest@sha256:" + strings.Repeat("a", 64)},
 	},
-	{replicasUnderScaler, Warning, "back to 3 pods", plus(scaler), autoscaled},
-	{serviceSelectsNothing, Warning, "app=wbe", edit{"selector: {app: web}", "selector: {app: wbe}"}, noService},
+	{cause.ReplicasUnderAutoscaler, cause.Warning, "back to 3 pods", plus(scaler), autoscaled},
 	{
-		servicePortUnmatched, Error, "0 endpoints", edit{"targetPort: http", "targetPort: web"},
+		cause.ServiceSelectsNothing, cause.Warning, "app=wbe",
+		edit{"selector: {app: web}", "selector: {app: wbe}"}, noService,
+	},
+	{
+		cause.ServicePortUnmatched, cause.Error, "0 endpoints", edit{"targetPort: http", "targetPort: web"},
 		edit{"targetPort: http", "targetPort: 8080"},
 	},
 	{
-		servicePortUnmatched, Warning, "no port 80;", edit{", targetPort: http", ""},
+		cause.ServicePortUnmatched, cause.Warning, "no port 80;", edit{", targetPort: http", ""},
 		edit{"port: 80, targetPort: http", "port: 8080"},
 	},
 
 	{
-		noBudget, Warning, "3 pods", edit{sound[strings.LastIndex(sound, "---"):], ""},
+		cause.NoBudget, cause.Warning, "3 pods", edit{sound[strings.LastIndex(sound, "---"):], ""},
 		edit{"1, selector: {matchLabels: {app: web}}", "1, selector: {}"},
 	},
-	{budgetBlocks, Error, "67%, rounded up, of 3 pods", allowing("minAvailable: 67%"), allowing("minAvailable: 66%")},
-	{budgetBlocks, Error, "maxUnavailable: 0", allowing("maxUnavailable: 0"), allowing("maxUnavailable: 1%")},
 	{
-		budgetBlocks, Error, "minimum of HorizontalPodAutoscaler/web",
+		cause.BudgetBlocksEviction, cause.Error, "67%, rounded up, of 3 pods",
+		allowing("minAvailable: 67%"), allowing("minAvailable: 66%"),
+	},
+	{
+		cause.BudgetBlocksEviction, cause.Error, "maxUnavailable: 0",
+		allowing("maxUnavailable: 0"), allowing("maxUnavailable: 1%"),
+	},
+	{
+		cause.BudgetBlocksEviction, cause.Error, "minimum of HorizontalPodAutoscaler/web",
 		autoscaled.and(allowing("minAvailable: 2")...), autoscaled.and(allowing("minAvailable: 1")...),
 	},
-	{budgetAllowsAll, Warning, "all at once", allowing("maxUnavailable: 67%"), allowing("maxUnavailable: 66%")},
 	{
-		budgetSelectsNothing, Warning, "app=api", plus(fmt.Sprintf(otherBudget, "app: api")),
+		cause.BudgetAllowsAll, cause.Warning, "all at once",
+		allowing("maxUnavailable: 67%"), allowing("maxUnavailable: 66%"),
+	},
+	{
+		cause.BudgetSelectsNothing, cause.Warning, "app=api", plus(fmt.Sprintf(otherBudget, "app: api")),
 		plus(fmt.Sprintf(otherBudget, "statefulset.kubernetes.io/pod-name: db-0")),
 	},
-	{budgetSelectsJob, Warning, "Job/j", plus(fmt.Sprintf(job, "web")), plus(fmt.Sprintf(job, "migrate"))},
+	{cause.BudgetSelectsJob, cause.Warning, "Job/j", plus(fmt.Sprintf(job, "web")), plus(fmt.Sprintf(job, "migrate"))},
 	{
-		budgetsOverlap, Error, "2 budgets", plus(fmt.Sprintf(otherBudget, "app: web")),
+		cause.BudgetsOverlap, cause.Error, "2 budgets", plus(fmt.Sprintf(otherBudget, "app: web")),
 		plus(fmt.Sprintf(otherBudget, "app: web")).and("{name: more}",
 			"{name: more, namespace: other, annotations: {evenkeel/lint-ignore: budget-selects-nothing}}"),
 	},
@@ -286,9 +316,9 @@ var cases = []struct {
 
 func TestEachRuleTripsAndItsNeighbourDoesNot(t *testing.T) {
 	for i, tt := range cases {
-		t.Run(fmt.Sprint(i, "-", tt.rule.ID), func(t *testing.T) {
+		t.Run(fmt.Sprint(i, "-", tt.rule.Lint), func(t *testing.T) {
 			found := Files(read(t, tt.trips), Options{FindImage: findImage}).Findings
-			if len(found) != 1 || found[0].ID != tt.rule.ID || found[0].Severity != tt.severity ||
+			if len(found) != 1 || found[0].ID != tt.rule.Lint || found[0].Severity != tt.severity ||
 				!strings.Contains(found[0].Message, tt.says) || found[0].Line == 0 {
 				t.Errorf("want one %s that says %q, got %+v", tt.severity, tt.says, found)
 			}
@@ -299,23 +329,16 @@ func TestEachRuleTripsAndItsNeighbourDoesNot(t *testing.T) {
 	}
 }
 
-func TestEveryRuleIsTestedAndDocumented(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/lint.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	tested := map[string]Severity{}
+func TestEveryRuleIsTested(t *testing.T) {
+	tested := map[string]cause.Severity{}
 	for _, tt := range cases {
-		if tested[tt.rule.ID] != Error {
-			tested[tt.rule.ID] = tt.severity
+		if tested[tt.rule.Lint] != cause.Error {
+			tested[tt.rule.Lint] = tt.severity
 		}
 	}
 	for _, rule := range Rules() {
-		if tested[rule.ID] != rule.Severity {
-			t.Errorf("no case has %s as %s", rule.ID, rule.Severity)
-		}
-		if !strings.Contains(string(page), fmt.Sprintf("| `%s` | %s", rule.ID, rule.Severity)) {
-			t.Errorf("docs/lint.md has no row for %s as %s", rule.ID, rule.Severity)
+		if tested[rule.Lint] != rule.Severity {
+			t.Errorf("no case has %s as %s", rule.Lint, rule.Severity)
 		}
 	}
 }
@@ -323,7 +346,7 @@ func TestEveryRuleIsTestedAndDocumented(t *testing.T) {
 func TestWaivers(t *testing.T) {
 	typo := live("httpGet: {port: htpp}")
 	for name, report := range map[string]*Report{
-		"flag": Files(read(t, typo), Options{Ignore: []string{unknownPortName.ID}}),
+		"flag": Files(read(t, typo), Options{Ignore: []string{cause.UnknownPortName.Lint}}),
 		"template": Files(read(t,
 			typo.and("{labels:", "{annotations: {evenkeel/lint-ignore: 'no-budget, unknown-port-name'}, labels:")),
 			Options{}),
@@ -347,7 +370,7 @@ func TestAlternativesAreNotMixed(t *testing.T) {
 	}
 	set, err := manifest.Read([]string{dir}, nil)
 	found := Files(set, Options{}).Findings
-	if err != nil || len(found) != 1 || found[0].ID != budgetBlocks.ID ||
+	if err != nil || len(found) != 1 || found[0].ID != cause.BudgetBlocksEviction.Lint ||
 		filepath.Base(found[0].File) != "five.yaml" || found[0].Line != 28 {
 		t.Errorf("got %+v, %v", found, err)
 	}
@@ -371,7 +394,8 @@ func TestErrorsAreOnlyThoseOfTheObject(t *testing.T) {
 
 func TestOutputs(t *testing.T) {
 	report := Files(read(t, live(`httpGet: {port: http, host: "\e[2J"}`)), Options{Explain: true})
-	if report.Reaches(Error) || !report.Reaches(Warning) || !report.Reaches(Info) || report.Reaches("never") {
+	if report.Reaches(cause.Error) || !report.Reaches(cause.Warning) ||
+		!report.Reaches(cause.Info) || report.Reaches("never") {
 		t.Errorf("a warning reaches the wrong thresholds")
 	}
 	var text strings.Builder

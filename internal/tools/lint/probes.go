@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
@@ -32,32 +33,31 @@ func (l *linter) checkProbes(c *container) {
 			message = fmt.Sprintf("once %s has started, %s keeps sending it traffic for as long as it runs, "+
 				"even when it cannot answer", c.Name, s.Name())
 		}
-		l.add(noReadiness, c.of.Node, c.at, message, "add a readinessProbe on the port that it serves")
+		l.add(cause.NotReadyWhenRouted, c.of.Node, c.at, message, "add a readinessProbe on the port that it serves")
 	}
 	for _, p := range c.probes() {
 		l.checkSchedule(c, p)
 		if program := heavyProgram(p.Exec); program != "" && p.PeriodSeconds <= frequentPeriod && p.kind != "startup" {
-			l.add(heavyExecProbe, c.of.Node, p.at.Child("exec"),
+			l.add(cause.HeavyExecProbe, c.of.Node, p.at.Child("exec"),
 				fmt.Sprintf("the %s probe starts %s every %d s, within the container's own CPU and memory limits, "+
 					"and fails if that takes over %d s", p.kind, program, p.PeriodSeconds, p.TimeoutSeconds),
-				"probe the running process over HTTP or gRPC, or raise periodSeconds to 30 or more")
+				generalRemedy)
 		}
 	}
 	if c.LivenessProbe != nil && c.LivenessProbe.PeriodSeconds > 0 {
 		l.checkLiveness(c)
 	}
 	if noticed := hangNoticed(c.ReadinessProbe); noticed != nil && noticed.Min <= blink && c.service() != nil {
-		l.add(readinessTooTight, c.of.Node, c.at.Child("readinessProbe"),
+		l.add(cause.ReadinessTooTight, c.of.Node, c.at.Child("readinessProbe"),
 			fmt.Sprintf("a stall of %d s can take the pod out of %s, which moves its load onto the others",
-				noticed.Min, c.service().Name()),
-			"raise failureThreshold to 3, or timeoutSeconds to 3")
+				noticed.Min, c.service().Name()), generalRemedy)
 	}
 	l.checkTCPOnly(c)
 }
 
 func (l *linter) checkSchedule(c *container, p probe) {
 	if p.TimeoutSeconds > p.PeriodSeconds {
-		l.add(timeoutAbovePeriod, c.of.Node, p.at.Child("timeoutSeconds"),
+		l.add(cause.TimeoutAbovePeriod, c.of.Node, p.at.Child("timeoutSeconds"),
 			fmt.Sprintf("attempts never overlap, so on a hung container the %s probe runs every %d s, "+
 				"not every %d s, and takes %d s to fail",
 				p.kind, p.TimeoutSeconds, p.PeriodSeconds, int(p.FailureThreshold)*int(p.TimeoutSeconds)),
@@ -68,10 +68,10 @@ func (l *linter) checkSchedule(c *container, p probe) {
 	first := max(1, (delay+period-1)/period) * period
 	gatesReadiness := p.kind == "startup" || p.kind == "readiness" && c.StartupProbe == nil // PROBE-7
 	if gatesReadiness && first-delay >= needlessWait {
-		l.add(firstProbeDelayed, c.of.Node, p.at.Child("periodSeconds"),
+		l.add(cause.FirstProbeDelayed, c.of.Node, p.at.Child("periodSeconds"),
 			fmt.Sprintf("probes run on ticks of %d s and initialDelaySeconds (%d) only skips ticks, "+
 				"so even a container that is up at once can stay unready for %d s", period, delay, first),
-			"lower periodSeconds to 5 or less, and raise failureThreshold to keep the same allowance")
+			generalRemedy)
 	}
 }
 
@@ -80,7 +80,7 @@ func (l *linter) checkLiveness(c *container) {
 	actsAfter := func(p *corev1.Probe) int { return int(p.FailureThreshold) * int(p.PeriodSeconds) }
 	ready := c.ReadinessProbe
 	if ready != nil && ready.PeriodSeconds > 0 && c.sameCheck(live, ready) && actsAfter(live) <= actsAfter(ready) {
-		l.add(livenessFirst, c.of.Node, at,
+		l.add(cause.LivenessBeforeReadiness, c.of.Node, at,
 			fmt.Sprintf("on the same check, liveness restarts %s within %d s and readiness needs up to %d s, "+
 				"so an overloaded pod is killed instead of being given a rest",
 				c.Name, actsAfter(live), actsAfter(ready)),
@@ -88,17 +88,17 @@ func (l *linter) checkLiveness(c *container) {
 				(2*actsAfter(ready)-1)/int(live.PeriodSeconds)+1))
 	}
 	if allowed := c.startupAllowed(); c.StartupProbe == nil && allowed.Min < usualStartup {
-		l.add(noStartupAllowance, c.of.Node, at,
+		l.add(cause.KilledDuringStartup, c.of.Node, at,
 			fmt.Sprintf("a start-up longer than %d s can be killed by liveness, again at every restart", allowed.Min),
 			"add a startupProbe with the same check, periodSeconds: 2 and failureThreshold: 60")
 	}
 	if noticed := hangNoticed(live); noticed != nil && noticed.Min <= shortStall {
-		l.add(livenessTooTight, c.of.Node, at,
+		l.add(cause.LivenessTooTight, c.of.Node, at,
 			fmt.Sprintf("a stall of %d s, such as a garbage collection, can restart %s", noticed.Min, c.Name),
 			"use at least periodSeconds: 5, timeoutSeconds: 3 and failureThreshold: 3, which survive 13 s")
 	}
 	if evidence := dependencyCheck(live); evidence != "" {
-		l.add(livenessDependency, c.of.Node, at,
+		l.add(cause.LivenessCascade, c.of.Node, at,
 			fmt.Sprintf("%s looks like a check of another service; if that is down for %d s, every replica restarts at once", evidence, actsAfter(live)),
 			"have liveness check only the process itself")
 	}
@@ -174,7 +174,7 @@ func (l *linter) checkTCPOnly(c *container) {
 	}
 	last := probes[len(probes)-1]
 	if port := c.port(last.TCPSocket.Port); l.speaksHTTP(c, port) {
-		l.add(tcpProbeOnHTTP, c.of.Node, last.at.Child("tcpSocket"),
+		l.add(cause.HangUnnoticed, c.of.Node, last.at.Child("tcpSocket"),
 			fmt.Sprintf("port %d serves HTTP, and the kernel accepts connections even while the server hangs or "+
 				"answers 500, so such a pod keeps its traffic with no time limit", port.ContainerPort),
 			"use httpGet on a path that the server itself answers")

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/version"
 )
 
@@ -63,15 +64,16 @@ type sarifName struct {
 	FullyQualifiedName string `json:"fullyQualifiedName"`
 }
 
-var sarifLevels = map[Severity]string{Error: "error", Warning: "warning", Info: "note"}
+var sarifLevels = map[cause.Severity]string{cause.Error: "error", cause.Warning: "warning", cause.Info: "note"}
 
 // SARIF converts the findings.
 func (r *Report) SARIF() SARIF {
 	run := sarifRun{Results: []sarifResult{}}
 	driver := &run.Tool.Driver
 	driver.Name, driver.Version = "evenkeel lint", version.Release
+	rules := Rules()
 	for _, rule := range rules {
-		described := sarifRule{ID: rule.ID, ShortDescription: sarifText{rule.Summary}}
+		described := sarifRule{ID: rule.Lint, ShortDescription: sarifText{rule.Title}}
 		described.Default.Level = sarifLevels[rule.Severity]
 		driver.Rules = append(driver.Rules, described)
 	}
@@ -82,7 +84,7 @@ func (r *Report) SARIF() SARIF {
 		}
 		run.Results = append(run.Results, sarifResult{
 			RuleID:    f.ID,
-			RuleIndex: slices.IndexFunc(rules, func(rule Rule) bool { return rule.ID == f.ID }),
+			RuleIndex: slices.IndexFunc(rules, func(rule cause.Cause) bool { return rule.Lint == f.ID }),
 			Level:     sarifLevels[f.Severity],
 			Message:   sarifText{f.Object + ": " + f.Message + ". " + sentence(f.Remedy) + "."},
 			Locations: []sarifLocation{location},

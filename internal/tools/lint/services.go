@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
@@ -19,7 +20,7 @@ func (l *linter) checkService(s *graph.Service) {
 	}
 	if len(s.Selected) == 0 {
 		if !usesGeneratedLabel(s.Spec.Selector) {
-			l.add(serviceSelectsNothing, s.Node, specPath.Child("selector"),
+			l.add(cause.ServiceSelectsNothing, s.Node, specPath.Child("selector"),
 				fmt.Sprintf("%s matches 0 pods here, so every connection is refused unless they are defined elsewhere",
 					labels.Set(s.Spec.Selector)),
 				l.selectorRemedy(s.Node, s.Spec.Selector))
@@ -44,11 +45,11 @@ func (l *linter) checkService(s *graph.Service) {
 		remedy := "declare the port in the container, or set targetPort to the one that it listens on" +
 			describePorts(declared)
 		if port.TargetPort.Type == intstr.String {
-			l.add(servicePortUnmatched.errorOnlyIf(!mayGainContainers(s)), s.Node, at,
+			l.add(errorOnlyIf(!mayGainContainers(s), cause.ServicePortUnmatched), s.Node, at,
 				fmt.Sprintf("%s has no %s port named %q, so port %d has 0 endpoints and refuses every connection",
 					name, port.Protocol, port.TargetPort.StrVal, port.Port), remedy, involved...)
 		} else if len(declared) > 0 {
-			l.add(servicePortUnmatched.errorOnlyIf(false), s.Node, at,
+			l.add(errorOnlyIf(false, cause.ServicePortUnmatched), s.Node, at,
 				fmt.Sprintf("%s declares no port %d; unless it listens there all the same, 0 connections to port %d succeed", name, port.TargetPort.IntVal, port.Port), remedy, involved...)
 		}
 	}

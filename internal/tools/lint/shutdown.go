@@ -5,12 +5,16 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 )
 
 const (
-	endpointLag = 2 // seconds; one node takes over 1 s in a rollout
+	endpointLag = int(kube.DefaultEndpointLag / time.Second)
 	longGrace   = 120
 )
 
@@ -24,34 +28,32 @@ func (l *linter) checkShutdown(c *container) {
 	hook, grace := c.preStopDelay(), c.of.GraceSeconds()
 	hookAt := c.at.Child("lifecycle", "preStop")
 	if s := c.service(); s != nil && hook.exact && hook.likely < endpointLag && !c.delaysOwnShutdown() {
-		l.add(noPreStopDelay, c.of.Node, hookAt,
+		l.add(cause.StoppedWhileRouted, c.of.Node, hookAt,
 			fmt.Sprintf("%s gets the stop signal %d s after a deletion, "+
 				"while %s can go on sending it new connections for %d s or more",
 				c.Name, hook.likely, s.Name(), endpointLag),
-			"add lifecycle: {preStop: {sleep: {seconds: 5}}}")
+			"add lifecycle: {"+cause.AdvisedPreStop+"}")
 	}
 	if hook.likely > 0 && grace-hook.likely <= 2 {
 		at := hookAt.Child("sleep")
 		if c.preStop().Sleep == nil {
 			at = hookAt.Child("exec")
 		}
-		l.add(preStopUsesGrace.errorOnlyIf(hook.certain > grace), c.of.Node, at,
+		l.add(errorOnlyIf(hook.certain > grace, cause.PreStopUsesGrace), c.of.Node, at,
 			fmt.Sprintf("preStop sleeps %d s of a grace period of %d s, "+
 				"so %s gets the stop signal at %d s and SIGKILL 2 s later",
 				hook.likely, grace, c.Name, min(hook.likely, grace)),
 			fmt.Sprintf("raise terminationGracePeriodSeconds to %d, or shorten the sleep", hook.likely+30))
 	}
 	if request := c.unawaitedStop(); request != "" {
-		l.add(preStopNoWait, c.of.Node, hookAt,
+		l.add(cause.PreStopDoesNotWait, c.of.Node, hookAt,
 			fmt.Sprintf("%q returns at once, so the stop signal follows 0 s later and can cut the requests in flight",
-				request),
-			"end the hook with a loop that waits for the server to exit, or with a sleep as long as the longest request")
+				request), generalRemedy)
 	}
 	if live := c.LivenessProbe; live != nil && live.TerminationGracePeriodSeconds == nil && grace >= longGrace {
-		l.add(graceDelaysRepair, c.of.Node, c.at.Child("livenessProbe"),
+		l.add(cause.GraceDelaysRestart, c.of.Node, c.at.Child("livenessProbe"),
 			fmt.Sprintf("a hung container does not act on the stop signal, "+
-				"so after liveness fails it stays down for the pod's whole grace period of %d s", grace),
-			"set terminationGracePeriodSeconds: 30 on the livenessProbe")
+				"so after liveness fails it stays down for the pod's whole grace period of %d s", grace), generalRemedy)
 	}
 	l.checkPID1(c)
 }
@@ -106,8 +108,7 @@ func (l *linter) checkPID1(c *container) {
 	}) {
 		return
 	}
-	l.add(shellAsPID1, c.of.Node, at,
+	l.add(cause.ShellAsPID1, c.of.Node, at,
 		fmt.Sprintf("%s as PID 1 ignores the stop signal and does not pass it on, "+
-			"so each stop can take the whole %d s and end in SIGKILL", shell, c.of.GraceSeconds()),
-		"start the script's last command with exec, or trap TERM")
+			"so each stop can take the whole %d s and end in SIGKILL", shell, c.of.GraceSeconds()), generalRemedy)
 }

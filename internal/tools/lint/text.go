@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
@@ -13,7 +14,7 @@ import (
 func (r *Report) WriteText(out io.Writer) error {
 	var page strings.Builder
 	line := func(format string, args ...any) { page.WriteString(textsafe.Line(fmt.Sprintf(format, args...)) + "\n") }
-	counts := map[Severity]int{}
+	counts := map[cause.Severity]int{}
 	for _, f := range r.Findings {
 		counts[f.Severity]++
 		line("%s: %s [%s] %s %s", place(f.File, f.Line, f.Namespace), f.Severity, f.ID, f.Object, f.Field)
@@ -37,7 +38,7 @@ func (r *Report) WriteText(out io.Writer) error {
 		line("")
 	}
 	summary := fmt.Sprintf("%s checked: %s, %s, %d info", text.Count(r.Objects, "object"),
-		text.Count(counts[Error], "error"), text.Count(counts[Warning], "warning"), counts[Info])
+		text.Count(counts[cause.Error], "error"), text.Count(counts[cause.Warning], "warning"), counts[cause.Info])
 	if r.Waived > 0 {
 		summary += fmt.Sprintf(", %d waived", r.Waived)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/columns"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 	"github.com/evenkeel-project/evenkeel/internal/tools/lint"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
@@ -82,11 +83,11 @@ func (s *scene) risks(sub *subject) []lint.Finding {
 			concerned[name(service)] = concerned[name(service)] || graph.Selects(service, p.Labels)
 		}
 	}
-	ignore := []string{"mutable-image-tag"} // it explains no outage
+	ignore := []string{cause.MutableImageTag.Lint} // it explains no outage
 	if s.forbidden["PodDisruptionBudget"] {
-		ignore = append(ignore, "no-budget")
+		ignore = append(ignore, cause.NoBudget.Lint)
 	}
 	return slices.DeleteFunc(lint.Objects(s.objects, lint.Options{Ignore: ignore}).Findings, func(f lint.Finding) bool {
-		return f.Severity == lint.Info || !concerned[f.Object]
+		return f.Severity == cause.Info || !concerned[f.Object]
 	})
 }

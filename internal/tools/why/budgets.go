@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
@@ -23,11 +24,7 @@ func (s *scene) diagnoseBudget(budget *policyv1.PodDisruptionBudget, pods []*pod
 	switch {
 	case budget.Spec.Selector == nil || err != nil:
 		return state, []Finding{
-			{
-				ID:     SelectsNothing,
-				Cause:  "The budget has no selector, so it protects no pod.",
-				Remedy: "Add the workload's selector.",
-			},
+			newFinding(cause.BudgetSelectsNothing, "The budget has no selector, so it protects no pod."),
 		}
 	case len(pods) == 0:
 		return state, []Finding{
@@ -68,7 +65,7 @@ func (s *scene) whyNotEvictable(p *pod) []Finding {
 		return nil
 	}
 	f := whyNoEviction(budget)
-	if !ready && f.ID == BudgetSpent {
+	if !ready && f.ID == cause.BudgetSpent.Why {
 		f.Remedy = "To let a drain evict pods that are not ready, set unhealthyPodEvictionPolicy: AlwaysAllow."
 	}
 	return []Finding{f}
@@ -78,7 +75,7 @@ func (s *scene) whyNotEvictable(p *pod) []Finding {
 func (s *scene) lastingBlocks(pods []*pod) (found []Finding) {
 	for _, p := range pods {
 		for _, f := range s.whyNotEvictable(p) {
-			if f.ID != BudgetSpent &&
+			if f.ID != cause.BudgetSpent.Why &&
 				!slices.ContainsFunc(found, func(other Finding) bool { return other.Cause == f.Cause }) {
 				found = append(found, f)
 			}
@@ -92,9 +89,9 @@ func overlap(p *pod, budgets []*policyv1.PodDisruptionBudget) Finding {
 	for _, budget := range budgets {
 		names = append(names, budget.Name)
 	}
-	return p.finding(BudgetsOverlap,
+	return p.finding(cause.BudgetsOverlap,
 		fmt.Sprintf("The budgets %s match the same pod, and such a pod cannot be evicted at all.",
-			listed(names, "and")), "Delete one budget, or narrow its selector.")
+			listed(names, "and")))
 }
 
 func cannotCount(budget *policyv1.PodDisruptionBudget) string {
@@ -115,27 +112,20 @@ func whyNoEviction(budget *policyv1.PodDisruptionBudget) Finding {
 	var f Finding
 	switch message := cannotCount(budget); {
 	case message != "" || status.ExpectedPods == 0:
-		f = Finding{ID: BudgetCannotCount,
-			Cause: fmt.Sprintf("Budget %s cannot count the pods that it should expect, so it allows no eviction.",
-				budget.Name),
-			Remedy: "Select only pods of workloads that have a scale, or set minAvailable to a whole number."}
+		f = newFinding(cause.BudgetCannotCount,
+			fmt.Sprintf("Budget %s cannot count the pods that it should expect, so it allows no eviction.",
+				budget.Name))
 		if f.note("It has %s.", setting); message != "" {
 			f.note("The controller says: %s", message)
 		}
 		return f
 	case status.DesiredHealthy >= status.ExpectedPods:
-		f = Finding{
-			ID: BudgetTooStrict,
-			Cause: fmt.Sprintf("Budget %s never allows an eviction, so a drain hangs: it needs every pod.",
-				budget.Name),
-			Remedy: "Use maxUnavailable: 1, or run more replicas.",
-		}
+		f = newFinding(cause.BudgetBlocksEviction,
+			fmt.Sprintf("Budget %s never allows an eviction, so a drain hangs: it needs every pod.",
+				budget.Name)).withRemedy("Use maxUnavailable: 1, or run more replicas.")
 	default:
-		f = Finding{
-			ID:     BudgetSpent,
-			Cause:  fmt.Sprintf("Budget %s allows no eviction until more of its pods are healthy.", budget.Name),
-			Remedy: "Mend the pods that are not ready, or wait for their replacements.",
-		}
+		f = newFinding(cause.BudgetSpent,
+			fmt.Sprintf("Budget %s allows no eviction until more of its pods are healthy.", budget.Name))
 	}
 	f.note("With %s it needs %d healthy of %s (percentages round up), and has %d.",
 		setting, status.DesiredHealthy, text.Count(status.ExpectedPods, "pod"), status.CurrentHealthy)

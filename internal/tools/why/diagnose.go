@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 )
 
 // diagnose finds what is wrong with one pod. Of a pod that is gone, it tells only how it stopped, unless asked for all.
@@ -20,8 +21,7 @@ func (p *pod) diagnose(asked bool) (found []Finding) {
 		return p.diagnoseDeleted(deleted, grace, asked)
 	}
 	if p.Status.Phase == corev1.PodFailed && p.Status.Reason != "" {
-		f := p.finding(PodFailed, fmt.Sprintf("The node ended the pod (%s).", p.Status.Reason),
-			"Deal with what the message names. The pod itself never runs again.")
+		f := p.finding(cause.PodFailed, fmt.Sprintf("The node ended the pod (%s).", p.Status.Reason))
 		f.note("The node says: %s", p.Status.Message)
 		return []Finding{f}
 	}
@@ -39,10 +39,9 @@ func (p *pod) diagnose(asked bool) (found []Finding) {
 		condition := p.condition(gate.ConditionType)
 		if condition.Status != corev1.ConditionTrue &&
 			p.condition(corev1.ContainersReady).Status == corev1.ConditionTrue {
-			f := p.finding(ReadinessGate,
+			f := p.finding(cause.ReadinessGate,
 				fmt.Sprintf("The containers are ready, but the readiness gate %s is not, so the pod gets no traffic.",
-					gate.ConditionType),
-				"Look at the controller that is to set this condition, such as a load balancer's, or remove the gate.")
+					gate.ConditionType))
 			f.note("The node says: %s", p.condition(corev1.PodReady).Message)
 			return append(found, f)
 		}
@@ -63,8 +62,7 @@ func (c *container) diagnose() (found []Finding) {
 	}
 	if c.oneShot() {
 		if !restarting {
-			f := c.finding(InitRunning, c.title()+" has not finished, and the containers after it wait.",
-				"Its log should say what it is waiting for.")
+			f := c.finding(cause.InitRunning, c.title()+" has not finished, and the containers after it wait.")
 			f.note("It started %s.", c.pod.ago(c.startedAt()))
 			f.log = currentLog
 			found = append(found, f)
@@ -74,7 +72,7 @@ func (c *container) diagnose() (found []Finding) {
 	blocked := false
 	for _, kind := range probeKinds {
 		if f, ok := c.whyProbeIsVoid(kind); ok {
-			found, blocked = append(found, f), blocked || kind != liveness && f.ID != ProbeRedirected
+			found, blocked = append(found, f), blocked || kind != liveness && f.ID != cause.ProbeRedirected.Why
 		}
 	}
 	if f, ok := c.whyLivenessFails(); ok && !restarting {
@@ -106,13 +104,13 @@ func (p *pod) diagnoseDeleted(deleted time.Time, grace time.Duration, asked bool
 	switch {
 	case p.gone:
 	case len(p.Finalizers) > 0 && (!running || late > overdue):
-		f := p.finding(Finalizers, "The pod is kept by its finalizers: "+strings.Join(p.Finalizers, ", ")+".",
-			"Look at the controller that owns the finalizer. Remove it by hand only if that controller is gone for good.")
+		f := p.finding(cause.Finalizers, "The pod is kept by its finalizers: "+strings.Join(p.Finalizers, ", ")+".")
 		f.note("It was deleted %s.", p.ago(deleted))
 		return append(found, f)
 	case late > overdue:
-		f := p.finding(NodeLost, fmt.Sprintf("Node %s has not confirmed that the pod has stopped.", p.Spec.NodeName),
-			"Look at the node: it may be down, or unable to kill a process or unmount a volume.")
+		f := p.finding(cause.NodeLost,
+			fmt.Sprintf("Node %s has not confirmed that the pod has stopped.", p.Spec.NodeName)).
+			withRemedy("Look at the node: it may be down, or unable to kill a process or unmount a volume.")
 		f.note("The grace period ended %s ago.", span(late))
 		return []Finding{f}
 	}
@@ -125,8 +123,8 @@ func (p *pod) lostNode() (f Finding, lost bool) {
 	}
 	for _, condition := range p.node.Status.Conditions {
 		if condition.Type == corev1.NodeReady && condition.Status != corev1.ConditionTrue {
-			f = p.finding(NodeLost, fmt.Sprintf("Its node, %s, is not ready, so the pod's status is stale.",
-				p.node.Name), "Bring the node back, or delete it so that its pods are replaced.")
+			f = p.finding(cause.NodeLost, fmt.Sprintf("Its node, %s, is not ready, so the pod's status is stale.",
+				p.node.Name))
 			f.note("Since %s: %s", p.ago(condition.LastTransitionTime.Time), condition.Message)
 			return f, true
 		}
@@ -139,5 +137,5 @@ func holdsNow(found []Finding) bool {
 }
 
 func isLiveness(f Finding) bool {
-	return f.ID == LivenessKill || f.ID == LivenessTimeout || f.ID == LivenessFailing
+	return f.ID == cause.LivenessKill.Why || f.ID == cause.LivenessTooTight.Why || f.ID == cause.LivenessFailing.Why
 }

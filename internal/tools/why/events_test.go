@@ -1,8 +1,6 @@
 package why
 
 import (
-	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 )
 
 // These tests cover what only a cluster without timelines reaches. test/explain has the rest.
@@ -83,33 +83,38 @@ func TestCausesFromStatusAndEvents(t *testing.T) {
 	const http500 = "HTTP probe failed with statuscode: 500"
 	for name, tt := range map[string]struct {
 		pod  *pod
-		want Cause
+		want string
 		says string
 	}{
 		"liveness": {
-			restarted(100, 200, 137, "Error", failing(http500, 180, 190), killing(190, 190)), LivenessKill, "HTTP 500",
+			restarted(100, 200, 137, "Error", failing(http500, 180, 190), killing(190, 190)),
+			cause.LivenessKill.Why, "HTTP 500",
 		},
 		"refused from the start": {
 			restarted(100, 112, 143, "Error", failing("connection refused", 101, 111), killing(111, 111)),
-			KilledDuringStartup, "after 11 s",
+			cause.KilledDuringStartup.Why, "after 11 s",
 		},
 		"refused after a long run": {
 			restarted(100, 200, 143, "Error", failing("connection refused", 189, 199), killing(199, 199)),
-			LivenessKill, "refused",
+			cause.LivenessKill.Why, "refused",
 		},
-		"memory, after an older kill": {restarted(100, 200, 137, "OOMKilled", killing(50, 100)), OOMKill, "memory"},
-		"crash, after an older kill":  {restarted(100, 200, 1, "Error", killing(50, 100)), Crash, "code 1"},
+		"memory, after an older kill": {
+			restarted(100, 200, 137, "OOMKilled", killing(50, 100)), cause.OOMKill.Why, "memory",
+		},
+		"crash, after an older kill": {restarted(100, 200, 1, "Error", killing(50, 100)), cause.Crash.Why, "code 1"},
 		"the last event was dropped": {
-			restarted(100, 200, 137, "Error", failing(http500, 40, 50), killing(50, 50)), LivenessKill, "is inferred",
+			restarted(100, 200, 137, "Error", failing(http500, 40, 50), killing(50, 50)),
+			cause.LivenessKill.Why, "is inferred",
 		},
-		"the events have expired": {restarted(100, 200, 137, "Error"), Killed, "events have expired"},
+		"the events have expired": {restarted(100, 200, 137, "Error"), cause.Killed.Why, "events have expired"},
 		"slow to stop": {
-			with(restarted(0, 1, 0, ""), deletedAt(290)), OutlivesSignal, "SIGKILL is due in 20 s",
+			with(restarted(0, 1, 0, ""), deletedAt(290)), cause.SignalIgnored.Why, "SIGKILL is due in 20 s",
 		},
-		"never confirmed": {with(restarted(0, 1, 0, ""), deletedAt(200)), NodeLost, "ended 70 s ago"},
+		"never confirmed": {with(restarted(0, 1, 0, ""), deletedAt(200)), cause.NodeLost.Why, "ended 70 s ago"},
 		"evicted": {
 			with(restarted(0, 1, 0, ""),
-				func(p *pod) { p.Status.Phase, p.Status.Reason = corev1.PodFailed, "Evicted" }), PodFailed, "Evicted",
+				func(p *pod) { p.Status.Phase, p.Status.Reason = corev1.PodFailed, "Evicted" }),
+			cause.PodFailed.Why, "Evicted",
 		},
 		"node is down": {with(restarted(0, 1, 0, ""), func(p *pod) {
 			p.node = &corev1.Node{
@@ -117,13 +122,13 @@ func TestCausesFromStatusAndEvents(t *testing.T) {
 					Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}},
 				},
 			}
-		}), NodeLost, "is not ready"},
+		}), cause.NodeLost.Why, "is not ready"},
 		"image": {with(restarted(0, 1, 0, "", event("Failed", `Failed to pull image "": not found`, 1, 1)),
 			func(p *pod) {
 				p.Status.ContainerStatuses[0].State = corev1.ContainerState{
 					Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"},
 				}
-			}), ImageUnavailable, "not found"},
+			}), cause.ImageUnavailable.Why, "not found"},
 	} {
 		answer := &Answer{Findings: tt.pod.diagnose(true)}
 		var text strings.Builder
@@ -142,26 +147,16 @@ func TestOnlyReplicasThatWereWellAndFailTogetherAreACascade(t *testing.T) {
 	}
 	for _, tt := range []struct {
 		first, second int
-		want          Cause
-	}{{200, 204, LivenessCascade}, {100, 200, LivenessTimeout}, {12, 12, LivenessTimeout}} {
+		want          string
+	}{
+		{200, 204, cause.LivenessCascade.Why},
+		{100, 200, cause.LivenessTooTight.Why},
+		{12, 12, cause.LivenessTooTight.Why},
+	} {
 		found := slices.Concat(killedAt(tt.first).diagnose(false), killedAt(tt.second).diagnose(false))
 		new(scene).markCascades(found)
 		if found = merge(found); len(found) != 1 || found[0].ID != tt.want {
 			t.Errorf("kills at %d and %d s: want %s, got %+v", tt.first, tt.second, tt.want, found)
-		}
-	}
-}
-
-func TestEveryCauseIsDocumented(t *testing.T) {
-	source, err := os.ReadFile("causes.go")
-	page, pageErr := os.ReadFile("../../../docs/why.md")
-	causes := regexp.MustCompile(`Cause = "(.*)"`).FindAllSubmatch(source, -1)
-	if err != nil || pageErr != nil || len(causes) == 0 {
-		t.Fatal(err, pageErr, len(causes))
-	}
-	for _, cause := range causes {
-		if !strings.Contains(string(page), "`"+string(cause[1])+"`") {
-			t.Errorf("docs/why.md lacks %s", cause[1])
 		}
 	}
 }

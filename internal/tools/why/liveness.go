@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 )
 
 // slack allows for times that have whole seconds, and for a kubelet that acts late.
@@ -28,32 +29,32 @@ func (c *container) probeKill(e ending) Finding {
 	var f Finding
 	switch {
 	case kind == timeline.StopStartup:
-		f = c.finding(KilledDuringStartup,
-			fmt.Sprintf("%s was killed while starting: its startup probe gave up after %s.", c.title(), span(age)),
-			"If it only needs longer, raise the startup probe's failureThreshold, which costs a fast start nothing. "+
-				"If not, check the probe's port and path.")
+		f = c.finding(cause.KilledDuringStartup,
+			fmt.Sprintf("%s was killed while starting: its startup probe gave up after %s.", c.title(), span(age))).
+			withRemedy("If it only needs longer, raise the startup probe's failureThreshold, " +
+				"which costs a fast start nothing. If not, check the probe's port and path.")
 		c.noteCPU(&f)
 	case gist == refused && !passed && c.StartupProbe == nil:
-		f = c.finding(KilledDuringStartup,
+		f = c.finding(cause.KilledDuringStartup,
 			fmt.Sprintf("%s was killed while starting: its liveness probe gave up after %s, before anything listened.",
-				c.title(), span(age)),
-			"If it only needs longer, add a startupProbe with the same check and room for the slowest start. If not, "+
-				"check that it listens on the probe's port.")
+				c.title(), span(age))).
+			withRemedy("If it only needs longer, add a startupProbe with the same check and room for the slowest " +
+				"start. If not, check that it listens on the probe's port.")
 		c.noteCPU(&f)
 	case gist == timedOut:
-		f = c.finding(LivenessTimeout, c.title()+" was killed by its liveness probe, which got no answer in time.",
-			"If it was only slow or paused, raise the probe's timeoutSeconds and failureThreshold. If it was stuck, "+
-				"the restart was right: look for the deadlock.")
+		f = c.finding(cause.LivenessTooTight,
+			c.title()+" was killed by its liveness probe, which got no answer in time.").
+			withRemedy("If it was only slow or paused, raise the probe's timeoutSeconds and failureThreshold. " +
+				"If it was stuck, the restart was right: look for the deadlock.")
 		if sums.StallSurvived != nil {
 			f.note("With these settings, a stall of %d s can be enough.", *sums.StallSurvived)
 		}
 	default:
-		f = c.finding(LivenessKill,
-			fmt.Sprintf("%s was killed by its liveness probe, which failed%s.", c.title(), inBrackets(gist)),
-			"Find out why the check fails. Liveness should fail only when a restart would help.")
+		f = c.finding(cause.LivenessKill,
+			fmt.Sprintf("%s was killed by its liveness probe, which failed%s.", c.title(), inBrackets(gist)))
 	}
 	c.describeProbe(&f, kind, failure)
-	if f.ID != KilledDuringStartup {
+	if f.ID != cause.KilledDuringStartup.Why {
 		c.noteLapses(&f, sums, c.during(ever, timeline.StopLiveness, timeline.ContainerStopping))
 	}
 	return f
@@ -78,7 +79,7 @@ func (c *container) noteLapses(f *Finding, sums arithmetic, lapses []timeline.Re
 	if starts := c.during(ever, "", timeline.ContainerStarted); !c.pod.recorded {
 		wasWell = len(starts) == 0 || lapses[0].Time.Sub(starts[0].Time) > seconds(spec.InitialDelaySeconds)+f.together
 	}
-	if wasWell || sums.has("liveness-checks-dependency") {
+	if wasWell || sums.has(cause.LivenessCascade) {
 		for _, lapse := range lapses {
 			f.lapses = append(f.lapses, lapse.Time)
 		}
@@ -93,9 +94,8 @@ func (c *container) whyLivenessFails() (f Finding, ok bool) {
 			time.Second {
 		return f, false
 	}
-	f = c.finding(LivenessFailing, fmt.Sprintf("%s is failing its liveness probe%s, which leads to a restart.",
-		c.title(), inBrackets(SummarizeProbe(failure.Message))),
-		"Find out why the check fails. Liveness should fail only when a restart would help.")
+	f = c.finding(cause.LivenessFailing, fmt.Sprintf("%s is failing its liveness probe%s, which leads to a restart.",
+		c.title(), inBrackets(SummarizeProbe(failure.Message))))
 	c.describeProbe(&f, liveness, failure)
 	guard := c.pod.scene.lastEvent(c.pod.UID, "RestartGuard")
 	if guard != nil && !guard.LastTimestamp.Time.Before(c.startedAt()) {

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 )
 
 var schedulingRemedies = []struct{ words, remedy string }{
@@ -22,7 +23,7 @@ var schedulingRemedies = []struct{ words, remedy string }{
 }
 
 func (p *pod) whyUnscheduled() Finding {
-	f := p.finding(Unschedulable, "No node can take the pod.", "Add a node that meets the pod's needs.")
+	f := p.finding(cause.Unschedulable, "No node can take the pod.")
 	scheduled := p.condition(corev1.PodScheduled)
 	switch {
 	case len(p.Spec.SchedulingGates) > 0:
@@ -54,24 +55,22 @@ func (p *pod) whyCreating() Finding {
 		started, ok := c.last(ever, "", timeline.ContainerStarted)
 		_, ended := c.last(since(started.Time), "postStart", timeline.HookFinished, timeline.HookFailed)
 		if ok && !ended {
-			f := c.finding(PostStartRunning, c.title()+" has started, and its postStart hook has not returned.",
-				"Keep the hook short: it has no time limit, and holds back the probes and all later containers. "+
-					"Waiting belongs in a startup probe.")
+			f := c.finding(cause.PostStartRunning, c.title()+" has started, and its postStart hook has not returned.")
 			f.note("The hook began %s.", p.ago(started.Time))
 			return f
 		}
 	}
-	f := p.finding(Creating, "The node is setting the pod up.", "Ask again shortly. If this lasts, look at the node.")
+	f := p.finding(cause.Creating, "The node is setting the pod up.")
 	event := p.scene.lastEvent(p.UID, "FailedMount",
 		"FailedAttachVolume", "FailedCreatePodSandBox", "Pulling", "Pulled")
 	if event != nil {
 		switch f.note("The node says: %s", event.Message); event.Reason {
 		case "FailedMount", "FailedAttachVolume":
-			f.ID = VolumeNotMounted
+			f.ID = cause.VolumeNotMounted.Why
 			f.Cause = "A volume cannot be mounted, so no container starts."
-			f.Remedy = "Create or repair what the volume refers to. The pod then starts by itself."
+			f.Remedy = cause.VolumeNotMounted.Remedy
 		case "FailedCreatePodSandBox":
-			f.ID = CannotStart
+			f.ID = cause.CannotStart.Why
 			f.Cause = "The node cannot set up the pod's sandbox."
 			f.Remedy = "Repair the node's runtime or network, as its message says."
 		}
@@ -93,9 +92,8 @@ func (c *container) whyNotStarted() (f Finding, ok bool) {
 	switch reason {
 	case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull",
 		"InvalidImageName", "ImageInspectError", "RegistryUnavailable":
-		f = c.finding(ImageUnavailable,
-			fmt.Sprintf("%s cannot start, because the node cannot get the image %s.", c.title(), c.Image),
-			"Check the image's name and tag, that the node can reach the registry, and the pod's imagePullSecrets.")
+		f = c.finding(cause.ImageUnavailable,
+			fmt.Sprintf("%s cannot start, because the node cannot get the image %s.", c.title(), c.Image))
 		if reason == "ErrImageNeverPull" {
 			f.Remedy = "Load the image on the node, or change imagePullPolicy from Never."
 		}
@@ -106,12 +104,10 @@ func (c *container) whyNotStarted() (f Finding, ok bool) {
 		}
 		f.note("The node says: %s", message)
 	case "CreateContainerConfigError":
-		f = c.finding(ConfigMissing, c.title()+" cannot start, because its configuration is incomplete.",
-			"Create or correct what the message names. The container then starts by itself.")
+		f = c.finding(cause.ConfigMissing, c.title()+" cannot start, because its configuration is incomplete.")
 		f.note("The node says: %s", message)
 	case "StartError", "RunContainerError", "CreateContainerError":
-		f = c.finding(CannotStart, c.title()+" cannot start: the runtime could not run its command.",
-			"Correct the container's command, mounts or user, as the message says.")
+		f = c.finding(cause.CannotStart, c.title()+" cannot start: the runtime could not run its command.")
 		if SummarizeProbe(message) == noProgram {
 			f.Cause = c.title() + " cannot start, because its program is missing or not executable."
 			f.Remedy = "Correct the container's command, or add the program to the image."

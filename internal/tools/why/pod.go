@@ -10,6 +10,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 	"github.com/evenkeel-project/evenkeel/internal/tools/lint"
 )
@@ -67,8 +68,10 @@ func (p *pod) condition(kind corev1.PodConditionType) corev1.PodCondition {
 	return corev1.PodCondition{}
 }
 
-func (p *pod) finding(id Cause, cause, remedy string) Finding {
-	return Finding{ID: id, Pods: []string{p.Name}, Past: p.gone, Cause: cause, Remedy: remedy, pod: p}
+func (p *pod) finding(c cause.Cause, statement string) Finding {
+	f := newFinding(c, statement)
+	f.Pods, f.Past, f.pod = []string{p.Name}, p.gone, p
+	return f
 }
 
 func (p *pod) ago(t time.Time) string { return span(p.scene.now.Sub(t)) + " ago" }
@@ -110,8 +113,8 @@ func (c *container) title() string {
 	return "Container " + c.Name
 }
 
-func (c *container) finding(id Cause, cause, remedy string) Finding {
-	f := c.pod.finding(id, cause, remedy)
+func (c *container) finding(of cause.Cause, statement string) Finding {
+	f := c.pod.finding(of, statement)
 	f.Container = c.Name
 	return f
 }
@@ -168,6 +171,6 @@ func (c *container) arithmetic() arithmetic {
 	return arithmetic{report.Workloads[0].Containers[0], report.Findings}
 }
 
-func (a arithmetic) has(rule string) bool {
-	return slices.ContainsFunc(a.findings, func(f lint.Finding) bool { return f.ID == rule })
+func (a arithmetic) has(rule cause.Cause) bool {
+	return slices.ContainsFunc(a.findings, func(f lint.Finding) bool { return f.ID == rule.Lint })
 }

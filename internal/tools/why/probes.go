@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 )
 
 const (
@@ -84,18 +85,15 @@ func (c *container) whyProbeIsVoid(kind string) (f Finding, ok bool) {
 	gist := SummarizeProbe(attempt.Message)
 	switch name := c.unknownPort(spec); {
 	case name != "":
-		f = c.finding(UnknownPortName,
-			fmt.Sprintf("%s has no port named %q, so its %s probe cannot run, and %s.", c.title(), name, kind, effect),
-			"Use the port's number, or a name from this container's own ports.")
+		f = c.finding(cause.UnknownPortName,
+			fmt.Sprintf("%s has no port named %q, so its %s probe cannot run, and %s.", c.title(), name, kind, effect))
 	case known && attempt.Kind == timeline.ProbeErrored && gist == noProgram:
-		f = c.finding(ProbeCannotRun,
-			fmt.Sprintf("%s lacks the program of its %s probe, so %s.", c.title(), kind, effect),
-			"Add the program to the image, or use an httpGet, tcpSocket or grpc probe.")
+		f = c.finding(cause.ProbeCannotRun,
+			fmt.Sprintf("%s lacks the program of its %s probe, so %s.", c.title(), kind, effect))
 	case known && attempt.Kind == timeline.ProbeErrored && gist == stalledBody:
-		f = c.finding(ProbeStalled,
+		f = c.finding(cause.ProbeStalled,
 			fmt.Sprintf("%s hangs in the middle of its answer to the %s probe. "+
-				"That counts as neither a pass nor a failure, so %s.", c.title(), kind, effect),
-			"Find where the server stalls, and probe a path that does its work first and then answers in a few bytes.")
+				"That counts as neither a pass nor a failure, so %s.", c.title(), kind, effect))
 	default:
 		return c.whyRedirected(kind, known && attempt.Kind == timeline.ProbePassed && gist == offHost,
 			known && attempt.Kind != timeline.ProbePassed)
@@ -131,10 +129,9 @@ func (c *container) whyRedirected(kind string, reported, hasFailed bool) (f Find
 	if login {
 		place = "a login page"
 	}
-	f = c.finding(ProbeRedirected,
+	f = c.finding(cause.ProbeRedirected,
 		fmt.Sprintf("%s passes its %s probe only because the request is redirected to %s, "+
-			"so the probe says nothing of its health.", c.title(), kind, place),
-		"Probe a path that answers 200 by itself, and exempt that path from login and from redirects to HTTPS.")
+			"so the probe says nothing of its health.", c.title(), kind, place))
 	c.describeProbe(&f, kind, timeline.Record{})
 	if asked {
 		target.User, target.RawQuery, target.Fragment = nil, "", "" // these may hold tokens
@@ -158,20 +155,20 @@ func (c *container) whyUnready() Finding {
 	var f Finding
 	switch {
 	case spec == nil:
-		return c.finding(Creating, c.title()+" has just started.", "Ask again shortly.")
+		return c.finding(cause.Creating, c.title()+" has just started.").withRemedy("Ask again shortly.")
 	case !known || failure.Kind == timeline.ProbePassed:
-		f, failure = c.finding(AwaitingProbe,
-			fmt.Sprintf("%s is waiting for its %s probe, of which no failure is known.", c.title(), kind),
-			"Probes run on ticks of periodSeconds, and initialDelaySeconds only skips ticks. Lower both to be ready sooner."), timeline.Record{}
+		f, failure = c.finding(cause.AwaitingProbe,
+			fmt.Sprintf("%s is waiting for its %s probe, of which no failure is known.", c.title(), kind)),
+			timeline.Record{}
 		f.note("It started %s ago, and the probe has an initialDelaySeconds of %d.",
 			span(age), spec.InitialDelaySeconds)
 	case kind == startup:
-		f = c.finding(Starting, fmt.Sprintf("%s is still starting: its startup probe has not passed%s.",
-			c.title(), inBrackets(gist)), "Wait, or read its log to see what takes the time.")
+		f = c.finding(cause.Starting, fmt.Sprintf("%s is still starting: its startup probe has not passed%s.",
+			c.title(), inBrackets(gist)))
 		f.note("It has run for %s, and the probe allows %d s.", span(age), c.arithmetic().StartupAllowed.Min)
 	default:
-		f = c.finding(ReadinessFailing, fmt.Sprintf("%s fails its readiness probe%s, so the pod gets no traffic.",
-			c.title(), inBrackets(gist)), readinessRemedy(gist))
+		f = c.finding(cause.ReadinessFailing, fmt.Sprintf("%s fails its readiness probe%s, so the pod gets no traffic.",
+			c.title(), inBrackets(gist))).withRemedy(readinessRemedy(gist))
 		if wasReady {
 			f.note("It was ready until %s.", c.pod.ago(lapse))
 			f.lapses, f.together = []time.Time{lapse}, seconds(2*spec.PeriodSeconds+spec.TimeoutSeconds)+slack
@@ -216,5 +213,5 @@ func readinessRemedy(gist string) string {
 	case "HTTP 401", "HTTP 403":
 		return "Exempt the probe's path from authentication."
 	}
-	return "The container itself says that it is not ready. Its answer and its log should say why."
+	return cause.ReadinessFailing.Remedy
 }

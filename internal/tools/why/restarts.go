@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
@@ -96,19 +97,17 @@ func (c *container) whyEnded() (f Finding, ok bool) {
 	case reason != "" || e.exit.ExitCode == 0 && !restartsAlways || c.init && c.pod.Status.Phase == corev1.PodSucceeded:
 		return f, false
 	case e.exit.ExitCode == 0:
-		f = c.finding(ExitsWhenDone, c.title()+" exits with code 0, and restartPolicy Always starts it again.",
-			"Keep a server in the foreground. Work that ends belongs in a Job or an init container.")
+		f = c.finding(cause.ExitsWhenDone, c.title()+" exits with code 0, and restartPolicy Always starts it again.")
 		c.doubt(&f)
 	case e.exit.ExitCode == exitKilled || e.exit.ExitCode == exitTerminated:
-		f = c.finding(Killed,
+		f = c.finding(cause.Killed,
 			fmt.Sprintf("%s was ended by %s, and neither a probe nor its memory limit is on record as the cause.",
-				c.title(), signalNames[e.exit.ExitCode]),
-			"Look for who sent the signal: a person, another container, or the node when it restarted or ran out of memory.")
+				c.title(), signalNames[e.exit.ExitCode]))
 		c.doubt(&f)
 	default:
-		f = c.finding(Crash, fmt.Sprintf("%s crashed with exit code %d%s.",
-			c.title(), e.exit.ExitCode, inBrackets(signalNames[e.exit.ExitCode]+exitMeanings[e.exit.ExitCode])),
-			fmt.Sprintf("The fault is in the program or its configuration. `%s` shows all that it wrote.",
+		f = c.finding(cause.Crash, fmt.Sprintf("%s crashed with exit code %d%s.",
+			c.title(), e.exit.ExitCode, inBrackets(signalNames[e.exit.ExitCode]+exitMeanings[e.exit.ExitCode]))).
+			withRemedy(fmt.Sprintf("The fault is in the program or its configuration. `%s` shows all that it wrote.",
 				c.logCommand(e.log)))
 	}
 	if e.exit.Message != "" {
@@ -155,11 +154,11 @@ func (c *container) logCommand(which logChoice) string {
 }
 
 func (c *container) oomKill() Finding {
-	f := c.finding(OOMKill, c.title()+" was killed because its node ran out of memory.",
-		"Set a memory request that covers what it uses, so that the node keeps that much free.")
+	f := c.finding(cause.OOMKill, c.title()+" was killed because its node ran out of memory.").
+		withRemedy("Set a memory request that covers what it uses, so that the node keeps that much free.")
 	if limit, ok := c.Resources.Limits[corev1.ResourceMemory]; ok {
 		f.Cause = fmt.Sprintf("%s was killed for using more memory than its limit of %s.", c.title(), &limit)
-		f.Remedy = "Raise resources.limits.memory, or make the program use less: cap its heap, or look for a leak."
+		f.Remedy = cause.OOMKill.Remedy
 	} else if len(c.pod.Spec.Containers) == 0 {
 		f.Cause = c.title() + " was killed for want of memory."
 		f.Remedy = "Raise its memory limit, or make the program use less."
@@ -168,8 +167,7 @@ func (c *container) oomKill() Finding {
 }
 
 func (c *container) postStartFailure() Finding {
-	f := c.finding(PostStartFailed, c.title()+" is stopped at each start, because its postStart hook fails.",
-		"Correct the hook. It runs at once, beside the program, so it must not count on the server being up.")
+	f := c.finding(cause.PostStartFailed, c.title()+" is stopped at each start, because its postStart hook fails.")
 	failure, _ := c.last(ever, "postStart", timeline.HookFailed)
 	if waiting := c.status.State.Waiting; waiting != nil && waiting.Reason == "PostStartHookError" {
 		failure.Message = waiting.Message

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
@@ -49,11 +50,8 @@ func (s *scene) diagnoseService(service *corev1.Service, pods []*pod) (state str
 	switch {
 	case len(service.Spec.Selector) == 0 && e.ready == 0:
 		return state, []Finding{
-			{
-				ID:     SelectsNothing,
-				Cause:  "The Service has no selector, and nobody has given it endpoints.",
-				Remedy: "Add a selector, or create an EndpointSlice for it.",
-			},
+			newFinding(cause.ServiceSelectsNothing, "The Service has no selector, and nobody has given it endpoints.").
+				withRemedy("Add a selector, or create an EndpointSlice for it."),
 		}
 	case len(service.Spec.Selector) == 0:
 		return state, nil
@@ -65,18 +63,15 @@ func (s *scene) diagnoseService(service *corev1.Service, pods []*pod) (state str
 	for _, port := range service.Spec.Ports {
 		if port.TargetPort.Type == intstr.String &&
 			!slices.ContainsFunc(pods, func(p *pod) bool { return p.declares(port) }) {
-			found = append(found, Finding{ID: UnknownTargetPort,
-				Cause: fmt.Sprintf("No selected pod has a %s port named %q, so port %d has no endpoints.",
-					port.Protocol, port.TargetPort.StrVal, port.Port),
-				Remedy: "Give the container's port that name, or set targetPort to its number."})
+			found = append(found, newFinding(cause.ServicePortUnmatched,
+				fmt.Sprintf("No selected pod has a %s port named %q, so port %d has no endpoints.",
+					port.Protocol, port.TargetPort.StrVal, port.Port)))
 		}
 	}
 	if e.ready == 0 && len(found) == 0 {
-		found = append(found, Finding{
-			ID:     NoReadyPods,
-			Cause:  fmt.Sprintf("The Service selects %s, and none is ready.", text.Count(len(pods), "pod")),
-			Remedy: "Mend the pods. Each gets traffic as soon as it is ready.",
-		})
+		found = append(found, newFinding(cause.NoReadyPods,
+			fmt.Sprintf("The Service selects %s, and none is ready.", text.Count(len(pods), "pod"))).
+			withRemedy("Mend the pods. Each gets traffic as soon as it is ready."))
 	}
 	return state, found
 }
@@ -91,11 +86,8 @@ func (p *pod) declares(port corev1.ServicePort) bool {
 
 // whyNoPods tells a wrong selector from a workload that has no pods.
 func (s *scene) whyNoPods(name string, wanted labels.Set, selector labels.Selector, effect string) Finding {
-	f := Finding{
-		ID:     SelectsNothing,
-		Cause:  fmt.Sprintf("The selector %s matches no pod, so %s.", selector, effect),
-		Remedy: "Make the selector match the labels of the pod template, in this namespace.",
-	}
+	f := newFinding(cause.ServiceSelectsNothing,
+		fmt.Sprintf("The selector %s matches no pod, so %s.", selector, effect))
 	for _, object := range s.objects {
 		template, _ := kube.PodTemplate(object)
 		if template == nil || metav1.GetControllerOfNoCopy(object) != nil {
@@ -103,17 +95,12 @@ func (s *scene) whyNoPods(name string, wanted labels.Set, selector labels.Select
 		}
 		if selector.Matches(labels.Set(template.Labels)) {
 			if scaledToZero(object) {
-				return Finding{
-					ID:     ScaledToZero,
-					Cause:  fmt.Sprintf("%s is scaled to 0, so %s.", targetOf(object), effect),
-					Remedy: fmt.Sprintf("Run `kubectl scale -n %s %s --replicas=N`.", s.namespace, targetOf(object)),
-				}
+				return newFinding(cause.ScaledToZero,
+					fmt.Sprintf("%s is scaled to 0, so %s.", targetOf(object), effect)).
+					withRemedy(fmt.Sprintf("Run `kubectl scale -n %s %s --replicas=N`.", s.namespace, targetOf(object)))
 			}
-			return Finding{
-				ID:     NoReadyPods,
-				Cause:  fmt.Sprintf("%s has no pods, so %s.", targetOf(object), effect),
-				Remedy: fmt.Sprintf("Run `evenkeel why -n %s %s`.", s.namespace, targetOf(object)),
-			}
+			return newFinding(cause.NoReadyPods, fmt.Sprintf("%s has no pods, so %s.", targetOf(object), effect)).
+				withRemedy(fmt.Sprintf("Run `evenkeel why -n %s %s`.", s.namespace, targetOf(object)))
 		}
 		near := object.GetName() == name
 		for key, value := range wanted {

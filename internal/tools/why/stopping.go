@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 )
 
 // overdue is how long past its grace period a pod may take to go.
@@ -87,10 +88,9 @@ func (c *container) whyStopping(deleted time.Time, grace time.Duration) (found [
 	running := !c.pod.gone && c.status.State.Running != nil && s.exited.IsZero()
 	overran := grace > 0 && s.hook > 0 && s.hook >= grace-time.Second/2
 	if !s.hookFailure.Time.IsZero() && !overran {
-		f := c.finding(PreStopFailed,
+		f := c.finding(cause.PreStopFailed,
 			fmt.Sprintf("The preStop hook of container %s failed, so the stop signal came after %s, "+
-				"with no pause for traffic to move away.", c.Name, span(s.hook)),
-			"Correct the hook. For a pause, the built-in action needs no program: preStop: {sleep: {seconds: 5}}.")
+				"with no pause for traffic to move away.", c.Name, span(s.hook)))
 		if hook := ptr.Deref(c.Lifecycle, corev1.Lifecycle{}).PreStop; hook != nil &&
 			(hook.Exec != nil || hook.HTTPGet != nil) {
 			f.note("The hook is %s.",
@@ -104,20 +104,18 @@ func (c *container) whyStopping(deleted time.Time, grace time.Duration) (found [
 	case !running && !s.killed && (!overran || s.hookFailure.Time.IsZero()):
 		return append(found, c.stoppedWhileRouted(s)...)
 	case overran:
-		f = c.finding(PreStopOverran,
+		f = c.finding(cause.PreStopUsesGrace,
 			fmt.Sprintf("The preStop hook of container %s takes the whole grace period of %s, "+
-				"which leaves 2 s between the stop signal and SIGKILL.", c.Name, span(grace)),
-			"Shorten the hook, or raise terminationGracePeriodSeconds to cover both the hook and the shutdown.")
+				"which leaves 2 s between the stop signal and SIGKILL.", c.Name, span(grace)))
 	case running && s.hookRunning:
-		f = c.finding(PreStopRunning, c.title()+" is in its preStop hook, and gets the stop signal when that returns.",
-			"Nothing, if the hook is meant to take this long.")
+		f = c.finding(cause.PreStopRunning,
+			c.title()+" is in its preStop hook, and gets the stop signal when that returns.")
 		if s.estimated && s.hook == 0 {
 			f.note("This cluster does not say when a hook returns, " +
 				"so the container may instead be outliving its stop signal.")
 		}
 	case running && s.signalled.IsZero() || running && s.estimated && c.init:
-		f = c.finding(SignalHeld, c.title()+" has not been signalled yet: its connections are draining.",
-			"Nothing: the signal comes within half of the grace period.")
+		f = c.finding(cause.SignalHeld, c.title()+" has not been signalled yet: its connections are draining.")
 		if c.init {
 			f.Cause = c.title() + " is a sidecar, and is stopped only after the containers that started later."
 			f.Remedy = "Nothing: it stops when they have."
@@ -142,26 +140,23 @@ func (c *container) outlivesSignal(s shutdown, sums arithmetic) (f Finding, ok b
 	if s.estimated {
 		brief += time.Second
 	}
-	shell := sums.has("shell-as-pid-1")
+	shell := sums.has(cause.ShellAsPID1)
 	switch {
 	case !shell && s.hook > 0 && 2*s.hook >= s.grace:
-		return c.finding(GraceTooShort,
-			fmt.Sprintf("%s %s: its preStop hook took %s of a grace period of %s, and left too little time to shut down.", c.title(), outcome, span(s.hook), span(s.grace)),
-			"Raise terminationGracePeriodSeconds to cover both the hook and the shutdown."), true
+		return c.finding(cause.GraceTooShort,
+			fmt.Sprintf("%s %s: its preStop hook took %s of a grace period of %s, and left too little time to shut down.", c.title(), outcome, span(s.hook), span(s.grace))), true
 	case !s.killed && c.pod.scene.now.Sub(s.signalled) < brief:
 		return f, false
 	case shell:
-		return c.finding(ShellAsPID1,
-			fmt.Sprintf("%s %s: its PID 1 is a shell, which does not pass %s on.", c.title(), outcome, s.signal),
-			"Start the script's last command with exec, or trap TERM and forward it."), true
+		return c.finding(cause.ShellAsPID1,
+			fmt.Sprintf("%s %s: its PID 1 is a shell, which does not pass %s on.", c.title(), outcome, s.signal)), true
 	}
-	cause := fmt.Sprintf("%s is still running after %s.", c.title(), s.signal)
+	statement := fmt.Sprintf("%s is still running after %s.", c.title(), s.signal)
 	if s.killed {
-		cause = fmt.Sprintf("%s did not exit on %s, and was killed when its grace period ended.", c.title(), s.signal)
+		statement = fmt.Sprintf("%s did not exit on %s, and was killed when its grace period ended.",
+			c.title(), s.signal)
 	}
-	return c.finding(OutlivesSignal, cause,
-		"Make the program exit on the signal: as PID 1 it ignores any that it has no handler for. "+
-			"If it does need this long, raise terminationGracePeriodSeconds."), true
+	return c.finding(cause.SignalIgnored, statement), true
 }
 
 func (c *container) describeShutdown(f *Finding, s shutdown) {
@@ -192,9 +187,10 @@ func (c *container) stoppedWhileRouted(s shutdown) []Finding {
 	}
 	for _, route := range (timeline.Pod{Records: c.pod.records}).Routes("") {
 		if route.Contains(s.exited) && route.To.Sub(s.exited) > 100*time.Millisecond {
-			f := c.finding(StoppedWhileRouted,
-				c.title()+" exited while a Service still sent it new connections, so those were refused.",
-				"Hold the stop signal back until the route is gone: lifecycle: {preStop: {sleep: {seconds: 5}}}.")
+			f := c.finding(cause.StoppedWhileRouted,
+				c.title()+" exited while a Service still sent it new connections, so those were refused.").
+				withRemedy("Hold the stop signal back until the route is gone: lifecycle: {" +
+					cause.AdvisedPreStop + "}.")
 			f.note("The pod was deleted %s. It exited after %s, and its route went after %s.",
 				c.pod.ago(s.deleted), span(s.exited.Sub(s.deleted)), span(route.To.Sub(s.deleted)))
 			return []Finding{f}

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
@@ -25,17 +26,15 @@ func (s *scene) markCascades(found []Finding) {
 			continue
 		}
 		if isLiveness(*f) {
-			f.ID = LivenessCascade
+			f.ID = cause.LivenessCascade.Why
 			f.Cause = fmt.Sprintf("%d replicas failed their liveness probe together, "+
 				"so it depends on something that they share: another service, or their load.", replicas)
-			f.Remedy = "Have liveness check only the process itself. A restart cannot mend a dependency, " +
-				"and it takes down what still worked."
+			f.Remedy = cause.LivenessCascade.Remedy
 		} else {
-			f.ID = ReadinessCascade
+			f.ID = cause.ReadinessCascade.Why
 			f.Cause = fmt.Sprintf("%d replicas failed their readiness probe together, "+
 				"so it depends on something that they share: another service, or their load.", replicas)
-			f.Remedy = "Restore what they share. Then leave it out of readiness, " +
-				"unless no request at all can be served without it."
+			f.Remedy = cause.ReadinessCascade.Remedy
 		}
 		for _, service := range all[*corev1.Service](s) {
 			if len(service.Spec.Selector) > 0 && !graph.Selects(service, f.pod.Labels) &&
@@ -75,7 +74,8 @@ func rank(f Finding) int {
 	case f.Past:
 		return 2
 		// these pass by themselves
-	case slices.Contains([]Cause{Creating, AwaitingProbe, PreStopRunning, SignalHeld}, f.ID):
+	case slices.Contains(
+		[]string{cause.Creating.Why, cause.AwaitingProbe.Why, cause.PreStopRunning.Why, cause.SignalHeld.Why}, f.ID):
 		return 1
 	}
 	return 0

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 	"github.com/evenkeel-project/evenkeel/internal/tools/lint"
 )
@@ -42,7 +43,7 @@ type Answer struct {
 
 // Finding is one cause, in one or more pods. The evidence is that of the first.
 type Finding struct {
-	ID        Cause      `json:"id"`
+	ID        string     `json:"id"`
 	Past      bool       `json:"past"` // it is over
 	Pods      []string   `json:"pods,omitempty"`
 	Container string     `json:"container,omitempty"`
@@ -63,6 +64,17 @@ type Finding struct {
 type Evidence struct {
 	Fact  string `json:"fact"`
 	Quote string `json:"quote,omitempty"`
+}
+
+// newFinding states a cause as it showed, with the catalogue's remedy.
+func newFinding(c cause.Cause, statement string) Finding {
+	return Finding{ID: c.Why, Cause: statement, Remedy: c.Remedy}
+}
+
+// withRemedy gives advice that fits this case better than the general remedy does.
+func (f Finding) withRemedy(remedy string) Finding {
+	f.Remedy = remedy
+	return f
 }
 
 func (f *Finding) note(format string, args ...any) { f.quote("", format, args...) }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
@@ -63,11 +64,7 @@ func (s *scene) refusal(workload kube.Object) []Finding {
 	if message == "" {
 		return nil
 	}
-	f := Finding{
-		ID:     PodsRefused,
-		Cause:  "The API refuses to create its pods.",
-		Remedy: "Create or correct what the message names. The controller keeps trying.",
-	}
+	f := newFinding(cause.PodsRefused, "The API refuses to create its pods.")
 	f.note("The API says: %s", message)
 	return []Finding{f}
 }
@@ -105,21 +102,16 @@ func (s *scene) deploymentRollout(d *appsv1.Deployment) []Finding {
 	var f Finding
 	switch {
 	case d.Spec.Paused && d.Status.UpdatedReplicas < wanted:
-		f = Finding{
-			ID:     RolloutPaused,
-			Cause:  "The rollout is paused, so changes to the template reach no pod.",
-			Remedy: fmt.Sprintf("Run `kubectl rollout resume -n %s deployment/%s`.", d.Namespace, d.Name),
-		}
+		f = newFinding(cause.RolloutPaused, "The rollout is paused, so changes to the template reach no pod.").
+			withRemedy(fmt.Sprintf("Run `kubectl rollout resume -n %s deployment/%s`.", d.Namespace, d.Name))
 		f.note("%d of %s have the current template.", d.Status.UpdatedReplicas, text.Count(wanted, "pod"))
 		return []Finding{f}
 	case d.Spec.Paused || progress.Reason == "NewReplicaSetAvailable" && oldPods == 0 || wanted == 0:
 		return nil
 	case hasOld && oldPods == 0 && newReady == 0:
-		f = Finding{
-			ID:     RolloutTookAll,
-			Cause:  "The rollout took every old pod away before a new one was ready, so nothing serves.",
-			Remedy: undo + " Then use a rolling update with maxUnavailable: 0.",
-		}
+		f = newFinding(cause.RolloutTakesAll,
+			"The rollout took every old pod away before a new one was ready, so nothing serves.").
+			withRemedy(undo + " Then use a rolling update with maxUnavailable: 0.")
 		if rolling := d.Spec.Strategy.RollingUpdate; rolling != nil {
 			f.note("The strategy has maxUnavailable %s and maxSurge %s, for %s.",
 				rolling.MaxUnavailable, rolling.MaxSurge, text.Count(wanted, "replica"))
@@ -127,24 +119,19 @@ func (s *scene) deploymentRollout(d *appsv1.Deployment) []Finding {
 			f.note("The strategy is Recreate.")
 		}
 	case progress.Reason == "ProgressDeadlineExceeded":
-		f = Finding{
-			ID: RolloutStuck,
-			Cause: fmt.Sprintf("The rollout is stuck: it made no progress for its deadline of %d s. "+
-				"Nothing rolls it back by itself.", ptr.Deref(d.Spec.ProgressDeadlineSeconds, 0)),
-			Remedy: undo,
-		}
+		f = newFinding(cause.RolloutStuck,
+			fmt.Sprintf("The rollout is stuck: it made no progress for its deadline of %d s. "+
+				"Nothing rolls it back by itself.", ptr.Deref(d.Spec.ProgressDeadlineSeconds, 0))).
+			withRemedy(undo)
 	case hasOld:
-		f = Finding{
-			ID:     RolloutWaiting,
-			Cause:  "The rollout is waiting for its new pods to be available.",
-			Remedy: undo + " If they are only starting, wait.",
-		}
+		f = newFinding(cause.RolloutWaiting, "The rollout is waiting for its new pods to be available.").
+			withRemedy(undo + " If they are only starting, wait.")
 	default:
 		return nil
 	}
 	f.note("Revision %s has %d of %s ready, and older revisions have %d.",
 		revision, newReady, text.Count(wanted, "pod"), oldReady)
-	if !progress.LastUpdateTime.IsZero() && f.ID == RolloutWaiting {
+	if !progress.LastUpdateTime.IsZero() && f.ID == cause.RolloutWaiting.Why {
 		f.note("It last made progress %s ago.", span(s.now.Sub(progress.LastUpdateTime.Time)))
 	}
 	return []Finding{f}
@@ -156,11 +143,12 @@ func statefulSetRollout(set *appsv1.StatefulSet, pods []*pod) []Finding {
 		revision := p.Labels[appsv1.StatefulSetRevisionLabel]
 		if revision != set.Status.UpdateRevision && revision != set.Status.CurrentRevision &&
 			!kube.IsReady(p.Pod) && p.DeletionTimestamp == nil {
-			f := Finding{ID: StalePod, Pods: []string{p.Name},
-				Cause: fmt.Sprintf("Pod %s is of a revision that has since been replaced, "+
-					"and the StatefulSet waits for it to be ready before it replaces anything.", p.Name),
-				Remedy: fmt.Sprintf("Run `kubectl delete pod -n %s %s`. It comes back with the current template.",
-					p.Namespace, p.Name)}
+			f := newFinding(cause.StalePod,
+				fmt.Sprintf("Pod %s is of a revision that has since been replaced, "+
+					"and the StatefulSet waits for it to be ready before it replaces anything.", p.Name)).
+				withRemedy(fmt.Sprintf("Run `kubectl delete pod -n %s %s`. It comes back with the current template.",
+					p.Namespace, p.Name))
+			f.Pods = []string{p.Name}
 			f.note("It has revision %s, and the template is %s.", revision, set.Status.UpdateRevision)
 			return []Finding{f}
 		}
@@ -176,11 +164,8 @@ func statefulSetRollout(set *appsv1.StatefulSet, pods []*pod) []Finding {
 }
 
 func waitingRollout(updated, wanted int32, onDelete bool) Finding {
-	f := Finding{
-		ID:     RolloutWaiting,
-		Cause:  "The rollout replaces the next pod only when those before it are ready.",
-		Remedy: "Wait, if they are only starting. If not, mend the template.",
-	}
+	f := newFinding(cause.RolloutWaiting,
+		"The rollout replaces the next pod only when those before it are ready.")
 	if onDelete {
 		f.Cause = "The update strategy is OnDelete, so a pod gets the new template only when it is deleted."
 		f.Remedy = "Delete the old pods one by one, or use RollingUpdate."
@@ -197,11 +182,8 @@ func jobState(job *batchv1.Job) (state string, found []Finding) {
 	}
 	for _, condition := range job.Status.Conditions {
 		if condition.Type == batchv1.JobFailed && condition.Status == corev1.ConditionTrue {
-			f := Finding{
-				ID:     JobFailed,
-				Cause:  fmt.Sprintf("Job %s has failed (%s), and starts no more pods.", job.Name, condition.Reason),
-				Remedy: "Mend what ended its pods, and create the Job again.",
-			}
+			f := newFinding(cause.JobFailed,
+				fmt.Sprintf("Job %s has failed (%s), and starts no more pods.", job.Name, condition.Reason))
 			f.note("The controller says: %s", condition.Message)
 			found = append(found, f)
 		}
