@@ -11,12 +11,14 @@ import (
 
 func init() { register(newDownCommand) }
 
+const abortedOutcome = "The cluster is down. It did not answer, so what was left of it was killed."
+
 func newDownCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "down",
 		Short: "Stop the cluster, keeping its objects and claims",
 		Long: `Stop the pods gracefully, then the cluster. Ctrl-C stops them at once.
-The next up brings the objects back and runs the pods again.`,
+The next up brings the objects back, and runs the pods again as their restartPolicy allows.`,
 		Example: `  evenkeel down
   evenkeel down --purge`,
 		Args: cobra.NoArgs,
@@ -36,13 +38,19 @@ The next up brings the objects back and runs the pods again.`,
 		local, err := cluster.Find(dir)
 		switch {
 		case errors.Is(err, cluster.ErrNotRunning):
-			if outcome, err = "No cluster is running in "+path+".", nil; dir.Exists() {
+			outcome, err = "No cluster is running in "+path+".", nil
+			if dir.Exists() {
 				err = cluster.Tidy(dir)
 			}
+		case errors.Is(err, cluster.ErrNotAnswering):
+			outcome, err = abortedOutcome, cluster.Abort(dir)
 		case err == nil && *now:
 			err = local.Kill()
 		case err == nil:
 			err = local.Stop(graceful)
+		}
+		if local != nil && local.Aborted {
+			outcome = abortedOutcome
 		}
 		if err == nil && *purge {
 			outcome, err = outcome+" Its data is deleted.", cluster.Purge(dir)

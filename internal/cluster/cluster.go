@@ -35,8 +35,11 @@ type Cluster struct {
 	// The processes at the time when the cluster was started or found.
 	KeeperPID, ServerPID int
 
+	// Aborted is set by a Stop that had to kill the keeper, because the server was stuck.
+	Aborted bool
+
 	processes processes
-	throwaway bool
+	removeDir func() error // only for a throwaway cluster
 }
 
 // processes is the platform's hold on a cluster.
@@ -45,6 +48,10 @@ type processes interface {
 	stop()
 	wait(context.Context) error
 	restart(ctx context.Context) error
+	// resumeServers undoes a SIGSTOP.
+	resumeServers()
+	// killServers leaves the pods running, and the keeper starts another server.
+	killServers()
 	dial(ctx context.Context, network, address string) (net.Conn, error)
 }
 
@@ -55,44 +62,6 @@ func (c *Cluster) Dial(ctx context.Context, network, address string) (net.Conn, 
 
 // Wait returns when the cluster has stopped and nothing of it is left running.
 func (c *Cluster) Wait(ctx context.Context) error { return c.processes.wait(ctx) }
-
-// Restart replaces the server with the running binary, leaving the pods alone.
-func (c *Cluster) Restart(ctx context.Context) error { return c.processes.restart(ctx) }
-
-// Stop stops the pods gracefully, or at once when ctx ends, and then the
-// cluster. A throwaway cluster's directory is removed.
-func (c *Cluster) Stop(ctx context.Context) error {
-	c.processes.stop()
-	err := c.Wait(ctx)
-	if ctx.Err() != nil {
-		err = c.kill()
-	}
-	if c.throwaway {
-		return errors.Join(err, Purge(c.Dir))
-	}
-	return err
-}
-
-// Kill is Stop without the grace periods.
-func (c *Cluster) Kill() error {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return c.Stop(ctx)
-}
-
-// kill repeats the request, since two signals sent together may arrive as one.
-func (c *Cluster) kill() error {
-	const repeat = 50 * time.Millisecond
-	for {
-		ctx, cancel := context.WithTimeout(context.Background(), repeat)
-		err := c.Wait(ctx)
-		cancel()
-		if !errors.Is(err, context.DeadlineExceeded) {
-			return err
-		}
-		c.processes.stop()
-	}
-}
 
 // Exposure is a Service port, Ingress or host port and where it can be reached.
 type Exposure struct {

@@ -8,37 +8,44 @@ import (
 	"net"
 	"os"
 	"strings"
+	"syscall"
+	"time"
 
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper"
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper/wire"
 )
+
+// ErrNotAnswering means that a cluster's keeper is frozen or stuck. Only Abort ends it.
+var ErrNotAnswering = keeper.ErrNotAnswering
 
 // Start runs a cluster that ends with this process, and returns once its API
 // answers. With no DataDir it is a throwaway one, in a temporary directory.
 func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if options.DataDir != "" {
-		return launch(ctx, options, true)
+		return launch(ctx, options, keeper.Config{DieWithLauncher: true})
 	}
-	dir, err := os.MkdirTemp("", "evenkeel-")
+	dir, err := keeper.NewThrowawayDir()
 	if err != nil {
 		return nil, err
 	}
-	options.DataDir, options.AnyHostPorts = Dir(dir), true
-	cluster, err := launch(ctx, options, true)
+	options.DataDir, options.AnyHostPorts = Dir(dir.Path), true
+	cluster, err := launch(ctx, options, keeper.Config{DieWithLauncher: true, Throwaway: true})
 	if err != nil {
-		return nil, errors.Join(err, keeper.RemoveAll(dir))
+		return nil, errors.Join(err, dir.Remove())
 	}
-	cluster.throwaway = true
+	cluster.removeDir = dir.Remove
 	return cluster, nil
 }
 
 // StartDetached is Start for a cluster that outlives this process.
 func StartDetached(ctx context.Context, options Options) (*Cluster, error) {
-	return launch(ctx, options, false)
+	return launch(ctx, options, keeper.Config{})
 }
 
-func launch(ctx context.Context, options Options, attached bool) (*Cluster, error) {
+// launch starts a keeper whose lifetime config describes.
+func launch(ctx context.Context, options Options, config keeper.Config) (*Cluster, error) {
 	dir := options.DataDir
 	if err := options.Validate(); err != nil {
 		return nil, err
@@ -47,6 +54,8 @@ func launch(ctx context.Context, options Options, attached bool) (*Cluster, erro
 		"a cluster is already running in %s; stop it with `evenkeel down`, or choose another --data-dir", dir)
 	if _, err := keeper.Find(string(dir)); err == nil {
 		return nil, alreadyRunning
+	} else if errors.Is(err, ErrNotAnswering) {
+		return nil, err
 	}
 	previous, err := dir.Options()
 	if err != nil {
@@ -58,7 +67,7 @@ func launch(ctx context.Context, options Options, attached bool) (*Cluster, erro
 	if err := options.Save(); err != nil {
 		return nil, err
 	}
-	process, err := startKeeper(ctx, dir, attached)
+	process, err := startKeeper(ctx, dir, config)
 	if errors.Is(err, keeper.ErrAlreadyRunning) {
 		err = alreadyRunning
 	}
@@ -76,7 +85,7 @@ func launch(ctx context.Context, options Options, attached bool) (*Cluster, erro
 }
 
 // startKeeper returns once the server is ready, or else with what the server said.
-func startKeeper(ctx context.Context, dir Dir, attached bool) (*keeper.Process, error) {
+func startKeeper(ctx context.Context, dir Dir, config keeper.Config) (*keeper.Process, error) {
 	log, err := os.OpenFile(dir.Log(), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
@@ -86,10 +95,9 @@ func startKeeper(ctx context.Context, dir Dir, attached bool) (*keeper.Process, 
 	if err != nil {
 		return nil, err
 	}
-	process, err := keeper.Launch(ctx, keeper.Config{
-		DataDir: string(dir), ServerArgs: []string{ServerCommand, "--data-dir", string(dir)},
-		Stdout: log, Stderr: log, DieWithLauncher: attached,
-	})
+	config.DataDir, config.ServerArgs = string(dir), []string{ServerCommand, "--data-dir", string(dir)}
+	config.Stdout, config.Stderr = log, log
+	process, err := keeper.Launch(ctx, config)
 	if err == nil {
 		if err = process.Ready(ctx); err == nil {
 			return process, nil
@@ -129,6 +137,9 @@ func Find(dir Dir) (*Cluster, error) {
 
 // Tidy clears what a killed keeper left behind.
 func Tidy(dir Dir) error { return keeper.Clean(string(dir)) }
+
+// Abort kills a cluster's keeper, and with it the server and every pod.
+func Abort(dir Dir) error { return keeper.Kill(string(dir)) }
 
 // Purge deletes a stopped cluster's directory, claims included.
 func Purge(dir Dir) error {
@@ -173,12 +184,19 @@ func (h *keeperHold) wait(ctx context.Context) error {
 }
 
 func (h *keeperHold) restart(ctx context.Context) error {
-	executable, err := os.Executable()
-	if err != nil {
-		return err
+	// A keeper enforces the limit itself, unless it is of the first release.
+	ctx, cancel := context.WithTimeout(ctx, keeper.DefaultHandoverLimit+5*time.Second)
+	defer cancel()
+	err := h.running.Restart(ctx, wire.Self)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("the new server was not ready after %s", keeper.DefaultHandoverLimit)
 	}
-	return h.running.Restart(ctx, executable)
+	return err
 }
+
+func (h *keeperHold) resumeServers() { h.running.Servers().Signal(syscall.SIGCONT) }
+
+func (h *keeperHold) killServers() { h.running.Servers().Signal(syscall.SIGKILL) }
 
 func (h *keeperHold) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	return h.dialer.DialContext(ctx, network, address)

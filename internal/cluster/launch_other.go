@@ -17,3 +17,6 @@ func Find(Dir) (*Cluster, error) { return nil, ErrNotRunning }
 
 // Purge fails: clusters run on Linux.
 func Purge(Dir) error { return errNeedsLinux }
+
+// Abort fails: clusters run on Linux.
+func Abort(Dir) error { return errNeedsLinux }

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"fmt"
+	"time"
 )
 
 // parts runs the long-lived pieces of the server, each stoppable by itself.
@@ -37,4 +38,15 @@ func (p *parts) start(name string, run func(context.Context) error) part {
 func (p part) stop() {
 	p.cancel()
 	<-p.done
+}
+
+// stopWithin reports whether the part stopped in time.
+func (p part) stopWithin(limit time.Duration) bool {
+	p.cancel()
+	select {
+	case <-p.done:
+		return true
+	case <-time.After(limit):
+		return false
+	}
 }

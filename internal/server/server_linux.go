@@ -71,7 +71,8 @@ func Run(ctx context.Context, dir cluster.Dir, lint Linter) error {
 	if s.keeper, err = keeper.Connect(); err != nil {
 		return err
 	}
-	if s.registry, err = registry.Open(dir.Store(), s.logger); err != nil {
+	go s.keeper.KeepAwake(ctx, func() { s.logger.Warn("the keeper had been stopped by a signal, and was resumed") })
+	if s.registry, err = s.takeOverStore(); err != nil {
 		return err
 	}
 	defer s.registry.Close()
@@ -150,7 +151,7 @@ func (s *server) openJournal() (err error) {
 	return nil
 }
 
-// serve holds the order of starting and of stopping.
+// serve starts the parts in order, and stops them at a signal.
 func (s *server) serve(ctx context.Context, signals <-chan os.Signal) error {
 	listeners, err := s.listen(ctx)
 	if err != nil {
@@ -173,42 +174,29 @@ func (s *server) serve(ctx context.Context, signals <-chan os.Signal) error {
 	})
 
 	parts := newParts(ctx)
-	records := parts.start("the journal", s.journal.Run)
-	traffic := parts.start("the network", s.network.Run)
-	pods := parts.start("the node", s.node.Run)
-	controllers := parts.start("the controllers", func(ctx context.Context) error {
+	var running runningParts
+	running.journal = parts.start("the journal", s.journal.Run)
+	running.network = parts.start("the network", s.network.Run)
+	running.node = parts.start("the node", s.node.Run)
+	running.controllers = parts.start("the controllers", func(ctx context.Context) error {
 		return control.Run(ctx, control.Config{
 			Registry: s.registry, Logger: s.logger, Metrics: s.metrics,
 			RootCA: s.keys.CA, VolumeRoot: string(s.options.DataDir), Usage: s.node.Usage,
 		})
 	})
-	clients := parts.start("the API", func(ctx context.Context) error { return wire.Serve(ctx, listeners...) })
+	running.api = parts.start("the API", func(ctx context.Context) error { return wire.Serve(ctx, listeners...) })
 	if err := s.keeper.Ready(ctx); err != nil {
 		return err
 	}
 
-	var received os.Signal
 	select {
-	case received = <-signals:
+	case received := <-signals:
+		return s.shutDown(ctx, running, received, signals)
 	case err := <-parts.failed:
+		s.logger.Error("a part of the server failed", "error", err)
+		s.exitAfter(releaseLimit, "close the store", 1)
 		return err
 	}
-	// The controllers go first, or they would replace the pods that are being stopped.
-	controllers.stop()
-	if received != handOver {
-		s.stopPods(ctx, signals)
-	}
-	pods.stop()
-	s.feed.close()
-	traffic.cancel()
-	clients.stop()
-	records.stop()
-	// The next server can have the store while this one finishes the requests in flight.
-	err = s.registry.Close()
-	if received == handOver {
-		traffic.stop()
-	}
-	return err
 }
 
 func (s *server) serveStore(w http.ResponseWriter, _ *http.Request) {
@@ -220,17 +208,4 @@ func (s *server) serveStore(w http.ResponseWriter, _ *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	_, _ = file.WriteTo(w) // the client has gone
-}
-
-func (s *server) stopPods(ctx context.Context, signals <-chan os.Signal) {
-	graceful, kill := context.WithCancel(ctx)
-	defer kill()
-	go func() {
-		select {
-		case <-signals:
-			kill()
-		case <-graceful.Done():
-		}
-	}()
-	s.node.StopPods(graceful)
 }

@@ -65,18 +65,19 @@ func Examine(ctx context.Context, insideArgs []string) []Check {
 }
 
 func examineInside(ctx context.Context, args []string) (checks []Check, err error) {
-	dir, err := os.MkdirTemp("", "evenkeel-doctor-")
+	dir, err := keeper.NewThrowawayDir()
 	if err != nil {
-		return nil, fmt.Errorf("%w; point TMPDIR at a directory that you can write to", err)
+		return nil, err
 	}
-	defer func() { _ = keeper.RemoveAll(dir) }()
-	report, err := os.Create(filepath.Join(dir, "report.json"))
+	defer func() { _ = dir.Remove() }()
+	report, err := os.Create(filepath.Join(dir.Path, "report.json"))
 	if err != nil {
 		return nil, err
 	}
 	defer report.Close()
 	process, err := keeper.Launch(ctx, keeper.Config{
-		DataDir: dir, ServerArgs: args, Stdout: report, Stderr: os.Stderr, DieWithLauncher: true,
+		DataDir: dir.Path, ServerArgs: args, Stdout: report, Stderr: os.Stderr,
+		DieWithLauncher: true, Throwaway: true,
 	})
 	if err != nil {
 		return nil, err

@@ -46,7 +46,14 @@ type cluster struct {
 
 func launch(t *testing.T, dir string) *cluster {
 	t.Helper()
-	process, err := Launch(t.Context(), Config{DataDir: dir, ServerArgs: []string{"serve"}, DieWithLauncher: true})
+	return launchWithLimit(t, dir, DefaultHandoverLimit)
+}
+
+func launchWithLimit(t *testing.T, dir string, handoverLimit time.Duration) *cluster {
+	t.Helper()
+	process, err := Launch(t.Context(), Config{
+		DataDir: dir, ServerArgs: []string{"serve"}, DieWithLauncher: true, HandoverLimit: handoverLimit,
+	})
 	must(t, err)
 	t.Cleanup(func() {
 		process.Stop()

@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,10 @@ type Config struct {
 	Stdout, Stderr *os.File
 	// DieWithLauncher ends the cluster at once when the launching process ends.
 	DieWithLauncher bool
+	// Throwaway, with DieWithLauncher, then also deletes DataDir.
+	Throwaway bool
+	// HandoverLimit is how long a handover may take; DefaultHandoverLimit if zero.
+	HandoverLimit time.Duration
 }
 
 // ExitError means that the server ended the cluster with a code other than 0.
@@ -65,6 +70,8 @@ func Launch(ctx context.Context, config Config) (*Process, error) {
 		DataDir:         dataDir,
 		ServerArgs:      config.ServerArgs,
 		DieWithLauncher: config.DieWithLauncher,
+		Throwaway:       config.Throwaway,
+		HandoverLimit:   cmp.Or(config.HandoverLimit, DefaultHandoverLimit),
 		Rootless:        os.Geteuid() != 0,
 		Cgroup:          cgroup.Plan(cgroupName(dataDir)),
 	}
@@ -184,7 +191,9 @@ func lockDataDir(ctx context.Context, dataDir string) (*os.File, error) {
 		if !errors.Is(err, unix.EWOULDBLOCK) {
 			break
 		}
-		_, _, silent := endpoint(dataDir).call(ctx, request{Op: opInfo})
+		asking, cancel := context.WithTimeout(ctx, answerLimit)
+		_, _, silent := endpoint(dataDir).call(asking, request{Op: opInfo})
+		cancel()
 		if err = ctx.Err(); err != nil {
 			break
 		}

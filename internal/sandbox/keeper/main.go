@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -60,6 +61,8 @@ type settings struct {
 	DataDir         string
 	ServerArgs      []string
 	DieWithLauncher bool
+	Throwaway       bool
+	HandoverLimit   time.Duration
 	Rootless        bool
 	Cgroup          cgroup.Group
 }
@@ -115,7 +118,15 @@ func run(launcher wire.Conn, s settings) (int, error) {
 	listener.Close()
 	k.reaper.killAll(k.Cgroup.Thaw)
 	k.tasks.awaitLogs()
-	if err = errors.Join(err, clearRunDir(k.DataDir)); err != nil {
+	err = errors.Join(err, clearRunDir(k.DataDir))
+	select {
+	case <-abandoned:
+		if k.Throwaway {
+			err = errors.Join(err, mounts.RemoveAll(k.DataDir))
+		}
+	default:
+	}
+	if err != nil {
 		return failed, err
 	}
 	return code, nil

@@ -28,6 +28,8 @@ var (
 	ErrAlreadyRunning = errors.New("a cluster is already running in this data directory")
 	// ErrNotRunning means that the data directory has no keeper.
 	ErrNotRunning = errors.New("no cluster is running in this data directory")
+	// ErrNotAnswering means that the keeper exists and is frozen or stuck.
+	ErrNotAnswering = errors.New("the keeper does not answer")
 	// ErrNoTask means that the keeper has no task with that ID.
 	ErrNoTask = errors.New("no such task")
 	// ErrTaskEnded means that the task's process is gone.

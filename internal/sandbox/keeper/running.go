@@ -24,28 +24,25 @@ type Running struct {
 	pidfd    *os.File // closed when it is collected
 }
 
-// Find returns the keeper of a data directory, or ErrNotRunning.
+// answerLimit is how long a keeper may take over a request that involves no work.
+const answerLimit = 10 * time.Second
+
+// Find returns the keeper of a data directory, or ErrNotRunning, or ErrNotAnswering.
+// It resumes a keeper that has been stopped, as by SIGSTOP.
 func Find(dataDir string) (*Running, error) {
-	r := &Running{endpoint: endpoint(dataDir)}
-	conn, err := r.endpoint.open(request{Op: opServer})
+	r, conn, err := locate(dataDir)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	if r.KeeperPID, err = conn.PeerPID(); err != nil {
-		return nil, err
-	}
-	pidfd, err := unix.PidfdOpen(r.KeeperPID, 0)
-	if errors.Is(err, unix.ESRCH) {
-		return nil, ErrNotRunning
-	} else if err != nil {
-		return nil, fmt.Errorf("the keeper of %s runs where this process cannot see it: %w", dataDir, err)
-	}
-	r.pidfd = wire.Pollable(pidfd)
+	r.signal(unix.SIGCONT)
 
-	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), answerLimit)
 	defer cancel()
 	_, fds, err := receive(ctx, conn)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, fmt.Errorf("%w (process %d); `evenkeel down` kills it and its pods", ErrNotAnswering, r.KeeperPID)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -54,6 +51,47 @@ func Find(dataDir string) (*Running, error) {
 		r.ServerPID = pidOf(fds[0])
 	}
 	return r, nil
+}
+
+// locate finds the keeper's process without its help, and asks it for the server's on conn.
+func locate(dataDir string) (r *Running, conn wire.Conn, err error) {
+	r = &Running{endpoint: endpoint(dataDir)}
+	if conn, err = r.endpoint.open(request{Op: opServer}); err != nil {
+		return nil, conn, err
+	}
+	var pidfd int
+	if r.KeeperPID, err = conn.PeerPID(); err == nil {
+		pidfd, err = unix.PidfdOpen(r.KeeperPID, 0)
+	}
+	if err != nil {
+		conn.Close()
+		if errors.Is(err, unix.ESRCH) {
+			return nil, conn, ErrNotRunning
+		}
+		return nil, conn, fmt.Errorf("the keeper of %s runs where this process cannot see it: %w", dataDir, err)
+	}
+	r.pidfd = wire.Pollable(pidfd)
+	return r, conn, nil
+}
+
+// Kill ends the keeper of a data directory, and with it every server and container, and clears what they leave.
+func Kill(dataDir string) error {
+	r, conn, err := locate(dataDir)
+	if errors.Is(err, ErrNotRunning) {
+		return Clean(dataDir)
+	}
+	if err != nil {
+		return err
+	}
+	conn.Close()
+	r.signal(unix.SIGKILL)
+	ctx, cancel := context.WithTimeout(context.Background(), answerLimit)
+	defer cancel()
+	if err := r.Wait(ctx); err != nil {
+		return fmt.Errorf("the keeper (process %d) outlives SIGKILL; a process is frozen or waits for a disk: %w",
+			r.KeeperPID, err)
+	}
+	return Clean(dataDir)
 }
 
 // pidOf returns the number, in the caller's namespace, of the process behind a pidfd.
@@ -66,8 +104,11 @@ func pidOf(pidfd int) int {
 }
 
 // Stop sends the server SIGTERM, once for each call.
-func (r *Running) Stop() {
-	_ = wire.WithDescriptor(r.pidfd, func(fd int) error { return unix.PidfdSendSignal(fd, unix.SIGTERM, nil, 0) })
+func (r *Running) Stop() { r.signal(unix.SIGTERM) }
+
+// signal does nothing if the keeper has ended.
+func (r *Running) signal(signal unix.Signal) {
+	_ = wire.WithDescriptor(r.pidfd, func(fd int) error { return unix.PidfdSendSignal(fd, signal, nil, 0) })
 }
 
 // Wait returns when the keeper and all its processes have ended.
@@ -88,9 +129,39 @@ func (r *Running) Wait(ctx context.Context) error {
 	return err
 }
 
+// binaryPrefix begins the names under which the keeper holds servers' binaries.
+const binaryPrefix = "binary/"
+
 // Restart starts a server from executable and sends the old one SIGUSR1, on
 // which that must hand over, drain and exit. It returns when the new one is ready.
+//
+// The keeper gets the open file and not its name. The next upgrade puts another
+// binary under that name, and if that one fails, the keeper must go back to this one.
 func (r *Running) Restart(ctx context.Context, executable string) error {
-	_, _, err := r.endpoint.call(ctx, request{Op: opRestart, Name: executable})
-	return err
+	binary, err := unix.Open(executable, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return &os.PathError{Op: "open", Path: executable, Err: err}
+	}
+	defer wire.Close(binary)
+	earlier, _, err := r.endpoint.call(ctx, request{Op: opHeld})
+	if err != nil {
+		return err
+	}
+	name := binaryPrefix + strconv.FormatInt(time.Now().UnixNano(), 10)
+	held, _, err := r.endpoint.call(ctx, request{Op: opHold, Name: name}, binary)
+	if err != nil {
+		return err
+	}
+	if len(held.Held) != 1 || len(held.Held[0].Paths) != 1 {
+		return fmt.Errorf("give the keeper %s: %w", executable, unix.EMFILE)
+	}
+	if _, _, err := r.endpoint.call(ctx, request{Op: opRestart, Name: held.Held[0].Paths[0]}); err != nil {
+		return err
+	}
+	for _, entry := range earlier.Held {
+		if strings.HasPrefix(entry.Name, binaryPrefix) {
+			_, _, _ = r.endpoint.call(ctx, request{Op: opDrop, Name: entry.Name}) // or else the next restart drops it
+		}
+	}
+	return nil
 }

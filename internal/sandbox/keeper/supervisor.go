@@ -19,6 +19,8 @@ const (
 	maxRestartDelay = 5 * time.Second
 	// freeRestarts is how many quick deaths in a row are restarted with no pause.
 	freeRestarts = 3
+	// DefaultHandoverLimit is how long a new server has to get ready, and the one that it replaces to exit.
+	DefaultHandoverLimit = 40 * time.Second
 )
 
 // supervisor keeps one server running.
@@ -78,6 +80,7 @@ func (s *supervisor) run(stop <-chan os.Signal, abandoned <-chan struct{}, first
 		quickDeaths int
 		startedAt   = time.Now()
 		restart     <-chan time.Time
+		overdue     <-chan time.Time // ends the wait for the pending server
 	)
 	if err := s.start(executable); err != nil {
 		return 0, err
@@ -90,6 +93,7 @@ func (s *supervisor) run(stop <-chan os.Signal, abandoned <-chan struct{}, first
 		case <-stop:
 			stopping = true
 			_ = s.reaper.signal(s.current.Load(), unix.SIGTERM)
+			_ = s.reaper.signal(s.current.Load(), unix.SIGCONT)
 			if restart != nil {
 				return 0, nil
 			}
@@ -117,6 +121,14 @@ func (s *supervisor) run(stop <-chan os.Signal, abandoned <-chan struct{}, first
 			} else {
 				pending, ready = &next, false
 				_ = s.reaper.signal(old, unix.SIGUSR1)
+				overdue = time.After(s.HandoverLimit)
+				time.AfterFunc(s.HandoverLimit, func() { _ = s.reaper.signal(old, unix.SIGKILL) })
+			}
+
+		case <-overdue:
+			if pending != nil {
+				fmt.Fprintf(os.Stderr, "evenkeel: the new server is not ready after %s; killing it\n", s.HandoverLimit)
+				_ = s.reaper.signal(s.current.Load(), unix.SIGKILL)
 			}
 
 		case server := <-s.exits:
