@@ -1,8 +1,10 @@
 package kube
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
+	"reflect"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -108,11 +110,20 @@ func putAnnotation[T any](annotations map[string]string, key string, value T) {
 // takeAnnotation removes and decodes an annotation. One that does not decode stays where it is.
 func takeAnnotation[T any](annotations map[string]string, key string) T {
 	var value, none T
-	if json.Unmarshal([]byte(annotations[key]), &value) != nil {
+	text := []byte(annotations[key])
+	if CheckQuantities(text, reflect.TypeFor[T]()) != nil || json.Unmarshal(text, &value) != nil {
 		return none
 	}
 	delete(annotations, key)
 	return value
+}
+
+// CheckAutoscalerAnnotations refuses an extreme quantity in the annotations that stand for fields.
+func CheckAutoscalerAnnotations(annotations map[string]string) error {
+	return cmp.Or(
+		CheckQuantities([]byte(annotations[otherMetricsAnnotation]), reflect.TypeFor[[]autoscalingv2.MetricSpec]()),
+		CheckQuantities([]byte(annotations[behaviorAnnotation]),
+			reflect.TypeFor[autoscalingv2.HorizontalPodAutoscalerBehavior]()))
 }
 
 // CPUUtilizationMetric is the only kind of metric that autoscaling/v1 has.

@@ -17,6 +17,11 @@ import (
 const (
 	maxFileSize = 64 << 20
 	maxNesting  = 200
+	// A parsed key or value takes some 200 bytes, however short it is.
+	maxValues = 1_000_000
+	maxLines  = 2_000_000
+	// Reading stops after this many problems.
+	maxProblems = 1000
 	// Aliases may grow a file to expansionFactor times its size, plus expansionAllowance.
 	expansionFactor    = 4
 	expansionAllowance = 4 << 20
@@ -39,7 +44,11 @@ func Read(paths []string, stdin io.Reader) (*Set, error) {
 		})
 	}
 	r.warnOfRepeats()
-	if len(r.problems) > 0 {
+	if r.gaveUp() {
+		r.refuse(Problem{
+			File: r.problems[len(r.problems)-1].File, Message: "reading stopped here, after too many problems",
+		})
+	} else if len(r.problems) > 0 {
 		r.addValidation()
 	}
 	return &r.set, r.problems.orNil()
@@ -54,6 +63,8 @@ type reader struct {
 
 func (r *reader) refuse(problem Problem) { r.problems = append(r.problems, problem) }
 func (r *reader) warn(problem Problem)   { r.set.Warnings = append(r.set.Warnings, problem.String()) }
+
+func (r *reader) gaveUp() bool { return len(r.problems) >= maxProblems }
 
 func displayNames(paths []string) []string {
 	names := slices.Clone(paths)
@@ -210,7 +221,7 @@ func (r *reader) readStream(name string, stream io.Reader, foundInDirectory bool
 		default:
 			r.readObjects(parsed.root, place, typeName{}, &budget, 0)
 		}
-		if budget < 0 {
+		if budget < 0 || r.gaveUp() {
 			return
 		}
 	}

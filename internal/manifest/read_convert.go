@@ -13,6 +13,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 const tooMuchExpansion = "aliases expand this file to many times its size; write the repeated parts out, " +
@@ -33,7 +35,10 @@ type converter struct {
 }
 
 func (c *converter) refuse(node *yaml.Node, path *field.Path, format string, args ...any) {
-	*c.budget -= 256
+	if len(c.problems) >= maxProblems {
+		c.unusable = true
+		return
+	}
 	c.problems = append(c.problems, problemAt(node, path, fmt.Sprintf(format, args...)))
 }
 
@@ -99,7 +104,9 @@ func (c *converter) convert(node *yaml.Node, want reflect.Type, path *field.Path
 		c.json = append(c.json, "null"...)
 	case want != nil && reflect.PointerTo(want).Implements(unmarshalerType):
 		c.convert(node, nil, path)
-		if json.Unmarshal(c.json[start:], reflect.New(want).Interface()) != nil {
+		if want == kube.QuantityType && kube.HasExtremeNumber(c.json[start:]) {
+			fault = kube.ErrExtremeQuantity.Error()
+		} else if json.Unmarshal(c.json[start:], reflect.New(want).Interface()) != nil {
 			fault = mismatch(node, want)
 		}
 	case node.Kind == yaml.ScalarNode:
@@ -154,6 +161,10 @@ func (c *converter) convertEntries(
 	for pair := range slices.Chunk(node.Content, 2) {
 		key, value := followAlias(pair[0]), pair[1]
 		if *c.budget -= len(key.Value) + 1; *c.budget < 0 {
+			return
+		}
+		if len(c.problems) >= maxProblems {
+			c.unusable = true
 			return
 		}
 		if key.Tag == "!!merge" {

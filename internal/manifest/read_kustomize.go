@@ -93,6 +93,9 @@ func (k *kustomization) ReadFile(path string) ([]byte, error) {
 	if hasManifestExtension(path) && !strings.HasPrefix(text, string(data[:min(1, len(data))])) {
 		data = []byte(text) // it has a byte-order mark
 	}
+	if problem := checkSize(text); problem != nil && hasManifestExtension(path) {
+		return nil, k.refuse(path, *problem)
+	}
 	documents := parseDocuments(text)
 	k.parsed[path] = documents
 	budget := expansionBudget(text)

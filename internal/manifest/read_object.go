@@ -81,7 +81,6 @@ func (r *reader) readObjects(node *yaml.Node, doc Document, implied typeName, bu
 			Field:    "items",
 			Message:  "expected a list of objects, each starting with \"- \"",
 		})
-		*budget -= expansionAllowance / 100
 		return
 	}
 	implied = typeName{}
@@ -94,7 +93,7 @@ func (r *reader) readObjects(node *yaml.Node, doc Document, implied typeName, bu
 			return
 		}
 		r.readObjects(item, doc, implied, budget, depth+1)
-		if *budget < 0 {
+		if *budget < 0 || r.gaveUp() {
 			return
 		}
 	}

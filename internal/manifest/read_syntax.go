@@ -14,6 +14,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // A byte-order mark inside a file comes from joining files.
@@ -48,8 +50,24 @@ type parsedDocument struct {
 	problem  *Problem
 }
 
+// checkSize refuses a text that would take too much memory to parse.
+func checkSize(text string) *Problem {
+	if strings.Count(text, "\n") > maxLines {
+		return &Problem{Message: fmt.Sprintf("has more than %d lines; split it", maxLines)}
+	}
+	if values := kube.CountValues(text); values > maxValues {
+		return &Problem{
+			Message: fmt.Sprintf("has about %d keys and values, and the limit is %d; split it", values, maxValues),
+		}
+	}
+	return nil
+}
+
 // parseDocuments parses each document apart, so that one fault does not hide the next.
 func parseDocuments(text string) []parsedDocument {
+	if problem := checkSize(text); problem != nil {
+		return []parsedDocument{{problem: problem}}
+	}
 	if documents, ok := parseJSON(text); ok {
 		return documents
 	}

@@ -69,6 +69,9 @@ func Object(obj, old kube.Object) field.ErrorList {
 		c.cronJob(o)
 	case *autoscalingv2.HorizontalPodAutoscaler:
 		c.autoscaler(&o.Spec)
+		if err := kube.CheckAutoscalerAnnotations(o.Annotations); err != nil {
+			c.invalid(metadataPath.Child("annotations"), field.OmitValueType{}, err.Error())
+		}
 	case *corev1.Service:
 		c.service(o, as(o, old))
 	case *corev1.Endpoints:

@@ -1,6 +1,7 @@
 package validate
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 
@@ -11,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 var (
@@ -211,6 +214,10 @@ func (c *checker) daemonSet(set, old *appsv1.DaemonSet) {
 func (c *checker) controllerRevision(revision, old *appsv1.ControllerRevision) {
 	if revision.Data.Raw == nil && revision.Data.Object == nil {
 		c.required(field.NewPath("data"), "data is mandatory")
+	}
+	// A controller will decode the pod template in it.
+	if err := kube.CheckQuantities(revision.Data.Raw, reflect.TypeFor[appsv1.StatefulSet]()); err != nil {
+		c.invalid(field.NewPath("data"), field.OmitValueType{}, err.Error())
 	}
 	nonNegative(c, field.NewPath("revision"), revision.Revision)
 	if old != nil {

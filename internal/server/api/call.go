@@ -15,6 +15,7 @@ import (
 
 // call is one request on its way through the server.
 type call struct {
+	server  *Server
 	writer  http.ResponseWriter
 	request *http.Request
 	query   url.Values
@@ -24,6 +25,9 @@ type call struct {
 	// What the path names, once it is resolved.
 	resource *resource
 	endpoint *endpoint
+
+	// reservations give back the memory that the call has reserved.
+	reservations []func()
 }
 
 // handler answers a call, or returns the error to answer with.
@@ -40,9 +44,9 @@ type location struct {
 	overlong bool
 }
 
-func newCall(w http.ResponseWriter, r *http.Request) *call {
+func (s *Server) newCall(w http.ResponseWriter, r *http.Request) *call {
 	query := r.URL.Query()
-	return &call{writer: w, request: r, query: query, location: locate(r.Method, r.URL.Path, query)}
+	return &call{server: s, writer: w, request: r, query: query, location: locate(r.Method, r.URL.Path, query)}
 }
 
 // locate reads /api/VERSION or /apis/GROUP/VERSION, then [watch/][namespaces/NAME/]RESOURCE[/NAME[/SUBRESOURCE]].

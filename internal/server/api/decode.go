@@ -1,13 +1,11 @@
 package api
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"mime"
 	"net/http"
+	"reflect"
 	"strings"
 
 	yamlv3 "go.yaml.in/yaml/v3"
@@ -18,28 +16,9 @@ import (
 	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/api/custom"
 )
-
-var errBodyTooLarge = apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d", maxBodyBytes))
-
-// readBody returns the request's body and its media type.
-func (c *call) readBody() (body []byte, mediaType string, err error) {
-	if c.request.ContentLength > maxBodyBytes {
-		return nil, "", errBodyTooLarge
-	}
-	if body, err = io.ReadAll(io.LimitReader(c.request.Body, maxBodyBytes+1)); err != nil {
-		return nil, "", apierrors.NewBadRequest("cannot read the request's body: " + err.Error())
-	}
-	if len(body) > maxBodyBytes {
-		return nil, "", errBodyTooLarge
-	}
-	mediaType = runtime.ContentTypeJSON
-	if header := c.request.Header.Get("Content-Type"); header != "" {
-		mediaType, _, _ = mime.ParseMediaType(header) // an unreadable one is empty, and so unsupported
-	}
-	return body, mediaType, nil
-}
 
 func unsupportedMediaType(accepted ...string) error {
 	return statusError(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
@@ -145,23 +124,10 @@ func decode(body []byte, mediaType string, into runtime.Object) (stray []error, 
 		if more, err = strictjson.UnmarshalStrict(body, &loose.Object); err == nil && loose.Object == nil {
 			err = errors.New("the body is empty")
 		}
-	} else {
+	} else if err = kube.CheckQuantities(body, reflect.TypeOf(into)); err == nil {
 		more, err = strictjson.UnmarshalStrict(body, into)
 	}
 	return append(stray, more...), err
-}
-
-func decodeProtobuf(body []byte, message protobufMessage, into runtime.Object) error {
-	body, found := bytes.CutPrefix(body, []byte(protobufMagic))
-	if !found {
-		return errors.New("the body does not begin as Kubernetes' protobuf does")
-	}
-	var envelope runtime.Unknown
-	if err := envelope.Unmarshal(body); err != nil {
-		return err
-	}
-	into.GetObjectKind().SetGroupVersionKind(envelope.GroupVersionKind())
-	return message.Unmarshal(envelope.Raw)
 }
 
 // yamlToJSON also reports keys that are given twice.
@@ -175,7 +141,7 @@ func yamlToJSON(body []byte) (converted []byte, repeated []error, err error) {
 	}
 	if budget := 2 * maxBodyBytes; !fits(&document, 0, &budget) {
 		return nil, nil, fmt.Errorf("with its aliases written out, the YAML is over the limit of %d bytes or %d levels",
-			2*maxBodyBytes, maxYAMLDepth)
+			2*maxBodyBytes, maxNesting)
 	}
 	converted, strictErr := yaml.YAMLToJSONStrict(body)
 	if strictErr == nil {
@@ -185,11 +151,9 @@ func yamlToJSON(body []byte) (converted []byte, repeated []error, err error) {
 	return converted, []error{strictErr}, err
 }
 
-const maxYAMLDepth = 1000
-
 // fits spends budget on a node's size with aliases expanded, and gives up once it is gone.
 func fits(node *yamlv3.Node, depth int, budget *int) bool {
-	if *budget -= len(node.Value) + 1; *budget < 0 || depth > maxYAMLDepth {
+	if *budget -= len(node.Value) + 1; *budget < 0 || depth > maxNesting {
 		return false
 	}
 	if node.Alias != nil {

@@ -158,6 +158,7 @@ func (c *call) finishJSON(body []byte) []byte {
 }
 
 func (c *call) sendBytes(code int, contentType string, body []byte) {
+	c.releaseMemory() // a client that reads slowly must not hold up others
 	header := c.writer.Header()
 	header.Set("Content-Type", contentType)
 	header.Set("Content-Length", strconv.Itoa(len(body)))

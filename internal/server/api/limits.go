@@ -14,6 +14,8 @@ import (
 // The limits that docs/api.md states.
 const (
 	maxBodyBytes       = 3 << 20
+	maxBodyValues      = 300_000 // keys and values
+	maxNesting         = 1000    // of YAML and protobuf
 	maxHeaderBytes     = 128 << 10
 	maxPatchOperations = 10000
 	maxWarnings        = 40

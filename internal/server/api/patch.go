@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"reflect"
 	"slices"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/api/openapi"
 )
 
@@ -108,6 +110,9 @@ func (w *write) apply(body []byte) error {
 			fmt.Sprintf("the body has kind %q in version %q, and the URL takes %q in version %q",
 				applied.GetKind(), applied.GetAPIVersion(), kind.Kind, kind.GroupVersion()))
 	}
+	if err := checkAppliedQuantities(applied, w.endpoint.body); err != nil {
+		return apierrors.NewBadRequest(err.Error())
+	}
 	if applied.GetName() == "" {
 		applied.SetName(w.name)
 	}
@@ -119,4 +124,13 @@ func (w *write) apply(body []byte) error {
 		// The result may share parts of the stored object, and defaulting is still to come.
 		return merged.DeepCopyObject().(object), nil
 	})
+}
+
+// checkAppliedQuantities looks at the decoded body, in which escapes hide nothing.
+func checkAppliedQuantities(applied *unstructured.Unstructured, kind *kube.Kind) error {
+	encoded, err := json.Marshal(applied.Object)
+	if err != nil {
+		return err
+	}
+	return kube.CheckQuantities(encoded, reflect.TypeOf(kind.New()))
 }

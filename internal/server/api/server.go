@@ -57,6 +57,7 @@ type Server struct {
 	// handling is read-locked by each request, so that Serve can wait for upgraded ones too.
 	handling sync.RWMutex
 	streams  streamCounter
+	memory   memoryBudgets
 }
 
 // New does no work: routes and schemas are built when they are first needed.
@@ -69,6 +70,7 @@ func New(config Config) *Server {
 		registry: config.Registry,
 		tokens:   auth.NewTokens(config.Registry, config.PKI.TokenKey),
 		rbac:     auth.NewRBAC(config.Registry),
+		memory:   newMemoryBudgets(),
 		builtIn:  sync.OnceValue(builtInResources),
 	}
 }
@@ -137,7 +139,8 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 		// The body's time starts now. If the connection has gone, reading says so.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(transferTimeout))
 	}
-	c := newCall(w, r)
+	c := s.newCall(w, r)
+	defer c.releaseMemory()
 	defer func() {
 		failure := recover()
 		if failure == http.ErrAbortHandler { //nolint:errorlint // net/http compares it in the same way

@@ -27,7 +27,6 @@ var createdByUpdate = sets.New("endpoints", "events", "limitranges", "services",
 // write is a create, an update or a patch under way.
 type write struct {
 	*call
-	server  *Server
 	format  format
 	options registry.WriteOptions
 	owners  *managedfields.FieldManager
@@ -41,7 +40,7 @@ type write struct {
 type change func(current object) (object, error)
 
 func (s *Server) beginWrite(c *call) (w *write, err error) {
-	w = &write{call: c, server: s, manager: c.query.Get("fieldManager")}
+	w = &write{call: c, manager: c.query.Get("fieldManager")}
 	w.options.FromClient = true
 	if w.options.DryRun, err = c.dryRun(); err != nil {
 		return nil, err
