@@ -10,6 +10,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
 	"github.com/evenkeel-project/evenkeel/internal/cluster/backup"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper"
+	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 )
 
 func init() { register(newBackupCommand, newRestoreCommand) }
@@ -27,15 +28,15 @@ The cluster may be running. The archive holds every Secret and the keys: keep it
 	claims := cmd.Flags().Bool("claims", false, "include the data of PersistentVolumeClaims")
 	runAsOwner(cmd, func(dir cluster.Dir, path string) error {
 		if path == "-" {
-			return backup.Write(cmd.Context(), cmd.OutOrStdout(), dir, *claims)
+			return backup.Write(cmd.Context(), cmd.OutOrStdout(), dir, *claims, backupWarnings(cmd))
 		}
 		// An earlier backup is replaced only by a whole one.
 		draft, err := os.OpenFile(path+".partial", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(backup.Write(cmd.Context(), draft, dir, *claims),
-			draft.Sync(), draft.Close()); err != nil {
+		err = backup.Write(cmd.Context(), draft, dir, *claims, backupWarnings(cmd))
+		if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
 			return errors.Join(err, os.Remove(draft.Name()))
 		}
 		return os.Rename(draft.Name(), path)
@@ -60,13 +61,17 @@ func newRestoreCommand() *cobra.Command {
 			defer file.Close()
 			archive = file
 		}
-		if err := backup.Restore(archive, dir); err != nil {
+		if err := backup.Restore(archive, dir, backupWarnings(cmd)); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "Restored. Start it with: evenkeel up --data-dir %s\n", shellQuote(string(dir)))
 		return nil
 	})
 	return cmd
+}
+
+func backupWarnings(cmd *cobra.Command) backup.Warn {
+	return func(message string) { fmt.Fprintln(cmd.ErrOrStderr(), "Warning:", textsafe.Line(message)) }
 }
 
 // runAsOwner runs a command where it can handle the files of every user in a container.

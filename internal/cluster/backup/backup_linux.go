@@ -11,16 +11,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
+	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
 )
 
+// Warn is told of each thing that a backup or a restore leaves out. The message may hold a workload's text.
+type Warn func(message string)
+
 // Write archives a cluster, running or not. The objects are those of one
 // instant; claims are read file by file while their pods run.
-func Write(ctx context.Context, w io.Writer, dir cluster.Dir, claims bool) error {
+func Write(ctx context.Context, w io.Writer, dir cluster.Dir, claims bool, warn Warn) error {
 	if !dir.Exists() {
 		return fmt.Errorf("there is no cluster in %s", dir)
 	}
@@ -29,90 +31,51 @@ func Write(ctx context.Context, w io.Writer, dir cluster.Dir, claims bool) error
 		return err
 	}
 	defer root.Close()
+	storeFile, err := readStore(ctx, dir)
+	if err != nil {
+		return fmt.Errorf("read the store: %w", err)
+	}
+	warnOfOmittedStorage(storeFile, dir, claims, warn)
+
 	compressed := gzip.NewWriter(w)
 	archive := tar.NewWriter(compressed)
-	if err := addTree(archive, root, cluster.SettingsFile); err != nil {
+	files := &treeWriter{archive: archive, root: root, warn: warn, firstNames: map[inode]string{}}
+	if err := files.addTree(cluster.SettingsFile); err != nil {
 		return err
 	}
-	if err := addStore(ctx, archive, root, dir); err != nil {
+	if err := addStore(archive, storeFile); err != nil {
 		return err
 	}
-	if err := addTree(archive, root, cluster.KeysDir); err != nil {
+	if err := files.addTree(cluster.KeysDir); err != nil {
 		return err
 	}
 	if claims {
-		if err := addTree(archive, root, cluster.VolumesDir); err != nil {
+		if err := files.addTree(cluster.VolumesDir); err != nil {
 			return err
 		}
 	}
 	return errors.Join(archive.Close(), compressed.Close())
 }
 
-func addStore(ctx context.Context, archive *tar.Writer, root *os.Root, dir cluster.Dir) error {
+func readStore(ctx context.Context, dir cluster.Dir) ([]byte, error) {
 	running, err := cluster.Find(dir)
 	if errors.Is(err, cluster.ErrNotRunning) {
-		return addEntry(archive, root, cluster.StoreFile) // addTree would pass over a missing one
+		return os.ReadFile(dir.Store())
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	data, err := running.Client.CoreV1().RESTClient().Get().AbsPath(cluster.BackupPath).DoRaw(ctx)
-	if err != nil {
-		return fmt.Errorf("read the store: %w", err)
-	}
+	return running.Client.CoreV1().RESTClient().Get().AbsPath(cluster.BackupPath).DoRaw(ctx)
+}
+
+func addStore(archive *tar.Writer, content []byte) error {
 	header := &tar.Header{
-		Name: cluster.StoreFile, Mode: 0o600, Size: int64(len(data)), Uid: os.Getuid(), Gid: os.Getgid(),
+		Name: cluster.StoreFile, Mode: 0o600, Size: int64(len(content)), Uid: os.Getuid(), Gid: os.Getgid(),
+		ModTime: time.Now(),
 	}
 	if err := archive.WriteHeader(header); err != nil {
 		return err
 	}
-	_, err = archive.Write(data)
+	_, err := archive.Write(content)
 	return err
-}
-
-// addTree passes over sockets, pipes and devices, and over what is deleted while it walks.
-func addTree(archive *tar.Writer, root *os.Root, top string) error {
-	return fs.WalkDir(root.FS(), top, func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type()&^(fs.ModeDir|fs.ModeSymlink) == 0 {
-			err = addEntry(archive, root, name)
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		return err
-	})
-}
-
-func addEntry(archive *tar.Writer, root *os.Root, name string) error {
-	info, err := root.Lstat(name)
-	if err != nil {
-		return err
-	}
-	var target string
-	var content *os.File
-	if info.Mode()&fs.ModeSymlink != 0 {
-		target, err = root.Readlink(name)
-	} else if info.Mode().IsRegular() {
-		if content, err = root.Open(name); err == nil {
-			defer content.Close()
-		}
-	}
-	if err != nil {
-		return err
-	}
-	header, err := tar.FileInfoHeader(info, target)
-	if err != nil {
-		return err
-	}
-	header.Name, header.Uname, header.Gname = name, "", ""
-	if err := archive.WriteHeader(header); err != nil || content == nil {
-		return err
-	}
-	if _, err := io.CopyN(archive, content, header.Size); errors.Is(err, io.EOF) {
-		return fmt.Errorf("%s shrank while it was being copied; stop the pod that writes it, or try again",
-			filepath.Join(root.Name(), name))
-	} else if err != nil {
-		return err
-	}
-	return nil
 }

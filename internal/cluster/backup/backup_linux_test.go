@@ -20,11 +20,11 @@ func TestABackupNeedsTheStore(t *testing.T) {
 		}
 	}
 	create(cluster.SettingsFile)
-	if err := Write(t.Context(), io.Discard, cluster.Dir(dir), true); !errors.Is(err, fs.ErrNotExist) {
+	if err := Write(t.Context(), io.Discard, cluster.Dir(dir), true, func(string) {}); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("with no store: got %v", err)
 	}
 	create(cluster.StoreFile)
-	if err := Write(t.Context(), io.Discard, cluster.Dir(dir), true); err != nil {
+	if err := Write(t.Context(), io.Discard, cluster.Dir(dir), true, func(string) {}); err != nil {
 		t.Errorf("with a store and no claims: got %v", err)
 	}
 }
