@@ -18,6 +18,7 @@ import (
 type Dialer struct {
 	endpoint endpoint
 	onHost   bool
+	ports    *sourcePorts
 
 	mu    sync.Mutex
 	spare map[socketKind][]int
@@ -27,7 +28,7 @@ type Dialer struct {
 func DialCluster(dataDir string) *Dialer { return newDialer(endpoint(dataDir), false) }
 
 func newDialer(e endpoint, onHost bool) *Dialer {
-	return &Dialer{endpoint: e, onHost: onHost, spare: map[socketKind][]int{}}
+	return &Dialer{endpoint: e, onHost: onHost, ports: newSourcePorts(), spare: map[socketKind][]int{}}
 }
 
 // DialContext is like net.Dialer's, for TCP and UDP.
@@ -40,6 +41,9 @@ func (d *Dialer) dialAmong(ctx context.Context, network, address string, candida
 	dialer := net.Dialer{ControlContext: d.replaceSocket}
 	if candidates > 1 {
 		dialer.Timeout = 3 * time.Second
+	}
+	if d.onHost && strings.HasPrefix(network, "tcp") {
+		return d.ports.dial(ctx, dialer, network, address)
 	}
 	return dialer.DialContext(ctx, network, address)
 }

@@ -46,7 +46,8 @@ func (d Dialer) Dial(ctx context.Context, network string, address netip.AddrPort
 	addr := address.Addr().Unmap()
 	switch {
 	case Inside(addr):
-		return dialInside(ctx, network, address)
+		// Dialer.DialTCP would bind first. Unlike connect, bind cannot reuse a port that is in TIME_WAIT.
+		return new(net.Dialer).DialContext(ctx, network, address.String())
 	case addr == HostLoopback || addr.IsLoopback() || addr.IsUnspecified() || thisNetwork.Contains(addr):
 		if !d.AllowHostLoopback {
 			return nil, errLoopback
@@ -56,12 +57,4 @@ func (d Dialer) Dial(ctx context.Context, network string, address netip.AddrPort
 		return nil, errEgress
 	}
 	return d.DialHost(ctx, network, netip.AddrPortFrom(addr, address.Port()).String())
-}
-
-func dialInside(ctx context.Context, network string, address netip.AddrPort) (net.Conn, error) {
-	var dialer net.Dialer
-	if network == "udp" {
-		return dialer.DialUDP(ctx, network, netip.AddrPort{}, address)
-	}
-	return dialer.DialTCP(ctx, network, netip.AddrPort{}, address)
 }

@@ -2,10 +2,10 @@ package egress
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
@@ -60,6 +60,9 @@ func SetTrap() error {
 		return fmt.Errorf("add nftables rules (are the kernel modules nf_tables, nft_ct, "+
 			"nft_nat and nft_chain_nat available?): %w", err)
 	}
+	// At the default of 120 s, 2,000 short connections a second would fill the connection table. The setting
+	// belongs to the cluster's namespace, and cannot be changed in a container whose /proc/sys is read-only.
+	_ = os.WriteFile("/proc/sys/net/netfilter/nf_conntrack_tcp_timeout_time_wait", []byte("10"), 0)
 	return nil
 }
 
@@ -116,43 +119,3 @@ func addressIn(offset uint32, prefix netip.Prefix) []expr.Any {
 
 func trapPort() []byte { return binary.BigEndian.AppendUint16(nil, Trap.Port()) }
 
-// TCPDestination is where a connection that arrived at Trap was going.
-func TCPDestination(conn *net.TCPConn) (netip.AddrPort, error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return netip.AddrPort{}, err
-	}
-	// The answer is a sockaddr_in. This is the getter whose buffer fits it.
-	var answer *unix.IPv6Mreq
-	var getErr error
-	err = raw.Control(func(fd uintptr) {
-		answer, getErr = unix.GetsockoptIPv6Mreq(int(fd), unix.SOL_IP, unix.SO_ORIGINAL_DST)
-	})
-	if err = errors.Join(err, getErr); err != nil {
-		return netip.AddrPort{}, err
-	}
-	return outside(answer.Multiaddr[4:8], binary.BigEndian.Uint16(answer.Multiaddr[2:4]))
-}
-
-// UDPDestination is where the datagrams that arrive at Trap from client were going.
-func UDPDestination(client netip.AddrPort) (netip.AddrPort, error) {
-	flows, err := netlink.ConntrackTableList(netlink.ConntrackTable, unix.AF_INET)
-	for _, flow := range flows {
-		if reply := flow.Reverse; reply.Protocol == unix.IPPROTO_UDP && reply.SrcPort == Trap.Port() &&
-			reply.DstPort == client.Port() && reply.DstIP.Equal(client.Addr().AsSlice()) {
-			return outside(flow.Forward.DstIP.To4(), flow.Forward.DstPort)
-		}
-	}
-	return netip.AddrPort{}, errors.Join(errNotRedirected, err)
-}
-
-var errNotRedirected = errors.New("not bound for the outside")
-
-// outside refuses what was sent to Trap itself, which would loop.
-func outside(ip []byte, port uint16) (netip.AddrPort, error) {
-	addr, ok := netip.AddrFromSlice(ip)
-	if !ok || Inside(addr) {
-		return netip.AddrPort{}, errNotRedirected
-	}
-	return netip.AddrPortFrom(addr, port), nil
-}
