@@ -14,6 +14,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/kube/support"
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 )
 
@@ -32,9 +33,19 @@ type clusterStatus struct {
 	Nodes      int                `json:"nodes,omitempty"`
 	Runtime    string             `json:"runtime,omitempty"`
 	Traffic    string             `json:"traffic,omitempty"`
+	Bind       string             `json:"bind,omitempty"`
+	APIBind    string             `json:"apiBind,omitempty"`
 	Pods       int                `json:"pods"` // those that have not finished
 	ReadyPods  int                `json:"readyPods"`
 	Exposures  []cluster.Exposure `json:"exposures"`
+	Problems   []ingressProblem   `json:"problems,omitempty"`
+}
+
+// ingressProblem is why an Ingress is not served as it was written.
+type ingressProblem struct {
+	Namespace string `json:"namespace"`
+	Ingress   string `json:"ingress"`
+	support.Problem
 }
 
 func newStatusCommand() *cobra.Command {
@@ -104,8 +115,30 @@ func readStatus(ctx context.Context, dir cluster.Dir) (clusterStatus, error) {
 	status.Running, status.Kubeconfig, status.API = true, dir.Kubeconfig(), local.Config.Host
 	status.KeeperPID, status.ServerPID = local.KeeperPID, local.ServerPID
 	status.Nodes, status.Runtime, status.Traffic = options.Nodes, options.Runtime, options.Traffic
-	status.Exposures, err = local.Exposures(ctx)
+	status.Bind, status.APIBind = options.Bind, apiListenAddress(options.APIBind, status.API)
+	if status.Exposures, err = local.Exposures(ctx); err != nil {
+		return status, err
+	}
+	status.Problems, err = readIngressProblems(ctx, local)
 	return status, err
+}
+
+// apiListenAddress is --api-bind with the port that the API got, since the flag may say 0.
+func apiListenAddress(bind, apiURL string) string {
+	return bind[:strings.LastIndexByte(bind, ':')+1] + apiURL[strings.LastIndexByte(apiURL, ':')+1:]
+}
+
+func readIngressProblems(ctx context.Context, local *cluster.Cluster) (problems []ingressProblem, err error) {
+	ingresses, err := local.Client.NetworkingV1().Ingresses("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	for _, ingress := range ingresses.Items {
+		for _, problem := range support.ProblemsOf(&ingress) {
+			problems = append(problems, ingressProblem{ingress.Namespace, ingress.Name, problem})
+		}
+	}
+	return problems, nil
 }
 
 func (s clusterStatus) print(out io.Writer) error {
@@ -113,10 +146,18 @@ func (s clusterStatus) print(out io.Writer) error {
 		_, err := fmt.Fprintf(out, "No cluster is running in %s; start one with `evenkeel up`.\n", s.DataDir)
 		return err
 	}
-	fmt.Fprintf(out,
-		"Running in  %s\nAPI         %s\nSettings    --nodes %d --runtime %s --traffic %s\nPods        %d of %d ready\n",
-		s.DataDir, s.API, s.Nodes, s.Runtime, s.Traffic, s.ReadyPods, s.Pods)
-	return tabulateExposures(out, s.Exposures)
+	fmt.Fprintf(out, "Running in  %s\nAPI         %s\n", s.DataDir, s.API)
+	fmt.Fprintf(out, "Settings    --nodes %d --runtime %s --traffic %s --bind %s --api-bind %s\n",
+		s.Nodes, s.Runtime, s.Traffic, s.Bind, s.APIBind)
+	fmt.Fprintf(out, "Pods        %d of %d ready\n", s.ReadyPods, s.Pods)
+	if err := tabulateExposures(out, s.Exposures); err != nil {
+		return err
+	}
+	for _, problem := range s.Problems {
+		name := inNamespace(problem.Namespace, "ingress/"+problem.Ingress)
+		fmt.Fprintf(out, "Warning: %s: %s\n", textsafe.Line(name), textsafe.Line(problem.Message))
+	}
+	return nil
 }
 
 func printExposures(ctx context.Context, out io.Writer, local *cluster.Cluster) error {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -86,10 +87,15 @@ func inClusterExposures(service *corev1.Service) []cluster.Exposure {
 func hostExposure(e network.Exposure) cluster.Exposure {
 	exposure := cluster.Exposure{
 		Kind: e.Kind, Namespace: e.Namespace, Name: cmp.Or(e.Name, "*"),
-		Protocol: string(e.Protocol), Port: e.Port, Address: e.Address.String(),
+		Protocol: string(e.Protocol), Port: e.Port, Address: e.Listening.String(),
 	}
+	var notes []string
 	if e.Asked != 0 && e.Asked != e.Address.Port() {
-		exposure.Note = fmt.Sprintf("port %d is in use or needs root", e.Asked)
+		notes = append(notes, fmt.Sprintf("port %d is in use or needs root", e.Asked))
 	}
+	if len(e.Sources) > 0 {
+		notes = append(notes, fmt.Sprintf("only for clients in %v", e.Sources))
+	}
+	exposure.Note = strings.Join(notes, "; ")
 	return exposure
 }

@@ -9,7 +9,7 @@ type Linter func(object kube.Object, neighbours func() []kube.Object) []string
 
 // lintErrors gives the API its warnings about an object that was just written.
 func (s *server) lintErrors(object kube.Object) []string {
-	return s.lint(object, func() (neighbours []kube.Object) {
+	errors := s.lint(object, func() (neighbours []kube.Object) {
 		r, namespace := s.registry, object.GetNamespace()
 		neighbours = appendObjects(neighbours, r.Services.List(namespace))
 		neighbours = appendObjects(neighbours, r.Budgets.List(namespace))
@@ -20,6 +20,7 @@ func (s *server) lintErrors(object kube.Object) []string {
 		neighbours = appendObjects(neighbours, r.DaemonSets.List(namespace))
 		return appendObjects(neighbours, r.Pods.List(namespace)) // a bare pod counts toward a budget
 	})
+	return append(errors, s.network.Warnings(object)...)
 }
 
 func appendObjects[T kube.Object](objects []kube.Object, more []T) []kube.Object {

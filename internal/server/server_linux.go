@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -122,6 +123,7 @@ func (s *server) assemble(ctx context.Context) (err error) {
 	s.network = network.New(network.Config{
 		Registry: s.registry, Sockets: s.keeper, Mode: mode, EndpointLag: options.EndpointLag,
 		Bind: bind, AnyHostPorts: options.AnyHostPorts, OnExposure: s.feed.exposed,
+		ServeEveryIngress: options.AnyHostPorts, CertificateDir: filepath.Join(dir.Keys(), "ingress"),
 		AllowEgress: options.AllowEgress, AllowHostLoopback: options.AllowHostLoopback,
 		Timeline: s.feed, Metrics: s.metrics, Logger: s.logger,
 	})

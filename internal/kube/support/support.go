@@ -3,12 +3,12 @@ package support
 
 import (
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -41,16 +41,11 @@ func Warnings(obj kube.Object) []string {
 			}
 		}
 	}
-	if ingress, ok := obj.(*networkingv1.Ingress); ok {
-		for _, key := range slices.Sorted(maps.Keys(ingress.Annotations)) {
-			forController := slices.ContainsFunc(controllerWords, func(word string) bool {
-				return strings.Contains(key, word)
-			})
-			if forController && !slices.Contains(honouredIngressAnnotations, key) {
-				warnings = append(warnings,
-					fmt.Sprintf("metadata.annotations[%s]: is ignored by evenkeel's Ingress", key))
-			}
-		}
+	switch obj := obj.(type) {
+	case *networkingv1.Ingress:
+		warnings = append(warnings, ingressWarnings(obj)...)
+	case *corev1.Service:
+		warnings = append(warnings, serviceWarnings(obj)...)
 	}
 	return warnings
 }

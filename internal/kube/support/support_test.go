@@ -143,7 +143,8 @@ func supportPage() string {
 		line("| %s | %s | %s | %s |", first.in.Name(), code(names), condition, first.effect)
 	}
 	line("| Container | `restartPolicy` | on an app container, or other than Always | %s |", gateOff)
-	line("\nOf the annotations meant for an ingress controller, %s are honoured. Each other one gets a warning.",
+	line("\nOf the annotations meant for an ingress controller, %s are honoured. Each other one gets a warning, "+
+		"and an [access rule](ingress.md#access-rules) also closes its paths.",
 		code(honouredIngressAnnotations))
 	line("\n`image` volumes are refused, as in Kubernetes 1.34. `windowsOptions` have no effect, " +
 		"as on any Linux node. A claim's size is not enforced. `hostNetwork` means the network of the logical nodes, " +

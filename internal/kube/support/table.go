@@ -143,7 +143,8 @@ var gaps = slices.Concat(
 	always[corev1.ServiceSpec]("has no effect: the Service is reached at the host address that `evenkeel status` prints", "externalIPs", "loadBalancerIP"),
 	always[corev1.ServiceSpec]("has no effect: every ready pod gets traffic", "trafficDistribution"),
 	when("externalTrafficPolicy", "Local",
-		"has no effect: every ready pod gets traffic, and no health check port is served",
+		"has no effect: every ready pod gets traffic, no health check port is served, and pods see every client "+
+			"as 10.244.0.1, so their own address rules cannot keep anyone out; use loadBalancerSourceRanges",
 		func(s *corev1.ServiceSpec) bool {
 			return s.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 		}),
@@ -176,15 +177,6 @@ var gaps = slices.Concat(
 		func(c *apiextensionsv1.CustomResourceConversion) bool {
 			return c.Strategy == apiextensionsv1.WebhookConverter
 		}),
-)
-
-// Annotations of an Ingress whose keys contain one of controllerWords are meant for an ingress controller.
-var (
-	honouredIngressAnnotations = []string{kube.IngressClassAnnotation, "nginx.ingress.kubernetes.io/ssl-redirect"}
-	controllerWords            = []string{
-		"ingress", "nginx.org/", "nginx.com/", "haproxy.org/", "traefik.", "konghq.com/",
-		"projectcontour.io/", "cert-manager.io/", "kubernetes.io/tls-acme",
-	}
 )
 
 // gap is a field that is accepted and not honoured.

@@ -223,7 +223,8 @@ func (w *write) admitCustom(next *unstructured.Unstructured, old object) error {
 	}
 	before, _ := old.(*unstructured.Unstructured)
 	if faults := custom.Validate(checked, before, schema); len(faults) > 0 {
-		return apierrors.NewInvalid(w.resource.GroupKind(), next.GetName(), faults[:min(len(faults), registry.MaxFaults)])
+		return apierrors.NewInvalid(w.resource.GroupKind(),
+			next.GetName(), faults[:min(len(faults), registry.MaxFaults)])
 	}
 	return nil
 }

@@ -34,6 +34,10 @@ type Exposure struct {
 	hostaddr.Entry
 	// Asked is the host port that was asked for. It differs from Address's if that was too low or busy.
 	Asked uint16
+	// Listening is the socket's own address. Where it is 0.0.0.0, Address has 127.0.0.1, which a client can dial.
+	Listening netip.AddrPort
+	// Sources are the clients that are let in; nil means all.
+	Sources []netip.Prefix
 }
 
 func exposure(key owner, p purpose, l *listener) Exposure {
@@ -42,6 +46,7 @@ func exposure(key owner, p purpose, l *listener) Exposure {
 		addr = defaultBind
 	}
 	return Exposure{Kind: key.kind, Namespace: key.Namespace, Name: key.Name, Via: p.via, Asked: p.address.Port(),
+		Listening: l.address, Sources: l.sources(),
 		Entry: hostaddr.Entry{Port: p.port, Protocol: p.protocol, Address: netip.AddrPortFrom(addr, l.address.Port())}}
 }
 

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
 	"github.com/evenkeel-project/evenkeel/internal/kube/hostaddr"
 	"github.com/evenkeel-project/evenkeel/internal/kube/support"
@@ -21,11 +24,31 @@ type report struct {
 	message string
 }
 
+// certificateCheck is how often the certificates' dates are looked at again.
+const certificateCheck = time.Minute
+
+// maxPublishedProblems keeps the annotation small.
+const maxPublishedProblems = 20
+
 func (n *Network) ingressCluster() ingress.Cluster {
 	reg := n.config.Registry
 	return ingress.Cluster{
 		Class: reg.IngressClasses.Get, Service: reg.Services.Get, Secret: reg.Secrets.Get, Routes: n.Table,
+		ServeEverything: n.config.ServeEveryIngress,
 	}
+}
+
+// Warnings says what is wrong with an Ingress's class or a Secret's certificate, for the client that writes it.
+func (n *Network) Warnings(object kube.Object) (warnings []string) {
+	switch object := object.(type) {
+	case *networkingv1.Ingress:
+		for _, problem := range n.ingressCluster().ClassProblems(object) {
+			warnings = append(warnings, problem.Message)
+		}
+	case *corev1.Secret:
+		warnings = ingress.SecretWarnings(object, n.config.Registry.Ingresses.List(object.Namespace))
+	}
+	return warnings
 }
 
 func (n *Network) reconcileIngress(ctx context.Context) error {
@@ -37,15 +60,22 @@ func (n *Network) reconcileIngress(ctx context.Context) error {
 		} else {
 			others = append(others, object)
 		}
+		if len(object.Spec.TLS) > 0 {
+			n.queue.AddAfter(theIngress, certificateCheck)
+		}
 	}
-	n.warnOnce(served, n.ingress.Update(served, cluster))
+	problems, saveErr := n.ingress.Update(served, cluster)
+	for _, object := range others {
+		problems = append(problems, cluster.ClassProblems(object)...)
+	}
+	n.warnOnce(served, problems)
 
 	var wants []wanted
 	if len(served) > 0 {
 		wants = n.wantedByIngress()
 	}
 	remapped, listenErr := n.ensure(ctx, theIngress, wants)
-	err := listenErr
+	err := errors.Join(saveErr, listenErr)
 	for _, object := range served {
 		n.announce(object, remapped, listenErr)
 		err = errors.Join(err, n.publishIngress(object, n.exposedBy(theIngress)))
@@ -55,7 +85,27 @@ func (n *Network) reconcileIngress(ctx context.Context) error {
 			err = errors.Join(err, n.publishIngress(object, nil))
 		}
 	}
+	for _, object := range slices.Concat(served, others) {
+		err = errors.Join(err, n.publishProblems(object, problems))
+	}
 	return err
+}
+
+// publishProblems writes those problems that `status` and `why` show into the Ingress's annotation.
+func (n *Network) publishProblems(object *networkingv1.Ingress, problems []ingress.Problem) error {
+	var own []support.Problem
+	for _, problem := range problems {
+		if problem.Ingress == object && slices.Contains(support.ProblemReasons, problem.Reason) {
+			own = append(own, support.Problem{Reason: problem.Reason, Message: problem.Message})
+		}
+	}
+	own = own[:min(len(own), maxPublishedProblems)]
+	if slices.Equal(own, support.ProblemsOf(object)) {
+		return nil
+	}
+	_, err := n.config.Registry.Ingresses.UpdateStatus(object.Namespace, object.Name,
+		func(latest *networkingv1.Ingress) error { return support.SetProblems(latest, own) })
+	return ignoreNotFound(err)
 }
 
 func (n *Network) wantedByIngress() []wanted {

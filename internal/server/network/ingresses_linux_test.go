@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/hostaddr"
+	"github.com/evenkeel-project/evenkeel/internal/kube/support"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/netns/netnstest"
 )
 
@@ -90,4 +91,46 @@ rules:
 		latest, _ := f.reg.Ingresses.Get("default", "shop")
 		return fmt.Sprint(len(latest.Status.LoadBalancer.Ingress), " addresses")
 	})
+}
+
+func (f *fixture) expectProblems(name, want string) {
+	f.Helper()
+	f.await("the problems of "+name, want, func() string {
+		latest, _ := f.reg.Ingresses.Get("default", name)
+		return fmt.Sprint("problems: ", support.ProblemsOf(latest))
+	})
+}
+
+func TestAnIngressIsServedOnlyOnceItsClassAndAccessRulesAreSettled(t *testing.T) {
+	f := newFixture(t, Config{})
+	f.endpoints(f.service("web", `ports: [{port: 80}]`), f.pod("web-pod").addr)
+	object := &networkingv1.Ingress{ObjectMeta: meta("admin"), Spec: decode[networkingv1.IngressSpec](
+		`{ingressClassName: nginx-internal, defaultBackend: {service: {name: web, port: {number: 80}}}}`)}
+	object.Annotations = map[string]string{"nginx.ingress.kubernetes.io/auth-type": "basic"}
+	must(f.reg.Ingresses.Create(object))
+	if warnings := f.network.Warnings(object); len(warnings) != 1 {
+		t.Errorf("the warnings are %q, want one about the class", warnings)
+	}
+	f.expectProblems("admin", support.ClassNotServed)
+	f.expectEvent(support.ClassNotServed)
+	f.expect(f.host, "tcp", "127.0.0.1:80", refused)
+
+	f.stop()
+	f.start(Config{ServeEveryIngress: true})
+	f.expectPage("127.0.0.1:80", "http://any.test/", nil, "200 web-pod")
+	f.stop()
+	f.start(Config{})
+
+	must(f.reg.IngressClasses.Create(&networkingv1.IngressClass{ObjectMeta: metav1.ObjectMeta{Name: "nginx-internal"},
+		Spec: networkingv1.IngressClassSpec{Controller: "evenkeel/ingress"}}))
+	f.expectProblems("admin", support.AccessRuleNotEnforced)
+	f.expectEvent(support.AccessRuleNotEnforced)
+	f.expectPage("127.0.0.1:80", "http://any.test/", nil, "503 this path is closed")
+
+	must(f.reg.Ingresses.Update("default", "admin", func(latest *networkingv1.Ingress) error {
+		latest.Annotations[support.IgnoreAccessRules] = "true"
+		return nil
+	}))
+	f.expectPage("127.0.0.1:80", "http://any.test/", nil, "200 web-pod")
+	f.expectProblems("admin", "problems: []")
 }

@@ -75,6 +75,13 @@ func newListener(socket keeper.Socket, file *os.File, isUDP bool) (*listener, er
 	return l, err
 }
 
+func (l *listener) sources() []netip.Prefix {
+	if to := l.destination.Load(); to != nil {
+		return to.sources
+	}
+	return nil
+}
+
 func (l *listener) close() {
 	close(l.closed)
 	if l.udp != nil {

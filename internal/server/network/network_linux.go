@@ -56,6 +56,10 @@ type Config struct {
 	MaxConnections uint64
 	// AnyHostPorts picks free host ports instead of those asked for, so a throwaway cluster is in nobody's way.
 	AnyHostPorts bool
+	// ServeEveryIngress ignores Ingresses' classes and access rules, as a throwaway cluster does.
+	ServeEveryIngress bool
+	// CertificateDir, if set, keeps the Ingress's last good certificates for the next server.
+	CertificateDir string
 	// OnExposure, if set, is told of each port that opens on the host. It may not block.
 	OnExposure        func(Exposure)
 	AllowEgress       bool
@@ -110,7 +114,7 @@ func New(config Config) *Network {
 		AllowEgress: config.AllowEgress, AllowHostLoopback: config.AllowHostLoopback, DialHost: config.Sockets.DialHost,
 	}
 	n.proxy = proxy.New(proxy.Config{Mode: config.Mode, Dial: dialer.Dial, Metrics: config.Metrics})
-	n.ingress = ingress.New(n.proxy)
+	n.ingress = ingress.New(n.proxy, config.CertificateDir)
 	n.conns = newConnections(cmp.Or(config.MaxConnections, defaultMaxConnections), config.Metrics)
 	n.subscribe()
 	return n

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
+	"github.com/evenkeel-project/evenkeel/internal/kube/support"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/proxy"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
 )
@@ -32,6 +34,7 @@ func (n *Network) wantedByService(key owner, service *corev1.Service) (wants []w
 	if err != nil || clusterIP == addressing.API {
 		return nil
 	}
+	balancerSources, nodePortSources := n.admittedSources(service)
 	for _, spec := range service.Spec.Ports {
 		port := n.Port(key.NamespacedName, spec.Name)
 		if port == nil || !carried(spec.Protocol) {
@@ -50,10 +53,11 @@ func (n *Network) wantedByService(key owner, service *corev1.Service) (wants []w
 		add("", clusterIP, spec.Port, to)
 		if spec.NodePort != 0 {
 			add("", addressing.Gateway, spec.NodePort, to)
+			to.sources = nodePortSources
 			add(ViaNodePort, n.config.Bind, spec.NodePort, to)
 		}
 		if balances(service) {
-			to.sources = sourceRanges(service)
+			to.sources = balancerSources
 			add(ViaLoadBalancer, n.config.Bind, spec.Port, to)
 		}
 	}
@@ -76,6 +80,23 @@ func carried(protocol corev1.Protocol) bool {
 // balances leaves a Service that names a class to that class's controller.
 func balances(service *corev1.Service) bool {
 	return service.Spec.Type == corev1.ServiceTypeLoadBalancer && service.Spec.LoadBalancerClass == nil
+}
+
+// admittedSources says which clients may use a Service's ports on the host; nil means all.
+// In a cloud the nodes are private. Here a node port is as public as the load balancer, so it follows the same rules.
+func (n *Network) admittedSources(service *corev1.Service) (balancer, nodePort []netip.Prefix) {
+	thisMachine := []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")}
+	if !n.config.Bind.IsUnspecified() {
+		thisMachine = append(thisMachine, netip.PrefixFrom(n.config.Bind, n.config.Bind.BitLen()))
+	}
+	if len(support.LoadBalancerAccessRules(service)) > 0 && !support.IgnoresAccessRules(service) {
+		return thisMachine, thisMachine
+	}
+	ranges := sourceRanges(service)
+	if len(ranges) == 0 {
+		return nil, nil
+	}
+	return ranges, slices.Concat(ranges, thisMachine)
 }
 
 // sourceRanges keeps a range that does not parse as one that matches nobody.

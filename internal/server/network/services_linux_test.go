@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/hostaddr"
+	"github.com/evenkeel-project/evenkeel/internal/kube/support"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/netns/netnstest"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/egress"
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
@@ -95,6 +96,34 @@ func TestSourceRanges(t *testing.T) {
 		`{type: LoadBalancer, loadBalancerSourceRanges: [192.0.2.0/24], ports: [{port: 9000}]}`), f.pod("web-pod").addr)
 	f.expect(f.host, "tcp", outsideAddr+":9000", "web-pod")
 	f.expect(f.host, "tcp", "127.0.0.1:9000", "reset")
+}
+
+func TestNoPortOnTheHostLeadsAroundAServicesAccessRules(t *testing.T) {
+	f := newFixture(t, Config{Bind: netip.IPv4Unspecified()})
+	f.endpoints(f.service("web", `{type: LoadBalancer, ports: [{port: 9000, nodePort: 30001}]}`), f.pod("web-pod").addr)
+	const private = "service.beta.kubernetes.io/aws-load-balancer-internal"
+	for _, tt := range []struct {
+		annotations map[string]string
+		outsider    string
+	}{
+		{nil, "web-pod"},
+		{map[string]string{corev1.AnnotationLoadBalancerSourceRangesKey: "198.51.100.0/24"}, "reset"},
+		{map[string]string{private: "true", support.IgnoreAccessRules: "true"}, "web-pod"},
+		{map[string]string{private: "true"}, "reset"},
+	} {
+		must(f.reg.Services.Update("default", "web", func(s *corev1.Service) error {
+			s.Annotations = tt.annotations
+			return nil
+		}))
+		f.expect(f.host, "tcp", outsideAddr+":9000", tt.outsider)
+		f.expect(f.host, "tcp", outsideAddr+":30001", tt.outsider)
+		f.expect(f.host, "tcp", "127.0.0.1:30001", "web-pod")
+	}
+	for _, exposure := range f.network.Exposed() {
+		if !exposure.Listening.Addr().IsUnspecified() {
+			t.Errorf("port %d is said to listen on %s, want 0.0.0.0", exposure.Port, exposure.Listening)
+		}
+	}
 }
 
 func TestHostPortFollowsItsPod(t *testing.T) {

@@ -118,4 +118,3 @@ func addressIn(offset uint32, prefix netip.Prefix) []expr.Any {
 }
 
 func trapPort() []byte { return binary.BigEndian.AppendUint16(nil, Trap.Port()) }
-

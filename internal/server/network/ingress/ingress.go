@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"path"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -23,34 +22,41 @@ const (
 
 // Ingress serves every Ingress object that is its to serve.
 type Ingress struct {
-	proxy *proxy.Proxy
-	rules atomic.Pointer[rules]
+	proxy    *proxy.Proxy
+	rules    atomic.Pointer[rules]
+	lastGood lastGood
 }
 
-// New returns an Ingress with no rules.
-func New(p *proxy.Proxy) *Ingress {
-	i := &Ingress{proxy: p}
+// New returns an Ingress with no rules. It keeps the last good certificates in certificateDir, if that is set.
+func New(p *proxy.Proxy, certificateDir string) *Ingress {
+	i := &Ingress{proxy: p, lastGood: lastGood{dir: certificateDir}}
 	i.rules.Store(&rules{})
 	return i
 }
 
 // Update replaces the rules and certificates, and says what is wrong with them.
-func (i *Ingress) Update(ingresses []*networkingv1.Ingress, cluster Cluster) []Problem {
-	compiled, problems := compile(ingresses, cluster, i.rules.Load())
-	i.rules.Store(compiled)
-	return problems
+// An error means that the certificates, though in use, could not be saved.
+func (i *Ingress) Update(ingresses []*networkingv1.Ingress, cluster Cluster) ([]Problem, error) {
+	compiled := compile(ingresses, cluster, i.rules.Load(), &i.lastGood)
+	i.rules.Store(compiled.rules)
+	return compiled.problems, i.lastGood.replace(compiled.good)
 }
 
 // Handler serves requests. httpsPort says where a client that is redirected to HTTPS finds it.
 func (i *Ingress) Handler(httpsPort func() uint16) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		rules, name := i.rules.Load(), hostName(r.Host)
-		r.URL.Path = resolveDots(r.URL.Path)
-		rule := rules.match(name, r.URL.Path)
+		r.URL.Path = forwardedForm(r.URL.Path)
+		rule, ambiguous := rules.decide(name, r.URL.Path)
 		_, secured := byHost(rules.certificates, name)
 		switch {
 		case rule == nil:
 			http.Error(w, "no Ingress rule matches this host and path", http.StatusNotFound)
+		case rule.closed:
+			http.Error(w, "this path is closed: it has an access rule that is not enforced here",
+				http.StatusServiceUnavailable)
+		case ambiguous || r.URL.Opaque != "": // a target such as http:admin has no path to match
+			http.Error(w, "this path can be read in more than one way", http.StatusBadRequest)
 		case r.TLS == nil && secured && rule.redirect && name != "":
 			// 308 keeps the method and the body.
 			host := strings.TrimSuffix(net.JoinHostPort(name, strconv.Itoa(int(httpsPort()))), ":443")
@@ -59,29 +65,13 @@ func (i *Ingress) Handler(httpsPort func() uint16) http.Handler {
 		case rule.target.Port == nil:
 			proxy.Unavailable(w)
 		default:
+			// After an upgrade to HTTP/2 the client could ask the pod for any path, unseen.
+			if strings.Contains(strings.ToLower(r.Header.Get("Upgrade")), "h2") {
+				r.Header.Del("Upgrade")
+			}
 			i.proxy.Forward(w, r, rule.target)
 		}
 	})
-}
-
-func hostName(header string) string {
-	return strings.ToLower(strings.TrimSuffix((&url.URL{Host: header}).Hostname(), "."))
-}
-
-// resolveDots makes the rule and the pod see the same path, so /public/../admin is not taken for public.
-func resolveDots(p string) string {
-	if p == "" {
-		return "/"
-	}
-	if !strings.Contains(p, "/./") && !strings.Contains(p, "/../") &&
-		!strings.HasSuffix(p, "/.") && !strings.HasSuffix(p, "/..") {
-		return p
-	}
-	clean := path.Clean(p)
-	if clean != "/" && strings.HasSuffix(p, "/") {
-		clean += "/"
-	}
-	return clean
 }
 
 // setForwarded replaces what the client claimed, since nothing trusted stands before the Ingress.

@@ -8,8 +8,10 @@ import (
 	"cmp"
 	"crypto/tls"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -20,13 +22,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
 )
 
-// ControllerName is the controller of an IngressClass that asks for the built-in Ingress.
-const ControllerName = "evenkeel/ingress"
-
-const (
-	classAnnotation    = "kubernetes.io/ingress.class"
-	redirectAnnotation = "nginx.ingress.kubernetes.io/ssl-redirect"
-)
+const redirectAnnotation = "nginx.ingress.kubernetes.io/ssl-redirect"
 
 // Cluster finds the objects that an Ingress names.
 type Cluster struct {
@@ -34,12 +30,8 @@ type Cluster struct {
 	Service func(namespace, name string) (*corev1.Service, bool)
 	Secret  func(namespace, name string) (*corev1.Secret, bool)
 	Routes  *route.Table
-}
-
-// Serves reports that no other controller claims the Ingress's class.
-func (c Cluster) Serves(ingress *networkingv1.Ingress) bool {
-	class, defined := c.Class("", ptr.Deref(ingress.Spec.IngressClassName, ingress.Annotations[classAnnotation]))
-	return !defined || class.Spec.Controller == ControllerName
+	// ServeEverything ignores classes and access rules, for a throwaway cluster that only its own load reaches.
+	ServeEverything bool
 }
 
 // Problem is a part of an Ingress that cannot work as written.
@@ -52,13 +44,14 @@ type Problem struct {
 type rules struct {
 	hosts        map[string]*host
 	certificates map[string]*tls.Certificate
-	parsed       map[*corev1.Secret]*tls.Certificate
+	parsed       map[*corev1.Secret]*keyPair
 	fallback     *rule
 }
 
 type host struct {
 	paths    []*rule // the best match first
 	fallback *rule
+	closedBy *rule // set if an access rule guards the whole host
 }
 
 type rule struct {
@@ -67,37 +60,46 @@ type rule struct {
 	target   proxy.Target // with no Port if the Service or its port is missing
 	redirect bool
 	owner    *networkingv1.Ingress
+	// closed says that an access rule guards the path. pattern then decides what the rule matches.
+	closed  bool
+	pattern *regexp.Regexp
 }
 
 type compiler struct {
 	*rules
 	cluster  Cluster
 	previous *rules
+	lastGood *lastGood
+	now      time.Time
+
+	good     map[string]*keyPair // what lastGood is to keep
 	problems []Problem
 }
 
 // compile lets the older Ingress win where two claim the same thing.
-func compile(ingresses []*networkingv1.Ingress, cluster Cluster, previous *rules) (*rules, []Problem) {
-	c := compiler{cluster: cluster, previous: previous, rules: &rules{
+func compile(ingresses []*networkingv1.Ingress, cluster Cluster, previous *rules, kept *lastGood) *compiler {
+	c := &compiler{cluster: cluster, previous: previous, lastGood: kept, now: time.Now(), good: map[string]*keyPair{}}
+	c.rules = &rules{
 		hosts:        map[string]*host{},
 		certificates: map[string]*tls.Certificate{},
-		parsed:       map[*corev1.Secret]*tls.Certificate{},
-	}}
+		parsed:       map[*corev1.Secret]*keyPair{},
+	}
 	byAge := func(a, b *networkingv1.Ingress) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }
 	for _, ingress := range slices.SortedStableFunc(slices.Values(ingresses), byAge) {
 		c.addRules(ingress)
 		c.addCertificates(ingress)
 	}
 	for _, h := range c.hosts {
-		slices.SortStableFunc(h.paths, func(a, b *rule) int { return cmp.Compare(b.precedence(), a.precedence()) })
+		slices.SortStableFunc(h.paths, compareRules)
 	}
-	return c.rules, c.problems
+	return c
 }
 
 func (c *compiler) addRules(ingress *networkingv1.Ingress) {
+	closed, wholeHost := c.checkIngressAccess(ingress)
 	var fallback *rule
 	if backend := ingress.Spec.DefaultBackend; backend != nil {
-		fallback = c.newRule(ingress, *backend)
+		fallback = c.newRule(ingress, *backend, closed)
 		c.fallback = cmp.Or(c.fallback, fallback)
 	}
 	for _, spec := range ingress.Spec.Rules {
@@ -107,33 +109,48 @@ func (c *compiler) addRules(ingress *networkingv1.Ingress) {
 			c.hosts[spec.Host] = h
 		}
 		h.fallback = cmp.Or(h.fallback, fallback)
+		// A host with no paths is how NGINX's controller sets rules for all Ingresses of that host.
+		hostOnly := spec.HTTP == nil && fallback == nil
+		if guardsHost := wholeHost || hostOnly; closed && guardsHost {
+			h.closedBy = &rule{owner: ingress, closed: true}
+		}
 		if spec.HTTP == nil {
 			continue
 		}
 		for _, path := range spec.HTTP.Paths {
-			r := c.newRule(ingress, path.Backend)
-			r.path, r.kind = path.Path, ptr.Deref(path.PathType, networkingv1.PathTypeImplementationSpecific)
-			if r.kind == networkingv1.PathTypePrefix {
-				r.path = strings.TrimRight(r.path, "/")
-			}
-			i := slices.IndexFunc(h.paths, func(other *rule) bool {
-				return other.path == r.path && other.kind == r.kind
-			})
-			if i < 0 {
-				h.paths = append(h.paths, r)
-				continue
-			}
-			owner := h.paths[i].owner
-			c.report(ingress, "PathTaken",
-				"host %q and path %q are already served by Ingress %s/%s, so this rule is unused",
-				spec.Host, path.Path, owner.Namespace, owner.Name)
+			c.addPath(h, spec.Host, path, c.newRule(ingress, path.Backend, closed))
 		}
 	}
 }
 
-func (c *compiler) newRule(ingress *networkingv1.Ingress, backend networkingv1.IngressBackend) *rule {
+// addPath lets a closed rule take a path from an older one, whose backend may be what the access rule guards.
+func (c *compiler) addPath(h *host, hostName string, path networkingv1.HTTPIngressPath, r *rule) {
+	r.path, r.kind = plainForm(path.Path), ptr.Deref(path.PathType, networkingv1.PathTypeImplementationSpecific)
+	if r.kind == networkingv1.PathTypePrefix {
+		r.path = strings.TrimRight(r.path, "/")
+	}
+	if r.closed {
+		r.pattern = closedPattern(path.Path, r.kind)
+	}
+	i := slices.IndexFunc(h.paths, func(other *rule) bool { return other.path == r.path && other.kind == r.kind })
+	if i < 0 {
+		h.paths = append(h.paths, r)
+		return
+	}
+	unused := r
+	if r.closed && !h.paths[i].closed {
+		h.paths[i], unused = r, h.paths[i]
+	}
+	owner := h.paths[i].owner
+	c.report(unused.owner, "PathTaken",
+		"host %q and path %q are already served by Ingress %s/%s, so this rule is unused",
+		hostName, path.Path, owner.Namespace, owner.Name)
+}
+
+func (c *compiler) newRule(ingress *networkingv1.Ingress, backend networkingv1.IngressBackend, closed bool) *rule {
 	r := &rule{
 		owner:    ingress,
+		closed:   closed,
 		redirect: ingress.Annotations[redirectAnnotation] != "false",
 		target:   proxy.Target{Rewrite: setForwarded},
 	}
@@ -147,6 +164,7 @@ func (c *compiler) newRule(ingress *networkingv1.Ingress, backend networkingv1.I
 		c.report(ingress, "BackendUnusable", "Service %q does not exist, so its paths answer 503", named.Name)
 		return r
 	}
+	r.closed = c.checkServiceAccess(ingress, service) || closed
 	if service.Spec.Type == corev1.ServiceTypeExternalName {
 		c.report(ingress, "BackendUnusable",
 			"Service %q is of type ExternalName, so its paths answer 503; use a Service with an EndpointSlice",
@@ -154,8 +172,8 @@ func (c *compiler) newRule(ingress *networkingv1.Ingress, backend networkingv1.I
 		return r
 	}
 	for _, port := range service.Spec.Ports {
-		if port.Protocol == corev1.ProtocolTCP &&
-			(port.Port == named.Port.Number || named.Port.Name != "" && port.Name == named.Port.Name) {
+		byName := named.Port.Name != "" && port.Name == named.Port.Name
+		if isNamed := byName || port.Port == named.Port.Number; isNamed && port.Protocol == corev1.ProtocolTCP {
 			r.target.Port = c.cluster.Routes.Port(
 				types.NamespacedName{Namespace: service.Namespace, Name: service.Name}, port.Name)
 			r.target.Protocol = proxy.ProtocolOf(port)
@@ -168,52 +186,8 @@ func (c *compiler) newRule(ingress *networkingv1.Ingress, backend networkingv1.I
 }
 
 func (c *compiler) report(ingress *networkingv1.Ingress, reason, format string, args ...any) {
-	c.problems = append(c.problems, Problem{Ingress: ingress, Reason: reason, Message: fmt.Sprintf(format, args...)})
-}
-
-// match finds the rule for a lower-case host name and a clean path, or nil.
-func (r *rules) match(name, path string) *rule {
-	h, found := byHost(r.hosts, name)
-	if !found {
-		return r.fallback
+	problem := Problem{Ingress: ingress, Reason: reason, Message: fmt.Sprintf(format, args...)}
+	if !slices.Contains(c.problems, problem) {
+		c.problems = append(c.problems, problem)
 	}
-	for _, candidate := range h.paths {
-		if candidate.matches(path) {
-			return candidate
-		}
-	}
-	return cmp.Or(h.fallback, r.fallback)
-}
-
-// precedence puts the longest path first, and among equals an exact one.
-func (r *rule) precedence() int {
-	if r.kind == networkingv1.PathTypeExact {
-		return 2*len(r.path) + 1
-	}
-	return 2 * len(r.path)
-}
-
-func (r *rule) matches(path string) bool {
-	rest, ok := strings.CutPrefix(path, r.path)
-	switch r.kind {
-	case networkingv1.PathTypeExact:
-		return ok && rest == ""
-	case networkingv1.PathTypePrefix:
-		return ok && (rest == "" || rest[0] == '/')
-	}
-	return ok
-}
-
-// byHost tries the name itself, a wildcard for its first label, and the entry for any host.
-func byHost[T any](entries map[string]T, name string) (T, bool) {
-	if entry, ok := entries[name]; ok {
-		return entry, true
-	}
-	if dot := strings.IndexByte(name, '.'); dot > 0 {
-		if entry, ok := entries["*"+name[dot:]]; ok {
-			return entry, true
-		}
-	}
-	entry, ok := entries[""]
-	return entry, ok
 }

@@ -40,7 +40,7 @@ func TestMatching(t *testing.T) {
 		t.Fatal(err)
 	}
 	routes := route.NewTable(route.Config{})
-	compiled, problems := compile(objects,
+	compiled := compile(objects,
 		Cluster{Routes: routes, Service: func(_, name string) (*corev1.Service, bool) {
 			service := &corev1.Service{
 				ObjectMeta: metav1.ObjectMeta{Name: name},
@@ -48,7 +48,8 @@ func TestMatching(t *testing.T) {
 			}
 			routes.SetService(nil, service)
 			return service, true
-		}}, &rules{})
+		}}, &rules{}, &lastGood{})
+	problems := compiled.problems
 	if len(problems) != 1 || problems[0].Reason != "PathTaken" || problems[0].Ingress.Name != "newer" {
 		t.Errorf("the problems are %v, want the newer Ingress's path taken", problems)
 	}
@@ -70,16 +71,16 @@ func TestMatching(t *testing.T) {
 		"own.test/":               "own-default",
 	} {
 		host, path, _ := strings.Cut(url, "/")
-		if got := compiled.match(hostName(host), resolveDots("/"+path)).target.Port.Service.Name; got != want {
+		if got := compiled.match(hostName(host), plainForm("/"+path)).target.Port.Service.Name; got != want {
 			t.Errorf("%s goes to %s, want %s", url, got, want)
 		}
 	}
 }
 
-func FuzzResolveDots(f *testing.F) {
+func FuzzForwardedForm(f *testing.F) {
 	f.Add("public/../admin/.")
 	f.Fuzz(func(t *testing.T, path string) {
-		got := resolveDots("/"+path) + "/"
+		got := forwardedForm("/"+path) + "/"
 		if got[0] != '/' || strings.Contains(got, "/../") || strings.Contains(got, "/./") {
 			t.Errorf("%q became %q", path, got)
 		}

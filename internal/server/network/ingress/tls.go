@@ -1,14 +1,19 @@
 package ingress
 
 import (
+	"cmp"
 	"crypto/tls"
-	"crypto/x509"
+	"fmt"
+	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/client-go/util/cert"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/support"
 )
 
 // selfSigned stands in where no Secret gives a certificate.
@@ -21,28 +26,111 @@ var selfSigned = sync.OnceValues(func() (*tls.Certificate, error) {
 	return &pair, err
 })
 
-// addCertificates lists each TLS host, with a nil certificate if its Secret is of no use.
+// addCertificates lists each TLS host, with a nil certificate if there is none to serve.
 func (c *compiler) addCertificates(ingress *networkingv1.Ingress) {
 	for _, entry := range ingress.Spec.TLS {
-		certificate := c.load(ingress, entry.SecretName)
-		hosts := entry.Hosts
-		if len(hosts) == 0 {
-			hosts = hostsOf(ingress)
+		secret, found := c.cluster.Secret(ingress.Namespace, entry.SecretName)
+		if !found && entry.SecretName != "" {
+			c.report(ingress, support.CertificateUnusable,
+				"Secret %q does not exist; a self-signed certificate is served until it does", entry.SecretName)
 		}
-		for _, name := range hosts {
-			if c.certificates[name] == nil {
-				c.certificates[name] = certificate
+		for _, name := range hostsOf(ingress, entry) {
+			var certificate *tls.Certificate
+			if found {
+				certificate = c.choose(ingress, secret, name)
 			}
-			if certificate != nil && !covers(certificate.Leaf, name) {
-				c.report(ingress, "CertificateMismatch",
-					"the certificate in Secret %q is not valid for %s, so clients will refuse it",
-					entry.SecretName, name)
-			}
+			c.certificates[name] = cmp.Or(c.certificates[name], certificate)
 		}
 	}
 }
 
-func hostsOf(ingress *networkingv1.Ingress) (hosts []string) {
+// choose returns the Secret's certificate, unless it is faulty and an earlier one does better.
+func (c *compiler) choose(ingress *networkingv1.Ingress, secret *corev1.Secret, host string) *tls.Certificate {
+	current, name := c.parse(secret), lastGoodName(secret, host)
+	reason, fault := faultOf(current, host, c.now)
+	if fault == "" {
+		c.good[name] = current
+		return &current.Certificate
+	}
+	earlier := c.lastGood.get(name)
+	if earlier != nil {
+		c.good[name] = earlier
+	}
+	_, earlierFault := faultOf(earlier, host, c.now)
+	switch {
+	case earlier == nil && current == nil:
+		c.report(ingress, reason, "Secret %q %s; a self-signed certificate is served", secret.Name, fault)
+		return nil
+	case earlierFault == "" || current == nil:
+		c.report(ingress, reason, "Secret %q %s; the last good certificate, which is valid until %s, is served",
+			secret.Name, fault, earlier.Leaf.NotAfter.UTC().Format(time.RFC3339))
+		return &earlier.Certificate
+	}
+	c.report(ingress, reason, "Secret %q %s, so clients will refuse it", secret.Name, fault)
+	return &current.Certificate
+}
+
+func (c *compiler) parse(secret *corev1.Secret) *keyPair {
+	pair := cmp.Or(c.parsed[secret], c.previous.parsed[secret])
+	if pair == nil {
+		pair = keyPairOf(secret)
+	}
+	c.parsed[secret] = pair
+	return pair
+}
+
+func keyPairOf(secret *corev1.Secret) *keyPair {
+	return parseKeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
+}
+
+// faultOf says why a client of host would refuse a Secret's certificate, in words that follow the Secret's name.
+// The fault is empty if there is none. Whether the client trusts the issuer cannot be known here.
+func faultOf(pair *keyPair, host string, now time.Time) (reason, fault string) {
+	switch {
+	case pair == nil:
+		return support.CertificateUnusable, "does not hold a PEM certificate in tls.crt and its key in tls.key"
+	case now.After(pair.Leaf.NotAfter):
+		return support.CertificateUnusable,
+			"holds a certificate that expired at " + pair.Leaf.NotAfter.UTC().Format(time.RFC3339)
+	case now.Before(pair.Leaf.NotBefore):
+		return support.CertificateUnusable,
+			"holds a certificate that is not valid before " + pair.Leaf.NotBefore.UTC().Format(time.RFC3339)
+	case host != "" && pair.Leaf.VerifyHostname(host) != nil:
+		return support.CertificateMismatch, "holds a certificate that is not valid for " + host
+	}
+	return "", ""
+}
+
+// SecretWarnings says what is wrong with a Secret as the certificate of those ingresses that name it.
+func SecretWarnings(secret *corev1.Secret, ingresses []*networkingv1.Ingress) (warnings []string) {
+	var hosts []string
+	for _, ingress := range ingresses {
+		for _, entry := range ingress.Spec.TLS {
+			if entry.SecretName == secret.Name {
+				hosts = append(hosts, hostsOf(ingress, entry)...)
+			}
+		}
+	}
+	effect := "; the Ingress keeps the last good certificate of this Secret, if there was one"
+	if len(hosts) == 0 {
+		if secret.Type != corev1.SecretTypeTLS {
+			return nil
+		}
+		hosts, effect = []string{""}, ""
+	}
+	pair := keyPairOf(secret)
+	for _, host := range hosts {
+		if _, fault := faultOf(pair, host, time.Now()); fault != "" {
+			warnings = append(warnings, fmt.Sprintf("Secret %q %s%s", secret.Name, fault, effect))
+		}
+	}
+	return slices.Compact(warnings)
+}
+
+func hostsOf(ingress *networkingv1.Ingress, entry networkingv1.IngressTLS) (hosts []string) {
+	if len(entry.Hosts) > 0 {
+		return entry.Hosts
+	}
 	for _, rule := range ingress.Spec.Rules {
 		hosts = append(hosts, rule.Host)
 	}
@@ -50,36 +138,6 @@ func hostsOf(ingress *networkingv1.Ingress) (hosts []string) {
 		return []string{""}
 	}
 	return hosts
-}
-
-func covers(leaf *x509.Certificate, name string) bool {
-	return name == "" || leaf == nil || leaf.VerifyHostname(name) == nil
-}
-
-func (c *compiler) load(ingress *networkingv1.Ingress, name string) *tls.Certificate {
-	if name == "" {
-		return nil
-	}
-	secret, found := c.cluster.Secret(ingress.Namespace, name)
-	if !found {
-		c.report(ingress, "CertificateUnusable",
-			"Secret %q does not exist; a self-signed certificate is served until it does", name)
-		return nil
-	}
-	certificate := c.previous.parsed[secret]
-	if certificate == nil {
-		pair, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
-		if err != nil {
-			// The error is left out because it can quote the Secret.
-			c.report(ingress, "CertificateUnusable",
-				"Secret %q does not hold a PEM certificate in %s and its key in %s; a self-signed certificate is served",
-				name, corev1.TLSCertKey, corev1.TLSPrivateKeyKey)
-			return nil
-		}
-		certificate = &pair
-	}
-	c.parsed[secret] = certificate
-	return certificate
 }
 
 // TLSConfig always serves the certificates of the latest Update.

@@ -1,0 +1,150 @@
+package support
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// This file is the one list of the annotations that restrict who may reach a workload.
+// evenkeel enforces none of them, so it closes what they guard.
+
+// IgnoreAccessRules, set to "true" on an Ingress or a Service, serves it in spite of its access rules.
+const IgnoreAccessRules = "evenkeel/ignore-access-rules"
+
+// AccessRule is an annotation that restricts access, or may.
+type AccessRule struct {
+	Annotation string
+	// Purpose completes the sentence "the annotation ...".
+	Purpose string
+	// WholeHost says that the rule guards every path of the Ingress's hosts, other Ingresses' paths included.
+	WholeHost bool
+}
+
+// accessPattern recognises access rules by the part of the key after the slash, since controllers borrow each
+// other's names and several let their prefix be changed.
+type accessPattern struct {
+	name      *regexp.Regexp
+	purpose   string
+	wholeHost bool
+	// open, if set, matches the values that let everyone in.
+	open *regexp.Regexp
+}
+
+const (
+	authenticates   = "asks for authentication"
+	limitsSources   = "limits the clients' addresses"
+	keepsPrivate    = "asks for a private network"
+	filtersRequests = "lets only some requests through"
+	mayHoldRule     = "can hold an access rule"
+
+	everyAddress = `(::/0 *, *)?0\.0\.0\.0/0( *, *::/0)?`
+)
+
+var (
+	switchedOff = regexp.MustCompile(`^(|false|off|none|no|0)$`)
+
+	// notAccess are names that resemble an access rule's: exemptions, and details that mean nothing alone.
+	notAccess = regexp.MustCompile(`^(limit-|rate-limit|global-rate-limit|cors-|proxy-ssl-|allow_public_)|-realm$|` +
+		`^auth-tls-(verify-depth|error-page|pass-certificate-to-upstream|cert-header)$`)
+)
+
+func pattern(purpose, name string) accessPattern {
+	return accessPattern{purpose: purpose, name: regexp.MustCompile(name)}
+}
+
+func (p accessPattern) forWholeHost() accessPattern {
+	p.wholeHost = true
+	return p
+}
+
+func (p accessPattern) unless(openValue string) accessPattern {
+	p.open = regexp.MustCompile("^(" + openValue + ")$")
+	return p
+}
+
+// ingressPatterns are tried in order.
+var ingressPatterns = []accessPattern{
+	pattern("can ask for client certificates",
+		`auth-tls|mutual-auth|client[-_]ca($|[-_])|mtls|tls\.options|ssl-profile`).forWholeHost(),
+	pattern(mayHoldRule, `^(server-snippets?|skipper-routes|frontend-config-snippet|config-frontend)$`).forWholeHost(),
+
+	pattern(authenticates, `(^|[-_.])(o?auth[nz2]?|authentication|authorization|authenticated)($|[-_.])`),
+	pattern(authenticates, `basicauth|jwt|oidc|api-?key|^allowed_`),
+	pattern(limitsSources, `(white|allow)[-_]?list|inbound-cidrs`).unless(everyAddress),
+	pattern(limitsSources, `(black|block|deny)[-_]?list|source-?range|^security-group`),
+	pattern(keepsPrivate, `^(scheme|use-private-ip|address-type)$`).unless(`internet-facing|internet`),
+	pattern("can ask for a private network", `entry-?points$`).unless(`((web|websecure|https?)[ ,]*)+`),
+	pattern(filtersRequests, `^(http-(allow|block)-)?methods$|^(headers|conditions)\.|^http-header-match`),
+	pattern(filtersRequests, `^route-acl$|^skipper-predicate$|(^|[-_.])waf|^app-protect-(enable|policy)$|csrf$`),
+
+	pattern(mayHoldRule, `snippet|middleware|plugin|^(skipper-filter|policy|policies|traffic-policy|modules)$`),
+	pattern(mayHoldRule, `^(config-backend|backend-config|cr-backend|override|configuration\.konghq\.com)$`),
+}
+
+// loadBalancerPatterns are the cloud providers' annotations of a Service of type LoadBalancer.
+var loadBalancerPatterns = []accessPattern{
+	pattern(keepsPrivate, `(^|balancer-)internal$|internal-load-?balancer$|^disable-public-network$`),
+	pattern(keepsPrivate, `^load-balancer-type$|balancer-(scheme|address-type)$|-provider-ip-type$`).
+		unless(`external|internet|internet-facing|public`),
+	pattern(limitsSources, `allowed-ip-ranges$`).unless(everyAddress),
+	pattern(limitsSources, `allowed-service-tags$|(allow|deny)-rules$|firewall-(acl|id)$`),
+	pattern(limitsSources, `balancer-security-group(s|-prefix-lists)$`),
+}
+
+var loadBalancerPrefix = regexp.MustCompile(
+	`^(service\.(beta\.)?kubernetes\.io|networking\.gke\.io|cloud\.google\.com|` +
+		`load-balancer\.hetzner\.cloud|oci-network-load-balancer\.oraclecloud\.com)/`)
+
+// IngressAccessRules lists the access rules that an Ingress, or a Service behind one, has for an ingress controller.
+func IngressAccessRules(object metav1.Object) []AccessRule {
+	return findAccessRules(object, isForIngressController, ingressPatterns)
+}
+
+// LoadBalancerAccessRules lists the access rules that a Service has for a cloud's load balancer.
+// Source ranges are not among them, because they are enforced.
+func LoadBalancerAccessRules(service *corev1.Service) []AccessRule {
+	if service.Spec.Type != corev1.ServiceTypeLoadBalancer {
+		return nil
+	}
+	return findAccessRules(service, loadBalancerPrefix.MatchString, loadBalancerPatterns)
+}
+
+// IgnoresAccessRules reports whether the owner chose to serve the object without its access rules.
+func IgnoresAccessRules(object metav1.Object) bool {
+	return object.GetAnnotations()[IgnoreAccessRules] == "true"
+}
+
+func findAccessRules(object metav1.Object, relevant func(key string) bool, patterns []accessPattern) []AccessRule {
+	var rules []AccessRule
+	annotations := object.GetAnnotations()
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		name := strings.ToLower(key[strings.IndexByte(key, '/')+1:])
+		value := strings.ToLower(strings.TrimSpace(annotations[key]))
+		if !relevant(key) || notAccess.MatchString(name) || switchedOff.MatchString(value) {
+			continue
+		}
+		i := slices.IndexFunc(patterns, func(p accessPattern) bool { return p.name.MatchString(name) })
+		if i < 0 {
+			continue
+		}
+		if p := patterns[i]; p.open == nil || !p.open.MatchString(value) {
+			rules = append(rules, AccessRule{Annotation: key, Purpose: p.purpose, WholeHost: p.wholeHost})
+		}
+	}
+	return rules
+}
+
+// warning says what follows from the rule on object. closed is the effect, such as "its paths answer 503".
+func (r AccessRule) warning(object metav1.Object, closed string) string {
+	start := fmt.Sprintf("metadata.annotations[%s]: %s, which evenkeel does not enforce", r.Annotation, r.Purpose)
+	if IgnoresAccessRules(object) {
+		return fmt.Sprintf("%s; because of %s, everyone is let in", start, IgnoreAccessRules)
+	}
+	return fmt.Sprintf(`%s, so %s; to let everyone in, add the annotation %s: "true"`, start, closed, IgnoreAccessRules)
+}

@@ -1,0 +1,99 @@
+package support
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
+)
+
+var (
+	honouredIngressAnnotations = []string{kube.IngressClassAnnotation, "nginx.ingress.kubernetes.io/ssl-redirect"}
+	// An annotation whose key contains one of controllerWords is meant for an ingress controller.
+	controllerWords = []string{
+		"ingress", "nginx.org/", "nginx.com/", "f5.com/", "haproxy.", "traefik.", "konghq.com", "projectcontour.io/",
+		"apisix.apache.org/", "zalando.org/skipper-", "cloud.google.com/backend-config", "ngrok.com/", "higress.io/",
+		"cert-manager.io/", "kubernetes.io/tls-acme",
+	}
+)
+
+func isForIngressController(key string) bool {
+	return slices.ContainsFunc(controllerWords, func(word string) bool { return strings.Contains(key, word) })
+}
+
+func ingressWarnings(ingress *networkingv1.Ingress) (warnings []string) {
+	explained := slices.Clone(honouredIngressAnnotations)
+	for _, rule := range IngressAccessRules(ingress) {
+		closed := "`evenkeel up` answers 503 on this Ingress's paths"
+		if rule.WholeHost {
+			closed = "`evenkeel up` answers 503 on every path of this Ingress's hosts"
+		}
+		warnings = append(warnings, rule.warning(ingress, closed))
+		explained = append(explained, rule.Annotation)
+	}
+	for _, key := range slices.Sorted(maps.Keys(ingress.Annotations)) {
+		if isForIngressController(key) && !slices.Contains(explained, key) {
+			warnings = append(warnings, fmt.Sprintf("metadata.annotations[%s]: is ignored by evenkeel's Ingress", key))
+		}
+	}
+	return warnings
+}
+
+func serviceWarnings(service *corev1.Service) (warnings []string) {
+	for _, rule := range IngressAccessRules(service) {
+		warnings = append(warnings,
+			rule.warning(service, "`evenkeel up` answers 503 on the Ingress paths that lead to this Service"))
+	}
+	for _, rule := range LoadBalancerAccessRules(service) {
+		warnings = append(warnings, rule.warning(service, "other machines cannot reach this Service"))
+	}
+	return warnings
+}
+
+// ProblemsAnnotation is where the server lists, as JSON, what keeps an Ingress from being served as written.
+// Unlike an event, it lasts as long as the problem does.
+const ProblemsAnnotation = "evenkeel/problems"
+
+// The reasons of the problems that ProblemsAnnotation lists. Events have the same ones.
+const (
+	AccessRuleNotEnforced = "AccessRuleNotEnforced"
+	ClassNotServed        = "ClassNotServed"
+	CertificateUnusable   = "CertificateUnusable"
+	CertificateMismatch   = "CertificateMismatch"
+)
+
+// ProblemReasons lists them.
+var ProblemReasons = []string{AccessRuleNotEnforced, ClassNotServed, CertificateUnusable, CertificateMismatch}
+
+// Problem is one entry of ProblemsAnnotation.
+type Problem struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// ProblemsOf reads ProblemsAnnotation.
+func ProblemsOf(ingress *networkingv1.Ingress) []Problem {
+	var problems []Problem
+	if json.Unmarshal([]byte(ingress.Annotations[ProblemsAnnotation]), &problems) != nil {
+		return nil
+	}
+	return problems
+}
+
+// SetProblems writes ProblemsAnnotation, or removes it if there are none.
+func SetProblems(ingress *networkingv1.Ingress, problems []Problem) error {
+	if len(problems) == 0 {
+		delete(ingress.Annotations, ProblemsAnnotation)
+		return nil
+	}
+	encoded, err := json.Marshal(problems)
+	metav1.SetMetaDataAnnotation(&ingress.ObjectMeta, ProblemsAnnotation, string(encoded))
+	return err
+}

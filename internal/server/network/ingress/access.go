@@ -1,0 +1,90 @@
+package ingress
+
+import (
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/support"
+)
+
+// unenforced lists the access rules of an Ingress, or of a Service behind it, that close paths.
+func (c *compiler) unenforced(ingress *networkingv1.Ingress, carrier metav1.Object) []support.AccessRule {
+	if c.cluster.ServeEverything || support.IgnoresAccessRules(ingress) || support.IgnoresAccessRules(carrier) {
+		return nil
+	}
+	return support.IngressAccessRules(carrier)
+}
+
+// checkIngressAccess reports whether the Ingress's own paths are closed, and whether all of its hosts are.
+func (c *compiler) checkIngressAccess(ingress *networkingv1.Ingress) (closed, wholeHost bool) {
+	rules := c.unenforced(ingress, ingress)
+	if len(rules) == 0 {
+		return false, false
+	}
+	wholeHost = slices.ContainsFunc(rules, func(r support.AccessRule) bool { return r.WholeHost })
+	effect := "its paths answer 503"
+	if wholeHost {
+		effect = "every path of its hosts answers 503"
+	}
+	c.reportClosed(ingress, effect, rules)
+	return true, wholeHost
+}
+
+// checkServiceAccess reports whether the paths to a Service are closed. Some controllers read rules there too.
+func (c *compiler) checkServiceAccess(ingress *networkingv1.Ingress, service *corev1.Service) (closed bool) {
+	rules := c.unenforced(ingress, service)
+	if len(rules) > 0 {
+		c.reportClosed(ingress, "its paths to Service "+service.Name+" answer 503", rules)
+	}
+	return len(rules) > 0
+}
+
+func (c *compiler) reportClosed(ingress *networkingv1.Ingress, effect string, rules []support.AccessRule) {
+	var annotations []string
+	for _, rule := range rules {
+		annotations = append(annotations, rule.Annotation)
+	}
+	c.report(ingress, support.AccessRuleNotEnforced,
+		`%s, because evenkeel does not enforce the access rule in %s; to let everyone in, add the annotation %s: "true"`,
+		effect, strings.Join(annotations, ", "), support.IgnoreAccessRules)
+}
+
+// closedPattern matches all that a closed path may have guarded. Controllers read a path as a literal, a glob or a
+// regular expression, and many applications ignore case and a final slash, so it takes each of those readings.
+func closedPattern(path string, kind networkingv1.PathType) *regexp.Regexp {
+	literal := strings.TrimRight(plainForm(path), "/")
+	if unescaped, err := url.PathUnescape(literal); err == nil {
+		literal = strings.ToValidUTF8(unescaped, "\uFFFD")
+	}
+	pattern := regexp.QuoteMeta(literal)
+	switch {
+	case kind == networkingv1.PathTypeExact:
+		pattern += "/?$"
+	case kind == networkingv1.PathTypePrefix, strings.HasSuffix(path, "/"):
+		pattern += "(/|$)"
+	}
+	if special := strings.IndexAny(path, `*?+|()[]{}^$\`); special >= 0 {
+		glob := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(path))
+		pattern += "|" + glob + "|" + asRegexp(path, special)
+	}
+	compiled, err := regexp.Compile("(?is)^(?:" + pattern + ")")
+	if err != nil {
+		return regexp.MustCompile("") // too long to compile, so everything is closed
+	}
+	return compiled
+}
+
+// asRegexp returns path if Go reads it as other controllers do, and otherwise the segments before the first
+// special character. Go has no lookahead, and Traefik names parts of a path in braces.
+func asRegexp(path string, special int) string {
+	if _, err := regexp.Compile(path); err == nil && !strings.Contains(path, "{") {
+		return "(?:" + path + ")"
+	}
+	return regexp.QuoteMeta(path[:strings.LastIndexByte(path[:special], '/')+1])
+}
