@@ -47,6 +47,8 @@ func (r Record) what() string {
 		return r.Reason + " sent"
 	case ContainerExited:
 		return fmt.Sprintf("exited with code %d", r.ExitCode)
+	case ChildNotSignalled:
+		return "a child of PID 1 was killed without having got the stop signal"
 	case ProbePassed, ProbeFailed, ProbeErrored:
 		return r.Reason + " probe " + strings.TrimPrefix(string(r.Kind), "probe-")
 	case HookStarted, HookFinished, HookFailed:

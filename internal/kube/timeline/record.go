@@ -24,6 +24,10 @@ const (
 	SignalSent        Kind = "signal-sent"        // Reason is the signal's name, such as SIGTERM
 	ContainerExited   Kind = "container-exited"   // ExitCode; Reason is Completed, Error, OOMKilled or StartError
 
+	// ChildNotSignalled says that the application ran as a child of PID 1, was never sent the stop signal, and was
+	// killed when PID 1 ended. It fills Child. Only a drill's own cluster looks for this.
+	ChildNotSignalled Kind = "child-not-signalled"
+
 	// Reason is startup, readiness or liveness; Message is the output; Duration is the time taken.
 	// Of a run of passes only the first is recorded.
 	ProbePassed  Kind = "probe-passed"
@@ -68,8 +72,16 @@ type Record struct {
 	Message   string        `json:"message,omitempty"`
 	ExitCode  int32         `json:"exitCode,omitempty"`
 	Duration  time.Duration `json:"durationNanos,omitempty"`
+	Child     *Child        `json:"child,omitempty"`
 	// Inferred marks a record worked out from objects and events, not seen by the node.
 	Inferred bool `json:"inferred,omitempty"`
+}
+
+// Child is a process below a container's PID 1.
+type Child struct {
+	Command []string `json:"command"`
+	// Parent is the command line of PID 1.
+	Parent []string `json:"parent"`
 }
 
 // PodRef names one pod among all that ever had its name.

@@ -65,6 +65,8 @@ type Finding struct {
 	Lost      int      `json:"lost"`
 	Pods      []string `json:"pods,omitempty"`
 	Container string   `json:"container,omitempty"`
+	// Command is that of the child that was not signalled, with Secrets masked.
+	Command []string `json:"command,omitempty"`
 	// Evidence is the timeline of the pod that Message names, which is the first of Pods.
 	Evidence []timeline.Record `json:"evidence,omitempty"`
 
@@ -79,6 +81,7 @@ type instance struct {
 	text      string
 	// evidence is the part of the pod's timeline that shows it.
 	evidence timeline.Interval
+	command  []string
 	// always makes it a finding even if it cost no request.
 	always bool
 	// harmless keeps it a warning, whatever its id.
@@ -128,6 +131,7 @@ func merge(instances []*instance) []Finding {
 				ID:        in.id,
 				Remedy:    cause.Find(string(in.id))[0].Remedy,
 				Container: in.container,
+				Command:   in.command,
 				Evidence:  in.records(),
 				harmless:  in.harmless,
 			})

@@ -119,6 +119,7 @@ func (e *examination) examine() {
 		}
 	}
 	e.examineCapacity(runs)
+	e.examineRelease()
 	if !e.Away.From.IsZero() {
 		e.hazard(hazard{cause: e.add(&instance{id: injected}), weight: possible, from: e.Away.From, to: e.Until})
 	}

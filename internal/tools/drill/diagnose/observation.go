@@ -32,6 +32,9 @@ type Observation struct {
 	// CPUSaturated is when the machine that runs the pods had no processor to spare, where that is known.
 	CPUSaturated []timeline.Interval
 
+	// Release is what a rollout changed, and how its undo went.
+	Release Release
+
 	// Away is when the dependency was taken away.
 	Away timeline.Interval
 	// Blocked is the API's last refusal, if the evictions could not be finished.
@@ -55,6 +58,8 @@ type Pod struct {
 	timeline.Pod
 	// Container is the one that serves the load.
 	Container string
+	// Revision is the hash of the template that the pod was made from.
+	Revision string
 	// Checks are attempts to connect to the pod itself, oldest first. There are none where pods cannot be reached.
 	Checks []Check
 	// NewLogLinesAt is when a deleted pod with no port to check logged something unlike its earlier lines.

@@ -114,6 +114,7 @@ func (s *scenarioRun) perform(ctx context.Context, c *Scenario) error {
 		return inconclusive(s.Target.String() + " has no replicas to disrupt")
 	}
 	s.began = time.Now()
+	s.seen.Release.OldRevision = workload.Revision(s.readyPods()[0].Object)
 	if s.Service != "" && !coldStart {
 		if err := s.baseline(ctx); err != nil {
 			return err
@@ -181,7 +182,7 @@ func (s *scenarioRun) observation() diagnose.Observation {
 		return s.tally.Answers[pod.Name] > 0
 	})
 	for _, pod := range s.pods {
-		seen := diagnose.Pod{Pod: pod.Pod, Container: s.Container, Served: -1}
+		seen := diagnose.Pod{Pod: pod.Pod, Container: s.Container, Revision: workload.Revision(pod.Object), Served: -1}
 		seen.Checks, seen.NewLogLinesAt = s.ports.of(pod.UID)
 		if s.Records {
 			seen.Served = pod.Connections - s.connectionsBefore[pod.UID]

@@ -129,6 +129,11 @@ func Of(object kube.Object) *Workload {
 	return w
 }
 
+// Revision is the hash of the template that a pod was made from.
+func Revision(pod *corev1.Pod) string {
+	return cmp.Or(pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey], pod.Labels[appsv1.ControllerRevisionHashLabelKey])
+}
+
 // Owns tells the workload's pods from others that bear its labels, such as a migration Job's.
 func (w *Workload) Owns(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
