@@ -60,8 +60,8 @@ func (problems Problems) orNil() error {
 	return problems
 }
 
-// closest returns the candidate that word is most likely a misspelling of, or "".
-func closest(word string, candidates []string) string {
+// Closest returns the candidate that word is most likely a misspelling of, or "".
+func Closest(word string, candidates []string) string {
 	best, bestDistance := "", min(3, len(word)/3+1)
 	for _, candidate := range candidates {
 		if gap := len(candidate) - len(word); gap >= bestDistance || -gap >= bestDistance {

@@ -204,7 +204,7 @@ func explainMissingType(node *yaml.Node, missing string, name typeName) *Problem
 		if isTemplateAction(pair[0]) || isTemplateAction(pair[1]) {
 			return &Problem{Line: pair[0].Line, Message: unrenderedTemplate}
 		}
-		if key := pair[0].Value; key != missing && closest(key, []string{missing}) != "" {
+		if key := pair[0].Value; key != missing && Closest(key, []string{missing}) != "" {
 			return &Problem{
 				Line: pair[0].Line, Field: key, Message: fmt.Sprintf("unknown field; did you mean %q?", missing),
 			}
@@ -282,7 +282,7 @@ func explainUnservedType(gvk schema.GroupVersionKind) *Problem {
 	for _, kind := range kube.Kinds() {
 		names = append(names, kind.Kind)
 	}
-	if meant := closest(gvk.Kind, names); meant != "" {
+	if meant := Closest(gvk.Kind, names); meant != "" {
 		return &Problem{
 			Field:   "kind",
 			Message: fmt.Sprintf("there is no kind %q in %s; did you mean %q?", gvk.Kind, version, meant),

@@ -41,7 +41,7 @@ func explainUnknownField(parent reflect.Type, key string) string {
 	}
 	fields := kube.JSONFields(parent)
 	names := slices.Sorted(maps.Keys(fields))
-	if meant := closest(key, names); meant != "" {
+	if meant := Closest(key, names); meant != "" {
 		return fmt.Sprintf("unknown field; did you mean %q?", meant)
 	}
 	if home := findBelow(parent, key); home != "" {

@@ -6,6 +6,7 @@
 package cause
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -71,6 +72,21 @@ func All() (all []Cause) {
 // IDs lists the cause's distinct ids.
 func (c Cause) IDs() []string {
 	return slices.Compact(slices.DeleteFunc([]string{c.Lint, c.Drill, c.Why}, func(id string) bool { return id == "" }))
+}
+
+// ReportedBy says which tools print which id.
+func (c Cause) ReportedBy() string {
+	var tools []string
+	if c.Lint != "" {
+		tools = append(tools, fmt.Sprintf("lint as `%s` (%s)", c.Lint, c.Severity))
+	}
+	if c.Drill != "" {
+		tools = append(tools, "drill as `"+c.Drill+"`")
+	}
+	if c.Why != "" {
+		tools = append(tools, "why as `"+c.Why+"`")
+	}
+	return strings.Join(tools, ", ")
 }
 
 // Find returns the causes that have an id. There is one, except that why prints selects-nothing for two.
