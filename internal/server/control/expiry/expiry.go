@@ -21,6 +21,9 @@ const (
 	// Past mostEvents the oldest go, down to keptEvents, so that constant churn cannot grow memory and the store.
 	mostEvents = 5000
 	keptEvents = 4500
+	// The same holds for their memory, since a client's event can be as large as any object.
+	mostBytes = 32 << 20
+	keptBytes = 24 << 20
 )
 
 // Run deletes old events until ctx ends. One timer serves them all.
@@ -34,6 +37,7 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger) {
 		if len(events) > mostEvents {
 			expired = len(events) - keptEvents
 		}
+		expired = max(expired, overBudget(events))
 		for expired < len(events) && !expiry(events[expired]).After(now) {
 			expired++
 		}
@@ -44,20 +48,37 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger) {
 			return workload.Delete(reg.Events, event)
 		})
 	})
-	count := 0 // changes are delivered one at a time
+	count, bytes := 0, 0 // changes are delivered one at a time
 	defer reg.Events.OnChange(func(old, now *corev1.Event) {
+		bytes += registry.MemorySize(now) - registry.MemorySize(old)
 		switch {
 		case now == nil:
 			count--
+			return
 		case old == nil:
-			if count++; count > mostEvents {
-				queue.Add(struct{}{})
-			} else {
-				queue.AddAt(struct{}{}, expiry(now))
-			}
+			count++
+			queue.AddAt(struct{}{}, expiry(now))
+		}
+		if count > mostEvents || bytes > mostBytes {
+			queue.Add(struct{}{})
 		}
 	})()
 	queue.Run(ctx)
+}
+
+// overBudget is how many of the first events must go for their memory.
+func overBudget(events []*corev1.Event) (count int) {
+	bytes := 0
+	for _, event := range events {
+		bytes += registry.MemorySize(event)
+	}
+	if bytes <= mostBytes {
+		return 0
+	}
+	for ; bytes > keptBytes; count++ {
+		bytes -= registry.MemorySize(events[count])
+	}
+	return count
 }
 
 func expiry(event *corev1.Event) time.Time {
