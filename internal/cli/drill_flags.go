@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
@@ -138,7 +138,7 @@ func (f *drillFlags) resolve(cmd *cobra.Command, scenarios []string) (drill.Opti
 		check("--body", err)
 	}
 	if f.cpu != "" {
-		quantity, err := resource.ParseQuantity(f.cpu)
+		quantity, err := kube.ParseQuantity(f.cpu)
 		if o.StartupMilliCPU = quantity.MilliValue(); err != nil || o.StartupMilliCPU < 10 {
 			check("", fmt.Errorf("--startup-cpu %q is not an amount of at least 10m, such as 250m or 1", f.cpu))
 		}
