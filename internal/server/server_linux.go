@@ -3,7 +3,6 @@
 package server
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
@@ -202,12 +201,9 @@ func (s *server) serve(ctx context.Context, signals <-chan os.Signal) error {
 }
 
 func (s *server) serveStore(w http.ResponseWriter, _ *http.Request) {
-	// A slow reader must not hold the store's file, which could then not grow.
-	var file bytes.Buffer
-	if err := s.registry.Backup(&file); err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
 	w.Header().Set("Content-Type", "application/octet-stream")
-	_, _ = file.WriteTo(w) // the client has gone
+	if err := s.registry.Backup(w); err != nil {
+		s.logger.Warn("could not send a backup of the store", "error", err)
+		panic(http.ErrAbortHandler) // breaks the connection, so that a part is not taken for the whole
+	}
 }
