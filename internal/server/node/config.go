@@ -65,6 +65,8 @@ type Traffic interface {
 	Drain(context.Context, types.UID)
 	// Restore lets the pod's routes follow its readiness again.
 	Restore(types.UID)
+	// OverrideReadiness routes by ready while the pod's status cannot be written. nil ends that.
+	OverrideReadiness(pod types.UID, ready *bool)
 }
 
 // Registry is as much of a control plane as the node needs.

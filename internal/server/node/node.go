@@ -77,7 +77,11 @@ func New(config Config) (*Node, error) {
 	if err := n.retireNodes(); err != nil {
 		return nil, err
 	}
-	return n, n.registerNodes()
+	// Run tries again. A server must start on a full disk, or nothing could be deleted to make room.
+	if err := n.registerNodes(); err != nil {
+		n.logger.Warn("could not report the nodes' status", "error", err)
+	}
+	return n, nil
 }
 
 // Run adopts the containers that are running and works until ctx ends. It leaves containers running.

@@ -37,7 +37,9 @@ type publisher struct {
 	held    *time.Timer
 	flushes []chan struct{}
 
-	ready bool // run's own: the Ready condition as last recorded
+	// These are run's own.
+	ready      bool // the Ready condition as last recorded
+	overridden bool // whether routes follow the reports in place of the status
 }
 
 func newPublisher(w *worker) *publisher {
@@ -90,21 +92,48 @@ func (p *publisher) run(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
+			if p.read().nodeFailed {
+				p.endOverride()
+			}
 			return
 		case <-p.poke:
 		case <-retry:
 		}
 		reports, flushes := p.take()
+		var err error
 		for _, report := range reports {
-			if err := p.write(report); err != nil {
+			if err = p.write(report); err != nil {
 				p.logFailure(ctx, "write the pod's status", err)
 				retry = time.After(retryWrite)
 				break
 			}
 		}
+		if err != nil {
+			p.overrideReadiness(reports[len(reports)-1])
+		} else if len(reports) > 0 {
+			p.endOverride()
+		}
 		for _, done := range flushes {
 			close(done)
 		}
+	}
+}
+
+// overrideReadiness keeps the pod's routes true to a report that could not be written, as on a full disk.
+func (p *publisher) overrideReadiness(report *lifecycle.Report) {
+	status := report.Status(p.latestPod(), addressing.Gateway.String(), time.Now())
+	ready := kube.IsReady(&corev1.Pod{Status: status})
+	p.recordReadiness(ready)
+	if traffic := p.node.config.Traffic; traffic != nil {
+		traffic.OverrideReadiness(p.ref.UID, &ready)
+		p.overridden = true
+	}
+}
+
+func (p *publisher) endOverride() {
+	if p.overridden {
+		p.node.config.Traffic.OverrideReadiness(p.ref.UID, nil)
+		p.overridden = false
 	}
 }
 

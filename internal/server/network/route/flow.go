@@ -37,6 +37,8 @@ type pod struct {
 	object    *corev1.Pod
 	services  map[*service]struct{}
 	withdrawn bool
+	// unwrittenReady is the node's word on readiness while it cannot write the pod's status.
+	unwrittenReady *bool
 
 	draining atomic.Bool
 	waiters  atomic.Int32 // for the flows to fall quiet

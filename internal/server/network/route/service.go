@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 )
 
@@ -99,7 +98,8 @@ func (t *Table) eligible(s *service, spec corev1.ServicePort, listed map[*pod]bo
 	return fallback
 }
 
-// standing reads an endpoint's conditions. Safe mode also asks the pod itself, which knows sooner than its slice.
+// standing reads an endpoint's conditions. Safe mode takes readiness from the pod itself,
+// because its slice is written later, and on a full disk perhaps never.
 func (t *Table) standing(
 	service *corev1.Service, conditions discoveryv1.EndpointConditions, p *pod,
 ) (ready, fallback bool) {
@@ -116,8 +116,8 @@ func (t *Table) standing(
 		if p.object == nil {
 			return false, false
 		}
-		serving = serving && kube.IsReady(p.object) || service.Spec.PublishNotReadyAddresses
-		ready = ready && serving
+		serving = p.isReady() || service.Spec.PublishNotReadyAddresses
+		ready = serving
 		leaving = leaving || isTerminating(p.object)
 	}
 	leaving = leaving || p.withdrawn
