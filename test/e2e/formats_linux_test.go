@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -67,7 +68,44 @@ func openFixture(t *testing.T, format string, fill func(*testenv.Cluster)) *test
 	if !bytes.Equal(readFile(t, keys), before) {
 		t.Error("the keys were replaced")
 	}
+	changeEveryObject(t, c)
 	return c
+}
+
+// changeEveryObject labels each object of each kind. Events are left out, since they may go at any time.
+func changeEveryObject(t *testing.T, c *testenv.Cluster) {
+	kinds := strings.Fields(c.Kubectl(t, "api-resources", "--verbs=list,patch", "-o", "name"))
+	kinds = slices.DeleteFunc(kinds, func(kind string) bool { return strings.HasPrefix(kind, "events") })
+	labelled := c.Kubectl(t, "label", strings.Join(kinds, ","), "--all", "--all-namespaces", "reopened=yes")
+	if !strings.Contains(labelled, "node/node-1 labeled") {
+		t.Errorf("not everything was labelled: %s", labelled)
+	}
+}
+
+// testdata/format-1/statefulset.tar.gz is a backup of the StatefulSet db, whose claim holds a file.
+func TestAStoredStatefulSetCanBeChangedAndIsNotRolled(t *testing.T) {
+	t.Parallel()
+	c := testenv.Start(t)
+	c.Evenkeel(t, "down", "--purge")
+	c.Evenkeel(t, "restore", "testdata/format-1/statefulset.tar.gz")
+	c.Up(t)
+	changeEveryObject(t, c)
+	c.Kubectl(t, "scale", "statefulset/db", "--replicas=2")
+	c.Kubectl(t, "rollout", "status", "statefulset/db", "--timeout=2m")
+	const storedRevision, storedPod = "db-696c48b677", "fca0f2fb-efff-4d34-b64a-832d8c0d6732"
+	for query, want := range map[string]string{
+		"controllerrevisions {.items[*].metadata.name}": storedRevision,
+		"pod/db-0 {.metadata.uid}":                      storedPod,
+	} {
+		object, field, _ := strings.Cut(query, " ")
+		if got := c.Kubectl(t, "get", object, "-o", "jsonpath="+field); got != want {
+			t.Errorf("%s is %s, want %s", query, got, want)
+		}
+	}
+	if got := string(inPod(t, c, "db-0", "cat /data/entry")); got != "kept\n" {
+		t.Errorf("the claim holds %q", got)
+	}
+	c.Kubectl(t, "delete", "statefulset/db", "--cascade=orphan", "--timeout=2m")
 }
 
 func readFile(t *testing.T, path string) []byte {
