@@ -50,8 +50,10 @@ func TestKillingTheServerLosesNothing(t *testing.T) {
 	untouched := s.watchUntouched("steady")
 	everyLine := s.chatter()
 	counter, traffic, stops := s.newCounter(), newTraffic(s.address("rolling", 80), false), s.newStops()
+	state, short := s.newStateful(), s.newShortConnections("steady")
 
 	work := newChores(t)
+	work.repeat("jobs", time.Second, state.runJob)
 	work.repeat("rollouts", time.Second, func(n int) error { return s.roll("rolling", n) })
 	work.repeat("exits", 500*time.Millisecond, s.exitOnce)
 	work.repeat("terminations", time.Second, stops.once)
@@ -59,15 +61,18 @@ func TestKillingTheServerLosesNothing(t *testing.T) {
 	for writer := range 4 {
 		work.repeat("writes", 20*time.Millisecond, func(int) error { return counter.increment(writer) })
 		work.repeat("requests", 40*time.Millisecond, traffic.send)
+		work.repeat("short connections", shortConnectionPace, short.send)
 	}
 
 	var deaths []span
 	moments := random(0)
-	for range *kills {
+	for kill := range *kills {
 		// One kill in four comes while the server is still starting.
 		life := 400*time.Millisecond + time.Duration(moments.Int64N(int64(1600*time.Millisecond)))
 		if moments.IntN(4) == 0 {
 			life = time.Duration(moments.Int64N(int64(150 * time.Millisecond)))
+		} else if err := state.change(1 + kill%2); err != nil {
+			t.Fatal(err)
 		}
 		<-time.After(life)
 		deaths = append(deaths, s.killServer())
@@ -77,8 +82,9 @@ func TestKillingTheServerLosesNothing(t *testing.T) {
 	untouched()
 	lines := everyLine()
 	counter.verify()
+	state.verify()
 	broken := 0
-	for _, request := range traffic.requests {
+	for _, request := range slices.Concat(traffic.requests, short.requests) {
 		switch {
 		case request.err == nil:
 		case errors.Is(request.err, syscall.ECONNREFUSED) || !slices.ContainsFunc(deaths, request.overlaps):
@@ -90,7 +96,9 @@ func TestKillingTheServerLosesNothing(t *testing.T) {
 	t.Logf("%d kills, during %d writes, %d rollouts, %d exits, %d terminations and %d log lines", len(deaths),
 		work.done("writes"), work.done("rollouts"), work.done("exits"), work.done("terminations"), lines)
 	t.Logf("the watch saw %d changes and ended with 410 %d times", counter.delivered, counter.expiries)
-	t.Logf("%d requests, of which %d were open at a kill and broke", len(traffic.requests), broken)
+	t.Logf("%d Jobs ran once each, and the StatefulSet took %d changes", work.done("jobs"), state.changes)
+	t.Logf("%d requests and %d short connections, of which %d were open at a kill and broke",
+		len(traffic.requests), len(short.requests), broken)
 	t.Logf("from a death to the next answer: %s", spread(traffic.waits(deaths)))
 	t.Logf("SIGKILL after its deadline: %s", spread(stops.lateness))
 }

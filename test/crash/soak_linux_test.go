@@ -1,6 +1,7 @@
 package crash
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -86,13 +87,19 @@ func (s site) gauges() []gauge {
 }
 
 // churn rolls out, crashes and drains under traffic, and then lets the cluster come to rest.
-func (s site) churn(length time.Duration, firstRelease int) map[string]int {
+func (s site) churn(length time.Duration, firstRelease int, state *stateful) map[string]int {
 	s.Apply(s.t, crashLoop)
 	work := newChores(s.t)
 	client := newTraffic(s.address("rolling", 81), true)
 	work.repeat("requests", 20*time.Millisecond, client.send)
 	work.repeat("rollouts", time.Second, func(n int) error { return s.roll("rolling", firstRelease+n) })
 	work.repeat("exits", 500*time.Millisecond, s.exitOnce)
+	work.repeat("jobs", time.Second, func(n int) error { return state.runJob(firstRelease + n) })
+	work.repeat("changes", 3*time.Second, func(n int) error { return state.change(2 - n%2) })
+	short := s.newShortConnections("rolling")
+	for range 4 {
+		work.repeat("short connections", shortConnectionPace, short.send)
+	}
 	// A drain also replaces the crashing pods, so their back-off starts afresh.
 	work.repeat("drains", 3*time.Second, func(n int) error {
 		node := fmt.Sprint("node-", 1+n%3)
@@ -106,13 +113,15 @@ func (s site) churn(length time.Duration, firstRelease int) map[string]int {
 	<-time.After(length)
 	work.stop()
 	client.client.CloseIdleConnections()
-	if err := client.failures(); err != nil {
+	if err := errors.Join(client.failures(), short.failures()); err != nil {
 		s.t.Errorf("requests were lost: %v", err)
 	}
 	s.Kubectl(s.t, "delete", "deployment/crashing", "--cascade=foreground")
 	s.settle("rolling")
+	state.verify()
 	testenv.Eventually(s.t, "the old pods to go", func() error {
-		if pods := strings.Fields(s.Kubectl(s.t, "get", "pods", "-o", "name")); len(pods) != 3 {
+		const lasting = 5 // three replicas, the StatefulSet's and the Job's
+		if pods := strings.Fields(s.Kubectl(s.t, "get", "pods", "-o", "name")); len(pods) != lasting {
 			return fmt.Errorf("there are %v", pods)
 		}
 		return nil
@@ -125,11 +134,14 @@ func TestSoakEndsLevel(t *testing.T) {
 	s := newSite(t, "--nodes", "3")
 	s.Apply(t, web("rolling", 3))
 	s.settle("rolling")
+	state := s.newStateful()
+	// One server runs all the stretches, so that a leak can show. It has read these objects from the disk.
+	s.Evenkeel(t, "restart")
 	gauges := s.gauges()
 	const stretches = 4
 	var rests [][]float64
 	for stretch := range stretches {
-		t.Log(s.churn(*soak/stretches, stretch*1e6))
+		t.Log(s.churn(*soak/stretches, stretch*1e6, state))
 		var rest []float64
 		for _, g := range gauges {
 			rest = append(rest, g.read())
@@ -155,5 +167,14 @@ func TestSoakEndsLevel(t *testing.T) {
 			}
 			return nil
 		})
+	}
+
+	s.killServer()
+	state.verify()
+	s.Down(t)
+	s.Up(t)
+	state.verify()
+	if err := state.awaitSuccess("migration"); err != nil {
+		t.Errorf("the Job exited with 0 during the shutdown: %v", err)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
@@ -30,6 +32,18 @@ func newTraffic(address string, keepAlive bool) *traffic {
 		url:    "http://" + address,
 		client: &http.Client{Timeout: testenv.Patience, Transport: &http.Transport{DisableKeepAlives: !keepAlive}},
 	}
+}
+
+// shortConnectionPace makes four senders open up to 400 connections a second. In a long
+// run that is more than a pod's address has ports for, if closed connections keep theirs.
+const shortConnectionPace = 10 * time.Millisecond
+
+// newShortConnections sends each request on a connection of its own, to the cluster IP and plain port of a Service.
+func (s site) newShortConnections(name string) *traffic {
+	service := must(s.Client.CoreV1().Services(metav1.NamespaceDefault).Get(s.t.Context(), name, metav1.GetOptions{}))
+	tr := newTraffic(service.Spec.ClusterIP+":80/?time=0s", false)
+	tr.client.Transport = &http.Transport{DisableKeepAlives: true, DialContext: s.Dial}
+	return tr
 }
 
 // send is a chore, so a failed request is kept for judging and does not end it.
