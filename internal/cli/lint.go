@@ -85,7 +85,8 @@ func (f *lintFlags) run(cmd *cobra.Command, paths []string) error {
 	default:
 		err = report.WriteText(out)
 	}
-	if err = errors.Join(unread, err); err == nil && report.Reaches(cause.Severity(f.failOn)) {
+	err = errors.Join(unread, err)
+	if err == nil && report.Reaches(cause.Severity(f.failOn)) {
 		return exitStatus(exitBad)
 	}
 	return err
@@ -93,8 +94,8 @@ func (f *lintFlags) run(cmd *cobra.Command, paths []string) error {
 
 // check may return both a report of what could be read and the reason that the rest could not.
 func (f *lintFlags) check(cmd *cobra.Command, paths []string) (*lint.Report, error) {
-	fromCluster := f.local || f.from.context != "" || f.from.kubeconfig != "" ||
-		cmd.Flags().Changed("data-dir") && len(paths) == 0
+	onlyDataDir := cmd.Flags().Changed("data-dir") && len(paths) == 0
+	fromCluster := f.local || f.from.context != "" || f.from.kubeconfig != "" || onlyDataDir
 	switch {
 	case fromCluster && len(paths) > 0:
 		return nil, errors.New("give paths or a cluster, not both")
@@ -142,7 +143,7 @@ func findStoredImage() func(name string) (lint.Image, bool) {
 	}
 	return func(name string) (lint.Image, bool) {
 		stored, found, err := store.Get(name)
-		return lint.Image{Entrypoint: stored.Entrypoint, Cmd: stored.Cmd, HasProgram: stored.HasProgram}, found &&
-			err == nil
+		known := lint.Image{Entrypoint: stored.Entrypoint, Cmd: stored.Cmd, HasProgram: stored.HasProgram}
+		return known, found && err == nil
 	}
 }

@@ -42,7 +42,7 @@ var (
 	BudgetSpent = budgets.add(Cause{
 		Why: "budget-spent", Title: "A budget allows no eviction for now",
 		Explanation: "Too few of its pods are healthy for the PodDisruptionBudget to spare another.",
-		Remedy:      "Mend the pods that are not ready, or wait for their replacements.",
+		Remedy:      "Fix the pods that are not ready, or wait for their replacements.",
 	})
 	BudgetCannotCount = budgets.add(Cause{
 		Why: "budget-cannot-count", Title: "A budget cannot count its pods",

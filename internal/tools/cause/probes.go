@@ -82,7 +82,7 @@ var (
 		Title: "A liveness probe seems to check another service",
 		Explanation: `When something that the replicas share is down, all of them fail liveness and restart together.
 			Lint guesses this from the probe's path or command.`,
-		Remedy: "Make the liveness probe check only the process itself. A restart cannot mend a dependency.",
+		Remedy: "Make the liveness probe check only the process itself. A restart cannot fix a dependency.",
 	})
 	HangUnnoticed = probes.add(Cause{
 		Lint: "tcp-probe-on-http", Severity: Warning, Drill: "hang-unnoticed",

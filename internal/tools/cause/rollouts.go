@@ -89,7 +89,7 @@ var (
 	RolloutWaiting = rollouts.add(Cause{
 		Why: "rollout-waiting", Title: "A rollout is waiting for its new pods",
 		Explanation: "It replaces more old pods only when the new ones are available.",
-		Remedy:      "Wait, if they are only starting. If not, mend the template.",
+		Remedy:      "Wait, if they are only starting. If not, fix the template.",
 	})
 	RolloutStuck = rollouts.add(Cause{
 		Why: "rollout-stuck", Title: "A rollout is past its progress deadline",
@@ -116,6 +116,6 @@ var (
 	JobFailed = rollouts.add(Cause{
 		Why: "job-failed", Title: "A Job has given up",
 		Explanation: "It reached a limit, such as backoffLimit or its deadline, and starts no more pods.",
-		Remedy:      "Mend what ended its pods, and create the Job again.",
+		Remedy:      "Fix what ended its pods, and create the Job again.",
 	})
 )

@@ -100,7 +100,7 @@ var (
 		Drill: "prestop-failed", Why: "prestop-failed", Title: "The preStop hook failed",
 		Explanation: `The node sends the stop signal as soon as the hook fails, so there is no pause for traffic to
 			move away.`,
-		Remedy: "Mend the preStop hook. To wait, use the built-in `sleep: {seconds: N}`, which needs nothing " +
+		Remedy: "Fix the preStop hook. To wait, use the built-in `sleep: {seconds: N}`, which needs nothing " +
 			"in the image.",
 	})
 	UncleanExit = stopping.add(Cause{

@@ -5,19 +5,17 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 
+	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
 // chip is a Service or a budget.
 type chip struct {
 	ref
-	Mood   mood
+	Health health
 	Status string
 
 	selector labels.Selector
@@ -41,7 +39,7 @@ func (d *Dashboard) attachChips(cards []*card) (loose []chip) {
 		}
 		if !attached {
 			if one.Kind == "pdb" {
-				one.Mood, one.Status = busy, "selects no pod"
+				one.Health, one.Status = busy, "selects no pod"
 			}
 			loose = append(loose, one)
 		}
@@ -56,27 +54,14 @@ func (d *Dashboard) serviceChips() (chips []chip) {
 		slicesOf[key] = append(slicesOf[key], slice)
 	}
 	for _, service := range d.services() {
-		if len(service.Spec.Selector) == 0 || service.Spec.Type == corev1.ServiceTypeExternalName {
+		if !graph.HasSelector(&service.Spec) {
 			continue
 		}
-		c := chip{
-			ref:      ref{service.Namespace, "service", service.Name},
-			Mood:     good,
-			selector: labels.SelectorFromValidatedSet(service.Spec.Selector),
-		}
-		var ready, total int32
-		for _, slice := range slicesOf[c.ref] {
-			if len(service.Spec.IPFamilies) > 0 && string(slice.AddressType) != string(service.Spec.IPFamilies[0]) {
-				continue // a dual-stack Service lists each pod twice
-			}
-			for _, endpoint := range slice.Endpoints {
-				if total++; ptr.Deref(endpoint.Conditions.Ready, true) {
-					ready++
-				}
-			}
-		}
-		if c.Status = fmt.Sprintf("%d of %s ready", ready, text.Count(total, "endpoint")); ready == 0 {
-			c.Mood = bad
+		c := chip{ref: ref{service.Namespace, "service", service.Name}, Health: good, selector: graph.Selector(service)}
+		ready, total := graph.CountEndpoints(service, slicesOf[c.ref])
+		c.Status = fmt.Sprintf("%d of %s ready", ready, text.Count(total, "endpoint"))
+		if ready == 0 {
+			c.Health = bad
 		}
 		chips = append(chips, c)
 	}
@@ -86,16 +71,13 @@ func (d *Dashboard) serviceChips() (chips []chip) {
 func (d *Dashboard) budgetChips() (chips []chip) {
 	for _, budget := range d.budgets() {
 		c := chip{
-			ref:    ref{budget.Namespace, "pdb", budget.Name},
-			Mood:   good,
-			Status: "allows " + text.Count(budget.Status.DisruptionsAllowed, "eviction"),
-		}
-		var err error
-		if c.selector, err = metav1.LabelSelectorAsSelector(budget.Spec.Selector); err != nil {
-			c.selector = labels.Nothing()
+			ref:      ref{budget.Namespace, "pdb", budget.Name},
+			Health:   good,
+			Status:   "allows " + text.Count(budget.Status.DisruptionsAllowed, "eviction"),
+			selector: graph.Selector(budget),
 		}
 		if budget.Status.DisruptionsAllowed <= 0 {
-			c.Mood = busy
+			c.Health = busy
 		}
 		chips = append(chips, c)
 	}

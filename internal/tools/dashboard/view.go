@@ -47,19 +47,19 @@ func (r ref) Object() string { return r.Kind + "/" + r.Name }
 
 func (r ref) String() string { return r.Namespace + "/" + r.Object() }
 
-// mood is a CSS class.
-type mood string
+// health is the CSS class that colours a card or a chip.
+type health string
 
 const (
-	good mood = "good"
-	busy mood = "busy"
-	bad  mood = "bad"
+	good health = "good"
+	busy health = "busy"
+	bad  health = "bad"
 )
 
 // card is a workload, or a namespace's pods that have none.
 type card struct {
 	ref
-	Mood            mood
+	Health          health
 	Status          string
 	Rollout         string
 	Updated, Wanted int32
@@ -116,13 +116,14 @@ func addPod(cards map[ref]*card, history *follow.PodHistory) {
 		key = ref{Namespace: history.Namespace}
 	}
 	if cards[key] == nil {
-		cards[key] = &card{ref: key, Mood: good}
+		cards[key] = &card{ref: key, Health: good}
 	}
 	c := cards[key]
-	if c.histories = append(c.histories, history); !history.Gone {
+	c.histories = append(c.histories, history)
+	if !history.Gone {
 		c.podLabels = append(c.podLabels, pod.Labels)
 		if key.Kind == "" && concern(history) == 0 {
-			c.Mood = busy
+			c.Health = busy
 		}
 	}
 }
@@ -138,10 +139,10 @@ func concern(history *follow.PodHistory) int {
 	return 0
 }
 
-// trim keeps to the limits, at the cost of what is well, and leaves the order as it was.
+// trim drops the healthiest cards and pods until the view is within its limits. The order stays.
 func (v *view) trim() {
 	byNeed := slices.Clone(v.Cards)
-	slices.SortStableFunc(byNeed, func(a, b *card) int { return cmp.Compare(a.Mood, b.Mood) }) // bad, busy, good
+	slices.SortStableFunc(byNeed, func(a, b *card) int { return cmp.Compare(a.Health, b.Health) }) // bad, busy, good
 	room, kept := mostLanes, map[*card]bool{}
 	for _, c := range byNeed[:min(len(byNeed), mostCards)] {
 		ranked := slices.Clone(c.histories)
@@ -188,7 +189,8 @@ func note(history *follow.PodHistory) string {
 	}
 	words, restarts := columns.PodStatus(history.Object), int32(0)
 	if words == string(corev1.PodRunning) {
-		if words = "not ready"; kube.IsReady(history.Object) {
+		words = "not ready"
+		if kube.IsReady(history.Object) {
 			words = "ready"
 		}
 	}

@@ -19,14 +19,14 @@ func TestWhatIsUnwellKeepsItsLanes(t *testing.T) {
 	}
 	v := &view{}
 	for i := range mostCards + 5 {
-		c := &card{ref: ref{Name: fmt.Sprint(i)}, Mood: good}
+		c := &card{ref: ref{Name: fmt.Sprint(i)}, Health: good}
 		for range mostLanesInCard {
 			c.histories = append(c.histories, &follow.PodHistory{Object: ready})
 		}
 		v.Cards = append(v.Cards, c)
 	}
 	last, unready := v.Cards[len(v.Cards)-1], &follow.PodHistory{Object: &corev1.Pod{}}
-	last.Mood, last.histories = busy, append(last.histories, unready)
+	last.Health, last.histories = busy, append(last.histories, unready)
 	v.trim()
 
 	lanes := 0

@@ -19,12 +19,12 @@ func (d *Dashboard) workloads() map[ref]*card {
 	) *card {
 		c := &card{
 			ref: ref{object.GetNamespace(), kind, object.GetName()}, podLabels: []map[string]string{template.Labels},
-			Mood: good, Status: fmt.Sprintf("%d of %d ready", ready, wanted), Updated: updated, Wanted: wanted,
+			Health: good, Status: fmt.Sprintf("%d of %d ready", ready, wanted), Updated: updated, Wanted: wanted,
 		}
 		if ready == 0 && wanted > 0 {
-			c.Mood = bad
+			c.Health = bad
 		} else if ready < wanted {
-			c.Mood = busy
+			c.Health = busy
 		}
 		cards[c.ref] = c
 		return c
@@ -65,12 +65,12 @@ func (d *Dashboard) workloads() map[ref]*card {
 		if slices.ContainsFunc(o.Status.Conditions, func(c batchv1.JobCondition) bool {
 			return c.Type == batchv1.JobFailed && c.Status == corev1.ConditionTrue
 		}) {
-			c.Mood = bad
+			c.Health = bad
 		}
 	}
 	return cards
 }
 
-func (c *card) rolling(words string, m mood) {
-	c.Rollout, c.Mood = fmt.Sprintf("%s: %d of %d updated", words, c.Updated, c.Wanted), min(c.Mood, m)
+func (c *card) rolling(words string, m health) {
+	c.Rollout, c.Health = fmt.Sprintf("%s: %d of %d updated", words, c.Updated, c.Wanted), min(c.Health, m)
 }

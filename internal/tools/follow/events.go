@@ -57,10 +57,13 @@ func AttributeStop(stop timeline.Record, pod *corev1.Pod, others []timeline.Reco
 		return stop
 	}
 	for _, r := range others {
-		if r.Kind == timeline.ProbeFailed && r.Container == stop.Container &&
-			(r.Reason == timeline.StopLiveness || r.Reason == timeline.StopStartup) {
+		if r.Kind == timeline.ProbeFailed && r.Container == stop.Container && isProbeStop(r.Reason) {
 			stop.Reason = r.Reason
 		}
 	}
 	return stop
+}
+
+func isProbeStop(reason string) bool {
+	return reason == timeline.StopLiveness || reason == timeline.StopStartup
 }

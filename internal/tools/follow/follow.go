@@ -46,9 +46,9 @@ type Follower struct {
 	running  sync.WaitGroup
 	stop     context.CancelFunc
 
-	mu      sync.Mutex
-	guesses *Inference
-	kept    map[types.UID]keptRecords
+	mu        sync.Mutex
+	inference *Inference
+	kept      map[types.UID]keptRecords
 }
 
 // keptRecords are the node's records of a pod that is gone, as last read.
@@ -79,18 +79,18 @@ func Follow(
 	}
 	ctx, stop := context.WithCancel(ctx)
 	f := &Follower{
-		client: client, recorded: recorded, stop: stop, guesses: NewInference(), kept: map[types.UID]keptRecords{},
+		client: client, recorded: recorded, stop: stop, inference: NewInference(), kept: map[types.UID]keptRecords{},
 	}
 	core := client.CoreV1().RESTClient()
 	err = observe(ctx, f, core,
-		"pods", namespace, metav1.ListOptions{LabelSelector: selector.String()}, &corev1.Pod{}, f.guesses.SawPod)
+		"pods", namespace, metav1.ListOptions{LabelSelector: selector.String()}, &corev1.Pod{}, f.inference.SawPod)
 	if err == nil && !recorded {
 		err = observe(ctx, f, client.DiscoveryV1().RESTClient(),
-			"endpointslices", namespace, metav1.ListOptions{}, &discoveryv1.EndpointSlice{}, f.guesses.SawSlice)
+			"endpointslices", namespace, metav1.ListOptions{}, &discoveryv1.EndpointSlice{}, f.inference.SawSlice)
 	}
 	if err == nil && !recorded {
 		err = observe(ctx, f, core, "events", namespace,
-			metav1.ListOptions{FieldSelector: "involvedObject.kind=Pod"}, &corev1.Event{}, f.guesses.SawEvent)
+			metav1.ListOptions{FieldSelector: "involvedObject.kind=Pod"}, &corev1.Event{}, f.inference.SawEvent)
 	}
 	if err != nil {
 		f.Close()
@@ -130,7 +130,7 @@ func (f *Follower) Pods() []*corev1.Pod {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var pods []*corev1.Pod
-	for _, pod := range f.guesses.pods {
+	for _, pod := range f.inference.pods {
 		if pod.goneAt.IsZero() {
 			pods = append(pods, pod.object)
 		}
@@ -160,11 +160,11 @@ func (f *Follower) Inferred(since time.Time) []PodHistory {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for uid := range f.kept {
-		if f.guesses.pods[uid] == nil {
+		if f.inference.pods[uid] == nil {
 			delete(f.kept, uid)
 		}
 	}
-	return f.guesses.Histories(since)
+	return f.inference.Histories(since)
 }
 
 // ReadRecords puts the node's records in place of a history's inferred ones, where the cluster has any.
@@ -174,8 +174,9 @@ func (f *Follower) ReadRecords(ctx context.Context, history *PodHistory) error {
 	}
 	f.mu.Lock()
 	kept, known := f.kept[history.UID]
-	seen := f.guesses.pods[history.UID]
-	closed := history.Gone && (seen == nil || time.Since(seen.goneAt) > lateRecords)
+	seen := f.inference.pods[history.UID]
+	longAgo := seen == nil || time.Since(seen.goneAt) > lateRecords
+	closed := history.Gone && longAgo
 	f.mu.Unlock()
 	if kept.final {
 		history.Pod = kept.Pod

@@ -89,14 +89,14 @@ func TestRecordsThatComeAfterAPodIsGoneAreRead(t *testing.T) {
 		t.Fatal(err)
 	}
 	f.Close()
-	f.guesses.SawPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web", UID: "web"}},
+	f.inference.SawPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web", UID: "web"}},
 		Observed{Time: time.Now(), Gone: true})
 	// The first read is too early to be the last. The second is kept for good.
 	for i, tt := range []struct {
 		goneFor time.Duration
 		read    int64
 	}{{-time.Hour, 1}, {2 * lateRecords, 2}, {3 * lateRecords, 2}} {
-		f.guesses.pods["web"].goneAt = time.Now().Add(-tt.goneFor)
+		f.inference.pods["web"].goneAt = time.Now().Add(-tt.goneFor)
 		if histories, err := f.Histories(t.Context(), time.Time{}); err != nil || histories[0].Connections != tt.read {
 			t.Errorf("step %d: got %+v, %v; want the answer to read %d", i, histories, err, tt.read)
 		}

@@ -30,7 +30,7 @@ func (s Observed) when(stamp metav1.Time) time.Time {
 	return s.Time
 }
 
-// Inference works out records from successive sightings of pods, EndpointSlices
+// Inference works out records from successive states of pods, EndpointSlices
 // and events, for clusters that record none. It does no I/O and is not safe for concurrent use.
 type Inference struct {
 	pods   map[types.UID]*inferredPod
@@ -127,7 +127,8 @@ func (in *Inference) SawPod(object *corev1.Pod, seen Observed) {
 	}
 	if seen.Gone && pod.goneAt.IsZero() {
 		pod.goneAt = seen.Time
-		if in.gone = append(in.gone, object.UID); len(in.gone) > maxGone {
+		in.gone = append(in.gone, object.UID)
+		if len(in.gone) > maxGone {
 			delete(in.pods, in.gone[0])
 			in.gone = in.gone[1:]
 		}
@@ -221,7 +222,7 @@ func (p *inferredPod) sawExit(name string, attempt int32, exit *corev1.Container
 	})
 	at := seen.when(exit.FinishedAt)
 	stop, stopped := p.find(timeline.ContainerStopping, name, attempt)
-	// The node publishes an exit late (TERM-5). Its stamp is nearer, where it can be true.
+	// The node publishes an exit late (TERM-5), so the exit's own timestamp is used if it falls after the stop.
 	if stamped := exit.FinishedAt.Add(time.Second); stopped && stamped.After(stop.Time) && stamped.Before(at) {
 		at = stamped
 	}
@@ -342,8 +343,7 @@ func (in *Inference) SawEvent(event *corev1.Event, seen Observed) {
 	case record.Kind == timeline.ProbeFailed ||
 		record.Kind == timeline.ProbeErrored || record.Kind == timeline.HookFailed:
 		pod.add(record)
-	case record.Kind == timeline.ContainerStopping &&
-		(record.Reason == timeline.StopLiveness || record.Reason == timeline.StopStartup):
+	case record.Kind == timeline.ContainerStopping && isProbeStop(record.Reason):
 		record.Duration = time.Duration(ptr.Deref(pod.object.Spec.TerminationGracePeriodSeconds, 0)) * time.Second
 		pod.addOnce(record)
 	}

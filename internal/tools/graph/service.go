@@ -2,8 +2,10 @@ package graph
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 )
 
 // Service is a Service, the workloads behind it and the routes that lead to it.
@@ -63,4 +65,22 @@ func LeadsTo(from corev1.ServicePort, to corev1.ContainerPort) bool {
 		return from.TargetPort.StrVal == to.Name && from.Protocol == to.Protocol
 	}
 	return from.TargetPort.IntVal == to.ContainerPort
+}
+
+// CountEndpoints counts a Service's endpoints in those of the slices that belong to it.
+func CountEndpoints(service *corev1.Service, all []*discoveryv1.EndpointSlice) (ready, total int) {
+	for _, slice := range all {
+		// A dual-stack Service lists each pod once for each family.
+		primary := len(service.Spec.IPFamilies) == 0 || string(slice.AddressType) == string(service.Spec.IPFamilies[0])
+		if slice.Labels[discoveryv1.LabelServiceName] != service.Name || !primary {
+			continue
+		}
+		total += len(slice.Endpoints)
+		for _, endpoint := range slice.Endpoints {
+			if ptr.Deref(endpoint.Conditions.Ready, true) {
+				ready++
+			}
+		}
+	}
+	return ready, total
 }

@@ -1,4 +1,4 @@
-// Package lanes draws pods' stories as lanes on a shared time axis, in SVG that
+// Package lanes draws pods' timelines as lanes on a shared time axis, in SVG that
 // needs no script and no outside asset. Drill's report and the dashboard both use it.
 package lanes
 

@@ -13,7 +13,9 @@ import (
 
 func (l *linter) checkBudgetsOf(w *graph.Workload) {
 	replicas, hasScale := w.MinReplicas()
-	if hasScale && len(w.Budgets) == 0 && (replicas > 1 || w.Autoscaler != nil && w.Autoscaler.Spec.MaxReplicas > 1) {
+	scalesUp := w.Autoscaler != nil && w.Autoscaler.Spec.MaxReplicas > 1
+	replicated := replicas > 1 || scalesUp
+	if hasScale && replicated && len(w.Budgets) == 0 {
 		l.add(cause.NoBudget, w.Node, specPath.Child("replicas"),
 			fmt.Sprintf("a drain may evict all of its %s%s at once", pods(replicas), atMinimum(w)), generalRemedy)
 	}
@@ -63,7 +65,7 @@ func (l *linter) checkBudget(b *graph.Budget) {
 			if !countsPods { // PDB-4
 				replicas = 0
 			}
-		case !hasScale ||
+		case !hasScale,
 			l.Alternatives && slices.ContainsFunc(involved, func(s *graph.Node) bool { return s.Name() == w.Name() }):
 			return // the number of pods is not known
 		}
@@ -91,7 +93,8 @@ func (l *linter) checkAllowance(b *graph.Budget, total int, totalInWords string,
 		return
 	}
 	allowed, err := intstr.GetScaledValueFromIntOrPercent(amount, total, true)
-	if err != nil || b.Spec.MinAvailable != nil && b.Spec.MaxUnavailable != nil {
+	hasBoth := b.Spec.MinAvailable != nil && b.Spec.MaxUnavailable != nil
+	if err != nil || hasBoth {
 		return // invalid, and reported as such
 	}
 	if amount == b.Spec.MinAvailable {

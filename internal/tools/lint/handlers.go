@@ -160,8 +160,8 @@ func (l *linter) checkProgram(c *container, h handler) {
 	}
 	program := h.Exec.Command[0]
 	// The image that a cluster pulls may be newer, and a container may write a file of its own.
-	certain := c.ImagePullPolicy != corev1.PullAlways &&
-		(!strings.Contains(program, "/") || strings.Contains(program, "bin/"))
+	isInstalled := !strings.Contains(program, "/") || strings.Contains(program, "bin/")
+	certain := isInstalled && c.ImagePullPolicy != corev1.PullAlways
 	consequence := h.ifBroken
 	if !lacks(program) {
 		steps := stepsOf(h.Exec.Command)

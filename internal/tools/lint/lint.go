@@ -98,7 +98,7 @@ func Errors(object kube.Object, neighbours func() []kube.Object) []string {
 		*autoscalingv2.HorizontalPodAutoscaler, *appsv1.Deployment, *appsv1.StatefulSet:
 		for _, other := range neighbours() {
 			same := other.GetName() == object.GetName() && reflect.TypeOf(other) == reflect.TypeOf(object)
-			if !same && mayMeet(object, other) {
+			if !same && mayInvolve(object, other) {
 				objects = append(objects, other)
 			}
 		}
@@ -116,9 +116,9 @@ func Errors(object kube.Object, neighbours func() []kube.Object) []string {
 	return warnings
 }
 
-// mayMeet rules out the selectors that can have no error in common with an object,
-// so that one write does not cost every selector a match against every workload.
-func mayMeet(object, other kube.Object) bool {
+// mayInvolve skips the Services and budgets that cannot share an error with an object.
+// Otherwise each write would match every selector against every workload.
+func mayInvolve(object, other kube.Object) bool {
 	template, _ := kube.PodTemplate(object)
 	switch other := other.(type) {
 	case *corev1.Service:

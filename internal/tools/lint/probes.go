@@ -1,6 +1,7 @@
 package lint
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -20,7 +21,7 @@ import (
 const (
 	usualStartup   = 30 // a cold start on a busy node
 	shortStall     = 5  // a garbage collection or a throttled CPU
-	blink          = 2
+	briefStall     = 2
 	needlessWait   = 15
 	frequentPeriod = 15
 )
@@ -47,7 +48,7 @@ func (l *linter) checkProbes(c *container) {
 	if c.LivenessProbe != nil && c.LivenessProbe.PeriodSeconds > 0 {
 		l.checkLiveness(c)
 	}
-	if noticed := hangNoticed(c.ReadinessProbe); noticed != nil && noticed.Min <= blink && c.service() != nil {
+	if noticed := hangNoticed(c.ReadinessProbe); noticed != nil && noticed.Min <= briefStall && c.service() != nil {
 		l.add(cause.ReadinessTooTight, c.of.Node, c.at.Child("readinessProbe"),
 			fmt.Sprintf("a stall of %d s can take the pod out of %s, which moves its load onto the others",
 				noticed.Min, c.service().Name()), generalRemedy)
@@ -66,7 +67,7 @@ func (l *linter) checkSchedule(c *container, p probe) {
 	// PROBE-4: the delay skips ticks. The tick at 0 s comes too soon for any server.
 	period, delay := int(p.PeriodSeconds), int(p.InitialDelaySeconds)
 	first := max(1, (delay+period-1)/period) * period
-	gatesReadiness := p.kind == "startup" || p.kind == "readiness" && c.StartupProbe == nil // PROBE-7
+	gatesReadiness := p.Probe == cmp.Or(c.StartupProbe, c.ReadinessProbe) // PROBE-7
 	if gatesReadiness && first-delay >= needlessWait {
 		l.add(cause.FirstProbeDelayed, c.of.Node, p.at.Child("periodSeconds"),
 			fmt.Sprintf("probes run on ticks of %d s and initialDelaySeconds (%d) only skips ticks, "+
@@ -99,7 +100,8 @@ func (l *linter) checkLiveness(c *container) {
 	}
 	if evidence := dependencyCheck(live); evidence != "" {
 		l.add(cause.LivenessCascade, c.of.Node, at,
-			fmt.Sprintf("%s looks like a check of another service; if that is down for %d s, every replica restarts at once", evidence, actsAfter(live)),
+			fmt.Sprintf("%s looks like a check of another service; "+
+				"if that is down for %d s, every replica restarts at once", evidence, actsAfter(live)),
 			"have liveness check only the process itself")
 	}
 }
@@ -122,8 +124,7 @@ func (c *container) sameCheck(a, b *corev1.Probe) bool {
 // port resolves a probe's port (HTTP-1). The number is 0 for a name that the container does not declare.
 func (c *container) port(ref intstr.IntOrString) corev1.ContainerPort {
 	for _, port := range c.Ports {
-		if ref.Type == intstr.String && port.Name == ref.StrVal ||
-			ref.Type == intstr.Int && port.ContainerPort == ref.IntVal {
+		if ref == intstr.FromString(port.Name) || ref == intstr.FromInt32(port.ContainerPort) {
 			return port
 		}
 	}
@@ -194,8 +195,8 @@ func (l *linter) speaksHTTP(c *container, port corev1.ContainerPort) bool {
 	}
 	return slices.ContainsFunc(c.of.Services, func(s *graph.Service) bool {
 		return slices.ContainsFunc(s.Spec.Ports, func(from corev1.ServicePort) bool {
-			return graph.LeadsTo(from, port) &&
-				(isHTTP(from.Name) || isHTTP(ptr.Deref(from.AppProtocol, "")) || s.RouteTo(from) != nil)
+			servesHTTP := isHTTP(from.Name) || isHTTP(ptr.Deref(from.AppProtocol, "")) || s.RouteTo(from) != nil
+			return servesHTTP && graph.LeadsTo(from, port)
 		})
 	})
 }

@@ -41,9 +41,9 @@ func (l *linter) checkRollout(w *graph.Workload) {
 
 func hasMovingTag(image string) bool {
 	tag := image[strings.LastIndexByte(image, ':')+1:]
-	return !strings.Contains(image, "@") &&
-		(defaults.MeansLatest(image) ||
-			slices.Contains([]string{"main", "master", "stable", "edge", "dev", "develop", "nightly"}, tag))
+	moves := defaults.MeansLatest(image) ||
+		slices.Contains([]string{"main", "master", "stable", "edge", "dev", "develop", "nightly"}, tag)
+	return moves && !strings.Contains(image, "@")
 }
 
 // writtenReplicas is the count in the user's manifest, which a cluster remembers in an annotation.

@@ -50,7 +50,8 @@ func (l *linter) checkService(s *graph.Service) {
 					name, port.Protocol, port.TargetPort.StrVal, port.Port), remedy, involved...)
 		} else if len(declared) > 0 {
 			l.add(errorOnlyIf(false, cause.ServicePortUnmatched), s.Node, at,
-				fmt.Sprintf("%s declares no port %d; unless it listens there all the same, 0 connections to port %d succeed", name, port.TargetPort.IntVal, port.Port), remedy, involved...)
+				fmt.Sprintf("%s declares no port %d; unless it listens there all the same, "+
+					"0 connections to port %d succeed", name, port.TargetPort.IntVal, port.Port), remedy, involved...)
 		}
 	}
 }

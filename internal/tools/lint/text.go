@@ -81,7 +81,8 @@ func (c ContainerTiming) describeHang() string {
 
 func (c ContainerTiming) describeShutdown() string {
 	if !c.PreStopExact {
-		return fmt.Sprintf("stop signal after the preStop hook (%d s or more), then at most %d s to drain before SIGKILL", c.PreStop, c.Drain)
+		return fmt.Sprintf("stop signal after the preStop hook (%d s or more), "+
+			"then at most %d s to drain before SIGKILL", c.PreStop, c.Drain)
 	}
 	return fmt.Sprintf("stop signal after %d s, then %d s to drain before SIGKILL", c.PreStop, c.Drain)
 }

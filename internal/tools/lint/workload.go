@@ -43,12 +43,15 @@ func (c *container) service() *graph.Service {
 	for _, s := range c.of.Services {
 		declares := func(c *container) bool {
 			return !c.oneShot && slices.ContainsFunc(s.Spec.Ports, func(from corev1.ServicePort) bool {
-				return slices.ContainsFunc(c.Ports, func(to corev1.ContainerPort) bool { return graph.LeadsTo(from, to) })
+				return slices.ContainsFunc(c.Ports, func(to corev1.ContainerPort) bool {
+					return graph.LeadsTo(from, to)
+				})
 			})
 		}
 		first := len(c.of.Pod.Containers) > 0 && c.Container == &c.of.Pod.Containers[0]
-		if !s.Spec.PublishNotReadyAddresses && c.of.KeepsRunning() &&
-			(declares(c) || first && !slices.ContainsFunc(containersOf(c.of), declares)) {
+		byDefault := first && !slices.ContainsFunc(containersOf(c.of), declares)
+		serves := declares(c) || byDefault
+		if serves && !s.Spec.PublishNotReadyAddresses && c.of.KeepsRunning() {
 			return s
 		}
 	}

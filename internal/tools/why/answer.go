@@ -16,12 +16,14 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
-func (s *scene) answer(sub *subject) *Answer {
+func (s *snapshot) answer(sub *subject) *Answer {
 	var ofPods, own []Finding
 	for i, p := range sub.pods {
 		asked := i == 0 && sub.target.Kind == "Pod"
 		for _, f := range p.diagnose(asked) {
-			f.Past = f.Past || !asked && p.superseded()
+			if !asked && p.superseded() {
+				f.Past = true
+			}
 			ofPods = append(ofPods, f)
 		}
 	}
@@ -43,7 +45,7 @@ func (s *scene) answer(sub *subject) *Answer {
 		ofPods = append(ofPods, s.lastingBlocks(sub.livePods())...)
 	}
 	a.Findings = merge(append(own, ofPods...))
-	a.Healthy, a.Risks = !holdsNow(a.Findings), s.risks(sub)
+	a.Healthy, a.Risks = !anyCurrent(a.Findings), s.risks(sub)
 	return a
 }
 
@@ -53,7 +55,8 @@ func (p *pod) superseded() bool {
 		return false
 	}
 	job, ok := p.owners[0].(*batchv1.Job)
-	return !ok || job.Status.CompletionTime != nil || len(p.owners) > 1 && p.scene.latestJob(p.owners[1]) != job
+	hasLaterJob := len(p.owners) > 1 && p.snapshot.latestJob(p.owners[1]) != job
+	return !ok || job.Status.CompletionTime != nil || hasLaterJob
 }
 
 func (p *pod) state() string {
@@ -71,7 +74,7 @@ func (p *pod) state() string {
 }
 
 // risks are lint's errors and warnings about the subject and the workloads of its pods.
-func (s *scene) risks(sub *subject) []lint.Finding {
+func (s *snapshot) risks(sub *subject) []lint.Finding {
 	name := func(object kube.Object) string { return targetOf(object).Kind + "/" + object.GetName() }
 	concerned := map[string]bool{sub.target.Kind + "/" + sub.target.Name: true}
 	for _, p := range sub.livePods() {

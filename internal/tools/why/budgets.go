@@ -16,7 +16,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
-func (s *scene) diagnoseBudget(budget *policyv1.PodDisruptionBudget, pods []*pod) (state string, found []Finding) {
+func (s *snapshot) diagnoseBudget(budget *policyv1.PodDisruptionBudget, pods []*pod) (state string, found []Finding) {
 	status := budget.Status
 	state = fmt.Sprintf("allows %s; %d of %s healthy, %d needed", text.Count(status.DisruptionsAllowed, "eviction"),
 		status.CurrentHealthy, text.Count(status.ExpectedPods, "pod"), status.DesiredHealthy)
@@ -36,20 +36,21 @@ func (s *scene) diagnoseBudget(budget *policyv1.PodDisruptionBudget, pods []*pod
 			found = append(found, overlap(p, budgets))
 		}
 	}
-	if status.DisruptionsAllowed <= 0 && status.ObservedGeneration > 0 || cannotCount(budget) != "" {
+	allowsNone := status.DisruptionsAllowed <= 0 && status.ObservedGeneration > 0
+	if allowsNone || cannotCount(budget) != "" {
 		found = append(found, whyNoEviction(budget))
 	}
 	return state, found
 }
 
-func (s *scene) budgetsOf(p *pod) []*policyv1.PodDisruptionBudget {
+func (s *snapshot) budgetsOf(p *pod) []*policyv1.PodDisruptionBudget {
 	return slices.DeleteFunc(all[*policyv1.PodDisruptionBudget](s), func(b *policyv1.PodDisruptionBudget) bool {
 		return !graph.Selects(b, p.Labels)
 	})
 }
 
 // whyNotEvictable follows PDB-6 to 9.
-func (s *scene) whyNotEvictable(p *pod) []Finding {
+func (s *snapshot) whyNotEvictable(p *pod) []Finding {
 	budgets := s.budgetsOf(p)
 	if len(budgets) == 0 || p.gone || p.DeletionTimestamp != nil || p.Status.Phase != corev1.PodRunning {
 		return nil
@@ -60,8 +61,9 @@ func (s *scene) whyNotEvictable(p *pod) []Finding {
 	budget := budgets[0]
 	status, ready := budget.Status, kube.IsReady(p.Pod)
 	alwaysAllow := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow
-	if status.DisruptionsAllowed > 0 ||
-		!ready && (alwaysAllow || status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0) {
+	enoughHealthy := status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0
+	switch {
+	case status.DisruptionsAllowed > 0, !ready && alwaysAllow, !ready && enoughHealthy:
 		return nil
 	}
 	f := whyNoEviction(budget)
@@ -72,7 +74,7 @@ func (s *scene) whyNotEvictable(p *pod) []Finding {
 }
 
 // lastingBlocks are the faults of the pods' budgets that would remain with every pod healthy.
-func (s *scene) lastingBlocks(pods []*pod) (found []Finding) {
+func (s *snapshot) lastingBlocks(pods []*pod) (found []Finding) {
 	for _, p := range pods {
 		for _, f := range s.whyNotEvictable(p) {
 			if f.ID != cause.BudgetSpent.Why &&
@@ -115,7 +117,8 @@ func whyNoEviction(budget *policyv1.PodDisruptionBudget) Finding {
 		f = newFinding(cause.BudgetCannotCount,
 			fmt.Sprintf("Budget %s cannot count the pods that it should expect, so it allows no eviction.",
 				budget.Name))
-		if f.note("It has %s.", setting); message != "" {
+		f.note("It has %s.", setting)
+		if message != "" {
 			f.note("The controller says: %s", message)
 		}
 		return f

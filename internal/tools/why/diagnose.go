@@ -32,7 +32,7 @@ func (p *pod) diagnose(asked bool) (found []Finding) {
 		found = append(found, c.diagnose()...)
 	}
 	over := kube.IsFinished(p.Pod)
-	if over || kube.IsReady(p.Pod) || holdsNow(found) {
+	if over || kube.IsReady(p.Pod) || anyCurrent(found) {
 		return found
 	}
 	for _, gate := range p.Spec.ReadinessGates {
@@ -56,7 +56,7 @@ func (c *container) diagnose() (found []Finding) {
 	if f, ok := c.whyEnded(); ok {
 		found = append(found, f)
 	}
-	restarting := holdsNow(found)
+	restarting := anyCurrent(found)
 	if c.status.State.Running == nil {
 		return found
 	}
@@ -71,16 +71,21 @@ func (c *container) diagnose() (found []Finding) {
 	}
 	blocked := false
 	for _, kind := range probeKinds {
-		if f, ok := c.whyProbeIsVoid(kind); ok {
-			found, blocked = append(found, f), blocked || kind != liveness && f.ID != cause.ProbeRedirected.Why
+		if f, ok := c.whyProbeHasNoVerdict(kind); ok {
+			found = append(found, f)
+			if kind != liveness && f.ID != cause.ProbeRedirected.Why {
+				blocked = true
+			}
 		}
 	}
 	if f, ok := c.whyLivenessFails(); ok && !restarting {
 		found = append(found, f)
 	}
 	if !c.status.Ready && !blocked {
-		// That a container is not up again yet goes without saying.
-		if f := c.whyUnready(); !restarting || f.lapses != nil && !slices.ContainsFunc(found, isLiveness) {
+		// A restarting container is expected to be unready, so that is reported only if it is a separate failure.
+		f := c.whyUnready()
+		separate := f.failureTimes != nil && !slices.ContainsFunc(found, isLiveness)
+		if !restarting || separate {
 			found = append(found, f)
 		}
 	}
@@ -100,10 +105,10 @@ func (p *pod) diagnoseDeleted(deleted time.Time, grace time.Duration, asked bool
 			}
 		}
 	}
-	late := p.scene.now.Sub(deleted) - grace
+	late := p.snapshot.now.Sub(deleted) - grace
 	switch {
 	case p.gone:
-	case len(p.Finalizers) > 0 && (!running || late > overdue):
+	case len(p.Finalizers) > 0 && !running, len(p.Finalizers) > 0 && late > overdue:
 		f := p.finding(cause.Finalizers, "The pod is kept by its finalizers: "+strings.Join(p.Finalizers, ", ")+".")
 		f.note("It was deleted %s.", p.ago(deleted))
 		return append(found, f)
@@ -132,7 +137,7 @@ func (p *pod) lostNode() (f Finding, lost bool) {
 	return f, false
 }
 
-func holdsNow(found []Finding) bool {
+func anyCurrent(found []Finding) bool {
 	return slices.ContainsFunc(found, func(f Finding) bool { return !f.Past })
 }
 

@@ -42,7 +42,7 @@ func failing(answer string, first, last int) *corev1.Event {
 
 // restarted is a pod whose container ran from one second to another, and has run again since. It is now second 300.
 func restarted(from, to int, code int32, reason string, events ...*corev1.Event) *pod {
-	s := &scene{now: at(300).Time, events: map[types.UID][]*corev1.Event{"": events}}
+	s := &snapshot{now: at(300).Time, events: map[types.UID][]*corev1.Event{"": events}}
 	return s.newPod(&corev1.Pod{
 		Spec: corev1.PodSpec{NodeName: "n", RestartPolicy: corev1.RestartPolicyAlways,
 			Containers: []corev1.Container{{Name: "app", LivenessProbe: &corev1.Probe{
@@ -154,7 +154,7 @@ func TestOnlyReplicasThatWereWellAndFailTogetherAreACascade(t *testing.T) {
 		{12, 12, cause.LivenessTooTight.Why},
 	} {
 		found := slices.Concat(killedAt(tt.first).diagnose(false), killedAt(tt.second).diagnose(false))
-		new(scene).markCascades(found)
+		new(snapshot).markCascades(found)
 		if found = merge(found); len(found) != 1 || found[0].ID != tt.want {
 			t.Errorf("kills at %d and %d s: want %s, got %+v", tt.first, tt.second, tt.want, found)
 		}

@@ -15,15 +15,15 @@ const slack = 3 * time.Second
 
 // probeKill explains a restart by the liveness or the startup probe.
 func (c *container) probeKill(e ending) Finding {
-	kind, sums := e.stop.Reason, c.arithmetic()
+	kind, linted := e.stop.Reason, c.lintResult()
 	failure, _ := c.last(timeline.Interval{To: e.stop.Time}, kind, timeline.ProbeFailed)
-	gist, age := SummarizeProbe(failure.Message), e.stop.Time.Sub(e.life.From)
+	summary, age := SummarizeProbe(failure.Message), e.stop.Time.Sub(e.life.From)
 	if e.guessed {
-		age = max(0, e.life.To.Sub(e.life.From)-seconds(sums.PreStop))
+		age = max(0, e.life.To.Sub(e.life.From)-seconds(linted.PreStop))
 	}
 	_, passed := c.last(timeline.Interval{From: e.life.From, To: e.stop.Time}, "", timeline.ProbePassed)
 	if !c.pod.recorded {
-		passed = sums.StartupAllowed == nil || age > seconds(sums.StartupAllowed.Max)+slack
+		passed = linted.StartupAllowed == nil || age > seconds(linted.StartupAllowed.Max)+slack
 	}
 
 	var f Finding
@@ -34,28 +34,28 @@ func (c *container) probeKill(e ending) Finding {
 			withRemedy("If it only needs longer, raise the startup probe's failureThreshold, " +
 				"which costs a fast start nothing. If not, check the probe's port and path.")
 		c.noteCPU(&f)
-	case gist == refused && !passed && c.StartupProbe == nil:
+	case summary == refused && !passed && c.StartupProbe == nil:
 		f = c.finding(cause.KilledDuringStartup,
 			fmt.Sprintf("%s was killed while starting: its liveness probe gave up after %s, before anything listened.",
 				c.title(), span(age))).
 			withRemedy("If it only needs longer, add a startupProbe with the same check and room for the slowest " +
 				"start. If not, check that it listens on the probe's port.")
 		c.noteCPU(&f)
-	case gist == timedOut:
+	case summary == timedOut:
 		f = c.finding(cause.LivenessTooTight,
 			c.title()+" was killed by its liveness probe, which got no answer in time.").
 			withRemedy("If it was only slow or paused, raise the probe's timeoutSeconds and failureThreshold. " +
 				"If it was stuck, the restart was right: look for the deadlock.")
-		if sums.StallSurvived != nil {
-			f.note("With these settings, a stall of %d s can be enough.", *sums.StallSurvived)
+		if linted.StallSurvived != nil {
+			f.note("With these settings, a stall of %d s can be enough.", *linted.StallSurvived)
 		}
 	default:
 		f = c.finding(cause.LivenessKill,
-			fmt.Sprintf("%s was killed by its liveness probe, which failed%s.", c.title(), inBrackets(gist)))
+			fmt.Sprintf("%s was killed by its liveness probe, which failed%s.", c.title(), inBrackets(summary)))
 	}
 	c.describeProbe(&f, kind, failure)
 	if f.ID != cause.KilledDuringStartup.Why {
-		c.noteLapses(&f, sums, c.during(ever, timeline.StopLiveness, timeline.ContainerStopping))
+		c.noteFailureTimes(&f, linted, c.during(ever, timeline.StopLiveness, timeline.ContainerStopping))
 	}
 	return f
 }
@@ -68,20 +68,22 @@ func (c *container) noteCPU(f *Finding) {
 	}
 }
 
-// noteLapses lets a finding be matched with those of other pods, if liveness had ever been content.
-func (c *container) noteLapses(f *Finding, sums arithmetic, lapses []timeline.Record) {
+// noteFailureTimes keeps the times that markCascades compares, unless the liveness probe has never passed.
+func (c *container) noteFailureTimes(f *Finding, linted lintResult, failureTimes []timeline.Record) {
 	spec := c.LivenessProbe
-	if spec == nil || len(lapses) == 0 {
+	if spec == nil || len(failureTimes) == 0 {
 		return
 	}
-	f.together = seconds(spec.PeriodSeconds+spec.FailureThreshold*max(spec.PeriodSeconds, spec.TimeoutSeconds)) + slack
-	_, wasWell := c.last(ever, liveness, timeline.ProbePassed)
+	f.cascadeWindow = seconds(spec.PeriodSeconds+spec.FailureThreshold*max(spec.PeriodSeconds, spec.TimeoutSeconds)) +
+		slack
+	_, wasHealthy := c.last(ever, liveness, timeline.ProbePassed)
 	if starts := c.during(ever, "", timeline.ContainerStarted); !c.pod.recorded {
-		wasWell = len(starts) == 0 || lapses[0].Time.Sub(starts[0].Time) > seconds(spec.InitialDelaySeconds)+f.together
+		wasHealthy = len(starts) == 0 ||
+			failureTimes[0].Time.Sub(starts[0].Time) > seconds(spec.InitialDelaySeconds)+f.cascadeWindow
 	}
-	if wasWell || sums.has(cause.LivenessCascade) {
-		for _, lapse := range lapses {
-			f.lapses = append(f.lapses, lapse.Time)
+	if wasHealthy || linted.has(cause.LivenessCascade) {
+		for _, failedAt := range failureTimes {
+			f.failureTimes = append(f.failureTimes, failedAt.Time)
 		}
 	}
 }
@@ -90,18 +92,18 @@ func (c *container) noteLapses(f *Finding, sums arithmetic, lapses []timeline.Re
 func (c *container) whyLivenessFails() (f Finding, ok bool) {
 	failure, ok := c.latestAttempt(liveness)
 	if !ok || failure.Kind != timeline.ProbeFailed ||
-		c.pod.scene.now.Sub(failure.Time) > seconds(c.LivenessProbe.PeriodSeconds+c.LivenessProbe.TimeoutSeconds)+
+		c.pod.snapshot.now.Sub(failure.Time) > seconds(c.LivenessProbe.PeriodSeconds+c.LivenessProbe.TimeoutSeconds)+
 			time.Second {
 		return f, false
 	}
 	f = c.finding(cause.LivenessFailing, fmt.Sprintf("%s is failing its liveness probe%s, which leads to a restart.",
 		c.title(), inBrackets(SummarizeProbe(failure.Message))))
 	c.describeProbe(&f, liveness, failure)
-	guard := c.pod.scene.lastEvent(c.pod.UID, "RestartGuard")
+	guard := c.pod.snapshot.lastEvent(c.pod.UID, "RestartGuard")
 	if guard != nil && !guard.LastTimestamp.Time.Before(c.startedAt()) {
 		f.note("The node says: %s", guard.Message)
 	}
-	c.noteLapses(&f, c.arithmetic(), c.during(since(c.startedAt()), liveness, timeline.ProbeFailed))
+	c.noteFailureTimes(&f, c.lintResult(), c.during(since(c.startedAt()), liveness, timeline.ProbeFailed))
 	f.log = currentLog
 	return f, true
 }

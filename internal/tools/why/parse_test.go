@@ -19,7 +19,7 @@ func FuzzParseTarget(f *testing.F) {
 	})
 }
 
-var gistCases = map[string]string{
+var summaryCases = map[string]string{
 	"HTTP probe failed with statuscode: 503":                                                                "HTTP 503",
 	`Get "http://10.0.0.1:80/": dial tcp 10.0.0.1:80: connect: connection refused`:                          refused,
 	`Get "http://10.0.0.1:80/": context deadline exceeded (Client.Timeout exceeded while awaiting headers)`: timedOut,
@@ -29,21 +29,22 @@ var gistCases = map[string]string{
 	"password is hunter2": "",
 }
 
-func TestGist(t *testing.T) {
-	for message, want := range gistCases {
+func TestSummarizeProbe(t *testing.T) {
+	for message, want := range summaryCases {
 		if got := SummarizeProbe(message); got != want {
 			t.Errorf("%s: got %q, want %q", message, got, want)
 		}
 	}
 }
 
-func FuzzGist(f *testing.F) {
-	for message := range gistCases {
+func FuzzSummarizeProbe(f *testing.F) {
+	for message := range summaryCases {
 		f.Add(message)
 	}
 	f.Fuzz(func(t *testing.T, message string) {
-		if gist := SummarizeProbe(message + " §"); strings.Contains(gist, "§") || len(SummarizeProbe(message)) > 40 {
-			t.Errorf("the gist of %q repeats it", message)
+		summary := SummarizeProbe(message + " §")
+		if strings.Contains(summary, "§") || len(SummarizeProbe(message)) > 40 {
+			t.Errorf("the summary of %q repeats it", message)
 		}
 	})
 }

@@ -61,10 +61,11 @@ func (p *pod) whyCreating() Finding {
 		}
 	}
 	f := p.finding(cause.Creating, "The node is setting the pod up.")
-	event := p.scene.lastEvent(p.UID, "FailedMount",
+	event := p.snapshot.lastEvent(p.UID, "FailedMount",
 		"FailedAttachVolume", "FailedCreatePodSandBox", "Pulling", "Pulled")
 	if event != nil {
-		switch f.note("The node says: %s", event.Message); event.Reason {
+		f.note("The node says: %s", event.Message)
+		switch event.Reason {
 		case "FailedMount", "FailedAttachVolume":
 			f.ID = cause.VolumeNotMounted.Why
 			f.Cause = "A volume cannot be mounted, so no container starts."
@@ -97,7 +98,7 @@ func (c *container) whyNotStarted() (f Finding, ok bool) {
 		if reason == "ErrImageNeverPull" {
 			f.Remedy = "Load the image on the node, or change imagePullPolicy from Never."
 		}
-		for _, event := range c.pod.scene.events[c.pod.UID] { // a back-off's message may not say what went wrong
+		for _, event := range c.pod.snapshot.events[c.pod.UID] { // a back-off's message may not say what went wrong
 			if strings.HasPrefix(event.Message, fmt.Sprintf("Failed to pull image %q", c.Image)) {
 				message = event.Message
 			}

@@ -18,9 +18,9 @@ import (
 // pod is what is known of one pod.
 type pod struct {
 	*corev1.Pod
-	scene  *scene
-	owners []kube.Object
-	gone   bool
+	snapshot *snapshot
+	owners   []kube.Object
+	gone     bool
 	// records are the node's if recorded, a Follower's if watched, and else each event's first and last occurrence.
 	records           []timeline.Record
 	recorded, watched bool
@@ -28,12 +28,13 @@ type pod struct {
 	node              *corev1.Node // read only for a pod that seems to have lost it
 }
 
-func (s *scene) newPod(object *corev1.Pod) *pod {
-	p := &pod{Pod: object, scene: s, owners: s.owners(object)}
+func (s *snapshot) newPod(object *corev1.Pod) *pod {
+	p := &pod{Pod: object, snapshot: s, owners: s.owners(object)}
 	for _, event := range s.events[object.UID] {
 		if record, ok := follow.FromEvent(event); ok {
 			p.records = append(p.records, record)
-			if record.Time = event.FirstTimestamp.Time; event.Count > 1 {
+			if event.Count > 1 {
+				record.Time = event.FirstTimestamp.Time
 				p.records = append(p.records, record)
 			}
 		}
@@ -45,7 +46,7 @@ func (s *scene) newPod(object *corev1.Pod) *pod {
 	return p
 }
 
-func (p *pod) lastHeardOf() time.Time {
+func (p *pod) lastRecordTime() time.Time {
 	if len(p.records) == 0 {
 		return time.Time{}
 	}
@@ -74,7 +75,7 @@ func (p *pod) finding(c cause.Cause, statement string) Finding {
 	return f
 }
 
-func (p *pod) ago(t time.Time) string { return span(p.scene.now.Sub(t)) + " ago" }
+func (p *pod) ago(t time.Time) string { return span(p.snapshot.now.Sub(t)) + " ago" }
 
 // container is one container of a pod.
 type container struct {
@@ -158,19 +159,19 @@ func since(t time.Time) timeline.Interval { return timeline.Interval{From: t} }
 
 var ever timeline.Interval
 
-// arithmetic is what lint makes of a container by itself.
-type arithmetic struct {
+// lintResult is lint's timings and findings for one container.
+type lintResult struct {
 	lint.ContainerTiming
 	findings []lint.Finding
 }
 
-func (c *container) arithmetic() arithmetic {
+func (c *container) lintResult() lintResult {
 	alone := &corev1.Pod{TypeMeta: metav1.TypeMeta{Kind: "Pod", APIVersion: "v1"}, Spec: c.pod.Spec}
 	alone.Spec.InitContainers, alone.Spec.Containers = nil, []corev1.Container{*c.Container}
 	report := lint.Objects([]kube.Object{alone}, lint.Options{Explain: true})
-	return arithmetic{report.Workloads[0].Containers[0], report.Findings}
+	return lintResult{report.Workloads[0].Containers[0], report.Findings}
 }
 
-func (a arithmetic) has(rule cause.Cause) bool {
+func (a lintResult) has(rule cause.Cause) bool {
 	return slices.ContainsFunc(a.findings, func(f lint.Finding) bool { return f.ID == rule.Lint })
 }

@@ -31,7 +31,7 @@ const (
 )
 
 // addPodText fetches the findings' logs, and makes all that pods wrote fit to show.
-func (c *Cluster) addPodText(ctx context.Context, s *scene, findings []Finding) {
+func (c *Cluster) addPodText(ctx context.Context, s *snapshot, findings []Finding) {
 	var running sync.WaitGroup
 	for i := range findings {
 		if f := &findings[i]; f.pod != nil {
@@ -41,7 +41,7 @@ func (c *Cluster) addPodText(ctx context.Context, s *scene, findings []Finding) 
 	running.Wait()
 }
 
-func (c *Cluster) addTextOf(ctx context.Context, s *scene, f *Finding) {
+func (c *Cluster) addTextOf(ctx context.Context, s *snapshot, f *Finding) {
 	log := c.readLog(ctx, f)
 	if log == "" && !slices.ContainsFunc(f.Evidence, func(e Evidence) bool { return e.Quote != "" }) {
 		return
@@ -58,7 +58,8 @@ func (c *Cluster) addTextOf(ctx context.Context, s *scene, f *Finding) {
 		}
 	}
 	for line := range strings.Lines(secrets.Mask(log)) {
-		if line = strings.TrimRight(line, " \r\n"); line != "" && known {
+		line = strings.TrimRight(line, " \r\n")
+		if line != "" && known {
 			f.Log = append(f.Log, clip(line))
 		}
 	}
@@ -75,7 +76,7 @@ func (c *Cluster) readLog(ctx context.Context, f *Finding) string {
 		LimitBytes: ptr.To[int64](logBytes),
 	}).DoRaw(ctx)
 	if apierrors.IsForbidden(err) {
-		f.pod.scene.addNote("You may not get pods/log, so no log is shown.")
+		f.pod.snapshot.addNote("You may not get pods/log, so no log is shown.")
 	}
 	// A kubelet answers 200 with this for an instance that it has just removed.
 	if err != nil || strings.HasPrefix(string(text), "unable to retrieve container logs") {
@@ -88,7 +89,8 @@ func (c *Cluster) readLog(ctx context.Context, f *Finding) string {
 func (c *Cluster) secretsOf(ctx context.Context, p *pod) (secrets text.Masker, known bool) {
 	for name, required := range manifest.SecretNames(&p.Spec) {
 		secret, err := c.client.CoreV1().Secrets(p.Namespace).Get(ctx, name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) && (!required || p.Status.Phase == corev1.PodPending) {
+		mayBeMissing := !required || p.Status.Phase == corev1.PodPending
+		if apierrors.IsNotFound(err) && mayBeMissing {
 			continue
 		} else if err != nil {
 			return secrets, false

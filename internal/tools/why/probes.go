@@ -31,12 +31,14 @@ func (c *container) probe(kind string) *corev1.Probe {
 	}[kind]
 }
 
-// latestAttempt is the last word of a probe on the running instance. Events tell of no plain pass.
+// latestAttempt is a probe's last known result on the running instance. Events do not report passes.
 func (c *container) latestAttempt(kind string) (timeline.Record, bool) {
 	r, ok := c.last(since(c.startedAt()), kind, timeline.ProbePassed, timeline.ProbeFailed, timeline.ProbeErrored)
 	spec := c.probe(kind)
-	return r, ok && spec != nil &&
-		(c.pod.recorded || c.pod.scene.now.Sub(r.Time) < eventGap+seconds(spec.PeriodSeconds))
+	if !ok || spec == nil {
+		return r, false
+	}
+	return r, c.pod.recorded || c.pod.snapshot.now.Sub(r.Time) < eventGap+seconds(spec.PeriodSeconds)
 }
 
 func (c *container) describeProbe(f *Finding, kind string, failure timeline.Record) {
@@ -69,8 +71,8 @@ func checkOf(probe *corev1.Probe) string {
 	return "empty"
 }
 
-// whyProbeIsVoid explains a probe that gives no verdict, or a false one.
-func (c *container) whyProbeIsVoid(kind string) (f Finding, ok bool) {
+// whyProbeHasNoVerdict explains a probe that gives no verdict, or a false one.
+func (c *container) whyProbeHasNoVerdict(kind string) (f Finding, ok bool) {
 	spec := c.probe(kind)
 	if spec == nil {
 		return f, false
@@ -82,20 +84,20 @@ func (c *container) whyProbeIsVoid(kind string) (f Finding, ok bool) {
 		effect = "the pod stays ready whatever happens"
 	}
 	attempt, known := c.latestAttempt(kind)
-	gist := SummarizeProbe(attempt.Message)
+	summary := SummarizeProbe(attempt.Message)
 	switch name := c.unknownPort(spec); {
 	case name != "":
 		f = c.finding(cause.UnknownPortName,
 			fmt.Sprintf("%s has no port named %q, so its %s probe cannot run, and %s.", c.title(), name, kind, effect))
-	case known && attempt.Kind == timeline.ProbeErrored && gist == noProgram:
+	case known && attempt.Kind == timeline.ProbeErrored && summary == noProgram:
 		f = c.finding(cause.ProbeCannotRun,
 			fmt.Sprintf("%s lacks the program of its %s probe, so %s.", c.title(), kind, effect))
-	case known && attempt.Kind == timeline.ProbeErrored && gist == stalledBody:
+	case known && attempt.Kind == timeline.ProbeErrored && summary == stalledBody:
 		f = c.finding(cause.ProbeStalled,
 			fmt.Sprintf("%s hangs in the middle of its answer to the %s probe. "+
 				"That counts as neither a pass nor a failure, so %s.", c.title(), kind, effect))
 	default:
-		return c.whyRedirected(kind, known && attempt.Kind == timeline.ProbePassed && gist == offHost,
+		return c.whyRedirected(kind, known && attempt.Kind == timeline.ProbePassed && summary == offHost,
 			known && attempt.Kind != timeline.ProbePassed)
 	}
 	c.describeProbe(&f, kind, attempt)
@@ -120,9 +122,11 @@ func (c *container) whyRedirected(kind string, reported, hasFailed bool) (f Find
 	target, err := url.Parse(got.location)
 	asked = asked && err == nil && got.status/100 == 3 && got.location != ""
 	login := asked && loginPath.MatchString(target.Host+target.Path)
-	passing := kind == liveness && !hasFailed || kind == readiness && c.status.Ready ||
-		kind == startup && ptr.Deref(c.status.Started, false)
-	if !reported && !(login && passing) {
+	passing := map[string]bool{
+		liveness: !hasFailed, readiness: c.status.Ready, startup: ptr.Deref(c.status.Started, false),
+	}
+	passesByLogin := login && passing[kind]
+	if !reported && !passesByLogin {
 		return f, false
 	}
 	place := "another host"
@@ -145,39 +149,41 @@ func (c *container) whyRedirected(kind string, reported, hasFailed bool) (f Find
 
 // whyUnready explains a running container that is not ready.
 func (c *container) whyUnready() Finding {
-	kind, age := readiness, c.pod.scene.now.Sub(c.startedAt())
+	kind, age := readiness, c.pod.snapshot.now.Sub(c.startedAt())
 	if c.StartupProbe != nil && !ptr.Deref(c.status.Started, false) {
 		kind = startup
 	}
 	failure, known := c.latestAttempt(kind)
-	gist, spec := SummarizeProbe(failure.Message), c.probe(kind)
-	lapse, wasReady := c.lostReadiness()
+	summary, spec := SummarizeProbe(failure.Message), c.probe(kind)
+	failedAt, wasReady := c.lostReadiness()
 	var f Finding
 	switch {
 	case spec == nil:
 		return c.finding(cause.Creating, c.title()+" has just started.").withRemedy("Ask again shortly.")
 	case !known || failure.Kind == timeline.ProbePassed:
-		f, failure = c.finding(cause.AwaitingProbe,
-			fmt.Sprintf("%s is waiting for its %s probe, of which no failure is known.", c.title(), kind)),
-			timeline.Record{}
+		failure = timeline.Record{}
+		f = c.finding(cause.AwaitingProbe,
+			fmt.Sprintf("%s is waiting for its %s probe, of which no failure is known.", c.title(), kind))
 		f.note("It started %s ago, and the probe has an initialDelaySeconds of %d.",
 			span(age), spec.InitialDelaySeconds)
 	case kind == startup:
 		f = c.finding(cause.Starting, fmt.Sprintf("%s is still starting: its startup probe has not passed%s.",
-			c.title(), inBrackets(gist)))
-		f.note("It has run for %s, and the probe allows %d s.", span(age), c.arithmetic().StartupAllowed.Min)
+			c.title(), inBrackets(summary)))
+		f.note("It has run for %s, and the probe allows %d s.", span(age), c.lintResult().StartupAllowed.Min)
 	default:
 		f = c.finding(cause.ReadinessFailing, fmt.Sprintf("%s fails its readiness probe%s, so the pod gets no traffic.",
-			c.title(), inBrackets(gist))).withRemedy(readinessRemedy(gist))
+			c.title(), inBrackets(summary))).withRemedy(readinessRemedy(summary))
 		if wasReady {
-			f.note("It was ready until %s.", c.pod.ago(lapse))
-			f.lapses, f.together = []time.Time{lapse}, seconds(2*spec.PeriodSeconds+spec.TimeoutSeconds)+slack
+			f.note("It was ready until %s.", c.pod.ago(failedAt))
+			f.failureTimes = []time.Time{failedAt}
+			f.cascadeWindow = seconds(2*spec.PeriodSeconds+spec.TimeoutSeconds) + slack
 		} else {
 			f.note("It has not been ready since it started, %s ago.", span(age))
 		}
 	}
 	c.describeProbe(&f, kind, failure)
-	if got, ok := c.pod.replies[probeName{c.Name, kind}]; ok && gist == refused && age > seconds(spec.PeriodSeconds) {
+	got, ok := c.pod.replies[probeName{c.Name, kind}]
+	if ok && summary == refused && age > seconds(spec.PeriodSeconds) {
 		f.note("From inside the pod it answers HTTP %d. Unless it has only just come up, it listens on 127.0.0.1, "+
 			"and must listen on 0.0.0.0.", got.status)
 	}
@@ -200,8 +206,8 @@ func (c *container) lostReadiness() (time.Time, bool) {
 	return changed, changed.Sub(c.startedAt()) > time.Second
 }
 
-func readinessRemedy(gist string) string {
-	switch gist {
+func readinessRemedy(summary string) string {
+	switch summary {
 	case refused:
 		return "If it is not merely slow to start, make the probe's port the one that it listens on, at every address."
 	case timedOut:

@@ -1,6 +1,7 @@
 package why
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -22,8 +23,8 @@ const (
 	atOnce        = 8
 )
 
-// readPods adds what the scene's lists do not hold: timelines, nodes and the probes' answers.
-func (c *Cluster) readPods(ctx context.Context, s *scene, sub *subject, repeatProbes bool) error {
+// readPods adds what the snapshot's lists do not hold: timelines, nodes and the probes' answers.
+func (c *Cluster) readPods(ctx context.Context, s *snapshot, sub *subject, repeatProbes bool) error {
 	gone := 0
 	sub.pods = slices.DeleteFunc(sub.pods, func(p *pod) bool {
 		if p.gone {
@@ -42,13 +43,14 @@ func (c *Cluster) readPods(ctx context.Context, s *scene, sub *subject, repeatPr
 			if repeatProbes && i < probed && !p.gone && p.DeletionTimestamp == nil {
 				c.repeatProbes(ctx, p)
 			}
-			if !p.gone && p.Spec.NodeName != "" && i < mostTimelines &&
-				(p.DeletionTimestamp != nil || !kube.IsReady(p.Pod)) {
+			troubled := p.DeletionTimestamp != nil || !kube.IsReady(p.Pod)
+			if troubled && !p.gone && p.Spec.NodeName != "" && i < mostTimelines {
 				if node, err := c.client.CoreV1().Nodes().Get(ctx, p.Spec.NodeName, metav1.GetOptions{}); err == nil {
 					p.node = node // few may read nodes, and the answer seldom needs one
 				}
 			}
-			if s.recorded && (i < mostTimelines || p.gone) {
+			withinLimit := i < mostTimelines || p.gone
+			if s.recorded && withinLimit {
 				return c.readTimeline(ctx, p)
 			}
 			return nil
@@ -67,14 +69,12 @@ func (c *Cluster) readTimeline(ctx context.Context, p *pod) error {
 	history, err := follow.Get(ctx, c.client, timeline.PodRef{Namespace: p.Namespace, Name: p.Name, UID: p.UID})
 	switch {
 	case apierrors.IsForbidden(err):
-		p.scene.addNote("You may not get pods/timeline, so the past is known only from events.")
+		p.snapshot.addNote("You may not get pods/timeline, so the past is known only from events.")
 	case apierrors.IsNotFound(err): // no node has seen it
 	case err != nil:
 		return err
 	default:
-		if p.records, p.recorded = history.Records, true; p.UID == "" {
-			p.UID = history.UID
-		}
+		p.records, p.recorded, p.UID = history.Records, true, cmp.Or(p.UID, history.UID)
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ import (
 )
 
 // A node keeps only the status code of an HTTP probe, and follows a redirect on
-// the same host without a word. So the request is made once more, from here.
+// the same host without reporting it. So the request is made once more, from here.
 
 const (
 	repeatTimeout = 3 * time.Second
@@ -77,7 +77,7 @@ func (c *container) port(ref intstr.IntOrString) int {
 func (c *Cluster) get(ctx context.Context, p *pod, port int, action *corev1.HTTPGetAction) (reply, error) {
 	conn, err := c.forward(ctx, p, port)
 	if err != nil {
-		p.scene.addNote(
+		p.snapshot.addNote(
 			"A port-forward to the pod failed, so a probe that is redirected within its own host would go unnoticed.")
 		return reply{}, err
 	}

@@ -24,7 +24,7 @@ func TestAPortForwardThatIsNeverAnsweredIsGivenUp(t *testing.T) {
 	p := restarted(0, 1, 0, "")
 	p.Namespace, p.Name = "default", "web"
 	cluster.repeatProbes(ctx, p)
-	if len(p.replies) != 0 || len(p.scene.notes) != 1 {
-		t.Errorf("got replies %v and notes %q", p.replies, p.scene.notes)
+	if len(p.replies) != 0 || len(p.snapshot.notes) != 1 {
+		t.Errorf("got replies %v and notes %q", p.replies, p.snapshot.notes)
 	}
 }

@@ -1,6 +1,7 @@
 package why
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 const (
 	exitKilled     = 137
 	exitTerminated = 143
-	// A node forgets a container's back-off after this long, and so does why.
+	// An exit counts as past after this long, which is when a node resets a container's back-off.
 	settled = 10 * time.Minute
 )
 
@@ -91,19 +92,19 @@ func (c *container) whyEnded() (f Finding, ok bool) {
 		f = c.oomKill()
 	case reason == timeline.StopLiveness || reason == timeline.StopStartup:
 		f, finished = c.probeKill(e), false
-	case reason == timeline.StopPostStart ||
+	case reason == timeline.StopPostStart,
 		c.status.State.Waiting != nil && c.status.State.Waiting.Reason == "PostStartHookError":
 		f = c.postStartFailure()
-	case reason != "" || e.exit.ExitCode == 0 && !restartsAlways || c.init && c.pod.Status.Phase == corev1.PodSucceeded:
+	case reason != "", e.exit.ExitCode == 0 && !restartsAlways, c.init && c.pod.Status.Phase == corev1.PodSucceeded:
 		return f, false
 	case e.exit.ExitCode == 0:
 		f = c.finding(cause.ExitsWhenDone, c.title()+" exits with code 0, and restartPolicy Always starts it again.")
-		c.doubt(&f)
+		c.noteExpiredEvents(&f)
 	case e.exit.ExitCode == exitKilled || e.exit.ExitCode == exitTerminated:
 		f = c.finding(cause.Killed,
 			fmt.Sprintf("%s was ended by %s, and neither a probe nor its memory limit is on record as the cause.",
 				c.title(), signalNames[e.exit.ExitCode]))
-		c.doubt(&f)
+		c.noteExpiredEvents(&f)
 	default:
 		f = c.finding(cause.Crash, fmt.Sprintf("%s crashed with exit code %d%s.",
 			c.title(), e.exit.ExitCode, inBrackets(signalNames[e.exit.ExitCode]+exitMeanings[e.exit.ExitCode]))).
@@ -115,8 +116,9 @@ func (c *container) whyEnded() (f Finding, ok bool) {
 	}
 	c.describeEnding(&f, e)
 	f.log = e.log
-	f.Past = f.Past || finished && !restartsAlways ||
-		c.status.State.Running != nil && !e.life.To.IsZero() && c.pod.scene.now.Sub(e.life.To) > settled
+	completed := finished && !restartsAlways
+	recovered := c.status.State.Running != nil && !e.life.To.IsZero() && c.pod.snapshot.now.Sub(e.life.To) > settled
+	f.Past = f.Past || completed || recovered
 	return f, true
 }
 
@@ -137,10 +139,10 @@ var (
 	}
 )
 
-// doubt says so where a probe's kill would look the same, and the events that would tell have expired.
-func (c *container) doubt(f *Finding) {
+// noteExpiredEvents warns that, without the pod's events, a kill by a probe cannot be ruled out.
+func (c *container) noteExpiredEvents(f *Finding) {
 	_, known := c.last(ever, "", timeline.ContainerStarted)
-	if !known && (c.LivenessProbe != nil || c.StartupProbe != nil) {
+	if !known && cmp.Or(c.LivenessProbe, c.StartupProbe) != nil {
 		f.note("The pod's events have expired. A restart by its liveness or startup probe would look the same.")
 	}
 }

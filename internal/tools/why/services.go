@@ -18,37 +18,20 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
-type endpoints struct{ ready, total int }
-
-func (s *scene) endpointsOf(service *corev1.Service) (e endpoints) {
-	for _, slice := range all[*discoveryv1.EndpointSlice](s) {
-		// A dual-stack Service lists each pod once for each family.
-		primary := len(service.Spec.IPFamilies) == 0 || string(slice.AddressType) == string(service.Spec.IPFamilies[0])
-		if slice.Labels[discoveryv1.LabelServiceName] == service.Name && primary {
-			for _, endpoint := range slice.Endpoints {
-				if e.total++; ptr.Deref(endpoint.Conditions.Ready, true) {
-					e.ready++
-				}
-			}
-		}
-	}
-	return e
-}
-
-func (s *scene) diagnoseService(service *corev1.Service, pods []*pod) (state string, found []Finding) {
+func (s *snapshot) diagnoseService(service *corev1.Service, pods []*pod) (state string, found []Finding) {
 	if service.Spec.Type == corev1.ServiceTypeExternalName {
 		return "a DNS alias of " + service.Spec.ExternalName, nil
 	}
-	e := s.endpointsOf(service)
+	ready, total := graph.CountEndpoints(service, all[*discoveryv1.EndpointSlice](s))
 	if s.forbidden["EndpointSlice"] {
-		e.total = len(pods)
-		e.ready = len(slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool {
+		total = len(pods)
+		ready = len(slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool {
 			return !kube.IsReady(p.Pod) || p.DeletionTimestamp != nil
 		}))
 	}
-	state = fmt.Sprintf("%d of %s ready", e.ready, text.Count(e.total, "endpoint"))
+	state = fmt.Sprintf("%d of %s ready", ready, text.Count(total, "endpoint"))
 	switch {
-	case len(service.Spec.Selector) == 0 && e.ready == 0:
+	case len(service.Spec.Selector) == 0 && ready == 0:
 		return state, []Finding{
 			newFinding(cause.ServiceSelectsNothing, "The Service has no selector, and nobody has given it endpoints.").
 				withRemedy("Add a selector, or create an EndpointSlice for it."),
@@ -68,10 +51,10 @@ func (s *scene) diagnoseService(service *corev1.Service, pods []*pod) (state str
 					port.Protocol, port.TargetPort.StrVal, port.Port)))
 		}
 	}
-	if e.ready == 0 && len(found) == 0 {
+	if ready == 0 && len(found) == 0 {
 		found = append(found, newFinding(cause.NoReadyPods,
 			fmt.Sprintf("The Service selects %s, and none is ready.", text.Count(len(pods), "pod"))).
-			withRemedy("Mend the pods. Each gets traffic as soon as it is ready."))
+			withRemedy("Fix the pods. Each gets traffic as soon as it is ready."))
 	}
 	return state, found
 }
@@ -85,7 +68,7 @@ func (p *pod) declares(port corev1.ServicePort) bool {
 }
 
 // whyNoPods tells a wrong selector from a workload that has no pods.
-func (s *scene) whyNoPods(name string, wanted labels.Set, selector labels.Selector, effect string) Finding {
+func (s *snapshot) whyNoPods(name string, wanted labels.Set, selector labels.Selector, effect string) Finding {
 	f := newFinding(cause.ServiceSelectsNothing,
 		fmt.Sprintf("The selector %s matches no pod, so %s.", selector, effect))
 	for _, object := range s.objects {

@@ -43,14 +43,14 @@ type shutdown struct {
 	estimated                  bool
 }
 
-func (c *container) shutdown(deleted time.Time, grace time.Duration, sums arithmetic) shutdown {
+func (c *container) shutdown(deleted time.Time, grace time.Duration, linted lintResult) shutdown {
 	var run timeline.ContainerRun
 	for _, r := range c.pod.records {
 		if r.Container == c.Name && !r.Time.Before(deleted) {
 			run.Add(r)
 		}
 	}
-	now := c.pod.scene.now
+	now := c.pod.snapshot.now
 	s := shutdown{deleted: deleted, grace: grace, signal: "the stop signal", estimated: !c.pod.recorded}
 	s.hookFailure = run.HookFailed
 	if !run.Exit.Time.IsZero() {
@@ -60,12 +60,13 @@ func (c *container) shutdown(deleted time.Time, grace time.Duration, sums arithm
 		s.killed = exit.ExitCode == exitKilled && exit.Reason != "OOMKilled" && s.exited.After(deleted)
 	}
 	if s.estimated { // TERM-2
-		s.hook = seconds(sums.PreStop)
+		s.hook = seconds(linted.PreStop)
 		if !s.hookFailure.Time.IsZero() {
 			s.hook = s.hookFailure.Time.Sub(deleted)
 		}
-		unknown := !sums.PreStopExact && sums.PreStop == 0 && s.hookFailure.Time.IsZero()
-		if s.hookRunning = unknown || now.Sub(deleted) < s.hook; !s.hookRunning {
+		unknown := !linted.PreStopExact && linted.PreStop == 0 && s.hookFailure.Time.IsZero()
+		s.hookRunning = unknown || now.Sub(deleted) < s.hook
+		if !s.hookRunning {
 			s.signalled = deleted.Add(s.hook)
 		}
 		return s
@@ -75,7 +76,7 @@ func (c *container) shutdown(deleted time.Time, grace time.Duration, sums arithm
 	switch began, ended := run.HookStarted.Time, cmp.Or(run.HookEnded.Time, s.signalled); {
 	case began.IsZero():
 	case ended.IsZero():
-		s.hook, s.hookRunning = max(seconds(sums.PreStop), now.Sub(began)), true
+		s.hook, s.hookRunning = max(seconds(linted.PreStop), now.Sub(began)), true
 	default:
 		s.hook = ended.Sub(began)
 	}
@@ -83,25 +84,26 @@ func (c *container) shutdown(deleted time.Time, grace time.Duration, sums arithm
 }
 
 func (c *container) whyStopping(deleted time.Time, grace time.Duration) (found []Finding) {
-	sums := c.arithmetic()
-	s := c.shutdown(deleted, grace, sums)
+	linted := c.lintResult()
+	s := c.shutdown(deleted, grace, linted)
 	running := !c.pod.gone && c.status.State.Running != nil && s.exited.IsZero()
 	overran := grace > 0 && s.hook > 0 && s.hook >= grace-time.Second/2
 	if !s.hookFailure.Time.IsZero() && !overran {
 		f := c.finding(cause.PreStopFailed,
 			fmt.Sprintf("The preStop hook of container %s failed, so the stop signal came after %s, "+
 				"with no pause for traffic to move away.", c.Name, span(s.hook)))
-		if hook := ptr.Deref(c.Lifecycle, corev1.Lifecycle{}).PreStop; hook != nil &&
-			(hook.Exec != nil || hook.HTTPGet != nil) {
+		hook := ptr.Deref(ptr.Deref(c.Lifecycle, corev1.Lifecycle{}).PreStop, corev1.LifecycleHandler{})
+		if hook.Exec != nil || hook.HTTPGet != nil {
 			f.note("The hook is %s.",
 				checkOf(&corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: hook.Exec, HTTPGet: hook.HTTPGet}}))
 		}
 		f.quote(fromLast(s.hookFailure.Message, `exec: "`), "The node said, %s", c.pod.ago(s.hookFailure.Time))
 		found = append(found, f)
 	}
+	hookTimedOut := overran && !s.hookFailure.Time.IsZero()
 	var f Finding
 	switch {
-	case !running && !s.killed && (!overran || s.hookFailure.Time.IsZero()):
+	case !running && !s.killed && !hookTimedOut:
 		return append(found, c.stoppedWhileRouted(s)...)
 	case overran:
 		f = c.finding(cause.PreStopUsesGrace,
@@ -114,7 +116,7 @@ func (c *container) whyStopping(deleted time.Time, grace time.Duration) (found [
 			f.note("This cluster does not say when a hook returns, " +
 				"so the container may instead be outliving its stop signal.")
 		}
-	case running && s.signalled.IsZero() || running && s.estimated && c.init:
+	case running && s.signalled.IsZero(), running && s.estimated && c.init:
 		f = c.finding(cause.SignalHeld, c.title()+" has not been signalled yet: its connections are draining.")
 		if c.init {
 			f.Cause = c.title() + " is a sidecar, and is stopped only after the containers that started later."
@@ -122,7 +124,8 @@ func (c *container) whyStopping(deleted time.Time, grace time.Duration) (found [
 		}
 	default:
 		var ok bool
-		if f, ok = c.outlivesSignal(s, sums); !ok {
+		f, ok = c.outlivesSignal(s, linted)
+		if !ok {
 			return found
 		}
 	}
@@ -131,7 +134,7 @@ func (c *container) whyStopping(deleted time.Time, grace time.Duration) (found [
 	return append(found, f)
 }
 
-func (c *container) outlivesSignal(s shutdown, sums arithmetic) (f Finding, ok bool) {
+func (c *container) outlivesSignal(s shutdown, linted lintResult) (f Finding, ok bool) {
 	outcome := "is still running"
 	if s.killed {
 		outcome = "was killed"
@@ -140,12 +143,13 @@ func (c *container) outlivesSignal(s shutdown, sums arithmetic) (f Finding, ok b
 	if s.estimated {
 		brief += time.Second
 	}
-	shell := sums.has(cause.ShellAsPID1)
+	shell := linted.has(cause.ShellAsPID1)
 	switch {
 	case !shell && s.hook > 0 && 2*s.hook >= s.grace:
 		return c.finding(cause.GraceTooShort,
-			fmt.Sprintf("%s %s: its preStop hook took %s of a grace period of %s, and left too little time to shut down.", c.title(), outcome, span(s.hook), span(s.grace))), true
-	case !s.killed && c.pod.scene.now.Sub(s.signalled) < brief:
+			fmt.Sprintf("%s %s: its preStop hook took %s of a grace period of %s, "+
+				"and left too little time to shut down.", c.title(), outcome, span(s.hook), span(s.grace))), true
+	case !s.killed && c.pod.snapshot.now.Sub(s.signalled) < brief:
 		return f, false
 	case shell:
 		return c.finding(cause.ShellAsPID1,
@@ -176,13 +180,14 @@ func (c *container) describeShutdown(f *Finding, s shutdown) {
 	if s.killed {
 		f.note("SIGKILL ended it after %s.", span(s.exited.Sub(s.deleted)))
 	} else if s.exited.IsZero() && !c.pod.gone {
-		f.note("SIGKILL is due in %s.", span(deadline.Sub(c.pod.scene.now).Round(time.Second)))
+		f.note("SIGKILL is due in %s.", span(deadline.Sub(c.pod.snapshot.now).Round(time.Second)))
 	}
 }
 
-// stoppedWhileRouted needs the node's records: no event says when a proxy let go of a pod.
+// stoppedWhileRouted needs the node's records: no event says when a proxy stopped sending to a pod.
 func (c *container) stoppedWhileRouted(s shutdown) []Finding {
-	if s.estimated || s.exited.IsZero() || c.init || len(c.Ports) == 0 && len(c.pod.Spec.Containers) > 1 {
+	isHelper := len(c.Ports) == 0 && len(c.pod.Spec.Containers) > 1
+	if s.estimated || s.exited.IsZero() || c.init || isHelper {
 		return nil
 	}
 	for _, route := range (timeline.Pod{Records: c.pod.records}).Routes("") {

@@ -40,19 +40,20 @@ func (e *NotFoundError) Error() string {
 	return fmt.Sprintf("there is no %s in namespace %s; %s", e.Target, e.Namespace, advice)
 }
 
-func (s *scene) notFound(target Target) error {
+func (s *snapshot) notFound(target Target) error {
 	err := &NotFoundError{Target: target, Namespace: s.namespace}
 	for _, object := range s.objects {
 		other := targetOf(object)
-		if shortNames[other.Kind] != "" &&
-			(other.Name == target.Name || other.Kind == target.Kind && strings.HasPrefix(other.Name, target.Name)) {
+		longerName := other.Kind == target.Kind && strings.HasPrefix(other.Name, target.Name)
+		similar := other.Name == target.Name || longerName
+		if similar && shortNames[other.Kind] != "" {
 			err.similar = append(err.similar, other.String())
 		}
 	}
 	return err
 }
 
-func (s *scene) resolve(target Target) (*subject, error) {
+func (s *snapshot) resolve(target Target) (*subject, error) {
 	pods := s.pods()
 	if target.Kind == "Pod" {
 		return s.resolvePod(target, pods), nil
@@ -71,8 +72,8 @@ func (s *scene) resolve(target Target) (*subject, error) {
 	return &subject{target, object, slices.DeleteFunc(pods, func(p *pod) bool { return !belongs(p) })}, nil
 }
 
-func (s *scene) resolvePod(target Target, pods []*pod) *subject {
-	// Of a pod that left no trace in the scene, the cluster may still have a timeline.
+func (s *snapshot) resolvePod(target Target, pods []*pod) *subject {
+	// Of a pod that left no trace in the snapshot, the cluster may still have a timeline.
 	asked := s.gonePod(target.Name, "")
 	if i := slices.IndexFunc(pods, func(p *pod) bool { return p.Name == target.Name }); i >= 0 {
 		asked = pods[i]
@@ -84,7 +85,7 @@ func (s *scene) resolvePod(target Target, pods []*pod) *subject {
 }
 
 // pods returns those that exist, unready ones first, and then those that are gone, latest first.
-func (s *scene) pods() []*pod {
+func (s *snapshot) pods() []*pod {
 	var live, gone []*pod
 	known := map[types.UID]bool{}
 	for _, object := range all[*corev1.Pod](s) {
@@ -102,9 +103,9 @@ func (s *scene) pods() []*pod {
 			gone = append(gone, s.gonePod(about.Name, uid))
 		}
 	}
-	slices.SortStableFunc(live, func(a, b *pod) int { return cmp.Compare(a.wellness(), b.wellness()) })
+	slices.SortStableFunc(live, func(a, b *pod) int { return cmp.Compare(a.healthRank(), b.healthRank()) })
 	slices.SortFunc(gone, func(a, b *pod) int {
-		return cmp.Or(b.lastHeardOf().Compare(a.lastHeardOf()), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(b.lastRecordTime().Compare(a.lastRecordTime()), cmp.Compare(a.Name, b.Name))
 	})
 	return append(live, gone...)
 }
@@ -115,7 +116,7 @@ var (
 )
 
 // gonePod makes a pod anew from the template that its name points to.
-func (s *scene) gonePod(name string, uid types.UID) *pod {
+func (s *snapshot) gonePod(name string, uid types.UID) *pod {
 	object := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name, UID: uid}}
 	for _, owner := range s.objects {
 		suffix, made := strings.CutPrefix(name, owner.GetName()+"-")
@@ -140,7 +141,7 @@ func (s *scene) gonePod(name string, uid types.UID) *pod {
 	return p
 }
 
-func (p *pod) wellness() int {
+func (p *pod) healthRank() int {
 	switch {
 	case p.Status.Phase == corev1.PodSucceeded:
 		return 3

@@ -11,7 +11,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 )
 
-// Where says which pods a finding is about. It is empty if that goes without saying.
+// Where says which pods a finding is about. It is empty if there are none, or the question named the pod.
 func (a *Answer) Where(f Finding) string {
 	switch {
 	case len(f.Pods) == 0 || strings.HasPrefix(a.Object, "pod/"):

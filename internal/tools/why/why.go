@@ -34,7 +34,7 @@ type Answer struct {
 	State     string    `json:"state"`
 	Healthy   bool      `json:"healthy"` // no finding holds now
 	Findings  []Finding `json:"findings"`
-	// Risks are faults of the manifests that have not struck yet, or not where the API can see it.
+	// Risks are lint's findings about the same objects: faults that may have had no visible effect yet.
 	Risks []lint.Finding `json:"risks"`
 	// Inferred is set where the cluster keeps no timelines, so that the past is known only from events.
 	Inferred bool     `json:"inferred"`
@@ -54,10 +54,10 @@ type Finding struct {
 
 	pod *pod
 	log logChoice
-	// lapses are the times at which a container that had been well began to fail,
-	// and together how near to another pod's they must be to count as one.
-	lapses   []time.Time
-	together time.Duration
+	// failureTimes are the times at which a healthy container began to fail.
+	// Those of two pods count as one event if they are within cascadeWindow of each other.
+	failureTimes  []time.Time
+	cascadeWindow time.Duration
 }
 
 // Evidence is one fact. Only Quote, and a Finding's Log, can hold what a pod wrote.
@@ -97,13 +97,13 @@ func Connect(config *rest.Config) (*Cluster, error) {
 	return &Cluster{config, client}, err
 }
 
-const patience = time.Minute
+const questionTimeout = time.Minute
 
 // Explain answers a question. It changes nothing in the cluster.
 func (c *Cluster) Explain(ctx context.Context, q Question) (*Answer, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
 	defer cancel()
-	s, err := c.readScene(ctx, q)
+	s, err := c.readSnapshot(ctx, q)
 	if err != nil {
 		return nil, err
 	}

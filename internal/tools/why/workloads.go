@@ -14,7 +14,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
-func (s *scene) diagnoseWorkload(object kube.Object, pods []*pod) (state string, found []Finding) {
+func (s *snapshot) diagnoseWorkload(object kube.Object, pods []*pod) (state string, found []Finding) {
 	const counts = "%d of %d ready, %d up to date"
 	short := false
 	switch o := object.(type) {
@@ -53,7 +53,7 @@ func (s *scene) diagnoseWorkload(object kube.Object, pods []*pod) (state string,
 }
 
 // refusal finds the API's reason for not creating a workload's pods.
-func (s *scene) refusal(workload kube.Object) []Finding {
+func (s *snapshot) refusal(workload kube.Object) []Finding {
 	message := ""
 	if deployment, ok := workload.(*appsv1.Deployment); ok {
 		message = deploymentCondition(deployment, appsv1.DeploymentReplicaFailure).Message
@@ -80,7 +80,7 @@ func deploymentCondition(d *appsv1.Deployment, kind appsv1.DeploymentConditionTy
 
 const revisionAnnotation = "deployment.kubernetes.io/revision"
 
-func (s *scene) deploymentRollout(d *appsv1.Deployment) []Finding {
+func (s *snapshot) deploymentRollout(d *appsv1.Deployment) []Finding {
 	wanted, revision := ptr.Deref(d.Spec.Replicas, 1), d.Annotations[revisionAnnotation]
 	var newReady, oldReady, oldPods int32
 	hasOld := false
@@ -94,10 +94,10 @@ func (s *scene) deploymentRollout(d *appsv1.Deployment) []Finding {
 		}
 	}
 	progress := deploymentCondition(d, appsv1.DeploymentProgressing)
-	undo := fmt.Sprintf("Mend the new pods, or go back with `kubectl rollout undo -n %s deployment/%s`.",
+	undo := fmt.Sprintf("Fix the new pods, or go back with `kubectl rollout undo -n %s deployment/%s`.",
 		d.Namespace, d.Name)
 	if !hasOld {
-		undo = "Mend the pods; there is no earlier revision to go back to."
+		undo = "Fix the pods; there is no earlier revision to go back to."
 	}
 	var f Finding
 	switch {
@@ -106,7 +106,7 @@ func (s *scene) deploymentRollout(d *appsv1.Deployment) []Finding {
 			withRemedy(fmt.Sprintf("Run `kubectl rollout resume -n %s deployment/%s`.", d.Namespace, d.Name))
 		f.note("%d of %s have the current template.", d.Status.UpdatedReplicas, text.Count(wanted, "pod"))
 		return []Finding{f}
-	case d.Spec.Paused || progress.Reason == "NewReplicaSetAvailable" && oldPods == 0 || wanted == 0:
+	case d.Spec.Paused, wanted == 0, progress.Reason == "NewReplicaSetAvailable" && oldPods == 0:
 		return nil
 	case hasOld && oldPods == 0 && newReady == 0:
 		f = newFinding(cause.RolloutTakesAll,
@@ -191,17 +191,17 @@ func jobState(job *batchv1.Job) (state string, found []Finding) {
 	return state, found
 }
 
-func (s *scene) latestJob(cron metav1.Object) (latest *batchv1.Job) {
+func (s *snapshot) latestJob(cron metav1.Object) (latest *batchv1.Job) {
 	for _, job := range all[*batchv1.Job](s) {
-		if metav1.IsControlledBy(job, cron) &&
-			(latest == nil || latest.CreationTimestamp.Before(&job.CreationTimestamp)) {
+		isLatest := latest == nil || latest.CreationTimestamp.Before(&job.CreationTimestamp)
+		if isLatest && metav1.IsControlledBy(job, cron) {
 			latest = job
 		}
 	}
 	return latest
 }
 
-func (s *scene) cronJobState(cron *batchv1.CronJob) (state string, found []Finding) {
+func (s *snapshot) cronJobState(cron *batchv1.CronJob) (state string, found []Finding) {
 	state = "no Job on record"
 	if latest := s.latestJob(cron); latest != nil {
 		state, found = jobState(latest)

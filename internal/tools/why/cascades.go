@@ -7,13 +7,14 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
 // markCascades renames the failures that struck several replicas at once.
-func (s *scene) markCascades(found []Finding) {
+func (s *snapshot) markCascades(found []Finding) {
 	before := slices.Clone(found)
 	for i := range found {
 		f, replicas := &found[i], 0
@@ -37,8 +38,9 @@ func (s *scene) markCascades(found []Finding) {
 			f.Remedy = cause.ReadinessCascade.Remedy
 		}
 		for _, service := range all[*corev1.Service](s) {
+			ready, _ := graph.CountEndpoints(service, all[*discoveryv1.EndpointSlice](s))
 			if len(service.Spec.Selector) > 0 && !graph.Selects(service, f.pod.Labels) &&
-				!s.forbidden["EndpointSlice"] && s.endpointsOf(service).ready == 0 {
+				!s.forbidden["EndpointSlice"] && ready == 0 {
 				f.note("Service %s has no ready endpoints.", service.Name)
 			}
 		}
@@ -46,8 +48,8 @@ func (s *scene) markCascades(found []Finding) {
 }
 
 func coincide(a, b Finding) bool {
-	return slices.ContainsFunc(a.lapses, func(t time.Time) bool {
-		return slices.ContainsFunc(b.lapses, func(u time.Time) bool { return t.Sub(u).Abs() <= a.together })
+	return slices.ContainsFunc(a.failureTimes, func(t time.Time) bool {
+		return slices.ContainsFunc(b.failureTimes, func(u time.Time) bool { return t.Sub(u).Abs() <= a.cascadeWindow })
 	})
 }
 
@@ -69,13 +71,13 @@ func merge(found []Finding) []Finding {
 	return merged
 }
 
+// rank puts lasting faults first, then states that pass by themselves, then the past.
 func rank(f Finding) int {
-	switch {
-	case f.Past:
+	if f.Past {
 		return 2
-		// these pass by themselves
-	case slices.Contains(
-		[]string{cause.Creating.Why, cause.AwaitingProbe.Why, cause.PreStopRunning.Why, cause.SignalHeld.Why}, f.ID):
+	}
+	switch f.ID {
+	case cause.Creating.Why, cause.AwaitingProbe.Why, cause.PreStopRunning.Why, cause.SignalHeld.Why:
 		return 1
 	}
 	return 0

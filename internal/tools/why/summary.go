@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// The gists that rules tell apart.
+// The summaries that rules tell apart.
 const (
 	refused      = "connection refused"
 	timedOut     = "no answer in time"
@@ -18,9 +18,9 @@ const (
 
 var (
 	statusCode = regexp.MustCompile(`^HTTP probe failed with statuscode: (\d{3})$`)
-	gists      = []struct {
+	summaries  = []struct {
 		pattern *regexp.Regexp
-		gist    string
+		summary string
 	}{
 		{regexp.MustCompile(`^Probe terminated redirects`), offHost},
 		{regexp.MustCompile(`strconv\.Atoi|^port ".*" not found`), badPortName},
@@ -35,16 +35,16 @@ var (
 	}
 )
 
-// SummarizeProbe sums up a probe's or a hook's message in fixed words, which hold nothing
+// SummarizeProbe restates a probe's or a hook's message in fixed words, which hold nothing
 // that the pod wrote but a status code. It is empty for a message that it does not know.
 func SummarizeProbe(message string) string {
 	message = strings.TrimSpace(message)
 	if match := statusCode.FindStringSubmatch(message); match != nil {
 		return "HTTP " + match[1]
 	}
-	for _, known := range gists {
+	for _, known := range summaries {
 		if known.pattern.MatchString(message) {
-			return known.gist
+			return known.summary
 		}
 	}
 	return ""

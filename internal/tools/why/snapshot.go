@@ -19,8 +19,8 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
-// scene is one namespace at one moment.
-type scene struct {
+// snapshot is one namespace at one moment.
+type snapshot struct {
 	namespace string
 	now       time.Time
 	recorded  bool          // the cluster serves timelines
@@ -33,7 +33,7 @@ type scene struct {
 	notes []string
 }
 
-func (s *scene) addNote(format string, args ...any) {
+func (s *snapshot) addNote(format string, args ...any) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if note := fmt.Sprintf(format, args...); !slices.Contains(s.notes, note) {
@@ -42,8 +42,8 @@ func (s *scene) addNote(format string, args ...any) {
 	}
 }
 
-func (c *Cluster) readScene(ctx context.Context, q Question) (*scene, error) {
-	s := &scene{
+func (c *Cluster) readSnapshot(ctx context.Context, q Question) (*snapshot, error) {
+	s := &snapshot{
 		namespace: q.Namespace, seen: q.Seen, events: map[types.UID][]*corev1.Event{}, forbidden: map[string]bool{},
 	}
 	var err error
@@ -78,7 +78,7 @@ func (c *Cluster) readScene(ctx context.Context, q Question) (*scene, error) {
 	return s, nil
 }
 
-func (s *scene) add(objects []kube.Object) {
+func (s *snapshot) add(objects []kube.Object) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, object := range objects {
@@ -90,7 +90,7 @@ func (s *scene) add(objects []kube.Object) {
 	}
 }
 
-func all[T kube.Object](s *scene) (found []T) {
+func all[T kube.Object](s *snapshot) (found []T) {
 	for _, object := range s.objects {
 		if typed, ok := object.(T); ok {
 			found = append(found, typed)
@@ -103,7 +103,7 @@ func targetOf(object kube.Object) Target {
 	return Target{object.GetObjectKind().GroupVersionKind().Kind, object.GetName()}
 }
 
-func (s *scene) find(target Target) kube.Object {
+func (s *snapshot) find(target Target) kube.Object {
 	for _, object := range s.objects {
 		if targetOf(object) == target {
 			return object
@@ -112,8 +112,8 @@ func (s *scene) find(target Target) kube.Object {
 	return nil
 }
 
-// owners returns an object's controller, that one's controller, and so on, as far as they are in the scene.
-func (s *scene) owners(object metav1.Object) (chain []kube.Object) {
+// owners returns an object's controller, that one's controller, and so on, as far as they are in the snapshot.
+func (s *snapshot) owners(object metav1.Object) (chain []kube.Object) {
 	for ref := metav1.GetControllerOfNoCopy(object); ref != nil; {
 		owner := s.find(Target{ref.Kind, ref.Name})
 		if owner == nil || slices.Contains(chain, owner) {
@@ -125,9 +125,10 @@ func (s *scene) owners(object metav1.Object) (chain []kube.Object) {
 }
 
 // lastEvent returns the latest event about an object that has one of the reasons, or nil.
-func (s *scene) lastEvent(about types.UID, reasons ...string) (last *corev1.Event) {
+func (s *snapshot) lastEvent(about types.UID, reasons ...string) (last *corev1.Event) {
 	for _, event := range s.events[about] {
-		if slices.Contains(reasons, event.Reason) && (last == nil || !event.LastTimestamp.Before(&last.LastTimestamp)) {
+		isLatest := last == nil || !event.LastTimestamp.Before(&last.LastTimestamp)
+		if isLatest && slices.Contains(reasons, event.Reason) {
 			last = event
 		}
 	}
