@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -46,6 +47,7 @@ func (l *linter) checkBudget(b *graph.Budget) {
 		return
 	}
 	countsPods := b.Spec.MinAvailable != nil && b.Spec.MinAvailable.Type == intstr.Int // PDB-1
+	dependsOnCount := b.Spec.MinAvailable != nil && b.Spec.MinAvailable.String() != "100%"
 	total, qualifier := 0, ""
 	var involved []*graph.Node
 	for _, w := range b.Selected {
@@ -66,6 +68,7 @@ func (l *linter) checkBudget(b *graph.Budget) {
 				replicas = 0
 			}
 		case !hasScale,
+			l.midApply && dependsOnCount && mayGetAutoscaler(w),
 			l.Alternatives && slices.ContainsFunc(involved, func(s *graph.Node) bool { return s.Name() == w.Name() }):
 			return // the number of pods is not known
 		}
@@ -78,6 +81,13 @@ func (l *linter) checkBudget(b *graph.Budget) {
 	if total > 0 {
 		l.checkAllowance(b, total, pods(total)+qualifier, involved)
 	}
+}
+
+// mayGetAutoscaler reports whether the applied manifest leaves the count open, and no autoscaler sets it yet.
+// An autoscaler is applied after its workload, so the default of 1 replica may last only a moment.
+func mayGetAutoscaler(w *graph.Workload) bool {
+	_, applied := w.Object.GetAnnotations()[corev1.LastAppliedConfigAnnotation]
+	return applied && writtenReplicas(w) == nil && w.Autoscaler == nil
 }
 
 // checkAllowance follows PDB-2 and 3, with every pod healthy.

@@ -103,7 +103,7 @@ func Errors(object kube.Object, neighbours func() []kube.Object) []string {
 			}
 		}
 	}
-	l := linter{Graph: graph.FromObjects(objects)}
+	l := linter{Graph: graph.FromObjects(objects), midApply: true}
 	own := l.Nodes[0]
 	l.checkInvolving(own)
 	var warnings []string
@@ -137,6 +137,8 @@ type linter struct {
 	*graph.Graph
 	options Options
 	report  Report
+	// midApply is set while objects are being written one by one, so that more may follow.
+	midApply bool
 }
 
 func check(g *graph.Graph, options Options) *Report {

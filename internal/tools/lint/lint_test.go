@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
@@ -389,6 +390,29 @@ func TestErrorsAreOnlyThoseOfTheObject(t *testing.T) {
 	}
 	if diff := cmp.Diff(map[string]int{"Deployment": 1, "PodDisruptionBudget": 1, "Service": 0}, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestErrorsAllowForAnAutoscalerThatIsYetToBeApplied(t *testing.T) {
+	unscaled := allowing("minAvailable: 1").and("  replicas: 3\n", "")
+	for name, tt := range map[string]struct {
+		files edit
+		want  int
+	}{
+		"no count yet":       {unscaled, 0},
+		"a written count":    {allowing("minAvailable: 3"), 1},
+		"any count":          {unscaled.and("minAvailable: 1", "maxUnavailable: 0"), 1},
+		"a minimum that's 1": {unscaled.and(plus(scaler)...).and("minReplicas: 2", "minReplicas: 1"), 1},
+	} {
+		var objects []kube.Object
+		for _, doc := range read(t, tt.files).Documents {
+			object := doc.Defaulted()
+			object.SetAnnotations(map[string]string{corev1.LastAppliedConfigAnnotation: string(doc.JSON)})
+			objects = append(objects, object)
+		}
+		if got := Errors(objects[0], func() []kube.Object { return objects }); len(got) != tt.want {
+			t.Errorf("%s: got %q", name, got)
+		}
 	}
 }
 
