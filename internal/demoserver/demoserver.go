@@ -52,7 +52,14 @@ type Options struct {
 	TermDelay   time.Duration
 	ExitDelay   time.Duration
 	ExitCode    int
-	Dependency  string
+	Capacity    int
+	NeedsFile   string
+
+	Dependency        string
+	DependencyTimeout time.Duration
+	NeedsDependency   bool
+
+	Journal     string
 	LogRequests bool
 	LogArrivals bool
 }
@@ -64,10 +71,14 @@ Serves HTTP/1.1, HTTP/2 without TLS and gRPC on one port:
   /healthz     200 once the server listens
   /readyz      200 once it is warm, 503 before
   /dependency  200 if --dependency answers, else 503
+  /status      200 in any case, but only after it has called --dependency
   /ws          a WebSocket that echoes each message
   any other    "POD VERSION REQUEST-ID" after --request-time (or ?time=250ms), with the
                headers X-Pod, X-Version and X-Request-Id; 503 until it is warm
   gRPC         grpc.health.v1.Health/Check: SERVING once it is warm
+
+A request fails until the server is warm, beyond --capacity, without --needs-file, or when
+--needs-dependency is set and the dependency fails. A WebSocket or TCP connection is then closed.
 
 On SIGTERM or SIGINT, after --term-delay, --on-term chooses among:
 
@@ -103,6 +114,11 @@ func parse(args []string, stderr io.Writer) (Options, error) {
 	flags.DurationVar(&o.ExitDelay, "exit-delay", 0, "clean up for this long before exiting")
 	flags.IntVar(&o.ExitCode, "exit-code", 0, "exit code after SIGTERM")
 	flags.StringVar(&o.Dependency, "dependency", "", "http://HOST/PATH or tcp://HOST:PORT that /dependency calls")
+	flags.DurationVar(&o.DependencyTimeout, "dependency-timeout", 800*time.Millisecond, "how long to wait for it")
+	flags.BoolVar(&o.NeedsDependency, "needs-dependency", false, "call --dependency for every request")
+	flags.StringVar(&o.NeedsFile, "needs-file", "", "answer 500 while this file is missing")
+	flags.IntVar(&o.Capacity, "capacity", 0, "answer 503 beyond this many requests a second")
+	flags.StringVar(&o.Journal, "journal", "", "append what becomes of each request to this file, as JSON lines")
 	flags.BoolVar(&o.LogRequests, "log-requests", false, `print "request ID" for each request answered`)
 	flags.BoolVar(&o.LogArrivals, "log-arrivals", false, `print "arrived ID" as each HTTP request arrives`)
 	if err := flags.Parse(args); err != nil {

@@ -14,12 +14,10 @@ import (
 	"github.com/gorilla/websocket"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
 )
 
-const (
-	requestIDHeader   = "X-Request-Id"
-	dependencyTimeout = 800 * time.Millisecond // under a probe's default timeout
-)
+const requestIDHeader = "X-Request-Id"
 
 func (s *Server) handler() http.Handler {
 	rpc := grpc.NewServer()
@@ -30,6 +28,9 @@ func (s *Server) handler() http.Handler {
 	mux.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) { report(w, s.checkWarm()) })
 	mux.HandleFunc("/dependency", func(w http.ResponseWriter, r *http.Request) {
 		report(w, s.callDependency(r.Context()))
+	})
+	mux.HandleFunc("/status", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintln(w, "the dependency answers:", s.callDependency(r.Context()) == nil)
 	})
 	mux.HandleFunc("/ws", s.echoMessages)
 	mux.HandleFunc("/", s.answer)
@@ -70,60 +71,33 @@ func (s *Server) checkWarm() error {
 }
 
 func (s *Server) answer(w http.ResponseWriter, r *http.Request) {
+	id := r.Header.Get(requestIDHeader)
 	if s.options.LogArrivals {
-		s.log.Println("arrived", r.Header.Get(requestIDHeader))
+		s.log.Println("arrived", id)
 	}
-	if err := s.checkWarm(); err != nil {
-		report(w, err)
-		return
-	}
-	work := s.options.RequestTime
+	takes := s.options.RequestTime
 	if asked, err := time.ParseDuration(r.URL.Query().Get("time")); err == nil {
-		work = asked
+		takes = asked
 	}
 	_, _ = io.Copy(io.Discard, r.Body)
-	select {
-	case <-time.After(work):
-	case <-r.Context().Done():
+	switch outcome := s.work(r.Context(), id, takes); outcome {
+	case Answered:
+	case Arrived:
+		return
+	case WarmingUp, Overloaded:
+		http.Error(w, string(outcome), http.StatusServiceUnavailable)
+		return
+	case FileMissing, DependencyFailed:
+		http.Error(w, string(outcome), http.StatusInternalServerError)
 		return
 	}
 	if s.stopping.Load() && !s.dropping() {
 		w.Header().Set("Connection", "close")
 	}
-	id := r.Header.Get(requestIDHeader)
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	fmt.Fprintln(w, strings.TrimSpace(s.pod+" "+s.options.Version+" "+id))
 	s.answered(id)
-}
-
-func (s *Server) callDependency(ctx context.Context) error {
-	if s.options.Dependency == "" {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, dependencyTimeout)
-	defer cancel()
-	if address, ok := strings.CutPrefix(s.options.Dependency, "tcp://"); ok {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.options.Dependency, nil)
-	if err != nil {
-		return err
-	}
-	request.Close = true
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode >= http.StatusBadRequest {
-		return fmt.Errorf("the dependency answered %s", response.Status)
-	}
-	return nil
 }
 
 // echoMessages serves one WebSocket. A server that stops politely starts the
@@ -141,7 +115,9 @@ func (s *Server) echoMessages(w http.ResponseWriter, r *http.Request) {
 		if err != nil || s.dropping() {
 			return
 		}
-		time.Sleep(s.options.RequestTime)
+		if s.work(r.Context(), string(message), s.options.RequestTime) != Answered {
+			return
+		}
 		if conn.WriteMessage(kind, message) != nil {
 			return
 		}
@@ -172,7 +148,9 @@ func (s *Server) echoLines(conn net.Conn) {
 		if s.dropping() {
 			return
 		}
-		time.Sleep(s.options.RequestTime)
+		if s.work(context.Background(), lines.Text(), s.options.RequestTime) != Answered {
+			return
+		}
 		if _, err := fmt.Fprintln(conn, lines.Text()); err != nil {
 			return
 		}
@@ -189,11 +167,11 @@ type health struct {
 }
 
 func (h health) Check(
-	context.Context, *grpc_health_v1.HealthCheckRequest,
+	ctx context.Context, _ *grpc_health_v1.HealthCheckRequest,
 ) (*grpc_health_v1.HealthCheckResponse, error) {
-	if !h.server.warm() {
+	id := strings.Join(metadata.ValueFromIncomingContext(ctx, requestIDHeader), "")
+	if h.server.work(ctx, id, h.server.options.RequestTime) != Answered {
 		return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_NOT_SERVING}, nil
 	}
-	time.Sleep(h.server.options.RequestTime)
 	return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_SERVING}, nil
 }

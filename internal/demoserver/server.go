@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 // linger is how long a stopping server waits for clients to come back on their open connections.
@@ -20,6 +22,8 @@ type Server struct {
 	options  Options
 	pod      string
 	log      *log.Logger
+	journal  io.Writer
+	capacity *rate.Limiter
 	warmAt   time.Time
 	http     *http.Server
 	listener net.Listener
@@ -36,12 +40,23 @@ func Listen(options Options, out io.Writer) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	journal, err := openJournal(options.Journal)
+	if err != nil {
+		return nil, err
+	}
+	capacity := rate.NewLimiter(rate.Inf, 0)
+	if options.Capacity > 0 {
+		// It can catch up on half a second of work.
+		capacity = rate.NewLimiter(rate.Limit(options.Capacity), options.Capacity/2+1)
+	}
 	s := &Server{
-		options: options,
-		pod:     pod,
-		log:     log.New(out, "", 0),
-		warmAt:  time.Now().Add(options.WarmUp),
-		closed:  make(chan struct{}, 1),
+		journal:  journal,
+		capacity: capacity,
+		options:  options,
+		pod:      pod,
+		log:      log.New(out, "", 0),
+		warmAt:   time.Now().Add(options.WarmUp),
+		closed:   make(chan struct{}, 1),
 	}
 	if s.listener, err = s.listen(options.Port); err != nil {
 		return nil, err
