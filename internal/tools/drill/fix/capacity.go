@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
 
@@ -68,6 +69,32 @@ func (f *fixer) autoscaler() (*autoscalingv2.HorizontalPodAutoscaler, int) {
 		}
 	}
 	return nil, 0
+}
+
+// leaveReplicasToAutoscaler keeps the apply of a release from removing the pods that an autoscaler added.
+func (f *fixer) leaveReplicasToAutoscaler() error {
+	hpa, _ := f.autoscaler()
+	released := f.released()
+	if hpa == nil || released == nil || f.problem.inDrain || !setsReplicas(released) {
+		return nil
+	}
+	if !setsReplicas(&f.Files.Documents[f.document]) {
+		f.withhold("Remove replicas from %s, since a HorizontalPodAutoscaler sets it.", released.Where())
+		return nil
+	}
+	return f.patch(f.document, "spec:\n  replicas: null\n", "no replicas, which the HorizontalPodAutoscaler sets "+
+		"(in a live cluster, first remove it with `kubectl apply edit-last-applied`, or the next apply scales to 1)")
+}
+
+func setsReplicas(document *manifest.Document) bool {
+	switch object := document.Object.(type) {
+	case *appsv1.Deployment:
+		return object.Spec.Replicas != nil
+	case *appsv1.StatefulSet:
+		return object.Spec.Replicas != nil
+	default:
+		return false
+	}
 }
 
 // replicas is the fewest pods that the target runs with.

@@ -3,6 +3,7 @@ package fix
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
@@ -76,6 +78,19 @@ func (f *fixer) find(container string) bool {
 	return f.container != nil
 }
 
+// released returns the target as the files given with --to have it, or nil.
+func (f *fixer) released() *manifest.Document {
+	if f.facts.Release == nil {
+		return nil
+	}
+	for i := range f.facts.Release.Documents {
+		if document := &f.facts.Release.Documents[i]; sameObject(document, &f.Files.Documents[f.document]) {
+			return document
+		}
+	}
+	return nil
+}
+
 func (f *fixer) fix() error {
 	switch f.ID {
 	case diagnose.StoppedWhileRouted, diagnose.CutInFlight:
@@ -102,6 +117,10 @@ func (f *fixer) fix() error {
 		return f.allowForStartup()
 	case diagnose.NoReadyPods:
 		return f.keepCapacity()
+	case diagnose.CapacityLost:
+		return errors.Join(f.leaveReplicasToAutoscaler(), f.keepCapacity())
+	case diagnose.SiblingExitedFirst:
+		return f.keepSibling()
 	case diagnose.EvictionBlocked:
 		return f.fixDisruptionBudget()
 	default: // only a change to the application can fix it
@@ -164,6 +183,11 @@ func (f *fixer) tryLongerGrace() error {
 	return f.setGrace(max(2*grace, grace+10))
 }
 
+// preStop returns a container's hook, which is empty if it has none.
+func preStop(c *corev1.Container) corev1.LifecycleHandler {
+	return ptr.Deref(ptr.Deref(c.Lifecycle, corev1.Lifecycle{}).PreStop, corev1.LifecycleHandler{})
+}
+
 var onlySleeps = regexp.MustCompile(`^((/usr)?(/bin/)?(ba|a)?sh -c )?(/usr)?(/bin/)?sleep [\d.]+s?$`)
 
 func (f *fixer) sleepBeforeStop(hookFailed bool) error {
@@ -172,10 +196,7 @@ func (f *fixer) sleepBeforeStop(hookFailed bool) error {
 		return nil
 	}
 	seconds := int64(math.Ceil(lag.Seconds())) + 1
-	hook := &corev1.LifecycleHandler{}
-	if f.container.Lifecycle != nil && f.container.Lifecycle.PreStop != nil {
-		hook = f.container.Lifecycle.PreStop
-	}
+	hook := preStop(f.container)
 	body := fmt.Sprintf("sleep: {seconds: %d}\nexec: null\nhttpGet: null\ntcpSocket: null\n", seconds)
 	switch {
 	case hook.Sleep != nil && hook.Sleep.Seconds >= seconds, hook.HTTPGet != nil && !hookFailed:

@@ -51,7 +51,7 @@ func secretLines(text string, files *manifest.Set) (lines []string) {
 		}
 		for pair := range slices.Chunk(secret.Content, 2) {
 			if key := pair[0]; key.Value == "data" || key.Value == "stringData" {
-				from := strings.LastIndexByte(s.text[:s.start(key)], '\n') + 1
+				from := s.lineStart(s.start(key))
 				lines = append(lines, strings.Split(s.text[from:s.blockEnd(key, pair[1])], "\n")...)
 			}
 		}

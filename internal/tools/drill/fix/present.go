@@ -31,6 +31,11 @@ func (t *Trial) present(facts Facts) (*Outcome, error) {
 	}
 	outcome.Patch, err = t.patches()
 	outcome.advise("This is a patch and not a diff, since %v. Make the change in the source.", why)
+	for _, e := range t.edits {
+		if e.toInit != "" {
+			outcome.advise("Put %s after any other init containers.", e.toInit)
+		}
+	}
 	return outcome, err
 }
 
@@ -58,11 +63,7 @@ func (t *Trial) editFiles(facts Facts, read func(path string) ([]byte, error)) (
 			files = append(files, changedFile{home.File, string(text), string(text)})
 		}
 		var err error
-		if e.document < 0 {
-			files[at].after, err = appendDocument(files[at].after, e.yaml)
-		} else {
-			files[at].after, err = mergeInto(files[at].after, &t.Files.Documents[e.document], e.yaml)
-		}
+		files[at].after, err = e.applyToText(files[at].after, t.Files.Documents)
 		if err != nil {
 			return nil, fmt.Errorf("%s %w", home.File, err)
 		}

@@ -46,7 +46,7 @@ func problemOf(finding diagnose.Finding, scenario string) problem {
 	case diagnose.SignalIgnored:
 		// Either way the container is killed, so a change that turns one into the other has not helped.
 		p.id = diagnose.GraceTooShort
-	case diagnose.NoReadyPods:
+	case diagnose.NoReadyPods, diagnose.CapacityLost:
 		p.inDrain = scenario == "evict"
 	default:
 	}
@@ -54,7 +54,9 @@ func problemOf(finding diagnose.Finding, scenario string) problem {
 }
 
 // breakages are causes that hide all others, since the workload does not run properly.
-var breakages = []diagnose.ID{diagnose.NeverReady, diagnose.Crashed}
+var breakages = []diagnose.ID{
+	diagnose.NeverReady, diagnose.Crashed, diagnose.NewVersionBroken, diagnose.VolumeBlocksRollout,
+}
 
 // removed reports whether a later drill shows that a problem of an earlier one is gone.
 func removed(p problem, before, after *report.Report) bool {

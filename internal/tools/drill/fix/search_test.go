@@ -112,6 +112,7 @@ func TestNoPodIsAddedBesideAClaimOrUnderRecreate(t *testing.T) {
 			failure("rollout", diagnose.NoReadyPods),
 			failure("evict", diagnose.NoReadyPods),
 			failure("evict", diagnose.EvictionBlocked),
+			failure("rollout", diagnose.CapacityLost),
 		} {
 			t.Run(name, func(t *testing.T) {
 				_, files := onDisk(t, tt.text)
@@ -125,6 +126,19 @@ func TestNoPodIsAddedBesideAClaimOrUnderRecreate(t *testing.T) {
 				mustAdvise(t, outcome, tt.advice)
 			})
 		}
+	}
+}
+
+func TestReplicasAreLeftToTheAutoscalerInARelease(t *testing.T) {
+	_, files := onDisk(t, web+autoscaler("3"))
+	shortage := failure("rollout", diagnose.CapacityLost)
+	mustOfferNothing(t, search(t, files, shortage, passes))
+
+	facts := facts
+	facts.Release = files
+	outcome, err := Search(t.Context(), files, facts, shortage, passes)
+	if err != nil || !strings.Contains(outcome.Diff, "\n-  replicas: 3") || strings.Contains(outcome.Diff, "\n+ ") {
+		t.Errorf("got %+v: %v", outcome, err)
 	}
 }
 

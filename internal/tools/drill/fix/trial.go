@@ -16,6 +16,8 @@ import (
 type edit struct {
 	document int
 	yaml     string
+	// toInit names a container that moves to the end of initContainers before the patch is applied.
+	toInit string
 
 	description string
 	// problem is what the edit is meant to remove.
@@ -23,7 +25,26 @@ type edit struct {
 }
 
 func (e edit) applyTo(document *manifest.Document) error {
+	if e.toInit != "" {
+		if err := moveToInit(document, e.toInit); err != nil {
+			return err
+		}
+	}
 	return Patch(document, e.yaml)
+}
+
+// applyToText makes the edit in the text of the file that holds its document.
+func (e edit) applyToText(text string, documents []manifest.Document) (_ string, err error) {
+	if e.document < 0 {
+		return appendDocument(text, e.yaml)
+	}
+	if e.toInit != "" {
+		text, err = moveLinesToInit(text, &documents[e.document], e.toInit)
+		if err != nil {
+			return "", err
+		}
+	}
+	return mergeInto(text, &documents[e.document], e.yaml)
 }
 
 // Trial is the user's files with some changes made.
