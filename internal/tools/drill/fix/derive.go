@@ -119,6 +119,8 @@ func (f *fixer) fix() error {
 		return f.keepCapacity()
 	case diagnose.CapacityLost:
 		return errors.Join(f.leaveReplicasToAutoscaler(), f.keepCapacity())
+	case diagnose.SignalNotForwarded:
+		return f.runChildDirectly()
 	case diagnose.SiblingExitedFirst:
 		return f.keepSibling()
 	case diagnose.EvictionBlocked:
