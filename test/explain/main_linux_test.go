@@ -164,7 +164,7 @@ func (s site) delete(pod string) {
 // needCgroups skips where limits and freezing cannot be counted on.
 func (s site) needCgroups() {
 	if elsewhere == "" && os.Geteuid() != 0 {
-		s.Skip("an ordinary user may have no cgroup")
+		testenv.Missing(s, "root: an ordinary user may have no cgroup")
 	}
 }
 

@@ -77,6 +77,6 @@ func closedAncestor(dir string) (closed string) {
 func NeedRoot(t testing.TB) {
 	t.Helper()
 	if os.Geteuid() != 0 {
-		Missing(t, "the test needs root")
+		Missing(t, "root")
 	}
 }

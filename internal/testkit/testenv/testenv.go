@@ -14,29 +14,15 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/lockedfile"
+
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testskip"
 )
 
 // Patience is how long a test waits for anything. It is generous because only a failing test uses it up.
 const Patience = 90 * time.Second
 
-// Need returns the path of a program, and skips the test without it. In CI it fails the test instead.
-func Need(t testing.TB, program string) string {
-	t.Helper()
-	path, err := exec.LookPath(program)
-	if err != nil {
-		Missing(t, program+" is not on PATH")
-	}
-	return path
-}
-
-// Missing skips a test for want of something that .ci/run installs, or fails it in CI.
-func Missing(t testing.TB, what string) {
-	t.Helper()
-	if os.Getenv("CI") != "" {
-		t.Fatalf("%s; .ci/run must provide it", what)
-	}
-	t.Skip(what)
-}
+// Need and Missing skip a test that this machine cannot run.
+var Need, Missing = testskip.Need, testskip.Missing
 
 // Eventually retries check until it returns nil, and fails the test with its last error after Patience.
 func Eventually(t testing.TB, what string, check func() error) {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/netns"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testskip"
 )
 
 const insideVariable = "EVENKEEL_TEST_NETNS"
@@ -42,12 +43,8 @@ func Main(m *testing.M) {
 // Need skips a test that Main could not give a namespace. Under CI it fails instead.
 func Need(t testing.TB) {
 	t.Helper()
-	switch {
-	case os.Getenv(insideVariable) != "":
-	case os.Getenv("CI") != "":
-		t.Fatal("this machine allows no network namespaces")
-	default:
-		t.Skip("this machine allows no network namespaces")
+	if os.Getenv(insideVariable) == "" {
+		testskip.Missing(t, "network namespaces")
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime/runtimetest"
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testimage"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testskip"
 )
 
 var file = testimage.File
@@ -56,7 +57,7 @@ var subject = runtimetest.Subject{
 
 		"users and groups are the image's": func(t *testing.T, p *runtimetest.Pod) {
 			if !p.HasOtherUsers() {
-				t.Skip("no subordinate ids")
+				testskip.Skip(t, "subordinate ids")
 			}
 			spec := p.Spec(`id; echo $HOME; cat /private; stat -c %u:%g /private`)
 			spec.Security.ImageUser = "app"
@@ -124,7 +125,7 @@ func layers(t *testing.T, dir string, more ...[]testimage.Entry) []string {
 func TestSuite(t *testing.T) {
 	testenv.Need(t, "busybox")
 	if _, err := oci.FindLauncher(); err != nil {
-		testenv.Missing(t, err.Error())
+		testenv.Missing(t, "runc or crun: "+err.Error())
 	}
 	runtimetest.Run(t, subject)
 }
