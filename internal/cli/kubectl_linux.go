@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,8 +14,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/component-base/cli"
+	cliflag "k8s.io/component-base/cli/flag"
 	kubectlversion "k8s.io/component-base/version"
+	"k8s.io/klog/v2"
 	kubectl "k8s.io/kubectl/pkg/cmd"
 	kubectlutil "k8s.io/kubectl/pkg/cmd/util"
 
@@ -67,10 +69,23 @@ func newKubectlCommand() *cobra.Command {
 			if _, err := cluster.Find(dir); err != nil && needsCluster(embedded, args) {
 				return err
 			}
-			kubectlutil.CheckErr(cli.RunNoErrOutput(embedded))
+			kubectlutil.CheckErr(runKubectl(embedded))
 			return nil
 		},
 	}
+}
+
+// runKubectl does what kubectl needs of k8s.io/component-base/cli, which would add Prometheus to the build.
+func runKubectl(embedded *cobra.Command) error {
+	defer klog.Flush()
+	var logging flag.FlagSet
+	klog.InitFlags(&logging)
+	embedded.PersistentFlags().AddGoFlag(logging.Lookup("v"))
+	embedded.PersistentFlags().AddGoFlag(logging.Lookup("vmodule"))
+	embedded.PersistentFlags().Duration("log-flush-frequency", 0, "accepted and ignored: logs are not buffered")
+	embedded.SetGlobalNormalizationFunc(cliflag.WordSepNormalizeFunc)
+	embedded.SilenceUsage, embedded.SilenceErrors = true, true
+	return embedded.Execute()
 }
 
 // completeKubectl asks kubectl itself, in another process since it exits on errors.
