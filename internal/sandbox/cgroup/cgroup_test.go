@@ -5,19 +5,20 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"testing"
 	"time"
+
+	"github.com/moby/sys/mountinfo"
 
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/mounts"
 )
 
 var (
-	unified = []mounts.Mount{{Root: "/", Point: "/cg", Type: "cgroup2"}}
-	hybrid  = []mounts.Mount{
-		{Root: "/", Point: "/cg/unified", Type: "cgroup2"},
-		{Root: "/", Point: "/cg/cpu,cpuacct", Type: "cgroup", Options: []string{"rw", "cpu", "cpuacct"}},
-		{Root: "/box", Point: "/cg/memory", Type: "cgroup", Options: []string{"rw", "memory"}},
+	unified = []*mountinfo.Info{{Root: "/", Mountpoint: "/cg", FSType: "cgroup2"}}
+	hybrid  = []*mountinfo.Info{
+		{Root: "/", Mountpoint: "/cg/unified", FSType: "cgroup2"},
+		{Root: "/", Mountpoint: "/cg/cpu,cpuacct", FSType: "cgroup", VFSOptions: "rw,cpu,cpuacct"},
+		{Root: "/box", Mountpoint: "/cg/memory", FSType: "cgroup", VFSOptions: "rw,memory"},
 	}
 )
 
@@ -33,7 +34,7 @@ func v2Group(dir, ociPath string) Group {
 func TestGroupsLieBelowTheCallers(t *testing.T) {
 	for name, tt := range map[string]struct {
 		membership string
-		table      []mounts.Mount
+		table      []*mountinfo.Info
 		want       Group
 	}{
 		"v2":                 {"0::/app.scope\n", unified, v2Group("/cg/app.scope/c", "/app.scope/c")},
@@ -103,34 +104,4 @@ func FuzzLocate(f *testing.F) {
 			}
 		}
 	})
-}
-
-// test/vm sends these requests to a real systemd.
-func TestOnlySessionsAreLeftForAScope(t *testing.T) {
-	const user = "/user.slice/user-1000.slice"
-	for _, tt := range []struct {
-		from           string
-		root           bool
-		manager, slice string
-	}{
-		{user + "/session-3.scope", false, "--user", ""},
-		{user + "/session-3.scope", true, "--system", "user-1000.slice"},
-		{user + "/user@1000.service/app.slice/terminal.scope", false, "--user", "app.slice"},
-		{user + "/user@1000.service/app.slice/terminal.scope", true, "--system", ""},
-		{user + "/user@1000.service/app.slice/evenkeel-7.scope", false, "", ""},
-		{"/system.slice/runner.service", true, "", ""},
-		{"/init.scope", true, "", ""},
-		{"/", true, "", ""},
-	} {
-		var manager, slice string
-		if args := scopeRequest(tt.from, 7, tt.root); args != nil {
-			manager = args[0]
-			if i := slices.Index(args, "Slice"); i >= 0 {
-				slice = args[i+2]
-			}
-		}
-		if manager != tt.manager || slice != tt.slice {
-			t.Errorf("from %s, root %v: got %q %q, want %q %q", tt.from, tt.root, manager, slice, tt.manager, tt.slice)
-		}
-	}
 }

@@ -1,54 +1,72 @@
 package cgroup
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path"
-	"strconv"
 	"strings"
 	"time"
+
+	systemd "github.com/coreos/go-systemd/v22/dbus"
+	"github.com/godbus/dbus/v5"
 )
 
 const scopePrefix = "evenkeel-"
 
-// scopeRequest returns the arguments with which busctl asks systemd to move a
-// process from the cgroup from to a delegated scope, or nil if it should stay.
+// enterScope moves a process from the cgroup from to a scope of its own, as
+// `systemd-run --scope -p Delegate=yes` would have done.
 //
-// A login session or a terminal is a scope that the shell shares and that only
-// root can write to. A service is never left: its owner chose its limits, and
-// expects all of it to stop together.
-func scopeRequest(from string, pid int, root bool) []string {
+// It leaves only a login session or a terminal: a scope that the shell shares and that only root can
+// write to. A service is never left, since its owner chose its limits and expects all of it to stop together.
+func enterScope(from string, pid int, root bool) error {
 	slice, unit := path.Base(path.Dir(from)), path.Base(from)
-	if !strings.HasSuffix(unit, ".scope") || !strings.HasSuffix(slice, ".slice") ||
-		strings.HasPrefix(unit, scopePrefix) {
+	inSession := strings.HasSuffix(unit, ".scope") && strings.HasSuffix(slice, ".slice")
+	if !inSession || strings.HasPrefix(unit, scopePrefix) {
 		return nil
 	}
-	properties := [][]string{
-		{"PIDs", "au", "1", strconv.Itoa(pid)},
-		{"Delegate", "b", "true"},
-		{"Description", "s", "evenkeel"},
-		{"CollectMode", "s", "inactive-or-failed"},
+	properties := []systemd.Property{
+		systemd.PropPids(uint32(pid)),
+		systemd.PropDescription("evenkeel"),
+		{Name: "Delegate", Value: dbus.MakeVariant(true)},
+		{Name: "CollectMode", Value: dbus.MakeVariant("inactive-or-failed")},
 	}
 	// The scope stays in the slice, and so within its limits, if the manager asked is the slice's own.
 	// The slices of the system's manager enclose a user's manager anyway.
-	manager, usersSlice := "--user", strings.Contains(from, ".service/")
+	if usersSlice := strings.Contains(from, ".service/"); root != usersSlice {
+		properties = append(properties, systemd.PropSlice(slice))
+	}
+
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	manager, err := systemd.NewConnection(func() (*dbus.Conn, error) { return connectBus(ctx, root) })
+	if err != nil {
+		return err
+	}
+	defer manager.Close()
+	name, done := fmt.Sprintf("%s%d.scope", scopePrefix, pid), make(chan string, 1)
+	if _, err := manager.StartTransientUnitContext(ctx, name, "fail", properties, done); err != nil {
+		return err
+	}
+	select {
+	case result := <-done:
+		if result != "done" {
+			return fmt.Errorf("start %s: %s", name, result)
+		}
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func connectBus(ctx context.Context, root bool) (*dbus.Conn, error) {
 	if root {
-		manager = "--system"
+		return dbus.ConnectSystemBus(dbus.WithContext(ctx))
 	}
-	if root != usersSlice {
-		properties = append(properties, []string{"Slice", "s", slice})
-	}
-	args := []string{
-		manager, "call", "org.freedesktop.systemd1", "/org/freedesktop/systemd1",
-		"org.freedesktop.systemd1.Manager", "StartTransientUnit",
-		"ssa(sv)a(sa(sv))", fmt.Sprintf("%s%d.scope", scopePrefix, pid), "fail", strconv.Itoa(len(properties)),
-	}
-	for _, property := range properties {
-		args = append(args, property...)
-	}
-	return append(args, "0")
+	// ConnectSessionBus would start a daemon where there is none, and leave it running.
+	address := cmp.Or(os.Getenv("DBUS_SESSION_BUS_ADDRESS"), "unix:path="+os.Getenv("XDG_RUNTIME_DIR")+"/bus")
+	return dbus.Connect(address, dbus.WithContext(ctx))
 }
 
 // limited reports whether somebody has capped the v2 cgroup in dir. Leaving it would undo that.
@@ -59,23 +77,4 @@ func limited(dir string) bool {
 		}
 	}
 	return false
-}
-
-// enterScope does what `systemd-run --scope -p Delegate=yes` would have done.
-// If it cannot, the caller stays where it is, and the missing limits are reported when they matter.
-func enterScope(own Group) {
-	args := scopeRequest(own.OCIPath, os.Getpid(), os.Geteuid() == 0)
-	if args == nil || limited(own.Dirs[Freezer]) {
-		return
-	}
-	const patience = 10 * time.Second
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	if exec.CommandContext(ctx, "busctl", args...).Run() != nil {
-		return
-	}
-	// systemd answers when it has queued the move.
-	for ctx.Err() == nil && current().OCIPath == own.OCIPath {
-		time.Sleep(time.Millisecond)
-	}
 }

@@ -1,7 +1,7 @@
 // Package cgroup limits, measures and freezes containers, with cgroup v1 or v2.
 // A cluster's cgroups lie below the one in which it was started.
 //
-// The keeper uses it, so it depends on no module but x/sys.
+// The keeper uses it, so it must be quick to initialise and may not import Kubernetes.
 package cgroup
 
 import (
@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/mounts"
@@ -77,8 +78,10 @@ func Plan(name string) Group {
 	planning.Lock()
 	defer planning.Unlock()
 	own := current()
-	if own.V2 && !own.exclusive() {
-		enterScope(own)
+	if own.V2 && !own.exclusive() && !limited(own.Dirs[Freezer]) {
+		if err := enterScope(own.OCIPath, os.Getpid(), os.Geteuid() == 0); err != nil {
+			fmt.Fprintf(os.Stderr, "evenkeel: systemd gave no cgroup, so limits may not be enforced: %v\n", err)
+		}
 		own = current()
 	}
 	own.All = slices.DeleteFunc(own.All, func(dir string) bool { return !writable(dir) })
@@ -101,7 +104,7 @@ var planning sync.Mutex
 
 func current() Group {
 	membership, _ := os.ReadFile("/proc/self/cgroup")
-	table, _ := mounts.Table()
+	table, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup", "cgroup2"))
 	return locate(string(membership), table)
 }
 
@@ -111,14 +114,15 @@ func writable(dir string) bool { return unix.Access(dir, unix.W_OK) == nil }
 func (g Group) exclusive() bool {
 	dir := g.Dirs[Freezer]
 	processes, _ := read(dir, "cgroup.procs")
-	return writable(dir) && (processes == "" || processes == strconv.Itoa(os.Getpid()))
+	alone := processes == "" || processes == strconv.Itoa(os.Getpid())
+	return alone && writable(dir)
 }
 
 // leafName is the v2 cgroup that evenkeel's own processes move into.
 const leafName = "evenkeel.supervisor"
 
 // locate finds the directories of a process, given its /proc/PID/cgroup.
-func locate(membership string, table []mounts.Mount) Group {
+func locate(membership string, table []*mountinfo.Info) Group {
 	own := Group{Dirs: map[Controller]string{}, OCIPath: "."} // in v1, relative to the runtime's own
 	var unifiedDir, unifiedPath string
 	for line := range strings.Lines(membership) {
@@ -129,15 +133,18 @@ func locate(membership string, table []mounts.Mount) Group {
 		names, path := strings.Split(fields[1], ","), strings.TrimSuffix(fields[2], "/"+leafName)
 		path = filepath.Join("/", path)
 		unified := fields[1] == ""
-		i := slices.IndexFunc(table, func(m mounts.Mount) bool {
-			matches := unified && m.Type == "cgroup2" || m.Type == "cgroup" && slices.Contains(m.Options, names[0])
+		i := slices.IndexFunc(table, func(m *mountinfo.Info) bool {
+			matches := unified
+			if m.FSType == "cgroup" {
+				matches = slices.Contains(strings.Split(m.VFSOptions, ","), names[0])
+			}
 			return matches && mounts.Within(path, m.Root)
 		})
 		if i < 0 {
 			continue
 		}
 		relative := strings.TrimPrefix(path, table[i].Root)
-		dir := filepath.Join(table[i].Point, relative)
+		dir := filepath.Join(table[i].Mountpoint, relative)
 		own.All = append(own.All, dir)
 		if unified {
 			unifiedDir, unifiedPath = dir, filepath.Join("/", relative)

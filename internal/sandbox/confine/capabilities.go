@@ -37,9 +37,13 @@ func Capabilities(add, drop []string, privileged bool) ([]string, error) {
 	for number, name := range capabilityNames {
 		held, _ := unix.PrctlRetInt(unix.PR_CAPBSET_READ, uintptr(number), 0, 0, 0)
 		byName := slices.Contains(add, name)
-		byDefault := (slices.Contains(usualCapabilities, name) || slices.Contains(add, all)) &&
-			!slices.Contains(drop, all)
-		wanted := privileged || (byName || byDefault) && !slices.Contains(drop, name)
+		inBaseSet := slices.Contains(usualCapabilities, name) || slices.Contains(add, all)
+		byDefault := inBaseSet && !slices.Contains(drop, all)
+		wanted := byName || byDefault
+		if slices.Contains(drop, name) {
+			wanted = false
+		}
+		wanted = wanted || privileged
 		switch {
 		case wanted && held == 1:
 			granted = append(granted, name)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 )
 
@@ -28,9 +29,13 @@ func TestDroppingByNameBeatsAdding(t *testing.T) {
 }
 
 func TestACapabilityUnlocksItsCalls(t *testing.T) {
-	blocked := BlockedSyscalls([]string{sysAdmin})
-	if slices.Contains(blocked, "mount") || !slices.Contains(blocked, "keyctl") ||
-		!slices.Contains(BlockedSyscalls(nil), "mount") {
-		t.Errorf("with %s these are blocked: %v", sysAdmin, blocked)
+	allows := func(call string, capabilities ...string) bool {
+		profile, _ := RuntimeDefault(capabilities)
+		return slices.ContainsFunc(profile.Syscalls, func(rule specs.LinuxSyscall) bool {
+			return rule.Action == specs.ActAllow && slices.Contains(rule.Names, call)
+		})
+	}
+	if !allows("mount", "CAP_SYS_ADMIN") || allows("keyctl", "CAP_SYS_ADMIN") || allows("mount") {
+		t.Error("mount must need CAP_SYS_ADMIN, and keyctl be refused even with it")
 	}
 }

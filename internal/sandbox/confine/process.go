@@ -1,8 +1,7 @@
 // Package confine gives a process a container's identity and restrictions, and
 // holds the helpers that run inside containers of either kind.
 //
-// Its helpers are entered from init, so it imports only the standard library,
-// x/sys and packages that do the same.
+// Its helpers are entered from init, so it must be quick to initialise and may not import Kubernetes.
 package confine
 
 import (

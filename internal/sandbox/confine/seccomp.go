@@ -2,133 +2,107 @@ package confine
 
 import (
 	"fmt"
-	"runtime"
-	"slices"
 	"unsafe"
 
+	"github.com/elastic/go-seccomp-bpf/arch"
+	"github.com/moby/profiles/seccomp"
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 )
 
-// guardedCall is a system call that the RuntimeDefault profile refuses.
-type guardedCall struct {
-	name   string
-	number uint32
-	// unlockedBy is the capability with which the call is allowed, if there is one.
-	unlockedBy string
+// RuntimeDefault is the seccomp profile of that name for a container with these capabilities.
+// It is Docker's default profile, which lists the system calls that are allowed.
+func RuntimeDefault(capabilities []string) (*specs.LinuxSeccomp, error) {
+	process := &specs.Process{Capabilities: &specs.LinuxCapabilities{Bounding: capabilities}}
+	return seccomp.GetDefaultProfile(&specs.Spec{Process: process})
 }
 
-const sysAdmin = "CAP_SYS_ADMIN"
-
-var guardedCalls = []guardedCall{
-	{"add_key", unix.SYS_ADD_KEY, ""},
-	{"keyctl", unix.SYS_KEYCTL, ""},
-	{"request_key", unix.SYS_REQUEST_KEY, ""},
-	{"io_uring_setup", unix.SYS_IO_URING_SETUP, ""},
-	{"io_uring_enter", unix.SYS_IO_URING_ENTER, ""},
-	{"io_uring_register", unix.SYS_IO_URING_REGISTER, ""},
-	{"kexec_load", unix.SYS_KEXEC_LOAD, ""},
-	{"kexec_file_load", unix.SYS_KEXEC_FILE_LOAD, ""},
-	{"migrate_pages", unix.SYS_MIGRATE_PAGES, ""},
-	{"move_pages", unix.SYS_MOVE_PAGES, ""},
-	{"pivot_root", unix.SYS_PIVOT_ROOT, ""},
-	{"swapon", unix.SYS_SWAPON, ""},
-	{"swapoff", unix.SYS_SWAPOFF, ""},
-	{"userfaultfd", unix.SYS_USERFAULTFD, ""},
-
-	{"bpf", unix.SYS_BPF, sysAdmin},
-	{"fanotify_init", unix.SYS_FANOTIFY_INIT, sysAdmin},
-	{"fsconfig", unix.SYS_FSCONFIG, sysAdmin},
-	{"fsmount", unix.SYS_FSMOUNT, sysAdmin},
-	{"fsopen", unix.SYS_FSOPEN, sysAdmin},
-	{"fspick", unix.SYS_FSPICK, sysAdmin},
-	{"mount", unix.SYS_MOUNT, sysAdmin},
-	{"mount_setattr", unix.SYS_MOUNT_SETATTR, sysAdmin},
-	{"move_mount", unix.SYS_MOVE_MOUNT, sysAdmin},
-	{"open_tree", unix.SYS_OPEN_TREE, sysAdmin},
-	{"perf_event_open", unix.SYS_PERF_EVENT_OPEN, sysAdmin},
-	{"quotactl", unix.SYS_QUOTACTL, sysAdmin},
-	{"setdomainname", unix.SYS_SETDOMAINNAME, sysAdmin},
-	{"sethostname", unix.SYS_SETHOSTNAME, sysAdmin},
-	{"setns", unix.SYS_SETNS, sysAdmin},
-	{"umount2", unix.SYS_UMOUNT2, sysAdmin},
-	{"unshare", unix.SYS_UNSHARE, sysAdmin},
-
-	{"acct", unix.SYS_ACCT, "CAP_SYS_PACCT"},
-	{"chroot", unix.SYS_CHROOT, "CAP_SYS_CHROOT"},
-	{"clock_settime", unix.SYS_CLOCK_SETTIME, "CAP_SYS_TIME"},
-	{"settimeofday", unix.SYS_SETTIMEOFDAY, "CAP_SYS_TIME"},
-	{"delete_module", unix.SYS_DELETE_MODULE, "CAP_SYS_MODULE"},
-	{"finit_module", unix.SYS_FINIT_MODULE, "CAP_SYS_MODULE"},
-	{"init_module", unix.SYS_INIT_MODULE, "CAP_SYS_MODULE"},
-	{"kcmp", unix.SYS_KCMP, "CAP_SYS_PTRACE"},
-	{"pidfd_getfd", unix.SYS_PIDFD_GETFD, "CAP_SYS_PTRACE"},
-	{"open_by_handle_at", unix.SYS_OPEN_BY_HANDLE_AT, "CAP_DAC_READ_SEARCH"},
-	{"reboot", unix.SYS_REBOOT, "CAP_SYS_BOOT"},
-	{"syslog", unix.SYS_SYSLOG, "CAP_SYSLOG"},
-	{"vhangup", unix.SYS_VHANGUP, "CAP_SYS_TTY_CONFIG"},
-}
-
-// NamespaceFlags are the flags of clone that the profile refuses without CAP_SYS_ADMIN.
-const NamespaceFlags = unix.CLONE_NEWNS | unix.CLONE_NEWCGROUP | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC |
-	unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNET
-
-func blockedCalls(capabilities []string) []guardedCall {
-	return slices.DeleteFunc(slices.Clone(guardedCalls), func(call guardedCall) bool {
-		return slices.Contains(capabilities, call.unlockedBy)
-	})
-}
-
-// BlockedSyscalls names the calls that fail with EPERM under the RuntimeDefault profile.
-func BlockedSyscalls(capabilities []string) []string {
-	var names []string
-	for _, call := range blockedCalls(capabilities) {
-		names = append(names, call.name)
-	}
-	return names
-}
-
+// installSeccomp applies RuntimeDefault to the calling thread.
 func installSeccomp(capabilities []string) error {
-	architecture, ok := map[string]uint32{
-		"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64,
-	}[runtime.GOARCH]
-	if !ok {
-		return fmt.Errorf("there is no profile for %s", runtime.GOARCH)
+	profile, err := RuntimeDefault(capabilities)
+	if err != nil {
+		return err
 	}
-	const (
-		numberOffset, architectureOffset, firstArgumentOffset = 0, 4, 16
-		// Calls of the x32 ABI have numbers from here up.
-		firstX32Call = 0x40000000
-	)
-	load := func(offset uint32) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
+	filter, err := compileSeccomp(profile)
+	if err != nil {
+		return err
 	}
-	jump := func(test uint16, operand uint32, ifTrue, ifFalse uint8) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: operand, Jt: ifTrue, Jf: ifFalse}
-	}
-	refuse := func(errno unix.Errno) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(errno)}
-	}
-
-	filter := []unix.SockFilter{
-		load(architectureOffset), jump(unix.BPF_JEQ, architecture, 1, 0), refuse(unix.ENOSYS),
-		load(numberOffset), jump(unix.BPF_JGE, firstX32Call, 0, 1), refuse(unix.ENOSYS),
-	}
-	for _, call := range blockedCalls(capabilities) {
-		filter = append(filter, jump(unix.BPF_JEQ, call.number, 0, 1), refuse(unix.EPERM))
-	}
-	if !slices.Contains(capabilities, sysAdmin) {
-		filter = append(filter,
-			// A filter cannot read clone3's flags; on ENOSYS libraries fall back to clone.
-			jump(unix.BPF_JEQ, unix.SYS_CLONE3, 0, 1), refuse(unix.ENOSYS),
-			jump(unix.BPF_JEQ, unix.SYS_CLONE, 0, 3), load(firstArgumentOffset),
-			jump(unix.BPF_JSET, NamespaceFlags, 0, 1), refuse(unix.EPERM))
-	}
-	filter = append(filter, unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW})
-
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
-		0, uintptr(unsafe.Pointer(&program))); errno != 0 {
+	_, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program)))
+	if errno != 0 {
 		return errno
 	}
 	return nil
+}
+
+// Offsets in the kernel's struct seccomp_data.
+const numberOffset, architectureOffset, argumentsOffset = 0, 4, 16
+
+// compileSeccomp turns a profile into BPF for this machine's own ABI. libseccomp would need cgo.
+func compileSeccomp(profile *specs.LinuxSeccomp) ([]unix.SockFilter, error) {
+	native, err := arch.GetInfo("")
+	if err != nil {
+		return nil, err
+	}
+	unknown := result(specs.ActErrno, new(uint(unix.ENOSYS)))
+	filter := []unix.SockFilter{
+		load(architectureOffset), jump(unix.BPF_JEQ, uint32(native.ID), 1, 0), unknown, load(numberOffset),
+	}
+	newest := 0
+	for _, rule := range profile.Syscalls {
+		body, err := compileRule(rule)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range rule.Names {
+			if number, exists := native.SyscallNames[name]; exists {
+				filter = append(filter, jump(unix.BPF_JEQ, uint32(number), 0, uint8(len(body))))
+				filter = append(filter, body...)
+				newest = max(newest, number)
+			}
+		}
+	}
+	// As under runc, a call newer than the profile gets ENOSYS, so that libraries fall back to an older one.
+	refused := result(profile.DefaultAction, profile.DefaultErrnoRet)
+	return append(filter, jump(unix.BPF_JGT, uint32(newest), 0, 1), unknown, refused), nil
+}
+
+// compileRule returns instructions that give the rule's result, or else go on with the call's number loaded.
+// They compare an argument's low 32 bits, which is all that the kernel reads of those that the profile tests.
+func compileRule(rule specs.LinuxSyscall) ([]unix.SockFilter, error) {
+	matched := result(rule.Action, rule.ErrnoRet)
+	if len(rule.Args) == 0 {
+		return []unix.SockFilter{matched}, nil
+	}
+	arg := rule.Args[0]
+	var test unix.SockFilter
+	switch {
+	case len(rule.Args) > 1:
+		return nil, fmt.Errorf("the rule for %v tests several arguments, which is not supported", rule.Names)
+	case arg.Op == specs.OpEqualTo:
+		test = jump(unix.BPF_JEQ, uint32(arg.Value), 0, 1)
+	case arg.Op == specs.OpLessThan:
+		test = jump(unix.BPF_JGE, uint32(arg.Value), 1, 0)
+	case arg.Op == specs.OpMaskedEqual && arg.ValueTwo == 0:
+		test = jump(unix.BPF_JSET, uint32(arg.Value), 1, 0)
+	default:
+		return nil, fmt.Errorf("the rule for %v uses %s, which is not supported", rule.Names, arg.Op)
+	}
+	return []unix.SockFilter{load(argumentsOffset + 8*uint32(arg.Index)), test, matched, load(numberOffset)}, nil
+}
+
+func load(offset uint32) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
+}
+
+func jump(test uint16, operand uint32, skipIfTrue, skipIfFalse uint8) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: operand, Jt: skipIfTrue, Jf: skipIfFalse}
+}
+
+// result allows a call or fails it with errno, which are the profile's only two actions.
+func result(action specs.LinuxSeccompAction, errno *uint) unix.SockFilter {
+	if action == specs.ActAllow {
+		return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW}
+	}
+	return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(*errno)}
 }

@@ -22,7 +22,7 @@ const (
 )
 
 // newConfig is a bundle's config.json. It sets no limits: the driver has put them on the cgroup.
-func newConfig(plan driver.Plan, process confine.Process, rootfs string) specs.Spec {
+func newConfig(plan driver.Plan, process confine.Process, rootfs string) (config specs.Spec, err error) {
 	security := plan.Spec.Security
 	linux := &specs.Linux{Namespaces: namespaces(plan), CgroupsPath: plan.Cgroup.OCIPath}
 	if plan.Cgroup.OCIPath != "" && !inUserNamespace() { // a user namespace can neither make devices nor filter them
@@ -36,7 +36,7 @@ func newConfig(plan driver.Plan, process confine.Process, rootfs string) specs.S
 		linux.MaskedPaths, linux.ReadonlyPaths = confine.MaskedPaths, confine.ReadOnlyPaths
 	}
 	if process.Seccomp {
-		linux.Seccomp = runtimeDefault(process.Capabilities)
+		linux.Seccomp, err = confine.RuntimeDefault(process.Capabilities)
 	}
 	return specs.Spec{
 		Version: specVersion,
@@ -44,7 +44,7 @@ func newConfig(plan driver.Plan, process confine.Process, rootfs string) specs.S
 		Process: newProcess(process, plan.Spec.TTY),
 		Mounts:  mounts(plan),
 		Linux:   linux,
-	}
+	}, err
 }
 
 func newProcess(process confine.Process, terminal bool) *specs.Process {

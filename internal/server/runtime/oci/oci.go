@@ -62,7 +62,11 @@ func prepareBundle(plan driver.Plan, launcher Launcher) (driver.Launch, error) {
 	if err != nil {
 		return driver.Launch{}, err
 	}
-	config, err := json.Marshal(newConfig(plan, process, rootfs))
+	spec, err := newConfig(plan, process, rootfs)
+	if err != nil {
+		return driver.Launch{}, err
+	}
+	config, err := json.Marshal(spec)
 	if err != nil {
 		return driver.Launch{}, err
 	}

@@ -9,10 +9,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/user"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/moby/sys/mountinfo"
 
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/boot"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/confine"
@@ -50,10 +53,10 @@ func New(dataDir string) *Backend {
 	if resolved, err := filepath.EvalSymlinks(dataDir); err == nil {
 		b.dataDir = resolved
 	}
-	table, _ := mounts.Table()
+	table, _ := mountinfo.GetMounts(nil)
 	for _, mount := range table {
-		if inSystemDir(mount.Point) && !mounts.Within(mount.Point, b.dataDir) {
-			b.hostMounts = append(b.hostMounts, mount.Point)
+		if inSystemDir(mount.Mountpoint) && !mounts.Within(mount.Mountpoint, b.dataDir) {
+			b.hostMounts = append(b.hostMounts, mount.Mountpoint)
 		}
 	}
 	return b
@@ -91,7 +94,8 @@ func (b *Backend) Prepare(plan driver.Plan) (driver.Launch, error) {
 		TTY:          plan.Spec.TTY,
 	}
 	for _, path := range append([]string{b.dataDir}, hostSecrets...) {
-		if (inSystemDir(path) || programs.shows(path)) && !programs.underVolume(path) {
+		visible := inSystemDir(path) || programs.shows(path)
+		if visible && !programs.underVolume(path) {
 			input.Hidden = append(input.Hidden, path)
 		}
 	}
@@ -158,13 +162,14 @@ func copyBinary(dir string) (string, error) {
 }
 
 // stateDirs lists where a packaged server named in argv expects to write:
-// /var/log/nginx for nginx, if the host has that.
+// /var/log/nginx for nginx, if the host has that. A server with an account of its own
+// name uses the name of that account's home, as postgres uses /var/lib/postgresql.
 func stateDirs(argv []string) []string {
 	var dirs []string
 	for _, name := range commandWords(argv) {
 		name = filepath.Base(name)
-		if name == "postgres" {
-			name = "postgresql"
+		if account, err := user.Lookup(name); err == nil && filepath.Dir(account.HomeDir) == "/var/lib" {
+			name = filepath.Base(account.HomeDir)
 		}
 		if name[0] == '.' || name[0] == '/' {
 			continue

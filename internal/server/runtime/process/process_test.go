@@ -3,6 +3,7 @@ package process_test
 import (
 	"os"
 	"os/exec"
+	"os/user"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -14,6 +15,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime/process"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime/runtimetest"
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testskip"
 )
 
 var subject = runtimetest.Subject{
@@ -53,6 +55,18 @@ var subject = runtimetest.Subject{
 			spec := p.Spec("")
 			spec.Argv, spec.Mounts = []string{dir + "/server"}, []runtime.Mount{{Source: t.TempDir(), Destination: dir}}
 			p.Expect(spec, "served\n")
+		},
+
+		"a server gets its own state directory, named as its account's home is": func(
+			t *testing.T, p *runtimetest.Pod,
+		) {
+			account, err := user.Lookup("postgres")
+			if err != nil {
+				testenv.Missing(t, "postgresql")
+			}
+			spec := p.Spec("")
+			spec.Argv = []string{"sh", "-c", ": postgres; cd " + account.HomeDir + " && touch own && ls"}
+			p.Expect(spec, "own\n")
 		},
 
 		"a program can come from a volume": func(t *testing.T, p *runtimetest.Pod) {
@@ -105,7 +119,7 @@ func TestSuiteAsNobody(t *testing.T) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	output, err := cmd.CombinedOutput()
 	if strings.Contains(string(output), keeper.UserNamespaceRemedy) {
-		t.Skip("this machine allows no user namespaces")
+		testskip.Skip(t, "user namespaces")
 	} else if err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
