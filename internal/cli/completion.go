@@ -36,7 +36,7 @@ func addCompletion(root *cobra.Command) {
 func completeFlags(cmd *cobra.Command) {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		if values := flagValues(flag); values != nil {
-			// This fails only if the command has a completion of its own, which then stands.
+			// This fails only if the command already has a completion, which is then kept.
 			_ = cmd.RegisterFlagCompletionFunc(flag.Name,
 				cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 		}

@@ -65,7 +65,7 @@ func newKubectlCommand() *cobra.Command {
 				},
 			})
 			embedded.SetArgs(args)
-			// Left alone, kubectl would try localhost:8080 and report that.
+			// Without this check, kubectl would try localhost:8080 and report that.
 			if _, err := cluster.Find(dir); err != nil && needsCluster(embedded, args) {
 				return err
 			}

@@ -11,7 +11,7 @@ func notifyServiceManager(state string) {
 	if socket == "" {
 		return
 	}
-	// systemd reports a notification that never comes; there is nobody else to tell.
+	// Errors are dropped: systemd itself reports a missing notification.
 	if conn, err := net.Dial("unixgram", socket); err == nil {
 		_, _ = conn.Write([]byte(state))
 		conn.Close()

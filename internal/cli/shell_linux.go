@@ -75,8 +75,8 @@ address. It keeps your files, environment and terminal, and its exit code is pas
 func forwardSignals(signals <-chan os.Signal, to *os.Process) {
 	for received := range signals {
 		foreground, err := unix.IoctlGetInt(unix.Stdin, unix.TIOCGPGRP)
-		fromKeyboard := (received == unix.SIGINT || received == unix.SIGQUIT) &&
-			err == nil && foreground == unix.Getpgrp()
+		hasKey := received == unix.SIGINT || received == unix.SIGQUIT
+		fromKeyboard := hasKey && err == nil && foreground == unix.Getpgrp()
 		if !fromKeyboard {
 			_ = to.Signal(received)
 		}

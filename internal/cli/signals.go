@@ -29,7 +29,7 @@ func interrupts(parent context.Context) (first, second context.Context, release 
 	}
 }
 
-// notifyHangUp leaves SIGHUP ignored under nohup, which asking for it would undo.
+// notifyHangUp subscribes to SIGHUP unless it is ignored, since subscribing would undo nohup.
 func notifyHangUp(signals chan<- os.Signal) {
 	if !signal.Ignored(syscall.SIGHUP) {
 		signal.Notify(signals, syscall.SIGHUP)

@@ -56,7 +56,9 @@ func (f *savedFiles) add(inputs []string) error {
 
 func (f *savedFiles) concerns(event fsnotify.Event) bool {
 	isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(event.Name))
-	return event.Op != fsnotify.Chmod && (f.inputs[event.Name] || (isManifest && f.inputs[filepath.Dir(event.Name)]))
+	inInputDir := isManifest && f.inputs[filepath.Dir(event.Name)]
+	isInput := f.inputs[event.Name] || inInputDir
+	return isInput && event.Op != fsnotify.Chmod
 }
 
 // applyOnSave applies the files again after each save. A fault is reported, and what runs keeps running.

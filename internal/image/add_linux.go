@@ -149,7 +149,7 @@ type newLayer struct {
 	limit  int64
 }
 
-// addLayer unpacks and verifies a layer out of sight, moves it into place and returns a hold on it.
+// addLayer unpacks and verifies a layer in a work directory, moves it into place and returns its lock.
 func (s *Store) addLayer(
 	ctx context.Context, w *workDir, layer newLayer, open func() (io.ReadCloser, error),
 ) (*os.File, error) {
@@ -198,7 +198,7 @@ func (l newLayer) unpackInto(dir string, blob io.Reader) error {
 	if err != nil {
 		return err
 	}
-	// Headers and padding cost no disk, but endless ones would cost time.
+	// Headers and padding take no disk space, but are limited too, so that unpacking ends.
 	bounded := &io.LimitedReader{R: archive, N: l.limit + maxMetadataSize}
 	content := io.TeeReader(bounded, hash)
 	var info layerInfo
@@ -264,7 +264,7 @@ func (s *Store) writeRecord(w *workDir, img Image) (Image, error) {
 	return s.readRecord(file)
 }
 
-// decompress goes by content, since media types and file names often lie.
+// decompress detects the format from the content, since media types and file names are often wrong.
 func decompress(r io.Reader) (io.ReadCloser, error) {
 	buffered := bufio.NewReaderSize(r, 128<<10)
 	magic, _ := buffered.Peek(10) // a short or failed read shows again when the content is read

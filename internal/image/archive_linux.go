@@ -121,7 +121,8 @@ func (a *archive) open(name string) (io.ReadCloser, error) {
 		if !ok {
 			break
 		}
-		if target = entry.link; target == "" {
+		target = entry.link
+		if target == "" {
 			return io.NopCloser(io.NewSectionReader(a.file, entry.offset, entry.size)), nil
 		}
 	}

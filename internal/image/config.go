@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/yaml"
@@ -57,9 +58,10 @@ func (s *Store) readConfig() (config, error) {
 	}
 	for host, registry := range c.Registries {
 		for i, mirror := range registry.Mirrors {
-			if u, err := url.Parse(mirror); err != nil || u.Host == "" || (u.Scheme != "https" && u.Scheme != "http") {
-				return c,
-					fmt.Errorf("%s: registries[%s].mirrors[%d]: %q is not an address such as https://mirror.example.com", c.file, host, i, mirror)
+			u, err := url.Parse(mirror)
+			if err != nil || u.Host == "" || !slices.Contains([]string{"https", "http"}, u.Scheme) {
+				return c, fmt.Errorf("%s: registries[%s].mirrors[%d]: %q is not an address such as "+
+					"https://mirror.example.com", c.file, host, i, mirror)
 			}
 		}
 	}

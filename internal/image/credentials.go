@@ -57,7 +57,8 @@ func credentialsFor(all []Credential, registry, repository string) []Credential 
 	var covering []Credential
 	for _, c := range all {
 		host, prefix := splitScope(c.Scope)
-		if hostMatches(host, registry) && (prefix == "" || strings.HasPrefix(repository+"/", prefix+"/")) {
+		pathMatches := prefix == "" || strings.HasPrefix(repository+"/", prefix+"/")
+		if hostMatches(host, registry) && pathMatches {
 			covering = append(covering, c)
 		}
 	}

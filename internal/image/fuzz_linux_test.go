@@ -73,7 +73,8 @@ func TestSignal(t *testing.T) {
 		"SIGNONE":    0,
 	} {
 		got, err := Image{StopSignal: name}.Signal()
-		if (err != nil) != (want == 0) || (err == nil && int(got) != want) {
+		wrongSignal := err == nil && int(got) != want
+		if (err != nil) != (want == 0) || wrongSignal {
 			t.Errorf("%q: got %d, %v; want %d", name, got, err, want)
 		}
 	}

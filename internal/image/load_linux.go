@@ -98,8 +98,8 @@ func (a *archive) images(ctx context.Context) (images []archived, err error) {
 	if hasOCI {
 		images, err = a.ociImages(ctx)
 	}
-	if hasDocker &&
-		(len(images) == 0 || slices.ContainsFunc(images, func(i archived) bool { return len(i.names) == 0 })) {
+	incomplete := len(images) == 0 || slices.ContainsFunc(images, func(i archived) bool { return len(i.names) == 0 })
+	if hasDocker && incomplete {
 		images, err = a.dockerImages(ctx)
 	}
 	if err == nil && len(images) == 0 {

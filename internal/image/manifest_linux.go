@@ -92,8 +92,8 @@ func choosePlatform(manifests []v1.Descriptor) (v1.Descriptor, error) {
 	for _, variant := range append(variants, "*") {
 		for _, m := range manifests {
 			p := m.Platform
-			if p != nil && p.OS == "linux" && p.Architecture == runtime.GOARCH &&
-				(variant == "*" || p.Variant == variant) {
+			native := p != nil && p.OS == "linux" && p.Architecture == runtime.GOARCH
+			if native && slices.Contains([]string{"*", p.Variant}, variant) {
 				return m, nil
 			}
 		}

@@ -24,7 +24,8 @@ func TestParseName(t *testing.T) {
 		"${REGISTRY}/app:${TAG}": "",
 	} {
 		name, err := ParseName(ref)
-		if (err != nil) != (want == "") || (err == nil && name.String() != want) {
+		wrongName := err == nil && name.String() != want
+		if (err != nil) != (want == "") || wrongName {
 			t.Errorf("%q: got %v, %v; want %q", ref, name, err, want)
 		}
 	}

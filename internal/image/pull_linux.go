@@ -154,8 +154,9 @@ func (d *downloads) fetch(ctx context.Context, layer v1.Descriptor) (*os.File, e
 	hash := sha256.New()
 	size, err := io.Copy(io.MultiWriter(file, hash, d), io.LimitReader(blob, layer.Size))
 	got := v1.Hash{Algorithm: "sha256", Hex: fmt.Sprintf("%x", hash.Sum(nil))}
-	// The registry client checks the digest too, and says so less plainly.
-	if (err == nil || size == layer.Size) && got != layer.Digest {
+	// The registry client checks the digest too, but its error is less clear.
+	readAll := err == nil || size == layer.Size
+	if readAll && got != layer.Digest {
 		err = corrupt(got)
 	}
 	if err == nil {

@@ -53,8 +53,8 @@ func (c config) endpoints(name Name) []endpoint {
 
 func isLoopback(hostPort string) bool {
 	host := (&url.URL{Host: hostPort}).Hostname()
-	addr, err := netip.ParseAddr(host)
-	return host == "localhost" || strings.HasSuffix(host, ".localhost") || (err == nil && addr.IsLoopback())
+	addr, _ := netip.ParseAddr(host) // a name gives the zero address
+	return host == "localhost" || strings.HasSuffix(host, ".localhost") || addr.IsLoopback()
 }
 
 // repository is a source backed by a registry.
@@ -183,7 +183,7 @@ func (s *Store) newTransport(c config, place endpoint) (registryTransport, error
 			if err != nil {
 				return nil, err
 			}
-			return impatientConn{conn}, nil
+			return idleTimeoutConn{conn}, nil
 		},
 	}
 	if file := c.Registries[place.host].CAFile; file != "" {
@@ -204,10 +204,10 @@ func (s *Store) newTransport(c config, place endpoint) (registryTransport, error
 	return registryTransport{t, place, c}, nil
 }
 
-// impatientConn fails a download that has stalled, however long a healthy one may take.
-type impatientConn struct{ net.Conn }
+// idleTimeoutConn fails a download that has stalled, however long a healthy one may take.
+type idleTimeoutConn struct{ net.Conn }
 
-func (c impatientConn) Read(p []byte) (int, error) {
+func (c idleTimeoutConn) Read(p []byte) (int, error) {
 	if err := c.SetReadDeadline(time.Now().Add(silenceTimeout)); err != nil {
 		return 0, err
 	}

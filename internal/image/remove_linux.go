@@ -58,7 +58,8 @@ func (s *Store) Prune(ctx context.Context, tagsToo bool) (Removed, error) {
 	return s.remove(ctx, func(all []Image) ([]Image, error) {
 		tagged := taggedDigests(all)
 		return slices.DeleteFunc(slices.Clone(all), func(img Image) bool {
-			return (tagged[img.RepoDigest] && !tagsToo) || InUse(img)
+			keptForTag := tagged[img.RepoDigest] && !tagsToo
+			return keptForTag || InUse(img)
 		}), nil
 	})
 }
@@ -71,7 +72,7 @@ func match(all []Image, ref string) ([]Image, error) {
 	name, nameErr := ParseName(ref)
 	id := strings.TrimPrefix(ref, "sha256:")
 	for _, img := range all {
-		if nameErr == nil && (img.Name == name.String() || img.RepoDigest == name.String()) {
+		if nameErr == nil && slices.Contains([]string{img.Name, img.RepoDigest}, name.String()) {
 			byName = append(byName, img)
 		}
 		if len(id) >= shortestID && strings.HasPrefix(img.ID, "sha256:"+id) {
@@ -133,7 +134,7 @@ func (s *Store) discard(ctx context.Context, choose func(all []Image) ([]Image, 
 			removed.Names = append(removed.Names, img.Name)
 		}
 	}
-	// No record may come back after a power cut to find its layers gone.
+	// Sync first: after a power cut, a deleted record must not reappear without its layers.
 	if err := syncDir(filepath.Join(s.dir, "names")); err != nil {
 		return removed, err
 	}

@@ -116,10 +116,12 @@ func merged(layers []string, name string) (showing []string, top fs.FileInfo, er
 		if err != nil {
 			return nil, nil, err
 		}
-		if isWhiteout(info) || (top != nil && !info.IsDir()) {
+		covered := top != nil && !info.IsDir()
+		if isWhiteout(info) || covered {
 			break
 		}
-		if showing = append(showing, layer); top == nil {
+		showing = append(showing, layer)
+		if top == nil {
 			top = info
 		}
 		if !info.IsDir() || isOpaque(layer+name) {

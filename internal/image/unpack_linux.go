@@ -320,12 +320,12 @@ func (u *unpacker) setAttributes(name string, header *tar.Header) error {
 }
 
 // setXattrs keeps file capabilities, ACLs and user attributes.
-// The rest, overlay's above all, speak to the host's kernel.
+// The rest are dropped, since they would instruct the host's kernel, as overlay's do.
 func setXattrs(file string, header *tar.Header) error {
 	for record, value := range header.PAXRecords {
 		attribute, ok := strings.CutPrefix(record, xattrRecord)
-		wanted := attribute == "security.capability" || strings.HasPrefix(attribute, "system.posix_acl_") ||
-			(strings.HasPrefix(attribute, "user.") && !strings.HasPrefix(attribute, userOverlay))
+		users := strings.HasPrefix(attribute, "user.") && !strings.HasPrefix(attribute, userOverlay)
+		wanted := users || attribute == "security.capability" || strings.HasPrefix(attribute, "system.posix_acl_")
 		if !ok || !wanted {
 			continue
 		}

@@ -90,7 +90,7 @@ func TestAttributesSurvive(t *testing.T) {
 	if su.Mode() != fs.ModeSetuid|0o755 {
 		t.Errorf("bin/su has mode %v", su.Mode())
 	}
-	if stat := su.Sys().(*syscall.Stat_t); os.Geteuid() == 0 && (stat.Uid != 7 || stat.Gid != 8) {
+	if stat := su.Sys().(*syscall.Stat_t); os.Geteuid() == 0 && [2]uint32{stat.Uid, stat.Gid} != [2]uint32{7, 8} {
 		t.Errorf("bin/su belongs to %d:%d", stat.Uid, stat.Gid)
 	}
 	if tmp, err := os.Stat(top + "/tmp"); err != nil || tmp.Mode() != fs.ModeDir|fs.ModeSticky|0o777 {

@@ -34,7 +34,7 @@ func (s *Store) change(ctx context.Context, work func(*workDir, config) error) e
 	}
 	switch {
 	case errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT):
-		// Finished layers usually stay for the next attempt, but here others need the room.
+		// Finished layers usually stay for the next attempt, but a full disk needs the space.
 		_, _ = s.remove(ctx, func([]Image) ([]Image, error) { return nil, nil })
 		return fmt.Errorf("the disk of the image store %s is full; free some space, or run `evenkeel image prune --all`: %w", s.dir, err)
 	case errors.Is(err, errTooLarge):

@@ -48,7 +48,8 @@ func (s *side) measure(witness string) (r readings) {
 			s.start()
 			s.runPods("first", 1, sleeper)
 		}))
-		if s.clearPods(); i < starts-1 {
+		s.clearPods()
+		if i < starts-1 {
 			s.down()
 		}
 	}

@@ -48,7 +48,7 @@ func TestInformer(t *testing.T) {
 	must(t, create("first"))
 
 	// The first watch is cut short. The informer's attempt to resume it is held until its revision has expired.
-	var requests lockedBuffer
+	var requests testenv.Buffer
 	resuming, expired := make(chan struct{}), make(chan struct{})
 	announce := sync.OnceFunc(func() { close(resuming) })
 	config := rest.CopyConfig(cluster.Config)

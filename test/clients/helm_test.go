@@ -40,7 +40,8 @@ func TestHelm(t *testing.T) {
 	// The new pods never get ready, so Helm gives up and goes back.
 	out, err := u.try("helm", "upgrade", "shop", chart, "--set",
 		"version=v3,warmUp=1h", "--no-hooks", "--rollback-on-failure", "--timeout=4s")
-	if wantMatch(t, "UPGRADE FAILED", out); err == nil {
+	wantMatch(t, "UPGRADE FAILED", out)
+	if err == nil {
 		t.Error("an upgrade that cannot get ready succeeded")
 	}
 	wantMatch(t, "--version=v2", u.run("kubectl", "get", "deployment/shop", "-o", "yaml"))

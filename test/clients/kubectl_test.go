@@ -80,8 +80,8 @@ func TestKubectlStreams(t *testing.T) {
 				`command: [evenkeel, demo-server, --version=v1], readinessProbe: {periodSeconds: 1, tcpSocket: {port: 8080}}`)
 
 			out, err := u.try("kubectl", "exec", "web", "--", "sh", "-c", "echo out; echo err >&2; exit 7")
-			if wantMatch(t, `(?s)out.*exit code 7`, out); err == nil ||
-				!strings.Contains(err.Error(), "exit status 7") || !strings.Contains(out, "err\n") {
+			wantMatch(t, `(?s)out.*exit code 7`, out)
+			if err == nil || !strings.Contains(err.Error(), "exit status 7") || !strings.Contains(out, "err\n") {
 				t.Errorf("got %v, want both outputs and exit status 7", err)
 			}
 			// kubectl falls back to SPDY without a word, but its log shows the POST.

@@ -4,14 +4,12 @@
 package clients
 
 import (
-	"bytes"
 	"fmt"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -79,7 +77,7 @@ func (u *user) run(program string, args ...string) string {
 // start runs kubectl until the test ends. Its result waits for output that matches a pattern, and returns the groups.
 func (u *user) start(args ...string) (await func(pattern string) []string) {
 	u.t.Helper()
-	cmd, out := u.command("kubectl", args...), new(lockedBuffer)
+	cmd, out := u.command("kubectl", args...), new(testenv.Buffer)
 	cmd.Stdout, cmd.Stderr = out, out
 	must(u.t, cmd.Start())
 	u.t.Cleanup(func() { _ = cmd.Wait() }) // the end of the test has killed it
@@ -105,7 +103,8 @@ func awaitMatch(t *testing.T, pattern string, text func() string) (groups []stri
 	expression := regexp.MustCompile(pattern)
 	testenv.Eventually(t, "output that matches "+pattern, func() error {
 		seen := text()
-		if groups = expression.FindStringSubmatch(seen); groups == nil {
+		groups = expression.FindStringSubmatch(seen)
+		if groups == nil {
 			return fmt.Errorf("got:\n%s", seen)
 		}
 		return nil
@@ -120,26 +119,4 @@ func wantMatch(t *testing.T, pattern, text string) {
 	}
 }
 
-type lockedBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *lockedBuffer) Write(data []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(data)
-}
-
-func (b *lockedBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must

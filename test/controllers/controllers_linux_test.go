@@ -62,7 +62,8 @@ func (u user) await(what, path string, want ...string) {
 	slices.Sort(want)
 	testenv.Eventually(u.t, what+" "+path, func() error {
 		got := strings.Fields(u.kubectl("get " + what + " -o jsonpath={" + path + "}"))
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			return fmt.Errorf("got %q, want %q", got, want)
 		}
 		return nil

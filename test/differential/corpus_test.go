@@ -18,6 +18,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
 // TestCorpus holds the file reader to kubectl's and to the server, and the server to the reference if there is one.
@@ -97,9 +98,7 @@ func readAsKubectl(text []byte) (objects []object, err error) {
 func readAlike(t *testing.T, set *manifest.Set, kubectls []object) {
 	for _, doc := range set.Documents {
 		var read object
-		if err := json.Unmarshal(doc.JSON, &read); err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, json.Unmarshal(doc.JSON, &read))
 		if !slices.ContainsFunc(kubectls, func(obj object) bool { return cmp.Equal(obj, read) }) {
 			t.Errorf("%s: kubectl reads no such object: %s", doc.Where(), doc.JSON)
 		}

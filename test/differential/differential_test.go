@@ -43,27 +43,21 @@ func reference(t *testing.T) (kubernetes server, live bool) {
 		return server{}, false
 	}
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	return connect(t, config), true
 }
 
 // eachCase calls try with the first n random objects.
 func eachCase(t *testing.T, n int, try func(number int, name string, obj object)) {
 	set, err := manifest.Read([]string{"testdata/seeds.yaml"}, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	var seeds [][]byte
 	for _, doc := range set.Documents {
 		seeds = append(seeds, doc.JSON)
 	}
 	for number := range n {
 		obj, changes, err := generate(seeds, number)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, err)
 		try(number, fmt.Sprintf("case %d, %s with %s",
 			number, set.Documents[number%len(seeds)].Name(), strings.Join(changes, "; ")), obj)
 	}
@@ -71,7 +65,8 @@ func eachCase(t *testing.T, n int, try func(number int, name string, obj object)
 
 func compare(t *testing.T, name string, want, got answer) {
 	t.Helper()
-	if want.verdict() != got.verdict() || *messages && want.Code == 422 && !cmp.Equal(want.Messages, got.Messages) {
+	otherWords := *messages && want.Code == 422 && !cmp.Equal(want.Messages, got.Messages)
+	if want.verdict() != got.verdict() || otherWords {
 		t.Errorf("%s (-Kubernetes +evenkeel):\n%s", name, describeDifference(want, got))
 	}
 }
@@ -90,9 +85,7 @@ func TestRandomObjectsAgreeWithKubernetes(t *testing.T) {
 		return
 	}
 	text, err := os.ReadFile(recording)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	verdicts := strings.Split(strings.TrimSpace(string(text)), "\n")
 	evenkeel := local(t)
 	eachCase(t, len(verdicts), func(number int, name string, obj object) {
@@ -115,8 +108,6 @@ func compareRandomObjects(t *testing.T, kubernetes, evenkeel server) {
 	})
 	t.Logf("Kubernetes accepted %d of %d objects", accepted, *cases)
 	if *record {
-		if err := os.WriteFile(recording, []byte(verdicts.String()), 0o644); err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, os.WriteFile(recording, []byte(verdicts.String()), 0o644))
 	}
 }

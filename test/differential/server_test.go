@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
 // server is an API server that is only ever sent dry runs.
@@ -26,9 +27,7 @@ func connect(t *testing.T, config *rest.Config) server {
 	config = rest.CopyConfig(config)
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	client, err := kubernetes.NewForConfig(config)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	return server{client.RESTClient()}
 }
 
@@ -62,13 +61,12 @@ func (s server) dryRun(t *testing.T, obj object) answer {
 	if kind != nil {
 		plural = kind.Plural
 	}
-	if sent.SetNamespace(""); kind == nil || kind.Namespaced {
+	sent.SetNamespace("")
+	if kind == nil || kind.Namespaced {
 		url += "/namespaces/default"
 	}
 	body, err := json.Marshal(obj)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	result := s.client.Post().AbsPath(url, plural).Param("dryRun", "All").Param("fieldValidation",
 		"Strict").SetHeader("Content-Type", "application/json").
 		SetHeader("Accept", "application/json").Body(body).Do(t.Context())
@@ -82,9 +80,7 @@ func (s server) dryRun(t *testing.T, obj object) answer {
 		}
 		err = json.Unmarshal(generated.ReplaceAll(body, []byte("generated")), &accepted.Stored)
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	dropWhatEachServerChooses(accepted.Stored)
 	return accepted
 }

@@ -61,17 +61,13 @@ type status struct {
 
 func statusOf(t *testing.T, c *testenv.Cluster) (s status) {
 	t.Helper()
-	if err := json.Unmarshal([]byte(c.Evenkeel(t, "status", "-o", "json")), &s); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, json.Unmarshal([]byte(c.Evenkeel(t, "status", "-o", "json")), &s))
 	return s
 }
 
 func writeFile(t *testing.T, path, content string) string {
 	t.Helper()
-	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -205,9 +201,7 @@ func TestWatchAppliesEachSaveAndOutlivesABadOne(t *testing.T) {
 	c := testenv.Start(t, "--runtime", "process", "--watch", "-f", file)
 	writeFile(t, file, "kind: [")
 	awaitOutput(t, c, "nothing was applied", 1)
-	if err := os.Rename(writeFile(t, file+".tmp", web("--version=v2")), file); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, os.Rename(writeFile(t, file+".tmp", web("--version=v2")), file))
 	awaitAnswer(t, c, " v2")
 }
 

@@ -111,8 +111,6 @@ func TestAStoredStatefulSetCanBeChangedAndIsNotRolled(t *testing.T) {
 func readFile(t *testing.T, path string) []byte {
 	t.Helper()
 	content, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	return content
 }

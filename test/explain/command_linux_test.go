@@ -120,7 +120,8 @@ func TestApplyWarnsOfLintErrors(t *testing.T) {
 		{service("other", "web", "80"), ""},
 	} {
 		out, code := s.run(tt.document, "kubectl", "apply", "-n", s.namespace, "-f", "-")
-		if code != 0 || !strings.Contains(out, tt.warning) || tt.warning == "" && strings.Contains(out, "Warning") {
+		unwanted := tt.warning == "" && strings.Contains(out, "Warning")
+		if code != 0 || !strings.Contains(out, tt.warning) || unwanted {
 			t.Errorf("want %q, got exit %d and %s", tt.warning, code, out)
 		}
 	}

@@ -99,9 +99,7 @@ func TestIncidents(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(testenv.Root(t), "examples", "incidents")
 	entries, err := os.ReadDir(dir)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	names := map[string]string{}
 	for _, entry := range entries {
 		if entry.IsDir() {

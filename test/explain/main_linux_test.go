@@ -57,9 +57,7 @@ func anySite(t *testing.T) site {
 		return localSite(t)
 	}
 	config, err := clientcmd.BuildConfigFromFlags("", elsewhere)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	config.QPS = -1
 	loadDemoImage.Do(func() {
 		archive := testimage.Archive(t, testimage.DemoName, testimage.Demo(t, testenv.Binary(t)))
@@ -195,9 +193,11 @@ func (s site) expect(object, ids string, words ...string) *why.Answer {
 		matches := true
 		for _, f := range answer.Findings {
 			named = append(named, string(f.ID))
-			matches = matches &&
-				(f.Past && f.ID == "stopped-while-routed" && hasCause ||
-					slices.Contains(wanted, string(f.ID)) || slices.Contains(wanted, "maybe:"+string(f.ID)))
+			sideEffect := f.Past && f.ID == "stopped-while-routed" && hasCause
+			listed := slices.Contains(wanted, string(f.ID)) || slices.Contains(wanted, "maybe:"+string(f.ID))
+			if !listed && !sideEffect {
+				matches = false
+			}
 		}
 		for _, risk := range answer.Risks {
 			named = append(named, "risk:"+risk.ID)

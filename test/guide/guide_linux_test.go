@@ -48,9 +48,7 @@ func (s step) holds(output string, err error) bool {
 func TestGuide(t *testing.T) {
 	t.Parallel()
 	root, home := testenv.Root(t), t.TempDir()
-	if err := os.Symlink(testenv.Binary(t), filepath.Join(home, "evenkeel")); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, os.Symlink(testenv.Binary(t), filepath.Join(home, "evenkeel")))
 	env := append(os.Environ(), "PATH="+home+":"+os.Getenv("PATH"),
 		"KUBECACHEDIR="+t.TempDir(), "EVENKEEL_IMAGE_DIR="+t.TempDir(),
 		"EVENKEEL_DATA_DIR="+filepath.Join(home, "data"))
@@ -89,8 +87,6 @@ var changesNothing = regexp.MustCompile(`^evenkeel (drill|why|kubectl get) `)
 func read(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	return string(text)
 }

@@ -28,9 +28,7 @@ func anchorsOf(page string) (anchors []string) {
 func TestLinksLeadSomewhere(t *testing.T) {
 	root := testenv.Root(t)
 	pages, err := filepath.Glob(filepath.Join(root, "*", "*.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	for _, page := range append(pages, filepath.Join(root, "README.md")) {
 		for _, link := range localLink.FindAllStringSubmatch(read(t, page), -1) {
 			target, anchor := page, link[2]

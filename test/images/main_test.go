@@ -34,12 +34,7 @@ func newSpace(t *testing.T) space {
 
 func spaceIn(t *testing.T, c *testenv.Cluster) space { return space{c, t, c.Namespace(t)} }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 // create makes a pod that never restarts, with one container.
 func (s space) create(name string, container corev1.Container, pullSecrets ...string) {
@@ -69,8 +64,10 @@ func (s space) await(pod string, reasons ...string) (status corev1.ContainerStat
 		status = got.Status.ContainerStatuses[0]
 		waiting, terminated := status.State.Waiting, status.State.Terminated
 		for _, reason := range reasons {
-			if (waiting != nil && waiting.Reason == reason) ||
-				(terminated != nil && terminated.Reason == reason) || (status.Ready && reason == "Ready") {
+			switch {
+			case waiting != nil && waiting.Reason == reason,
+				terminated != nil && terminated.Reason == reason,
+				status.Ready && reason == "Ready":
 				return nil
 			}
 		}

@@ -81,9 +81,7 @@ func start(t *testing.T, shared *testenv.SharedCluster) *cluster {
 
 func open(t *testing.T, path string, dial func(context.Context, string, string) (net.Conn, error)) *cluster {
 	config, err := clientcmd.BuildConfigFromFlags("", path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	client := kubernetes.NewForConfigOrDie(config)
 	return &cluster{

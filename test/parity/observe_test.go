@@ -149,7 +149,8 @@ func eventLine(e corev1.Event) string { return e.Type + " " + e.Reason + ": " + 
 func (s *Space) AwaitEvent(object, pattern string) Change[corev1.Event] {
 	s.Helper()
 	return s.events.Await(fmt.Sprintf("an event of %s like %q", object, pattern), func(c Change[corev1.Event]) bool {
-		return (object == "" || c.Object.InvolvedObject.Name == object) && matches(eventLine(c.Object), pattern)
+		about := object == "" || c.Object.InvolvedObject.Name == object
+		return about && matches(eventLine(c.Object), pattern)
 	})
 }
 

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"testing"
 	"text/tabwriter"
+
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
 // results are the outcomes of one run on one cluster.
@@ -46,9 +48,7 @@ func (r *results) publish(t *testing.T, path string) {
 	}
 	runs = append(runs, r)
 	data, _ = json.Marshal(runs) // strings and booleans
-	if err := os.WriteFile(path, data, 0o644); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, os.WriteFile(path, data, 0o644))
 	printTable(os.Stdout, runs)
 }
 

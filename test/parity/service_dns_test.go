@@ -52,7 +52,8 @@ func (n nameServer) answers(name string, kind uint16, want ...string) {
 				got = append(got, dns.Field(record, 1))
 			}
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			return fmt.Errorf("got %q, want %q", got, want)
 		}
 		return nil

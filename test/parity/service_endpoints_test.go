@@ -104,7 +104,8 @@ var _ = group("services",
 			heard := map[string]int{}
 			for range 30 {
 				pod, err := s.askAfresh(address)
-				if heard[pod]++; err != nil || len(heard) > 1 {
+				heard[pod]++
+				if err != nil || len(heard) > 1 {
 					return fmt.Errorf("got %v (%w)", heard, err)
 				}
 			}

@@ -45,9 +45,7 @@ func (c *cluster) enter(t *testing.T) (s *Space, leave func()) {
 	core := c.Client.CoreV1()
 	namespace, err := core.Namespaces().Create(t.Context(),
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "parity-"}}, metav1.CreateOptions{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	t.Cleanup(cancel)
 	s = &Space{T: t, cluster: c, Namespace: namespace.Name, Pods: core.Pods(namespace.Name), ctx: ctx}

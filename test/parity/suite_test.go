@@ -110,7 +110,8 @@ func attempt(t *testing.T, target *cluster, c Case, last bool) (stands bool) {
 		switch cause := recover().(type) {
 		case nil:
 		case mistimed:
-			if stands = last || t.Failed(); stands {
+			stands = last || t.Failed()
+			if stands {
 				t.Error(cause)
 			} else {
 				t.Log("running again:", cause)

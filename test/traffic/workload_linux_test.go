@@ -135,9 +135,7 @@ func (w *workload) startRollout() {
 }
 
 func (w *workload) deletePod(name string) {
-	if err := w.Client.CoreV1().Pods(w.namespace).Delete(w.t.Context(), name, metav1.DeleteOptions{}); err != nil {
-		w.t.Fatal(err)
-	}
+	testenv.Must(w.t, w.Client.CoreV1().Pods(w.namespace).Delete(w.t.Context(), name, metav1.DeleteOptions{}))
 }
 
 // client is one connection, on which nothing is repeated.

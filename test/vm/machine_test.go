@@ -48,9 +48,7 @@ func boot(t *testing.T, system, payload string) *machine {
 		"-device", "virtio-serial", "-device", "virtserialport,chardev=agent,name=org.qemu.guest_agent.0")
 	qemu.Stderr = os.Stderr
 	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if err := qemu.Start(); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, qemu.Start())
 	go func() {
 		_ = qemu.Wait()
 		close(m.exited)
@@ -66,9 +64,7 @@ func boot(t *testing.T, system, payload string) *machine {
 func (m *machine) reboot(t *testing.T) {
 	_, err := m.shell(
 		"touch /run/before-reboot; systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl reboot")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	m.await(t, "the reboot", "test ! -e /run/before-reboot")
 }
 

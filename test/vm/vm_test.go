@@ -60,9 +60,7 @@ func TestPackage(t *testing.T) {
 // debian returns the directory of the kernel and the root, which are made once.
 func debian(t *testing.T) string {
 	cache, err := os.UserCacheDir()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	dir := filepath.Join(cache, "evenkeel-vm", *suite)
 	if _, err := os.Stat(filepath.Join(dir, "root.ext4")); err != nil {
 		testenv.Need(t, "mmdebstrap")

@@ -1,8 +1,7 @@
 // Package boot is the first process of a `process` container: it builds the
 // root file system, gives up its privileges and becomes the program.
 //
-// It is entered from init, so it imports only the standard library, x/sys and
-// packages that do the same.
+// It is entered from init, so its imports must be quick to initialise.
 package boot
 
 import (

@@ -81,7 +81,7 @@ func (in Input) mountDevices(dev string) error {
 	}
 	for _, name := range in.devices() {
 		point := mountPoint{path: "/" + name, isDir: name == "net"}
-		// Read-only keeps a chmod from the host's node; the device can still be written.
+		// A read-only mount stops chmod from changing the host's device node. Writes still work.
 		errs = append(errs, point.create(dev), bindReadOnly("/dev/"+name, dev+point.path))
 	}
 	return errors.Join(errs...)
@@ -96,7 +96,8 @@ func (in Input) devices() []string {
 	entries, _ := os.ReadDir("/dev")
 	for _, entry := range entries {
 		name := entry.Name()
-		if name == "net" || entry.Type()&os.ModeDevice != 0 && name != "ptmx" && name != "console" {
+		shared := entry.Type()&os.ModeDevice != 0 && name != "ptmx" && name != "console"
+		if shared || name == "net" {
 			names = append(names, name)
 		}
 	}

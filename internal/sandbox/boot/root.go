@@ -47,7 +47,7 @@ type volume struct {
 }
 
 func (in Input) enterRoot() error {
-	// Paths below are relative to Dir, which spares overlay its commas and colons.
+	// Paths below are relative to Dir, since overlay would read a comma or colon in Dir as syntax.
 	const root = "root"
 	if err := unix.Chdir(in.Dir); err != nil {
 		return err

@@ -32,7 +32,8 @@ func mountSystemDirs(root string, dirs, hostMounts []string, points []mountPoint
 		// A mount on one of the host's files would be lost when the host replaces it.
 		info, err := os.Stat(p.path)
 		inSystem := slices.ContainsFunc(dirs, func(dir string) bool { return mounts.Within(p.path, dir) })
-		return !inSystem || p.isDir && err == nil && info.IsDir() && !hasLinks(p.path)
+		usable := p.isDir && err == nil && info.IsDir() && !hasLinks(p.path)
+		return usable || !inSystem
 	})
 	for _, dir := range dirs {
 		info, err := os.Lstat(dir)

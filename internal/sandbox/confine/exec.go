@@ -37,7 +37,7 @@ func init() {
 }
 
 func superviseExec(keeper wire.Conn, input Exec) (int, error) {
-	// Catching all of them survives a `kill -TERM -1` in the container.
+	// Catching every signal lets the helper survive a `kill -TERM -1` in the container.
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals)
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
@@ -78,7 +78,7 @@ func (e Exec) start(keeper wire.Conn) (int, error) {
 	var paths []string
 	for _, kind := range []string{"net", "ipc", "uts", "cgroup", "mnt"} {
 		path := fmt.Sprintf("/proc/%d/ns/%s", e.PID, kind)
-		// Without root, not even the namespace that one is in can be joined if it is the host's.
+		// Without root, joining a host namespace fails even for a process that is already in it.
 		own, _ := os.Readlink("/proc/self/ns/" + kind)
 		if theirs, _ := os.Readlink(path); kind == "mnt" || theirs != own {
 			paths = append(paths, path)

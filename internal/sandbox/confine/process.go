@@ -1,7 +1,7 @@
 // Package confine gives a process a container's identity and restrictions, and
 // holds the helpers that run inside containers of either kind.
 //
-// Its helpers are entered from init, so it must be quick to initialise and may not import Kubernetes.
+// Its helpers are entered from init, so its imports must be quick to initialise.
 package confine
 
 import (
@@ -40,9 +40,9 @@ type Process struct {
 }
 
 // Getenv returns the value of a variable in Env.
-func (p Process) Getenv(name string) (value string, found bool) {
+func (p Process) Getenv(name string) (string, bool) {
 	for _, entry := range slices.Backward(p.Env) {
-		if value, found = strings.CutPrefix(entry, name+"="); found {
+		if value, found := strings.CutPrefix(entry, name+"="); found {
 			return value, true
 		}
 	}
@@ -89,10 +89,10 @@ func (p Process) switchUser() error {
 	if errno != 0 && slices.ContainsFunc(p.Groups, func(gid uint32) bool { return gid != 0 }) {
 		return errno
 	}
-	if _, _, errno = unix.RawSyscall(unix.SYS_SETRESGID, uintptr(p.GID), uintptr(p.GID), uintptr(p.GID)); errno != 0 {
+	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESGID, uintptr(p.GID), uintptr(p.GID), uintptr(p.GID)); errno != 0 {
 		return errno
 	}
-	if _, _, errno = unix.RawSyscall(unix.SYS_SETRESUID, uintptr(p.UID), uintptr(p.UID), uintptr(p.UID)); errno != 0 {
+	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, uintptr(p.UID), uintptr(p.UID), uintptr(p.UID)); errno != 0 {
 		return errno
 	}
 	return nil

@@ -127,7 +127,8 @@ func seekTail(file *os.File, count int64) (offset, missing int64, err error) {
 			return 0, 0, err
 		}
 		for i := bytes.LastIndexByte(block[:n], '\n'); i >= 0; i = bytes.LastIndexByte(block[:i], '\n') {
-			if newlines++; newlines > count {
+			newlines++
+			if newlines > count {
 				return start + int64(i) + 1, 0, nil
 			}
 		}
@@ -197,7 +198,8 @@ func (p *printer) print(record []byte) error {
 			return err
 		}
 	}
-	if p.midLine = string(tag) == "P"; p.midLine {
+	p.midLine = string(tag) == "P"
+	if p.midLine {
 		text = bytes.TrimSuffix(text, []byte{'\n'})
 	}
 	return p.emit(text)
@@ -208,7 +210,8 @@ func (p *printer) emit(text []byte) error {
 		text = text[:min(int64(len(text)), p.LimitBytes-p.written)]
 	}
 	n, err := p.Write(text)
-	if p.written += int64(n); err == nil && p.LimitBytes > 0 && p.written == p.LimitBytes {
+	p.written += int64(n)
+	if err == nil && p.LimitBytes > 0 && p.written == p.LimitBytes {
 		return errLimitReached
 	}
 	return err

@@ -83,7 +83,7 @@ func (w *Writer) store(records []byte) {
 	}
 	n, err := w.file.Write(records)
 	if err != nil && n > 0 {
-		// Half a record would swallow the one after it.
+		// A partly written record would merge with the next one.
 		n = bytes.LastIndexByte(records[:n], '\n') + 1
 		_ = w.file.Truncate(w.size + int64(n))
 	}

@@ -15,8 +15,7 @@ import (
 
 // Within reports whether the clean, absolute path is dir or lies below it.
 func Within(path, dir string) bool {
-	rest, ok := strings.CutPrefix(path, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+	return strings.HasPrefix(path+"/", strings.TrimSuffix(dir, "/")+"/")
 }
 
 // RemoveAll detaches every mount under dir and then deletes dir. If a mount

@@ -45,7 +45,8 @@ func (c *cluster) sizes() map[string]int32 {
 func (c *cluster) watchSizes() *[]string {
 	var steps []string
 	c.t.Cleanup(c.ReplicaSets.OnChange(func(old, now *appsv1.ReplicaSet) {
-		if now != nil && (old == nil || *old.Spec.Replicas != *now.Spec.Replicas) {
+		unchanged := old != nil && now != nil && *old.Spec.Replicas == *now.Spec.Replicas
+		if now != nil && !unchanged {
 			steps = append(steps, fmt.Sprint(imageOf(now), " ", *now.Spec.Replicas))
 		}
 	}))

@@ -119,7 +119,8 @@ func (r *referee) checkFloor(deleted *corev1.Pod) {
 		unavailable = 1
 	}
 	available := r.count(func(pod *corev1.Pod) bool {
-		return r.lost[pod.UID].Equal(now) || healthy(pod) && !availableSince(pod, r.minReady).After(now)
+		isAvailable := healthy(pod) && !availableSince(pod, r.minReady).After(now)
+		return isAvailable || r.lost[pod.UID].Equal(now)
 	})
 	if floor := r.replicas - unavailable; available < floor {
 		r.t.Errorf("deleting %s left %d pods available, below the floor of %d", deleted.Name, available, floor)

@@ -2,7 +2,7 @@
 // pod exists and for a while after.
 //
 // Format 1 is a file of JSON lines for each pod, named NAMESPACE_NAME_UID.v1.
-// Records are evidence, not state: they survive a crash of the server, but are not synced.
+// Records only serve diagnosis: they survive a crash of the server, but are not synced.
 package journal
 
 import (
@@ -151,7 +151,7 @@ func (j *Journal) flush() {
 	lines := map[string][]byte{}
 	for _, entry := range entries {
 		if line, err := json.Marshal(entry.record); err == nil {
-			// The break comes first, so that a line cut by a full disk spoils no other.
+			// The newline comes first, so that a line cut short by a full disk does not corrupt the next.
 			name := fileName(entry.pod)
 			lines[name] = append(append(lines[name], '\n'), line...)
 		}

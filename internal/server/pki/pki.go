@@ -185,7 +185,8 @@ func generate() ([]byte, error) {
 func parse(file []byte) (*Keys, error) {
 	var blocks [3]*pem.Block
 	for i, want := range []string{authorityBlock, authorityKeyBlock, tokenKeyBlock} {
-		if blocks[i], file = pem.Decode(file); blocks[i] == nil || blocks[i].Type != want {
+		blocks[i], file = pem.Decode(file)
+		if blocks[i] == nil || blocks[i].Type != want {
 			return nil, fmt.Errorf("the block %s is missing", want)
 		}
 	}

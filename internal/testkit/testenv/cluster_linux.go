@@ -42,7 +42,7 @@ type Cluster struct {
 	local   *cluster.Cluster
 	up      *exec.Cmd
 	exited  chan struct{}
-	output  syncBuffer
+	output  Buffer
 }
 
 // Start runs a cluster with the flags of `up`, until the test ends. An
@@ -57,9 +57,7 @@ func Start(t testing.TB, args ...string) *Cluster {
 func StartUnder(t testing.TB, prefix []string, args ...string) *Cluster {
 	t.Helper()
 	c, err := start(append(slices.Clone(prefix), Binary(t)), args)
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(c.diagnosis())
@@ -208,17 +206,13 @@ func (c *Cluster) Down(t testing.TB) {
 func (c *Cluster) Up(t testing.TB, flags ...string) {
 	t.Helper()
 	<-c.exited
-	if err := c.launch(flags); err != nil {
-		t.Fatal(err)
-	}
+	Must(t, c.launch(flags))
 }
 
 // Interrupt is one Ctrl-C on `up`. The function that it returns waits for the exit code.
 func (c *Cluster) Interrupt(t testing.TB) func() int {
 	t.Helper()
-	if err := c.up.Process.Signal(os.Interrupt); err != nil {
-		t.Fatal(err)
-	}
+	Must(t, c.up.Process.Signal(os.Interrupt))
 	return func() int {
 		<-c.exited
 		return c.up.ProcessState.ExitCode()
@@ -278,9 +272,7 @@ func (c *Cluster) Apply(t testing.TB, yaml string) {
 	if err == nil {
 		err = apply.Set(t.Context(), c.Config, set, apply.Options{})
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 }
 
 // ApplyIn applies YAML documents to a namespace.
@@ -299,9 +291,7 @@ func (c *Cluster) Namespace(t testing.TB) string {
 	namespaces := c.Client.CoreV1().Namespaces()
 	namespace, err := namespaces.Create(t.Context(),
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	t.Cleanup(func() {
 		// the test may have done it, or stopped the cluster
 		_ = namespaces.Delete(context.Background(), namespace.Name, metav1.DeleteOptions{})
@@ -309,18 +299,19 @@ func (c *Cluster) Namespace(t testing.TB) string {
 	return namespace.Name
 }
 
-type syncBuffer struct {
+// Buffer collects output that a test reads while it is written.
+type Buffer struct {
 	mu   sync.Mutex
 	text strings.Builder
 }
 
-func (b *syncBuffer) Write(data []byte) (int, error) {
+func (b *Buffer) Write(data []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.text.Write(data)
 }
 
-func (b *syncBuffer) String() string {
+func (b *Buffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.text.String()

@@ -15,42 +15,30 @@ func Nobody(t testing.TB, subordinateIDs bool, programs ...string) []string {
 	t.Helper()
 	NeedRoot(t)
 	home, err := os.MkdirTemp("", "evenkeel-nobody-")
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(home) })
 	ranges := ""
 	if subordinateIDs {
 		Need(t, "newuidmap")
 		ranges = "65534:1900000000:65536\n"
 	}
-	if err := os.WriteFile(filepath.Join(home, "ids"), []byte(ranges), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.Chmod(home, 0o777); err != nil {
-		t.Fatal(err)
-	}
+	Must(t, os.WriteFile(filepath.Join(home, "ids"), []byte(ranges), 0o644))
+	Must(t, os.Chmod(home, 0o777))
 
 	binds := []string{home + "/ids", "/etc/subuid", home + "/ids", "/etc/subgid"}
 	var path, returns []string
 	for i, program := range programs {
 		file, err := filepath.EvalSymlinks(Need(t, program))
-		if err != nil {
-			t.Fatal(err)
-		}
+		Must(t, err)
 		// The whole installation comes along, since libraries may lie beside bin.
 		bin, place := filepath.Dir(file), filepath.Join(home, strconv.Itoa(i))
-		if err := os.Mkdir(place, 0o755); err != nil {
-			t.Fatal(err)
-		}
+		Must(t, os.Mkdir(place, 0o755))
 		binds = append(binds, filepath.Dir(bin), place)
 		path = append(path, filepath.Join(place, filepath.Base(bin)))
 		// A program may name those libraries by their full path, so that must lead to them too.
 		if closed := closedAncestor(filepath.Dir(bin)); closed != "" {
 			open := filepath.Join(home, "open", closed)
-			if err := os.MkdirAll(filepath.Join(home, "open", filepath.Dir(bin)), 0o755); err != nil {
-				t.Fatal(err)
-			}
+			Must(t, os.MkdirAll(filepath.Join(home, "open", filepath.Dir(bin)), 0o755))
 			binds = append(binds, place, filepath.Join(home, "open", filepath.Dir(bin)))
 			returns = append(returns, open, closed)
 		}

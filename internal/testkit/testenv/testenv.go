@@ -24,6 +24,14 @@ const Patience = 90 * time.Second
 // Need and Missing skip a test that this machine cannot run.
 var Need, Missing = testskip.Need, testskip.Missing
 
+// Must ends the test if err is not nil.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 // Eventually retries check until it returns nil, and fails the test with its last error after Patience.
 func Eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
@@ -61,9 +69,7 @@ func MustFail(t testing.TB, command *exec.Cmd, code int, texts ...string) {
 func Root(t testing.TB) string {
 	t.Helper()
 	root, err := moduleRoot()
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	return root
 }
 
@@ -76,9 +82,7 @@ var moduleRoot = sync.OnceValues(func() (string, error) {
 func Binary(t testing.TB) string {
 	t.Helper()
 	path, err := build()
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	return path
 }
 

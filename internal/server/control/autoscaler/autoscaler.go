@@ -35,8 +35,8 @@ type controller struct {
 	usage  Usage
 	queue  *loop.Queue[loop.Key]
 
-	mu       sync.Mutex
-	memories map[loop.Key]*memory
+	mu        sync.Mutex
+	histories map[loop.Key]*history
 }
 
 // review is one pass over an autoscaler. It works on a copy, whose status it fills in.
@@ -51,7 +51,7 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger, usage Us
 		usage = func(*corev1.Pod) (none metricsv1beta1.PodMetrics, ok bool) { return none, false }
 	}
 	c := &controller{
-		reg: reg, events: reg.Recorder("horizontal-pod-autoscaler"), usage: usage, memories: map[loop.Key]*memory{},
+		reg: reg, events: reg.Recorder("horizontal-pod-autoscaler"), usage: usage, histories: map[loop.Key]*history{},
 	}
 	c.queue = loop.New(log, c.sync)
 	defer reg.Autoscalers.OnChange(func(old, now *autoscalingv2.HorizontalPodAutoscaler) {
@@ -67,7 +67,7 @@ func (c *controller) sync(key loop.Key) error {
 	if !ok {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		delete(c.memories, key)
+		delete(c.histories, key)
 		return nil
 	}
 	r := review{stored.DeepCopy(), time.Now()}
@@ -88,7 +88,7 @@ func (c *controller) review(r review) {
 	r.set(autoscalingv2.AbleToScale, true, "SucceededGetScale",
 		"the HPA controller was able to get the target's current scale")
 	current := scale.Spec.Replicas
-	past := c.memoryOf(r, current)
+	past := c.historyOf(r, current)
 	r.Status.CurrentReplicas, r.Status.CurrentMetrics = current, nil
 
 	var wanted int32
@@ -106,7 +106,7 @@ func (c *controller) review(r review) {
 		if !ok {
 			return
 		}
-		wanted, why = r.moderate(past, current, proposal), by+" above target"
+		wanted, why = r.applyBehavior(past, current, proposal), by+" above target"
 		if wanted < current {
 			why = "All metrics below target"
 		}
@@ -149,14 +149,14 @@ func (c *controller) target(r review) (*kube.Kind, *autoscalingv1.Scale, error) 
 	return kind, scale, err
 }
 
-func (c *controller) memoryOf(r review, current int32) *memory {
+func (c *controller) historyOf(r review, current int32) *history {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	key := loop.KeyOf(r)
-	if m := c.memories[key]; m == nil || m.autoscaler != r.UID {
-		c.memories[key] = &memory{autoscaler: r.UID, recommendations: []timed{{r.now, current}}}
+	if m := c.histories[key]; m == nil || m.autoscaler != r.UID {
+		c.histories[key] = &history{autoscaler: r.UID, recommendations: []timed{{r.now, current}}}
 	}
-	return c.memories[key]
+	return c.histories[key]
 }
 
 // propose returns the highest count that a metric asks for, and that metric.
@@ -173,10 +173,10 @@ func (c *controller) propose(r review, scale *autoscalingv1.Scale) (proposal int
 	var failure error
 	var failureReason string
 	for i, spec := range r.Spec.Metrics {
-		var found census
+		var found podSamples
 		m, err := metricOf(spec)
 		if err == nil {
-			if found, err = m.census(pods, c.usage, r.now); err != nil {
+			if found, err = m.sample(pods, c.usage, r.now); err != nil {
 				err = fmt.Errorf("failed to get %s utilization: %w", m.resource, err)
 			}
 		}
@@ -201,8 +201,8 @@ func (c *controller) propose(r review, scale *autoscalingv1.Scale) (proposal int
 	return proposal, by, by != ""
 }
 
-// moderate applies the windows and limits to a proposal, and says which of them bit.
-func (r review) moderate(past *memory, current, proposal int32) int32 {
+// applyBehavior applies the windows and limits to a proposal, and reports which of them changed it.
+func (r review) applyBehavior(past *history, current, proposal int32) int32 {
 	stable := past.stabilize(&r.Spec, current, proposal, r.now)
 	switch {
 	case stable > proposal:

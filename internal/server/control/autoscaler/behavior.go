@@ -24,9 +24,9 @@ type timed struct {
 	count int32
 }
 
-// memory is an autoscaler's recent past. After a restart of the server it
+// history is an autoscaler's recent past. After a restart of the server it
 // starts from the current count, which can only delay a scale-down.
-type memory struct {
+type history struct {
 	autoscaler      types.UID
 	recommendations []timed
 	changes         []timed // replicas added or, if negative, removed
@@ -55,7 +55,7 @@ func toleranceOf(spec *autoscalingv2.HorizontalPodAutoscalerSpec) tolerance {
 }
 
 // stabilize moves the count only as far as all recent recommendations agree (HPA-4).
-func (m *memory) stabilize(
+func (m *history) stabilize(
 	spec *autoscalingv2.HorizontalPodAutoscalerSpec, current, wanted int32, now time.Time,
 ) int32 {
 	up, down := rulesOf(spec)
@@ -76,7 +76,7 @@ func (m *memory) stabilize(
 }
 
 // reach is the furthest count that the policies allow now, upward for a direction of 1 and downward for -1.
-func (m *memory) reach(rules autoscalingv2.HPAScalingRules, direction float64, current int32, now time.Time) int32 {
+func (m *history) reach(rules autoscalingv2.HPAScalingRules, direction float64, current int32, now time.Time) int32 {
 	choice := ptr.Deref(rules.SelectPolicy, autoscalingv2.MaxChangePolicySelect)
 	if choice == autoscalingv2.DisabledPolicySelect || len(rules.Policies) == 0 {
 		return current
@@ -101,7 +101,7 @@ func (m *memory) reach(rules autoscalingv2.HPAScalingRules, direction float64, c
 }
 
 // limit holds a count within the rate of change and the bounds, and names what held it, if anything.
-func (m *memory) limit(
+func (m *history) limit(
 	spec *autoscalingv2.HorizontalPodAutoscalerSpec, current, wanted int32, now time.Time,
 ) (count int32, reason, message string) {
 	floor, ceiling := int32(0), int32(min(max(2*int64(current), 4), math.MaxInt32))

@@ -17,7 +17,7 @@ import (
 const (
 	cpuWarmUp      = 5 * time.Minute
 	readinessDelay = 30 * time.Second
-	// A node can measure over a moment, which would pass start-up work off as load.
+	// A sample may cover a very short window, in which start-up work would look like load.
 	shortestWindow = 10 * time.Second
 )
 
@@ -38,11 +38,11 @@ func (l load) plus(other load) load {
 	return load{l.pods + other.pods, l.usage + other.usage, l.request + other.request}
 }
 
-// census sorts a workload's pods by how far their usage can be trusted (HPA-2).
-type census struct{ measured, unready, unmeasured load }
+// podSamples sorts a workload's pods by how far their usage can be trusted (HPA-2).
+type podSamples struct{ measured, unready, unmeasured load }
 
-func (m metric) census(pods []*corev1.Pod, usageOf Usage, now time.Time) (census, error) {
-	var c census
+func (m metric) sample(pods []*corev1.Pod, usageOf Usage, now time.Time) (podSamples, error) {
+	var c podSamples
 	for _, pod := range pods {
 		if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed {
 			continue
@@ -138,8 +138,8 @@ type tolerance struct{ down, up float64 }
 func (t tolerance) covers(ratio float64) bool { return 1-t.down <= ratio && ratio <= 1+t.up }
 
 // replicas is the count that would meet the target (HPA-1). Pods without a
-// trusted measurement are assumed to argue against the change (HPA-3).
-func (m metric) replicas(c census, current int32, t tolerance) int32 {
+// trusted measurement count as evidence against the change (HPA-3).
+func (m metric) replicas(c podSamples, current int32, t tolerance) int32 {
 	all, ratio := c.measured, m.ratio(c.measured)
 	switch {
 	case ratio > 1:
@@ -153,14 +153,16 @@ func (m metric) replicas(c census, current int32, t tolerance) int32 {
 	}
 	adjusted := m.ratio(all)
 	wanted := int32(min(math.Ceil(adjusted*float64(all.pods)), math.MaxInt32))
-	contrary := adjusted < 1 && wanted > current || adjusted > 1 && wanted < current
-	if t.covers(adjusted) || (ratio > 1) != (adjusted > 1) || all != c.measured && contrary {
+	wronglyUp, wronglyDown := adjusted < 1 && wanted > current, adjusted > 1 && wanted < current
+	contrary := wronglyUp || wronglyDown
+	reversedByGuess := contrary && all != c.measured
+	if t.covers(adjusted) || (ratio > 1) != (adjusted > 1) || reversedByGuess {
 		return current
 	}
 	return wanted
 }
 
-func (m metric) status(c census) autoscalingv2.MetricStatus {
+func (m metric) status(c podSamples) autoscalingv2.MetricStatus {
 	value := autoscalingv2.MetricValueStatus{
 		AverageValue: resource.NewMilliQuantity(c.measured.usage/c.measured.pods, resource.DecimalSI),
 	}

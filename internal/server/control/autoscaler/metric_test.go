@@ -15,23 +15,23 @@ func TestReplicas(t *testing.T) {
 	// Each pod requests 100 and the target is 50%.
 	pods := func(n, usageEach int64) load { return load{n, n * usageEach, n * 100} }
 	for name, tt := range map[string]struct {
-		census        census
+		samples       podSamples
 		current, want int32
 	}{
-		"HPA-1 rounds up":                          {census{measured: pods(3, 70)}, 3, 5},
-		"HPA-1 within tolerance":                   {census{measured: pods(10, 55)}, 10, 10},
-		"HPA-1 just outside":                       {census{measured: pods(10, 56)}, 10, 12},
-		"HPA-1 down":                               {census{measured: pods(4, 20)}, 4, 2},
-		"HPA-3 unready pods damp a rise":           {census{measured: pods(2, 150), unready: pods(2, 0)}, 4, 6},
-		"HPA-3 a rise that would turn into a fall": {census{measured: pods(1, 100), unready: pods(3, 0)}, 4, 4},
-		"HPA-3 unmeasured pods damp a fall":        {census{measured: pods(5, 10), unmeasured: pods(1, 0)}, 6, 3},
-		"HPA-3 a fall that would turn into a rise": {census{measured: pods(2, 40), unmeasured: pods(2, 0)}, 4, 4},
-		"HPA-3 unready pods do not damp a fall":    {census{measured: pods(2, 20), unready: pods(2, 0)}, 4, 1},
+		"HPA-1 rounds up":                          {podSamples{measured: pods(3, 70)}, 3, 5},
+		"HPA-1 within tolerance":                   {podSamples{measured: pods(10, 55)}, 10, 10},
+		"HPA-1 just outside":                       {podSamples{measured: pods(10, 56)}, 10, 12},
+		"HPA-1 down":                               {podSamples{measured: pods(4, 20)}, 4, 2},
+		"HPA-3 unready pods damp a rise":           {podSamples{measured: pods(2, 150), unready: pods(2, 0)}, 4, 6},
+		"HPA-3 a rise that would turn into a fall": {podSamples{measured: pods(1, 100), unready: pods(3, 0)}, 4, 4},
+		"HPA-3 unmeasured pods damp a fall":        {podSamples{measured: pods(5, 10), unmeasured: pods(1, 0)}, 6, 3},
+		"HPA-3 a fall that would turn into a rise": {podSamples{measured: pods(2, 40), unmeasured: pods(2, 0)}, 4, 4},
+		"HPA-3 unready pods do not damp a fall":    {podSamples{measured: pods(2, 20), unready: pods(2, 0)}, 4, 1},
 	} {
 		m := metric{
 			resource: corev1.ResourceCPU, target: autoscalingv2.MetricTarget{AverageUtilization: new(int32(50))},
 		}
-		if got := m.replicas(tt.census, tt.current, tolerance{0.1, 0.1}); got != tt.want {
+		if got := m.replicas(tt.samples, tt.current, tolerance{0.1, 0.1}); got != tt.want {
 			t.Errorf("%s: got %d, want %d", name, got, tt.want)
 		}
 	}
@@ -78,7 +78,7 @@ func TestWhichPodsAreTrusted(t *testing.T) {
 		"old and never ready":     {running(time.Hour, time.Hour, "False"), corev1.ResourceCPU, 0, 1},
 		"old and lately unready":  {running(time.Hour, time.Minute, "False"), corev1.ResourceCPU, 1, 0},
 	} {
-		c, err := metric{resource: tt.resource}.census([]*corev1.Pod{tt.pod}, usage, now)
+		c, err := metric{resource: tt.resource}.sample([]*corev1.Pod{tt.pod}, usage, now)
 		if c.measured.pods != tt.measured || c.unready.pods != tt.unready || (err == nil) != (tt.measured > 0) {
 			t.Errorf("%s: got %+v, %v", name, c, err)
 		}

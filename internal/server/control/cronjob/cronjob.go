@@ -74,13 +74,13 @@ func (c *controller) sync(key loop.Key) error {
 			c.events.Event(cronJob, corev1.EventTypeNormal,
 				"SawCompletedJob", fmt.Sprintf("Saw completed job: %s, condition: %s", j.Name, job.Outcome(j).Type))
 		}
-		done := j.Status.CompletionTime
-		if done != nil && (status.LastSuccessfulTime == nil || done.After(status.LastSuccessfulTime.Time)) {
+		lastSuccess := ptr.Deref(status.LastSuccessfulTime, metav1.Time{})
+		if done := j.Status.CompletionTime; done != nil && done.After(lastSuccess.Time) {
 			status.LastSuccessfulTime = done
 		}
 	}
 	if !equality.Semantic.DeepEqual(status, cronJob.Status) {
-		// Until a run is on record, its Job is what keeps it from being repeated.
+		// Nothing is pruned unless this succeeds: until the status records a run, only its Job prevents a repeat.
 		if err := workload.UpdateStatus(c.reg.CronJobs, cronJob,
 			func(cronJob *batchv1.CronJob) { cronJob.Status = status }); err != nil {
 			return err
@@ -144,7 +144,7 @@ func (c *controller) startDue(cronJob *batchv1.CronJob) (started time.Time, err 
 	if err != nil {
 		c.events.Event(cronJob, corev1.EventTypeWarning, "FailedCreate", "Error creating job: "+err.Error())
 		if apierrors.IsAlreadyExists(err) {
-			err = nil // the name is another's until the next run
+			err = nil // a Job that is not ours has the name; wait for the next run
 		}
 		return started, err
 	}

@@ -34,7 +34,8 @@ func runs(cronJob *batchv1.CronJob, now time.Time) (due, next time.Time, err err
 	}
 	// Looking back over ever longer spans finds the last run of a long outage without visiting each one.
 	for span, from := time.Minute, now; due.IsZero() && from.After(since); span *= 2 {
-		if from = now.Add(-span); from.Before(since) {
+		from = now.Add(-span)
+		if from.Before(since) {
 			from = since
 		}
 		for t := schedule.Next(from); !t.IsZero() && !t.After(now); t = schedule.Next(t) {

@@ -53,7 +53,8 @@ func FuzzRuns(f *testing.F) {
 			}
 		}
 		due, next, err := runs(cronJob, now)
-		if err != nil || due.After(now) || !due.IsZero() && !due.After(created) || !next.IsZero() && !next.After(now) {
+		dueTooEarly, nextInPast := !due.IsZero() && !due.After(created), !next.IsZero() && !next.After(now)
+		if err != nil || due.After(now) || dueTooEarly || nextInPast {
 			t.Errorf("a valid schedule, from %v to %v, is due at %v and next at %v: %v", created, now, due, next, err)
 		}
 	})

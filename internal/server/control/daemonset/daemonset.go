@@ -2,6 +2,7 @@
 package daemonset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -23,7 +24,7 @@ import (
 )
 
 // A pod that has finished stays until it is this old, so that one its node refuses is not remade in a tight loop.
-const shortestLife = 10 * time.Second
+const minPodAge = 10 * time.Second
 
 type controller struct {
 	reg   *registry.Registry
@@ -72,11 +73,11 @@ func (c *controller) sync(key loop.Key) error {
 	}
 
 	availability := workload.Availability{MinReadySeconds: set.Spec.MinReadySeconds, Now: time.Now()}
-	posts := survey(set, c.reg.Nodes.List(""), pods)
-	p := newPlanner(set, posts, history.Latest().Labels[hashLabel], availability.Of)
-	err = c.take(set, p.plan(posts), p.hash)
+	states := nodeStates(set, c.reg.Nodes.List(""), pods)
+	p := newPlanner(set, states, history.Latest().Labels[hashLabel], availability.Of)
+	err = c.apply(set, p.plan(states), p.hash)
 
-	status := p.count(posts)
+	status := p.count(states)
 	status.ObservedGeneration, status.Conditions = set.Generation, set.Status.Conditions
 	if source.Collisions > 0 {
 		status.CollisionCount = &source.Collisions
@@ -94,7 +95,7 @@ func (c *controller) sync(key loop.Key) error {
 		}))
 }
 
-func (c *controller) take(set *appsv1.DaemonSet, s step, hash string) error {
+func (c *controller) apply(set *appsv1.DaemonSet, s step, hash string) error {
 	var created []*corev1.Pod
 	for _, node := range s.create {
 		pod := newPod(set)
@@ -106,7 +107,7 @@ func (c *controller) take(set *appsv1.DaemonSet, s step, hash string) error {
 		created = append(created, pod)
 	}
 	removed := slices.DeleteFunc(s.remove, func(pod *corev1.Pod) bool {
-		due := pod.CreationTimestamp.Add(shortestLife)
+		due := pod.CreationTimestamp.Add(minPodAge)
 		early := kube.IsFinished(pod) && due.After(time.Now())
 		if early {
 			c.queue.AddAt(loop.KeyOf(set), due)
@@ -116,23 +117,23 @@ func (c *controller) take(set *appsv1.DaemonSet, s step, hash string) error {
 	return errors.Join(c.pods.Create(set, created), c.pods.Delete(set, removed))
 }
 
-func survey(set *appsv1.DaemonSet, nodes []*corev1.Node, pods []*corev1.Pod) []post {
+func nodeStates(set *appsv1.DaemonSet, nodes []*corev1.Node, pods []*corev1.Pod) []nodeState {
 	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int {
 		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
 	})
 	byNode := map[string][]*corev1.Pod{}
 	for _, pod := range pods {
-		// One that is deleted and has ended runs nothing, however long a finalizer keeps it.
+		// A pod that is deleted and finished does not count, even if a finalizer keeps it.
 		if pod.DeletionTimestamp == nil || !kube.IsFinished(pod) {
 			byNode[nodeOf(pod)] = append(byNode[nodeOf(pod)], pod)
 		}
 	}
 	sample := newPod(set)
 	matches := workload.NodeMatcher(sample)
-	var posts []post
+	var states []nodeState
 	for _, node := range nodes {
-		selected := matches(node) && (sample.Spec.NodeName == "" || sample.Spec.NodeName == node.Name)
-		posts = append(posts, post{
+		selected := matches(node) && cmp.Or(sample.Spec.NodeName, node.Name) == node.Name
+		states = append(states, nodeState{
 			node:    node.Name,
 			wanted:  selected && !workload.Repels(node, sample),
 			allowed: selected && len(workload.Untolerated(sample, node.Spec.Taints, corev1.TaintEffectNoExecute)) == 0,
@@ -141,9 +142,9 @@ func survey(set *appsv1.DaemonSet, nodes []*corev1.Node, pods []*corev1.Pod) []p
 		delete(byNode, node.Name)
 	}
 	for _, removed := range slices.Sorted(maps.Keys(byNode)) {
-		posts = append(posts, post{node: removed, pods: byNode[removed]})
+		states = append(states, nodeState{node: removed, pods: byNode[removed]})
 	}
-	return posts
+	return states
 }
 
 // newPod returns a pod that stays through a cordon and a node's troubles.

@@ -1,6 +1,7 @@
 package daemonset
 
 import (
+	"cmp"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -11,8 +12,8 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 )
 
-// post is one node, as a DaemonSet sees it.
-type post struct {
+// nodeState is one node and the DaemonSet's pods on it.
+type nodeState struct {
 	node    string
 	wanted  bool          // a pod should be started here
 	allowed bool          // a pod that is here may stay
@@ -34,11 +35,11 @@ type planner struct {
 	surging            bool
 }
 
-func newPlanner(set *appsv1.DaemonSet, posts []post, hash string, available func(*corev1.Pod) bool) *planner {
+func newPlanner(set *appsv1.DaemonSet, states []nodeState, hash string, available func(*corev1.Pod) bool) *planner {
 	p := &planner{hash: hash, available: available}
 	rolling := set.Spec.UpdateStrategy.RollingUpdate
 	if rolling != nil && set.Spec.UpdateStrategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
-		desired := int(workload.Count(posts, func(p post) bool { return p.wanted }))
+		desired := int(workload.Count(states, func(p nodeState) bool { return p.wanted }))
 		// Validation has refused whatever these could fail on.
 		p.unavailable, _ = intstr.GetScaledValueFromIntOrPercent(rolling.MaxUnavailable, desired, true)
 		p.surge, _ = intstr.GetScaledValueFromIntOrPercent(rolling.MaxSurge, desired, true)
@@ -52,29 +53,32 @@ func (p *planner) updated(pod *corev1.Pod) bool {
 }
 
 // plan keeps one pod on each eligible node, and replaces old ones within the update's bounds (DS-1).
-func (p *planner) plan(posts []post) step {
+func (p *planner) plan(states []nodeState) step {
 	var s step
-	var replaceable []post // each with the one old, available pod
-	for _, at := range posts {
+	var replaceable []nodeState // each with the one old, available pod
+	for _, at := range states {
 		var old, fresh *corev1.Pod
 		for _, pod := range at.pods {
+			hasRoom := p.surging || cmp.Or(old, fresh) == nil
 			switch {
 			case pod.DeletionTimestamp != nil:
 			case !at.allowed || kube.IsFinished(pod):
 				s.remove = append(s.remove, pod)
-			case p.updated(pod) && fresh == nil && (old == nil || p.surging):
+			case p.updated(pod) && fresh == nil && hasRoom:
 				fresh = pod
-			case !p.updated(pod) && old == nil && (fresh == nil || p.surging):
+			case !p.updated(pod) && old == nil && hasRoom:
 				old = pod
 			default:
 				s.remove = append(s.remove, pod)
 			}
 		}
 		switch {
-		case old != nil && fresh != nil && (p.available(fresh) || !kube.IsReady(old)):
-			s.remove = append(s.remove, old)
 		case old != nil && fresh != nil:
-			p.surge--
+			if p.available(fresh) || !kube.IsReady(old) {
+				s.remove = append(s.remove, old)
+			} else {
+				p.surge--
+			}
 		case !at.wanted:
 		case fresh != nil:
 			if !p.available(fresh) {
@@ -82,12 +86,13 @@ func (p *planner) plan(posts []post) step {
 			}
 		case old == nil:
 			p.unavailable--
-			if len(at.pods) == 0 || p.surging && !slices.ContainsFunc(at.pods, kube.IsFinished) {
+			mayOverlap := p.surging && !slices.ContainsFunc(at.pods, kube.IsFinished)
+			if len(at.pods) == 0 || mayOverlap {
 				s.create = append(s.create, at.node)
 			}
 		case !p.rolling:
 		case p.available(old):
-			replaceable = append(replaceable, post{node: at.node, pods: []*corev1.Pod{old}})
+			replaceable = append(replaceable, nodeState{node: at.node, pods: []*corev1.Pod{old}})
 		default:
 			p.unavailable--
 			p.replace(&s, at.node, old)
@@ -111,14 +116,14 @@ func (p *planner) replace(s *step, node string, old *corev1.Pod) {
 	}
 }
 
-func (p *planner) count(posts []post) appsv1.DaemonSetStatus {
+func (p *planner) count(states []nodeState) appsv1.DaemonSetStatus {
 	var status appsv1.DaemonSetStatus
 	tick := func(counter *int32, yes bool) {
 		if yes {
 			*counter++
 		}
 	}
-	for _, at := range posts {
+	for _, at := range states {
 		tick(&status.DesiredNumberScheduled, at.wanted)
 		tick(&status.NumberMisscheduled, !at.wanted && len(at.pods) > 0)
 		if at.wanted && len(at.pods) > 0 {

@@ -47,8 +47,10 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger, stopwatc
 }
 
 func (c *controller) podChanged(old, now *corev1.Pod) {
-	if old == nil ||
-		now != nil && kube.IsReady(old) == kube.IsReady(now) && kube.IsFinished(old) == kube.IsFinished(now) {
+	if old == nil {
+		return
+	}
+	if now != nil && kube.IsReady(old) == kube.IsReady(now) && kube.IsFinished(old) == kube.IsFinished(now) {
 		return
 	}
 	key, ok := workload.ControllerKey(old, "ReplicaSet")
@@ -145,29 +147,32 @@ func (c *controller) measure(r *rollout) (measured shares, settled bool) {
 func (c *controller) oldPodsGone(r *rollout) bool {
 	running := func(pod *corev1.Pod) bool { return !kube.IsFinished(pod) }
 	return !slices.ContainsFunc(r.sets, func(set *appsv1.ReplicaSet) bool {
-		return set != r.current &&
-			(*set.Spec.Replicas > 0 || slices.ContainsFunc(workload.Controlled(c.reg.Pods, set), running))
+		if set == r.current {
+			return false
+		}
+		return *set.Spec.Replicas > 0 || slices.ContainsFunc(workload.Controlled(c.reg.Pods, set), running)
 	})
 }
 
-// resize applies a plan. While R is unchanged a plan either grows or shrinks,
+// resize applies a plan. While spec.replicas is unchanged a plan either grows or shrinks,
 // so the order of its writes does not matter.
 func (c *controller) resize(r *rollout, sizes []int) error {
 	for i, set := range r.sets {
 		from, to := int(*set.Spec.Replicas), sizes[i]
-		if from == to && (to == 0 || r.sizedFor(set)) {
+		annotated := to == 0 || r.sizedFor(set)
+		if from == to && annotated {
 			continue
 		}
 		err := c.updateSet(r, set, func(set *appsv1.ReplicaSet) { r.setSize(set, to) })
 		if err != nil {
 			return err
 		}
-		c.announceSize(r, set.Name, from, to)
+		c.recordScaling(r, set.Name, from, to)
 	}
 	return nil
 }
 
-func (c *controller) announceSize(r *rollout, set string, from, to int) {
+func (c *controller) recordScaling(r *rollout, set string, from, to int) {
 	if from == to {
 		return
 	}

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// bounds are a Deployment's R, S and U in pods.
+// bounds are a Deployment's replicas, maxSurge and maxUnavailable, in pods.
 type bounds struct{ replicas, surge, unavailable int }
 
 // boundsOf rounds a Deployment's percentages (DEPLOY-1).
@@ -37,7 +37,7 @@ type share struct {
 	size      int
 	available int  // at most size
 	current   bool // it has the Deployment's template
-	ceiling   int  // R + S when it was last resized
+	ceiling   int  // replicas + maxSurge when it was last resized
 }
 
 // shares are a Deployment's sets, oldest first. A plan returns a size for each.
@@ -99,7 +99,7 @@ func planRecreate(b bounds, sets shares, oldPodsGone bool) []int {
 	return sizes
 }
 
-// planScaling follows a change of R without advancing the rollout (DEPLOY-6).
+// planScaling follows a change of spec.replicas without advancing the rollout (DEPLOY-6).
 func planScaling(b bounds, sets shares) []int {
 	sizes, total := sets.sizes()
 	var inUse []int
@@ -157,7 +157,7 @@ func planScaling(b bounds, sets shares) []int {
 }
 
 // keepFloor goes beyond DEPLOY-6: where its proportions would give up
-// available pods below R − U, unavailable replicas of other sets go instead.
+// available pods below the floor, unavailable replicas of other sets go instead.
 func keepFloor(b bounds, sets shares, sizes []int) {
 	short := b.floor()
 	for i, set := range sets {

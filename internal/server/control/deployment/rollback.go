@@ -54,7 +54,8 @@ func (r *rollout) rollbackTarget() *appsv1.ReplicaSet {
 func (c *controller) rollBack(r *rollout, target *appsv1.ReplicaSet) error {
 	var superseded bool
 	_, err := workload.Update(c.reg.Deployments, r.Deployment, func(d *appsv1.Deployment) {
-		if superseded = d.Generation != r.Generation; superseded {
+		superseded = d.Generation != r.Generation
+		if superseded {
 			return
 		}
 		d.Spec.Template = *withoutHash(target.Spec.Template).DeepCopy()

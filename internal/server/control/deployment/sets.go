@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
@@ -87,7 +88,7 @@ func (r *rollout) revisionChanged() bool {
 	return r.current != nil && r.current.Annotations[revisionAnnotation] != r.Annotations[revisionAnnotation]
 }
 
-// rescaled reports whether R has changed since a set in use was last sized.
+// rescaled reports whether spec.replicas has changed since a ReplicaSet in use was last sized.
 func (r *rollout) rescaled() bool {
 	return slices.ContainsFunc(r.sets, func(set *appsv1.ReplicaSet) bool {
 		_, sized := set.Annotations[desiredReplicasAnnotation]
@@ -122,8 +123,8 @@ func (r *rollout) makeCurrent(set *appsv1.ReplicaSet) {
 	if former > 0 {
 		history := strings.FieldsFunc(set.Annotations[revisionHistoryAnnotation], func(c rune) bool { return c == ',' })
 		history = append(history, strconv.Itoa(former))
-		set.Annotations[revisionHistoryAnnotation] = strings.Join(history[max(len(history)-formerRevisionsKept, 0):],
-			",")
+		history = history[max(len(history)-formerRevisionsKept, 0):]
+		set.Annotations[revisionHistoryAnnotation] = strings.Join(history, ",")
 	}
 }
 
@@ -179,17 +180,13 @@ func (c *controller) createCurrent(r *rollout, size int) error {
 		return c.creationFailed(r, set.Name, err)
 	}
 	r.sets, r.current, r.created = append(r.sets, created), created, true
-	c.announceSize(r, created.Name, 0, size)
+	c.recordScaling(r, created.Name, 0, size)
 	return nil
 }
 
 func (c *controller) creationFailed(r *rollout, name string, cause error) error {
 	change := func(d *appsv1.Deployment) {
-		collisions := int32(1)
-		if d.Status.CollisionCount != nil {
-			collisions += *d.Status.CollisionCount
-		}
-		d.Status.CollisionCount = &collisions
+		d.Status.CollisionCount = new(ptr.Deref(d.Status.CollisionCount, 0) + 1)
 	}
 	if !apierrors.IsAlreadyExists(cause) {
 		message := fmt.Sprintf("Failed to create new replica set %q: %v", name, cause)
@@ -203,7 +200,8 @@ func (c *controller) creationFailed(r *rollout, name string, cause error) error 
 
 // pruneHistory deletes empty old sets beyond the limit (DEPLOY-13).
 func (c *controller) pruneHistory(r *rollout) error {
-	if r.Spec.RevisionHistoryLimit == nil || !r.Spec.Paused && !r.complete(r.count()) {
+	rolling := !r.Spec.Paused && !r.complete(r.count())
+	if rolling || r.Spec.RevisionHistoryLimit == nil {
 		return nil
 	}
 	old := workload.Filter(r.sets, func(set *appsv1.ReplicaSet) bool {

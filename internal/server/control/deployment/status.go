@@ -60,7 +60,7 @@ func (r *rollout) status(now time.Time) (status appsv1.DeploymentStatus, deadlin
 		removeCondition(&status, appsv1.DeploymentProgressing)
 		return status, time.Time{}
 	}
-	r.judgeProgress(&status, stamp)
+	r.updateProgressing(&status, stamp)
 	condition := findCondition(&status, appsv1.DeploymentProgressing)
 	if condition == nil || r.Spec.Paused || condition.Reason == reasonComplete || condition.Reason == reasonTimedOut {
 		return status, time.Time{}
@@ -88,8 +88,8 @@ func (r *rollout) availability(status appsv1.DeploymentStatus) appsv1.Deployment
 	}
 }
 
-// judgeProgress moves the Progressing condition on, short of timing out (DEPLOY-9 to 11).
-func (r *rollout) judgeProgress(status *appsv1.DeploymentStatus, now metav1.Time) {
+// updateProgressing moves the Progressing condition on, short of timing out (DEPLOY-9 to 11).
+func (r *rollout) updateProgressing(status *appsv1.DeploymentStatus, now metav1.Time) {
 	var reason string
 	if condition := findCondition(status, appsv1.DeploymentProgressing); condition != nil {
 		reason = condition.Reason

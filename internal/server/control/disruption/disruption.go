@@ -1,5 +1,5 @@
-// Package disruption publishes the status of disruption budgets. The
-// arithmetic is the registry's, since an eviction does it afresh.
+// Package disruption publishes the status of PodDisruptionBudgets. The
+// registry computes it, because each eviction needs the same count.
 package disruption
 
 import (
@@ -27,7 +27,7 @@ type controller struct {
 	selectors loop.Selectors
 }
 
-// Run keeps budgets' statuses current until ctx ends.
+// Run keeps PodDisruptionBudgets' statuses current until ctx ends.
 func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger) {
 	c := &controller{reg: reg, events: reg.Recorder("controllermanager")}
 	c.queue = loop.New(log, c.sync)
@@ -53,7 +53,8 @@ func (c *controller) podChanged(pod *corev1.Pod) { c.selectors.Matching(pod, c.q
 func resized[T loop.Object](c *controller) func(old, now T) {
 	return func(old, now T) {
 		var absent T
-		if old == absent || now != absent && old.GetGeneration() == now.GetGeneration() {
+		sameSpec := old != absent && now != absent && old.GetGeneration() == now.GetGeneration()
+		if old == absent || sameSpec {
 			return
 		}
 		owners := []metav1.Object{old}

@@ -64,10 +64,11 @@ func podGroups(service *corev1.Service, pods []*corev1.Pod, zoneOf func(node str
 	found := groups{}
 	for _, pod := range workload.Filter(pods, listed) {
 		serving, terminating := kube.IsReady(pod), pod.DeletionTimestamp != nil
+		ready := serving && !terminating
 		endpoint := discoveryv1.Endpoint{
 			Addresses: []string{pod.Status.PodIP},
 			Conditions: discoveryv1.EndpointConditions{
-				Ready:   new(service.Spec.PublishNotReadyAddresses || serving && !terminating),
+				Ready:   new(service.Spec.PublishNotReadyAddresses || ready),
 				Serving: &serving, Terminating: &terminating,
 			},
 			TargetRef: &corev1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},

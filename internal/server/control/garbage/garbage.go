@@ -168,10 +168,13 @@ func (c *collector) collect(entry registry.Entry, known types.UID) error {
 	})
 }
 
-// resolvable reports whether a reference could name an object at all. One that cannot is no ground for deletion.
+// resolvable reports whether a reference could name an object at all. If not, the dependent is kept.
 func (c *collector) resolvable(dependent registry.Entry, ref metav1.OwnerReference) bool {
 	kind := c.reg.KindFor(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind())
-	return kind != nil && (dependent.Kind.Namespaced || !kind.Namespaced)
+	if kind == nil {
+		return false
+	}
+	return dependent.Kind.Namespaced || !kind.Namespaced
 }
 
 func (c *collector) release(entry registry.Entry, finalizer string) error {

@@ -28,7 +28,7 @@ type controller struct {
 	strays *loop.Queue[loop.Key]
 
 	mu      sync.Mutex
-	streaks map[loop.Key]*streak
+	streaks map[loop.Key]*failureStreak
 }
 
 // Run looks after Jobs until ctx ends.
@@ -36,7 +36,7 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger) {
 	c := &controller{
 		reg:     reg,
 		pods:    workload.PodWriter{Registry: reg, Events: reg.Recorder("job-controller")},
-		streaks: map[loop.Key]*streak{},
+		streaks: map[loop.Key]*failureStreak{},
 	}
 	c.queue, c.strays = loop.New(log, c.sync), loop.New(log, c.releaseStray)
 	selectorOf := func(job *batchv1.Job) *metav1.LabelSelector { return job.Spec.Selector }
@@ -47,7 +47,8 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger) {
 		}
 	})()
 	defer reg.Jobs.OnChange(func(old, now *batchv1.Job) {
-		if old != nil && (now == nil || !counting(now)) {
+		ended := now == nil || !counting(now)
+		if old != nil && ended {
 			for _, pod := range workload.Filter(reg.Pods.OwnedBy(old.UID), tracked) {
 				c.strays.Add(loop.KeyOf(pod))
 			}
@@ -101,7 +102,7 @@ func (c *controller) sync(key loop.Key) error {
 	if err != nil {
 		return err
 	}
-	p := reckon(job, pods, time.Now())
+	p := computeProgress(job, pods, time.Now())
 	s := p.plan(c.streakOf(job).extend(job, pods))
 	c.queue.AddAt(key, loop.Sooner(s.wake, p.deadline()))
 
@@ -109,10 +110,10 @@ func (c *controller) sync(key loop.Key) error {
 		if err := workload.UpdateStatus(c.reg.Jobs, job, func(job *batchv1.Job) { job.Status = p.status }); err != nil {
 			return err
 		}
-		c.announce(job, &p.status)
+		c.recordEvents(job, &p.status)
 	}
 	// Pods that a failed Job stops count as failed; pods that are merely not needed do not count.
-	if holds(&p.status, batchv1.JobFailureTarget) == nil {
+	if trueCondition(&p.status, batchv1.JobFailureTarget) == nil {
 		p.release = append(p.release, s.remove...)
 	}
 	if err := loop.Each(p.release, c.release); err != nil {
@@ -121,22 +122,23 @@ func (c *controller) sync(key loop.Key) error {
 	return errors.Join(c.pods.Delete(job, s.remove), c.pods.Create(job, s.create))
 }
 
-func (c *controller) streakOf(job *batchv1.Job) *streak {
+func (c *controller) streakOf(job *batchv1.Job) *failureStreak {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	key := loop.KeyOf(job)
 	if s := c.streaks[key]; s == nil || s.job != job.UID {
-		c.streaks[key] = &streak{job: job.UID, failures: map[types.UID]time.Time{}}
+		c.streaks[key] = &failureStreak{job: job.UID, failures: map[types.UID]time.Time{}}
 	}
 	return c.streaks[key]
 }
 
-func (c *controller) announce(job *batchv1.Job, status *batchv1.JobStatus) {
-	was, is := holds(&job.Status, batchv1.JobSuspended) != nil, holds(status, batchv1.JobSuspended) != nil
-	switch failure := holds(status, batchv1.JobFailed); {
+func (c *controller) recordEvents(job *batchv1.Job, status *batchv1.JobStatus) {
+	was := trueCondition(&job.Status, batchv1.JobSuspended) != nil
+	is := trueCondition(status, batchv1.JobSuspended) != nil
+	switch failure := trueCondition(status, batchv1.JobFailed); {
 	case failure != nil:
 		c.pods.Events.Event(job, corev1.EventTypeWarning, failure.Reason, failure.Message)
-	case holds(status, batchv1.JobComplete) != nil:
+	case trueCondition(status, batchv1.JobComplete) != nil:
 		c.pods.Events.Event(job, corev1.EventTypeNormal, "Completed", "Job completed")
 	case is && !was:
 		c.pods.Events.Event(job, corev1.EventTypeNormal, "Suspended", "Job suspended")

@@ -26,15 +26,15 @@ func delayAfter(failures int) time.Duration {
 	return min(firstDelay<<min(failures-1, 10), lastDelay)
 }
 
-// streak remembers a Job's failures since its last success, as failed pods may be deleted.
-type streak struct {
+// failureStreak remembers a Job's failures since its last success, as failed pods may be deleted.
+type failureStreak struct {
 	job         types.UID
 	lastSuccess time.Time
 	failures    map[types.UID]time.Time
 }
 
 // extend takes in the pods' outcomes and returns when the next pod may start.
-func (s *streak) extend(job *batchv1.Job, pods []*corev1.Pod) time.Time {
+func (s *failureStreak) extend(job *batchv1.Job, pods []*corev1.Pod) time.Time {
 	for _, pod := range pods {
 		_, known := s.failures[pod.UID]
 		dismissed := pod.DeletionTimestamp != nil && !tracked(pod)
@@ -78,7 +78,8 @@ func (p *progress) plan(notBefore time.Time) step {
 		kept = workload.Filter(p.active, func(pod *corev1.Pod) bool {
 			index := indexOf(p.job, pod)
 			needed := index >= 0 && !taken[index] && !p.completed[index] && !p.failed[index]
-			if taken[index] = true; !needed {
+			taken[index] = true
+			if !needed {
 				s.remove = append(s.remove, pod)
 			}
 			return needed
@@ -95,7 +96,8 @@ func (p *progress) plan(notBefore time.Time) step {
 		}
 	}
 
-	switch missing = min(missing, workload.MaxBurst); {
+	missing = min(missing, workload.MaxBurst)
+	switch {
 	case missing <= 0 || len(s.remove) > 0:
 	case p.job.Spec.BackoffLimitPerIndex == nil && p.now.Before(notBefore):
 		s.wake = notBefore

@@ -52,7 +52,8 @@ func hasFailed(job *batchv1.Job, pod *corev1.Pod) bool {
 	}
 	// No node will ever give a final phase to a pod that has none, or that was deleted by force.
 	abandoned := ptr.Deref(pod.DeletionGracePeriodSeconds, 0) == 0
-	return workload.Terminating(pod) && (replacesEarly(job) || abandoned)
+	givenUp := abandoned || replacesEarly(job)
+	return givenUp && workload.Terminating(pod)
 }
 
 func stopping(pod *corev1.Pod) bool {
@@ -76,16 +77,16 @@ func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
 	return slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses)
 }
 
-// judgeFailure applies the first rule of the pod failure policy that matches, and says what matched.
-func judgeFailure(job *batchv1.Job, pod *corev1.Pod) (batchv1.PodFailurePolicyAction, string) {
+// matchFailurePolicy applies the first rule of the pod failure policy that matches, and says what matched.
+func matchFailurePolicy(job *batchv1.Job, pod *corev1.Pod) (batchv1.PodFailurePolicyAction, string) {
 	for i, rule := range ptr.Deref(job.Spec.PodFailurePolicy, batchv1.PodFailurePolicy{}).Rules {
 		matching := fmt.Sprintf("matching %s rule at index %d", rule.Action, i)
 		if codes := rule.OnExitCodes; codes != nil {
 			for _, status := range containerStatuses(pod) {
 				exit := status.State.Terminated
-				if exit != nil && exit.ExitCode != 0 && ptr.Deref(codes.ContainerName, status.Name) == status.Name &&
-					slices.Contains(codes.Values,
-						exit.ExitCode) == (codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn) {
+				named := ptr.Deref(codes.ContainerName, status.Name) == status.Name
+				listed := codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn
+				if named && exit != nil && exit.ExitCode != 0 && slices.Contains(codes.Values, exit.ExitCode) == listed {
 					return rule.Action, fmt.Sprintf("Container %s for pod %s/%s failed with exit code %d %s",
 						status.Name, pod.Namespace, pod.Name, exit.ExitCode, matching)
 				}

@@ -16,7 +16,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 )
 
-// progress is one pass's reckoning of a Job. It reads and writes nothing.
+// progress is the status that one pass computes for a Job. It reads and writes nothing.
 //
 // A pod's outcome is counted exactly once, whenever the server is killed:
 // its UID is first listed as uncounted, then its finalizer is removed, and
@@ -35,7 +35,7 @@ type progress struct {
 	fatal string
 }
 
-func reckon(job *batchv1.Job, pods []*corev1.Pod, now time.Time) *progress {
+func computeProgress(job *batchv1.Job, pods []*corev1.Pod, now time.Time) *progress {
 	p := &progress{
 		job: job, pods: pods, active: workload.Filter(pods, workload.Active), now: now, status: *job.Status.DeepCopy(),
 	}
@@ -47,14 +47,14 @@ func reckon(job *batchv1.Job, pods []*corev1.Pod, now time.Time) *progress {
 	p.status.Terminating = new(workload.Count(pods, stopping))
 	p.followSuspension()
 	p.countOutcomes()
-	p.judge()
+	p.updateConditions()
 	return p
 }
 
 func (p *progress) suspended() bool { return ptr.Deref(p.job.Spec.Suspend, false) }
 
 func (p *progress) followSuspension() {
-	switch was := holds(&p.status, batchv1.JobSuspended) != nil; {
+	switch was := trueCondition(&p.status, batchv1.JobSuspended) != nil; {
 	case p.verdict() != nil:
 	case p.suspended() && !was:
 		p.setCondition(batchv1.JobSuspended, corev1.ConditionTrue, "JobSuspended", "Job suspended")
@@ -74,7 +74,8 @@ func (p *progress) countOutcomes() {
 	listed := map[types.UID]bool{}
 	settle := func(uids []types.UID, counter *int32) []types.UID {
 		return workload.Filter(uids, func(uid types.UID) bool {
-			if listed[uid] = true; !held[uid] {
+			listed[uid] = true
+			if !held[uid] {
 				*counter++
 			}
 			return held[uid]
@@ -114,15 +115,15 @@ func (p *progress) record(pod *corev1.Pod) bool {
 		return false
 	}
 
-	action, why := judgeFailure(p.job, pod)
+	action, why := matchFailurePolicy(p.job, pod)
 	if action == batchv1.PodFailurePolicyActionFailJob {
 		p.fatal = cmp.Or(p.fatal, why)
 	}
 	if limit := p.job.Spec.BackoffLimitPerIndex; limit != nil && index >= 0 && !p.completed[index] {
 		if action == batchv1.PodFailurePolicyActionFailIndex || p.failuresAfter(pod) > int(*limit) {
 			p.failed[index] = true
-		} else if p.verdict() == nil && !p.failed[index] && !p.succeededBy(pod) {
-			return false // it carries its index's count of failures until the next pod does
+		} else if p.verdict() == nil && !p.failed[index] && !p.isReplaced(pod) {
+			return false // the pod stores its index's failure count until it is replaced
 		}
 	}
 	if action != batchv1.PodFailurePolicyActionIgnore {
@@ -133,18 +134,18 @@ func (p *progress) record(pod *corev1.Pod) bool {
 
 // failuresAfter is how often an index has failed, this failed pod included.
 func (p *progress) failuresAfter(pod *corev1.Pod) int {
-	if action, _ := judgeFailure(p.job, pod); action == batchv1.PodFailurePolicyActionIgnore {
+	if action, _ := matchFailurePolicy(p.job, pod); action == batchv1.PodFailurePolicyActionIgnore {
 		return earlierFailures(pod)
 	}
 	return earlierFailures(pod) + 1
 }
 
-// succeededBy reports whether a later pod has taken over the pod's index.
-func (p *progress) succeededBy(pod *corev1.Pod) bool {
+// isReplaced reports whether a later pod has taken over the pod's index.
+func (p *progress) isReplaced(pod *corev1.Pod) bool {
 	index := indexOf(p.job, pod)
 	return slices.ContainsFunc(p.pods, func(other *corev1.Pod) bool {
-		return other != pod && indexOf(p.job, other) == index &&
-			(workload.Active(other) || other.CreationTimestamp.After(pod.CreationTimestamp.Time))
+		later := workload.Active(other) || other.CreationTimestamp.After(pod.CreationTimestamp.Time)
+		return later && other != pod && indexOf(p.job, other) == index
 	})
 }
 
@@ -163,11 +164,12 @@ func (p *progress) deadline() time.Time {
 
 // verdict is the condition that announces how the Job will end, or nil.
 func (p *progress) verdict() *batchv1.JobCondition {
-	return cmp.Or(holds(&p.status, batchv1.JobFailureTarget), holds(&p.status, batchv1.JobSuccessCriteriaMet))
+	return cmp.Or(trueCondition(&p.status, batchv1.JobFailureTarget),
+		trueCondition(&p.status, batchv1.JobSuccessCriteriaMet))
 }
 
-// judge reaches a verdict, and makes it final once no pod runs and all are counted (JOB-2).
-func (p *progress) judge() {
+// updateConditions reaches a verdict, and makes it final once no pod runs and all are counted (JOB-2).
+func (p *progress) updateConditions() {
 	verdict := p.verdict()
 	if verdict == nil {
 		if reason, message := p.failure(); reason != "" {
@@ -251,8 +253,8 @@ func (p *progress) setCondition(kind batchv1.JobConditionType, status corev1.Con
 	})
 }
 
-// holds returns a condition if it is True.
-func holds(status *batchv1.JobStatus, kind batchv1.JobConditionType) *batchv1.JobCondition {
+// trueCondition returns a condition if it is True.
+func trueCondition(status *batchv1.JobStatus, kind batchv1.JobConditionType) *batchv1.JobCondition {
 	for i, condition := range status.Conditions {
 		if condition.Type == kind && condition.Status == corev1.ConditionTrue {
 			return &status.Conditions[i]
@@ -263,5 +265,5 @@ func holds(status *batchv1.JobStatus, kind batchv1.JobConditionType) *batchv1.Jo
 
 // Outcome returns a Job's Complete or Failed condition, or nil while it has not ended.
 func Outcome(job *batchv1.Job) *batchv1.JobCondition {
-	return cmp.Or(holds(&job.Status, batchv1.JobComplete), holds(&job.Status, batchv1.JobFailed))
+	return cmp.Or(trueCondition(&job.Status, batchv1.JobComplete), trueCondition(&job.Status, batchv1.JobFailed))
 }

@@ -50,7 +50,8 @@ func Each[T any](items []T, write func(T) error) error {
 
 // Sooner returns the earlier of two deadlines, where the zero time means never.
 func Sooner(a, b time.Time) time.Time {
-	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
+	bIsSooner := !b.IsZero() && b.Before(a)
+	if a.IsZero() || bIsSooner {
 		return b
 	}
 	return a

@@ -49,7 +49,8 @@ func (s *Selectors) emptiestBucket(namespace string, selector labels.Selector) b
 	for _, requirement := range requirements {
 		value, exact := selector.RequiresExactMatch(requirement.Key())
 		candidate := bucket{namespace, requirement.Key(), value}
-		if exact && (best.label == "" || len(s.buckets[candidate]) < len(s.buckets[best])) {
+		emptier := best.label == "" || len(s.buckets[candidate]) < len(s.buckets[best])
+		if exact && emptier {
 			best = candidate
 		}
 	}

@@ -61,7 +61,7 @@ func empty(reg *registry.Registry, name string) error {
 	})
 }
 
-// stopping is false for a pod that only a finalizer holds.
+// stopping is false for a pod that has ended and remains only because of a finalizer.
 func stopping(pod *corev1.Pod) bool {
 	return pod.DeletionGracePeriodSeconds == nil || *pod.DeletionGracePeriodSeconds > 0
 }

@@ -102,7 +102,7 @@ func taintsFor(node *corev1.Node) []corev1.Taint {
 		set(corev1.TaintNodeUnreachable, effect, readiness(node) == corev1.ConditionUnknown)
 		set(corev1.TaintNodeNotReady, effect, readiness(node) == corev1.ConditionFalse)
 	}
-	// Tolerations count from this time, which so survives a restart of the server.
+	// Tolerations count from this time. It is stored, so it survives a restart of the server.
 	for i := range taints {
 		if taints[i].Effect == corev1.TaintEffectNoExecute && taints[i].TimeAdded == nil {
 			taints[i].TimeAdded = new(metav1.Now())

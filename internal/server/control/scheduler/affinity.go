@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 )
@@ -34,16 +35,9 @@ func (t tally) around(h *host) int {
 	return sum
 }
 
-func affinityOf(pod *corev1.Pod) (attraction corev1.PodAffinity, repulsion corev1.PodAntiAffinity) {
-	if affinity := pod.Spec.Affinity; affinity != nil {
-		if affinity.PodAffinity != nil {
-			attraction = *affinity.PodAffinity
-		}
-		if affinity.PodAntiAffinity != nil {
-			repulsion = *affinity.PodAntiAffinity
-		}
-	}
-	return attraction, repulsion
+func affinityOf(pod *corev1.Pod) (attraction corev1.PodAffinity, antiAffinity corev1.PodAntiAffinity) {
+	affinity := ptr.Deref(pod.Spec.Affinity, corev1.Affinity{})
+	return ptr.Deref(affinity.PodAffinity, attraction), ptr.Deref(affinity.PodAntiAffinity, antiAffinity)
 }
 
 // selectorFor narrows a selector by the values that its owner has for some label keys.
@@ -60,7 +54,7 @@ func selectorFor(owner *corev1.Pod, base *metav1.LabelSelector, same, different 
 	return selector
 }
 
-// matcher returns a test of whether a term of owner's speaks of a pod.
+// matcher returns a test of whether one of owner's affinity terms selects a pod.
 func (c *cluster) matcher(owner *corev1.Pod, term corev1.PodAffinityTerm) func(*corev1.Pod) bool {
 	selector := selectorFor(owner, term.LabelSelector, term.MatchLabelKeys, term.MismatchLabelKeys)
 	namespaces, namespaceSelector := term.Namespaces, loop.Selector(term.NamespaceSelector)
@@ -68,12 +62,14 @@ func (c *cluster) matcher(owner *corev1.Pod, term corev1.PodAffinityTerm) func(*
 		namespaces = []string{owner.Namespace}
 	}
 	return func(pod *corev1.Pod) bool {
-		return selector.Matches(labels.Set(pod.Labels)) &&
-			(slices.Contains(namespaces, pod.Namespace) || namespaceSelector.Matches(c.namespaceLabels(pod.Namespace)))
+		if !selector.Matches(labels.Set(pod.Labels)) {
+			return false
+		}
+		return slices.Contains(namespaces, pod.Namespace) || namespaceSelector.Matches(c.namespaceLabels(pod.Namespace))
 	}
 }
 
-// countMatches adds weight to a domain for each pod in it that the term speaks of.
+// countMatches adds weight to a domain for each pod in it that the term selects.
 func (c *cluster) countMatches(into tally, owner *corev1.Pod, term corev1.PodAffinityTerm, weight int) {
 	matches := c.matcher(owner, term)
 	c.eachPod(func(h *host, other *corev1.Pod) {
@@ -92,15 +88,15 @@ func (c *cluster) eachPod(visit func(*host, *corev1.Pod)) {
 }
 
 func (c *cluster) podAffinityFilter(pod *corev1.Pod) filter {
-	attraction, repulsion := affinityOf(pod)
+	attraction, antiAffinity := affinityOf(pod)
 	attracted := c.attraction(pod, attraction.RequiredDuringSchedulingIgnoredDuringExecution)
 	avoided, unwelcome := tally{}, tally{}
-	for _, term := range repulsion.RequiredDuringSchedulingIgnoredDuringExecution {
+	for _, term := range antiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
 		c.countMatches(avoided, pod, term, 1)
 	}
 	c.eachPod(func(h *host, other *corev1.Pod) {
-		_, repulsion := affinityOf(other)
-		for _, term := range repulsion.RequiredDuringSchedulingIgnoredDuringExecution {
+		_, antiAffinity := affinityOf(other)
+		for _, term := range antiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
 			if c.matcher(other, term)(pod) {
 				unwelcome.add(h, term.TopologyKey, 1)
 			}
@@ -120,7 +116,7 @@ func (c *cluster) podAffinityFilter(pod *corev1.Pod) filter {
 }
 
 // attraction tests whether a host is near a pod that meets all the terms. The
-// first pod of a group that is drawn to itself may go anywhere.
+// first pod of a group with affinity to itself may go anywhere.
 func (c *cluster) attraction(pod *corev1.Pod, terms []corev1.PodAffinityTerm) func(*host) bool {
 	if len(terms) == 0 {
 		return func(*host) bool { return true }
@@ -144,24 +140,25 @@ func (c *cluster) attraction(pod *corev1.Pod, terms []corev1.PodAffinityTerm) fu
 	return func(h *host) bool {
 		return !slices.ContainsFunc(terms, func(term corev1.PodAffinityTerm) bool {
 			value, labelled := h.Labels[term.TopologyKey]
-			return !labelled || !first && found[domain{term.TopologyKey, value}] == 0
+			noMatch := !first && found[domain{term.TopologyKey, value}] == 0
+			return !labelled || noMatch
 		})
 	}
 }
 
 // softTerms lists a pod's preferred terms, with negative weights for those that repel.
 func softTerms(pod *corev1.Pod) []corev1.WeightedPodAffinityTerm {
-	attraction, repulsion := affinityOf(pod)
+	attraction, antiAffinity := affinityOf(pod)
 	terms := slices.Clone(attraction.PreferredDuringSchedulingIgnoredDuringExecution)
-	for _, term := range repulsion.PreferredDuringSchedulingIgnoredDuringExecution {
+	for _, term := range antiAffinity.PreferredDuringSchedulingIgnoredDuringExecution {
 		term.Weight = -term.Weight
 		terms = append(terms, term)
 	}
 	return terms
 }
 
-// preferredNeighbours weighs what the pod thinks of each host's neighbourhood, and what that thinks of the pod.
-func (c *cluster) preferredNeighbours(pod *corev1.Pod) func(*host) float64 {
+// preferredPodAffinity scores a host by the pod's preferred affinity terms and by those of the pods near it.
+func (c *cluster) preferredPodAffinity(pod *corev1.Pod) func(*host) float64 {
 	weights := tally{}
 	for _, term := range softTerms(pod) {
 		c.countMatches(weights, pod, term.PodAffinityTerm, int(term.Weight))

@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -72,7 +71,7 @@ type cluster struct {
 	namespaceLabels func(name string) labels.Set
 }
 
-// A filter returns its objections to a host; none means the pod may run there.
+// A filter returns its reasons to reject a host; none means the pod may run there.
 type filter func(*host) []string
 
 // A preference rates a host. Ratings are scaled to 0..1 over the hosts that
@@ -92,12 +91,12 @@ func (c *cluster) place(pod *corev1.Pod, requests amounts, storage filter) (*hos
 		cordonFilter(pod), taintFilter(pod), nodeAffinityFilter(pod), portFilter(pod), resourceFilter(requests),
 		storage, c.spreadFilter(pod), c.podAffinityFilter(pod),
 	}
-	objections := map[string]int{}
+	reasons := map[string]int{}
 	fitting := workload.Filter(c.hosts, func(h *host) bool {
 		for _, filter := range filters {
 			if found := filter(h); len(found) > 0 {
-				for _, objection := range found {
-					objections[objection]++
+				for _, reason := range found {
+					reasons[reason]++
 				}
 				return false
 			}
@@ -107,8 +106,8 @@ func (c *cluster) place(pod *corev1.Pod, requests amounts, storage filter) (*hos
 	switch len(fitting) {
 	case 0:
 		var counted []string
-		for objection := range maps.Keys(objections) {
-			counted = append(counted, fmt.Sprintf("%d %s", objections[objection], objection))
+		for reason, hosts := range reasons {
+			counted = append(counted, fmt.Sprintf("%d %s", hosts, reason))
 		}
 		slices.Sort(counted)
 		return nil, c.noneAvailable(strings.Join(counted, ", "))
@@ -118,7 +117,7 @@ func (c *cluster) place(pod *corev1.Pod, requests amounts, storage filter) (*hos
 	return best(fitting, []preference{
 		{weight: 3, rate: fewestSoftTaints(pod)},
 		{weight: 2, rate: preferredNodes(pod)},
-		{weight: 2, rate: c.preferredNeighbours(pod)},
+		{weight: 2, rate: c.preferredPodAffinity(pod)},
 		{weight: 2, rate: c.preferredSpread(pod)},
 		{weight: 1, fraction: true, rate: mostRoom(requests)},
 	}), ""
@@ -148,7 +147,8 @@ func best(hosts []*host, preferences []preference) *host {
 	}
 	winner := 0
 	for i := range hosts {
-		if scores[i] > scores[winner] || scores[i] == scores[winner] && len(hosts[i].pods) < len(hosts[winner].pods) {
+		winsTie := scores[i] == scores[winner] && len(hosts[i].pods) < len(hosts[winner].pods)
+		if scores[i] > scores[winner] || winsTie {
 			winner = i
 		}
 	}

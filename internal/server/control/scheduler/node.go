@@ -9,10 +9,10 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 )
 
-func objectIf(objection string, unfit func(*host) bool) filter {
+func rejectIf(reason string, unfit func(*host) bool) filter {
 	return func(h *host) []string {
 		if unfit(h) {
-			return []string{objection}
+			return []string{reason}
 		}
 		return nil
 	}
@@ -20,28 +20,28 @@ func objectIf(objection string, unfit func(*host) bool) filter {
 
 func cordonFilter(pod *corev1.Pod) filter {
 	cordon := []corev1.Taint{{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}}
-	return objectIf("node(s) were unschedulable", func(h *host) bool {
+	return rejectIf("node(s) were unschedulable", func(h *host) bool {
 		return h.Spec.Unschedulable && len(workload.Untolerated(pod, cordon, corev1.TaintEffectNoSchedule)) > 0
 	})
 }
 
 func taintFilter(pod *corev1.Pod) filter {
-	return objectIf("node(s) had untolerated taint(s)", func(h *host) bool { return workload.Repels(h.Node, pod) })
+	return rejectIf("node(s) had untolerated taint(s)", func(h *host) bool { return workload.Repels(h.Node, pod) })
 }
 
 func nodeAffinityFilter(pod *corev1.Pod) filter {
 	matches := workload.NodeMatcher(pod)
-	return objectIf("node(s) didn't match Pod's node affinity/selector", func(h *host) bool { return !matches(h.Node) })
+	return rejectIf("node(s) didn't match Pod's node affinity/selector", func(h *host) bool { return !matches(h.Node) })
 }
 
 func portFilter(pod *corev1.Pod) filter {
 	wanted := hostPorts(pod)
 	everywhere := func(port corev1.ContainerPort) bool { return port.HostIP == "" || port.HostIP == "0.0.0.0" }
-	return objectIf("node(s) didn't have free ports for the requested pod ports", func(h *host) bool {
+	return rejectIf("node(s) didn't have free ports for the requested pod ports", func(h *host) bool {
 		return slices.ContainsFunc(wanted, func(a corev1.ContainerPort) bool {
 			return slices.ContainsFunc(h.ports, func(b corev1.ContainerPort) bool {
-				return a.HostPort == b.HostPort && a.Protocol == b.Protocol &&
-					(a.HostIP == b.HostIP || everywhere(a) || everywhere(b))
+				sameAddress := a.HostIP == b.HostIP || everywhere(a) || everywhere(b)
+				return sameAddress && a.HostPort == b.HostPort && a.Protocol == b.Protocol
 			})
 		})
 	})
@@ -49,16 +49,16 @@ func portFilter(pod *corev1.Pod) filter {
 
 func resourceFilter(requests amounts) filter {
 	return func(h *host) []string {
-		var objections []string
+		var reasons []string
 		if limit, limited := h.allocatable[corev1.ResourcePods]; limited && int64(len(h.pods)) >= limit {
-			objections = append(objections, "Too many pods")
+			reasons = append(reasons, "Too many pods")
 		}
 		for name, amount := range requests {
 			if amount > 0 && amount > h.allocatable[name]-h.requested[name] {
-				objections = append(objections, "Insufficient "+string(name))
+				reasons = append(reasons, "Insufficient "+string(name))
 			}
 		}
-		return objections
+		return reasons
 	}
 }
 

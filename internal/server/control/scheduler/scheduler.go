@@ -1,5 +1,5 @@
 // Package scheduler binds pods to nodes. It places all waiting pods in one
-// pass, against one picture of the cluster, and then binds them together.
+// pass, against one snapshot of the cluster, and then binds them together.
 package scheduler
 
 import (
@@ -49,7 +49,7 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger) {
 	s.queue = loop.New(log, func(struct{}) error { return s.pass() })
 	defer reg.Pods.OnChange(s.podChanged)()
 	defer reg.Nodes.OnChange(func(_, _ *corev1.Node) { s.retry(anyPod) })()
-	defer reg.Namespaces.OnChange(func(_, _ *corev1.Namespace) { s.retry(mindsNeighbours) })()
+	defer reg.Namespaces.OnChange(func(_, _ *corev1.Namespace) { s.retry(dependsOnOtherPods) })()
 	defer reg.Claims.OnChange(func(_, _ *corev1.PersistentVolumeClaim) { s.retry(anyPod) })()
 	defer reg.Volumes.OnChange(func(_, _ *corev1.PersistentVolume) { s.retry(anyPod) })()
 	defer reg.StorageClasses.OnChange(func(_, _ *storagev1.StorageClass) { s.retry(anyPod) })()
@@ -58,7 +58,7 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger) {
 
 func anyPod(*corev1.Pod) bool { return true }
 
-func mindsNeighbours(pod *corev1.Pod) bool {
+func dependsOnOtherPods(pod *corev1.Pod) bool {
 	return pod.Spec.Affinity != nil || len(pod.Spec.TopologySpreadConstraints) > 0
 }
 
@@ -86,11 +86,14 @@ func (s *scheduler) podChanged(old, now *corev1.Pod) {
 	}
 	s.mu.Unlock()
 
+	stays := placed(old) && placed(now)
+	sameLabels := stays && maps.Equal(old.Labels, now.Labels)
+	sameState := stays && workload.Active(old) == workload.Active(now)
 	switch {
-	case placed(old) && (!placed(now) || !maps.Equal(old.Labels, now.Labels)):
+	case placed(old) && !sameLabels:
 		s.retry(anyPod)
-	case placed(now) && (!placed(old) || workload.Active(old) != workload.Active(now)):
-		s.retry(mindsNeighbours)
+	case placed(now) && !sameState:
+		s.retry(dependsOnOtherPods)
 	}
 }
 
@@ -135,7 +138,7 @@ func (s *scheduler) pass() error {
 	if len(pods) == 0 {
 		return nil
 	}
-	c := s.survey()
+	c := s.snapshot()
 	writes := make([]func() error, len(pods))
 	for i, pod := range pods {
 		writes[i] = s.decide(c, pod)
@@ -152,7 +155,7 @@ func (s *scheduler) pass() error {
 	return err
 }
 
-func (s *scheduler) survey() *cluster {
+func (s *scheduler) snapshot() *cluster {
 	c := &cluster{namespaceLabels: func(name string) labels.Set {
 		if namespace, ok := s.reg.Namespaces.Get("", name); ok {
 			return namespace.Labels
@@ -177,17 +180,17 @@ func (s *scheduler) survey() *cluster {
 	return c
 }
 
-// decide places a pod in the picture, and returns the write that makes it so.
+// decide places a pod in the snapshot, and returns the write that stores the decision.
 func (s *scheduler) decide(c *cluster, pod *corev1.Pod) func() error {
 	claims, err := s.storageOf(pod, c)
 	if err != nil {
 		why := c.noneAvailable(err.Error())
-		return func() error { return s.refuse(pod, why) }
+		return func() error { return s.markUnschedulable(pod, why) }
 	}
 	requests := requestsOf(pod)
 	h, why := c.place(pod, requests, s.storageFilter(claims))
 	if h == nil {
-		return func() error { return s.refuse(pod, why) }
+		return func() error { return s.markUnschedulable(pod, why) }
 	}
 	h.add(pod, requests)
 	if len(claims.waiting) > 0 {
@@ -205,7 +208,7 @@ func (s *scheduler) bind(pod *corev1.Pod, node string) error {
 	return nil
 }
 
-func (s *scheduler) refuse(pod *corev1.Pod, why string) error {
+func (s *scheduler) markUnschedulable(pod *corev1.Pod, why string) error {
 	if former := workload.Condition(pod, corev1.PodScheduled); former != nil && former.Message == why {
 		return nil
 	}

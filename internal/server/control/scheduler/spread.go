@@ -8,11 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 )
 
-const spreadObjection = "node(s) didn't match pod topology spread constraints"
+const spreadReason = "node(s) didn't match pod topology spread constraints"
 
 // spread is a topology spread constraint with the pods it finds in each eligible domain.
 type spread struct {
@@ -39,12 +40,12 @@ func (c *cluster) spreads(pod *corev1.Pod, action corev1.UnsatisfiableConstraint
 		}
 		matchesNode := workload.NodeMatcher(pod)
 		for _, h := range c.hosts {
-			excluded := slices.ContainsFunc(constraints, func(other corev1.TopologySpreadConstraint) bool {
+			unlabelled := slices.ContainsFunc(constraints, func(other corev1.TopologySpreadConstraint) bool {
 				return !metav1.HasLabel(h.ObjectMeta, other.TopologyKey)
-			}) ||
-				honours(constraint.NodeAffinityPolicy, true) && !matchesNode(h.Node) ||
-				honours(constraint.NodeTaintsPolicy, false) && workload.Repels(h.Node, pod)
-			if !excluded {
+			})
+			unselected := honours(constraint.NodeAffinityPolicy, true) && !matchesNode(h.Node)
+			tainted := honours(constraint.NodeTaintsPolicy, false) && workload.Repels(h.Node, pod)
+			if !unlabelled && !unselected && !tainted {
 				s.counts[h.Labels[constraint.TopologyKey]] += int(workload.Count(h.pods, counted))
 			}
 		}
@@ -61,7 +62,7 @@ func honours(policy *corev1.NodeInclusionPolicy, byDefault bool) bool {
 }
 
 func (s spread) fewest() int {
-	if len(s.counts) == 0 || s.MinDomains != nil && len(s.counts) < int(*s.MinDomains) {
+	if len(s.counts) == 0 || len(s.counts) < int(ptr.Deref(s.MinDomains, 0)) {
 		return 0
 	}
 	return slices.Min(slices.Collect(maps.Values(s.counts)))
@@ -73,10 +74,10 @@ func (c *cluster) spreadFilter(pod *corev1.Pod) filter {
 		for _, s := range spreads {
 			value, labelled := h.Labels[s.TopologyKey]
 			if !labelled {
-				return []string{spreadObjection + " (missing required label)"}
+				return []string{spreadReason + " (missing required label)"}
 			}
 			if s.counts[value]+s.self-s.fewest() > int(s.MaxSkew) {
-				return []string{spreadObjection}
+				return []string{spreadReason}
 			}
 		}
 		return nil

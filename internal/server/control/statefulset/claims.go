@@ -1,7 +1,6 @@
 package statefulset
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -45,18 +44,20 @@ func claimOwners(set *appsv1.StatefulSet, pod *corev1.Pod, surplus bool) []metav
 
 // syncClaims makes an ordinal's claims and keeps their owners right. pod is nil if it is about to be made.
 func (c *controller) syncClaims(set *appsv1.StatefulSet, ordinal int, pod *corev1.Pod) error {
-	first, end := span(set)
+	first, end := ordinalRange(set)
 	name, surplus := podName(set, ordinal), ordinal < first || ordinal >= end
 	owners := claimOwners(set, pod, surplus)
 	ours := func(ref metav1.OwnerReference) bool {
-		return ref.UID == set.UID || ref.Kind == "Pod" && ref.Name == name
+		isPod := ref.Kind == "Pod" && ref.Name == name
+		return isPod || ref.UID == set.UID
 	}
 	sameOwner := func(a, b metav1.OwnerReference) bool { return a.UID == b.UID }
 
+	unscheduled := pod == nil || pod.Spec.NodeName == ""
 	for _, template := range set.Spec.VolumeClaimTemplates {
 		var err error
 		switch claim, exists := c.reg.Claims.Get(set.Namespace, claimName(template, name)); {
-		case !exists && !surplus && (pod == nil || pod.Spec.NodeName == ""):
+		case !exists && !surplus && unscheduled:
 			_, err = c.reg.Claims.Create(&corev1.PersistentVolumeClaim{
 				ObjectMeta: metav1.ObjectMeta{
 					Namespace: set.Namespace, Name: claimName(template, name), OwnerReferences: owners,
@@ -65,7 +66,7 @@ func (c *controller) syncClaims(set *appsv1.StatefulSet, ordinal int, pod *corev
 				},
 				Spec: template.Spec,
 			})
-			err = c.announce(set, "Create", fmt.Sprintf("create Claim %s Pod %s", claimName(template, name), name), err)
+			err = c.recordEvent(set, "Create", "create Claim "+claimName(template, name)+" Pod "+name, err)
 		case !exists, metav1.GetControllerOfNoCopy(claim) != nil && !ours(*metav1.GetControllerOfNoCopy(claim)):
 		case !slices.EqualFunc(workload.Filter(claim.OwnerReferences, ours), owners, sameOwner):
 			_, err = workload.Update(c.reg.Claims, claim, func(claim *corev1.PersistentVolumeClaim) {

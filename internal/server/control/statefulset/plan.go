@@ -31,8 +31,8 @@ func membersOf(set *appsv1.StatefulSet, pods []*corev1.Pod) members {
 	return found
 }
 
-// span returns the ordinals that the set asks for: from first up to, not including, end.
-func span(set *appsv1.StatefulSet) (first, end int) {
+// ordinalRange returns the ordinals that the set asks for: from first up to, not including, end.
+func ordinalRange(set *appsv1.StatefulSet) (first, end int) {
 	if set.Spec.Ordinals != nil {
 		first = int(set.Spec.Ordinals.Start)
 	}
@@ -41,7 +41,7 @@ func span(set *appsv1.StatefulSet) (first, end int) {
 
 // partition is the lowest ordinal that gets the latest template.
 func partition(set *appsv1.StatefulSet) int {
-	first, _ := span(set)
+	first, _ := ordinalRange(set)
 	if rolling := set.Spec.UpdateStrategy.RollingUpdate; rolling != nil && rolling.Partition != nil {
 		return first + int(*rolling.Partition)
 	}
@@ -61,7 +61,7 @@ func plan(set *appsv1.StatefulSet, pods members, latest string, available func(*
 		pod := pods[ordinal]
 		return pod != nil && workload.Active(pod) && available(pod)
 	}
-	first, end := span(set)
+	first, end := ordinalRange(set)
 	for ordinal := first; ordinal < end; ordinal++ {
 		switch pod := pods[ordinal]; {
 		case pod == nil:
@@ -69,7 +69,8 @@ func plan(set *appsv1.StatefulSet, pods members, latest string, available func(*
 		case kube.IsFinished(pod) && pod.DeletionTimestamp == nil:
 			s.remove = append(s.remove, ordinal)
 		}
-		if ordered && !healthy(ordinal) || len(s.create) == workload.MaxBurst {
+		blocksNext := ordered && !healthy(ordinal)
+		if blocksNext || len(s.create) == workload.MaxBurst {
 			return s
 		}
 	}

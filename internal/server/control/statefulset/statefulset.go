@@ -1,5 +1,5 @@
 // Package statefulset runs StatefulSets: pods with fixed names, made and
-// replaced in order, each with claims of its own.
+// replaced in order, each with its own PersistentVolumeClaims.
 package statefulset
 
 import (
@@ -89,7 +89,7 @@ func (c *controller) sync(key loop.Key) error {
 
 	pods := membersOf(set, claimed)
 	availability := workload.Availability{MinReadySeconds: set.Spec.MinReadySeconds, Now: time.Now()}
-	err = c.take(set, plan(set, pods, latest.Name, availability.Of), pods, current, latest)
+	err = c.apply(set, plan(set, pods, latest.Name, availability.Of), pods, current, latest)
 
 	claimed = slices.Collect(maps.Values(membersOf(set, workload.Controlled(c.reg.Pods, set))))
 	status := count(set, claimed, current.Name, latest.Name, &availability)
@@ -106,8 +106,8 @@ func (c *controller) sync(key loop.Key) error {
 		}))
 }
 
-// take carries out a step. Claims come first: their owners must be right before a pod goes.
-func (c *controller) take(
+// apply carries out a step. Claims come first: their owners must be right before a pod goes.
+func (c *controller) apply(
 	set *appsv1.StatefulSet, s step, pods members, current, latest *appsv1.ControllerRevision,
 ) error {
 	if len(set.Spec.VolumeClaimTemplates) > 0 {
@@ -126,15 +126,15 @@ func (c *controller) take(
 		if err == nil {
 			_, err = c.reg.Pods.Create(pod)
 		}
-		return c.announce(set, "Create", "create Pod "+podName(set, ordinal), err)
+		return c.recordEvent(set, "Create", "create Pod "+podName(set, ordinal), err)
 	})
 	return cmp.Or(created, loop.Each(s.remove, func(ordinal int) error {
-		return c.announce(set,
-			"Delete", "delete Pod "+podName(set, ordinal), workload.Delete(c.reg.Pods, pods[ordinal]))
+		err := workload.Delete(c.reg.Pods, pods[ordinal])
+		return c.recordEvent(set, "Delete", "delete Pod "+podName(set, ordinal), err)
 	}))
 }
 
-func (c *controller) announce(set *appsv1.StatefulSet, verb, action string, err error) error {
+func (c *controller) recordEvent(set *appsv1.StatefulSet, verb, action string, err error) error {
 	if err != nil {
 		c.events.Event(set, corev1.EventTypeWarning, "Failed"+verb,
 			fmt.Sprintf("%s in StatefulSet %s failed error: %v", action, set.Name, err))

@@ -1,5 +1,5 @@
-// Package volume binds claims to volumes, and makes and reclaims the
-// directories of the local ones. All nodes share one disk, so a local volume
+// Package volume binds PersistentVolumeClaims to PersistentVolumes, and makes and
+// reclaims the directories of the local ones. All nodes share one disk, so a local volume
 // is tied to none of them and follows its pod through a drain.
 package volume
 
@@ -139,8 +139,10 @@ func (c *controller) syncClaim(key loop.Key) error {
 	}
 
 	v, exists := c.reg.Volumes.Get("", claim.Spec.VolumeName)
+	reserved := exists && volumehelper.IsVolumeBoundToClaim(v, claim)
+	available := exists && v.Spec.ClaimRef == nil && suits(v, claim)
 	switch {
-	case exists && (volumehelper.IsVolumeBoundToClaim(v, claim) || v.Spec.ClaimRef == nil && suits(v, claim)):
+	case reserved || available:
 		return c.bind(claim, v)
 	case claim.Status.Phase == corev1.ClaimBound:
 		c.events.Event(claim, corev1.EventTypeWarning, "ClaimLost",
@@ -204,7 +206,8 @@ func (c *controller) findVolume(claim *corev1.PersistentVolumeClaim) error {
 // Each step is harmless to repeat.
 func (c *controller) bind(claim *corev1.PersistentVolumeClaim, v *corev1.PersistentVolume) error {
 	v, err := workload.Update(c.reg.Volumes, v, func(v *corev1.PersistentVolume) {
-		if v.Spec.ClaimRef == nil || v.Spec.ClaimRef.UID == "" && volumehelper.IsVolumeBoundToClaim(v, claim) {
+		reservedByName := volumehelper.IsVolumeBoundToClaim(v, claim) && v.Spec.ClaimRef.UID == ""
+		if v.Spec.ClaimRef == nil || reservedByName {
 			v.Spec.ClaimRef = referenceTo(claim)
 		}
 	})

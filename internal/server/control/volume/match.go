@@ -43,13 +43,15 @@ func WaitsForConsumer(reg *registry.Registry, claim *corev1.PersistentVolumeClai
 		return false
 	}
 	_, selected := claim.Annotations[volumehelper.AnnSelectedNode]
-	return claim.Spec.VolumeName == "" || selected && claim.Status.Phase == corev1.ClaimPending
+	binding := selected && claim.Status.Phase == corev1.ClaimPending
+	return claim.Spec.VolumeName == "" || binding
 }
 
 // CanBind reports whether a volume exists, or can be made, for a claim whose pod goes to node.
 func CanBind(reg *registry.Registry, claim *corev1.PersistentVolumeClaim, node *corev1.Node) bool {
 	class, ok := classOf(reg, claim)
-	return ok && refusal(claim, class) == "" || bestVolume(reg, claim, node, false) != nil
+	canProvision := ok && refusal(claim, class) == ""
+	return canProvision || bestVolume(reg, claim, node, false) != nil
 }
 
 // refusal says why no volume can be made for a claim, if that is so.
@@ -74,8 +76,8 @@ func bestVolume(
 	reg *registry.Registry, claim *corev1.PersistentVolumeClaim, node *corev1.Node, reservedOnly bool,
 ) *corev1.PersistentVolume {
 	candidates := workload.Filter(reg.Volumes.List(""), func(v *corev1.PersistentVolume) bool {
-		return (v.Spec.ClaimRef == nil || volumehelper.IsVolumeBoundToClaim(v, claim)) &&
-			volumehelper.CheckAccessModes(claim, v)
+		available := v.Spec.ClaimRef == nil || volumehelper.IsVolumeBoundToClaim(v, claim)
+		return available && volumehelper.CheckAccessModes(claim, v)
 	})
 	// a malformed selector matches nothing
 	found, _ := volumehelper.FindMatchingVolume(claim, candidates, node, nil, reservedOnly, true)

@@ -99,10 +99,10 @@ func ClaimIf[O, D Object](
 	changing := append(
 		Filter(controlled, func(object D) bool { return !matches(object) }),
 		Filter(dependents.Select(owner.GetNamespace(), selector), free)...)
-	// The owner is read again after the orphans: they may be what its own deletion has just let go.
+	// The owner is read again after the orphans: its own deletion may have just orphaned them.
 	latest, exists := owners.Get(owner.GetNamespace(), owner.GetName())
-	if !exists || latest.GetUID() != owner.GetUID() ||
-		latest.GetDeletionTimestamp() != nil && owner.GetDeletionTimestamp() == nil {
+	deletedSince := exists && latest.GetDeletionTimestamp() != nil && owner.GetDeletionTimestamp() == nil
+	if !exists || deletedSince || latest.GetUID() != owner.GetUID() {
 		return nil, conflict(owner)
 	}
 	if len(changing) == 0 || owner.GetDeletionTimestamp() != nil {
@@ -184,7 +184,7 @@ func Closing(reg *registry.Registry, namespace string) bool {
 	return !ok || found.DeletionTimestamp != nil
 }
 
-// RemoveFinalizer lets an object go, as far as this finalizer is concerned.
+// RemoveFinalizer removes one finalizer. An object that is gone is not an error.
 func RemoveFinalizer[T Object](objects registry.Objects[T], object T, finalizer string) error {
 	_, err := Update(objects, object, func(object T) {
 		object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), func(name string) bool {

@@ -9,9 +9,10 @@ import (
 
 // Tolerates reports whether a toleration covers a taint.
 func Tolerates(toleration corev1.Toleration, taint corev1.Taint) bool {
-	return (toleration.Effect == "" || toleration.Effect == taint.Effect) &&
-		(toleration.Key == "" || toleration.Key == taint.Key) &&
-		(toleration.Operator == corev1.TolerationOpExists || toleration.Value == taint.Value)
+	effect := toleration.Effect == "" || toleration.Effect == taint.Effect
+	key := toleration.Key == "" || toleration.Key == taint.Key
+	value := toleration.Operator == corev1.TolerationOpExists || toleration.Value == taint.Value
+	return effect && key && value
 }
 
 // Untolerated returns the taints of the given effects that the pod does not tolerate.

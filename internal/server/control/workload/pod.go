@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 )
 
 // Condition returns the pod's condition of a type, or nil.
@@ -69,9 +70,7 @@ func (a *Availability) Of(pod *corev1.Pod) bool {
 	if a.MinReadySeconds == 0 || !from.After(a.Now) {
 		return true
 	}
-	if a.Next.IsZero() || from.Before(a.Next) {
-		a.Next = from
-	}
+	a.Next = loop.Sooner(a.Next, from)
 	return false
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
-// Surplus picks the n pods that are missed least (RS-3). crowding counts the
+// Surplus picks the n pods to delete first (RS-3). crowding counts the
 // workload's pods on each node.
 //
 // Beyond that rule, a pod still within minReadySeconds goes before an
@@ -68,11 +68,7 @@ func readySince(pod *corev1.Pod) time.Time {
 }
 
 func deletionCost(pod *corev1.Pod) int {
-	text, ok := pod.Annotations[corev1.PodDeletionCost]
-	if !ok {
-		return 0
-	}
-	cost, _ := strconv.Atoi(text) // a malformed cost is no cost
+	cost, _ := strconv.Atoi(pod.Annotations[corev1.PodDeletionCost]) // missing or malformed is 0
 	return cost
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
 )
 
-// PodWriter creates and deletes an owner's pods, and tells of it in events.
+// PodWriter creates and deletes an owner's pods, and records an event for each.
 type PodWriter struct {
 	Registry *registry.Registry
 	Events   registry.Recorder

@@ -17,7 +17,7 @@ import (
 const (
 	// specVersion is the oldest that has all we use. Older crun refuses versions that it does not know.
 	specVersion = "1.0.2"
-	// maxOpenFiles spares programs that visit every possible descriptor.
+	// maxOpenFiles caps RLIMIT_NOFILE, since some programs loop over every possible descriptor.
 	maxOpenFiles = 1 << 20
 )
 

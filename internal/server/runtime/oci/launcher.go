@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -87,7 +88,7 @@ func (l Launcher) messages(plan driver.Plan, stderr string) string {
 	var messages []string
 	for line := range bytes.Lines(log) {
 		var entry struct{ Level, Msg string }
-		if json.Unmarshal(line, &entry) == nil && (entry.Level == "error" || entry.Level == "fatal") {
+		if json.Unmarshal(line, &entry) == nil && slices.Contains([]string{"error", "fatal"}, entry.Level) {
 			messages = append(messages, entry.Msg)
 		}
 	}
@@ -119,7 +120,8 @@ func explain(message, program string) string {
 		return message + "; the file must be executable by the container's user"
 	case aboutProgram && strings.Contains(program, " "):
 		return message + "; no shell splits a command, so give each word as an item of its own"
-	case aboutProgram && (strings.Contains(message, "not found") || strings.Contains(message, "no such file")):
+	case aboutProgram && strings.Contains(message, "not found"),
+		aboutProgram && strings.Contains(message, "no such file"):
 		return message + "; the image has no such program, so check the container's command"
 	}
 	return message

@@ -106,12 +106,7 @@ var subject = runtimetest.Subject{
 	},
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 // layers stores busybox with more layers on top, as box:2.
 func layers(t *testing.T, dir string, more ...[]testimage.Entry) []string {

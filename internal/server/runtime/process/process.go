@@ -1,7 +1,7 @@
 // Package process runs programs of the host as containers, with no image. It
 // decides what of the host a container sees; package boot carries that out.
 //
-// It keeps honest programs apart. It is not a security boundary.
+// It prevents accidental interference between programs. It is not a security boundary.
 package process
 
 import (

@@ -41,9 +41,7 @@ var subject = runtimetest.Subject{
 			write(t, prefix+"/bin/tool", "#!/bin/sh\ncd "+prefix+"; cat lib/data; ls\n")
 			write(t, prefix+"/lib/data", "library\n")
 			write(t, prefix+"/credentials", "secret")
-			if err := os.Symlink(prefix+"/bin/tool", links+"/tool"); err != nil {
-				t.Fatal(err)
-			}
+			testenv.Must(t, os.Symlink(prefix+"/bin/tool", links+"/tool"))
 			spec := p.Spec("")
 			spec.Argv = []string{links + "/tool"}
 			p.Expect(spec, "library\nbin\nlib\n")
@@ -81,12 +79,8 @@ var subject = runtimetest.Subject{
 
 func write(t *testing.T, path, content string) {
 	t.Helper()
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(path, []byte(content), 0o755); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	testenv.Must(t, os.WriteFile(path, []byte(content), 0o755))
 }
 
 func TestSuite(t *testing.T) {
@@ -102,18 +96,12 @@ func TestSuiteAsNobody(t *testing.T) {
 	}
 	const nobody = 65534
 	busybox, err := os.ReadFile(testenv.Need(t, "busybox"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	home, err := os.MkdirTemp("/tmp", "nobody")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	defer os.RemoveAll(home)
 	write(t, home+"/programs/busybox", string(busybox))
-	if err := os.Chown(home, nobody, nobody); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, os.Chown(home, nobody, nobody))
 	cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.run=^TestSuite$")
 	cmd.Dir, cmd.Env = home, []string{"TMPDIR=" + home, "PATH=" + driver.DefaultPath + ":" + home + "/programs"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}

@@ -5,7 +5,6 @@
 package runtimetest
 
 import (
-	"bytes"
 	"context"
 	"flag"
 	"io/fs"
@@ -13,7 +12,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -21,6 +19,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/network/podnet"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime/driver"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
 // patience bounds every wait for a condition.
@@ -125,12 +124,7 @@ func (c *Cluster) successor(t testing.TB) *driver.Driver {
 	return next
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
@@ -174,22 +168,7 @@ func volume(t testing.TB, files map[string]string) string {
 }
 
 // transcript is a buffer that can be read while it is written.
-type transcript struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *transcript) Write(data []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(data)
-}
-
-func (b *transcript) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
-}
+type transcript struct{ testenv.Buffer }
 
 func (b *transcript) await(t testing.TB, text string) {
 	t.Helper()
