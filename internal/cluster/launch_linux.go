@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/cgroup/scope"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper/wire"
 )
@@ -97,6 +98,7 @@ func startKeeper(ctx context.Context, dir Dir, config keeper.Config) (*keeper.Pr
 	}
 	config.DataDir, config.ServerArgs = string(dir), []string{ServerCommand, "--data-dir", string(dir)}
 	config.Stdout, config.Stderr = log, log
+	scope.Enter()
 	process, err := keeper.Launch(ctx, config)
 	if err == nil {
 		if err = process.Ready(ctx); err == nil {

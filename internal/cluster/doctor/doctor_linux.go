@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/cgroup/scope"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime/oci"
 )
@@ -75,6 +76,7 @@ func examineInside(ctx context.Context, args []string) (checks []Check, err erro
 		return nil, err
 	}
 	defer report.Close()
+	scope.Enter()
 	process, err := keeper.Launch(ctx, keeper.Config{
 		DataDir: dir.Path, ServerArgs: args, Stdout: report, Stderr: os.Stderr,
 		DieWithLauncher: true, Throwaway: true,

@@ -1,7 +1,7 @@
 // Package cgroup limits, measures and freezes containers, with cgroup v1 or v2.
 // A cluster's cgroups lie below the one in which it was started.
 //
-// The keeper uses it, so it must be quick to initialise and may not import Kubernetes.
+// The keeper uses it, so its imports must be quick to initialise.
 package cgroup
 
 import (
@@ -72,18 +72,11 @@ func (g Group) Child(name string) Group {
 // Plan returns the group called name below the caller's own, with the
 // controllers that the caller may use there. In v2 a cgroup that holds
 // processes cannot pass controllers down, so a caller that is alone in its
-// cgroup is moved into a leaf, and one that shares a login session's first
-// asks systemd for a cgroup of its own.
+// cgroup is moved into a leaf.
 func Plan(name string) Group {
 	planning.Lock()
 	defer planning.Unlock()
 	own := current()
-	if own.V2 && !own.exclusive() && !limited(own.Dirs[Freezer]) {
-		if err := enterScope(own.OCIPath, os.Getpid(), os.Geteuid() == 0); err != nil {
-			fmt.Fprintf(os.Stderr, "evenkeel: systemd gave no cgroup, so limits may not be enforced: %v\n", err)
-		}
-		own = current()
-	}
 	own.All = slices.DeleteFunc(own.All, func(dir string) bool { return !writable(dir) })
 	for controller, dir := range own.Dirs {
 		if !writable(dir) {
@@ -110,12 +103,25 @@ func current() Group {
 
 func writable(dir string) bool { return unix.Access(dir, unix.W_OK) == nil }
 
-// exclusive reports whether the caller may change a v2 cgroup, and no other process is directly in it.
-func (g Group) exclusive() bool {
-	dir := g.Dirs[Freezer]
+// Shared returns the path of the caller's v2 cgroup, and whether the caller should leave it:
+// it may not change the cgroup or is not alone in it, and leaving would undo no limit.
+func Shared() (path string, leave bool) {
+	own := current()
+	dir := own.Dirs[Freezer]
 	processes, _ := read(dir, "cgroup.procs")
 	alone := processes == "" || processes == strconv.Itoa(os.Getpid())
-	return alone && writable(dir)
+	exclusive := alone && writable(dir)
+	return own.OCIPath, own.V2 && !exclusive && !limited(dir)
+}
+
+// limited reports whether somebody has capped the v2 cgroup in dir.
+func limited(dir string) bool {
+	for _, file := range []string{"memory.max", "memory.high", "cpu.max"} {
+		if limit, err := read(dir, file); err == nil && !strings.HasPrefix(limit, "max") {
+			return true
+		}
+	}
+	return false
 }
 
 // leafName is the v2 cgroup that evenkeel's own processes move into.

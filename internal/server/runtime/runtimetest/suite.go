@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/cgroup/scope"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/podnet"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime"
@@ -66,6 +67,7 @@ func Relaunch(t testing.TB, args ...string) string {
 	output, err := os.Create(filepath.Join(dir, "output"))
 	must(t, err)
 	defer output.Close()
+	scope.Enter()
 	process, err := keeper.Launch(t.Context(), keeper.Config{
 		DataDir:         dataDir,
 		ServerArgs:      append(args, "-test.timeout=8m"),

@@ -1,4 +1,4 @@
-package cgroup
+package scope
 
 import (
 	"bufio"
@@ -82,7 +82,7 @@ func TestOnlySessionsAreLeftForAScope(t *testing.T) {
 		{"/", true, "", ""},
 	} {
 		var got scopeRequest
-		err := enterScope(tt.from, 7, tt.root)
+		err := request(tt.from, 7, tt.root)
 		if len(requests) > 0 {
 			got = <-requests
 		}
@@ -90,7 +90,7 @@ func TestOnlySessionsAreLeftForAScope(t *testing.T) {
 			t.Errorf("from %s, root %v: got %q, %v, want %q", tt.from, tt.root, got, err, want)
 		}
 	}
-	if err := enterScope(user+"/session-3.scope", 8, false); err == nil || !strings.Contains(err.Error(), "failed") {
+	if err := request(user+"/session-3.scope", 8, false); err == nil || !strings.Contains(err.Error(), "failed") {
 		t.Errorf("a failed job gave %v", err)
 	}
 }

@@ -1,4 +1,6 @@
-package cgroup
+// Package scope asks systemd for a cgroup that a cluster can divide. It is apart from package cgroup
+// because importing D-Bus there would delay the helpers that are entered from init.
+package scope
 
 import (
 	"cmp"
@@ -7,23 +9,35 @@ import (
 	"os"
 	"path"
 	"strings"
+	"sync"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/dbus"
 	"github.com/godbus/dbus/v5"
+
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/cgroup"
 )
 
-const scopePrefix = "evenkeel-"
+const prefix = "evenkeel-"
 
-// enterScope moves a process from the cgroup from to a scope of its own, as
+// Enter moves this process out of a login session's cgroup, if it is in one. Call it before keeper.Launch.
+var Enter = sync.OnceFunc(func() {
+	if from, shared := cgroup.Shared(); shared {
+		if err := request(from, os.Getpid(), os.Geteuid() == 0); err != nil {
+			fmt.Fprintf(os.Stderr, "evenkeel: systemd gave no cgroup, so limits may not be enforced: %v\n", err)
+		}
+	}
+})
+
+// request moves a process from the cgroup from to a scope of its own, as
 // `systemd-run --scope -p Delegate=yes` would have done.
 //
 // It leaves only a login session or a terminal: a scope that the shell shares and that only root can
 // write to. A service is never left, since its owner chose its limits and expects all of it to stop together.
-func enterScope(from string, pid int, root bool) error {
+func request(from string, pid int, root bool) error {
 	slice, unit := path.Base(path.Dir(from)), path.Base(from)
 	inSession := strings.HasSuffix(unit, ".scope") && strings.HasSuffix(slice, ".slice")
-	if !inSession || strings.HasPrefix(unit, scopePrefix) {
+	if !inSession || strings.HasPrefix(unit, prefix) {
 		return nil
 	}
 	properties := []systemd.Property{
@@ -45,7 +59,7 @@ func enterScope(from string, pid int, root bool) error {
 		return err
 	}
 	defer manager.Close()
-	name, done := fmt.Sprintf("%s%d.scope", scopePrefix, pid), make(chan string, 1)
+	name, done := fmt.Sprintf("%s%d.scope", prefix, pid), make(chan string, 1)
 	if _, err := manager.StartTransientUnitContext(ctx, name, "fail", properties, done); err != nil {
 		return err
 	}
@@ -67,14 +81,4 @@ func connectBus(ctx context.Context, root bool) (*dbus.Conn, error) {
 	// ConnectSessionBus would start a daemon where there is none, and leave it running.
 	address := cmp.Or(os.Getenv("DBUS_SESSION_BUS_ADDRESS"), "unix:path="+os.Getenv("XDG_RUNTIME_DIR")+"/bus")
 	return dbus.Connect(address, dbus.WithContext(ctx))
-}
-
-// limited reports whether somebody has capped the v2 cgroup in dir. Leaving it would undo that.
-func limited(dir string) bool {
-	for _, file := range []string{"memory.max", "memory.high", "cpu.max"} {
-		if limit, err := read(dir, file); err == nil && !strings.HasPrefix(limit, "max") {
-			return true
-		}
-	}
-	return false
 }
