@@ -29,14 +29,25 @@ type agent struct {
 // TallyQuery asks an agent for its account.
 type TallyQuery struct {
 	Stop bool
-	// Known counts the losses that the caller has already.
-	Known int
+	// KnownLosses and KnownEndings count those that the caller has already.
+	KnownLosses, KnownEndings int
 }
 
 // PortQuery asks an agent to try a connection.
 type PortQuery struct {
 	Address string
 	Timeout time.Duration
+}
+
+// HoldQuery asks an agent to keep requests unfinished at a server.
+type HoldQuery struct {
+	Plan  Plan
+	Limit time.Duration
+}
+
+func (a *agent) Hold(query HoldQuery, held *[]Held) (err error) {
+	*held, err = a.source.Hold(a.ctx, query.Plan, query.Limit)
+	return err
 }
 
 func (a *agent) Now(_ bool, now *time.Time) error {
@@ -52,7 +63,8 @@ func (a *agent) Tally(query TallyQuery, tally *Tally) (err error) {
 	} else {
 		*tally, err = a.source.Tally(a.ctx)
 	}
-	tally.Losses = tally.Losses[min(query.Known, len(tally.Losses)):]
+	tally.Losses = tally.Losses[min(query.KnownLosses, len(tally.Losses)):]
+	tally.Endings = tally.Endings[min(query.KnownEndings, len(tally.Endings)):]
 	return err
 }
 
@@ -64,9 +76,10 @@ func (a *agent) CheckPort(query PortQuery, reply *Reply) (err error) {
 // Remote is the Source that sends from an agent. It gives times by this machine's clock.
 // Start, Tally and Stop must not be called at the same time.
 type Remote struct {
-	client *rpc.Client
-	skew   time.Duration // this clock less the agent's
-	losses []Loss
+	client  *rpc.Client
+	skew    time.Duration // this clock less the agent's
+	losses  []Loss
+	endings []Ending
 }
 
 // Attach connects to the agent at the other end of conn.
@@ -106,7 +119,7 @@ func (r *Remote) Close() error { return r.client.Close() }
 
 // Start implements Source.
 func (r *Remote) Start(ctx context.Context, plan Plan) error {
-	r.losses = nil
+	r.losses, r.endings = nil, nil
 	_, err := call[Plan, bool](ctx, r, "Start", plan)
 	return err
 }
@@ -118,23 +131,35 @@ func (r *Remote) Tally(ctx context.Context) (Tally, error) { return r.tally(ctx,
 func (r *Remote) Stop(ctx context.Context) (Tally, error) { return r.tally(ctx, true) }
 
 func (r *Remote) tally(ctx context.Context, stop bool) (Tally, error) {
-	tally, err := call[TallyQuery, Tally](ctx, r, "Tally", TallyQuery{Stop: stop, Known: len(r.losses)})
+	query := TallyQuery{Stop: stop, KnownLosses: len(r.losses), KnownEndings: len(r.endings)}
+	tally, err := call[TallyQuery, Tally](ctx, r, "Tally", query)
 	if err != nil {
 		return Tally{}, err
 	}
 	tally.Start = tally.Start.Add(r.skew)
-	for i, at := range tally.IdleClosed {
-		tally.IdleClosed[i] = at.Add(r.skew)
+	for _, ending := range tally.Endings {
+		ending.Found, ending.Socket.Opened = ending.Found.Add(r.skew), ending.Socket.Opened.Add(r.skew)
+		r.endings = append(r.endings, ending)
 	}
 	for _, loss := range tally.Losses {
 		loss.Sent, loss.Ended = loss.Sent.Add(r.skew), loss.Ended.Add(r.skew)
+		loss.Socket.Opened = loss.Socket.Opened.Add(r.skew)
 		r.losses = append(r.losses, loss)
 	}
-	tally.Losses = slices.Clip(r.losses)
+	tally.Losses, tally.Endings = slices.Clip(r.losses), slices.Clip(r.endings)
 	return tally, nil
 }
 
 // CheckPort implements Source.
 func (r *Remote) CheckPort(ctx context.Context, address string, timeout time.Duration) (Reply, error) {
 	return call[PortQuery, Reply](ctx, r, "CheckPort", PortQuery{Address: address, Timeout: timeout})
+}
+
+// Hold implements Source.
+func (r *Remote) Hold(ctx context.Context, plan Plan, limit time.Duration) ([]Held, error) {
+	held, err := call[HoldQuery, []Held](ctx, r, "Hold", HoldQuery{Plan: plan, Limit: limit})
+	for i := range held {
+		held[i].Began, held[i].Ended = held[i].Began.Add(r.skew), held[i].Ended.Add(r.skew)
+	}
+	return held, err
 }

@@ -6,8 +6,7 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
-	"slices"
-	"sync"
+	"net/netip"
 	"time"
 )
 
@@ -31,13 +30,16 @@ const (
 
 type answer struct {
 	pod, version string
+	status       int // of HTTP; 0 in other protocols
 	reusable     bool
 }
 
-func answerFrom(header http.Header) answer {
+func answerFrom(response *http.Response) answer {
 	const limit = 253
-	pod, version := header.Get("X-Pod"), header.Get("X-Version")
-	return answer{pod: pod[:min(len(pod), limit)], version: version[:min(len(version), limit)]}
+	pod, version := response.Header.Get("X-Pod"), response.Header.Get("X-Version")
+	return answer{
+		pod: pod[:min(len(pod), limit)], version: version[:min(len(version), limit)], status: response.StatusCode,
+	}
 }
 
 // failure is an error whose kind is known. Any other counts as Closed.
@@ -49,17 +51,22 @@ type failure struct {
 func (f *failure) Error() string { return f.err.Error() }
 func (f *failure) Unwrap() error { return f.err }
 
-func connect(ctx context.Context, plan *Plan, dial Dialer, keep bool) (connection, error) {
+// connect also returns the Socket when it fails, as far as that is known.
+func connect(ctx context.Context, plan *Plan, dial Dialer, keep bool) (connection, Socket, error) {
+	id := Socket{Opened: time.Now()}
 	socket, err := dial(ctx, "tcp", plan.Address)
 	if err != nil {
-		return nil, &failure{NoConnection, err}
+		return nil, id, &failure{NoConnection, err}
+	}
+	if local, ok := socket.LocalAddr().(*net.TCPAddr); ok {
+		id.Client = netip.AddrPortFrom(local.AddrPort().Addr().Unmap(), local.AddrPort().Port())
 	}
 	conn, err := handshake(ctx, plan, socket, keep)
 	if err != nil {
 		_ = socket.Close()
-		return nil, err
+		return nil, id, err
 	}
-	return conn, nil
+	return conn, id, nil
 }
 
 func handshake(ctx context.Context, plan *Plan, socket net.Conn, keep bool) (connection, error) {
@@ -96,60 +103,4 @@ func (p *Plan) host() string { return cmp.Or(p.Header.Get("Host"), p.Host, p.Add
 // interruptWith makes I/O on conn fail once ctx ends. Call the result when the I/O is done.
 func interruptWith(ctx context.Context, conn net.Conn) (release func() bool) {
 	return context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Unix(1, 0)) })
-}
-
-// pool holds kept connections and hands them out in turn, so that each stays in use.
-type pool struct {
-	size int
-
-	mu      sync.Mutex
-	waiting []connection
-}
-
-// take returns the connection that has waited longest, or nil if the caller should open one.
-// A multiplexed connection stays in the pool.
-func (p *pool) take(foundClosed func()) connection {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.waiting) < p.size {
-		return nil
-	}
-	conn := p.waiting[0]
-	p.waiting = p.waiting[1:]
-	switch conn.check() {
-	case usable:
-		if conn.multiplexed() {
-			p.waiting = append(p.waiting, conn)
-		}
-		return conn
-	case dropped:
-		foundClosed()
-	case retired:
-	}
-	go conn.close()
-	return nil
-}
-
-func (p *pool) put(conn connection) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.waiting = append(p.waiting, conn)
-}
-
-func (p *pool) discard(conn connection) {
-	p.mu.Lock()
-	p.waiting = slices.DeleteFunc(p.waiting, func(c connection) bool { return c == conn })
-	p.mu.Unlock()
-	conn.close()
-}
-
-func (p *pool) close() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	var closing sync.WaitGroup
-	for _, conn := range p.waiting {
-		closing.Go(conn.close)
-	}
-	closing.Wait()
-	p.waiting = nil
 }

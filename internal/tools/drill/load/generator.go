@@ -4,11 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	mathrand "math/rand/v2"
 	"net"
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 )
 
@@ -17,8 +17,6 @@ const (
 	// A request this late is dropped: a gap so long could hide a whole endpoint lag.
 	abandonAfter = 1500 * time.Millisecond
 	maxInFlight  = 10_000
-	// maxNames bounds the tallies that a server's headers can fill.
-	maxNames = 1000
 )
 
 // Dialer opens connections from where the load comes.
@@ -29,7 +27,7 @@ type Generator struct {
 	plan   Plan
 	dial   Dialer
 	prefix string
-	kept   pool
+	paths  []*pathLoad
 
 	stop     context.CancelFunc
 	requests context.Context
@@ -40,14 +38,27 @@ type Generator struct {
 	inFlight int
 }
 
+// pathLoad is one path's part of a load. It has its own kept connections, since a WebSocket is bound to its path.
+type pathLoad struct {
+	plan Plan
+	kept pool
+}
+
 // Start begins a load. It runs until Stop; if ctx ends first, requests in flight are abandoned too.
 func Start(ctx context.Context, plan Plan, dial Dialer) *Generator {
 	schedule, stop := context.WithCancel(ctx)
 	g := &Generator{
 		plan: plan, dial: dial, stop: stop, requests: ctx,
 		prefix: strings.ToLower(rand.Text()[:8]) + "-",
-		kept:   pool{size: max(plan.Connections, 1)},
-		tally:  Tally{Start: time.Now(), Answers: map[string]int{}, Versions: map[string]int{}},
+		tally: Tally{
+			Start: time.Now(), Answers: map[string]int{}, Versions: map[string]int{}, Statuses: map[int]int{},
+		},
+	}
+	for _, path := range plan.Paths() {
+		plan.Path = path
+		g.paths = append(g.paths, &pathLoad{plan: plan, kept: pool{size: max(plan.Connections, 1)}})
+		withoutQuery, _, _ := strings.Cut(path, "?")
+		g.tally.Paths = append(g.tally.Paths, PathTally{Path: withoutQuery, Statuses: map[int]int{}})
 	}
 	g.running.Go(func() { g.schedule(schedule) })
 	return g
@@ -64,7 +75,9 @@ func (g *Generator) Tally() Tally {
 func (g *Generator) Stop() Tally {
 	g.stop()
 	g.running.Wait()
-	g.kept.close()
+	for _, path := range g.paths {
+		path.kept.close(g.endedWhileIdle)
+	}
 	return g.Tally()
 }
 
@@ -109,32 +122,35 @@ func (g *Generator) admit(due time.Time) bool {
 	return true
 }
 
-// attempt is one request and its outcome.
-type attempt struct {
-	id        string
-	due, sent time.Time
-	reused    bool
-	answer    answer
-	err       error
+// pathOf spreads the paths evenly over new and kept connections. Each round starts at another path,
+// or a proxy that takes its pods in turn could give one pod all requests for one path.
+func (g *Generator) pathOf(n int) int {
+	paths := uint64(len(g.paths))
+	pair := uint64(n / 2)
+	offset := mathrand.NewPCG(pair/paths, 0).Uint64() % paths
+	return int((pair + offset) % paths)
 }
 
 func (g *Generator) send(n int, due time.Time) {
-	a := attempt{id: g.prefix + strconv.Itoa(n), due: due, sent: time.Now()}
+	a := attempt{id: g.prefix + strconv.Itoa(n), path: g.pathOf(n), due: due, sent: time.Now()}
+	path := g.paths[a.path]
 	ctx, cancel := context.WithTimeout(g.requests, g.plan.Timeout)
 	defer cancel()
 
 	keep := n%2 == 1
-	var conn connection
+	var conn *tracked
 	if keep {
-		conn = g.kept.take(g.foundClosed)
+		conn = path.kept.take(g.endedWhileIdle)
 	}
-	if a.reused = conn != nil; !a.reused {
-		var err error
-		if conn, err = connect(ctx, &g.plan, g.dial, keep); err != nil {
-			a.err = err
-			g.account(a)
-			return
-		}
+	a.reused = conn != nil
+	if !a.reused {
+		conn = &tracked{}
+		conn.connection, conn.socket, a.err = connect(ctx, &path.plan, g.dial, keep)
+	}
+	a.socket = conn.socket
+	if a.err != nil {
+		g.account(a)
+		return
 	}
 	// A new connection is shared only once it has answered, since a proxy accepts one for a pod that is gone.
 	shared := a.reused && conn.multiplexed()
@@ -142,80 +158,19 @@ func (g *Generator) send(n int, due time.Time) {
 	if a.err != nil && ctx.Err() != nil {
 		a.err = &failure{TimedOut, errors.New("no whole answer within " + g.plan.Timeout.String())}
 	}
+	if !a.reused {
+		conn.pod = a.answer.pod
+	}
 	g.account(a)
+	if a.reused && !a.answer.reusable && ctx.Err() == nil {
+		g.noteEnding(conn, conn.check(), false)
+	}
 	switch {
 	case keep && !shared && a.answer.reusable:
-		g.kept.put(conn)
+		path.kept.put(conn)
 	case shared && !a.answer.reusable:
-		g.kept.discard(conn)
+		path.kept.discard(conn)
 	case !shared:
 		conn.close()
 	}
-}
-
-func (g *Generator) foundClosed() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.tally.IdleClosed = append(g.tally.IdleClosed, time.Now())
-}
-
-func (g *Generator) account(a attempt) {
-	now := time.Now()
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.inFlight--
-	slice := g.slice(a.due)
-	slice.Pending--
-	if a.sent.Sub(a.due) > lateAfter {
-		g.tally.Late++
-	}
-	switch {
-	case a.err == nil:
-		// From when it was due, so that a stall in the generator cannot flatter the server.
-		g.tally.Latency.Add(now.Sub(a.due))
-		count(g.tally.Answers, a.answer.pod)
-		count(g.tally.Versions, a.answer.version)
-	case g.requests.Err() != nil:
-		slice.Sent--
-	case exhausted(a.err):
-		slice.Sent--
-		g.tally.Unsent++
-	default:
-		slice.Lost++
-		loss := Loss{
-			ID:      a.id,
-			Sent:    a.sent,
-			Ended:   now,
-			Failure: Closed,
-			Detail:  detail(a.err),
-			Reused:  a.reused,
-			Pod:     a.answer.pod,
-		}
-		if known, ok := errors.AsType[*failure](a.err); ok {
-			loss.Failure = known.kind
-		}
-		g.tally.Losses = append(g.tally.Losses, loss)
-	}
-}
-
-func count(names map[string]int, name string) {
-	if name != "" && (len(names) < maxNames || names[name] > 0) {
-		names[name]++
-	}
-}
-
-// exhausted reports whether this machine ran out of sockets or ports, which is not the server's doing.
-func exhausted(err error) bool {
-	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) ||
-		errors.Is(err, syscall.EADDRNOTAVAIL) || errors.Is(err, syscall.ENOBUFS)
-}
-
-// detail leaves out addresses and ports, so that like losses read alike.
-func detail(err error) string {
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		err = op.Err
-	}
-	const limit = 200
-	text := err.Error()
-	return strings.ToValidUTF8(text[:min(len(text), limit)], "")
 }

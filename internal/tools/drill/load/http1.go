@@ -57,7 +57,7 @@ func (p *Plan) request(ctx context.Context, id string) (*http.Request, error) {
 
 // finish reads a response to its end and judges it.
 func (p *Plan) finish(response *http.Response) (answer, error) {
-	got := answerFrom(response.Header)
+	got := answerFrom(response)
 	if _, err := io.Copy(io.Discard, response.Body); err != nil {
 		return got, &failure{CutBody, err}
 	}
@@ -82,16 +82,22 @@ func (c *http1Conn) exchange(ctx context.Context, id string) (got answer, err er
 	reader := readers.Get().(*bufio.Reader)
 	reader.Reset(c.stream)
 	defer readers.Put(reader)
+	response, err := readFinalResponse(reader, request)
+	if err != nil {
+		return answer{}, cmp.Or(writeErr, err)
+	}
+	got, err = c.plan.finish(response)
+	c.ending = response.Close
+	got.reusable = got.reusable && writeErr == nil && reader.Buffered() == 0
+	return got, err
+}
+
+// readFinalResponse skips interim responses, such as 103 Early Hints.
+func readFinalResponse(reader *bufio.Reader, request *http.Request) (*http.Response, error) {
 	for {
 		response, err := http.ReadResponse(reader, request)
-		if err != nil {
-			return answer{}, cmp.Or(writeErr, err)
-		}
-		if response.StatusCode >= http.StatusOK || response.StatusCode == http.StatusSwitchingProtocols {
-			got, err = c.plan.finish(response)
-			c.ending = response.Close
-			got.reusable = got.reusable && writeErr == nil && reader.Buffered() == 0
-			return got, err
+		if err != nil || response.StatusCode >= http.StatusOK || response.StatusCode == http.StatusSwitchingProtocols {
+			return response, err
 		}
 	}
 }
@@ -99,6 +105,9 @@ func (c *http1Conn) exchange(ctx context.Context, id string) (got answer, err er
 func (c *http1Conn) multiplexed() bool { return false }
 
 func (c *http1Conn) check() condition {
+	if c.ending {
+		return retired
+	}
 	// On an idle connection any input is the end: EOF, a reset, TLS's close_notify or a parting 408.
 	if readable(c.socket) {
 		return dropped

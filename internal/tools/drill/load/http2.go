@@ -24,15 +24,17 @@ var serving = []byte{0, 0, 0, 0, 2, 0x08, 1}
 type http2Conn struct {
 	plan   *Plan
 	client *http2.ClientConn
+	goAway *goAwayWatcher
 }
 
 func newHTTP2(plan *Plan, stream net.Conn) (connection, error) {
 	transport := &http2.Transport{AllowHTTP: true, DisableCompression: true}
-	client, err := transport.NewClientConn(stream)
+	goAway := &goAwayWatcher{Conn: stream}
+	client, err := transport.NewClientConn(goAway)
 	if err != nil {
 		return nil, err
 	}
-	return &http2Conn{plan: plan, client: client}, nil
+	return &http2Conn{plan: plan, client: client, goAway: goAway}, nil
 }
 
 func (c *http2Conn) exchange(ctx context.Context, id string) (answer, error) {
@@ -65,7 +67,7 @@ func (c *http2Conn) call(ctx context.Context, id string) (answer, error) {
 		return answer{}, err
 	}
 	defer response.Body.Close()
-	got := answerFrom(response.Header)
+	got := answerFrom(response)
 	head, err := io.ReadAll(io.LimitReader(response.Body, int64(len(serving))))
 	if err == nil {
 		_, err = io.Copy(io.Discard, response.Body)
@@ -74,7 +76,8 @@ func (c *http2Conn) call(ctx context.Context, id string) (answer, error) {
 		return got, &failure{CutBody, err}
 	}
 	got.reusable = true
-	switch status := cmp.Or(response.Trailer.Get("Grpc-Status"), response.Header.Get("Grpc-Status")); {
+	status := cmp.Or(response.Trailer.Get("Grpc-Status"), response.Header.Get("Grpc-Status"))
+	switch {
 	case status == "":
 		return got, &failure{BadStatus, fmt.Errorf("status %d, and no gRPC status", response.StatusCode)}
 	case status != "0":
@@ -88,10 +91,14 @@ func (c *http2Conn) call(ctx context.Context, id string) (answer, error) {
 func (c *http2Conn) multiplexed() bool { return true }
 
 func (c *http2Conn) check() condition {
-	if c.client.CanTakeNewRequest() {
+	switch {
+	case c.goAway.seen.Load():
+		return retired
+	case c.client.CanTakeNewRequest():
 		return usable
+	default:
+		return dropped
 	}
-	return retired
 }
 
 // close lets the other requests on the connection finish.

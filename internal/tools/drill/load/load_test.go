@@ -303,15 +303,15 @@ func TestWaysToLoseARequest(t *testing.T) {
 func TestIdleConnectionThatTheServerClosedIsNoLoss(t *testing.T) {
 	client, server := net.Pipe()
 	kept := pool{size: 1}
-	kept.put(newHTTP1(&Plan{}, client, client, true))
+	kept.put(&tracked{connection: newHTTP1(&Plan{}, client, client, true)})
 	found := 0
-	conn := kept.take(func() { found++ })
+	conn := kept.take(func(*tracked, condition) { found++ })
 	if conn == nil {
 		t.Fatal("an open connection was not reused")
 	}
 	kept.put(conn)
 	_ = server.Close()
-	if kept.take(func() { found++ }) != nil || found != 1 {
+	if kept.take(func(*tracked, condition) { found++ }) != nil || found != 1 {
 		t.Errorf("a closed connection was handed out, or noted %d times", found)
 	}
 }
@@ -327,7 +327,7 @@ func TestWebSocketCostsARequestOnlyIfItIsCut(t *testing.T) {
 				_ = conn.Close()
 			}
 		})
-		conn, err := connect(t.Context(), new(planFor(WebSocket, address)), dialTCP, true)
+		conn, _, err := connect(t.Context(), new(planFor(WebSocket, address)), dialTCP, true)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -379,7 +379,8 @@ func TestFallingBehind(t *testing.T) {
 		}
 	})
 	t.Run("starved of CPU", func(t *testing.T) {
-		g := &Generator{requests: t.Context(), tally: Tally{Start: time.Now().Add(-time.Minute)}}
+		tally := Tally{Start: time.Now().Add(-time.Minute), Paths: make([]PathTally, 1)}
+		g := &Generator{requests: t.Context(), tally: tally}
 		due := time.Now()
 		if g.admit(due) {
 			g.account(attempt{due: due, sent: due.Add(time.Second)})

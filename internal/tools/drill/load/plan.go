@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 )
 
 // Protocol is what the load speaks.
@@ -30,7 +32,10 @@ const (
 )
 
 // IDHeader carries each request's unique id.
-const IDHeader = "X-Request-Id"
+const IDHeader = timeline.RequestIDHeader
+
+// maxPaths bounds a mix, since each path keeps connections of its own.
+const maxPaths = 32
 
 // Plan describes a load.
 type Plan struct {
@@ -44,7 +49,9 @@ type Plan struct {
 
 	Method string
 	Path   string
-	Header http.Header
+	// OtherPaths share the load equally with Path.
+	OtherPaths []string
+	Header     http.Header
 	// Body is the request's body, the gRPC message, or what is sent on a WebSocket or
 	// TCP connection. The last two send the request's id if it is empty.
 	Body   []byte
@@ -52,7 +59,8 @@ type Plan struct {
 
 	Rate    float64 // requests a second
 	Timeout time.Duration
-	// Connections is how many are kept open and used in turn. More are opened when all are busy.
+	// Connections is how many are kept open for each path and used in turn.
+	// More are opened when all are busy.
 	Connections int
 }
 
@@ -70,13 +78,29 @@ func (p Plan) Validate() error {
 	if p.Timeout <= 0 {
 		problems = append(problems, errors.New("--timeout must be above 0"))
 	}
-	if _, err := url.ParseRequestURI(p.Path); p.Path != "" && (err != nil || p.Path[0] != '/') {
-		problems = append(problems, fmt.Errorf("--path %q is not a path such as /orders?id=1", p.Path))
+	for _, path := range p.Paths() {
+		if !validPath(path) {
+			problems = append(problems, fmt.Errorf("--path %q is not a path such as /orders?id=1", path))
+		}
+	}
+	if len(p.OtherPaths) >= maxPaths {
+		problems = append(problems, fmt.Errorf("--path may be given at most %d times", maxPaths))
 	}
 	if p.Method != "" && !httpguts.ValidHeaderFieldName(p.Method) {
 		problems = append(problems, fmt.Errorf("--method %q is not an HTTP method", p.Method))
 	}
 	return errors.Join(problems...)
+}
+
+// Paths lists the paths of the mix, of which there is at least one. An empty one stands for the protocol's default.
+func (p Plan) Paths() []string { return append([]string{p.Path}, p.OtherPaths...) }
+
+func validPath(path string) bool {
+	if path == "" {
+		return true
+	}
+	_, err := url.ParseRequestURI(path)
+	return err == nil && path[0] == '/'
 }
 
 // ParseHeaders reads lines of the form "Name: value".

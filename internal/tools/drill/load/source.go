@@ -17,6 +17,9 @@ type Source interface {
 	Stop(ctx context.Context) (Tally, error)
 	// CheckPort opens a TCP connection to address, and closes it.
 	CheckPort(ctx context.Context, address string, timeout time.Duration) (Reply, error)
+	// Hold tests whether the HTTP/1 server at plan.Address drains: it keeps a few requests unfinished there
+	// until the server stops, or for limit at most. It may be called beside the load, and for several servers.
+	Hold(ctx context.Context, plan Plan, limit time.Duration) ([]Held, error)
 }
 
 // Reply is the outcome of a CheckPort.

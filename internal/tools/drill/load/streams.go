@@ -32,19 +32,27 @@ func newWebSocket(ctx context.Context, plan *Plan, stream net.Conn) (connection,
 	}
 	conn, response, err := dialer.DialContext(ctx, "ws://"+plan.host()+cmp.Or(plan.Path, "/"), header)
 	if errors.Is(err, websocket.ErrBadHandshake) && response != nil {
-		return nil, &failure{BadStatus, fmt.Errorf("status %d in place of a WebSocket", response.StatusCode)}
-	} else if err != nil {
+		return nil, &failure{BadStatus, &handshakeError{response.StatusCode}}
+	}
+	if err != nil {
 		return nil, &failure{NoConnection, err}
 	}
 	w := &webSocket{
 		plan:     plan,
 		conn:     conn,
-		greeting: answerFrom(response.Header),
+		greeting: answerFrom(response),
 		messages: make(chan struct{}, 1),
 		ended:    make(chan struct{}),
 	}
 	go w.read()
 	return w, nil
+}
+
+// handshakeError is an ordinary HTTP answer to a request for a WebSocket.
+type handshakeError struct{ status int }
+
+func (e *handshakeError) Error() string {
+	return fmt.Sprintf("status %d in place of a WebSocket", e.status)
 }
 
 func (w *webSocket) read() {
@@ -118,11 +126,12 @@ func (w *webSocket) close() {
 type tcpConn struct {
 	plan           *Plan
 	stream, socket net.Conn
+	broken         bool // a request failed on it
 }
 
-func (c *tcpConn) exchange(ctx context.Context, id string) (got answer, _ error) {
+func (c *tcpConn) exchange(ctx context.Context, id string) (got answer, err error) {
 	release := interruptWith(ctx, c.socket)
-	defer func() { got.reusable = release() && got.reusable }()
+	defer func() { got.reusable, c.broken = release() && got.reusable, err != nil }()
 	message := c.plan.Body
 	if len(message) == 0 {
 		message = []byte(id + "\n")
@@ -141,11 +150,16 @@ func (c *tcpConn) exchange(ctx context.Context, id string) (got answer, _ error)
 
 func (c *tcpConn) multiplexed() bool { return false }
 
+// check takes a close between two requests as notice, since plain TCP has no other.
 func (c *tcpConn) check() condition {
-	if readable(c.socket) {
+	switch {
+	case !readable(c.socket):
+		return usable
+	case c.broken:
+		return dropped
+	default:
 		return retired
 	}
-	return usable
 }
 
 func (c *tcpConn) close() { _ = c.stream.Close() }

@@ -3,8 +3,11 @@ package load
 import (
 	"maps"
 	"math"
+	"net/netip"
 	"slices"
 	"time"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 )
 
 // Failure is how a request was lost.
@@ -28,15 +31,62 @@ type Loss struct {
 	Detail  string    `json:"detail"`
 	// Reused is set if the connection had already served a request.
 	Reused bool `json:"reused"`
-	// Pod is the X-Pod header of an answer with a bad status.
+	// Status is that of the HTTP answer, if one began.
+	Status int `json:"status,omitempty"`
+	// Path is set in a mix of paths. It leaves out the query, which may hold a credential.
+	Path string `json:"path,omitempty"`
+	// Pod is the one that got the request, by the proxy's trace or else by the answer's X-Pod header.
 	Pod string `json:"pod,omitempty"`
+	// Delivery is set if the proxy's trace shows that it could not deliver the request.
+	Delivery timeline.DeliveryFailure `json:"delivery,omitempty"`
+
+	// PathIndex is the path's place in Tally.Paths.
+	PathIndex int    `json:"-"`
+	Socket    Socket `json:"-"`
+}
+
+// Socket tells one of the load's connections from the others, as the proxy sees them.
+type Socket struct {
+	// Client is the load's own address. It is not valid if no connection was made.
+	Client netip.AddrPort
+	// Opened is when the load began to connect.
+	Opened time.Time
+}
+
+// Ending is a kept connection that the server ended.
+type Ending struct {
+	Socket Socket
+	// Found is when the load saw it, which for an idle connection is at its next turn.
+	Found time.Time
+	// Announced is set if the server gave notice: "Connection: close", GOAWAY or a close frame.
+	Announced bool
+	// Idle is set if no request was under way on it.
+	Idle bool
+	// Pod is known in the same ways as a Loss's.
+	Pod string
+}
+
+// PathTally accounts for one path of a mix.
+type PathTally struct {
+	// Path leaves out the query.
+	Path       string
+	Sent, Lost int
+	// Statuses counts the HTTP answers, good and bad, by their status.
+	Statuses map[int]int
+	Latency  Histogram
 }
 
 // SliceWidth is the time that one Slice covers.
 const SliceWidth = 100 * time.Millisecond
 
 // Slice counts the requests that were due in one SliceWidth of time.
-type Slice struct{ Sent, Lost, Pending int }
+type Slice struct {
+	Sent, Lost, Pending int
+	// Late counts those that left more than a quarter of a second after they were due.
+	Late int
+	// Slowest is the longest latency among those that were answered.
+	Slowest time.Duration
+}
 
 // Tally accounts for a load so far. Its size grows with time and losses, not with the rate.
 type Tally struct {
@@ -46,8 +96,11 @@ type Tally struct {
 	// Answers counts good answers by their X-Pod header, and Versions by X-Version.
 	Answers, Versions map[string]int
 	Latency           Histogram
-	// IdleClosed holds when kept connections were found closed, with no notice, between two requests.
-	IdleClosed []time.Time
+	// Statuses counts the HTTP answers, good and bad, by their status. gRPC, WebSocket and TCP have none.
+	Statuses map[int]int
+	// Paths has an entry for each of the plan's paths. Its counts leave out requests in flight.
+	Paths   []PathTally
+	Endings []Ending
 
 	// Late counts requests that left more than a quarter of a second after they were due.
 	Late int
@@ -68,8 +121,13 @@ func (t Tally) Sent() int {
 func (t Tally) Between(from, to time.Time) Slice {
 	var sum Slice
 	for i, slice := range t.Slices {
-		if at := t.Start.Add(time.Duration(i) * SliceWidth); !at.Before(from) && at.Before(to) {
-			sum = Slice{sum.Sent + slice.Sent, sum.Lost + slice.Lost, sum.Pending + slice.Pending}
+		at := t.Start.Add(time.Duration(i) * SliceWidth)
+		if !at.Before(from) && at.Before(to) {
+			sum.Sent += slice.Sent
+			sum.Lost += slice.Lost
+			sum.Pending += slice.Pending
+			sum.Late += slice.Late
+			sum.Slowest = max(sum.Slowest, slice.Slowest)
 		}
 	}
 	return sum
@@ -81,8 +139,12 @@ func (t Tally) Behind() bool { return t.Unsent > 0 || t.Late*5 > t.Sent() }
 
 func (t Tally) clone() Tally {
 	t.Slices = slices.Clone(t.Slices)
-	t.Losses, t.IdleClosed = slices.Clip(t.Losses), slices.Clip(t.IdleClosed) // only ever appended to
+	t.Losses, t.Endings = slices.Clip(t.Losses), slices.Clip(t.Endings) // only ever appended to
 	t.Answers, t.Versions = maps.Clone(t.Answers), maps.Clone(t.Versions)
+	t.Statuses, t.Paths = maps.Clone(t.Statuses), slices.Clone(t.Paths)
+	for i := range t.Paths {
+		t.Paths[i].Statuses = maps.Clone(t.Paths[i].Statuses)
+	}
 	return t
 }
 
@@ -109,7 +171,8 @@ func (h *Histogram) Quantile(q float64) time.Duration {
 	}
 	seen := 0
 	for i, count := range h.Counts {
-		if seen += count; count > 0 && float64(seen) >= q*float64(total) {
+		seen += count
+		if count > 0 && float64(seen) >= q*float64(total) {
 			return min(time.Duration(math.Pow(growth, float64(i))*float64(time.Microsecond)), h.Max)
 		}
 	}
