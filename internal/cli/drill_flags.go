@@ -23,10 +23,10 @@ type drillFlags struct {
 	options drill.Options
 	cluster cluster.Options
 
-	files, images, release, headers, reportPaths []string
-	context, kubeconfig, target, dependency      string
-	url, protocol, body, expect, maxLost, cpu    string
-	yes, insecure, fix, write, verbose           bool
+	files, images, release, headers, paths, reportPaths []string
+	context, kubeconfig, target, dependency             string
+	url, protocol, body, expect, maxLost, cpu           string
+	yes, insecure, fix, write, verbose                  bool
 
 	output  *string
 	reports []reportFile
@@ -63,7 +63,8 @@ func addDrillFlags(cmd *cobra.Command) *drillFlags {
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "print what happens to each pod as it does")
 
 	flags.Float64Var(&o.Plan.Rate, "rate", o.Plan.Rate, "requests a second")
-	flags.StringVar(&o.Plan.Path, "path", "", "`path` to request, or the gRPC method (default /, or the health check)")
+	flags.StringArrayVar(&f.paths, "path", nil,
+		"`path` to request, or the gRPC method (default /, or the health check); repeat it for a mix")
 	flags.StringVarP(&o.Plan.Method, "method", "X", "", "HTTP `method` (default GET, or POST with --body)")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "a header, as `'Name: value'` (repeatable)")
 	flags.StringVar(&f.body, "body", "", "`text` to send, or @FILE")
@@ -132,6 +133,9 @@ func (f *drillFlags) resolve(cmd *cobra.Command, scenarios []string) (drill.Opti
 	check("", err)
 	o.Plan.Header, err = load.ParseHeaders(f.headers)
 	check("", err)
+	if len(f.paths) > 0 {
+		o.Plan.Path, o.Plan.OtherPaths = f.paths[0], f.paths[1:]
+	}
 	o.Plan.Protocol, o.Plan.VerifyTLS, o.Plan.Body = load.Protocol(f.protocol), !f.insecure, []byte(f.body)
 	if path, isFile := strings.CutPrefix(f.body, "@"); isFile {
 		o.Plan.Body, err = os.ReadFile(path)

@@ -179,8 +179,10 @@ func (d *Drill) describeLoad() string {
 		return ""
 	}
 	text := fmt.Sprintf("%g %s requests a second to %s", d.plan.Rate, d.plan.Protocol, d.destination)
-	if path, _, _ := strings.Cut(d.plan.Path, "?"); path != "" {
-		text += ", path " + path
+	for _, given := range d.plan.Paths() {
+		if path, _, _ := strings.Cut(given, "?"); path != "" {
+			text += ", path " + path
+		}
 	}
 	if d.fromPod {
 		text += ", from a temporary pod"

@@ -15,6 +15,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/loadpod"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/trace"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
@@ -110,6 +111,12 @@ func (d *Drill) setup() *scenario.Setup {
 	}
 	if d.endpoint != nil {
 		s.Container, s.Service = d.endpoint.container, d.endpoint.service.Name
+	}
+	s.Proxied = d.options.URL != nil || d.options.Via == ViaIngress
+	if d.cluster.Records {
+		s.Trace = func(ctx context.Context) (*trace.Recording, error) {
+			return trace.Start(ctx, d.client, d.target.Namespace, s.Service)
+		}
 	}
 	if d.nearPods {
 		s.PodAddress = func(pod *corev1.Pod) string {

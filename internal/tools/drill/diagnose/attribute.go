@@ -6,94 +6,130 @@ import (
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 )
 
-// weight says how strongly the timeline ties a loss to a hazard. The heaviest that fits wins.
-type weight int
+// precedence orders the rules. Among those of one precedence, a pod's first rule that fits wins.
+type precedence int
 
 const (
-	remote   weight = iota // nothing else fits
-	possible               // the pod may have been unable to answer
-	certain                // the pod was seen to be unable to answer
-	direct                 // the request itself was seen to end with the cause
+	byFreeze   precedence = iota // the drill froze the pod
+	byRestart                    // the pod's container was being restarted
+	byNoPod                      // no pod could serve, so the request was lost wherever it went
+	byPodState                   // the pod was starting or stopping
+	byGuess                      // the pod's state fits only if the proxies lag more than was estimated
+	precedences
 )
 
-// hazard is a stretch of time in which a cause could lose requests.
-type hazard struct {
-	cause    *instance
-	weight   weight
-	from, to time.Time
-	fits     func(load.Loss) bool // nil fits all
-	// stretch moves to past each loss that the hazard takes, for a fault that lasts as long as its losses do.
-	stretch time.Duration
+// rule says which losses a cause can explain.
+type rule struct {
+	cause *instance
+	pod   *Pod // nil if it holds for every pod
+	fits  func(*loss) bool
 }
 
-// A request is stamped before the proxy picks its pod, and on a busy machine well before.
-const (
-	slack    = 200 * time.Millisecond
-	queueing = time.Second
-)
+// explain adds a rule for the losses of the cause's pod.
+func (e *examination) explain(p precedence, cause *instance, fits func(*loss) bool) {
+	e.rules[p] = append(e.rules[p], rule{cause: cause, pod: cause.pod, fits: fits})
+}
 
-func (h *hazard) covers(loss load.Loss) bool {
-	if loss.Pod != "" && h.cause.pod != nil && loss.Pod != h.cause.pod.Name {
-		return false
+// attribute gives every loss a cause.
+func (e *examination) attribute() {
+	for _, l := range e.losses {
+		if cause := e.causeOf(l); cause != nil {
+			cause.take(l)
+		}
 	}
-	begun := !loss.Ended.Before(h.from.Add(-slack)) && (h.weight == direct || !loss.Sent.Before(h.from.Add(-queueing)))
-	return begun && !loss.Sent.After(h.to.Add(slack)) && (h.fits == nil || h.fits(loss))
+	// No event explains the rest, so it is judged by when and where it was lost.
+	e.blameDependency()
+	for _, start := range e.starts {
+		e.blameColdStart(start)
+	}
+	e.blameCapacity()
+	e.blameVersions()
+	e.blameNothing()
 }
 
-// attribute puts each loss down to one hazard, and returns those that fit none.
-// The load does not know which pod a lost request went to, so hazards of equal weight share alike.
-func attribute(losses []load.Loss, hazards []*hazard) (unexplained []load.Loss) {
-	losses = slices.SortedFunc(slices.Values(losses), func(a, b load.Loss) int { return a.Sent.Compare(b.Sent) })
-	stretched := map[*hazard][]load.Loss{}
-	for _, loss := range losses {
-		var best *hazard
-		for _, h := range hazards {
-			if h.covers(loss) &&
-				(best == nil || h.weight > best.weight || h.weight == best.weight && h.cause.lost < best.cause.lost) {
-				best = h
+// causeOf returns nil if no rule fits. If the pod is unknown and the states of two pods
+// fit in different ways, it does not choose.
+func (e *examination) causeOf(l *loss) *instance {
+	for _, rules := range e.rules {
+		var fitting []rule
+		for _, r := range rules {
+			applies := r.pod == nil || e.mayBeOf(l, r.pod)
+			settled := slices.ContainsFunc(fitting, func(earlier rule) bool { return earlier.pod == r.pod })
+			if applies && !settled && r.fits(l) {
+				fitting = append(fitting, r)
 			}
 		}
-		if best == nil {
-			unexplained = append(unexplained, loss)
+		if len(fitting) == 0 {
 			continue
 		}
-		best.cause.lost++
-		if best.stretch > 0 {
-			stretched[best] = append(stretched[best], loss)
-			for _, h := range hazards {
-				if h.stretch > 0 && h.covers(loss) {
-					h.to = latest(h.to, loss.Sent.Add(h.stretch))
-				}
-			}
+		if slices.ContainsFunc(fitting, func(r rule) bool { return r.cause.id != fitting[0].cause.id }) {
+			l.ambiguous = true
+			return nil
 		}
+		// Of several pods with the same fault, each is likely to have had its share.
+		return slices.MinFunc(fitting, func(a, b rule) int { return len(a.cause.losses) - len(b.cause.losses) }).cause
 	}
-	// A pod that is not warm fails every request that it gets. A stray loss near its start is chance.
-	const least = 3
-	total := 0
-	for _, taken := range stretched {
-		total += len(taken)
-	}
-	for _, h := range hazards {
-		if total < least {
-			h.cause.lost -= len(stretched[h])
-			unexplained = append(unexplained, stretched[h]...)
-		}
-	}
-	return unexplained
+	return nil
 }
 
-func unexplainedCause(losses []load.Loss, since time.Time) *instance {
-	first := losses[0]
-	return &instance{
-		id: Unexplained, lost: len(losses), victims: "request",
-		text: fmt.Sprintf("nothing on the timeline accounts for request %s (%s), sent %s into the disruption",
-			first.ID, first.Detail, timeline.Brief(first.Sent.Sub(since))),
+// unblamed returns the losses that have no cause yet, and that a running process may have caused.
+func unblamed(losses []*loss) []*loss {
+	return filter(losses, func(l *loss) bool { return l.cause == nil && !l.ambiguous && l.is(whileRunning) })
+}
+
+// longestLull is how long a pod that fails its requests can go without losing one, at this rate.
+func (e *examination) longestLull() time.Duration {
+	const turns = 12
+	perPod := e.Rate / 2 / float64(len(e.Pods)*max(len(e.Tally.Paths), 1))
+	return max(time.Second, time.Duration(turns/2/perPod*float64(time.Second)))
+}
+
+// episodes splits losses wherever none was lost for a while.
+func (e *examination) episodes(losses []*loss) (episodes [][]*loss) {
+	lull, first := e.longestLull(), 0
+	for i, l := range losses {
+		if i+1 == len(losses) || losses[i+1].Sent.Sub(l.Sent) > lull {
+			episodes, first = append(episodes, losses[first:i+1]), i+1
+		}
+	}
+	return episodes
+}
+
+// enoughToTell is the fewest losses that make a pattern.
+const enoughToTell = 3
+
+func (e *examination) blameDependency() {
+	if e.Away.From.IsZero() {
+		return
+	}
+	fault := e.add(&instance{id: injected})
+	for _, l := range e.losses {
+		if l.cause == nil && l.Ended.After(e.Away.From) {
+			fault.take(l)
+		}
 	}
 }
 
-// routed reports whether a loss can be that of a request which had just been routed. An
-// Ingress routes each request afresh, and turns a failure behind it into a status.
-func routed(loss load.Loss) bool { return !loss.Reused || loss.Failure == load.BadStatus }
+func (e *examination) blameNothing() {
+	rest := filter(e.losses, func(l *loss) bool { return l.cause == nil })
+	if len(rest) == 0 {
+		return
+	}
+	first := rest[0]
+	request := fmt.Sprintf("request %s (%s), sent %s into the disruption",
+		first.ID, first.Detail, timeline.Brief(first.Sent.Sub(e.Since)))
+	cause := &instance{id: Unexplained, text: "nothing on the timeline accounts for " + request}
+	switch {
+	case first.ambiguous:
+		cause.text = "two causes fit " + request + ", and this cluster does not say which pod got it"
+	case first.pod != nil:
+		cause.text = "nothing on the timeline of pod " + first.pod.Name + " accounts for " + request
+	}
+	if first.pod != nil && first.is(timedOut) {
+		cause.remedy = "The pod was running and did not answer in time. If it is overloaded even with every " +
+			"replica in service, add replicas or lower --rate. Each request's id was sent as X-Request-Id."
+	}
+	e.add(cause).take(rest...)
+}

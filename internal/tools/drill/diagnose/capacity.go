@@ -1,71 +1,95 @@
 package diagnose
 
 import (
+	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 )
 
-// examineCapacity finds the lowest ready count, and the times when no pod could take a connection.
-func (e *examination) examineCapacity(runs []*run) {
-	moments := []time.Time{e.Since}
-	spans, routes := make([][]timeline.Span, len(e.Pods)), make([][]timeline.Interval, len(e.Pods))
-	for i, pod := range e.Pods {
-		spans[i], routes[i] = pod.Spans(), pod.Routes(e.Service)
-		for _, record := range pod.Records {
-			moments = append(moments, record.Time)
+// byPod groups losses by their pod, in the order of the pods' first losses. Unknown pods make one group.
+func byPod(losses []*loss) (groups [][]*loss) {
+	index := map[*Pod]int{}
+	for _, l := range losses {
+		at, known := index[l.pod]
+		if !known {
+			at, index[l.pod] = len(groups), len(groups)
+			groups = append(groups, nil)
 		}
+		groups[at] = append(groups[at], l)
 	}
-	down := map[*Pod][]timeline.Interval{}
-	for _, r := range runs {
-		if deaf := r.deaf(); r.serves() && !deaf.IsZero() {
-			down[r.pod] = append(down[r.pod], timeline.Interval{From: deaf, To: r.NextStart})
-			moments = append(moments, deaf)
-		}
-	}
-	moments = slices.DeleteFunc(moments, func(t time.Time) bool { return t.Before(e.Since) || t.After(e.Until) })
-	slices.SortFunc(moments, time.Time.Compare)
+	return groups
+}
 
-	e.LowestReady = len(e.Pods)
-	var gaps []timeline.Interval
-	for _, moment := range moments {
-		t := moment.Add(time.Nanosecond) // the state that the moment leads to
-		holds := func(i timeline.Interval) bool { return i.Contains(t) }
-		ready, able := 0, 0
-		for i := range e.Pods {
-			isReady := slices.ContainsFunc(spans[i], func(s timeline.Span) bool {
-				return s.State == timeline.Ready && s.Contains(t)
+// blameCapacity covers pods that began to fail while they carried the load of pods that had been taken.
+func (e *examination) blameCapacity() {
+	full := max(e.census[0].ready, e.Safeguards.Replicas)
+	shortages := e.periods(func(c census) bool { return c.ready < full })
+	for _, losses := range byPod(unblamed(e.losses)) {
+		if e.Traced && losses[0].pod == nil {
+			continue
+		}
+		var cause *instance
+		for _, episode := range e.episodes(losses) {
+			// Kept connections stay with the pod that took them, so its overload can outlast the shortage.
+			at := slices.IndexFunc(shortages, func(shortage timeline.Interval) bool {
+				return between(episode[0].Sent, shortage.From, shortage.To.Add(e.Lag+time.Second))
 			})
-			if isReady {
-				ready++
+			if cause == nil && at >= 0 && len(losses) >= enoughToTell && e.looksOverloaded(episode) {
+				cause = e.add(e.capacityLost(episode[0], shortages[at], full))
 			}
-			if (isReady || slices.ContainsFunc(routes[i], holds)) && !slices.ContainsFunc(down[&e.Pods[i]], holds) {
-				able++
+			if cause != nil && e.looksOverloaded(episode) {
+				cause.take(episode...)
 			}
-		}
-		e.LowestReady = min(e.LowestReady, ready)
-		if open := len(gaps) > 0 && gaps[len(gaps)-1].To.IsZero(); able == 0 && !open {
-			gaps = append(gaps, timeline.Interval{From: moment})
-		} else if able > 0 && open {
-			gaps[len(gaps)-1].To = moment
 		}
 	}
+}
 
-	for _, gap := range gaps {
-		to := e.end(gap.To)
-		cause := &instance{
-			id: NoReadyPods, victims: "request",
-			text: "no pod was ready for " + timeline.Brief(to.Sub(gap.From)) + ", from " +
-				timeline.Brief(gap.From.Sub(e.Since)) + " after " + e.Scenario.Began,
-			always: e.Scenario.NeedsReadyPod,
+// looksOverloaded tells overload from a version that is broken, which fails in any way and whatever the load.
+func (e *examination) looksOverloaded(episode []*loss) bool {
+	first, last := episode[0], episode[len(episode)-1]
+	otherErrors := filter(episode, func(l *loss) bool { return l.failure == errorAnswer && !saysBusy(l.Status) })
+	if 2*len(otherErrors) > len(episode) {
+		// A server that runs out of something may also answer 500. In a restart, nothing else has changed.
+		serverErrors := !slices.ContainsFunc(otherErrors, func(l *loss) bool { return l.Status < 500 })
+		if e.Upgrade || !serverErrors {
+			return false
 		}
-		if e.Inferred {
-			to = to.Add(e.Lag)
+	}
+	if first.pod == nil || !e.Traced {
+		return true
+	}
+	// An overloaded pod had worked, and goes on answering some requests unless its queue outgrows the timeout.
+	worked := first.pod.answered(time.Time{}, first.Sent) > 0
+	answersSome := first.pod.answered(first.Sent, last.Sent) > 0 || last.Sent.Sub(first.Sent) < time.Second
+	return worked && (answersSome || first.is(timedOut))
+}
+
+// saysBusy reports whether a status is one that overload causes. A gRPC error comes with 200.
+func saysBusy(status int) bool {
+	return slices.Contains([]int{
+		http.StatusOK, http.StatusTooManyRequests,
+		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
+	}, status)
+}
+
+func (e *examination) capacityLost(first *loss, shortage timeline.Interval, full int) *instance {
+	fewest := full
+	for _, c := range e.censusDuring(shortage) {
+		if !c.at.After(first.Ended) {
+			fewest = min(fewest, c.ready)
 		}
-		e.hazard(hazard{cause: e.add(cause), weight: certain, from: gap.From, to: to, fits: routed})
 	}
-	if e.LowestReady == 0 && len(gaps) == 0 && e.Scenario.NoteIfNoneReady != "" && e.Service != "" {
-		e.note("%s", e.Scenario.NoteIfNoneReady)
+	who := "the others"
+	cause := &instance{id: CapacityLost, remedy: e.capacityRemedy("Keep more pods in service")}
+	if first.pod != nil {
+		who = "pod " + first.pod.Name
+		cause.pod, cause.container = first.pod, first.pod.Container
+		cause.evidence = timeline.Interval{From: shortage.From, To: first.Ended}
 	}
+	cause.text = fmt.Sprintf("%s after the ready pods had fallen to %d of %d, %s began to fail under the load (%s)",
+		timeline.Brief(first.Sent.Sub(shortage.From)), fewest, full, who, first.Detail)
+	return cause
 }

@@ -101,16 +101,24 @@ func lost(n int, from, took float64, failure load.Failure, reused bool) []load.L
 	return losses
 }
 
+func answers(status int, losses []load.Loss) []load.Loss {
+	for i := range losses {
+		losses[i].Status = status
+	}
+	return losses
+}
+
 const fresh, reused = false, true
 
 // observe adds a bystander that serves throughout.
 func observe(scenario Scenario, losses []load.Loss, pods ...Pod) Observation {
 	o := Observation{
-		Scenario: scenario, Since: zero, Until: at(40), Service: "web", Rate: 100, Lag: 3 * time.Second,
+		Scenario: scenario, Since: zero, Until: at(40), Service: "web", Rate: 100, Lag: 2 * time.Second,
 		Pods:  append(pods, pod("bystander", running)),
 		Tally: load.Tally{Start: at(-1), Losses: losses, Slices: slices.Repeat([]load.Slice{{Sent: 10}}, 410)},
 	}
-	o.Tally.Latency.Add(time.Millisecond)
+	o.Tally.Paths = []load.PathTally{{Sent: 4100}}
+	o.Tally.Paths[0].Latency.Add(time.Millisecond)
 	return o
 }
 
@@ -122,11 +130,12 @@ func (o Observation) with(changes ...func(*Observation)) Observation {
 }
 
 func slow(o *Observation) {
-	o.Tally.Latency = load.Histogram{}
-	o.Tally.Latency.Add(500 * time.Millisecond)
+	o.Tally.Paths = []load.PathTally{{Sent: 4100}}
+	o.Tally.Paths[0].Latency.Add(500 * time.Millisecond)
 }
 func alone(o *Observation)    { o.Pods = o.Pods[:len(o.Pods)-1] }
 func unloaded(o *Observation) { o.Service, o.Tally = "", load.Tally{} }
+func proxied(o *Observation)  { o.Proxied = true }
 func inferred(o *Observation) { o.Inferred = true }
 func away(o *Observation)     { o.Away = timeline.Interval{From: zero, To: at(10)} }
 
@@ -157,7 +166,8 @@ func TestCauses(t *testing.T) {
 			observe(Rollout, lost(20, 1.1, 0, load.Closed, fresh), abrupt), "error stopped-while-routed 20", "",
 		},
 		"an Ingress turns it into a status": {
-			observe(Rollout, lost(20, 1.1, 0, load.BadStatus, reused), abrupt), "error stopped-while-routed 20", "",
+			observe(Rollout, answers(502, lost(20, 1.1, 0, load.BadStatus, reused)), abrupt).with(proxied),
+			"error stopped-while-routed 20", "",
 		},
 		"the listener closes long before the exit": {
 			observe(Rollout, lost(9, 1.3, 0, load.NoConnection, fresh),
@@ -170,9 +180,9 @@ func TestCauses(t *testing.T) {
 			observe(Rollout, lost(3, 0.7, 0.35, load.Closed, fresh),
 				pod("old", running, deleted(1, 30), term(1), exited(1.003, 0))).with(slow),
 			"error cut-in-flight 3", "with requests unanswered"},
-		"requests cut after the route has gone came on kept connections": {observe(Rollout,
+		"requests on kept connections are cut": {observe(Rollout,
 			lost(3, 5.7, 0.4, load.Closed, reused), graceful).with(slow),
-			"error cut-in-flight 3, error keepalive-closed 0", ""},
+			"error cut-in-flight 3", ""},
 		"kept connections are hung up on": {
 			observe(Rollout, lost(2, 6.02, 0.001, load.Closed, reused), graceful),
 			"error keepalive-closed 2", "still reusing",
@@ -362,7 +372,7 @@ func TestABusyMachineIsNotTheWorkloadsFault(t *testing.T) {
 	} {
 		got := Judge(tt.seen)
 		blames := func(texts []string) bool { return strings.Contains(strings.Join(texts, ""), tooBusy) }
-		if !got.Failed() || blames(got.Doubts) != tt.doubted || blames(got.Notes) != tt.noted {
+		if got.Failed() == tt.doubted || blames(got.Doubts) != tt.doubted || blames(got.Notes) != tt.noted {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}

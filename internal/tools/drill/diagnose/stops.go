@@ -6,16 +6,6 @@ import (
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
-	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
-)
-
-const (
-	// A request that takes less than this is over before a signal can find it.
-	slowRequest = 20 * time.Millisecond
-	// A signal is recorded just after it is sent, so the process can answer it first.
-	signalStamp = 20 * time.Millisecond
-	// unseenLag is how long a proxy is believed able to follow a stale route.
-	unseenLag = 10 * time.Second
 )
 
 // examineDeletion looks at how one container of a deleted pod stopped.
@@ -23,26 +13,25 @@ func (e *examination) examineDeletion(r *run) {
 	var killed *instance
 	switch {
 	case happened(r.Kill):
-		killed = e.add(overrun(r).regardless())
+		killed = e.add(e.whyKilled(r).regardless())
+		killed.badStop = true
 	case happened(r.Exit) && r.Exit.ExitCode != 0 && e.Service == "":
 		e.add(r.instance(UncleanExit, "exited with code %d, %s after it was told to stop",
-			r.Exit.ExitCode, timeline.Brief(r.Exit.Time.Sub(r.told()))).regardless())
+			r.Exit.ExitCode, timeline.Brief(r.Exit.Time.Sub(r.signalledAt()))).regardless()).badStop = true
 	case r.hookOverran():
-		narrowly := r.instance(GraceTooShort,
+		e.add(r.instance(GraceTooShort,
 			"spent its whole grace period of %s in its preStop hook, and escaped SIGKILL only by stopping at once",
-			timeline.Brief(r.Stopping.Duration))
-		narrowly.harmless = true
-		e.add(narrowly.regardless())
+			timeline.Brief(r.Stopping.Duration)).regardless()).harmless = true
 	}
-	// A hook that is still running fails when its container is killed (HOOK-3), which is no fault of its own.
-	if happened(r.HookFailed) && r.HookFailed.Time.Before(r.Stopping.Time.Add(r.Stopping.Duration-slack)) {
+	if r.hookFailed() {
 		e.add(r.instance(PreStopFailed, "had its preStop hook fail after %s%s",
 			timeline.Brief(r.HookFailed.Time.Sub(r.Stopping.Time)),
 			quote(hookError(r.HookFailed.Message))).regardless())
 	}
 	if r.serves() && e.Service != "" {
-		e.staleRoute(r)
-		e.openConnections(r, killed)
+		e.examineSiblings(r)
+		e.examineOpenConnections(r, killed)
+		e.examineStaleRoute(r)
 	}
 }
 
@@ -54,153 +43,122 @@ func hookError(message string) string {
 	return message
 }
 
-func quote(message string) string {
-	const limit = 160
-	runes := []rune(message)
-	if len(runes) == 0 {
-		return ""
-	}
-	return " (" + string(runes[:min(len(runes), limit)]) + ")"
-}
-
-// overrun tells a process that was too slow to stop from one that never began to.
-func overrun(r *run) *instance {
-	grace, left := r.Stopping.Duration, r.Kill.Time.Sub(r.told())
-	signal := signalName(r)
-	_, deaf := r.pod.closed()
-	const noticeably = 500 * time.Millisecond
+// whyKilled tells a process that was too slow to stop from one that never began to.
+func (e *examination) whyKilled(r *run) *instance {
+	grace, left := timeline.Brief(r.Stopping.Duration), timeline.Brief(r.Kill.Time.Sub(r.signalledAt()))
+	neverSignalled := !happened(r.Signal) && happened(r.HookFailed)
 	switch {
-	case r.hookOverran(), !happened(r.Signal) && happened(r.HookFailed):
-		return r.instance(GraceTooShort, "spent its whole grace period of %s in its preStop hook, and was killed",
-			timeline.Brief(grace))
-	case r.serves() && !deaf.IsZero() &&
-		deaf.Before(earliest(r.Kill.Time, r.Stopping.Time.Add(grace)).Add(-noticeably)),
-		slices.ContainsFunc(r.pod.NewLogLinesAt,
-			timeline.Interval{From: r.told().Add(-signalStamp), To: r.told().Add(time.Second)}.Contains):
-		return r.instance(GraceTooShort,
-			"began to shut down on %s, but was killed %s later, at the end of its grace period of %s",
-			signal, timeline.Brief(left), timeline.Brief(grace))
-	default:
+	case r.hookOverran() || neverSignalled:
+		return r.instance(GraceTooShort, "spent its whole grace period of %s in its preStop hook, and was killed", grace)
+	case !beganToStop(r):
 		return r.instance(SignalIgnored, "showed no sign of stopping in the %s after %s, and was killed",
-			timeline.Brief(left), signal)
+			left, r.signalName())
+	case e.keptConnectionsUntilKilled(r):
+		cause := r.instance(KeepAliveClosed,
+			"stopped listening on %s, but left its %s open until it was killed %s later",
+			r.signalName(), e.keptConnections(), left)
+		cause.remedy = "On the stop signal, the application must " + e.goodbye() +
+			". Clients do not leave by themselves, so no grace period is long enough."
+		return cause
+	default:
+		cause := r.instance(GraceTooShort,
+			"began to shut down on %s, but was killed %s later, at the end of its grace period of %s",
+			r.signalName(), left, grace)
+		cause.needsCPU = r.Kill.Time
+		return cause
 	}
 }
 
-func signalName(r *run) string {
-	if happened(r.Signal) {
-		return r.Signal.Reason
-	}
-	return "its deletion"
+// beganToStop reports a sign of life after the signal: a closed port, or a new kind of log line.
+func beganToStop(r *run) bool {
+	const noticeably = 500 * time.Millisecond
+	_, closed := r.pod.portClosed()
+	graceEnd := earliest(r.Kill.Time, r.Stopping.Time.Add(r.Stopping.Duration))
+	closedPort := r.serves() && !closed.IsZero() && closed.Before(graceEnd.Add(-noticeably))
+	justAfter := timeline.Interval{From: r.signalledAt().Add(-signalStamp), To: r.signalledAt().Add(time.Second)}
+	return closedPort || slices.ContainsFunc(r.pod.NewLogLinesAt, justAfter.Contains)
 }
 
-// staleRoute covers new connections that reach a pod which has begun to stop.
-func (e *examination) staleRoute(r *run) {
-	deaf, told := r.deaf(), r.told()
-	if deaf.IsZero() {
+// examineStaleRoute covers what is newly routed to a pod that has begun to stop.
+func (e *examination) examineStaleRoute(r *run) {
+	closed, signal := r.stoppedListeningAt(), r.signalledAt()
+	if !closed.IsZero() {
+		if margin := closed.Sub(r.Stopping.Time); e.SurvivesLag == nil || margin < *e.SurvivesLag {
+			e.SurvivesLag = &margin
+		}
+		e.examineRefusals(r, closed)
+	}
+	until := e.routedUntil(r.pod, signal)
+	if until.IsZero() {
 		return
 	}
-	if margin := deaf.Sub(r.Stopping.Time); e.SurvivesLag == nil || margin < *e.SurvivesLag {
-		e.SurvivesLag = &margin
+	// A pod can turn requests away before it is seen to stop listening.
+	cause := e.staleRouteCause(r, until, "was routed to for %s after %s, while it was shutting down",
+		timeline.Brief(until.Sub(signal)), r.signalName())
+	var ways failure
+	if !e.failingBefore(r.pod, signal) {
+		ways = broken | timedOut | errorAnswer
 	}
-	did, after := "stopped listening", deaf.Sub(told)
-	if !e.Inferred && happened(r.Exit) && r.Exit.Time.Sub(deaf) < slack {
-		did, after = "exited", r.Exit.Time.Sub(told)
+	if e.Traced || len(r.pod.Checks) == 0 {
+		ways |= refused
 	}
-	event := signalName(r)
-	if deaf.Before(told) {
-		event, after = "its deletion", deaf.Sub(r.Stopping.Time)
+	e.explain(byPodState, cause, func(l *loss) bool {
+		return l.is(ways) && !l.kept && !l.Ended.Before(signal.Add(-signalStamp)) &&
+			between(l.Sent, signal.Add(-slack), until.Add(slack))
+	})
+}
+
+// examineRefusals covers new connections from when the pod stopped listening.
+func (e *examination) examineRefusals(r *run, closed time.Time) {
+	did, after := "stopped listening", closed.Sub(r.signalledAt())
+	if !e.Inferred && happened(r.Exit) && r.Exit.Time.Sub(closed) < slack {
+		did, after = "exited", r.Exit.Time.Sub(r.signalledAt())
 	}
-	if until := e.unrouted(r.pod, deaf); !until.IsZero() {
-		cause := r.instance(StoppedWhileRouted, "%s %s after %s and was routed to for %s more",
-			did, timeline.Brief(after), event, timeline.Brief(until.Sub(deaf)))
-		if e.Inferred {
-			cause = r.instance(StoppedWhileRouted, "%s %s after %s, before the proxies had dropped its endpoint",
-				did, timeline.Brief(after), event)
-		} else if until.Sub(deaf) > slack {
-			e.exposed = append(e.exposed, cause)
+	event := r.signalName()
+	if closed.Before(r.signalledAt()) {
+		event, after = "its deletion", closed.Sub(r.Stopping.Time)
+	}
+	what := did + " " + timeline.Brief(after) + " after " + event
+	// A connection that waits to be accepted when the port closes is reset.
+	refusedBefore := func(until time.Time) func(*loss) bool {
+		return func(l *loss) bool {
+			waiting := l.is(broken) && !l.kept && !l.Sent.Before(closed.Add(-slack))
+			turnedAway := l.is(refused) || waiting
+			early := !e.Traced && l.Sent.Before(closed.Add(-time.Second))
+			return turnedAway && !early && l.during(closed.Add(-slack), until.Add(slack))
 		}
-		cause.victims = "connection"
-		e.hazard(hazard{cause: e.add(cause), weight: certain, from: deaf, to: until, fits: routed})
-	} else if e.Inferred {
-		cause := r.instance(StoppedWhileRouted, "%s %s after %s, and connections failed as if it were still routed to",
-			did, timeline.Brief(after), event)
-		e.hazard(hazard{
-			cause:  e.add(cause),
-			weight: remote,
-			from:   deaf,
-			to:     deaf.Add(unseenLag),
-			fits:   func(l load.Loss) bool { return !l.Reused },
-		})
 	}
-	// It may have turned requests away before it was seen to stop listening.
-	if until := e.unrouted(r.pod, told); !until.IsZero() && told.Before(deaf) {
-		watched := len(r.pod.Checks) > 0
-		cause := r.instance(StoppedWhileRouted, "was routed to for %s after %s, while it was shutting down",
-			timeline.Brief(until.Sub(told)), signalName(r))
-		e.hazard(hazard{cause: e.add(cause), weight: possible, from: told, to: earliest(until, deaf),
-			fits: func(l load.Loss) bool {
-				return routed(l) && (!watched || l.Failure != load.NoConnection)
-			}})
+	until := e.routedUntil(r.pod, closed.Add(-signalStamp))
+	if until.IsZero() {
+		if e.Inferred {
+			const longestUnseenLag = 10 * time.Second
+			cause := e.staleRouteCause(r, closed, "%s, and connections failed as if it were still routed to", what)
+			e.explain(byGuess, cause, refusedBefore(closed.Add(longestUnseenLag)))
+		}
+		return
 	}
-}
-
-// openConnections covers the connections that a pod already had when it stopped.
-func (e *examination) openConnections(r *run, killed *instance) {
-	told, exit, deaf := r.told(), e.end(r.Exit.Time), e.end(r.deaf())
-	cut := r.instance(CutInFlight, "exited %s after %s with requests unanswered",
-		timeline.Brief(exit.Sub(told)), signalName(r))
-	closed := r.instance(KeepAliveClosed,
-		"stopped while clients were still reusing connections to it, %s after its deletion",
-		timeline.Brief(told.Sub(r.Stopping.Time)))
-	e.add(cut)
-	e.add(closed)
-
-	inFlight := func(l load.Loss) bool {
-		slow := e.quick >= slowRequest && l.Ended.Sub(l.Sent) >= slowRequest
-		begun := l.Failure == load.CutBody ||
-			slow && (l.Failure == load.Closed || l.Failure == load.TimedOut || l.Sent.Before(told))
-		// Unless it was frozen, a pod's connections end when it does.
-		return begun && (l.Reused || l.Sent.Before(deaf)) &&
-			(l.Failure == load.TimedOut || l.Ended.Before(exit.Add(queueing)))
+	if outage := e.keptAsLastResort(r, closed); outage != nil {
+		e.rules[byNoPod] = append(e.rules[byNoPod], rule{cause: outage, pod: r.pod, fits: refusedBefore(until)})
+		return
 	}
-	if killed != nil {
-		e.hazard(hazard{
-			cause:  killed,
-			weight: direct,
-			from:   r.Kill.Time.Add(-e.blur()),
-			to:     exit,
-			fits:   func(l load.Loss) bool { return l.Reused || inFlight(l) },
-		})
-	} else {
-		e.hazard(hazard{cause: cut, weight: direct, from: told, to: exit, fits: inFlight})
-	}
-	// A connection that was cut while idle fails when its turn comes.
-	const turn = 2 * time.Second
-	e.hazard(hazard{
-		cause:  closed,
-		weight: certain,
-		from:   told,
-		to:     exit.Add(turn),
-		fits:   func(l load.Loss) bool { return !routed(l) },
-	})
-	e.hazard(hazard{
-		cause: closed, weight: remote, from: told, to: exit, fits: func(l load.Loss) bool { return l.Reused },
-	})
-	// A quick request can still be caught, by a signal that arrives as it does.
-	e.hazard(hazard{cause: cut, weight: remote, from: told, to: exit, fits: func(l load.Loss) bool {
-		return !l.Reused && l.Failure != load.NoConnection && l.Sent.Before(deaf)
-	}})
-
-	// Requests cut after the route was gone can only have come on kept connections.
-	if e.unrouted(r.pod, told).IsZero() {
-		e.implied[closed] = cut
-	}
-}
-
-// blur is how far an inferred time may be from the truth.
-func (e *examination) blur() time.Duration {
+	var cause *instance
 	if e.Inferred {
-		return 2 * time.Second
+		cause = e.staleRouteCause(r, until, "%s, before the proxies had dropped its endpoint", what)
+	} else {
+		cause = e.staleRouteCause(r, until, "%s and was routed to for %s more", what, timeline.Brief(until.Sub(closed)))
 	}
-	return 0
+	if !e.Inferred && until.Sub(closed) > slack {
+		e.exposed = append(e.exposed, cause)
+	}
+	cause.victims = "connection"
+	e.explain(byPodState, cause, refusedBefore(until))
+}
+
+func (e *examination) staleRouteCause(r *run, routedUntil time.Time, format string, args ...any) *instance {
+	cause := e.add(r.instance(StoppedWhileRouted, format, args...))
+	cause.remedy = staleRouteRemedy(r)
+	// The pod outlasted the endpoint lag, and only a cluster that ran late still routed to it.
+	due := r.Stopping.Time.Add(e.Lag)
+	cause.routeRanLate = !e.Inferred && routedUntil.After(due.Add(slack)) && r.stoppedListeningAt().After(due.Add(slack))
+	return cause
 }

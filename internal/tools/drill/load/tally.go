@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 )
 
@@ -40,6 +42,9 @@ type Loss struct {
 	// Delivery is set if the proxy's trace shows that it could not deliver the request.
 	Delivery timeline.DeliveryFailure `json:"delivery,omitempty"`
 
+	PodUID types.UID `json:"-"`
+	// PerRequest is set if the proxy chose a pod for this request, and not for its connection.
+	PerRequest bool `json:"-"`
 	// PathIndex is the path's place in Tally.Paths.
 	PathIndex int    `json:"-"`
 	Socket    Socket `json:"-"`
@@ -63,7 +68,8 @@ type Ending struct {
 	// Idle is set if no request was under way on it.
 	Idle bool
 	// Pod is known in the same ways as a Loss's.
-	Pod string
+	Pod    string
+	PodUID types.UID
 }
 
 // PathTally accounts for one path of a mix.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 )
@@ -57,8 +58,12 @@ type Scenario struct {
 	// LostToFault counts those of Lost that the drill's own freeze or outage cost. Findings account for the rest.
 	LostToFault int      `json:"lostToFault,omitempty"`
 	Latency     *Latency `json:"latency,omitempty"`
-	Restarts    int      `json:"restarts"`
-	LowestReady int      `json:"lowestReady"`
+	// Statuses counts the HTTP answers, good and bad, by their status.
+	Statuses map[int]int `json:"statuses,omitempty"`
+	// Paths accounts for each path of a mix. It is empty with one path.
+	Paths       []Path `json:"paths,omitempty"`
+	Restarts    int    `json:"restarts"`
+	LowestReady int    `json:"lowestReady"`
 
 	SurvivesLag      *Seconds `json:"survivesLagSeconds,omitempty"`
 	UnreadyAfter     *Seconds `json:"unreadyAfterSeconds,omitempty"`
@@ -74,8 +79,8 @@ type Scenario struct {
 	Disrupted time.Time `json:"disrupted,omitzero"`
 	Ended     time.Time `json:"ended,omitzero"`
 	// Losses are the first MaxLosses lost requests.
-	Losses []load.Loss    `json:"losses,omitempty"`
-	Pods   []timeline.Pod `json:"pods,omitempty"`
+	Losses []diagnose.Loss `json:"losses,omitempty"`
+	Pods   []timeline.Pod  `json:"pods,omitempty"`
 	// Slices count requests from Began on.
 	Slices []load.Slice `json:"-"`
 }
@@ -189,6 +194,12 @@ func (s Scenario) Figures() []string {
 	var figures []string
 	if s.Sent > 0 {
 		figures = append(figures, fmt.Sprintf("sent %d, lost %d", s.Sent, s.Lost))
+	}
+	if len(s.Statuses) > 0 {
+		figures = append(figures, "statuses "+describeStatuses(s.Statuses))
+	}
+	for _, path := range s.Paths {
+		figures = append(figures, fmt.Sprintf("%s lost %d of %d", textsafe.Line(path.Path), path.Lost, path.Sent))
 	}
 	if s.Latency != nil {
 		figures = append(figures, fmt.Sprintf("latency p50 %s, p99 %s", s.Latency.Median, s.Latency.P99))

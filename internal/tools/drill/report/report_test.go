@@ -52,7 +52,7 @@ func sample() *Report {
 						Evidence: records,
 					},
 				},
-				Losses: []load.Loss{{ID: "r-7", Sent: began, Detail: hostile}},
+				Losses: []diagnose.Loss{{Loss: load.Loss{ID: "r-7", Sent: began, Detail: hostile}}},
 				Slices: []load.Slice{{Sent: 100}, {Sent: 100, Lost: 1}},
 				Pods:   []timeline.Pod{{PodRef: timeline.PodRef{Name: "web-a"}, Records: records}},
 			},

@@ -40,6 +40,8 @@ type watchedPod struct {
 	checks        []diagnose.Check
 	newLogLinesAt []time.Time
 	busy          bool
+	holding       bool
+	held          []load.Held
 	// openInRun is the runNumber in which the port was last seen open, or 0.
 	openInRun int32
 }
@@ -85,6 +87,10 @@ func (w *portWatcher) startCheck(ctx context.Context, pod *corev1.Pod) {
 		w.pods[pod.UID] = seen
 	}
 	stopping := pod.DeletionTimestamp != nil
+	if stopping && !seen.holding && w.PodAddress != nil && pod.Status.PodIP != "" {
+		seen.holding = true
+		w.running.Go(func() { w.holdRequests(ctx, pod, seen) })
+	}
 	needsCheck := stopping || seen.openInRun != runNumber(pod)
 	switch {
 	case seen.busy:

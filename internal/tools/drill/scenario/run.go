@@ -13,6 +13,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/headroom"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/trace"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
@@ -20,12 +21,13 @@ import (
 // scenarioRun is one run of a scenario.
 type scenarioRun struct {
 	*Setup
-	began  time.Time
-	seen   diagnose.Observation
-	result report.Scenario
-	ports  *portWatcher
-	loaded bool
-	undo   []workload.Undo
+	began     time.Time
+	seen      diagnose.Observation
+	result    report.Scenario
+	ports     *portWatcher
+	recording *trace.Recording // nil where the proxy cannot be traced
+	loaded    bool
+	undo      []workload.Undo
 
 	// As of the last refresh.
 	current *workload.Workload
@@ -49,7 +51,7 @@ func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (_ report.S
 		Setup: setup, began: time.Now(), shown: map[shownRecord]bool{},
 		result: report.Scenario{Name: c.Name, Findings: []diagnose.Finding{}},
 		seen: diagnose.Observation{
-			Scenario: c.Scenario, Inferred: !setup.Records, Lag: setup.Lag + time.Second,
+			Scenario: c.Scenario, Inferred: !setup.Records, Lag: setup.Lag,
 			Rate: setup.Plan.Rate, MaxLost: setup.MaxLost,
 		},
 	}
@@ -64,6 +66,7 @@ func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (_ report.S
 	defer abandon()
 	s.ports = s.watchPorts(loading)
 	defer s.ports.stop()
+	defer s.gatherEvidence(loading)()
 
 	err = s.perform(loading, c)
 	if s.loaded && ctx.Err() == nil {
@@ -183,6 +186,7 @@ func (s *scenarioRun) observation() diagnose.Observation {
 	})
 	for _, pod := range s.pods {
 		seen := diagnose.Pod{Pod: pod.Pod, Container: s.Container, Revision: workload.Revision(pod.Object), Served: -1}
+		seen.Spec, seen.Held = pod.Object.Spec, s.ports.heldAt(pod.Object)
 		seen.Checks, seen.NewLogLinesAt = s.ports.of(pod.UID)
 		if s.Records {
 			seen.Served = pod.Connections - s.connectionsBefore[pod.UID]
@@ -191,6 +195,7 @@ func (s *scenarioRun) observation() diagnose.Observation {
 		}
 		o.Pods = append(o.Pods, seen)
 	}
+	s.joinTrace(&o)
 	return o
 }
 
@@ -201,15 +206,7 @@ func (s *scenarioRun) measure() {
 	if r.Disrupted.IsZero() {
 		r.Disrupted = r.Began
 	}
-	r.Sent, r.Lost, r.Slices = s.tally.Sent(), len(s.tally.Losses), s.tally.Slices
-	r.Losses = s.tally.Losses[:min(r.Lost, report.MaxLosses)]
-	if latency := &s.tally.Latency; r.Sent > r.Lost {
-		r.Latency = &report.Latency{
-			Median: *report.SecondsOf(new(latency.Quantile(0.5))),
-			P99:    *report.SecondsOf(new(latency.Quantile(0.99))),
-			Max:    *report.SecondsOf(&latency.Max),
-		}
-	}
+	r.Count(s.tally)
 	r.LowestReady = len(s.readyPods())
 	for _, pod := range s.pods {
 		r.Pods = append(r.Pods, pod.Pod)
@@ -221,6 +218,7 @@ func (s *scenarioRun) judge() {
 	found := diagnose.Judge(observed)
 	s.measure()
 	r := &s.result
+	r.Losses = found.Losses[:min(len(found.Losses), report.MaxLosses)]
 	r.Findings, r.Notes = found.Findings, append(r.Notes, found.Notes...)
 	r.Restarts, r.LowestReady, r.LostToFault = found.Restarts, found.LowestReady, found.Injected
 	r.SurvivesLag = report.SecondsOf(found.SurvivesLag)

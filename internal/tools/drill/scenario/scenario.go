@@ -12,6 +12,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/trace"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
@@ -86,6 +87,10 @@ type Setup struct {
 	Container, Service string
 	Plan               load.Plan
 	Source             load.Source
+	// Proxied is set if the load goes through an Ingress or to a URL.
+	Proxied bool
+	// Trace starts to record which pod gets each request. It is nil where the cluster cannot tell.
+	Trace func(context.Context) (*trace.Recording, error)
 	// PodAddress is where a pod serves the load. It is nil if Source cannot reach pods.
 	PodAddress func(*corev1.Pod) string
 }

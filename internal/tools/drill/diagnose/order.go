@@ -1,0 +1,46 @@
+package diagnose
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// roots are the causes that can bring others about, with those that lead to later ones first.
+var roots = []ID{
+	VolumeBlocksRollout, OldVersionBroken, NewVersionBroken, RollbackBroken, PreStopFailed, SignalNotForwarded,
+	SiblingExitedFirst, LivenessCascade, LivenessTooTight, KilledDuringStartup, Crashed,
+}
+
+// sortByRoot puts errors first, and among them a cause ahead of what follows from it.
+func sortByRoot(findings []Finding) {
+	var firstRestart time.Time
+	for _, f := range findings {
+		for _, in := range f.instances {
+			if in.restart && (firstRestart.IsZero() || in.began.Before(firstRestart)) {
+				firstRestart = in.began
+			}
+		}
+	}
+	rank := func(f Finding) int {
+		// Overload makes probes fail, and restarts take capacity, so the earlier of the two is the root.
+		overloadCameFirst := f.ID == CapacityLost && f.has(func(in *instance) bool { return in.began.Before(firstRestart) })
+		follows := f.has(func(in *instance) bool { return in.followsFrom != nil && in.followsFrom.reported() })
+		switch at := slices.Index(roots, f.ID); {
+		case at >= 0:
+			return 2 * at
+		case overloadCameFirst:
+			return 2*slices.Index(roots, LivenessCascade) - 1
+		case f.ID == Unexplained:
+			return 2*len(roots) + 2
+		case f.ID == NeverReady || follows:
+			return 2*len(roots) + 1
+		default:
+			return 2 * len(roots)
+		}
+	}
+	slices.SortStableFunc(findings, func(a, b Finding) int {
+		// "error" sorts before "warning".
+		return cmp.Or(cmp.Compare(a.Severity, b.Severity), rank(a)-rank(b), b.Lost-a.Lost)
+	})
+}

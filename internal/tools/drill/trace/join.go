@@ -1,0 +1,130 @@
+package trace
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+)
+
+// Log is a Service's deliveries, oldest first.
+type Log []timeline.Delivery
+
+// joinMargin allows for the load's clock and the proxy's being read in different places.
+const joinMargin = 50 * time.Millisecond
+
+// key names what was delivered: a request by its id, or else a connection by its client's address.
+type key struct {
+	id     string
+	client netip.AddrPort
+}
+
+func keyOf(d timeline.Delivery) key {
+	if d.RequestID != "" {
+		return key{id: d.RequestID}
+	}
+	return key{client: d.Client}
+}
+
+// joiner finds deliveries by their place in the log.
+type joiner struct {
+	log   Log
+	byKey map[key][]int
+	// lost marks the deliveries that a loss has been matched with.
+	lost map[int]bool
+}
+
+// Join returns the tally with the pod of each loss and ending filled in.
+// It also returns when each pod was given a connection or request that did not fail.
+func (log Log) Join(tally load.Tally) (_ load.Tally, answered map[types.UID][]time.Time) {
+	j := &joiner{log: log, byKey: map[key][]int{}, lost: map[int]bool{}}
+	for i, delivery := range log {
+		j.byKey[keyOf(delivery)] = append(j.byKey[keyOf(delivery)], i)
+	}
+	tally.Losses, tally.Endings = slices.Clone(tally.Losses), slices.Clone(tally.Endings)
+	var unmatched []*load.Loss
+	for i := range tally.Losses {
+		if loss := &tally.Losses[i]; !j.match(loss) {
+			unmatched = append(unmatched, loss)
+		}
+	}
+	for _, loss := range unmatched {
+		j.matchByTime(loss)
+	}
+	for i := range tally.Endings {
+		ending := &tally.Endings[i]
+		ending.Pod = ""
+		if found := j.ofSocket(ending.Socket, ending.Found); len(found) > 0 {
+			delivery := log[found[len(found)-1]]
+			ending.Pod, ending.PodUID = delivery.Pod, delivery.UID
+		}
+	}
+	return tally, j.answered()
+}
+
+// ofSocket returns a connection's deliveries. Its port may have been used for others before and after.
+func (j *joiner) ofSocket(socket load.Socket, until time.Time) []int {
+	return slices.DeleteFunc(slices.Clone(j.byKey[key{client: socket.Client}]), func(i int) bool {
+		return j.log[i].Time.Before(socket.Opened.Add(-joinMargin)) || j.log[i].Time.After(until.Add(joinMargin))
+	})
+}
+
+// match gives a loss the last of its deliveries, which is the one that the proxy did not retry.
+func (j *joiner) match(loss *load.Loss) bool {
+	found := j.byKey[key{id: loss.ID}]
+	loss.PerRequest = len(found) > 0
+	if !loss.PerRequest {
+		found = j.ofSocket(loss.Socket, loss.Ended)
+	}
+	if len(found) == 0 {
+		return false
+	}
+	if loss.PerRequest || !loss.Reused {
+		for _, i := range found {
+			j.lost[i] = true
+		}
+	}
+	delivery := j.log[found[len(found)-1]]
+	loss.Pod, loss.PodUID, loss.Delivery = delivery.Pod, delivery.UID, delivery.Failure
+	return true
+}
+
+// matchByTime covers a connection that was reset before the load could learn its own address.
+// One that the proxy never saw was refused by a Service with no endpoint.
+func (j *joiner) matchByTime(loss *load.Loss) {
+	unconnected := loss.Failure == load.NoConnection || loss.Failure == load.Closed
+	if loss.Reused || !unconnected {
+		return
+	}
+	loss.Delivery = timeline.NoPod
+	if loss.Socket.Client.IsValid() {
+		return
+	}
+	from, _ := slices.BinarySearchFunc(j.log, loss.Sent, func(d timeline.Delivery, t time.Time) int {
+		return d.Time.Compare(t)
+	})
+	for i := from; i < len(j.log) && !j.log[i].Time.After(loss.Ended.Add(joinMargin)); i++ {
+		if delivery := j.log[i]; delivery.Failure != "" && !delivery.PerRequest && !j.lost[i] {
+			j.lost[i] = true
+			loss.Pod, loss.PodUID, loss.Delivery = delivery.Pod, delivery.UID, delivery.Failure
+			return
+		}
+	}
+}
+
+func (j *joiner) answered() map[types.UID][]time.Time {
+	answered := map[types.UID][]time.Time{}
+	for i, delivery := range j.log {
+		same := j.byKey[keyOf(delivery)]
+		next, _ := slices.BinarySearch(same, i+1)
+		failed := next < len(same) && j.log[same[next]].Failure != "" && j.log[same[next]].UID == delivery.UID
+		if delivery.Failure == "" && !failed && !j.lost[i] {
+			answered[delivery.UID] = append(answered[delivery.UID], delivery.Time)
+		}
+	}
+	return answered
+}
