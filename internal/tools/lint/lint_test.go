@@ -229,6 +229,10 @@ var cases = []struct {
 		hook("sleep 5; nginx -s quit; while pgrep nginx; do sleep 1; done"),
 	},
 	{
+		cause.PreStopDoesNotWait, cause.Warning, "kill $(", hook("sleep 5; kill $(cd /run; cat pid)"),
+		hook("sleep 5; kill `cat pid`; while [[ -f pid ]]; do echo waiting; done"),
+	},
+	{
 		cause.GraceDelaysRestart, cause.Warning, "600 s", edit{"Seconds: 30", "Seconds: 600"},
 		edit{"Seconds: 30", "Seconds: 600"}.and(live(get + ", terminationGracePeriodSeconds: 10")...),
 	},

@@ -2,17 +2,18 @@ package lint
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
+
+	"mvdan.cc/sh/v3/syntax"
 )
 
 var shells = []string{"sh", "ash", "bash", "dash", "ksh", "zsh"}
 
 // scriptOf returns the script of a command line such as sh -ec SCRIPT.
 func scriptOf(argv []string) (shell, script string, ok bool) {
-	if len(argv) > 0 && (path.Base(argv[0]) == "env" || path.Base(argv[0]) == "busybox") {
+	if len(argv) > 0 && slices.Contains([]string{"env", "busybox"}, path.Base(argv[0])) {
 		argv = argv[1:]
 	}
 	if len(argv) == 0 || !slices.Contains(shells, path.Base(argv[0])) {
@@ -21,9 +22,10 @@ func scriptOf(argv []string) (shell, script string, ok bool) {
 	takesScript := false
 	for _, argument := range argv[1:] {
 		switch {
+		case strings.HasPrefix(argument, "--"), argument == "pipefail":
 		case strings.HasPrefix(argument, "-"):
-			takesScript = takesScript || !strings.HasPrefix(argument, "--") && strings.Contains(argument, "c")
-		case argument != "pipefail":
+			takesScript = takesScript || strings.Contains(argument, "c")
+		default:
 			return path.Base(argv[0]), argument, takesScript
 		}
 	}
@@ -32,57 +34,71 @@ func scriptOf(argv []string) (shell, script string, ok bool) {
 
 // step is one simple command of a script.
 type step struct {
-	words []string
-	then  string // the operator after it, such as ";", "&&" or "&"
+	words       []string
+	background  bool
+	nested      bool // in a loop, a branch, a function or a subshell
+	fallback    bool // after ||
+	substituted bool // in $(...)
 }
 
 func (s step) program() string { return path.Base(s.words[0]) }
 
-var (
-	shellToken = regexp.MustCompile(
-		`#[^\n]*|\\\n|&&|\|\||[;&|\n()]|(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\[^\n]|[<>]&|&>|[^\s;&|()'"\\])+`)
-	assignment = regexp.MustCompile(`^\w+=`)
-	unquote    = strings.NewReplacer(`"`, "", `'`, "")
-)
+// longestScript bounds the parser's recursion.
+const longestScript = 32 << 10
 
-// stepsOf splits a command line, or the script in it, into simple commands.
-// It knows quotes and operators, which is enough for a guess at what runs.
+// stepsOf lists the simple commands of a command line, or of the script in it, in the order that they run.
+// A script that cannot be parsed has none.
 func stepsOf(argv []string) []step {
 	_, script, ok := scriptOf(argv)
 	if !ok && len(argv) > 0 {
 		return []step{{words: argv}}
 	}
-	var steps []step
-	var words []string
-	for _, token := range append(shellToken.FindAllString(withoutDocuments(script), -1), ";") {
-		switch {
-		case token[0] == '#' || token == "\\\n" || len(words) == 0 && assignment.MatchString(token):
-		case !slices.Contains([]string{"&&", "||", ";", "&", "|", "\n", "(", ")"}, token):
-			words = append(words, unquote.Replace(token))
-		case len(words) > 0:
-			steps, words = append(steps, step{words, strings.Replace(token, "\n", ";", 1)}), nil
-		}
+	if len(script) > longestScript {
+		return nil
 	}
-	return steps
+	file, err := syntax.NewParser().Parse(strings.NewReader(script), "")
+	if err != nil {
+		return nil
+	}
+	return appendSteps(nil, script, file, step{})
 }
 
-var hereDocument = regexp.MustCompile(`(?:^|[^<])<<-?\s*['"\\]?([A-Za-z_]\w*)`)
+var unquote = strings.NewReplacer(`"`, "", `'`, "")
 
-// withoutDocuments drops the text of here-documents, which the script itself does not run.
-func withoutDocuments(script string) string {
-	var kept strings.Builder
-	end := ""
-	for line := range strings.Lines(script) {
-		if end == "" {
-			kept.WriteString(line)
-			if match := hereDocument.FindStringSubmatch(line); match != nil {
-				end = match[1]
-			}
-		} else if strings.TrimSpace(line) == end {
-			end = ""
+// appendSteps adds the commands in a node of a script's syntax tree. They inherit the flags of around.
+func appendSteps(steps []step, script string, node syntax.Node, around step) []step {
+	source := func(n syntax.Node) string { return unquote.Replace(script[n.Pos().Offset():n.End().Offset()]) }
+	var words []string
+	switch n := node.(type) {
+	case *syntax.CallExpr:
+		for _, word := range n.Args {
+			words = append(words, source(word))
 		}
+	case *syntax.DeclClause, *syntax.TestClause, *syntax.ArithmCmd, *syntax.LetClause:
+		words = strings.Fields(source(n))
+	case *syntax.Stmt:
+		around.background = around.background || n.Background
+	case *syntax.CmdSubst, *syntax.ProcSubst:
+		around.substituted = true
+	case *syntax.IfClause, *syntax.WhileClause, *syntax.ForClause, *syntax.CaseClause, *syntax.FuncDecl,
+		*syntax.Subshell:
+		around.nested = true
+	case *syntax.BinaryCmd:
+		steps = appendSteps(steps, script, n.X, around)
+		around.fallback = around.fallback || n.Op == syntax.OrStmt
+		return appendSteps(steps, script, n.Y, around)
 	}
-	return kept.String()
+	syntax.Walk(node, func(child syntax.Node) bool {
+		if child != nil && child != node {
+			steps = appendSteps(steps, script, child, around)
+		}
+		return child == node
+	})
+	if len(words) == 0 {
+		return steps
+	}
+	around.words = words
+	return append(steps, around)
 }
 
 // sleepOf is the length of a sleep command in whole seconds.
@@ -106,22 +122,20 @@ type delay struct {
 }
 
 func delayOf(argv []string) delay {
-	d := delay{exact: true}
-	for _, s := range stepsOf(argv) {
-		if slices.Contains([]string{"if", "while", "until", "for", "case", "exit"}, s.words[0]) || s.then == ")" {
+	steps := stepsOf(argv)
+	d := delay{exact: len(steps) > 0}
+	for _, s := range steps {
+		if s.nested || s.fallback || s.words[0] == "exit" {
 			d.exact = false
 			break
 		}
-		if seconds, ok := sleepOf(s); ok && s.then != "&" {
-			if d.likely += seconds; d.exact {
-				d.certain += seconds
-			}
+		if seconds, ok := sleepOf(s); ok && !s.background {
+			d.likely += seconds
 		} else if !slices.Contains([]string{"echo", "date", "true", "set"}, s.program()) {
 			d.exact = false
 		}
-		if s.then == "||" {
-			d.exact = false
-			break
+		if d.exact {
+			d.certain = d.likely
 		}
 	}
 	return d

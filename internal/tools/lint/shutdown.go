@@ -75,9 +75,9 @@ func (c *container) unawaitedStop() string {
 		return ""
 	}
 	steps := slices.DeleteFunc(stepsOf(hook.Exec.Command), func(s step) bool {
-		return slices.Contains([]string{"true", "echo", "exit"}, s.program())
+		return !s.nested && slices.Contains([]string{"true", "echo", "exit"}, s.program())
 	})
-	if len(steps) == 0 {
+	if len(steps) == 0 || steps[len(steps)-1].nested {
 		return ""
 	}
 	last := strings.Join(steps[len(steps)-1].words, " ")
@@ -94,18 +94,18 @@ func (l *linter) checkPID1(c *container) {
 	argv, at := slices.Concat(c.Command, c.Args), c.at.Child("command")
 	if len(c.Command) == 0 { // ENV-3
 		image, _ := l.imageOf(c)
-		if argv, at = slices.Concat(image.Entrypoint, c.Args), c.at.Child("args"); len(c.Args) == 0 {
+		argv, at = slices.Concat(image.Entrypoint, c.Args), c.at.Child("args")
+		if len(c.Args) == 0 {
 			argv, at = slices.Concat(image.Entrypoint, image.Cmd), c.at.Child("image")
 		}
 	}
 	shell, _, ok := scriptOf(argv)
-	steps := stepsOf(argv)
-	if !ok || len(steps) == 0 || shell == "bash" && len(steps) == 1 { // bash gives its place to a lone command
-		return
-	}
-	if slices.ContainsFunc(steps, func(s step) bool {
+	steps := slices.DeleteFunc(stepsOf(argv), func(s step) bool { return s.substituted })
+	bashExecs := shell == "bash" && len(steps) == 1 && !steps[0].nested // it replaces itself with a lone command
+	handlesSignal := slices.ContainsFunc(steps, func(s step) bool {
 		return slices.Contains(s.words[:min(2, len(s.words))], "exec") || slices.Contains(s.words, "trap")
-	}) {
+	})
+	if !ok || len(steps) == 0 || bashExecs || handlesSignal {
 		return
 	}
 	l.add(cause.ShellAsPID1, c.of.Node, at,
