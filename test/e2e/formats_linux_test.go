@@ -92,7 +92,7 @@ func TestAStoredStatefulSetCanBeChangedAndIsNotRolled(t *testing.T) {
 	changeEveryObject(t, c)
 	c.Kubectl(t, "scale", "statefulset/db", "--replicas=2")
 	c.Kubectl(t, "rollout", "status", "statefulset/db", "--timeout=2m")
-	const storedRevision, storedPod = "db-696c48b677", "fca0f2fb-efff-4d34-b64a-832d8c0d6732"
+	const storedRevision, storedPod = "db-696c48b677", "6da36c55-7bdc-4fdd-a54c-f225ea00e35b"
 	for query, want := range map[string]string{
 		"controllerrevisions {.items[*].metadata.name}": storedRevision,
 		"pod/db-0 {.metadata.uid}":                      storedPod,
