@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -32,9 +33,7 @@ type Dir string
 
 // ChooseDir returns the directory given, or else the environment's, or else the user's default.
 func ChooseDir(given string) (Dir, error) {
-	if given == "" {
-		given = os.Getenv(DirVariable)
-	}
+	given = cmp.Or(given, os.Getenv(DirVariable))
 	if given == "" {
 		state := os.Getenv("XDG_STATE_HOME")
 		if !filepath.IsAbs(state) {

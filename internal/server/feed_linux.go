@@ -20,15 +20,15 @@ import (
 const feedLength = 512
 
 var (
-	// Events that a timeline record, or the next line, tells as well.
-	toldElsewhere = []string{
+	// These events would repeat a timeline record or another line of the feed.
+	duplicateReasons = []string{
 		"Scheduled", "Pulled", "Created", "Started", "Killing", "Unhealthy", "BackOff", "Failed",
 		"FailedPreStopHook", "FailedPostStartHook", "SuccessfulCreate", "SuccessfulDelete",
 	}
-	worrying = []timeline.Kind{timeline.ProbeFailed, timeline.ProbeErrored, timeline.HookFailed}
+	warningKinds = []timeline.Kind{timeline.ProbeFailed, timeline.ProbeErrored, timeline.HookFailed}
 )
 
-// feed tells what happens in the cluster, for `up` in the foreground. Timeline records pass through it to the journal.
+// feed lists what happens in the cluster, for `up` in the foreground. Timeline records pass through it to the journal.
 type feed struct {
 	journal timeline.Recorder
 
@@ -44,7 +44,7 @@ func newFeed(journal timeline.Recorder, objects *registry.Registry) *feed {
 	started := time.Now()
 	objects.Events.OnChange(func(old, event *corev1.Event) {
 		if old == nil && !event.CreationTimestamp.Time.Before(started) &&
-			!slices.Contains(toldElsewhere, event.Reason) {
+			!slices.Contains(duplicateReasons, event.Reason) {
 			about := event.InvolvedObject
 			f.add(cluster.FeedItem{
 				Time:      event.CreationTimestamp.Time,
@@ -57,7 +57,7 @@ func newFeed(journal timeline.Recorder, objects *registry.Registry) *feed {
 	objects.Services.OnChange(func(old, service *corev1.Service) {
 		if old == nil {
 			for _, exposure := range inClusterExposures(service) {
-				f.tell(exposure)
+				f.addExposure(exposure)
 			}
 		}
 	})
@@ -72,14 +72,14 @@ func (f *feed) Record(pod timeline.PodRef, record timeline.Record) {
 	if record.Kind != timeline.Connected {
 		f.add(cluster.FeedItem{
 			Time: record.Time, Namespace: pod.Namespace, Subject: subject("pod", pod.Name), Text: record.Describe(),
-			Warning: slices.Contains(worrying, record.Kind) || record.ExitCode != 0,
+			Warning: slices.Contains(warningKinds, record.Kind) || record.ExitCode != 0,
 		})
 	}
 }
 
-func (f *feed) exposed(exposure network.Exposure) { f.tell(hostExposure(exposure)) }
+func (f *feed) exposed(exposure network.Exposure) { f.addExposure(hostExposure(exposure)) }
 
-func (f *feed) tell(exposure cluster.Exposure) {
+func (f *feed) addExposure(exposure cluster.Exposure) {
 	f.add(cluster.FeedItem{
 		Time:      time.Now(),
 		Namespace: exposure.Namespace,
@@ -127,7 +127,8 @@ func (f *feed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 				return
 			}
 		}
-		if seen = total; http.NewResponseController(w).Flush() != nil || more == nil {
+		seen = total
+		if http.NewResponseController(w).Flush() != nil || more == nil {
 			return
 		}
 		select {

@@ -128,7 +128,7 @@ func (c *Client) Follow(ctx context.Context, id string) (*Session, error) {
 	return c.openSession(ctx, request{Op: opFollow, Name: id})
 }
 
-// Next waits for the keeper's next word, which is an Exit if the process has ended.
+// Next waits for the keeper's next message, which is an Exit if the process has ended.
 func (s *Session) Next(ctx context.Context) (*Exit, error) {
 	answer, _, err := receive(ctx, s.conn)
 	return answer.Exit, err

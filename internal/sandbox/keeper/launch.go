@@ -142,9 +142,7 @@ func (p *Process) watch(cmd *exec.Cmd, control wire.Conn) {
 	} else if err != nil {
 		err = fmt.Errorf("the keeper ended: %w", err)
 	}
-	if p.err == nil {
-		p.err = err
-	}
+	p.err = cmp.Or(p.err, err)
 }
 
 // Ready returns once the server has called Client.Ready. If it exits first,
@@ -161,10 +159,7 @@ func (p *Process) Ready(ctx context.Context) error {
 		return nil
 	default:
 	}
-	if p.err == nil {
-		return &ExitError{}
-	}
-	return p.err
+	return cmp.Or[error](p.err, &ExitError{})
 }
 
 // Stop sends the server SIGTERM, once for each call.

@@ -33,7 +33,7 @@ type output struct {
 	watchers map[*watcher]struct{}
 }
 
-// watcher gets a copy of each stream, or word that the log has grown.
+// watcher gets a copy of each stream, or a notification that the log has grown.
 type watcher struct {
 	copies [2]*os.File
 	grown  chan struct{}

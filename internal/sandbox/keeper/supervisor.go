@@ -136,7 +136,8 @@ func (s *supervisor) run(stop <-chan os.Signal, abandoned <-chan struct{}, first
 				continue // one that was replaced has finished draining
 			}
 			code := server.exit().Code
-			refused := !s.wasReady.Load() && (server.status.Exited() || quickDeaths >= freeRestarts)
+			keepsFailing := server.status.Exited() || quickDeaths >= freeRestarts
+			refused := !s.wasReady.Load() && keepsFailing
 			switch {
 			case pending != nil && !stopping:
 				pending.result <- fmt.Errorf("the new server exited with status %d; going back to the previous binary",
@@ -147,11 +148,11 @@ func (s *supervisor) run(stop <-chan os.Signal, abandoned <-chan struct{}, first
 			case code == 0 || stopping || refused:
 				return code, nil
 			}
-			if quickDeaths++; time.Since(startedAt) > steadyAfter && ready {
-				quickDeaths = 0
-			}
-			// SIGKILL is somebody's doing, not a fault that would repeat.
-			if server.status.Signaled() && server.status.Signal() == unix.SIGKILL && s.wasReady.Load() {
+			quickDeaths++
+			wasSteady := ready && time.Since(startedAt) > steadyAfter
+			// A SIGKILL comes from outside, so it is no sign of a fault that would repeat.
+			wasKilled := server.status.Signaled() && server.status.Signal() == unix.SIGKILL && s.wasReady.Load()
+			if wasSteady || wasKilled {
 				quickDeaths = 0
 			}
 			fmt.Fprintf(os.Stderr, "evenkeel: the server ended with status %d; starting it again\n", code)

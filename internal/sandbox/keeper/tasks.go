@@ -92,7 +92,8 @@ func (t *taskTable) spawn(spec TaskSpec) (*task, error) {
 	}
 	t.mu.Unlock()
 	if !exists {
-		if found.err = t.start(found); found.err != nil {
+		found.err = t.start(found)
+		if found.err != nil {
 			t.forget(found)
 		}
 		close(found.started)

@@ -2,6 +2,7 @@ package keeper
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,7 +44,8 @@ func SubordinateIDs() (users, groups IDRange, err error) {
 	name := userName(uid)
 	for file, ids := range map[string]*IDRange{"/etc/subuid": &users, "/etc/subgid": &groups} {
 		text, _ := os.ReadFile(file)
-		if *ids = findRange(string(text), name, uid); ids.Count == 0 {
+		*ids = findRange(string(text), name, uid)
+		if ids.Count == 0 {
 			return users, groups,
 				fmt.Errorf("/etc/subuid or /etc/subgid has no range for %[1]s; "+
 					"add one with `sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 %[1]s`", name)
@@ -60,16 +62,13 @@ func userName(uid string) string {
 			return fields[0]
 		}
 	}
-	if name := os.Getenv("USER"); name != "" {
-		return name
-	}
-	return uid
+	return cmp.Or(os.Getenv("USER"), uid)
 }
 
 func findRange(text, name, uid string) IDRange {
 	for line := range strings.Lines(text) {
 		fields := strings.Split(strings.TrimSpace(line), ":")
-		if len(fields) != 3 || fields[0] != name && fields[0] != uid {
+		if isOurs := fields[0] == name || fields[0] == uid; len(fields) != 3 || !isOurs {
 			continue
 		}
 		first, err1 := strconv.Atoi(fields[1])
@@ -88,11 +87,11 @@ func startAsRoot(cmd *exec.Cmd) error {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
 	if os.Geteuid() == 0 {
-		if err := cmd.Start(); errors.Is(err, unix.EPERM) {
+		err := cmd.Start()
+		if errors.Is(err, unix.EPERM) {
 			return fmt.Errorf("cannot create namespaces: %w; in a container, evenkeel needs --privileged", err)
-		} else {
-			return err
 		}
+		return err
 	}
 	cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWUSER
 	users, groups, err := SubordinateIDs()

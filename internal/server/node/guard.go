@@ -31,7 +31,7 @@ type replica struct {
 // failure lasts from a replica's first failed liveness probe until one passes.
 type failure struct {
 	workload types.UID
-	// restarting is set from the verdict on this attempt until the next instance has shown how it fares.
+	// restarting is set from the verdict on this attempt until the next instance has been probed.
 	restarting bool
 	attempt    int32
 	// heldSince is zero unless the replica is waiting for its turn.
@@ -43,7 +43,7 @@ func newGuard(registry Registry) *guard {
 }
 
 // failed notes a failed liveness probe. For a verdict it says whether the
-// container may be restarted now, and explains if the guard had a hand in that.
+// container may be restarted now, and explains if the guard affected that.
 func (g *guard) failed(pod *corev1.Pod, r replica, attempt int32, verdict bool) (restart bool, explanation string) {
 	workload, guarded := g.workloadOf(pod)
 	if !guarded {
@@ -94,13 +94,16 @@ func (g *guard) survey(r replica, own *failure) (failing int, othersFirst bool) 
 			continue
 		}
 		failing++
-		waitedLonger := !f.heldSince.IsZero() && (own.heldSince.IsZero() || f.heldSince.Before(own.heldSince))
-		othersFirst = othersFirst || other != r && (f.restarting || waitedLonger)
+		heldEarlier := own.heldSince.IsZero() || f.heldSince.Before(own.heldSince)
+		waitedLonger := !f.heldSince.IsZero() && heldEarlier
+		if other != r {
+			othersFirst = othersFirst || f.restarting || waitedLonger
+		}
 	}
 	return failing, othersFirst
 }
 
-// follow keeps a replica from holding the others up when no liveness probe will speak for it.
+// follow keeps a replica from holding the others up while its liveness probe is not running.
 func (g *guard) follow(r replica, c *lifecycle.Container, podStopping bool) {
 	if podStopping || c.Stage == lifecycle.Finished {
 		g.release(r)

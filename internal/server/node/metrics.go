@@ -81,9 +81,9 @@ var exitCauses = map[string]string{
 
 // countRestart follows the pod's records, and counts each new instance under what ended the one before.
 func (l *podLoop) countRestart(r timeline.Record) {
-	born := r.Kind == timeline.ContainerStarted ||
-		r.Kind == timeline.ContainerExited && r.Reason == lifecycle.StartError
-	if born && r.Attempt > 0 {
+	failedToStart := r.Kind == timeline.ContainerExited && r.Reason == lifecycle.StartError
+	isNewInstance := r.Kind == timeline.ContainerStarted || failedToStart
+	if isNewInstance && r.Attempt > 0 {
 		l.node.metrics.restarts.WithLabelValues(l.ref.Namespace, cmp.Or(l.stopCauses[r.Container], "unknown")).Inc()
 		delete(l.stopCauses, r.Container)
 	}

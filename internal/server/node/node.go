@@ -195,23 +195,20 @@ func watchSources[T interface {
 }
 
 func uses(pod *corev1.Pod, name string) bool {
+	var names []string
 	for container := range kube.Containers(&pod.Spec) {
 		for _, from := range container.EnvFrom {
-			if from.ConfigMapRef != nil && from.ConfigMapRef.Name == name ||
-				from.SecretRef != nil && from.SecretRef.Name == name {
-				return true
-			}
+			names = append(names, orZero(from.ConfigMapRef).Name, orZero(from.SecretRef).Name)
 		}
 		for _, v := range container.Env {
-			if from := v.ValueFrom; from != nil &&
-				(from.ConfigMapKeyRef != nil && from.ConfigMapKeyRef.Name == name ||
-					from.SecretKeyRef != nil && from.SecretKeyRef.Name == name) {
-				return true
-			}
+			from := orZero(v.ValueFrom)
+			names = append(names, orZero(from.ConfigMapKeyRef).Name, orZero(from.SecretKeyRef).Name)
 		}
 	}
-	return volumes.Uses(pod, name)
+	return slices.Contains(names, name) || volumes.Uses(pod, name)
 }
+
+func orZero[T any](pointer *T) T { return *cmp.Or(pointer, new(T)) }
 
 func (n *Node) allWorkers() []*worker {
 	n.mu.Lock()

@@ -14,7 +14,7 @@ import (
 )
 
 // podLoop is a worker's loop while its node is up. It steps the pod's state, and
-// after each step makes the world match: routes, tasks, probes and status.
+// after each step applies it to the routes, tasks, probes and status.
 type podLoop struct {
 	*worker
 	publisher *publisher
@@ -86,7 +86,7 @@ func (l *podLoop) run(ctx context.Context) {
 	}
 
 	for l.readInbox(ctx); !l.seen.nodeFailed; {
-		if l.state.Stopped() && l.windDown(ctx) {
+		if l.state.Stopped() && l.finishStoppedPod(ctx) {
 			return
 		}
 		select {
@@ -102,8 +102,8 @@ func (l *podLoop) run(ctx context.Context) {
 	}
 }
 
-// windDown frees the sandbox of a pod that has stopped, and reports whether the loop is over.
-func (l *podLoop) windDown(ctx context.Context) (over bool) {
+// finishStoppedPod frees the sandbox of a pod that has stopped, and reports whether the loop is over.
+func (l *podLoop) finishStoppedPod(ctx context.Context) (over bool) {
 	if l.seen.removed {
 		return true
 	}
@@ -133,22 +133,23 @@ func (l *podLoop) readInbox(ctx context.Context) {
 	if now.nodeFailed {
 		return
 	}
-	wasEdited := edited(before.pod, now.pod)
+	wasEdited, sourcesChanged := edited(before.pod, now.pod), now.sources != before.sources
+	wasDeleted := before.pod.DeletionTimestamp == nil && now.pod.DeletionTimestamp != nil
 	switch {
 	case now.removed && !before.removed:
 		l.step(ctx, lifecycle.Removed{})
 	case now.shutdown != before.shutdown:
 		l.step(ctx, lifecycle.Shutdown{Now: now.shutdown == killing})
-	case l.saved == nil || wasEdited || before.pod.DeletionTimestamp == nil && now.pod.DeletionTimestamp != nil:
+	case l.saved == nil || wasEdited || wasDeleted:
 		l.step(ctx, nil)
 	}
 	if now.removed && now.shutdown == killing {
 		l.step(ctx, lifecycle.Shutdown{Now: true})
 	}
-	if now.sources != before.sources {
+	if sourcesChanged {
 		l.step(ctx, lifecycle.SourcesChanged{})
 	}
-	if (wasEdited || now.sources != before.sources) && l.state.Termination == nil {
+	if needsRefresh := wasEdited || sourcesChanged; needsRefresh && l.state.Termination == nil {
 		signal(l.refreshes)
 	}
 	if now.faults != before.faults {
@@ -218,7 +219,7 @@ func (l *podLoop) step(ctx context.Context, event lifecycle.Event) {
 	}
 	l.setWithdrawn(l.state.RoutesWithdrawn())
 	l.runTasks(ctx, saved)
-	l.probes.aim(ctx)
+	l.probes.update(ctx)
 	l.publisher.offer(l.state.Report())
 	for _, notice := range outcome.Notices {
 		l.event(notice.Container, notice.Type, notice.Reason, notice.Message)
@@ -279,13 +280,14 @@ func (l *podLoop) keepVolumesFresh(ctx context.Context) {
 		case <-l.refreshes:
 		case <-renew:
 		}
+		renew = nil
 		l.stateMu.Lock()
 		sandbox := l.state.Sandbox
 		l.stateMu.Unlock()
-		if renew = nil; !sandbox.Ready {
+		if !sandbox.Ready {
 			continue
 		}
-		if err := l.files.Refresh(l.node.surroundings(l.latestPod(), sandbox.IP)); err != nil {
+		if err := l.files.Refresh(l.node.podWithSources(l.latestPod(), sandbox.IP)); err != nil {
 			l.event(lifecycle.WholePod, corev1.EventTypeWarning, "FailedMount", err.Error())
 			renew = time.After(retry)
 		} else if next := l.files.NextRefresh(); !next.IsZero() {

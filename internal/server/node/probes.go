@@ -20,16 +20,16 @@ import (
 // recordedOutput bounds a probe's output in the timeline.
 const recordedOutput = 512
 
-// probes keeps a pod's probers aimed as its state says. Its methods belong to the podLoop.
+// probes starts and stops a pod's probers as its state says. Its methods belong to the podLoop.
 type probes struct {
 	podLoop *podLoop
-	all     []*watch
+	all     []*containerProbe
 	// started holds, by container, the count of instances up to the one that last became started.
 	started []int32
 }
 
-// watch is one probe of one container.
-type watch struct {
+// containerProbe is one probe of one container.
+type containerProbe struct {
 	*podLoop
 	container int
 	name      string
@@ -50,9 +50,8 @@ type watch struct {
 
 // newProbes spreads the tickers out if the pod is one of many that start with the cluster (PROBE-3).
 func newProbes(l *podLoop, pod *corev1.Pod, spread bool) *probes {
-	p := &probes{podLoop: l}
+	p := &probes{podLoop: l, started: make([]int32, len(l.state.Containers))}
 	for i, c := range l.state.Containers {
-		p.started = append(p.started, 0)
 		if c.Started {
 			p.started[i] = c.Instances
 		}
@@ -61,7 +60,8 @@ func newProbes(l *podLoop, pod *corev1.Pod, spread bool) *probes {
 			if spec == nil {
 				continue
 			}
-			w := &watch{podLoop: l, container: i, name: c.Name, kind: kind, spec: spec, origin: l.state.StartTime}
+			w := &containerProbe{podLoop: l, container: i, name: c.Name, kind: kind, spec: spec}
+			w.origin = l.state.StartTime
 			if spread {
 				w.origin = w.origin.Add(-rand.N(time.Duration(spec.PeriodSeconds) * time.Second))
 			}
@@ -71,9 +71,9 @@ func newProbes(l *podLoop, pod *corev1.Pod, spread bool) *probes {
 	return p
 }
 
-func (p *probes) aim(ctx context.Context) {
+func (p *probes) update(ctx context.Context) {
 	for _, w := range p.all {
-		w.aim(ctx)
+		w.update(ctx)
 	}
 	for i := range p.started {
 		if c := &p.podLoop.state.Containers[i]; c.Started && p.started[i] != c.Instances {
@@ -83,7 +83,7 @@ func (p *probes) aim(ctx context.Context) {
 	}
 }
 
-// kickUnready is PROBE-7.
+// kickUnready gives each started, unready container an extra readiness attempt (PROBE-7).
 func (p *probes) kickUnready() {
 	for _, w := range p.all {
 		if w.kind == lifecycle.Readiness && w.subject != nil && !w.subject.Ready {
@@ -102,7 +102,7 @@ func (p *probes) forget() {
 	}
 }
 
-func (w *watch) aim(ctx context.Context) {
+func (w *containerProbe) update(ctx context.Context) {
 	c, pod := &w.state.Containers[w.container], w.seen.pod
 	if w.kind == lifecycle.Liveness {
 		w.node.guard.follow(w.replica(), c, w.state.Termination != nil)
@@ -110,10 +110,11 @@ func (w *watch) aim(ctx context.Context) {
 	if !w.state.Probing(pod, w.container, w.kind) {
 		if w.subject != nil {
 			w.subject = nil
-			w.prober.Aim(nil)
+			w.prober.SetSubject(nil)
 		}
 		// A prober is kept across restarts for its count (PROBE-5), which startup has no use for once it has passed.
-		if w.stop != nil && (w.state.Stopped() || w.kind == lifecycle.Startup && c.Started) {
+		startupPassed := w.kind == lifecycle.Startup && c.Started
+		if isOver := w.state.Stopped() || startupPassed; isOver && w.stop != nil {
 			w.stop()
 			w.stop = nil
 		}
@@ -130,10 +131,10 @@ func (w *watch) aim(ctx context.Context) {
 	if w.stop == nil {
 		w.startProber(ctx)
 	}
-	w.prober.Aim(w.subject)
+	w.prober.SetSubject(w.subject)
 }
 
-func (w *watch) startProber(ctx context.Context) {
+func (w *containerProbe) startProber(ctx context.Context) {
 	if w.series == nil {
 		w.series = w.node.metrics.probeSeries(w.ref, w.name, title(w.kind))
 	}
@@ -143,19 +144,19 @@ func (w *watch) startProber(ctx context.Context) {
 	w.helpers.Go(func() { prober.Run(ctx) })
 }
 
-func (w *watch) replica() replica { return replica{w.ref.UID, w.name} }
+func (w *containerProbe) replica() replica { return replica{w.ref.UID, w.name} }
 
 // report runs on the prober's goroutine. An attempt that changes nothing does not wake the loop.
-func (w *watch) report(ctx context.Context, a probe.Attempt) (accepted bool) {
+func (w *containerProbe) report(ctx context.Context, a probe.Attempt) (accepted bool) {
 	w.series.observe(a)
-	w.tell(a)
+	w.recordAttempt(a)
 	passed := a.Outcome == probe.Passed
 	if w.kind == lifecycle.Liveness && !w.passesGuard(a) {
 		return false
 	}
-	news := w.kind == lifecycle.Startup || w.kind == lifecycle.Liveness && !passed ||
-		w.kind == lifecycle.Readiness && passed != a.Subject.Ready
-	if a.Decisive && news {
+	stillLive := w.kind == lifecycle.Liveness && passed
+	sameReadiness := w.kind == lifecycle.Readiness && passed == a.Subject.Ready
+	if a.Decisive && !stillLive && !sameReadiness {
 		w.send(ctx, message{
 			event: lifecycle.Verdict{Container: w.container, Attempt: a.Subject.Attempt, Probe: w.kind, Passed: passed},
 		})
@@ -163,7 +164,7 @@ func (w *watch) report(ctx context.Context, a probe.Attempt) (accepted bool) {
 	return true
 }
 
-func (w *watch) passesGuard(a probe.Attempt) bool {
+func (w *containerProbe) passesGuard(a probe.Attempt) bool {
 	guard := w.node.guard
 	switch a.Outcome {
 	case probe.Passed:
@@ -178,8 +179,8 @@ func (w *watch) passesGuard(a probe.Attempt) bool {
 	return true
 }
 
-// tell emits an attempt's events (PROBE-10, PROBE-11, HTTP-4) and its record.
-func (w *watch) tell(a probe.Attempt) {
+// recordAttempt emits an attempt's events (PROBE-10, PROBE-11, HTTP-4) and its record.
+func (w *containerProbe) recordAttempt(a probe.Attempt) {
 	warn := func(reason, format string, args ...any) {
 		w.event(w.container, corev1.EventTypeWarning, reason, title(w.kind)+" probe "+fmt.Sprintf(format, args...))
 	}
@@ -198,13 +199,14 @@ func (w *watch) tell(a probe.Attempt) {
 	case probe.Broken:
 		warn("Unhealthy", "errored and resulted in failure state: %s", a.Output)
 	}
-	if a.Hopeless != "" && a.Hopeless != w.warnedOf {
-		w.warnedOf = a.Hopeless
-		warn("ProbeCannotRun", "cannot run, so %s: %s", consequence(w.kind), a.Hopeless)
+	if a.CannotRun != "" && a.CannotRun != w.warnedOf {
+		w.warnedOf = a.CannotRun
+		warn("ProbeCannotRun", "cannot run, so %s: %s", consequence(w.kind), a.CannotRun)
 	}
 	repeatedPass := a.Outcome == probe.Passed && w.last.Outcome == probe.Passed &&
 		w.last.Subject.Attempt == a.Subject.Attempt
-	if w.last = a; !repeatedPass {
+	w.last = a
+	if !repeatedPass {
 		w.record(timeline.Record{
 			Kind: kind, Container: w.name, Attempt: a.Subject.Attempt, Reason: string(w.kind),
 			Message: strings.ToValidUTF8(a.Output[:min(len(a.Output), recordedOutput)], ""), Duration: a.Took,

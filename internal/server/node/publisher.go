@@ -20,7 +20,7 @@ import (
 const (
 	// backlogLimit is how many reports may wait for a slow disk before the oldest is dropped.
 	backlogLimit = 8
-	// addressHold is how long news of the pod's address waits to share a write with its first container's start.
+	// addressHold is how long a report of the pod's address waits to share a write with its first container's start.
 	addressHold = 250 * time.Millisecond
 )
 

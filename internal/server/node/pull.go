@@ -33,7 +33,7 @@ func (n *Node) kindOf(pod *corev1.Pod, ref string) runtime.Kind {
 
 // localProgram looks an image up in Config.Local. An entry for its tag beats one for all tags.
 func (n *Node) localProgram(ref string) (program string, found bool) {
-	if program, found = n.config.Local[ref]; found || len(n.config.Local) == 0 {
+	if program, found := n.config.Local[ref]; found || len(n.config.Local) == 0 {
 		return program, found
 	}
 	name, err := image.ParseName(ref)

@@ -26,7 +26,7 @@ const (
 	resolverFile = "resolv.conf"
 )
 
-func (n *Node) surroundings(pod *corev1.Pod, ip string) volumes.Pod {
+func (n *Node) podWithSources(pod *corev1.Pod, ip string) volumes.Pod {
 	return volumes.Pod{
 		Pod: env.Pod{
 			Pod: pod, IP: ip, HostIP: addressing.Gateway.String(), Allocatable: n.machine.capacity,
@@ -38,9 +38,9 @@ func (n *Node) surroundings(pod *corev1.Pod, ip string) volumes.Pod {
 
 // setUp makes the pod's volumes, then its network (INIT-1).
 func (t taskRun) setUp(ctx context.Context) lifecycle.Event {
-	if err := t.files.SetUp(t.node.surroundings(t.pod, "")); err != nil {
+	if err := t.files.SetUp(t.node.podWithSources(t.pod, "")); err != nil {
 		missing, _ := errors.AsType[*env.MissingError](err)
-		// A controller puts that one in each namespace, a moment after it is made.
+		// A controller puts that ConfigMap in each namespace, a moment after it is made.
 		expected := missing != nil && missing.Name == kube.RootCAConfigMap &&
 			time.Since(t.pod.CreationTimestamp.Time) < 2*time.Second
 		return lifecycle.SandboxFailed{Reason: "FailedMount", Message: err.Error(), Quiet: expected}
@@ -61,7 +61,8 @@ func (t taskRun) startSandbox(ctx context.Context) (ip string, err error) {
 		SharePID: ptr.Deref(pod.Spec.ShareProcessNamespace, false), Sysctls: map[string]string{},
 	}
 	if full := fullName(pod); full != "" && ptr.Deref(pod.Spec.SetHostnameAsFQDN, false) {
-		if spec.Hostname = full; len(full) > 64 {
+		spec.Hostname = full
+		if len(full) > 64 {
 			return "", fmt.Errorf("FQDN %s is too long (64 characters is the max, %d characters requested)",
 				full, len(full))
 		}
@@ -117,7 +118,8 @@ func resolver(pod *corev1.Pod) []byte {
 	if policy != corev1.DNSNone {
 		servers = []string{addressing.DNS.String()}
 	}
-	if policy == corev1.DNSClusterFirstWithHostNet || policy == corev1.DNSClusterFirst && !pod.Spec.HostNetwork {
+	clusterFirst := policy == corev1.DNSClusterFirst && !pod.Spec.HostNetwork
+	if clusterFirst || policy == corev1.DNSClusterFirstWithHostNet {
 		search = []string{pod.Namespace + ".svc." + addressing.Domain, "svc." + addressing.Domain, addressing.Domain}
 		options = []string{"ndots:5"}
 	}

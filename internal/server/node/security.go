@@ -59,13 +59,13 @@ func security(
 	if s.UID == nil && kind == runtime.Process {
 		s.UID = new(nobody)
 	}
-	if complaint := rootComplaint(s); complaint != "" {
-		return s, fmt.Errorf("%s (pod: %q, container: %s)", complaint, lifecycle.PodLabel(pod), container.Name)
+	if violation := nonRootViolation(s); violation != "" {
+		return s, fmt.Errorf("%s (pod: %q, container: %s)", violation, lifecycle.PodLabel(pod), container.Name)
 	}
 	return s, nil
 }
 
-func rootComplaint(s runtime.Security) string {
+func nonRootViolation(s runtime.Security) string {
 	user, _, _ := strings.Cut(s.ImageUser, ":")
 	uid, err := strconv.ParseInt(cmp.Or(user, "0"), 10, 64)
 	switch {

@@ -126,7 +126,7 @@ func stopSignal(img image.Image) string {
 }
 
 func (t taskRun) containerSpec(kind runtime.Kind, img image.Image) (runtime.ContainerSpec, error) {
-	container, pod := t.spec(), t.node.surroundings(t.pod, t.ip)
+	container, pod := t.spec(), t.node.podWithSources(t.pod, t.ip)
 	spec := runtime.ContainerSpec{
 		ID: t.id(), Kind: kind, Layers: img.Layers, WorkingDir: cmp.Or(container.WorkingDir, img.WorkingDir),
 		Stdin: container.Stdin, StdinOnce: container.StdinOnce, TTY: container.TTY,

@@ -59,7 +59,7 @@ func attemptToRead(pod *corev1.Pod, container string, previous bool) (int, error
 	switch {
 	case previous && last == nil:
 		return 0, fmt.Errorf("previous terminated container %q in pod %q not found", container, pod.Name)
-	case previous || status.State.Waiting != nil && last != nil:
+	case previous, status.State.Waiting != nil && last != nil:
 		return strconv.Atoi(last.ContainerID[strings.LastIndex(last.ContainerID, "_")+1:])
 	case status.State.Waiting != nil:
 		reason := cmp.Or(map[string]string{

@@ -15,7 +15,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime"
 )
 
-// inbox is the latest that the rest of the node has to say to a worker.
+// inbox holds the latest inputs from the rest of the node to a worker.
 type inbox struct {
 	pod        *corev1.Pod
 	removed    bool // the pod's object is gone
@@ -97,7 +97,7 @@ func (w *worker) run(ctx context.Context, sandboxRuns bool) {
 			l.run(ctx)
 			w.setLoop(nil)
 		}
-		if ctx.Err() != nil || !w.read().removed && !w.sitOutFailure(ctx) {
+		if ctx.Err() != nil || !w.waitForNodeRecovery(ctx) {
 			return
 		}
 		if w.read().removed {
@@ -108,9 +108,12 @@ func (w *worker) run(ctx context.Context, sandboxRuns bool) {
 	}
 }
 
-// sitOutFailure kills the pod's containers, and reports nothing until the node
+// waitForNodeRecovery kills the pod's containers, and reports nothing until the node
 // recovers or the pod's object goes. It returns false if ctx ends first.
-func (w *worker) sitOutFailure(ctx context.Context) bool {
+func (w *worker) waitForNodeRecovery(ctx context.Context) bool {
+	if w.read().removed {
+		return true
+	}
 	w.stopSandbox(ctx)
 	removeCheckpoint(w.files)
 	for {
@@ -159,7 +162,7 @@ func (w *worker) event(i int, eventType, reason, message string) {
 	w.node.registry.Event(pod, fieldPath, eventType, reason, message)
 }
 
-// logFailure logs a failure that no one is waiting to hear of.
+// logFailure logs an error that has no caller to return to.
 func (w *worker) logFailure(ctx context.Context, what string, err error) {
 	if err != nil && ctx.Err() == nil {
 		w.node.logger.Warn("could not "+what, "pod", w.ref.Namespace+"/"+w.ref.Name, "error", err)

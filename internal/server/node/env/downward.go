@@ -63,7 +63,8 @@ func (p Pod) Resource(selector *corev1.ResourceFieldSelector, own *corev1.Contai
 	name := corev1.ResourceName(suffix)
 	amount := container.Resources.Requests[name]
 	if section == "limits" {
-		if amount = container.Resources.Limits[name]; amount.IsZero() {
+		amount = container.Resources.Limits[name]
+		if amount.IsZero() {
 			amount = p.Allocatable[name]
 		}
 	}

@@ -26,7 +26,7 @@ type Lister[T any] interface {
 	List(namespace string) []T
 }
 
-// Pod is a pod and the world that it draws values from.
+// Pod is a pod together with the objects that its variables refer to.
 type Pod struct {
 	*corev1.Pod
 	IP, HostIP string
@@ -76,7 +76,7 @@ func (p Pod) Resolve(container *corev1.Container) (*Vars, error) {
 	return vars, nil
 }
 
-// CommandLine is ENV-3.
+// CommandLine combines command and args with the image's ENTRYPOINT and CMD (ENV-3).
 func CommandLine(container *corev1.Container, vars *Vars, entrypoint, cmd []string) []string {
 	if len(container.Command) > 0 {
 		entrypoint, cmd = vars.Expand(container.Command), nil

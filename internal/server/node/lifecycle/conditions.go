@@ -26,7 +26,7 @@ func (r Report) Status(pod *corev1.Pod, hostIP string, now time.Time) corev1.Pod
 	return status
 }
 
-// conditions is POD-4: other writers' conditions first, then the node's own.
+// conditions lists other writers' conditions first, then the node's own (POD-4).
 func (r Report) conditions(pod *corev1.Pod, now time.Time) []corev1.PodCondition {
 	containersReady := r.containersReady()
 	ready := containersReady
@@ -54,7 +54,7 @@ func (r Report) conditions(pod *corev1.Pod, now time.Time) []corev1.PodCondition
 	return append(others, own...)
 }
 
-// initialized is POD-5.
+// initialized is the Initialized condition, which names the outstanding init containers (POD-5).
 func (r Report) initialized() corev1.PodCondition {
 	c := condition(corev1.PodInitialized, len(r.Incomplete) == 0)
 	if len(r.Incomplete) > 0 {
@@ -66,7 +66,7 @@ func (r Report) initialized() corev1.PodCondition {
 	return c
 }
 
-// containersReady is POD-6.
+// containersReady is the ContainersReady condition, which names the unready containers (POD-6).
 func (r Report) containersReady() corev1.PodCondition {
 	c := condition(corev1.ContainersReady, len(r.Unready) == 0)
 	switch {
@@ -80,7 +80,7 @@ func (r Report) containersReady() corev1.PodCondition {
 	return c
 }
 
-// gates is POD-7.
+// gates is the Ready condition as the readiness gates alone decide it (POD-7).
 func gates(pod *corev1.Pod) corev1.PodCondition {
 	var closed []string
 	for _, gate := range pod.Spec.ReadinessGates {
@@ -108,10 +108,8 @@ func condition(kind corev1.PodConditionType, holds bool) corev1.PodCondition {
 }
 
 func find(conditions []corev1.PodCondition, kind corev1.PodConditionType) *corev1.PodCondition {
-	for i := range conditions {
-		if conditions[i].Type == kind {
-			return &conditions[i]
-		}
+	if i := slices.IndexFunc(conditions, func(c corev1.PodCondition) bool { return c.Type == kind }); i >= 0 {
+		return &conditions[i]
 	}
 	return nil
 }

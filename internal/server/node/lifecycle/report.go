@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -52,19 +53,14 @@ func (s *State) Report() Report {
 	return r
 }
 
-// initialized is POD-5.
+// initialized reports whether the init containers have passed, or an app container has ever started (POD-5).
 func (s *State) initialized() bool {
-	pending := false
-	for _, c := range s.Containers {
-		if c.Role == App && c.Instances > 0 {
-			return true
-		}
-		pending = pending || c.Role != App && !c.Passed
-	}
-	return !pending
+	isStartedApp := func(c Container) bool { return c.Role == App && c.Instances > 0 }
+	isPendingInit := func(c Container) bool { return c.Role != App && !c.Passed }
+	return slices.ContainsFunc(s.Containers, isStartedApp) || !slices.ContainsFunc(s.Containers, isPendingInit)
 }
 
-// phase is POD-1 and POD-2.
+// phase is Pending until every app container has run, then Running, then final (POD-1, POD-2).
 func (s *State) phase() corev1.PodPhase {
 	if s.Final != "" {
 		return s.Final
@@ -79,22 +75,19 @@ func (s *State) phase() corev1.PodPhase {
 
 func (c *Container) status(notCreated string) corev1.ContainerStatus {
 	status := corev1.ContainerStatus{
-		Name: c.Name, Image: c.Image, ImageID: c.Instance.ImageID, ContainerID: c.Instance.ID,
+		Name: c.Name, Image: cmp.Or(c.Instance.Image, c.Image), ImageID: c.Instance.ImageID, ContainerID: c.Instance.ID,
 		Ready: c.Ready, Started: new(c.Started), RestartCount: c.Attempt(),
-	}
-	if c.Instance.Image != "" {
-		status.Image = c.Instance.Image
 	}
 	last := c.Previous
 	switch {
-	case c.Alive() && c.Instance.Announced || c.ExitHidden:
+	case c.Alive() && c.Instance.Announced, c.ExitHidden:
 		status.State.Running = &corev1.ContainerStateRunning{StartedAt: apiTime(c.Instance.StartedAt)}
 	case c.Reason != "":
 		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: c.Reason, Message: c.Message}
 		if c.Exit != nil {
 			last = c.Exit
 		}
-	case c.Exit != nil && (c.Stage != Exited || c.Instance.Announced):
+	case c.Exit != nil && c.Stage != Exited, c.Exit != nil && c.Instance.Announced:
 		status.State.Terminated = c.Exit.status()
 	default:
 		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: notCreated}

@@ -104,7 +104,7 @@ func policy(pod *corev1.Pod, role Role) corev1.RestartPolicy {
 	return pod.Spec.RestartPolicy
 }
 
-// restarts is RESTART-1.
+// restarts reports whether a restartPolicy runs a container again after this exit (RESTART-1).
 func restarts(policy corev1.RestartPolicy, exit *Exit) bool {
 	switch policy {
 	case corev1.RestartPolicyNever:
@@ -115,7 +115,7 @@ func restarts(policy corev1.RestartPolicy, exit *Exit) bool {
 	return true
 }
 
-// escapesBackoff is RESTART-5: after a probe kill, the back-off is first tested against the exit before.
+// escapesBackoff reports whether the wait after a probe kill, measured from the exit before, is over (RESTART-5).
 func (m *step) escapesBackoff(c *Container) bool {
 	if c.Previous == nil {
 		return true

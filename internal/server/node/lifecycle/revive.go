@@ -15,7 +15,7 @@ func (s *State) suspend() {
 	s.Sandbox = Sandbox{}
 	for i := range s.Containers {
 		c := &s.Containers[i]
-		if c.Stage == Finished && (c.Role == App || !c.Passed) {
+		if isPassedInit := c.Role != App && c.Passed; c.Stage == Finished && !isPassedInit {
 			continue
 		}
 		*c = Container{

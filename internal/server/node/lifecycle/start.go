@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -8,7 +9,7 @@ import (
 )
 
 const (
-	// recheck is how often a start that waits on the world outside is tried again.
+	// recheck is how often a start that waits for an image, a ConfigMap or a Secret is tried again.
 	recheck = 10 * time.Second
 	// linger is how long a failure stays in the status before its back-off takes over (RESTART-4, IMAGE-2).
 	linger = time.Second
@@ -166,9 +167,7 @@ func (m *step) newInstance(i int, instance Instance) {
 	c := &m.Containers[i]
 	c.Instances++
 	c.Instance = instance
-	if c.Exit != nil {
-		c.Previous = c.Exit
-	}
+	c.Previous = cmp.Or(c.Exit, c.Previous)
 	c.Exit, c.ExitHidden = nil, false
 	// A crash loop is not over until postStart has passed.
 	if c.Reason != PostStartHookError && c.Reason != CrashLoopBackOff {

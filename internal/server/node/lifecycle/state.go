@@ -96,7 +96,7 @@ type Container struct {
 	Reason  string    `json:"reason,omitempty"`
 	Message string    `json:"message,omitempty"`
 	RetryAt time.Time `json:"retryAt,omitzero"`
-	// AnnounceAt is when the status gives way to CrashLoopBackOff.
+	// AnnounceAt is when the status changes to CrashLoopBackOff.
 	AnnounceAt time.Time `json:"announceAt,omitzero"`
 	// ExitHidden keeps the exit out of the status for now (RESTART-4, TERM-5).
 	ExitHidden bool `json:"exitHidden,omitempty"`

@@ -12,7 +12,7 @@ import (
 // Event is something that happened to a pod. Late and repeated events change nothing.
 type Event interface{ apply(*step) }
 
-// Outcome is what a step has to tell.
+// Outcome holds the events and timeline records that a step produced.
 type Outcome struct {
 	Notices []Notice
 	Records []timeline.Record

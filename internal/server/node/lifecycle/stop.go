@@ -1,9 +1,12 @@
 package lifecycle
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 )
@@ -60,10 +63,7 @@ func (e SignalSent) apply(m *step) {
 }
 
 func podGrace(pod *corev1.Pod) time.Duration {
-	if pod.Spec.TerminationGracePeriodSeconds == nil {
-		return seconds(corev1.DefaultTerminationGracePeriodSeconds)
-	}
-	return seconds(*pod.Spec.TerminationGracePeriodSeconds)
+	return seconds(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds))
 }
 
 func (m *step) beginStop(i int, cause string, grace time.Duration, message string) {
@@ -78,7 +78,7 @@ func (m *step) beginStop(i int, cause string, grace time.Duration, message strin
 	}
 }
 
-// advanceStop follows TERM-2, with the drain of safe traffic before the signal.
+// advanceStop goes through preStop, the drain of safe traffic, the stop signal and SIGKILL (TERM-2).
 func (m *step) advanceStop(i int) {
 	c := &m.Containers[i]
 	if c.Stage != Stopping {
@@ -90,7 +90,7 @@ func (m *step) advanceStop(i int) {
 		switch {
 		case m.due(deadline):
 			m.signal(i)
-		case c.Hook != nil || !m.hasTurn(i):
+		case c.Hook != nil || !m.mayBeSignalled(i):
 		case m.leavesDrainToOthers(i):
 			m.signal(i)
 		default:
@@ -100,25 +100,21 @@ func (m *step) advanceStop(i int) {
 	if stop.Stage == Draining && m.due(earlier(deadline, stop.DrainBegan.Add(stop.Grace/2))) {
 		m.endDrain(i)
 	}
-	if (stop.Stage == Signalling || stop.Stage == Signalled) && m.due(stop.KillAt) {
+	if signalled := stop.Stage == Signalling || stop.Stage == Signalled; signalled && m.due(stop.KillAt) {
 		m.kill(i)
 	}
 }
 
-// hasTurn holds a sidecar's signal until the containers after it have exited (TERM-4).
-func (m *step) hasTurn(i int) bool {
+// mayBeSignalled holds a sidecar's signal until the containers after it have exited (TERM-4).
+func (m *step) mayBeSignalled(i int) bool {
 	if m.Termination == nil || m.Containers[i].Role != Sidecar {
 		return true
 	}
-	for _, later := range m.Containers[i+1:] {
-		if later.Alive() || later.Stage == Starting {
-			return false
-		}
-	}
-	return true
+	isBusy := func(later Container) bool { return later.Alive() || later.Stage == Starting }
+	return !slices.ContainsFunc(m.Containers[i+1:], isBusy)
 }
 
-// leavesDrainToOthers spots a helper beside a server that is still in preStop.
+// leavesDrainToOthers reports whether a container with no ports has a neighbour with ports that is in preStop.
 // A drain would take the route that the last serving pod keeps through the hook.
 func (m *step) leavesDrainToOthers(i int) bool {
 	if len(m.spec(i).Ports) > 0 {
@@ -133,7 +129,7 @@ func (m *step) leavesDrainToOthers(i int) bool {
 }
 
 func (m *step) endDrain(i int) {
-	// With nothing in flight a drain takes no time worth telling of.
+	// With nothing in flight, a drain is too short to record.
 	const noticeable = 10 * time.Millisecond
 	if held := m.now.Sub(m.Containers[i].Stop.DrainBegan); held >= noticeable {
 		m.record(i, timeline.Record{Kind: timeline.Drained, Duration: held})
@@ -155,19 +151,10 @@ func (m *step) kill(i int) {
 
 const killSignal = "SIGKILL"
 
-func (c *Container) stopSignal() string {
-	if c.Instance.StopSignal == "" {
-		return "SIGTERM"
-	}
-	return c.Instance.StopSignal
-}
+func (c *Container) stopSignal() string { return cmp.Or(c.Instance.StopSignal, "SIGTERM") }
 
 // RoutesWithdrawn reports whether safe traffic should keep new connections from the pod.
 func (s *State) RoutesWithdrawn() bool {
-	for i := range s.Containers {
-		if c := &s.Containers[i]; c.Stop != nil || !c.RoutesBackAt.IsZero() {
-			return true
-		}
-	}
-	return s.Termination != nil
+	isRestarting := func(c Container) bool { return c.Stop != nil || !c.RoutesBackAt.IsZero() }
+	return s.Termination != nil || slices.ContainsFunc(s.Containers, isRestarting)
 }

@@ -44,7 +44,7 @@ func (e Shutdown) apply(m *step) {
 	}
 }
 
-// noticeDeletion is TERM-1.
+// noticeDeletion begins the termination of a pod that has a deletionTimestamp (TERM-1).
 func (m *step) noticeDeletion() {
 	if m.pod.DeletionTimestamp == nil {
 		return
@@ -80,7 +80,7 @@ func (m *step) workIsOver() bool {
 	return true
 }
 
-// terminate begins the pod's termination. One under way keeps its pace (TERM-6).
+// terminate begins the pod's termination. One that has begun keeps its grace period (TERM-6).
 func (m *step) terminate(cause string, grace time.Duration) {
 	if t := m.Termination; t != nil {
 		if t.Cause == StopShutdown && cause == timeline.StopDeleted && m.Final == "" {
@@ -101,7 +101,7 @@ func (m *step) terminate(cause string, grace time.Duration) {
 	}
 }
 
-// beginPodStop draws a container into the pod's termination.
+// beginPodStop stops a container as part of the pod's termination.
 func (m *step) beginPodStop(i int) {
 	t, c := m.Termination, &m.Containers[i]
 	switch {
@@ -130,6 +130,9 @@ func (m *step) concludeTermination() {
 		return
 	}
 	m.Final = corev1.PodSucceeded
+	if t.Cause == timeline.StopDeadline {
+		m.Final = corev1.PodFailed
+	}
 	initialized := m.initialized()
 	for i := range m.Containers {
 		c := &m.Containers[i]
@@ -144,7 +147,7 @@ func (m *step) concludeTermination() {
 		if c.Exit != nil {
 			c.finish()
 		}
-		if t.Cause == timeline.StopDeadline || c.Role == App && (c.Exit == nil || c.Exit.Code != 0) {
+		if succeeded := c.Exit != nil && c.Exit.Code == 0; c.Role == App && !succeeded {
 			m.Final = corev1.PodFailed
 		}
 	}

@@ -41,7 +41,8 @@ func (s *State) Probing(pod *corev1.Pod, i int, kind ProbeKind) bool {
 		return false
 	case kind == Readiness:
 		// TERM-5: a container whose exit is not shown yet still loses its readiness.
-		return c.Started && (c.Alive() || probe.Exec == nil)
+		canBeAttempted := c.Alive() || probe.Exec == nil
+		return c.Started && canBeAttempted
 	case kind == Startup:
 		return c.Stage == Running && !c.Started
 	default:
@@ -73,7 +74,7 @@ func (e Verdict) apply(m *step) {
 	}
 }
 
-// stopForProbe is PROBE-8 and PROBE-9.
+// stopForProbe stops a container gracefully because its liveness or startup probe failed (PROBE-8, PROBE-9).
 func (m *step) stopForProbe(i int, kind ProbeKind) {
 	if m.pod.DeletionTimestamp != nil {
 		return

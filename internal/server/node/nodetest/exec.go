@@ -40,7 +40,8 @@ func (r *Runtime) Exec(ctx context.Context, id runtime.ContainerID, spec runtime
 	var run *execution
 	var ended chan struct{}
 	err := r.with(id, func(c *container) (err error) {
-		if run, ended = c.hooks[spec.ID], c.ended; run == nil {
+		run, ended = c.hooks[spec.ID], c.ended
+		if run == nil {
 			run, err = r.execute(c, spec.Argv)
 		}
 		if spec.ID != "" {

@@ -36,8 +36,8 @@ type Result struct {
 	Outcome Outcome
 	// Output explains anything but a pass. On a pass it is a warning (HTTP-4).
 	Output string
-	// Hopeless says in plain words why the probe can never run, if so.
-	Hopeless string
+	// CannotRun says in plain words why the probe can never run, if so.
+	CannotRun string
 	// refused marks a failure that the container cannot have noticed.
 	refused bool
 }
@@ -75,7 +75,7 @@ func (t *Target) Check(ctx context.Context, probe *corev1.Probe) Result {
 	return Result{Outcome: NotRun, Output: "missing probe handler"}
 }
 
-// checkTCP is TCP-1.
+// checkTCP passes if a connection opens (TCP-1).
 func (t *Target) checkTCP(ctx context.Context, action *corev1.TCPSocketAction) Result {
 	address, err := t.address(action.Host, action.Port)
 	if err != nil {
@@ -127,6 +127,6 @@ func (t *Target) unknownPort(port intstr.IntOrString, err error) Result {
 	}
 	return Result{
 		Outcome: NotRun, Output: err.Error(),
-		Hopeless: fmt.Sprintf("container %s has no port named %q; %s", t.Spec.Name, port.StrVal, remedy),
+		CannotRun: fmt.Sprintf("container %s has no port named %q; %s", t.Spec.Name, port.StrVal, remedy),
 	}
 }

@@ -178,8 +178,8 @@ func TestTCPAndPortNames(t *testing.T) { // TCP-1, HTTP-1, PROBE-11
 	expect(t, "open", check(intstr.FromString("web")), Passed, "")
 	typo := check(intstr.FromString("wbe"))
 	expect(t, "misspelt", typo, NotRun, `strconv.Atoi: parsing "wbe": invalid syntax`)
-	if want := `container app has no port named "wbe"; use "web" or the port's number`; typo.Hopeless != want {
-		t.Errorf("explained as %q, want %q", typo.Hopeless, want)
+	if want := `container app has no port named "wbe"; use "web" or the port's number`; typo.CannotRun != want {
+		t.Errorf("explained as %q, want %q", typo.CannotRun, want)
 	}
 
 	// The local end of a connection holds a port on which nothing listens.

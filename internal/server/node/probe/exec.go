@@ -17,7 +17,7 @@ import (
 // ErrNoProgram marks an ExecFunc's error as "the container has no such program".
 var ErrNoProgram = errors.New("no such program")
 
-// checkExec is EXEC-1 and EXEC-2.
+// checkExec runs a command in the container, which must exit 0 in time (EXEC-1, EXEC-2).
 func (t *Target) checkExec(ctx context.Context, action *corev1.ExecAction, timeout time.Duration) Result {
 	command := env.ExpandLiterals(action.Command, t.Spec.Env)
 	code, stdout, stderr, err := t.Exec(ctx, command)
@@ -28,7 +28,7 @@ func (t *Target) checkExec(ctx context.Context, action *corev1.ExecAction, timeo
 			Output:  fmt.Sprintf("command timed out: %q timed out after %s", strings.Join(command, " "), timeout),
 		}
 	case errors.Is(err, ErrNoProgram):
-		return Result{Outcome: NotRun, Output: err.Error(), Hopeless: missingProgram(t.Spec.Name, command[0])}
+		return Result{Outcome: NotRun, Output: err.Error(), CannotRun: missingProgram(t.Spec.Name, command[0])}
 	case err != nil:
 		return Result{Outcome: NotRun, Output: err.Error()}
 	case code != 0:

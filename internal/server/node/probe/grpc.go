@@ -21,7 +21,7 @@ import (
 // reconnect is quick enough to find a server that starts listening during an attempt.
 var reconnect = backoff.Config{BaseDelay: 10 * time.Millisecond, Multiplier: 1.6, MaxDelay: 250 * time.Millisecond}
 
-// checkGRPC is GRPC-1.
+// checkGRPC calls the standard health service, which must answer SERVING (GRPC-1).
 func (t *Target) checkGRPC(ctx context.Context, action *corev1.GRPCAction, timeout time.Duration) Result {
 	failed := func(format string, args ...any) Result {
 		return Result{Outcome: Failed, Output: fmt.Sprintf(format, args...)}

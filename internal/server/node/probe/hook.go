@@ -39,7 +39,7 @@ func (t *Target) RunHook(ctx context.Context, handler *corev1.LifecycleHandler, 
 func (t *Target) callHook(ctx context.Context, action corev1.HTTPGetAction) error {
 	address, err := t.address(action.Host, action.Port)
 	if err != nil {
-		return errors.New(t.unknownPort(action.Port, err).Hopeless)
+		return errors.New(t.unknownPort(action.Port, err).CannotRun)
 	}
 	response, err := t.get(ctx, &action, address, hookAgent)
 	if errors.Is(err, http.ErrSchemeMismatch) {

@@ -62,7 +62,7 @@ func (t *Target) checkHTTP(ctx context.Context, action *corev1.HTTPGetAction) Re
 	return Result{Outcome: Passed}
 }
 
-// get follows HTTP-1, HTTP-3 and HTTP-4.
+// get sends a GET on a new connection, and follows redirects within one host (HTTP-1, HTTP-3, HTTP-4).
 func (t *Target) get(ctx context.Context, action *corev1.HTTPGetAction, address, agent string) (*http.Response, error) {
 	location, err := url.Parse(action.Path)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// triesOnError is PROBE-11.
+	// triesOnError is how often a probe that cannot be attempted is tried at one tick (PROBE-11).
 	triesOnError = 3
 	// resync is the longest that an unready container goes without a probe (PROBE-7).
 	resync = time.Minute
@@ -27,7 +27,7 @@ const (
 	secondLook         = 100 * time.Millisecond
 )
 
-// Subject is the container instance that a Prober is aimed at.
+// Subject is the container instance that a Prober checks.
 type Subject struct {
 	Attempt   int32
 	StartedAt time.Time
@@ -50,8 +50,8 @@ type Prober struct {
 	Spec *corev1.Probe
 	// Origin is a time at which the ticker ticks (PROBE-3).
 	Origin time.Time
-	// Report hears of every attempt. By returning false it turns a verdict
-	// down: the count stands, so the next such outcome is decisive again.
+	// Report is called for every attempt. By returning false it rejects a
+	// verdict: the count stands, so the next such outcome is decisive again.
 	Report func(Attempt) (accepted bool)
 
 	mu      sync.Mutex
@@ -62,19 +62,20 @@ type Prober struct {
 	// The rest is Run's own.
 	last    Outcome
 	run     int32
-	decided *int32 // the instance that has had its one startup or liveness verdict
+	decided int32 // the instance that has had its one startup or liveness verdict, or -1
 }
 
-// New returns a Prober that is aimed at nothing yet.
+// New returns a Prober that has no subject yet.
 func New(kind lifecycle.ProbeKind, spec *corev1.Probe, origin time.Time, report func(Attempt) bool) *Prober {
-	return &Prober{Kind: kind, Spec: spec, Origin: origin, Report: report, kicks: make(chan struct{}, 1)}
+	return &Prober{Kind: kind, Spec: spec, Origin: origin, Report: report, kicks: make(chan struct{}, 1), decided: -1}
 }
 
-// Aim sets what is probed; nil pauses the probe. An attempt at another instance is dropped.
-func (p *Prober) Aim(subject *Subject) {
+// SetSubject sets what is probed; nil pauses the probe. An attempt at another instance is dropped.
+func (p *Prober) SetSubject(subject *Subject) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.abort != nil && (subject == nil || p.subject == nil || subject.Attempt != p.subject.Attempt) {
+	sameInstance := subject != nil && p.subject != nil && subject.Attempt == p.subject.Attempt
+	if p.abort != nil && !sameInstance {
 		p.abort()
 	}
 	p.subject = subject
@@ -109,7 +110,8 @@ func (p *Prober) Run(ctx context.Context) {
 		}
 		next := tickAfter(began)
 		sooner := p.attempt(ctx)
-		if restartTicker = !sooner.IsZero() && sooner.Before(next); restartTicker {
+		restartTicker = !sooner.IsZero() && sooner.Before(next)
+		if restartTicker {
 			next = sooner
 		}
 		timer.Reset(time.Until(next))
@@ -129,7 +131,7 @@ func (p *Prober) attempt(ctx context.Context) (again time.Time) {
 	subject := p.subject
 	p.abort = cancel
 	p.mu.Unlock()
-	if subject == nil || p.decided != nil && *p.decided == subject.Attempt {
+	if subject == nil || p.decided == subject.Attempt {
 		return time.Time{}
 	}
 	began := time.Now()
@@ -160,9 +162,10 @@ func (p *Prober) attempt(ctx context.Context) (again time.Time) {
 	if attempt.Decisive && result.Outcome == Passed {
 		again = time.Time{}
 	}
-	if accepted && attempt.Decisive &&
-		(p.Kind == lifecycle.Startup || p.Kind == lifecycle.Liveness && result.Outcome == Failed) {
-		p.run, p.decided = 0, &subject.Attempt
+	failedLiveness := p.Kind == lifecycle.Liveness && result.Outcome == Failed
+	isFinal := p.Kind == lifecycle.Startup || failedLiveness
+	if accepted && attempt.Decisive && isFinal {
+		p.run, p.decided = 0, subject.Attempt
 	}
 	return again
 }
@@ -186,7 +189,7 @@ func (p *Prober) headStart(subject *Subject, result Result) (overlooked bool, re
 	return true, subject.StartedAt.Add(age)
 }
 
-// count is PROBE-5.
+// count adds an outcome to the run of equal ones, and reports whether that has reached its threshold (PROBE-5).
 func (p *Prober) count(outcome Outcome) (decisive bool) {
 	if outcome != Passed && outcome != Failed {
 		return false

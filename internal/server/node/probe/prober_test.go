@@ -42,7 +42,7 @@ func TestThresholds(t *testing.T) {
 					})
 				go p.Run(t.Context())
 				for attempt, part := range strings.Split(tt.outcomes, "|") {
-					p.Aim(&Subject{Attempt: int32(attempt), StartedAt: time.Now(),
+					p.SetSubject(&Subject{Attempt: int32(attempt), StartedAt: time.Now(),
 						Check: func(context.Context, *corev1.Probe) Result {
 							return Result{Outcome: map[byte]Outcome{'p': Passed, 'f': Failed, 'e': NotRun}[letter()]}
 						}})
@@ -76,7 +76,7 @@ func TestAServerIsFoundReadySoonAfterItListens(t *testing.T) { // PROBE-7
 					}
 					return true
 				})
-			p.Aim(&Subject{StartedAt: began, Check: func(context.Context, *corev1.Probe) Result {
+			p.SetSubject(&Subject{StartedAt: began, Check: func(context.Context, *corev1.Probe) Result {
 				if time.Since(began) < listensAfter {
 					return Result{Outcome: Failed, refused: true}
 				}
@@ -100,14 +100,14 @@ func TestAnAttemptAtAnInstanceThatIsGoneDoesNotCount(t *testing.T) {
 				return true
 			})
 		checking := make(chan struct{})
-		p.Aim(&Subject{StartedAt: time.Now(), Check: func(ctx context.Context, _ *corev1.Probe) Result {
+		p.SetSubject(&Subject{StartedAt: time.Now(), Check: func(ctx context.Context, _ *corev1.Probe) Result {
 			close(checking)
 			<-ctx.Done()
 			return Result{Outcome: Failed}
 		}})
 		go p.Run(t.Context())
 		<-checking
-		p.Aim(nil)
+		p.SetSubject(nil)
 		time.Sleep(time.Minute)
 	})
 }

@@ -1,6 +1,7 @@
 package volumes
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -39,8 +40,8 @@ func memorySize(pod *corev1.Pod, source *corev1.EmptyDirVolumeSource) int64 {
 			size = 0
 		}
 	}
-	if own := source.SizeLimit; own != nil && own.Value() > 0 && (size == 0 || own.Value() < size) {
-		return own.Value()
+	if own := source.SizeLimit; own != nil && own.Value() > 0 {
+		return min(own.Value(), cmp.Or(size, own.Value()))
 	}
 	return size
 }
@@ -109,11 +110,9 @@ func prepareClaim(pod Pod, volume *corev1.Volume) error {
 	if err != nil {
 		return err
 	}
-	if err := checkHostPath(&path); err != nil {
+	readOnly := volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ReadOnly
+	if err := checkHostPath(&path); err != nil || !local || readOnly {
 		return err
-	}
-	if !local || volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ReadOnly {
-		return nil
 	}
 	return giveToFSGroup(pod.Pod.Pod, path.Path, 0o660)
 }

@@ -89,7 +89,8 @@ func (p payload) link(dir, version string) error {
 	errs := []error{err}
 	for _, entry := range entries {
 		name := entry.Name()
-		if !wanted[name] && (entry.Type() == fs.ModeSymlink || strings.HasPrefix(name, "..")) {
+		isOurs := entry.Type() == fs.ModeSymlink || strings.HasPrefix(name, "..")
+		if isOurs && !wanted[name] {
 			errs = append(errs, os.RemoveAll(filepath.Join(dir, name)))
 		}
 		delete(wanted, name)

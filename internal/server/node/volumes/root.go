@@ -65,8 +65,8 @@ func (s *Set) WriteFile(name string, data []byte) error {
 	return os.Rename(draft, s.Path(name))
 }
 
-// TerminationLog is the path of the file in which a container may leave its last words.
-// It is on disk, where a flood of them takes no memory.
+// TerminationLog is the path of the file in which a container may leave its termination message.
+// It is on disk, so that a huge message takes no memory.
 func (s *Set) TerminationLog(container string, attempt int32) string {
 	return filepath.Join(s.disk, fmt.Sprintf("%s.%d.termination", container, attempt))
 }

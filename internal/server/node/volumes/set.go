@@ -28,7 +28,7 @@ type Tokens interface {
 	PodToken(pod *corev1.Pod, audiences []string, lifetime time.Duration) (string, error)
 }
 
-// Pod is a pod and the world that its volumes draw on.
+// Pod is a pod together with the objects that its volumes refer to.
 type Pod struct {
 	env.Pod
 	Claims  env.Getter[*corev1.PersistentVolumeClaim]
@@ -178,15 +178,16 @@ func subPath(mount corev1.VolumeMount, vars *env.Vars) (string, error) {
 	return path, nil
 }
 
-// Uses reports whether the pod has a volume made from the named ConfigMap, Secret or claim.
+// Uses reports whether the pod has a volume made from the named ConfigMap, Secret or PersistentVolumeClaim.
 // Names of different kinds are not told apart: a needless refresh changes nothing.
 func Uses(pod *corev1.Pod, name string) bool {
 	for i := range pod.Spec.Volumes {
 		volume := &pod.Spec.Volumes[i]
 		sources, _ := projections(volume)
-		if claimName(pod, volume) == name || slices.ContainsFunc(sources, func(p corev1.VolumeProjection) bool {
-			return p.ConfigMap != nil && p.ConfigMap.Name == name || p.Secret != nil && p.Secret.Name == name
-		}) {
+		isConfigMap := func(p corev1.VolumeProjection) bool { return p.ConfigMap != nil && p.ConfigMap.Name == name }
+		isSecret := func(p corev1.VolumeProjection) bool { return p.Secret != nil && p.Secret.Name == name }
+		isProjected := slices.ContainsFunc(sources, isConfigMap) || slices.ContainsFunc(sources, isSecret)
+		if isProjected || claimName(pod, volume) == name {
 			return true
 		}
 	}

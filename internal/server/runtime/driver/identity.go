@@ -123,10 +123,12 @@ func parseID(text string) (uint32, bool) {
 // findAccount looks up a number, which need not have an account, or a name.
 func findAccount(accounts []account, nameOrID string) (account, bool) {
 	id, numeric := parseID(nameOrID)
-	for _, a := range accounts {
-		if numeric && a.id == id || !numeric && a.name == nameOrID {
-			return a, true
-		}
+	matches := func(a account) bool { return a.name == nameOrID }
+	if numeric {
+		matches = func(a account) bool { return a.id == id }
+	}
+	if i := slices.IndexFunc(accounts, matches); i >= 0 {
+		return accounts[i], true
 	}
 	return account{id: id}, numeric
 }

@@ -130,7 +130,7 @@ func (d *Driver) Throttle(ctx context.Context, id runtime.ContainerID, milliCPU 
 		return nil
 	case !c.cgroup.Has(cgroup.CPU):
 		return errors.New(noController("cannot throttle", cgroup.CPU))
-	case milliCPU == 0 || c.MilliCPULimit > 0 && milliCPU > c.MilliCPULimit:
+	case milliCPU == 0, c.MilliCPULimit > 0 && milliCPU > c.MilliCPULimit:
 		milliCPU = c.MilliCPULimit
 	}
 	return c.cgroup.SetCPULimit(milliCPU)
@@ -175,8 +175,8 @@ func (c *container) setFrozen(frozen bool) error {
 // adoptFreeze notices that an earlier server froze the container.
 func (c *container) adoptFreeze() {
 	fields := confine.StatFields(c.pid)
-	stopped := len(fields) > 0 && fields[0] == "T"
-	if c.cgroup.Frozen() || !c.cgroup.Has(cgroup.Freezer) && stopped {
+	frozenBySignal := !c.cgroup.Has(cgroup.Freezer) && len(fields) > 0 && fields[0] == "T"
+	if c.cgroup.Frozen() || frozenBySignal {
 		c.thawed = make(chan struct{})
 	}
 }
