@@ -9,20 +9,17 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
-
-// minimumLag is the endpoint lag that a preStop sleep is made to cover, however quick this cluster is.
-const minimumLag = 5 * time.Second
 
 // fixer makes the change that one finding calls for.
 type fixer struct {
@@ -193,7 +190,7 @@ func preStop(c *corev1.Container) corev1.LifecycleHandler {
 var onlySleeps = regexp.MustCompile(`^((/usr)?(/bin/)?(ba|a)?sh -c )?(/usr)?(/bin/)?sleep [\d.]+s?$`)
 
 func (f *fixer) sleepBeforeStop(hookFailed bool) error {
-	lag := max(f.facts.Lag, minimumLag)
+	lag := max(f.facts.Lag, cause.CoveredLag)
 	if survives := f.scenario.SurvivesLag; survives != nil && survives.Duration() > lag && !hookFailed {
 		return nil
 	}

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
@@ -251,7 +252,7 @@ func TestALongerGracePeriodIsTriedOnceForAProcessThatIgnoresTheSignal(t *testing
 func TestAFaultThatShowsLaterIsFixedToo(t *testing.T) {
 	_, files := onDisk(t, web)
 	outcome := search(t, files, stale, func(ctx context.Context, trial Trial) (*report.Report, error) {
-		if trial.Lag != minimumLag {
+		if trial.Lag != cause.CoveredLag {
 			t.Errorf("drilled again with a lag of %s", trial.Lag)
 		}
 		if len(trial.Changes) == 1 {
