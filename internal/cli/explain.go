@@ -44,8 +44,8 @@ func newExplainCommand() *cobra.Command {
 			id := strings.ToLower(strings.Trim(args[0], "[]: ")) // as it may be copied from a report
 			var entries []string
 			for _, c := range cause.Find(id) {
-				entries = append(entries, fmt.Sprintf("%s\n\n%s\n\nWhat to do: %s\n\nReported by %s.\nSee docs/%s\n",
-					c.Title, wrapWords(c.Explanation), wrapWords(c.Remedy), c.ReportedBy(), c.Page))
+				entries = append(entries, fmt.Sprintf("%s\n\n%s\n\n%s\n\nReported by %s.\nSee docs/%s\n",
+					c.Title, wrapWords(c.Explanation), wrapWords("What to do: "+c.Remedy), c.ReportedBy(), c.Page))
 			}
 			if len(entries) == 0 {
 				return unknownCause(id, ids)
