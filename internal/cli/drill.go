@@ -121,6 +121,7 @@ func runDrill(ctx context.Context, cmd *cobra.Command, flags *drillFlags, args [
 func throwawayOptions() cluster.Options {
 	options := cluster.DefaultOptions()
 	options.Traffic, options.AllowEgress = cluster.TrafficKubernetes, false
+	options.WatchSignals = true
 	return options
 }
 

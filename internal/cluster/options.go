@@ -44,6 +44,9 @@ type Options struct {
 	// AnyHostPorts serves every exposed port on one that the kernel picks, so that throwaway clusters never collide.
 	AnyHostPorts bool `json:"anyHostPorts,omitempty"`
 
+	// WatchSignals traces stopping containers, to record an application that PID 1 does not pass its signal to.
+	WatchSignals bool `json:"watchSignals,omitempty"`
+
 	// APIBind is the address of the API. Port 0 keeps the last port if it is free.
 	APIBind string   `json:"apiBind"`
 	APISANs []string `json:"apiSANs,omitempty"`

@@ -104,7 +104,7 @@ func (s *server) assemble(ctx context.Context) (err error) {
 		return err
 	}
 	containers, err := driver.New(ctx, driver.Config{
-		Keeper: s.keeper, DataDir: string(dir), Network: pods, Logger: s.logger,
+		Keeper: s.keeper, DataDir: string(dir), Network: pods, Logger: s.logger, WatchSignals: options.WatchSignals,
 		Backends: map[runtime.Kind]driver.Backend{runtime.Process: process.New(string(dir)), runtime.OCI: oci.New()},
 	})
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/image"
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/server/node/lifecycle"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime"
 )
@@ -115,6 +116,12 @@ func (t taskRun) wait(ctx context.Context) lifecycle.Event {
 		result.Reason = lifecycle.OOMKilled
 	case exit.Code == 0:
 		result.Reason = lifecycle.Completed
+	}
+	if exit.Unsignalled != nil {
+		t.record(timeline.Record{
+			Time: exit.FinishedAt, Kind: timeline.ChildNotSignalled,
+			Container: t.spec().Name, Attempt: t.Attempt, Child: exit.Unsignalled,
+		})
 	}
 	if err == nil {
 		result.Message = t.terminationMessage(ctx, exit.Code)

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net/netip"
 	"time"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 )
 
 // Kind says how a container is run. The values are the RuntimeClass names.
@@ -131,6 +133,9 @@ type Exit struct {
 	Code       int
 	OOMKilled  bool
 	FinishedAt time.Time
+	// Unsignalled is the application, if it ran below PID 1 and was never passed the stop signal.
+	// Only a runtime that watches signals can tell.
+	Unsignalled *timeline.Child
 }
 
 // Streams connects a caller to a process. Any field may be nil.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,6 +15,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/confine"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/mounts"
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/signalwatch"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime"
 )
 
@@ -37,6 +39,7 @@ type container struct {
 	pid       int
 	startedAt time.Time
 	cgroup    cgroup.Group
+	watch     atomic.Pointer[signalwatch.Watch]
 
 	mu sync.Mutex
 	// thawed is nil unless the container is frozen.
@@ -238,7 +241,9 @@ func (d *Driver) Wait(ctx context.Context, id runtime.ContainerID) (runtime.Exit
 	if err != nil {
 		return runtime.Exit{}, translate(err)
 	}
-	return *c.state(&exit).Exit, nil
+	ended := *c.state(&exit).Exit
+	ended.Unsignalled = c.unsignalledChild()
+	return ended, nil
 }
 
 // Remove implements runtime.Runtime.

@@ -36,6 +36,8 @@ type Config struct {
 	Network  Network
 	Backends map[runtime.Kind]Backend
 	Logger   *slog.Logger
+	// WatchSignals traces a stopping container's processes, to fill in Exit.Unsignalled.
+	WatchSignals bool
 }
 
 // Driver is the runtime.Runtime of a server.

@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/signalwatch"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime"
 )
 
@@ -35,7 +37,23 @@ func (d *Driver) Signal(ctx context.Context, id runtime.ContainerID, signal sysc
 		case <-time.After(5 * time.Millisecond): // the kernel announces no change of handlers
 		}
 	}
+	if d.config.WatchSignals && c.watch.Load() == nil {
+		c.watch.Store(signalwatch.Start(c.pid, signal))
+	}
 	return translate(d.keeper.Signal(ctx, taskID(id), signal))
+}
+
+// unsignalledChild may be called once the container has ended.
+func (c *container) unsignalledChild() *timeline.Child {
+	watch := c.watch.Load()
+	if watch == nil {
+		return nil
+	}
+	child, parent := watch.Missed()
+	if child == nil {
+		return nil
+	}
+	return &timeline.Child{Command: child, Parent: parent}
 }
 
 // isDeafTo reports whether a live process neither catches a signal nor blocks it to read it later.

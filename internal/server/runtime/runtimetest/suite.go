@@ -45,7 +45,7 @@ func Run(t *testing.T, subject Subject) {
 	}
 	cluster := Open(t, subject)
 	for _, cases := range []map[string]func(*testing.T, *Pod){
-		containerCases, execCases, isolationCases, resourceCases, subject.Cases,
+		containerCases, execCases, isolationCases, resourceCases, signalCases, subject.Cases,
 	} {
 		for name, test := range cases {
 			t.Run(name, func(t *testing.T) {
@@ -109,10 +109,11 @@ func Open(t testing.TB, subject Subject) *Cluster {
 	backend, layers := subject.Open(t, client.DataDir())
 	c := &Cluster{Info: client.Info(), DataDir: client.DataDir(), kind: subject.Kind, layers: layers,
 		config: driver.Config{
-			Keeper:   client,
-			DataDir:  client.DataDir(),
-			Network:  network,
-			Backends: map[runtime.Kind]driver.Backend{subject.Kind: backend},
+			Keeper:       client,
+			DataDir:      client.DataDir(),
+			Network:      network,
+			WatchSignals: true,
+			Backends:     map[runtime.Kind]driver.Backend{subject.Kind: backend},
 		}}
 	c.Driver = c.successor(t)
 	return c
