@@ -7,7 +7,6 @@ package process
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -19,8 +18,6 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/boot"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/confine"
-	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper"
-	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper/wire"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/mounts"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime/driver"
 )
@@ -119,46 +116,6 @@ func extendPath(process *confine.Process, dirs []string) {
 	}
 	process.Env = slices.DeleteFunc(process.Env, func(entry string) bool { return strings.HasPrefix(entry, "PATH=") })
 	process.Env = append(process.Env, "PATH="+path+":"+ownBinDir)
-}
-
-// runningBinary returns a path to the running binary. One that has been deleted,
-// as `go run` does, or replaced cannot be mounted, so then it is copied.
-func (b *Backend) runningBinary() (string, error) {
-	running, err := os.Stat(wire.Self)
-	if err != nil {
-		return "", err
-	}
-	path, _ := os.Executable()
-	if onDisk, err := os.Stat(path); err == nil && os.SameFile(running, onDisk) && running.Mode()&0o001 != 0 {
-		return path, nil
-	}
-	b.copying.Lock()
-	defer b.copying.Unlock()
-	if b.copied == "" {
-		b.copied, err = copyBinary(keeper.RunDir(b.dataDir))
-	}
-	return b.copied, err
-}
-
-func copyBinary(dir string) (string, error) {
-	source, err := os.Open(wire.Self)
-	if err != nil {
-		return "", err
-	}
-	defer source.Close()
-	target, err := os.CreateTemp(dir, "evenkeel-")
-	if err != nil {
-		return "", err
-	}
-	defer target.Close()
-	if _, err = io.Copy(target, source); err == nil {
-		err = target.Chmod(0o755)
-	}
-	if err != nil {
-		_ = os.Remove(target.Name())
-		return "", err
-	}
-	return target.Name(), nil
 }
 
 // stateDirs lists where a packaged server named in argv expects to write:
