@@ -123,7 +123,7 @@ func remember[T comparable](keep func(string, bool, string, func()), flag string
 }
 
 func (up *upCommand) run(ctx context.Context, options cluster.Options) error {
-	if up.watch && (len(up.files) == 0 || slices.Contains(up.files, "-")) {
+	if hasPaths := len(up.files) > 0 && !slices.Contains(up.files, "-"); up.watch && !hasPaths {
 		return errors.New("--watch needs files to watch; give -f a path, not standard input")
 	}
 	set, err := up.read()
