@@ -16,8 +16,8 @@ import (
 
 // addDataDirFlag adds --data-dir, and returns what resolves it to an absolute path.
 func addDataDirFlag(cmd *cobra.Command) func() (string, error) {
-	given := cmd.Flags().String("data-dir",
-		"", "the cluster's `directory` (default $"+cluster.DirVariable+", or $XDG_STATE_HOME/evenkeel)")
+	given := cmd.Flags().String("data-dir", "",
+		"the cluster's `directory` (default $"+cluster.DirVariable+", or $XDG_STATE_HOME/evenkeel)")
 	return func() (string, error) {
 		dir, err := cluster.ChooseDir(*given)
 		return string(dir), err

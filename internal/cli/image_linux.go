@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"text/tabwriter"
 	"time"
@@ -166,11 +165,8 @@ func newImageListCommand() *cobra.Command {
 				if image.InUse(img) {
 					inUse = "yes"
 				}
-				fmt.Fprintln(table,
-					strings.Join([]string{
-						textsafe.Line(img.Name), img.ShortID(), imageBytes(img.Size),
-						duration.HumanDuration(time.Since(img.Stored)), inUse,
-					}, "\t"))
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", textsafe.Line(img.Name), img.ShortID(),
+					imageBytes(img.Size), duration.HumanDuration(time.Since(img.Stored)), inUse)
 			}
 			return table.Flush()
 		},

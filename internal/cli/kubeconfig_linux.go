@@ -98,13 +98,13 @@ func accountConfig(
 	if err != nil {
 		return nil, err
 	}
-	issued, err := accounts.CreateToken(ctx,
-		name, &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
-			ExpirationSeconds: new(int64(lifetime.Seconds())),
-			BoundObjectRef: &authenticationv1.BoundObjectReference{
-				APIVersion: "v1", Kind: "Secret", Name: anchor.Name, UID: anchor.UID,
-			},
-		}}, metav1.CreateOptions{})
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
+		ExpirationSeconds: new(int64(lifetime.Seconds())),
+		BoundObjectRef: &authenticationv1.BoundObjectReference{
+			APIVersion: "v1", Kind: "Secret", Name: anchor.Name, UID: anchor.UID,
+		},
+	}}
+	issued, err := accounts.CreateToken(ctx, name, request, metav1.CreateOptions{})
 	if err != nil {
 		return nil, errors.Join(err, secrets.Delete(ctx, anchor.Name, metav1.DeleteOptions{}))
 	}

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/spf13/cobra"
+
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 var update = flag.Bool("update", false, "write the commands' help to docs/commands.md")
@@ -20,9 +22,7 @@ const referencePath = "../../docs/commands.md"
 func readText(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	return string(text)
 }
 
@@ -56,9 +56,7 @@ func TestReferenceMatchesHelp(t *testing.T) {
 		page += "```\n"
 	}
 	if *update {
-		if err := os.WriteFile(referencePath, []byte(page), 0o644); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, os.WriteFile(referencePath, []byte(page), 0o644))
 	} else if page != current {
 		t.Error("docs/commands.md differs from the help; run `go test ./internal/cli -run Reference -update`")
 	}
@@ -76,9 +74,7 @@ func TestReferenceNamesEveryVariable(t *testing.T) {
 		}
 		return err
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	for name := range read {
 		if !internal[name] && !strings.Contains(page, "| `"+name+"`") {
 			t.Errorf("docs/commands.md does not list %s", name)

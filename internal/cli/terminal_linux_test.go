@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 )
 
@@ -17,9 +18,7 @@ import (
 func onTerminal(t *testing.T, print func(io.Writer)) string {
 	t.Helper()
 	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	defer screen.Close()
 	fd := int(screen.Fd())
 	number, err := unix.IoctlGetInt(fd, unix.TIOCGPTN)
@@ -28,9 +27,7 @@ func onTerminal(t *testing.T, print func(io.Writer)) string {
 		t.Fatal("cannot set up a terminal:", err)
 	}
 	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	print(terminal)
 	terminal.Close()
 	shown, _ := io.ReadAll(screen) // it ends with EIO
@@ -44,9 +41,7 @@ func TestColourOnlyOnATerminalThatWantsIt(t *testing.T) {
 		t.Setenv(name, value)
 	}
 	print := func(out io.Writer) {
-		if err := report.WriteDiff(out, "-old\n+new\n"); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, report.WriteDiff(out, "-old\n+new\n"))
 	}
 	check := func(where, shown string, coloured bool) {
 		if !strings.Contains(shown, "+new") || strings.Contains(shown, "\x1b") != coloured {

@@ -19,6 +19,8 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sys/unix"
+
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/files"
 )
 
 // flatSuffix ends the key of a layer that was unpacked without subordinate ids, so that all its
@@ -160,7 +162,7 @@ func (s *Store) addLayer(
 	defer blob.Close()
 	dir := filepath.Join(w.path, layer.key)
 	// A mirror's attempt at this layer may have left files that failed verification.
-	if err := removeTree(dir); err != nil {
+	if err := files.RemoveTree(dir); err != nil {
 		return nil, err
 	}
 	if err := layer.unpackInto(dir, cancelable{ctx, blob}); err != nil {
@@ -258,7 +260,7 @@ func (s *Store) writeRecord(w *workDir, img Image) (Image, error) {
 	if err != nil {
 		return Image{}, err
 	}
-	if err := w.replace(file, data); err != nil {
+	if err := files.Replace(file, data, w.path); err != nil {
 		return Image{}, err
 	}
 	return s.readRecord(file)

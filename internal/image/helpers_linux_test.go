@@ -10,6 +10,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/image"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testimage"
 )
 
@@ -20,12 +21,7 @@ var (
 
 type layer = []testimage.Entry
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func wantError(t testing.TB, err error, parts ...string) {
 	t.Helper()

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/files"
 )
 
 // Removed is what Remove or Prune took out of the store.
@@ -135,7 +137,7 @@ func (s *Store) discard(ctx context.Context, choose func(all []Image) ([]Image, 
 		}
 	}
 	// Sync first: after a power cut, a deleted record must not reappear without its layers.
-	if err := syncDir(filepath.Join(s.dir, "names")); err != nil {
+	if err := files.SyncDir(filepath.Join(s.dir, "names")); err != nil {
 		return removed, err
 	}
 	removed.Bytes, err = s.discardLayers(needed)

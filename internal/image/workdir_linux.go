@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/files"
 )
 
 // workDir is a directory for unfinished work. Its lock tells a sweep that the owner still lives.
@@ -29,7 +31,7 @@ func (s *Store) change(ctx context.Context, work func(*workDir, config) error) e
 			err = work(w, c)
 		}
 		// What cannot be removed now is left to the next sweep.
-		_ = removeTree(w.path)
+		_ = files.RemoveTree(w.path)
 		w.lock.Close()
 	}
 	switch {
@@ -68,7 +70,7 @@ func (s *Store) writeFormat(w *workDir) error {
 	if _, err := os.Stat(file); err == nil {
 		return nil
 	}
-	return w.replace(file, []byte(formatVersion+"\n"))
+	return files.Replace(file, []byte(formatVersion+"\n"), w.path)
 }
 
 // sweep removes the work of processes that died.
@@ -77,47 +79,9 @@ func (s *Store) sweep() error {
 	for _, entry := range entries {
 		dir := filepath.Join(s.dir, "tmp", entry.Name())
 		if lock, lockErr := lockDir(dir, unix.LOCK_EX|unix.LOCK_NB); lockErr == nil {
-			err = errors.Join(err, removeTree(dir))
+			err = errors.Join(err, files.RemoveTree(dir))
 			lock.Close()
 		}
 	}
 	return err
-}
-
-// replace writes a file of the store whole and durably.
-func (w *workDir) replace(file string, data []byte) error {
-	f, err := os.CreateTemp(w.path, "")
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(data)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(f.Name(), file); err != nil {
-		return err
-	}
-	return syncDir(filepath.Dir(file))
-}
-
-func syncDir(dir string) error {
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
-}
-
-// removeTree also removes read-only directories, which stop a user who is not root.
-func removeTree(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	_ = filepath.WalkDir(dir, func(name string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			_ = os.Chmod(name, 0o700) // the second removal reports what still fails
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
 }

@@ -59,8 +59,7 @@ func init() {
 			func(e event) string { return since(cmp.Or(e.FirstTimestamp.Time, e.EventTime.Time)) }).wide(),
 		number("Count", func(e event) int32 {
 			return max(e.Count, ptr.Deref(e.Series, corev1.EventSeries{}).Count, 1)
-		}).
-			wide(),
+		}).wide(),
 		name[event]().wide(),
 	)
 

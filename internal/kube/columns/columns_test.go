@@ -9,6 +9,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/defaults"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 func TestPodColumns_STATUS1_to_STATUS5(t *testing.T) {
@@ -33,9 +34,7 @@ func TestPodColumns_STATUS1_to_STATUS5(t *testing.T) {
 		"[0/3 Completed 0]":        deleted + `status: {phase: Succeeded, containerStatuses: [` + done + `, ` + done + `]}`,
 	} {
 		var object corev1.Pod
-		if err := yaml.UnmarshalStrict([]byte("{"+spec+", "+pod+"}"), &object); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, yaml.UnmarshalStrict([]byte("{"+spec+", "+pod+"}"), &object))
 		if got := fmt.Sprint(For(&object).Table([]kube.Object{&object}).Rows[0].Cells[1:4]); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}

@@ -58,7 +58,7 @@ func PodStatus(pod *corev1.Pod) string {
 	}
 	running := slices.ContainsFunc(pod.Status.ContainerStatuses, serving)
 	switch {
-	case running && holds(pod, corev1.PodReady):
+	case running && isTrue(pod, corev1.PodReady):
 		return "Running"
 	case failure != "":
 		return failure
@@ -93,12 +93,12 @@ func unfinishedInit(pod *corev1.Pod) int {
 }
 
 func initializing(pod *corev1.Pod) bool {
-	return unfinishedInit(pod) >= 0 && !holds(pod, corev1.PodInitialized)
+	return unfinishedInit(pod) >= 0 && !isTrue(pod, corev1.PodInitialized)
 }
 
 func isSidecar(pod *corev1.Pod, name string) bool {
 	return slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool {
-		return c.Name == name && ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
+		return c.Name == name && kube.IsSidecar(&c)
 	})
 }
 
@@ -150,14 +150,14 @@ func readinessGates(pod *corev1.Pod) string {
 	}
 	open := 0
 	for _, gate := range pod.Spec.ReadinessGates {
-		if holds(pod, gate.ConditionType) {
+		if isTrue(pod, gate.ConditionType) {
 			open++
 		}
 	}
 	return ratio(open, len(pod.Spec.ReadinessGates))
 }
 
-func holds(pod *corev1.Pod, name corev1.PodConditionType) bool {
+func isTrue(pod *corev1.Pod, name corev1.PodConditionType) bool {
 	return condition(pod, name).Status == corev1.ConditionTrue
 }
 

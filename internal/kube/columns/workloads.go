@@ -24,35 +24,27 @@ import (
 
 func init() {
 	type deployment = *appsv1.Deployment
-	define(withTemplate(func(d deployment) (*corev1.PodSpec, *metav1.LabelSelector) {
-		return &d.Spec.Template.Spec, d.Spec.Selector
-	},
+	define(withTemplate(func(d deployment) *metav1.LabelSelector { return d.Spec.Selector },
 		text("Ready", func(d deployment) string { return ratio(d.Status.ReadyReplicas, *d.Spec.Replicas) }),
 		number("Up-to-date", func(d deployment) int32 { return d.Status.UpdatedReplicas }),
 		number("Available", func(d deployment) int32 { return d.Status.AvailableReplicas }),
 	)...)
 
 	type replicaSet = *appsv1.ReplicaSet
-	define(withTemplate(func(s replicaSet) (*corev1.PodSpec, *metav1.LabelSelector) {
-		return &s.Spec.Template.Spec, s.Spec.Selector
-	},
+	define(withTemplate(func(s replicaSet) *metav1.LabelSelector { return s.Spec.Selector },
 		number("Desired", func(s replicaSet) int32 { return *s.Spec.Replicas }),
 		number("Current", func(s replicaSet) int32 { return s.Status.Replicas }),
 		number("Ready", func(s replicaSet) int32 { return s.Status.ReadyReplicas }),
 	)...)
 
 	type statefulSet = *appsv1.StatefulSet
-	withSelector := withTemplate(func(s statefulSet) (*corev1.PodSpec, *metav1.LabelSelector) {
-		return &s.Spec.Template.Spec, s.Spec.Selector
-	},
+	withSelector := withTemplate(func(s statefulSet) *metav1.LabelSelector { return s.Spec.Selector },
 		text("Ready", func(s statefulSet) string { return ratio(s.Status.ReadyReplicas, *s.Spec.Replicas) }),
 	)
 	define(withSelector[:len(withSelector)-1]...)
 
 	type daemonSet = *appsv1.DaemonSet
-	define(withTemplate(func(s daemonSet) (*corev1.PodSpec, *metav1.LabelSelector) {
-		return &s.Spec.Template.Spec, s.Spec.Selector
-	},
+	define(withTemplate(func(s daemonSet) *metav1.LabelSelector { return s.Spec.Selector },
 		number("Desired", func(s daemonSet) int32 { return s.Status.DesiredNumberScheduled }),
 		number("Current", func(s daemonSet) int32 { return s.Status.CurrentNumberScheduled }),
 		number("Ready", func(s daemonSet) int32 { return s.Status.NumberReady }),
@@ -64,16 +56,12 @@ func init() {
 	)...)
 
 	type job = *batchv1.Job
-	define(withTemplate(func(j job) (*corev1.PodSpec, *metav1.LabelSelector) {
-		return &j.Spec.Template.Spec, j.Spec.Selector
-	},
+	define(withTemplate(func(j job) *metav1.LabelSelector { return j.Spec.Selector },
 		text("Status", jobStatus), text("Completions", jobCompletions), text("Duration", jobDuration),
 	)...)
 
 	type cronJob = *batchv1.CronJob
-	define(withTemplate(func(c cronJob) (*corev1.PodSpec, *metav1.LabelSelector) {
-		return &c.Spec.JobTemplate.Spec.Template.Spec, c.Spec.JobTemplate.Spec.Selector
-	},
+	define(withTemplate(func(c cronJob) *metav1.LabelSelector { return c.Spec.JobTemplate.Spec.Selector },
 		text("Schedule", func(c cronJob) string { return c.Spec.Schedule }),
 		text("Timezone", func(c cronJob) string { return ptr.Deref(c.Spec.TimeZone, none) }),
 		text("Suspend", func(c cronJob) string {
@@ -129,22 +117,17 @@ func init() {
 }
 
 // withTemplate appends the columns that all workloads end with.
-func withTemplate[T kube.Object](
-	parts func(T) (*corev1.PodSpec, *metav1.LabelSelector), first ...column[T],
-) []column[T] {
+func withTemplate[T kube.Object](selectorOf func(T) *metav1.LabelSelector, first ...column[T]) []column[T] {
 	containers := func(title string, show func(corev1.Container) string) column[T] {
 		return text(title, func(object T) string {
-			pod, _ := parts(object)
+			pod, _ := kube.PodSpec(object)
 			return joined(pod.Containers, show)
 		}).wide()
 	}
 	return append(first, age[T](),
 		containers("Containers", func(c corev1.Container) string { return c.Name }),
 		containers("Images", func(c corev1.Container) string { return c.Image }),
-		text("Selector", func(object T) string {
-			_, selector := parts(object)
-			return metav1.FormatLabelSelector(selector)
-		}).wide())
+		text("Selector", func(object T) string { return metav1.FormatLabelSelector(selectorOf(object)) }).wide())
 }
 
 func jobStatus(job *batchv1.Job) string {

@@ -11,6 +11,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/mounts"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 var (
@@ -68,9 +69,7 @@ func TestVersion2Files(t *testing.T) {
 		"cpu.stat":         "usage_usec 1500\nuser_usec 1000\n", "memory.current": "9000\n",
 		"memory.stat": "anon 1\ninactive_file 2000\n", "memory.events": "oom 3\noom_kill 1\noom_group_kill 0\n",
 	} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
 	g := v2Group(dir, "")
 	if err := errors.Join(g.SetCPULimit(250), g.SetCPUWeight(500),

@@ -5,17 +5,15 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 // Each call is harmless or invalid, so an error other than the filter's shows that the kernel received it.
 func TestRuntimeDefaultFiltersByCallAndArgument(t *testing.T) {
 	runtime.LockOSThread() // never unlocked, so the filtered thread ends with the test
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		t.Fatal(err)
-	}
-	if err := installSeccomp([]string{"CAP_SYS_CHROOT"}); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+	testkit.Must(t, installSeccomp([]string{"CAP_SYS_CHROOT"}))
 	const invalid = 0xfff
 	for name, tt := range map[string]struct {
 		call, first, second uintptr

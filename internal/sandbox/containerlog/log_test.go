@@ -7,14 +7,14 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 func create(t testing.TB) *Writer {
 	t.Helper()
 	w, err := Create(t.TempDir())
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	t.Cleanup(func() { w.Close() })
 	return w
 }
@@ -22,9 +22,7 @@ func create(t testing.TB) *Writer {
 func read(t *testing.T, w *Writer, options Options) string {
 	t.Helper()
 	var text strings.Builder
-	if err := Copy(&text, w.dir, options); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, Copy(&text, w.dir, options))
 	return text.String()
 }
 
@@ -42,9 +40,7 @@ func TestSelection(t *testing.T) {
 			"t\n2030-01-01T00:00:02.500000000Z stdout F wo\n",
 		"2030-01-01T00:00:03.000000000Z stderr F three\n2030-01-01T00:00:04.000000000Z stdout F half writ",
 	} {
-		if err := os.WriteFile(filePath(w.dir, i), []byte(records), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, os.WriteFile(filePath(w.dir, i), []byte(records), 0o600))
 	}
 	at := func(second int) time.Time { return time.Date(2030, 1, 1, 0, 0, second, 0, time.UTC) }
 	for name, tt := range map[string]struct {

@@ -20,6 +20,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 // BenchmarkGrowth times Deployments, each with a Service, from creation until
@@ -36,9 +37,7 @@ func BenchmarkGrowth(b *testing.B) {
 				fmt.Fprint(&text, strings.ReplaceAll(fmt.Sprintf(webService, ""), "web", name), "\n---")
 			}
 			set, err := manifest.Read([]string{"-"}, strings.NewReader(text.String()))
-			if err != nil {
-				b.Fatal(err)
-			}
+			testkit.Must(b, err)
 			for range b.N {
 				b.StopTimer()
 				rollOut(b, set.Documents, size.deployments)
@@ -50,17 +49,13 @@ func BenchmarkGrowth(b *testing.B) {
 
 func rollOut(b *testing.B, documents []manifest.Document, deployments int) {
 	reg, err := registry.Open(filepath.Join(b.TempDir(), "store"), slog.Default())
-	if err != nil {
-		b.Fatal(err)
-	}
+	testkit.Must(b, err)
 	defer reg.Close()
 	_, err = reg.Nodes.Create(&corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: "node"},
 		Status:     corev1.NodeStatus{Allocatable: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1000")}},
 	})
-	if err != nil {
-		b.Fatal(err)
-	}
+	testkit.Must(b, err)
 	defer background(func(ctx context.Context) { _ = control.Run(ctx, control.Config{Registry: reg}) })()
 	starter := loop.New(slog.Default(), func(pod *corev1.Pod) error {
 		return workload.UpdateStatus(reg.Pods, pod, func(pod *corev1.Pod) { running(pod); readiness(true)(pod) })
@@ -89,8 +84,6 @@ func rollOut(b *testing.B, documents []manifest.Document, deployments int) {
 			object, registry.WriteOptions{})
 		return err
 	})
-	if err != nil {
-		b.Fatal(err)
-	}
+	testkit.Must(b, err)
 	unavailable.Wait()
 }

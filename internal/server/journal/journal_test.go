@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 var web = timeline.PodRef{Namespace: "default", Name: "web", UID: "1"}
@@ -18,9 +19,7 @@ var web = timeline.PodRef{Namespace: "default", Name: "web", UID: "1"}
 func open(t *testing.T, dir string) *Journal {
 	t.Helper()
 	j, err := Open(dir, func(uid types.UID) bool { return uid == web.UID }, slog.New(slog.DiscardHandler))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	return j
 }
 

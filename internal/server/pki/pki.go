@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/files"
 )
 
 // The identity in the administrator's certificate.
@@ -68,8 +69,9 @@ func Load(dir string, extraSANs []string) (*Keys, error) {
 	path := filepath.Join(dir, fileName)
 	stored, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if stored, err = generate(); err == nil {
-			err = writeDurably(path, stored)
+		stored, err = generate()
+		if err = errors.Join(err, os.MkdirAll(dir, 0o700)); err == nil {
+			err = files.Replace(path, stored, dir)
 		}
 	}
 	if err != nil {
@@ -208,30 +210,4 @@ func parse(file []byte) (*Keys, error) {
 		authority:    authority,
 		authorityKey: authorityKey,
 	}, nil
-}
-
-// writeDurably leaves either the whole file or none, readable by its owner alone.
-func writeDurably(path string, content []byte) error {
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(dir, ".keys-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(content)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	parent, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer parent.Close()
-	return parent.Sync()
 }

@@ -8,14 +8,14 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 func load(t *testing.T, dir string, extraSANs ...string) *Keys {
 	t.Helper()
 	keys, err := Load(dir, extraSANs)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	return keys
 }
 
@@ -26,9 +26,7 @@ func TestCredentialsOutliveARestart(t *testing.T) {
 		t.Error("the token key changed")
 	}
 	admin, err := tls.X509KeyPair(first.Admin.Certificate, first.Admin.Key)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	if _, err := admin.Leaf.Verify(x509.VerifyOptions{
 		Roots: second.Roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	}); err != nil {
@@ -50,16 +48,12 @@ func TestAnUnreadableFileIsReportedAndKept(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, fileName)
 	good, err := generate()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	for want, content := range map[string][]byte{
 		"is missing": good[:len(good)-40],
 		`format "2"`: bytes.Replace(good, []byte("Format: 1"), []byte("Format: 2"), 1),
 	} {
-		if err := os.WriteFile(path, content, 0o600); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, os.WriteFile(path, content, 0o600))
 		if _, err := Load(dir, nil); err == nil || !strings.Contains(err.Error(), want) ||
 			!strings.Contains(err.Error(), path) {
 			t.Errorf("got %v, want the path and %q", err, want)

@@ -15,22 +15,14 @@ import (
 
 	"github.com/rogpeppe/go-internal/lockedfile"
 
-	"github.com/evenkeel-project/evenkeel/internal/testkit/testskip"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 // Patience is how long a test waits for anything. It is generous because only a failing test uses it up.
 const Patience = 90 * time.Second
 
-// Need and Missing skip a test that this machine cannot run.
-var Need, Missing = testskip.Need, testskip.Missing
-
-// Must ends the test if err is not nil.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+// These are testkit's, so that a test of a cluster needs one import.
+var Need, Missing, Must = testkit.Need, testkit.Missing, testkit.Must
 
 // Eventually retries check until it returns nil, and fails the test with its last error after Patience.
 func Eventually(t testing.TB, what string, check func() error) {

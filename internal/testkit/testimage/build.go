@@ -16,6 +16,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 // Entry is one member of a layer.
@@ -116,9 +118,4 @@ func hostFile(t testing.TB, name, source string) Entry {
 	return File(name, 0o755, string(content))
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("test image: %v", err)
-	}
-}
+var check = testkit.Must

@@ -10,7 +10,7 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/dbus"
 	"github.com/godbus/dbus/v5"
 
-	"github.com/evenkeel-project/evenkeel/internal/testkit/testskip"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 type scopeRequest struct{ manager, slice string }
@@ -43,12 +43,10 @@ const managerInterface = "org.freedesktop.systemd1.Manager"
 
 // serve answers on a private bus, whose address it puts in an environment variable.
 func (s fakeSystemd) serve(t *testing.T, variable string) {
-	daemon := exec.CommandContext(t.Context(), testskip.Need(t, "dbus-daemon"),
+	daemon := exec.CommandContext(t.Context(), testkit.Need(t, "dbus-daemon"),
 		"--session", "--print-address", "--address=unix:dir="+t.TempDir())
 	out, err := daemon.StdoutPipe()
-	if err := errors.Join(err, daemon.Start()); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, errors.Join(err, daemon.Start()))
 	t.Cleanup(func() { _ = daemon.Wait() })
 	address, _, _ := bufio.NewReader(out).ReadLine()
 	t.Setenv(variable, string(address))
@@ -56,9 +54,7 @@ func (s fakeSystemd) serve(t *testing.T, variable string) {
 		t.Fatal(err)
 	}
 	_, err = s.bus.RequestName("org.freedesktop.systemd1", 0)
-	if err := errors.Join(err, s.bus.Export(s, "/org/freedesktop/systemd1", managerInterface)); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, errors.Join(err, s.bus.Export(s, "/org/freedesktop/systemd1", managerInterface)))
 }
 
 // test/vm sends these requests to a real systemd.

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/netns"
-	"github.com/evenkeel-project/evenkeel/internal/testkit/testskip"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 const insideVariable = "EVENKEEL_TEST_NETNS"
@@ -44,7 +44,7 @@ func Main(m *testing.M) {
 func Need(t testing.TB) {
 	t.Helper()
 	if os.Getenv(insideVariable) == "" {
-		testskip.Missing(t, "network namespaces")
+		testkit.Missing(t, "network namespaces")
 	}
 }
 
@@ -53,9 +53,7 @@ func New(t testing.TB) *os.File {
 	t.Helper()
 	Need(t)
 	ns, err := netns.New()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	t.Cleanup(func() { ns.Close() })
 	return ns
 }
@@ -63,9 +61,7 @@ func New(t testing.TB) *os.File {
 // Listen opens a TCP listener in ns that lasts to the end of the test.
 func Listen(t testing.TB, ns *os.File, address string) (listener net.Listener) {
 	t.Helper()
-	if err := netns.Do(ns, func() (err error) { listener, err = net.Listen("tcp4", address); return err }); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, netns.Do(ns, func() (err error) { listener, err = net.Listen("tcp4", address); return err }))
 	t.Cleanup(func() { listener.Close() })
 	return listener
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 func TestLargeEventsExpireEarlyAndTheNewestStay(t *testing.T) {
@@ -24,9 +25,7 @@ func TestLargeEventsExpireEarlyAndTheNewestStay(t *testing.T) {
 				ObjectMeta:     metav1.ObjectMeta{Namespace: "default", Name: strconv.Itoa(i)},
 				InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: "default"}, Message: message,
 			})
-			if err != nil {
-				t.Fatal(err)
-			}
+			testkit.Must(t, err)
 			time.Sleep(time.Second)
 		}
 		_, hasNewest := reg.Events.Get("default", "59")

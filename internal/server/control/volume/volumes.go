@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/files"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
@@ -133,7 +133,7 @@ func (c *controller) setPhase(v *corev1.PersistentVolume, phase corev1.Persisten
 
 // reclaim removes the data before the object, so that a crash leaves a record of what remains.
 func (c *controller) reclaim(v *corev1.PersistentVolume) error {
-	if err := removeTree(v.Spec.Local.Path); err != nil {
+	if err := files.RemoveTree(v.Spec.Local.Path); err != nil {
 		c.events.Event(v, corev1.EventTypeWarning, "VolumeFailedDelete", err.Error())
 		return cmp.Or(c.setPhase(v, corev1.VolumeFailed, err.Error()), fmt.Errorf("reclaim volume %s: %w", v.Name, err))
 	}
@@ -141,19 +141,4 @@ func (c *controller) reclaim(v *corev1.PersistentVolume) error {
 		return err
 	}
 	return workload.RemoveFinalizer(c.reg.Volumes, v, registry.VolumeProtection)
-}
-
-// removeTree also removes directories that a container left read-only.
-func removeTree(path string) error {
-	if err := os.RemoveAll(path); !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	// What cannot be opened up is reported by the second attempt.
-	_ = filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(path)
 }

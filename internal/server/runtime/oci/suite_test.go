@@ -14,9 +14,9 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime/driver"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime/oci"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime/runtimetest"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testimage"
-	"github.com/evenkeel-project/evenkeel/internal/testkit/testskip"
 )
 
 var file = testimage.File
@@ -57,7 +57,7 @@ var subject = runtimetest.Subject{
 
 		"users and groups are the image's": func(t *testing.T, p *runtimetest.Pod) {
 			if !p.HasOtherUsers() {
-				testskip.Skip(t, "subordinate ids")
+				testkit.Skip(t, "subordinate ids")
 			}
 			spec := p.Spec(`id; echo $HOME; cat /private; stat -c %u:%g /private`)
 			spec.Security.ImageUser = "app"

@@ -14,8 +14,8 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime/driver"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime/process"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime/runtimetest"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
-	"github.com/evenkeel-project/evenkeel/internal/testkit/testskip"
 )
 
 var subject = runtimetest.Subject{
@@ -107,7 +107,7 @@ func TestSuiteAsNobody(t *testing.T) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	output, err := cmd.CombinedOutput()
 	if strings.Contains(string(output), keeper.UserNamespaceRemedy) {
-		testskip.Skip(t, "user namespaces")
+		testkit.Skip(t, "user namespaces")
 	} else if err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}

@@ -1,5 +1,6 @@
-// Package testskip skips the tests that this machine cannot run, and records them for test/run's summary.
-package testskip
+// Package testkit ends a test that has failed or that this machine cannot run. It records skips for test/run.
+// It imports nothing of the project, so that any package's tests can use it.
+package testkit
 
 import (
 	"fmt"
@@ -8,6 +9,14 @@ import (
 	"strings"
 	"testing"
 )
+
+// Must ends the test if err is not nil.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
 
 // Need returns the path of a program, and calls Missing without it.
 func Need(t testing.TB, program string) string {
