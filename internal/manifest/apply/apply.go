@@ -5,6 +5,7 @@ package apply
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -89,8 +90,7 @@ func (c *client) rehearse(ctx context.Context, set *manifest.Set, targets []targ
 			continue
 		}
 		_, _, err := c.apply(ctx, target, true)
-		// These refusals may mean no more than that something earlier in the set does not exist yet.
-		if err == nil || apierrors.IsForbidden(err) || (apierrors.IsNotFound(err) && provided(set, target)) {
+		if err == nil || mayPassInOrder(err, set, target) {
 			continue
 		}
 		if apierrors.ReasonForError(err) == "" {
@@ -108,6 +108,15 @@ func (c *client) rehearse(ctx context.Context, set *manifest.Set, targets []targ
 		return problems
 	}
 	return nil
+}
+
+// mayPassInOrder picks the refusals that may mean only that an earlier object of the set is not applied yet.
+func mayPassInOrder(err error, set *manifest.Set, t target) bool {
+	// Kubernetes marks a refusal by Pod Security only in its message.
+	if apierrors.IsNotFound(err) || strings.Contains(err.Error(), "violates PodSecurity") {
+		return provided(set, t)
+	}
+	return apierrors.IsForbidden(err)
 }
 
 // provided reports whether the set itself holds the target's namespace or definition.

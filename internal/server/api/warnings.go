@@ -7,9 +7,10 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/support"
 )
 
-// warnAbout sends the warnings about fields that have no effect, and lint's errors.
+// warnAbout sends the warnings about fields that have no effect, Pod Security's, and lint's errors.
 func (w *write) warnAbout(stored object, unsupported []string) {
 	w.warn(unsupported...)
+	w.warn(w.server.registry.PodSecurityWarnings(stored)...)
 	w.warn(w.lint(stored)...)
 }
 

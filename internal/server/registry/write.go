@@ -226,6 +226,9 @@ func (r *Registry) admit(kind *kube.Kind, object, old Object, options WriteOptio
 	if err := invalid(kind, object, validate.Object(object, old)); err != nil {
 		return nil, err
 	}
+	if err := r.checkPodSecurity(object, old); err != nil {
+		return nil, err
+	}
 	if !options.FromClient {
 		return object, nil
 	}
