@@ -36,9 +36,9 @@ func (o *Observation) busyTimes() (busy []timeline.Interval) {
 	return busy
 }
 
-func (e *examination) busyDuring(l *loss) bool {
-	i := sort.Search(len(e.busy), func(i int) bool { return !e.busy[i].To.Before(l.Sent) })
-	overlaps := i < len(e.busy) && !e.busy[i].From.After(l.Ended)
+func (e *examination) busyDuring(from, to time.Time) bool {
+	i := sort.Search(len(e.busy), func(i int) bool { return !e.busy[i].To.Before(from) })
+	overlaps := i < len(e.busy) && !e.busy[i].From.After(to)
 	return overlaps || e.behind
 }
 
@@ -52,13 +52,16 @@ func (e *examination) starvedBefore(t time.Time) bool {
 // machineMayExplain reports whether a sound workload could have lost this request on a machine so busy.
 // A refusal by a stopped pod, or an error from a broken one, is a fact on any machine.
 func (e *examination) machineMayExplain(l *loss) bool {
-	if l.cause.id == injected || l.cause.harmless || !e.busyDuring(l) {
+	if !l.counts() || !e.busyDuring(l.Sent, l.Ended) {
 		return false
 	}
 	slowCrossing := l.cause.mayBeRace && l.kept && l.is(broken) && l.took() < time.Second
-	if l.cause.id == CutInFlight {
-		// A pod that drains has only so long, and a starved one needs longer.
-		slowCrossing = l.cause.mayBeRace && (e.starvedBefore(l.Ended) || slowCrossing && !l.slowPath)
+	if l.cause.id == CutInFlight && l.cause.mayBeRace {
+		// A pod that drains may wait only so long, and on a starved machine its requests take longer.
+		slowCrossing = slowCrossing && !l.slowPath
+		if l.took() > 2*e.slowestPath() && e.starvedBefore(l.Ended) {
+			return true
+		}
 	}
 	return slowCrossing || l.failure == timedOut || l.cause.routeRanLate ||
 		l.cause.id == Unexplained || l.cause.id == CapacityLost

@@ -64,7 +64,8 @@ func (e *examination) looksOverloaded(episode []*loss) bool {
 	// An overloaded pod had worked, and goes on answering some requests unless its queue outgrows the timeout.
 	worked := first.pod.answered(time.Time{}, first.Sent) > 0
 	answersSome := first.pod.answered(first.Sent, last.Sent) > 0 || last.Sent.Sub(first.Sent) < time.Second
-	return worked && (answersSome || first.is(timedOut))
+	stillWorks := answersSome || first.is(timedOut)
+	return worked && stillWorks
 }
 
 // saysBusy reports whether a status is one that overload causes. A gRPC error comes with 200.

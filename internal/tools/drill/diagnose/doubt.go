@@ -33,6 +33,7 @@ func (e *examination) doubt() {
 			return
 		}
 	}
+	e.doubtManners()
 	if len(e.exposed) > 0 && e.countedLosses() == 0 {
 		e.Doubts = append(e.Doubts, e.exposed[0].text+", but no connection arrived in that time; raise --rate")
 	}

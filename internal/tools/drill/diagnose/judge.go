@@ -172,7 +172,10 @@ func (e *examination) grade() {
 		restart := f.has(func(in *instance) bool { return in.restart })
 		proven := f.has(func(in *instance) bool { return in.proven })
 		lost := f.has(func(in *instance) bool { return len(in.losses) > 0 })
-		ledToLosses := f.ID == PreStopFailed || restart && tookCapacity
+		ledToLosses := f.ID == PreStopFailed
+		if restart {
+			ledToLosses = tookCapacity
+		}
 		// A fault that is sure to lose requests fails, unless the user has said that some may be lost.
 		costly := proven && e.MaxLost == Tolerance{}
 		if lost || proven || ledToLosses {

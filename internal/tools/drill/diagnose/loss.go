@@ -67,9 +67,14 @@ func (e *examination) readLosses() []*loss {
 	}
 	losses := make([]*loss, len(e.Tally.Losses))
 	for i, lost := range e.Tally.Losses {
+		// A proxy routes each request afresh, but a WebSocket stays with its pod.
+		rerouted := lost.PerRequest || e.Proxied
+		if e.Protocol == load.WebSocket {
+			rerouted = false
+		}
 		losses[i] = &loss{
 			Loss: lost, failure: e.failureOf(lost), pod: e.findPod(lost.Pod, lost.PodUID, lost.Ended),
-			kept:     lost.Reused && !lost.PerRequest && !e.Proxied,
+			kept:     lost.Reused && !rerouted,
 			slowPath: lost.PathIndex < len(slow) && slow[lost.PathIndex],
 		}
 	}
@@ -80,6 +85,14 @@ func (e *examination) readLosses() []*loss {
 // quickest is the latency of the quicker requests, which a busy machine inflates least.
 func quickest(latency *load.Histogram) time.Duration { return latency.Quantile(0.1) }
 
+// slowestPath is the longest that any path of the mix takes at its quickest.
+func (o *Observation) slowestPath() (slowest time.Duration) {
+	for i := range o.Tally.Paths {
+		slowest = max(slowest, quickest(&o.Tally.Paths[i].Latency))
+	}
+	return slowest
+}
+
 // findPod needs the time only without a UID, when a StatefulSet's pods cannot be told apart by name.
 func (o *Observation) findPod(name string, uid types.UID, at time.Time) (found *Pod) {
 	var created time.Time
@@ -88,7 +101,8 @@ func (o *Observation) findPod(name string, uid types.UID, at time.Time) (found *
 		if uid != "" && pod.UID == uid {
 			return pod
 		}
-		if uid == "" && pod.Name == name && len(pod.Records) > 0 && between(pod.Records[0].Time, created, at) {
+		named := uid == "" && pod.Name == name && len(pod.Records) > 0
+		if named && between(pod.Records[0].Time, created, at) {
 			found, created = pod, pod.Records[0].Time
 		}
 	}

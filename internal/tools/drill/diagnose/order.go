@@ -17,7 +17,8 @@ func sortByRoot(findings []Finding) {
 	var firstRestart time.Time
 	for _, f := range findings {
 		for _, in := range f.instances {
-			if in.restart && (firstRestart.IsZero() || in.began.Before(firstRestart)) {
+			earlier := firstRestart.IsZero() || in.began.Before(firstRestart)
+			if in.restart && earlier {
 				firstRestart = in.began
 			}
 		}

@@ -65,7 +65,7 @@ func (e *examination) whyRestarted(r *run) *instance {
 		return cause
 	case e.overloadedAt(r.pod, r.Stopping.Time):
 		cause := r.instance(LivenessTooTight,
-			"was restarted by its liveness probe %s after it started, while its requests were timing out too%s",
+			"was restarted by its liveness probe %s after it started, while requests were queueing too%s",
 			lived, output)
 		cause.remedy = "The liveness probe waits behind the requests, so load gets a healthy pod killed. Answer it " +
 			"apart from the requests or raise its timeoutSeconds and failureThreshold, and add capacity."
@@ -75,10 +75,12 @@ func (e *examination) whyRestarted(r *run) *instance {
 	}
 }
 
-// overloadedAt reports whether the pod was timing out requests at t.
+// overloadedAt reports whether requests were timing out at t, or taking far longer than they can.
 func (e *examination) overloadedAt(pod *Pod, t time.Time) bool {
-	return slices.ContainsFunc(e.lossesOf(pod), func(l *loss) bool {
-		return l.failure == timedOut && l.during(t.Add(-time.Second), t)
+	from := t.Add(-3 * time.Second)
+	slowed := e.Tally.Between(from, t).Slowest > time.Second+e.slowestPath()
+	return slowed || slices.ContainsFunc(e.lossesOf(pod), func(l *loss) bool {
+		return l.failure == timedOut && l.during(from, t)
 	})
 }
 
@@ -107,7 +109,9 @@ func (e *examination) stillStarting(r *run) bool {
 	switch {
 	case r.Stopping.Reason == timeline.StopStartup:
 		return true
-	case r.passed("startup"), r.Started.Time.Before(e.Since) && !coldStart:
+	case r.passed("startup"):
+		return false
+	case r.Started.Time.Before(e.Since) && !coldStart:
 		return false
 	case !r.wasReady():
 		return true

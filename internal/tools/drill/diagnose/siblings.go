@@ -30,8 +30,8 @@ func (e *examination) examineSiblings(server *run) {
 			if l.is(errorAnswer) {
 				return l.Status != http.StatusServiceUnavailable || l.Sent.Before(closed) || failingAtClose
 			}
-			stillServing := l.Ended.Before(closed.Add(-signalStamp))
-			return l.is(whileRunning) && (stillServing || failingAtClose)
+			notItsShutdown := l.Ended.Before(closed.Add(-signalStamp)) || failingAtClose
+			return l.is(whileRunning) && notItsShutdown
 		})
 	}
 }

@@ -70,13 +70,13 @@ func (e *examination) blameColdStart(s start) {
 	if first.Sent.After(s.listening.Add(lull)) || !e.warmedUp(s, cold) {
 		return
 	}
-	cause := e.add(s.instance(NotReadyWhenRouted,
-		"was counted ready and routed to %s after it started, and requests failed for %s, until it had warmed up",
-		timeline.Brief(s.routed.Sub(s.Started.Time)), timeline.Brief(last.Sent.Sub(s.routed))))
-	if !last.Sent.Add(lull).Before(s.until) && s.pod.answered(last.Sent, s.until) == 0 {
-		cause.text = s.instance(NotReadyWhenRouted, "was counted ready and routed to %s after it started, "+
-			"and its requests failed from then on", timeline.Brief(s.routed.Sub(s.Started.Time))).text
+	howLong := "from then on"
+	if last.Sent.Add(lull).Before(s.until) || s.pod.answered(last.Sent, s.until) > 0 {
+		howLong = "for " + timeline.Brief(last.Sent.Sub(s.routed)) + ", until it had warmed up"
 	}
+	cause := e.add(s.instance(NotReadyWhenRouted,
+		"was counted ready and routed to %s after it started, and requests failed %s",
+		timeline.Brief(s.routed.Sub(s.Started.Time)), howLong))
 	cause.evidence.To, cause.remedy = s.listening.Add(slack), readinessRemedy(s.run)
 	cause.take(cold...)
 }
@@ -90,9 +90,11 @@ func (e *examination) warmedUp(s start, cold []*loss) bool {
 		if s.pod.answered(s.routed, last.Sent) > len(cold)/10 {
 			return false
 		}
-		recovered := s.pod.answered(last.Sent, s.until) > 0
+		if s.pod.answered(last.Sent, s.until) > 0 {
+			return true
+		}
 		// A restart brings the version that worked a moment ago, so it can only be slow to get going.
-		return recovered || !e.Upgrade && len(cold) >= enoughToTell
+		return !e.Upgrade && len(cold) >= enoughToTell
 	}
 	if len(cold) < enoughToTell || e.failingBefore(s.pod, s.routed.Add(-e.clockError())) {
 		return false

@@ -103,8 +103,9 @@ func (e *examination) examineStaleRoute(r *run) {
 		ways |= refused
 	}
 	e.explain(byPodState, cause, func(l *loss) bool {
-		return l.is(ways) && !l.kept && !l.Ended.Before(signal.Add(-signalStamp)) &&
-			between(l.Sent, signal.Add(-slack), until.Add(slack))
+		// On a busy machine a connection can reach its pod long after it was sent.
+		sentSince := l.failure == refused || !l.Sent.Before(signal.Add(-slack))
+		return l.is(ways) && !l.kept && sentSince && l.during(signal.Add(-signalStamp), until.Add(slack))
 	})
 }
 

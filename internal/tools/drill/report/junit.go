@@ -4,6 +4,7 @@ import (
 	"encoding/xml"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
@@ -17,6 +18,7 @@ type junitSuite struct {
 	Errors   int         `xml:"errors,attr"`
 	Skipped  int         `xml:"skipped,attr"`
 	Cases    []junitCase `xml:"testcase"`
+	Output   string      `xml:"system-out,omitempty"`
 }
 
 type junitCase struct {
@@ -39,6 +41,10 @@ type junitProblem struct {
 // An inconclusive one is an error, and an unsupported one is skipped.
 func WriteJUnit(w io.Writer, r *Report) error {
 	suite := junitSuite{Name: "evenkeel drill " + r.Target, Tests: len(r.Scenarios)}
+	if f := r.Fix; f != nil {
+		lines := slices.Concat([]string{f.Headline()}, f.Changes, []string{f.Diff + f.Patch}, f.Advice)
+		suite.Output = textsafe.Block(strings.Join(lines, "\n"))
+	}
 	for _, s := range r.Scenarios {
 		var findings []string
 		for _, f := range s.Findings {
@@ -48,7 +54,8 @@ func WriteJUnit(w io.Writer, r *Report) error {
 		test := junitCase{
 			Name: s.Name, Class: r.Target, Time: fmt.Sprintf("%.3f", s.Ended.Sub(s.Began).Seconds()),
 		}
-		output := append(s.Figures(), s.Notes...)
+		// Many viewers show only a case's own output, so each repeats the notes on the whole drill.
+		output := slices.Concat(s.Figures(), s.Notes, r.Notes)
 		if s.Verdict != Failed {
 			output = append(output, findings...)
 		}

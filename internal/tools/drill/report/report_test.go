@@ -3,6 +3,7 @@ package report
 import (
 	"encoding/json"
 	"encoding/xml"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -185,5 +186,52 @@ func TestTextCannotDriveTheTerminal(t *testing.T) {
 		if !strings.Contains(text, want) {
 			t.Errorf("no %q in\n%s", want, text)
 		}
+	}
+}
+
+func TestEveryCaveatIsInEveryFormat(t *testing.T) {
+	caveats := 0
+	caveat := func() string {
+		caveats++
+		return fmt.Sprintf("caveat-%d-end", caveats)
+	}
+	r := sample()
+	r.Notes, r.Fix.Advice, r.Fix.Changes = []string{caveat()}, []string{caveat()}, []string{caveat()}
+	for i := range r.Scenarios {
+		s := &r.Scenarios[i]
+		s.Notes = []string{caveat()}
+		s.Findings = append(s.Findings, diagnose.Finding{
+			ID: diagnose.Crashed, Severity: diagnose.Warning, Message: caveat(), Remedy: caveat(),
+		})
+		if s.Reason != "" {
+			s.Reason = caveat()
+		}
+	}
+	for _, format := range []string{"text", "json", "junit", "html"} {
+		var out strings.Builder
+		write, err := WriterFor(format)
+		if err == nil {
+			err = write(&out, r)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		for n := 1; n <= caveats; n++ {
+			if want := fmt.Sprintf("caveat-%d-end", n); !strings.Contains(out.String(), want) {
+				t.Errorf("%s leaves out %s", format, want)
+			}
+		}
+	}
+}
+
+func TestFiguresCountStatusesAndEachPathOfAMix(t *testing.T) {
+	s := Scenario{Ended: time.Now()}
+	s.Count(load.Tally{
+		Slices: []load.Slice{{Sent: 10}}, Losses: make([]load.Loss, 2), Statuses: map[int]int{503: 2, 200: 8},
+		Paths: []load.PathTally{{Path: "/a", Sent: 5}, {Path: "/b", Sent: 5, Lost: 2}},
+	})
+	want := []string{"sent 10, lost 2", "statuses 200 (8), 503 (2)", "/a lost 0 of 5", "/b lost 2 of 5"}
+	if diff := cmp.Diff(want, s.Figures()[:len(want)]); diff != "" {
+		t.Error(diff)
 	}
 }

@@ -47,7 +47,7 @@ func (p *page) verdict(v Verdict) string {
 // WriteText writes a short summary for a person.
 func WriteText(w io.Writer, r *Report) error {
 	p := newPage(w)
-	var shown []diagnose.ID
+	var shown []string
 	for _, s := range r.Scenarios {
 		p.line(0)
 		p.scenario(s, &shown)
@@ -76,8 +76,8 @@ func WriteText(w io.Writer, r *Report) error {
 	return err
 }
 
-// scenario gives each cause's evidence and remedy only the first time that it is shown.
-func (p *page) scenario(s Scenario, shown *[]diagnose.ID) {
+// scenario gives each remedy, and the evidence for it, only the first time.
+func (p *page) scenario(s Scenario, shown *[]string) {
 	figures := s.Figures()
 	if len(figures) > 0 {
 		p.line(0, p.verdict(s.Verdict), s.Name+":", figures[0])
@@ -94,16 +94,16 @@ func (p *page) scenario(s Scenario, shown *[]diagnose.ID) {
 			title = p.warn.Render(string(f.ID) + " (warning):")
 		}
 		p.line(2, title, textsafe.Line(f.Message))
-		if slices.Contains(*shown, f.ID) {
+		if slices.Contains(*shown, f.Remedy) {
 			continue
 		}
-		*shown = append(*shown, f.ID)
+		*shown = append(*shown, f.Remedy)
 		const brief = 8
 		lines := evidence(f)
 		for _, line := range lines[:min(len(lines), brief)] {
 			p.line(4, p.faint.Render(textsafe.Line(line)))
 		}
-		p.line(4, "Remedy:", f.Remedy)
+		p.line(4, "Remedy:", textsafe.Line(f.Remedy))
 	}
 	for _, note := range s.Notes {
 		p.line(2, p.faint.Render("Note: "+textsafe.Line(note)))
