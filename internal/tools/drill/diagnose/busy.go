@@ -55,16 +55,25 @@ func (e *examination) machineMayExplain(l *loss) bool {
 	if !l.counts() || !e.busyDuring(l.Sent, l.Ended) {
 		return false
 	}
-	slowCrossing := l.cause.mayBeRace && l.kept && l.is(broken) && l.took() < time.Second
-	if l.cause.id == CutInFlight && l.cause.mayBeRace {
-		// A pod that drains may wait only so long, and on a starved machine its requests take longer.
-		slowCrossing = slowCrossing && !l.slowPath
-		if l.took() > 2*e.slowestPath() && e.starvedBefore(l.Ended) {
-			return true
-		}
+	// A pod that drains may wait only so long, and on a starved machine its requests take longer.
+	if l.cause.drains && l.took() > 2*e.slowestPath() && e.starvedBefore(l.Ended) {
+		return true
 	}
-	return slowCrossing || l.failure == timedOut || l.cause.routeRanLate ||
+	return e.crossedSlowly(l) || l.failure == timedOut || l.cause.routeRanLate ||
 		l.cause.id == Unexplained || l.cause.id == CapacityLost
+}
+
+// crossedSlowly reports whether a request may have been on its way, and not yet with its pod,
+// when its idle connection was closed.
+func (e *examination) crossedSlowly(l *loss) bool {
+	if !l.cause.closesIdle || !l.kept || !l.is(broken) {
+		return false
+	}
+	delay := e.Tally.Between(l.Sent.Add(-time.Second), l.Ended.Add(time.Second)).Slowest - e.slowestPath()
+	if !l.slowPath {
+		delay = max(delay, time.Second)
+	}
+	return l.took() < crossing+delay
 }
 
 // certain reports whether a finding would stand on an idle machine too.

@@ -71,16 +71,26 @@ func (e *examination) examineOpenConnections(r *run, killed *instance) {
 	if e.routedUntil(r.pod, began).IsZero() {
 		e.explain(byPodState, cut, func(l *loss) bool { return l.is(ways&broken) && l.during(began, closed) })
 	}
-	cut.mayBeRace, dropped.mayBeRace = m.polite(), m.polite() && m.closesIdle()
+	cut.drains, cut.closesIdle, dropped.closesIdle = m.polite(), e.mayCloseIdle(r), e.mayCloseIdle(r)
 	if killed == nil {
 		e.judgeManners(r, cut, dropped)
 	}
 }
 
+// mayCloseIdle reports whether the server closes idle connections, and is not at fault for it.
+func (e *examination) mayCloseIdle(r *run) bool {
+	m := e.mannersOf(r.pod)
+	// The other protocols have a way to give notice on an idle connection.
+	needsNoNotice := e.speaksHTTP1() || e.Protocol == load.TCP
+	if m.closedIdle && needsNoNotice {
+		return !m.cutsRequests()
+	}
+	return m.announced
+}
+
 // crossedTheClose fits a request that was sent on an idle connection at the instant when a server that drains
 // closed it. No server can prevent that, so whether it happens must not decide the verdict.
 func (e *examination) crossedTheClose(r *run) func(*loss) bool {
-	m := e.mannersOf(r.pod)
 	announced := map[load.Socket]bool{}
 	for _, ending := range e.endingsOf(r) {
 		announced[ending.Socket] = ending.Announced
@@ -88,9 +98,7 @@ func (e *examination) crossedTheClose(r *run) func(*loss) bool {
 	_, seenClosed := r.pod.portClosed()
 	closed, exit := e.end(r.stoppedListeningAt()), e.end(r.Exit.Time)
 	margin := slack + e.clockError()
-	// In the other protocols a close with no notice is a fault by itself.
-	mayCloseIdle := e.speaksHTTP1() || e.Protocol == load.TCP
-	closesIdle := mayCloseIdle && !m.cutsRequests() && m.closesIdle()
+	closesIdle := e.mayCloseIdle(r)
 	return func(l *loss) bool {
 		if !l.kept || !l.is(broken) || l.took() >= crossing {
 			return false

@@ -39,7 +39,8 @@ type instance struct {
 
 	// These say how a busy machine could have brought it about.
 	needsCPU     time.Time // it is a deadline missed at this time, which a starved pod would miss too
-	mayBeRace    bool      // the server drains, so a loss may have crossed a close slowly
+	drains       bool      // the server drains, if it is given the time
+	closesIdle   bool      // the server closes idle connections, and a delayed request may have crossed that
 	routeRanLate bool      // the route outlived the endpoint lag
 }
 

@@ -25,9 +25,6 @@ func (m *manners) polite() bool { return m.announced || m.drained }
 // cutsRequests reports whether the server does not wait for the requests that it has begun.
 func (m *manners) cutsRequests() bool { return m.abrupt && !m.polite() }
 
-// closesIdle reports whether the server ends idle connections by itself, and does not hang up on their next request.
-func (m *manners) closesIdle() bool { return m.announced || m.closedIdle }
-
 func (e *examination) mannersOf(pod *Pod) *manners {
 	if e.manners[pod.Revision] == nil {
 		e.manners[pod.Revision] = &manners{}

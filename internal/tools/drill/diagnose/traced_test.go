@@ -286,6 +286,10 @@ func TestABusyMachineFailsNothingAndHidesNothingCertain(t *testing.T) {
 			seen: observe(Rollout, by("old", lost(3, 5.8, 0.3, load.Closed, reused)), graceful).
 				with(ending(6.05, true), saturated),
 		},
+		"a slow crossing, with no notice": {
+			seen: observe(Rollout, by("old", lost(1, 5.8, 0.3, load.Closed, reused)), graceful).
+				with(ending(6.1, false), saturated),
+		},
 		"a route that ran late":   {seen: observe(Rollout, refusalsOf("old", 5, 6.2), lateRoute).with(saturated)},
 		"a blurred draining test": {seen: observe(Rollout, nil, lingering).with(ending(6.1, false), saturated)},
 		"a slow shutdown": {
