@@ -104,7 +104,7 @@ func (k *kustomization) ReadFile(path string) ([]byte, error) {
 			continue
 		}
 		c := converter{budget: &budget}
-		if c.convertObject(document.root, nil, typeName{}); c.tooDeep || budget < 0 {
+		if c.convertObject(document.root, nil, typeName{}); c.tooDeep || budget < 0 || len(c.problems) >= maxProblems {
 			return nil, k.refuse(path, c.problems[0])
 		}
 		if isKustomizationFile(path) || scalarAt(document.root, "apiVersion") == "builtin" {

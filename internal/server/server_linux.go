@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -201,6 +202,8 @@ func (s *server) serve(ctx context.Context, signals <-chan os.Signal) error {
 }
 
 func (s *server) serveStore(w http.ResponseWriter, _ *http.Request) {
+	// The store cannot reuse its pages while a backup reads it. If the connection has gone, writing says so.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(5 * time.Minute))
 	w.Header().Set("Content-Type", "application/octet-stream")
 	if err := s.registry.Backup(w); err != nil {
 		s.logger.Warn("could not send a backup of the store", "error", err)

@@ -18,7 +18,12 @@ import (
 // Paths and messages are Kubernetes' own, oddities included, since clients see them.
 type checker struct{ errs field.ErrorList }
 
-func (c *checker) add(errs ...*field.Error) { c.errs = append(c.errs, errs...) }
+// maxFaults bounds the memory that the faults of one object take.
+const maxFaults = 1000
+
+func (c *checker) add(errs ...*field.Error) {
+	c.errs = append(c.errs, errs[:min(len(errs), maxFaults-len(c.errs))]...)
+}
 
 func (c *checker) required(at *field.Path, detail string)  { c.add(field.Required(at, detail)) }
 func (c *checker) forbidden(at *field.Path, detail string) { c.add(field.Forbidden(at, detail)) }

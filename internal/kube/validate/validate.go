@@ -36,7 +36,7 @@ var (
 )
 
 // Object checks a defaulted object as Kubernetes 1.34 does, and returns
-// every fault (VALID-1). old is the stored object, or nil on create.
+// its faults, up to maxFaults (VALID-1). old is the stored object, or nil on create.
 func Object(obj, old kube.Object) field.ErrorList {
 	c := &checker{}
 	if budget, ok := obj.(*policyv1.PodDisruptionBudget); ok {
