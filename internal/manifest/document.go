@@ -72,6 +72,10 @@ func (d *Document) Where() string {
 	return fmt.Sprintf("%s:%d: document %d (%s)", d.File, d.Line, d.Index, d.Name())
 }
 
+func (d *Document) problemAt(line int, field, message string) Problem {
+	return Problem{File: d.File, Line: line, Document: d.Index, Field: field, Message: message}
+}
+
 // LineOf finds the line of a field such as "spec.containers[0].image" or
 // "metadata.labels[app]". For a field that is not written it gives the line of
 // the nearest enclosing one.
@@ -81,7 +85,8 @@ func (d *Document) LineOf(fieldPath string) int {
 		var step string
 		step, rest = nextStep(rest)
 		var at *yaml.Node
-		if at, node = child(node, step); at != nil {
+		at, node = child(node, step)
+		if at != nil {
 			line = at.Line
 		}
 	}
@@ -102,7 +107,8 @@ func nextStep(path string) (step, rest string) {
 
 // child returns the node that marks a step's place (a mapping's key, or the item itself) and its value.
 func child(node *yaml.Node, step string) (at, value *yaml.Node) {
-	switch node = followAlias(node); node.Kind {
+	node = followAlias(node)
+	switch node.Kind {
 	case yaml.SequenceNode:
 		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(node.Content) {
 			return node.Content[i], node.Content[i]

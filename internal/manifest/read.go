@@ -215,9 +215,7 @@ func (r *reader) readStream(name string, stream io.Reader, foundInDirectory bool
 			parsed.problem.File, parsed.problem.Document = name, place.Index
 			r.refuse(*parsed.problem)
 		case foundInDirectory && !mayHoldObjects(parsed.root):
-			r.warn(Problem{
-				File: name, Line: parsed.root.Line, Document: place.Index, Message: "skipped: not a Kubernetes object",
-			})
+			r.warn(place.problemAt(parsed.root.Line, "", "skipped: not a Kubernetes object"))
 		default:
 			r.readObjects(parsed.root, place, typeName{}, &budget, 0)
 		}

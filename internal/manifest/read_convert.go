@@ -63,13 +63,8 @@ func (c *converter) convertObject(root *yaml.Node, shape reflect.Type, name type
 	c.convert(&typed, shape, nil)
 	switch {
 	case c.tooDeep:
-		c.problems = []Problem{
-			{
-				Line: root.Line,
-				Message: fmt.Sprintf("is nested more than %d levels deep, or an anchor contains itself; flatten it",
-					maxNesting),
-			},
-		}
+		message := fmt.Sprintf("is nested more than %d levels deep, or an anchor contains itself", maxNesting)
+		c.problems = []Problem{{Line: root.Line, Message: message + "; flatten it"}}
 	case *c.budget < 0:
 		c.problems = []Problem{{Line: root.Line, Message: tooMuchExpansion}}
 	default:
@@ -95,6 +90,8 @@ func (c *converter) convert(node *yaml.Node, want reflect.Type, path *field.Path
 	for want != nil && want.Kind() == reflect.Pointer {
 		want = want.Elem()
 	}
+	takesMapping := want == nil || want.Kind() == reflect.Struct || want.Kind() == reflect.Map
+	takesSequence := want == nil || want.Kind() == reflect.Slice
 	start := len(c.json)
 	var fault string
 	switch {
@@ -111,9 +108,9 @@ func (c *converter) convert(node *yaml.Node, want reflect.Type, path *field.Path
 		}
 	case node.Kind == yaml.ScalarNode:
 		fault = c.convertScalar(node, want, path)
-	case node.Kind == yaml.MappingNode && (want == nil || want.Kind() == reflect.Struct || want.Kind() == reflect.Map):
+	case node.Kind == yaml.MappingNode && takesMapping:
 		c.convertMapping(node, want, path)
-	case node.Kind == yaml.SequenceNode && (want == nil || want.Kind() == reflect.Slice && want != bytesType):
+	case node.Kind == yaml.SequenceNode && takesSequence && want != bytesType:
 		c.convertSequence(node, want, path)
 	default:
 		fault = mismatch(node, want)
@@ -160,7 +157,8 @@ func (c *converter) convertEntries(
 	var merged []*yaml.Node
 	for pair := range slices.Chunk(node.Content, 2) {
 		key, value := followAlias(pair[0]), pair[1]
-		if *c.budget -= len(key.Value) + 1; *c.budget < 0 {
+		*c.budget -= len(key.Value) + 1
+		if *c.budget < 0 {
 			return
 		}
 		if len(c.problems) >= maxProblems {
@@ -194,7 +192,8 @@ func (c *converter) convertEntries(
 		c.json = append(c.json, ',')
 	}
 	for _, source := range merged {
-		if source = followAlias(source); source.Kind != yaml.MappingNode {
+		source = followAlias(source)
+		if source.Kind != yaml.MappingNode {
 			c.refuse(source, path, "<< merges %s; it takes an alias of a mapping, such as *defaults",
 				describeNode(source))
 			continue
@@ -207,7 +206,7 @@ func (c *converter) convertEntries(
 }
 
 func duplicateRemedy(path *field.Path, key string) string {
-	if path == nil && (key == "apiVersion" || key == "kind") {
+	if path == nil && slices.Contains([]string{"apiVersion", "kind"}, key) {
 		return "put a line with --- between two objects"
 	}
 	return "remove one, or merge the two"
@@ -228,33 +227,16 @@ func isTemplateAction(node *yaml.Node) bool {
 
 // yaml11Booleans are the words that kubectl, which reads YAML 1.1, takes as true or false.
 var yaml11Booleans = map[string]bool{
-	"y":     true,
-	"Y":     true,
-	"yes":   true,
-	"Yes":   true,
-	"YES":   true,
-	"on":    true,
-	"On":    true,
-	"ON":    true,
-	"true":  true,
-	"True":  true,
-	"TRUE":  true,
-	"n":     false,
-	"N":     false,
-	"no":    false,
-	"No":    false,
-	"NO":    false,
-	"off":   false,
-	"Off":   false,
-	"OFF":   false,
-	"false": false,
-	"False": false,
-	"FALSE": false,
+	"y": true, "Y": true, "yes": true, "Yes": true, "YES": true,
+	"n": false, "N": false, "no": false, "No": false, "NO": false,
+	"on": true, "On": true, "ON": true, "true": true, "True": true, "TRUE": true,
+	"off": false, "Off": false, "OFF": false, "false": false, "False": false, "FALSE": false,
 }
 
 func asBool(node *yaml.Node) (value, ok bool) {
 	value, ok = yaml11Booleans[node.Value]
-	return value, ok && (node.Style == 0 || node.Tag == "!!bool")
+	unquoted := node.Style == 0 || node.Tag == "!!bool"
+	return value, ok && unquoted
 }
 
 func isNumber(node *yaml.Node) bool {
@@ -313,9 +295,11 @@ func (c *converter) convertNumber(node *yaml.Node, want reflect.Type) string {
 		whole, isWhole = int64(fraction), fraction == math.Trunc(fraction) && math.Abs(fraction) < 1<<62
 	}
 	if want != nil {
-		if target := reflect.Zero(want); target.CanInt() && isWhole && target.OverflowInt(whole) {
+		target := reflect.Zero(want)
+		asInt := target.CanInt() && isWhole
+		if asInt && target.OverflowInt(whole) {
 			return fmt.Sprintf("%s is too large for this field, which holds %d bits", node.Value, want.Bits())
-		} else if !target.CanFloat() && (!target.CanInt() || !isWhole) {
+		} else if !target.CanFloat() && !asInt {
 			return mismatch(node, want)
 		}
 	}

@@ -104,7 +104,8 @@ func (k *kustomization) ReadFile(path string) ([]byte, error) {
 			continue
 		}
 		c := converter{budget: &budget}
-		if c.convertObject(document.root, nil, typeName{}); c.tooDeep || budget < 0 || len(c.problems) >= maxProblems {
+		c.convertObject(document.root, nil, typeName{})
+		if c.tooDeep || budget < 0 || len(c.problems) >= maxProblems {
 			return nil, k.refuse(path, c.problems[0])
 		}
 		if isKustomizationFile(path) || scalarAt(document.root, "apiVersion") == "builtin" {
@@ -215,12 +216,7 @@ func (r *reader) readKustomizeOutput(k *kustomization) {
 			data, err = built.MarshalJSON()
 		}
 		if err != nil {
-			r.refuse(Problem{
-				File:     doc.File,
-				Line:     doc.Line,
-				Document: doc.Index,
-				Message:  "kustomize cannot build it: " + err.Error(),
-			})
+			r.refuse(doc.problemAt(doc.Line, "", "kustomize cannot build it: "+err.Error()))
 			continue
 		}
 		for _, parsed := range parseDocuments(string(data)) {

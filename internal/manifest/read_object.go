@@ -22,7 +22,8 @@ type typeName struct{ apiVersion, kind string }
 // scalarAt returns the text of a mapping's field, or "".
 func scalarAt(node *yaml.Node, path ...string) string {
 	for _, key := range path {
-		if node = lookUp(node, key, 0); node == nil {
+		node = lookUp(node, key, 0)
+		if node == nil {
 			return ""
 		}
 	}
@@ -51,8 +52,8 @@ func mayHoldObjects(root *yaml.Node) bool {
 	if root.Kind == yaml.SequenceNode && len(root.Content) > 0 {
 		root = root.Content[0]
 	}
-	return scalarAt(root, "apiVersion") != "" && scalarAt(root, "name") == "" ||
-		scalarAt(root, "kind") != "" || scalarAt(root, "metadata", "name") != ""
+	versioned := scalarAt(root, "apiVersion") != "" && scalarAt(root, "name") == "" // Chart.yaml has both
+	return versioned || scalarAt(root, "kind") != "" || scalarAt(root, "metadata", "name") != ""
 }
 
 // readObjects adds the object at node, or each item if it is a list. The items
@@ -65,7 +66,8 @@ func (r *reader) readObjects(node *yaml.Node, doc Document, implied typeName, bu
 	items := node
 	if node.Kind != yaml.SequenceNode {
 		items = lookUp(node, "items", 0)
-		if !strings.HasSuffix(name.kind, "List") || items == nil && name.kind != "List" {
+		hasItems := items != nil || name.kind == "List"
+		if !strings.HasSuffix(name.kind, "List") || !hasItems {
 			r.readObject(node, doc, name, budget)
 			return
 		}
@@ -74,13 +76,7 @@ func (r *reader) readObjects(node *yaml.Node, doc Document, implied typeName, bu
 		return
 	}
 	if items.Kind != yaml.SequenceNode || depth > 3 {
-		r.refuse(Problem{
-			File:     doc.File,
-			Line:     items.Line,
-			Document: doc.Index,
-			Field:    "items",
-			Message:  "expected a list of objects, each starting with \"- \"",
-		})
+		r.refuse(doc.problemAt(items.Line, "items", `expected a list of objects, each starting with "- "`))
 		return
 	}
 	implied = typeName{}
@@ -88,8 +84,9 @@ func (r *reader) readObjects(node *yaml.Node, doc Document, implied typeName, bu
 		implied = typeName{name.apiVersion, kind}
 	}
 	for _, item := range items.Content {
-		if *budget -= 64; *budget < 0 {
-			r.refuse(Problem{File: doc.File, Line: item.Line, Document: doc.Index, Message: tooMuchExpansion})
+		*budget -= 64
+		if *budget < 0 {
+			r.refuse(doc.problemAt(item.Line, "", tooMuchExpansion))
 			return
 		}
 		r.readObjects(item, doc, implied, budget, depth+1)

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -90,7 +91,7 @@ func parseDocuments(text string) []parsedDocument {
 		lines = lines[:0]
 	}
 	for line := range strings.Lines(text) {
-		if rest, ok := strings.CutPrefix(line, "---"); ok && (rest == "" || strings.ContainsAny(rest[:1], " \t\n")) {
+		if rest, ok := strings.CutPrefix(line, "---"); ok && strings.ContainsAny(cmp.Or(rest, "\n")[:1], " \t\n") {
 			flush()
 		}
 		if strings.HasPrefix(line, "%YAML ") || strings.TrimRight(line, " \n") == "..." {
@@ -119,7 +120,8 @@ func parseYAML(lines []string) ([]*yaml.Node, error) {
 			continue
 		}
 		root := document.Content[0]
-		if root.Tag != "!!null" && (root.Kind != yaml.MappingNode || len(root.Content) > 0) {
+		emptyMapping := root.Kind == yaml.MappingNode && len(root.Content) == 0
+		if root.Tag != "!!null" && !emptyMapping {
 			roots = append(roots, root)
 		}
 	}
@@ -135,7 +137,8 @@ func shiftLines(node *yaml.Node, by int) {
 func helmSource(lines []string) string {
 	for _, line := range lines[:min(2, len(lines))] {
 		source, ok := strings.CutPrefix(line, "# Source: ")
-		if ok && (strings.Contains(source, "/templates/") || strings.Contains(source, "/crds/")) {
+		inChart := strings.Contains(source, "/templates/") || strings.Contains(source, "/crds/")
+		if ok && inChart {
 			return strings.TrimSpace(source)
 		}
 	}

@@ -35,6 +35,8 @@ func (c *checker) invalid(at *field.Path, value any, reasons ...string) {
 	}
 }
 
+func outside[T int32 | int64](value, low, high T) bool { return value < low || value > high }
+
 // present requires a value and reports whether there is one.
 func (c *checker) present(at *field.Path, value string) bool {
 	if value == "" {

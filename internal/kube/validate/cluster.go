@@ -1,6 +1,7 @@
 package validate
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -42,8 +43,8 @@ func (c *checker) node(node, old *corev1.Node) {
 
 func (c *checker) event(event *corev1.Event) {
 	about := event.InvolvedObject.Namespace
-	if event.EventTime.IsZero() && about != event.Namespace &&
-		(about != "" || event.Namespace != corev1.NamespaceDefault) {
+	matches := about == event.Namespace || cmp.Or(about, corev1.NamespaceDefault) == event.Namespace
+	if event.EventTime.IsZero() && !matches {
 		c.invalid(field.NewPath("involvedObject", "namespace"), about, "does not match event.namespace")
 	}
 }

@@ -82,7 +82,8 @@ func (c *checker) containerPorts(listAt *field.Path, ports []corev1.ContainerPor
 		at := listAt.Index(i)
 		if port.Name != "" {
 			reasons := validation.IsValidPortName(port.Name)
-			if c.invalid(at.Child("name"), port.Name, reasons...); len(reasons) == 0 {
+			c.invalid(at.Child("name"), port.Name, reasons...)
+			if len(reasons) == 0 {
 				unique(c, at.Child("name"), names, port.Name)
 			}
 		}

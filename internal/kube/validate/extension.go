@@ -118,7 +118,7 @@ func (c *checker) webhook(at *field.Path, hook admissionv1.ValidatingWebhook, na
 	}
 	oneOfIfSet(c, at.Child("sideEffects"), hook.SideEffects,
 		admissionv1.SideEffectClassNone, admissionv1.SideEffectClassNoneOnDryRun)
-	if seconds := hook.TimeoutSeconds; seconds != nil && (*seconds < 1 || *seconds > 30) {
+	if seconds := hook.TimeoutSeconds; seconds != nil && outside(*seconds, 1, 30) {
 		c.invalid(at.Child("timeoutSeconds"), *seconds, "the timeout value must be between 1 and 30 seconds")
 	}
 	if (hook.ClientConfig.URL == nil) == (hook.ClientConfig.Service == nil) {

@@ -67,7 +67,8 @@ func (c *checker) ingressPath(at *field.Path, rule *networkingv1.HTTPIngressPath
 	oneOf(c, at.Child("pathType"), *rule.PathType, networkingv1.PathTypeExact,
 		networkingv1.PathTypeImplementationSpecific, networkingv1.PathTypePrefix)
 	strict := *rule.PathType == networkingv1.PathTypeExact || *rule.PathType == networkingv1.PathTypePrefix
-	if !strings.HasPrefix(rule.Path, "/") && (strict || rule.Path != "") {
+	mayBeEmpty := !strict && rule.Path == ""
+	if !strings.HasPrefix(rule.Path, "/") && !mayBeEmpty {
 		c.invalid(at.Child("path"), rule.Path, "must be an absolute path")
 	}
 	for _, sequence := range []string{"//", "/./", "/../", "%2f", "%2F"} {

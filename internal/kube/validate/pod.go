@@ -93,7 +93,7 @@ func (c *checker) podSpec(at *field.Path, spec *corev1.PodSpec) {
 	}
 	c.matchIfSet(at.Child("serviceAccountName"), spec.ServiceAccountName, dnsSubdomain)
 	c.matchIfSet(at.Child("nodeName"), spec.NodeName, dnsSubdomain)
-	if deadline := spec.ActiveDeadlineSeconds; deadline != nil && (*deadline < 1 || *deadline > math.MaxInt32) {
+	if deadline := spec.ActiveDeadlineSeconds; deadline != nil && outside(*deadline, 1, math.MaxInt32) {
 		c.invalid(at.Child("activeDeadlineSeconds"), *deadline, validation.InclusiveRangeError(1, math.MaxInt32))
 	}
 	c.matchIfSet(at.Child("hostname"), spec.Hostname, dnsLabel)
@@ -245,10 +245,10 @@ func (c *checker) profile(at *field.Path, system, kind string, localProfile *str
 	} else {
 		oneOf(c, at.Child("type"), kind, "Localhost", "RuntimeDefault", "Unconfined")
 	}
+	checked := system == "seccomp" || kind == "RuntimeDefault" || kind == "Unconfined"
 	if kind == "Localhost" && localProfile == nil {
 		c.required(at.Child("localhostProfile"), fmt.Sprintf("must be set when %s type is Localhost", system))
-	} else if kind != "Localhost" && localProfile != nil &&
-		(system == "seccomp" || kind == "RuntimeDefault" || kind == "Unconfined") {
+	} else if kind != "Localhost" && localProfile != nil && checked {
 		c.invalid(at.Child("localhostProfile"), *localProfile,
 			fmt.Sprintf("can only be set when %s type is Localhost", system))
 	}

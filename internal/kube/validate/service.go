@@ -53,7 +53,7 @@ func (c *checker) service(service, old *corev1.Service) {
 	config := spec.SessionAffinityConfig
 	if config != nil && config.ClientIP != nil && config.ClientIP.TimeoutSeconds != nil {
 		seconds := *config.ClientIP.TimeoutSeconds
-		if spec.SessionAffinity == corev1.ServiceAffinityClientIP && (seconds <= 0 || seconds > 86400) {
+		if spec.SessionAffinity == corev1.ServiceAffinityClientIP && outside(seconds, 1, 86400) {
 			c.invalid(specPath.Child("sessionAffinityConfig", "clientIP", "timeoutSeconds"), seconds,
 				"must be greater than 0 and less than 86400")
 		}
@@ -111,8 +111,8 @@ func (c *checker) servicePorts(spec *corev1.ServiceSpec) {
 				nodePorts[key] = true
 			}
 		}
-		allocated := spec.Type == corev1.ServiceTypeNodePort ||
-			spec.Type == corev1.ServiceTypeLoadBalancer && ptr.Deref(spec.AllocateLoadBalancerNodePorts, true)
+		balanced := spec.Type == corev1.ServiceTypeLoadBalancer && ptr.Deref(spec.AllocateLoadBalancerNodePorts, true)
+		allocated := spec.Type == corev1.ServiceTypeNodePort || balanced
 		if port.NodePort == 0 && allocated && numbers[corev1.ServicePort{Protocol: port.Protocol, Port: port.Port}] {
 			// equal ports would be given one node port
 			c.add(field.Duplicate(at.Child("nodePort"), field.OmitValueType{}))
@@ -169,8 +169,8 @@ func (c *checker) trafficPolicies(spec *corev1.ServiceSpec) {
 	} else if policy != "" {
 		c.invalid(at, policy, "may only be set for externally-accessible services")
 	}
-	if spec.HealthCheckNodePort != 0 &&
-		(spec.Type != corev1.ServiceTypeLoadBalancer || policy != corev1.ServiceExternalTrafficPolicyLocal) {
+	healthChecked := spec.Type == corev1.ServiceTypeLoadBalancer && policy == corev1.ServiceExternalTrafficPolicyLocal
+	if spec.HealthCheckNodePort != 0 && !healthChecked {
 		c.invalid(specPath.Child("healthCheckNodePort"), spec.HealthCheckNodePort,
 			"may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'")
 	}

@@ -69,7 +69,8 @@ func (c *checker) secret(secret, old *corev1.Secret) {
 	}
 	needJSON := func(key string) {
 		var object map[string]json.RawMessage
-		if need(key); has(key) && json.Unmarshal(secret.Data[key], &object) != nil {
+		need(key)
+		if has(key) && json.Unmarshal(secret.Data[key], &object) != nil {
 			c.invalid(dataPath.Key(key), "<secret contents redacted>", "must be a JSON object")
 		}
 	}

@@ -40,8 +40,9 @@ var (
 func Object(obj, old kube.Object) field.ErrorList {
 	c := &checker{}
 	if budget, ok := obj.(*policyv1.PodDisruptionBudget); ok {
-		// Kubernetes looks at a budget's metadata only once its spec is sound.
-		if c.budget(&budget.Spec); len(c.errs) > 0 {
+		// Kubernetes looks at a PodDisruptionBudget's metadata only if its spec is valid.
+		c.podDisruptionBudget(&budget.Spec)
+		if len(c.errs) > 0 {
 			return c.errs
 		}
 	}

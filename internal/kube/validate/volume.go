@@ -127,7 +127,7 @@ func (c *checker) filePath(at *field.Path, name string) {
 }
 
 func (c *checker) fileMode(at *field.Path, mode *int32) {
-	if mode != nil && (*mode < 0 || *mode > 0o777) {
+	if mode != nil && outside(*mode, 0, 0o777) {
 		c.invalid(at, *mode, "must be a number between 0 and 0777 (octal), both inclusive")
 	}
 }

@@ -225,7 +225,7 @@ func (c *checker) controllerRevision(revision, old *appsv1.ControllerRevision) {
 	}
 }
 
-func (c *checker) budget(spec *policyv1.PodDisruptionBudgetSpec) {
+func (c *checker) podDisruptionBudget(spec *policyv1.PodDisruptionBudgetSpec) {
 	if spec.MinAvailable != nil && spec.MaxUnavailable != nil {
 		c.invalid(specPath, spec, "minAvailable and maxUnavailable cannot be both set")
 	}

@@ -43,7 +43,7 @@ func Set(ctx context.Context, config *rest.Config, set *manifest.Set, options Op
 	if err != nil {
 		return err
 	}
-	if err := client.rehearse(ctx, set, targets); err != nil {
+	if err := client.dryRun(ctx, set, targets); err != nil {
 		return err
 	}
 	for _, reference := range set.MissingReferences() {
@@ -82,8 +82,8 @@ func (o *Options) fill() {
 	}
 }
 
-// rehearse reports what only the server can refuse, such as a port in use or a change to a fixed field.
-func (c *client) rehearse(ctx context.Context, set *manifest.Set, targets []target) error {
+// dryRun reports what only the server can refuse, such as a port in use or a change to an immutable field.
+func (c *client) dryRun(ctx context.Context, set *manifest.Set, targets []target) error {
 	var problems manifest.Problems
 	for _, target := range targets {
 		if target.Hook != nil {

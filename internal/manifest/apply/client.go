@@ -93,7 +93,8 @@ func (c *client) resolve(ctx context.Context, set *manifest.Set, warn func(strin
 				document.Where(), t.kind.Kind, t.kind.GroupVersion()))
 			continue
 		}
-		if t.plural = resource.Name; resource.Namespaced {
+		t.plural = resource.Name
+		if resource.Namespaced {
 			t.namespace = cmp.Or(document.Namespace(), metav1.NamespaceDefault)
 		}
 		targets = append(targets, t)

@@ -80,7 +80,8 @@ func locate(method, path string, query url.Values) location {
 	l.action.Name = l.name
 
 	l.action.Verb = verbOf(method, l.name != "")
-	if watchPath || l.action.Verb == "list" && isSet(query, "watch") {
+	watchQuery := l.action.Verb == "list" && isSet(query, "watch")
+	if watchPath || watchQuery {
 		l.action.Verb = "watch"
 	}
 	if l.name == "" && method == http.MethodGet {
@@ -117,7 +118,8 @@ func isSet(query url.Values, name string) bool {
 func (c *call) warn(texts ...string) {
 	header := c.writer.Header()
 	for _, text := range texts {
-		if text = textsafe.Line(text); len(text) > maxWarningBytes {
+		text = textsafe.Line(text)
+		if len(text) > maxWarningBytes {
 			text = strings.ToValidUTF8(text[:maxWarningBytes], "") + "…"
 		}
 		warning, err := utilnet.NewWarningHeader(299, "-", text)

@@ -202,15 +202,16 @@ func (cat *catalog) resolve(c *call) (handler, error) {
 		return nil, errNoSuchPath
 	}
 	acrossNamespaces := r.Namespaced && c.namespace == ""
-	if !r.Namespaced && c.namespace != "" || acrossNamespaces && c.name != "" {
+	strayNamespace, strayName := !r.Namespaced && c.namespace != "", acrossNamespaces && c.name != ""
+	if strayNamespace || strayName {
 		return nil, errNoSuchPath
 	}
 	c.resource, c.endpoint = r, r.endpoints[c.action.Subresource]
 	verb := c.action.Verb
-	misplaced := acrossNamespaces && verb != "list" && verb != "watch" ||
-		c.name == "" && (verb == "update" || verb == "patch") ||
-		c.name != "" && verb == "create" && c.action.Subresource == ""
-	if c.endpoint.verbs[verb] == nil || misplaced {
+	needsNamespace := acrossNamespaces && verb != "list" && verb != "watch"
+	needsName := c.name == "" && slices.Contains([]string{"update", "patch"}, verb)
+	createsAtName := c.name != "" && verb == "create" && c.action.Subresource == ""
+	if c.endpoint.verbs[verb] == nil || needsNamespace || needsName || createsAtName {
 		return nil, errNoSuchVerb
 	}
 	if r.defined != nil && r.defined.Deprecated {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -53,8 +54,8 @@ func (c *call) decodeObject(body []byte, mediaType string) (object, error) {
 	}
 	stated := decoded.GetObjectKind().GroupVersionKind()
 	// Old clients send an Eviction as policy/v1beta1, which is the same.
-	if stated.Kind != "" && stated.Kind != kind.Kind ||
-		stated.Version != "" && stated.GroupVersion() != kind.GroupVersion() && kind != evictionKind {
+	otherVersion := stated.Version != "" && stated.GroupVersion() != kind.GroupVersion() && kind != evictionKind
+	if cmp.Or(stated.Kind, kind.Kind) != kind.Kind || otherVersion {
 		return nil, fmt.Errorf("the body has kind %q in version %q, and the URL takes %q",
 			stated.Kind, stated.GroupVersion(), kind.GroupVersion())
 	}
@@ -153,7 +154,8 @@ func yamlToJSON(body []byte) (converted []byte, repeated []error, err error) {
 
 // fits spends budget on a node's size with aliases expanded, and gives up once it is gone.
 func fits(node *yamlv3.Node, depth int, budget *int) bool {
-	if *budget -= len(node.Value) + 1; *budget < 0 || depth > maxNesting {
+	*budget -= len(node.Value) + 1
+	if *budget < 0 || depth > maxNesting {
 		return false
 	}
 	if node.Alias != nil {

@@ -47,7 +47,8 @@ func (s *Server) serveOpenAPI(c *call, path string) error {
 	}
 	contentType, build := runtime.ContentTypeJSON, openapi.V3
 	if path == "/openapi/v2" {
-		if build = openapi.V2; strings.Contains(c.request.Header.Get("Accept"), "protobuf") {
+		build = openapi.V2
+		if strings.Contains(c.request.Header.Get("Accept"), "protobuf") {
 			contentType, build = openAPIV2Protobuf, openapi.V2Protobuf
 		}
 	}

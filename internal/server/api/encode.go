@@ -65,11 +65,13 @@ func (c *call) canGive(f format) bool {
 	if f.as != "" && f.asVersion != "meta.k8s.io/v1" && f.asVersion != "meta.k8s.io/v1beta1" {
 		return false
 	}
-	text := f.mediaType == runtime.ContentTypeJSON || f.mediaType == runtime.ContentTypeYAML && c.action.Verb != "watch"
+	asYAML := f.mediaType == runtime.ContentTypeYAML && c.action.Verb != "watch"
+	text := f.mediaType == runtime.ContentTypeJSON || asYAML
 	binary := f.mediaType == runtime.ContentTypeProtobuf
 	switch f.as {
 	case "":
-		return text || binary && c.resource.defined == nil
+		builtInBinary := binary && c.resource.defined == nil
+		return text || builtInBinary
 	case asTable:
 		return text && c.resource.stored != nil && c.endpoint.body == c.resource.Kind
 	case asMetadata, asMetadataList:

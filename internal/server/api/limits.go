@@ -86,7 +86,8 @@ func (s *streamCounter) open(user string) (release func(), err error) {
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.byUser[user]--; s.byUser[user] == 0 {
+		s.byUser[user]--
+		if s.byUser[user] == 0 {
 			delete(s.byUser, user)
 		}
 	}, nil

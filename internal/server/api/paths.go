@@ -39,7 +39,7 @@ func (s *Server) servePath(c *call) error {
 			},
 		})
 	case path == "/healthz", path == "/livez", path == "/readyz":
-		// The store is loaded before the API listens, so to answer is to be ready.
+		// The store is loaded before the API listens, so a server that answers is ready.
 		c.sendBytes(http.StatusOK, "text/plain; charset=utf-8", []byte("ok"))
 		return nil
 	case path == "/version":

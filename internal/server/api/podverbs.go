@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -90,7 +91,7 @@ func (s *Server) bind(c *call) error {
 	}
 	target := sent.(*corev1.Binding).Target
 	switch {
-	case target.Name == "" || target.Kind != "" && target.Kind != "Node":
+	case target.Name == "" || cmp.Or(target.Kind, "Node") != "Node":
 		return apierrors.NewBadRequest("the target of a binding must name a Node")
 	case sent.GetUID() != "" && sent.GetUID() != pod.UID:
 		return apierrors.NewConflict(c.resource.Resource(), c.name,

@@ -90,10 +90,8 @@ func invalidOptions(kind string, faults field.ErrorList) error {
 func (s *Server) present(c *call, stored object, f format) runtime.Object {
 	switch f.as {
 	case asTable:
-		return s.table(c,
-			registry.Page{
-				ListMeta: metav1.ListMeta{ResourceVersion: stored.GetResourceVersion()}, Items: []object{stored},
-			}, f)
+		version := metav1.ListMeta{ResourceVersion: stored.GetResourceVersion()}
+		return s.table(c, registry.Page{ListMeta: version, Items: []object{stored}}, f)
 	case asMetadata, asMetadataList:
 		return metadataOf(stored, f)
 	}

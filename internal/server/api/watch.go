@@ -88,7 +88,8 @@ func (w *watcher) follow(options metav1.ListOptions) error {
 		if bookmarkDue {
 			w.bookmark(nil)
 		}
-		if w.flush(); w.broken || last || w.definitionGone() {
+		w.flush()
+		if w.broken || last || w.definitionGone() {
 			return nil
 		}
 		select {
@@ -121,7 +122,8 @@ func (w *watcher) changes(events []watch.Event) {
 			}
 			w.sentColumns = true
 		}
-		if w.append(event.Type, shown); len(w.pending) >= watchChunk {
+		w.append(event.Type, shown)
+		if len(w.pending) >= watchChunk {
 			w.flush()
 		}
 	}

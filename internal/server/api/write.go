@@ -102,10 +102,8 @@ func (s *Server) update(c *call) error {
 		return err
 	}
 	if _, isCustom := sent.(*unstructured.Unstructured); isCustom && sent.GetResourceVersion() == "" {
-		return apierrors.NewInvalid(c.resource.GroupKind(), c.name,
-			field.ErrorList{
-				field.Invalid(field.NewPath("metadata", "resourceVersion"), 0, "must be specified for an update"),
-			})
+		fault := field.Invalid(field.NewPath("metadata", "resourceVersion"), 0, "must be specified for an update")
+		return apierrors.NewInvalid(c.resource.GroupKind(), c.name, field.ErrorList{fault})
 	}
 	replace := func(object) (object, error) { return sent.DeepCopyObject().(object), nil }
 	if createdByUpdate.Has(c.resource.stored.Resource().String()) && sent.GetUID() == "" {

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -15,7 +16,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/store"
 )
 
-// BudgetCount is a disruption budget measured against the pods of this moment.
+// BudgetCount is a PodDisruptionBudget's status, computed from the current pods.
 type BudgetCount struct {
 	// Status is the budget's status to publish, with its DisruptionAllowed condition.
 	Status policyv1.PodDisruptionBudgetStatus
@@ -27,7 +28,7 @@ type BudgetCount struct {
 	Err error
 }
 
-// BudgetStatus does a budget's arithmetic (PDB-1 to PDB-4).
+// BudgetStatus computes a PodDisruptionBudget's status (PDB-1 to PDB-4).
 func (r *Registry) BudgetStatus(budget *policyv1.PodDisruptionBudget) BudgetCount {
 	return r.countBudget(r.store, budget)
 }
@@ -72,10 +73,9 @@ func (c *BudgetCount) tally(from store.Reader, all Objects[*corev1.Pod], budget 
 		c.Status.ExpectedPods, c.Status.DesiredHealthy = int32(len(pods)), limit.IntVal
 		return nil
 	}
+	limit = cmp.Or(limit, budget.Spec.MaxUnavailable)
 	if limit == nil {
-		if limit = budget.Spec.MaxUnavailable; limit == nil {
-			return nil
-		}
+		return nil
 	}
 	if err := c.sumReplicas(from, pods); err != nil {
 		return err

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -91,9 +91,11 @@ func inVersion(kind *kube.Kind, object Object) Object {
 // establish accepts a definition at once, unless its names are taken.
 func (r *Registry) establish(crd *definition) error {
 	for _, kind := range r.Kinds() {
-		builtIn, sameResource := builtInByResource[resourceOf(kind)] != nil, resourceOf(kind) == crd.Name
-		sameKind := kind.Group == crd.Spec.Group && kind.Kind == crd.Spec.Names.Kind
-		if (sameResource && builtIn) || (sameKind && !sameResource) {
+		taken := kind.Group == crd.Spec.Group && kind.Kind == crd.Spec.Names.Kind
+		if resourceOf(kind) == crd.Name { // an earlier version of this definition, or a built-in kind
+			taken = builtInByResource[crd.Name] != nil
+		}
+		if taken {
 			return apierrors.NewConflict(r.Definitions.Kind().Resource(), crd.Name,
 				fmt.Errorf("its names are in use by %s", resourceOf(kind)))
 		}
@@ -105,28 +107,19 @@ func (r *Registry) establish(crd *definition) error {
 		}
 	}
 	if len(crd.Status.Conditions) == 0 {
-		now := metav1.Now()
-		crd.Status.Conditions = []apiextensionsv1.CustomResourceDefinitionCondition{
-			{
-				Type:               apiextensionsv1.NamesAccepted,
-				Status:             apiextensionsv1.ConditionTrue,
-				LastTransitionTime: now,
-				Reason:             "NoConflicts",
-				Message:            "no conflicts found",
-			},
-			{
-				Type:               apiextensionsv1.Established,
-				Status:             apiextensionsv1.ConditionTrue,
-				LastTransitionTime: now,
-				Reason:             "InitialNamesAccepted",
-				Message:            "the initial names have been accepted",
-			},
-		}
+		apihelpers.SetCRDCondition(crd, apiextensionsv1.CustomResourceDefinitionCondition{
+			Type: apiextensionsv1.NamesAccepted, Status: apiextensionsv1.ConditionTrue,
+			Reason: "NoConflicts", Message: "no conflicts found",
+		})
+		apihelpers.SetCRDCondition(crd, apiextensionsv1.CustomResourceDefinitionCondition{
+			Type: apiextensionsv1.Established, Status: apiextensionsv1.ConditionTrue,
+			Reason: "InitialNamesAccepted", Message: "the initial names have been accepted",
+		})
 	}
 	return nil
 }
 
-// requireDefinition refuses a custom resource whose definition went while it was on its way in.
+// requireDefinition refuses a custom resource whose definition was deleted during the request.
 func (r *Registry) requireDefinition(tx *store.Tx, kind *kube.Kind) error {
 	if _, ok := r.Definitions.getFrom(tx, "", resourceOf(kind)); !ok {
 		return apierrors.NewForbidden(kind.Resource(), "", errors.New("its CustomResourceDefinition was deleted"))

@@ -81,7 +81,8 @@ func markDeleted(old Object, options metav1.DeleteOptions) Object {
 	grace, requested := gracePeriod(old, options), time.Now()
 	if deadline := old.GetDeletionTimestamp(); deadline != nil {
 		before := ptr.Deref(old.GetDeletionGracePeriodSeconds(), 0)
-		if grace >= before || (options.GracePeriodSeconds == nil && grace > 0) {
+		defaulted := options.GracePeriodSeconds == nil && grace > 0
+		if grace >= before || defaulted {
 			return next
 		}
 		requested = deadline.Add(-time.Duration(before) * time.Second)

@@ -15,7 +15,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/store"
 )
 
-// Evict deletes a pod gracefully if its disruption budget allows (PDB-5 to PDB-9).
+// Evict deletes a pod gracefully if its PodDisruptionBudget allows (PDB-5 to PDB-9).
 // The budget is counted and the pod deleted in one write, so no two evictions
 // spend one allowance, and no status can be stale.
 func (r *Registry) Evict(eviction *policyv1.Eviction) error {
@@ -74,7 +74,8 @@ func (r *Registry) checkBudgets(tx *store.Tx, pod *corev1.Pod) error {
 	status := count.Status
 	if !kube.IsReady(pod) {
 		always := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget) == policyv1.AlwaysAllow
-		if always || (status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0) {
+		healthy := status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0
+		if always || healthy {
 			return nil
 		}
 	}

@@ -31,9 +31,11 @@ func newFilter(kind *kube.Kind, namespace string, options metav1.ListOptions) (f
 		}
 	}
 	return func(object Object) bool {
-		return (namespace == "" || object.GetNamespace() == namespace) &&
-			byLabel.Matches(labels.Set(object.GetLabels())) &&
-			(byField.Empty() || byField.Matches(selectableFields(object)))
+		inNamespace := namespace == "" || object.GetNamespace() == namespace
+		if !inNamespace || !byLabel.Matches(labels.Set(object.GetLabels())) {
+			return false
+		}
+		return byField.Empty() || byField.Matches(selectableFields(object))
 	}, nil
 }
 

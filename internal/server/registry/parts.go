@@ -20,7 +20,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
-// copyStatus gives to the status of from, which it then shares.
+// copyStatus sets the status of to. The two objects then share it.
 func copyStatus(to, from Object) {
 	if custom, ok := to.(*unstructured.Unstructured); ok {
 		delete(custom.Object, "status")

@@ -50,7 +50,7 @@ func (r *Registry) applyServiceAccount(pod *corev1.Pod) error {
 		return fmt.Errorf("error looking up service account %s/%s: serviceaccount %q not found",
 			pod.Namespace, name, name)
 	case !ok:
-		// Its controller is about to make it; a pod applied with its namespace need not lose that race.
+		// Its controller is about to create it, so a pod applied together with its namespace is not refused.
 		account = &corev1.ServiceAccount{}
 	}
 	if len(pod.Spec.ImagePullSecrets) == 0 {
@@ -64,12 +64,11 @@ func (r *Registry) applyServiceAccount(pod *corev1.Pod) error {
 
 func mountCredentials(pod *corev1.Pod) {
 	name, needed := "kube-api-access-"+rand.String(generatedSuffix), false
+	isCredentials := func(m corev1.VolumeMount) bool { return m.MountPath == credentialsPath }
 	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i := range containers {
 			mounts := &containers[i].VolumeMounts
-			if !slices.ContainsFunc(*mounts, func(m corev1.VolumeMount) bool {
-				return m.MountPath == credentialsPath
-			}) {
+			if !slices.ContainsFunc(*mounts, isCredentials) {
 				*mounts = append(*mounts, corev1.VolumeMount{Name: name, ReadOnly: true, MountPath: credentialsPath})
 				needed = true
 			}
@@ -136,7 +135,8 @@ func (r *Registry) applyRuntimeClass(pod *corev1.Pod) error {
 
 func tolerateNodeFailure(pod *corev1.Pod, taint string) {
 	covers := func(t corev1.Toleration) bool {
-		return (t.Key == taint || t.Key == "") && (t.Effect == corev1.TaintEffectNoExecute || t.Effect == "")
+		effect := cmp.Or(t.Effect, corev1.TaintEffectNoExecute)
+		return cmp.Or(t.Key, taint) == taint && effect == corev1.TaintEffectNoExecute
 	}
 	if !slices.ContainsFunc(pod.Spec.Tolerations, covers) {
 		pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // Finalizers that keep storage while it is in use.
@@ -53,7 +55,7 @@ func (r *Registry) prepare(object, old Object) error {
 		o.Status.Phase, o.Status.LastPhaseTransitionTime = corev1.VolumePending, new(metav1.Now())
 		addFinalizer(o, VolumeProtection)
 	case *networkingv1.Ingress:
-		if o.Spec.IngressClassName == nil && o.Annotations["kubernetes.io/ingress.class"] == "" {
+		if o.Spec.IngressClassName == nil && o.Annotations[kube.IngressClassAnnotation] == "" {
 			o.Spec.IngressClassName = newestDefault(r.IngressClasses.List(""),
 				networkingv1.AnnotationIsDefaultIngressClass)
 		}
@@ -89,9 +91,8 @@ func generateSelector(job *batchv1.Job) {
 		return
 	}
 	template, uid := &job.Spec.Template.ObjectMeta, string(job.UID)
-	// A name that is no label value is reported for the template alone,
-	// unless the Job's labels are the template's already.
-	inherits := len(job.Labels) == 0 && (len(template.Labels) > 0 || len(validation.IsValidLabelValue(job.Name)) == 0)
+	// A Job with no labels takes its template's, unless that would only report an invalid name twice.
+	copyable := len(template.Labels) > 0 || len(validation.IsValidLabelValue(job.Name)) == 0
 	for key, value := range map[string]string{
 		"controller-uid": uid, batchv1.ControllerUidLabel: uid, "job-name": job.Name, batchv1.JobNameLabel: job.Name,
 	} {
@@ -99,7 +100,7 @@ func generateSelector(job *batchv1.Job) {
 			metav1.SetMetaDataLabel(template, key, value)
 		}
 	}
-	if inherits {
+	if len(job.Labels) == 0 && copyable {
 		job.Labels = maps.Clone(template.Labels)
 	}
 	if job.Spec.Selector == nil {

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -55,9 +56,8 @@ func (r *Registry) List(kind *kube.Kind, namespace string, options metav1.ListOp
 		return Page{}, r.revisionError(err, after.Revision)
 	}
 	objects = slices.DeleteFunc(objects, func(object store.Object) bool {
-		sent := object.GetNamespace() < after.Namespace ||
-			(object.GetNamespace() == after.Namespace && object.GetName() <= after.Name)
-		return sent || !matches(object)
+		order := cmp.Or(cmp.Compare(object.GetNamespace(), after.Namespace), cmp.Compare(object.GetName(), after.Name))
+		return order <= 0 || !matches(object)
 	})
 
 	page := Page{ListMeta: metav1.ListMeta{ResourceVersion: strconv.FormatUint(revision, 10)}}

@@ -84,12 +84,9 @@ func carryOver(service, old *corev1.Service) {
 			port.NodePort = 0
 		}
 		before := slices.IndexFunc(old.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == port.Name })
-		if before < 0 {
-			continue
-		}
-		had := old.Spec.Ports[before].NodePort
-		if wantsNodePorts(service) && port.NodePort == 0 && !slices.Contains(named, had) {
-			port.NodePort = had
+		omitted := wantsNodePorts(service) && port.NodePort == 0
+		if omitted && before >= 0 && !slices.Contains(named, old.Spec.Ports[before].NodePort) {
+			port.NodePort = old.Spec.Ports[before].NodePort
 		}
 	}
 	if had := old.Spec.HealthCheckNodePort; wantsHealthCheckPort(service) && spec.HealthCheckNodePort == 0 {
@@ -142,10 +139,8 @@ func checkFamilies(service *corev1.Service) field.ErrorList {
 		return nil
 	}
 	if policy := spec.IPFamilyPolicy; policy != nil && *policy == corev1.IPFamilyPolicyRequireDualStack {
-		return field.ErrorList{
-			field.Invalid(path.Child("ipFamilyPolicy"), *policy,
-				"this cluster is not configured for dual-stack services"),
-		}
+		const problem = "this cluster is not configured for dual-stack services"
+		return field.ErrorList{field.Invalid(path.Child("ipFamilyPolicy"), *policy, problem)}
 	}
 	if i := slices.Index(spec.IPFamilies, corev1.IPv6Protocol); i >= 0 {
 		return field.ErrorList{
@@ -207,14 +202,12 @@ func allocateNodePorts(service *corev1.Service, taken func(term string) bool) (f
 			claimNodePort(service, &port.NodePort, field.NewPath("spec", "ports").Index(i).Child("nodePort"), taken)...)
 	}
 	if wantsHealthCheckPort(service) {
-		faults = append(faults,
-			claimNodePort(service, &spec.HealthCheckNodePort,
-				field.NewPath("spec", "healthCheckNodePort"), func(term string) bool {
-					return taken(term) ||
-						slices.ContainsFunc(spec.Ports, func(p corev1.ServicePort) bool {
-							return nodePortTerm(p.NodePort) == term
-						})
-				})...)
+		takenOrOwn := func(term string) bool {
+			own := func(p corev1.ServicePort) bool { return nodePortTerm(p.NodePort) == term }
+			return taken(term) || slices.ContainsFunc(spec.Ports, own)
+		}
+		at := field.NewPath("spec", "healthCheckNodePort")
+		faults = append(faults, claimNodePort(service, &spec.HealthCheckNodePort, at, takenOrOwn)...)
 	}
 	return faults
 }

@@ -92,7 +92,8 @@ type subscriber struct {
 }
 
 func (s *subscriber) deliver(change Change) {
-	if (s.resource == "" || s.resource == change.Key.Resource) && !s.cancelled.Load() {
+	wanted := s.resource == "" || s.resource == change.Key.Resource
+	if wanted && !s.cancelled.Load() {
 		s.handle(change)
 	}
 }

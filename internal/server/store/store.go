@@ -238,7 +238,8 @@ func overlay(objects []Object, resource, namespace string, newer map[Key]Object)
 		return replaced
 	})
 	for key, object := range newer {
-		if object != nil && key.Resource == resource && (namespace == "" || key.Namespace == namespace) {
+		inNamespace := namespace == "" || key.Namespace == namespace
+		if object != nil && key.Resource == resource && inNamespace {
 			objects = append(objects, object)
 		}
 	}

@@ -34,7 +34,8 @@ func (a *RBAC) CheckEscalation(user User, object, old kube.Object) error {
 			equality.Semantic.DeepEqual(object.Labels, old.Labels) {
 			return nil
 		}
-		if object.AggregationRule != nil || old != nil && old.AggregationRule != nil {
+		wasAggregated := old != nil && old.AggregationRule != nil
+		if object.AggregationRule != nil || wasAggregated {
 			return a.checkRole(user, "clusterroles", object, everything) // a selector can gather any rule
 		}
 		return a.checkRole(user, "clusterroles", object, object.Rules)

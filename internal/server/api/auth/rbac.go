@@ -135,13 +135,14 @@ func ruleAllows(rule rbacv1.PolicyRule, action Action) bool {
 	if action.Resource == "" {
 		return slices.ContainsFunc(rule.NonResourceURLs, func(pattern string) bool {
 			prefix, wild := strings.CutSuffix(pattern, "*")
-			return pattern == action.Path || wild && strings.HasPrefix(action.Path, prefix)
+			underPrefix := wild && strings.HasPrefix(action.Path, prefix)
+			return pattern == action.Path || underPrefix
 		})
 	}
-	return listed(rule.APIGroups, action.Group) &&
-		(listed(rule.Resources, action.FullResource()) ||
-			action.Subresource != "" && slices.Contains(rule.Resources, "*/"+action.Subresource)) &&
-		(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, action.Name))
+	bySubresource := action.Subresource != "" && slices.Contains(rule.Resources, "*/"+action.Subresource)
+	resourceMatches := listed(rule.Resources, action.FullResource()) || bySubresource
+	nameMatches := len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, action.Name)
+	return listed(rule.APIGroups, action.Group) && resourceMatches && nameMatches
 }
 
 func listed(list []string, item string) bool {

@@ -71,7 +71,7 @@ func prune(value any, schema *Schema, path *field.Path, unknown *[]error) {
 		for _, name := range slices.Sorted(maps.Keys(value)) {
 			property, declared := fieldSchema(schema, name)
 			switch {
-			case isResource && (name == "apiVersion" || name == "kind" || name == "metadata"):
+			case isResource && slices.Contains([]string{"apiVersion", "kind", "metadata"}, name):
 			case declared:
 				prune(value[name], property, path.Child(name), unknown)
 			case schema.XPreserveUnknownFields == nil || !*schema.XPreserveUnknownFields:

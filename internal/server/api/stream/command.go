@@ -78,7 +78,7 @@ func (c channels) run(ctx context.Context, wanted Wanted, command Command) {
 	} else {
 		c.resize.Close()
 	}
-	// A client that cannot be told has gone, and there is nobody else to tell.
+	// If this fails, the client has disconnected.
 	_ = json.NewEncoder(c.status).Encode(outcome(command(ctx, streams)))
 }
 
