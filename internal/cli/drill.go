@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"os/exec"
 	"strings"
 	"time"
 
@@ -36,7 +35,7 @@ func newDrillCommand() *cobra.Command {
 With -f the manifests run in a throwaway cluster. With --context a real cluster is drilled.
 
 Scenarios (default: rollout and evict):
-` + scenarioHelp() + `  all          those that apply
+` + scenarioHelp() + `  all              those that apply
 
 Exit codes: 0 passed, 1 failed, 2 inconclusive or not done.`,
 		Example: `  evenkeel drill -f manifests/ --fix
@@ -69,20 +68,20 @@ Exit codes: 0 passed, 1 failed, 2 inconclusive or not done.`,
 
 func scenarioHelp() (lines string) {
 	for _, s := range scenario.All {
-		lines += fmt.Sprintf("  %-12s %s\n", s.Name, s.Help)
+		lines += fmt.Sprintf("  %-16s %s\n", s.Name, s.Help)
 	}
 	return lines
 }
 
 // explainInterrupt keeps the details only if they say that something was left behind.
 func explainInterrupt(ctx context.Context, err error) error {
-	if err != nil && ctx.Err() != nil && !strings.Contains(err.Error(), "\n") {
+	if err != nil && ctx.Err() != nil && !errors.Is(err, scenario.ErrLeftBehind) {
 		return errors.New("interrupted")
 	}
 	return err
 }
 
-// runDrill may return a report beside an error, if only the search for a fix went wrong.
+// runDrill may return a report beside an error, if that came after some scenarios had run.
 func runDrill(ctx context.Context, cmd *cobra.Command, flags *drillFlags, args []string) (*report.Report, error) {
 	options, err := flags.resolve(cmd, args)
 	if err != nil {
@@ -91,6 +90,9 @@ func runDrill(ctx context.Context, cmd *cobra.Command, flags *drillFlags, args [
 	progress := newDrillProgress(cmd.ErrOrStderr(), flags.verbose)
 	defer progress.clear()
 	options.Progress = progress
+	for _, warning := range flags.warnings {
+		progress.Step("warning: " + warning)
+	}
 	if flags.context != "" {
 		return drillContext(ctx, cmd, flags, options)
 	}
@@ -99,7 +101,7 @@ func runDrill(ctx context.Context, cmd *cobra.Command, flags *drillFlags, args [
 	if err != nil {
 		return nil, err
 	}
-	if flags.cluster.PreloadedImages, err = loadArchives(ctx, flags.images); err != nil {
+	if flags.cluster.PreloadedImages, err = loadImages(ctx, flags.images, files, options.Release); err != nil {
 		return nil, err
 	}
 	fileDrill := drill.FileDrill{Start: throwawayStarter(flags.cluster), Files: files, Options: options}
@@ -138,31 +140,6 @@ func throwawayStarter(options cluster.Options) drill.Starter {
 			Capabilities: scenario.Capabilities{Disposable: true, Local: true},
 		}, local.Kill, nil
 	}
-}
-
-// loadArchives runs `image load` as a program, since an ordinary user needs a user namespace for it.
-func loadArchives(ctx context.Context, archives []string) (names []string, err error) {
-	if len(archives) == 0 {
-		return nil, nil
-	}
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	var complaint strings.Builder
-	command := exec.CommandContext(ctx, self, append([]string{"image", "load", "--"}, archives...)...)
-	command.Stderr = &complaint
-	out, err := command.Output()
-	if err != nil {
-		return nil, fmt.Errorf("--image: %s (%w)",
-			strings.TrimPrefix(strings.TrimSpace(complaint.String()), "evenkeel: "), err)
-	}
-	for line := range strings.Lines(string(out)) {
-		if name, ok := strings.CutPrefix(strings.TrimSpace(line), "Loaded "); ok {
-			names = append(names, name)
-		}
-	}
-	return names, nil
 }
 
 func drillContext(

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
 	"github.com/evenkeel-project/evenkeel/internal/kube"
@@ -30,6 +31,8 @@ type drillFlags struct {
 
 	output  *string
 	reports []reportFile
+	// warnings name the flags that are dropped.
+	warnings []string
 }
 
 type reportFile struct {
@@ -72,15 +75,19 @@ func addDrillFlags(cmd *cobra.Command) *drillFlags {
 	flags.StringVar(&f.expect, "expect", "200-399", "the `statuses` of a good answer")
 	flags.DurationVar(&o.Plan.Timeout, "timeout", o.Plan.Timeout, "a request with no whole answer in this time is lost")
 	flags.StringVar(&f.maxLost, "max-lost", "0", "how many lost requests still pass: a `count` or a share such as 0.1%")
+	flags.DurationVar(&o.MaxLatency, "max-latency", 0, "fail if a request takes longer than this during the disruption")
 	flags.Var(choiceFlag{&o.Via, []string{drill.ViaService, drill.ViaIngress}}, "via", "what the load goes through")
 	flags.StringVar(&o.Service, "service", "", "the Service's `name`, if several lead to the target")
 	flags.StringVar(&o.Port, "port", "", "the Service's `port`, by name or number")
 	flags.DurationVar(&o.Baseline, "baseline", o.Baseline, "undisturbed load before each scenario")
 
 	flags.StringArrayVar(&f.release, "to", nil,
-		"rollout: roll out the manifests at this `path`, and undo that (repeatable)")
-	flags.StringVar(&f.dependency, "dependency", "", "outage: the workload to take away, as `KIND/NAME`")
-	flags.DurationVar(&o.Outage, "outage", 0, "outage: how long (default: long enough for the probes to react)")
+		"rollout: apply the manifests at this `path`, then undo the rollout (repeatable)")
+	flags.StringVar(&f.dependency, "dependency", "",
+		"outage, slow-dependency: the workload to take away or slow down, as `KIND/NAME`")
+	flags.DurationVar(&o.Outage, "outage", 0, "outage, slow-dependency: how long (default: until the probes react)")
+	flags.DurationVar(&o.DependencyDelay, "dependency-delay", 0,
+		"slow-dependency: how late it answers (default: never)")
 	flags.DurationVar(&o.Pause, "pause", o.Pause, "pause: how long")
 	flags.StringVar(&f.cpu, "startup-cpu", "",
 		"startup: the `CPU` of the second start, such as 250m (default: the container's request)")
@@ -102,7 +109,44 @@ func addDrillFlags(cmd *cobra.Command) *drillFlags {
 	flags.StringVar(&o.LoadImage, "load-image", o.LoadImage, "that pod's `image`, which needs sh, sleep and head")
 	flags.StringVar(&o.LoadBinary, "load-binary",
 		"", "the Linux `build` of evenkeel to copy into that pod (default: this program)")
+	flags.VisitAll(f.warnOfRepeats)
 	return f
+}
+
+// warnOfRepeats makes a flag that holds one value say so when a second replaces the first.
+func (f *drillFlags) warnOfRepeats(flag *pflag.Flag) {
+	_, isList := flag.Value.(pflag.SliceValue)
+	if isList || flag.Name == "local" || flag.Value.Type() == "bool" {
+		return
+	}
+	if flag.DefValue == "0s" {
+		flag.DefValue = "0" // the help leaves out only the zeros that it knows
+	}
+	flag.Value = singleValue{flag.Value, func() {
+		if flag.Changed {
+			f.warnings = append(f.warnings, "--"+flag.Name+" was given more than once, and only the last one counts")
+		}
+	}}
+}
+
+type singleValue struct {
+	pflag.Value
+	beforeSet func()
+}
+
+func (v singleValue) Set(text string) error {
+	v.beforeSet()
+	return v.Value.Set(text)
+}
+
+// warnOfIdleFlags covers the cluster's flags. The drill itself reports on its own.
+func (f *drillFlags) warnOfIdleFlags(given func(string) bool) {
+	if f.cluster.AllowHostLoopback && !f.cluster.AllowEgress {
+		f.warnings = append(f.warnings, "--allow-host-loopback has no effect without --allow-egress")
+	}
+	if given("endpoint-lag") && f.cluster.Traffic == cluster.TrafficSafe {
+		f.warnings = append(f.warnings, "--endpoint-lag has no effect with --traffic safe")
+	}
 }
 
 // resolve turns the flags into options, and reports everything that is wrong with them at once.
@@ -119,6 +163,8 @@ func (f *drillFlags) resolve(cmd *cobra.Command, scenarios []string) (drill.Opti
 	check("", f.checkMode(cmd))
 	check("", f.cluster.Validate())
 	f.fix = f.fix || f.write
+	f.warnOfIdleFlags(cmd.Flags().Changed)
+	cmd.Flags().Visit(func(flag *pflag.Flag) { o.Flags = append(o.Flags, flag.Name) })
 
 	var err error
 	o.Target, err = workload.ParseRef(f.target)
@@ -129,8 +175,11 @@ func (f *drillFlags) resolve(cmd *cobra.Command, scenarios []string) (drill.Opti
 	check("", err)
 	o.MaxLost, err = drill.ParseTolerance(f.maxLost)
 	check("", err)
-	o.Plan.Expect, err = load.ParseStatuses(f.expect)
-	check("", err)
+	// With no --expect the set stays empty, which accepts the same statuses and asks for no redirect.
+	if cmd.Flags().Changed("expect") {
+		o.Plan.Expect, err = load.ParseStatuses(f.expect)
+		check("", err)
+	}
 	o.Plan.Header, err = load.ParseHeaders(f.headers)
 	check("", err)
 	if len(f.paths) > 0 {
@@ -148,7 +197,7 @@ func (f *drillFlags) resolve(cmd *cobra.Command, scenarios []string) (drill.Opti
 		}
 	}
 	if len(f.release) > 0 {
-		o.Release, err = manifest.Read(f.release, cmd.InOrStdin())
+		o.Release, err = manifest.ReadUpgrade(f.release, cmd.InOrStdin())
 		check("--to", err)
 	}
 	for _, path := range f.reportPaths {

@@ -58,6 +58,7 @@ func changingImages(
 
 func newImageLoadCommand() *cobra.Command {
 	var name string
+	var output *string
 	cmd := &cobra.Command{
 		Use:   "load [ARCHIVE...]",
 		Short: "Add images from Docker or OCI archives, or from standard input",
@@ -70,19 +71,30 @@ func newImageLoadCommand() *cobra.Command {
 			if len(files) == 0 {
 				files = []string{"-"}
 			}
+			names := []string{}
+			stored := func(name string) { fmt.Fprintln(cmd.OutOrStdout(), "Loaded", name) }
+			if *output == "json" {
+				stored = func(name string) { names = append(names, name) }
+			}
 			for _, file := range files {
-				if err := loadImageArchive(ctx, cmd, store, file, name); err != nil {
+				if err := loadImageArchive(ctx, cmd, store, file, name, stored); err != nil {
 					return err
 				}
+			}
+			if *output == "json" {
+				return printJSON(cmd.OutOrStdout(), names)
 			}
 			return nil
 		}),
 	}
 	cmd.Flags().StringVar(&name, "name", "", "store the archive's one image under this name")
+	output = addOutputFlag(cmd, "text", "json")
 	return cmd
 }
 
-func loadImageArchive(ctx context.Context, cmd *cobra.Command, store *image.Store, file, name string) error {
+func loadImageArchive(
+	ctx context.Context, cmd *cobra.Command, store *image.Store, file, name string, stored func(string),
+) error {
 	archive := cmd.InOrStdin()
 	if file == "-" {
 		file = "standard input"
@@ -99,7 +111,7 @@ func loadImageArchive(ctx context.Context, cmd *cobra.Command, store *image.Stor
 	}
 	loaded, err := store.Load(ctx, archive, name)
 	for _, img := range loaded {
-		fmt.Fprintln(cmd.OutOrStdout(), "Loaded", img.Name)
+		stored(img.Name)
 	}
 	if err != nil {
 		return fmt.Errorf("load %s: %w", file, err)

@@ -47,7 +47,7 @@ func (d *Document) kindRank() int {
 	return len(applyFirst)
 }
 
-// order sorts the documents for applying, and leaves out the hooks that `helm install` would not run.
+// order sorts the documents for applying, and leaves out the hooks that Helm would not run.
 func (r *reader) order() {
 	var documents []Document
 	for _, doc := range r.set.Documents {
@@ -63,7 +63,7 @@ func (r *reader) order() {
 	r.set.Documents = documents
 }
 
-// runsOf returns doc once for each time that an installation applies it.
+// runsOf returns doc once for each time that Helm would apply it.
 func (r *reader) runsOf(doc Document) []Document {
 	annotations := doc.Object.GetAnnotations()
 	events := commaList(annotations["helm.sh/hook"])
@@ -73,10 +73,10 @@ func (r *reader) runsOf(doc Document) []Document {
 	policies := commaList(annotations["helm.sh/hook-delete-policy"])
 	weight, _ := strconv.Atoi(strings.TrimSpace(annotations["helm.sh/hook-weight"])) // 0 if malformed, as in Helm
 	var runs []Document
-	for _, event := range []string{"pre-install", "post-install"} {
+	for _, event := range []string{"pre-" + r.operation, "post-" + r.operation} {
 		if slices.Contains(events, event) {
 			doc.Hook = &Hook{
-				Post:            event == "post-install",
+				Post:            event == "post-"+r.operation,
 				Weight:          weight,
 				DeleteBefore:    len(policies) == 0 || slices.Contains(policies, "before-hook-creation"),
 				DeleteOnSuccess: slices.Contains(policies, "hook-succeeded"),
@@ -86,8 +86,9 @@ func (r *reader) runsOf(doc Document) []Document {
 		}
 	}
 	if len(runs) == 0 {
+		operation := strings.Replace(r.operation, "install", "installation", 1)
 		r.warn(doc.problem("",
-			fmt.Sprintf("skipped: a Helm %s hook, which an installation does not run", strings.Join(events, ", "))))
+			fmt.Sprintf("skipped: a Helm %s hook, which an %s does not run", strings.Join(events, ", "), operation)))
 	}
 	return runs
 }

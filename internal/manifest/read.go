@@ -30,8 +30,13 @@ const (
 // Read loads files, directories (with all below them), kustomizations and,
 // for the path "-", stdin. On failure the error is Problems, and the Set still
 // holds every document that could be read.
-func Read(paths []string, stdin io.Reader) (*Set, error) {
-	r := reader{seen: map[string]bool{}}
+func Read(paths []string, stdin io.Reader) (*Set, error) { return read(paths, stdin, "install") }
+
+// ReadUpgrade is Read for files that replace a running release: it keeps Helm's upgrade hooks, not its install hooks.
+func ReadUpgrade(paths []string, stdin io.Reader) (*Set, error) { return read(paths, stdin, "upgrade") }
+
+func read(paths []string, stdin io.Reader, operation string) (*Set, error) {
+	r := reader{operation: operation, seen: map[string]bool{}}
 	for _, path := range paths {
 		r.readPath(path, stdin)
 	}
@@ -55,10 +60,11 @@ func Read(paths []string, stdin io.Reader) (*Set, error) {
 }
 
 type reader struct {
-	set      Set
-	problems Problems
-	damaged  []Document      // read in part: validated, but not in the set
-	seen     map[string]bool // absolute paths, so that naming a file twice reads it once
+	operation string // Helm's: install or upgrade
+	set       Set
+	problems  Problems
+	damaged   []Document      // read in part: validated, but not in the set
+	seen      map[string]bool // absolute paths, so that naming a file twice reads it once
 }
 
 func (r *reader) refuse(problem Problem) { r.problems = append(r.problems, problem) }

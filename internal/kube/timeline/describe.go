@@ -59,6 +59,8 @@ func (r Record) what() string {
 		return "gets no more connections from Service " + r.Reason
 	case Drained:
 		return "drained in " + Brief(r.Duration)
+	case AnswerDelayed:
+		return "its answers are held back"
 	case FaultSet:
 		return r.Reason + " began"
 	case FaultCleared:

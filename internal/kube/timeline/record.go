@@ -47,6 +47,9 @@ const (
 	// It is never stored: it adds 1 to Pod.Connections.
 	Connected Kind = "connected"
 
+	// AnswerDelayed marks the first answer that the proxy held back for Faults.AnswerDelay.
+	AnswerDelayed Kind = "answer-delayed"
+
 	FaultSet     Kind = "fault-set" // Reason is freeze or throttle
 	FaultCleared Kind = "fault-cleared"
 )
@@ -112,4 +115,6 @@ type Faults struct {
 	Frozen bool `json:"frozen,omitempty"`
 	// MilliCPU caps each container, now and when it starts again.
 	MilliCPU int64 `json:"milliCPU,omitempty"`
+	// AnswerDelay holds back each answer that the pod gives through a Service. Clearing it releases them.
+	AnswerDelay time.Duration `json:"answerDelayNanos,omitempty"`
 }

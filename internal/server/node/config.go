@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	appsv1 "k8s.io/api/apps/v1"
@@ -65,6 +66,8 @@ type Traffic interface {
 	Drain(context.Context, types.UID)
 	// Restore lets the pod's routes follow its readiness again.
 	Restore(types.UID)
+	// DelayAnswers holds back the pod's answers, in either mode. Zero ends that.
+	DelayAnswers(types.UID, time.Duration)
 	// OverrideReadiness routes by ready while the pod's status cannot be written. nil ends that.
 	OverrideReadiness(pod types.UID, ready *bool)
 }

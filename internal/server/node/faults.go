@@ -17,8 +17,8 @@ func (n *Node) SetFaults(ctx context.Context, pod *corev1.Pod, faults timeline.F
 	if l == nil {
 		return fmt.Errorf("pod %s is not running on a node that is up", pod.Name)
 	}
-	if faults.MilliCPU < 0 {
-		return errors.New("milliCPU must not be negative")
+	if faults.MilliCPU < 0 || faults.AnswerDelay < 0 {
+		return errors.New("milliCPU and answerDelayNanos must not be negative")
 	}
 	before := l.swapFaults(faults)
 	for _, c := range l.running() {
@@ -35,6 +35,9 @@ func (n *Node) SetFaults(ctx context.Context, pod *corev1.Pod, faults timeline.F
 			l.swapFaults(before)
 			return fmt.Errorf("container %s: %w", c.ID.Name, err)
 		}
+	}
+	if traffic := n.config.Traffic; traffic != nil && faults.AnswerDelay != before.AnswerDelay {
+		traffic.DelayAnswers(pod.UID, faults.AnswerDelay)
 	}
 	l.recordFault("freeze", before.Frozen, faults.Frozen)
 	l.recordFault("throttle", before.MilliCPU > 0, faults.MilliCPU > 0)

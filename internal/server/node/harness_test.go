@@ -257,7 +257,9 @@ func (t *traffic) note(call string) {
 }
 
 func (t *traffic) Withdraw(types.UID) { t.note("withdraw") }
-func (t *traffic) Restore(types.UID)  { t.note("restore") }
+
+func (t *traffic) DelayAnswers(types.UID, time.Duration) { t.note("delay") }
+func (t *traffic) Restore(types.UID)                     { t.note("restore") }
 
 func (t *traffic) Drain(ctx context.Context, _ types.UID) {
 	t.note("drain")

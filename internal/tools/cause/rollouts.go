@@ -80,6 +80,12 @@ var (
 		Remedy: `Use the Recreate strategy or a StatefulSet, so that the old pod releases the
 			PersistentVolumeClaim first, or use ReadWriteMany storage if the application can share it.`,
 	})
+	LatencyTooHigh = rollouts.add(Cause{
+		Drill: "latency-too-high", Title: "Requests became too slow during the disruption",
+		Explanation: "A request took longer than the limit that was given with --max-latency.",
+		Remedy: `Give calls to a dependency a timeout below the limit. In a rollout, keep enough pods in service,
+			and let a new pod warm up before it is ready.`,
+	})
 	NeverReady = rollouts.add(Cause{
 		Drill: "never-ready", Title: "The workload did not come back in time",
 		Explanation: "Drill waited for the pods to be ready again after the disruption, and gave up.",

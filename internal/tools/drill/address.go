@@ -154,7 +154,7 @@ func (d *Drill) aimAtIngress() error {
 	}
 	port := "80"
 	d.plan.TLS = slices.ContainsFunc(way.Ingress.Spec.TLS, func(t networkingv1.IngressTLS) bool {
-		return slices.Contains(t.Hosts, way.Host)
+		return slices.ContainsFunc(t.Hosts, func(host string) bool { return coversHost(host, way.Host) })
 	})
 	if d.plan.TLS {
 		port = "443"
@@ -171,6 +171,52 @@ func (d *Drill) aimAtIngress() error {
 		return fmt.Errorf("%s has no address in its status; give one with --url", d.destination)
 	}
 	return nil
+}
+
+// coversHost reports whether a certificate's name, which may be like *.example.com, is valid for a host.
+func coversHost(name, host string) bool {
+	_, domain, _ := strings.Cut(host, ".")
+	return name == host || name == "*."+domain
+}
+
+func (d *Drill) podAddress(pod *corev1.Pod) string {
+	_, port := servedBy(&pod.Spec, d.endpoint.port.TargetPort)
+	return net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(port)))
+}
+
+// askPod sends each of the load's requests to a pod a few times, past the Service and any Ingress.
+func (d *Drill) askPod(ctx context.Context, pod *corev1.Pod) load.Tally {
+	const each, within = 4, 500 * time.Millisecond
+	plan := d.plan
+	plan.Address, plan.VerifyTLS, plan.Connections = d.podAddress(pod), false, 1
+	plan.Rate = float64(each*len(plan.Paths())) / within.Seconds()
+	_, plan.TLS = protocolOf(d.endpoint.port)
+	generator := load.Start(ctx, plan, d.cluster.Dial)
+	time.Sleep(within)
+	return generator.Stop()
+}
+
+// suggestedPaths lists the paths of the Ingress rules and the probes, unless the user chose a path.
+func (d *Drill) suggestedPaths() (paths []string) {
+	if d.options.Plan.Path != "" {
+		return nil
+	}
+	if d.files != nil {
+		for _, service := range keep(inventoryOf(d.files, "").services, d.target.SelectedBy) {
+			for _, route := range service.Routes {
+				paths = append(paths, route.Path)
+			}
+		}
+	}
+	for container := range kube.Containers(&d.target.Template.Spec) {
+		for _, probe := range []*corev1.Probe{container.ReadinessProbe, container.LivenessProbe} {
+			if container.Name == d.endpoint.container && probe != nil && probe.HTTPGet != nil {
+				path, _, _ := strings.Cut(probe.HTTPGet.Path, "?")
+				paths = append(paths, path)
+			}
+		}
+	}
+	return slices.Compact(keep(paths, func(path string) bool { return len(path) > 1 && path != d.plan.Path }))
 }
 
 // describeLoad leaves out the query, which may hold a credential.

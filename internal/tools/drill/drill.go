@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/loadpod"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
@@ -83,6 +82,7 @@ func Prepare(ctx context.Context, cluster Cluster, options Options) (*Drill, err
 			return why != ""
 		})
 	}
+	d.noteUnusedFlags()
 	return d, nil
 }
 
@@ -95,7 +95,7 @@ func releaseOf(target workload.Ref, options Options) (*workload.Workload, error)
 	}
 	for i := range options.Release.Documents {
 		if document := &options.Release.Documents[i]; target.Names(document.Object) {
-			return workload.Of(document.Defaulted()), nil
+			return workload.OfRelease(document.Object, document.Defaulted()), nil
 		}
 	}
 	return nil, fmt.Errorf("the files given with --to hold no %s", target)
@@ -111,6 +111,7 @@ func (d *Drill) setup() *scenario.Setup {
 	}
 	if d.endpoint != nil {
 		s.Container, s.Service = d.endpoint.container, d.endpoint.service.Name
+		s.SuggestedPaths = d.suggestedPaths()
 	}
 	s.Proxied = d.options.URL != nil || d.options.Via == ViaIngress
 	if d.cluster.Records {
@@ -119,10 +120,10 @@ func (d *Drill) setup() *scenario.Setup {
 		}
 	}
 	if d.nearPods {
-		s.PodAddress = func(pod *corev1.Pod) string {
-			_, port := servedBy(&pod.Spec, d.endpoint.port.TargetPort)
-			return net.JoinHostPort(pod.Status.PodIP, fmt.Sprint(port))
-		}
+		s.PodAddress = d.podAddress
+	}
+	if d.nearPods && !d.fromPod {
+		s.AskPod = d.askPod
 	}
 	return s
 }
@@ -156,6 +157,7 @@ func (d *Drill) Intentions() []string {
 }
 
 // Run runs the scenarios. It restores what it changed, even when ctx ends.
+// Unless it was interrupted, it returns the scenarios that had finished beside any error.
 func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 	follower, err := follow.Follow(ctx, d.client, d.target.Namespace, d.target.Selector)
 	if err != nil {
@@ -173,7 +175,11 @@ func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 		if startErr != nil {
 			return nil, startErr
 		}
-		defer func() { err = errors.Join(err, scenario.Uninterrupted(ctx, pod.Close)) }()
+		defer func() {
+			if closeErr := scenario.Uninterrupted(ctx, pod.Close); closeErr != nil {
+				err = errors.Join(err, fmt.Errorf("%w: %w", scenario.ErrLeftBehind, closeErr))
+			}
+		}()
 		d.source, d.nearPods = pod, true
 	}
 
@@ -184,13 +190,40 @@ func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 		Load: d.describeLoad(), Service: setup.Service, Inferred: !d.cluster.Records, Scenarios: []report.Scenario{},
 	}
 	for i, s := range d.options.Scenarios {
-		outcome, err := s.Run(ctx, setup, i == len(d.options.Scenarios)-1)
+		var outcome report.Scenario
+		outcome, err = s.Run(ctx, setup, i == len(d.options.Scenarios)-1)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", s.Name, err)
+			err = fmt.Errorf("%s: %w", s.Name, err)
+			result.Scenarios = append(result.Scenarios, cutShort(outcome, d.options.Scenarios[i+1:], err)...)
+			break
 		}
-		result.Scenarios = append(result.Scenarios, outcome)
+		if d.options.All && outcome.Verdict == report.Unsupported {
+			d.note("Left out %s: %s.", s.Name, outcome.Reason)
+		} else {
+			result.Scenarios = append(result.Scenarios, outcome)
+		}
+	}
+	if err != nil && ctx.Err() != nil {
+		return nil, err
 	}
 	result.Notes = d.notes
 	result.Conclude()
-	return result, nil
+	return result, err
+}
+
+// cutShort reports the scenario that an error ended, and those that it kept from running.
+func cutShort(outcome report.Scenario, rest []*scenario.Scenario, err error) []report.Scenario {
+	if outcome.Verdict == report.Failed {
+		outcome.Notes = append(outcome.Notes, err.Error())
+	} else {
+		outcome.Verdict, outcome.Passed, outcome.Reason = report.Inconclusive, false, err.Error()
+	}
+	outcomes := []report.Scenario{outcome}
+	for _, s := range rest {
+		outcomes = append(outcomes, report.Scenario{
+			Name: s.Name, Verdict: report.Inconclusive, Findings: []diagnose.Finding{},
+			Reason: "it was not run, after the error in " + outcome.Name,
+		})
+	}
+	return outcomes
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/manifest/apply"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/fix"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
 
@@ -73,7 +74,11 @@ func (r FileDrill) run(ctx context.Context, minLag time.Duration) (_ Result, err
 	if err != nil {
 		return Result{}, err
 	}
-	defer func() { err = errors.Join(err, discard()) }()
+	defer func() {
+		if discardErr := discard(); discardErr != nil {
+			err = errors.Join(err, fmt.Errorf("%w: %w", scenario.ErrLeftBehind, discardErr))
+		}
+	}()
 
 	applying, cancel := context.WithTimeoutCause(ctx, options.Wait, errors.New("--wait ran out"))
 	defer cancel()
@@ -87,6 +92,7 @@ func (r FileDrill) run(ctx context.Context, minLag time.Duration) (_ Result, err
 		return Result{}, err
 	}
 	d.files, d.secrets = files, secretHider(files, options.Release)
+	d.noteOtherWorkloads(files)
 	if d.endpoint != nil {
 		d.step("drilling %s with %s", d.target.Ref, d.describeLoad())
 	}
@@ -128,12 +134,12 @@ func (o *Options) chooseAmong(files *manifest.Set) error {
 }
 
 // apply sends more files to a throwaway cluster.
-func (d *Drill) apply(ctx context.Context, files *manifest.Set) error {
+func (d *Drill) apply(ctx context.Context, files *manifest.Set, options apply.Options) error {
 	files, err := suspendCronJobs(files)
 	if err != nil {
 		return err
 	}
-	return apply.Set(ctx, d.cluster.Config, files, apply.Options{Waiting: d.options.Progress.Step})
+	return apply.Set(ctx, d.cluster.Config, files, options)
 }
 
 // suspendCronJobs keeps scheduled work, which was written for production, from running in a drill.
@@ -187,7 +193,7 @@ func (d *Drill) pendingDependency(ctx context.Context) (subject, state string, _
 	pending := func(name, why string, owns func(*corev1.Pod) bool) {
 		for i := range pods.Items {
 			if t := workload.TroubleOf(&pods.Items[i]); t.Why != "" && owns(&pods.Items[i]) {
-				why += "; " + t.Why
+				why += "; " + t.Why + t.LastLine(ctx, d.client, d.secrets.Mask)
 				if t.NoImage {
 					hopeless = fmt.Errorf("%s cannot start: %s; supply the image with --image ARCHIVE", name, t.Why)
 				}

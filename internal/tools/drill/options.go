@@ -7,6 +7,7 @@ package drill
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -38,6 +39,7 @@ func (c Cluster) client() (kubernetes.Interface, error) {
 	config := rest.CopyConfig(c.Config)
 	config.QPS = -1 // waiting in a client-side queue would blur the timeline
 	config.WarningHandler = rest.NoWarnings{}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return retrying{next} })
 	return kubernetes.NewForConfig(config)
 }
 
@@ -55,6 +57,8 @@ type Options struct {
 	Scenarios []*scenario.Scenario
 	All       bool
 	scenario.Settings
+	// Flags names those that the user gave, so that the report can say which had no effect.
+	Flags []string
 
 	// Namespace is where to look for the target; empty means everywhere.
 	Namespace          string
@@ -122,9 +126,15 @@ func (o Options) Validate() error {
 	refuse(o.Baseline < load.SliceWidth, "--baseline must be at least 100ms")
 	refuse(o.Pause <= 0, "--pause must be above 0")
 	refuse(o.Outage < 0, "--outage cannot be negative")
+	refuse(o.DependencyDelay < 0, "--dependency-delay cannot be negative")
+	refuse(o.MaxLatency < 0, "--max-latency cannot be negative")
+	refuse(o.MaxLatency > o.Plan.Timeout,
+		"--max-latency is above --timeout, after which a request is lost; raise --timeout")
 	refuse(o.Wait <= 0, "--wait must be above 0")
-	refuse(!o.All && slices.Contains(o.Scenarios, scenario.Outage) && o.Dependency.Name == "",
-		"outage needs --dependency KIND/NAME, the workload to take away")
+	for _, s := range o.Scenarios {
+		refuse(!o.All && slices.Contains(s.Flags, "dependency") && o.Dependency.Name == "",
+			s.Name+" needs --dependency KIND/NAME, the workload to take away or slow down")
+	}
 	refuse(o.Release != nil && !slices.Contains(o.Scenarios, scenario.Rollout), "--to is for the scenario rollout")
 	return errors.Join(problems...)
 }

@@ -40,6 +40,8 @@ type pod struct {
 	// unwrittenReady is the node's word on readiness while it cannot write the pod's status.
 	unwrittenReady *bool
 
+	delay atomic.Pointer[answerDelay] // nil unless a drill has made the pod slow
+
 	draining atomic.Bool
 	waiters  atomic.Int32 // for the flows to fall quiet
 

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"net/http"
 	"time"
 
@@ -28,7 +29,8 @@ func (e *examination) examineOpenConnections(r *run, killed *instance) {
 		e.explain(byPodState, killed, func(l *loss) bool {
 			hadConnection := l.kept && l.is(broken|timedOut)
 			depended := hadConnection || inFlight(l)
-			return depended && l.during(r.Kill.Time.Add(-signalStamp-e.clockError()), exit.Add(e.longestTurn()))
+			ended := cmp.Or(r.Kill.Time, exit)
+			return depended && l.during(ended.Add(-signalStamp-e.clockError()), exit.Add(e.longestTurn()))
 		})
 	}
 

@@ -35,6 +35,7 @@ var (
 	OldVersionBroken    = ID(cause.OldVersionBroken.Drill)
 	NewVersionBroken    = ID(cause.NewVersionBroken.Drill)
 	RollbackBroken      = ID(cause.RollbackBroken.Drill)
+	LatencyTooHigh      = ID(cause.LatencyTooHigh.Drill)
 	VolumeBlocksRollout = ID(cause.VolumeBlocksRollout.Drill)
 )
 

@@ -115,6 +115,8 @@ func (e *examination) examine() {
 		}
 	}
 	e.examineRelease()
+	e.examineUnready()
+	e.examineLatency()
 	if e.Blocked != "" {
 		e.add(&instance{
 			id: EvictionBlocked, always: true, remedy: e.budgetRemedy(),
@@ -181,9 +183,10 @@ func (e *examination) grade() {
 		if lost || proven || ledToLosses {
 			costly = costly || tooMany
 		}
-		fails := f.ID == NeverReady || e.Scenario.Fails(Impact{
+		fails := f.ID == NeverReady || f.ID == LatencyTooHigh || e.Scenario.Fails(Impact{
 			ID: f.ID, Costly: costly, Loaded: e.Service != "", Unsettled: e.Unsettled != "",
 			Restart: restart, BadStop: f.has(func(in *instance) bool { return in.badStop }),
+			NeedlesslyUnready: f.ID == NoReadyPods && e.Unready == UnreadyAnswers,
 		})
 		f.Severity = Warning
 		if fails && !f.instances[0].harmless {
@@ -197,7 +200,7 @@ func (e *examination) qualify() {
 	if e.Injected > 0 {
 		what := "to the frozen pod"
 		if e.Scenario.Fault == DependencyFault {
-			what = "while the dependency was away or coming back"
+			what = "while the dependency was away, slow or coming back"
 		}
 		e.note("Lost %s, which this scenario allows: %s.", what, text.Count(e.Injected, "request"))
 	}

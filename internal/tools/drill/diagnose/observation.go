@@ -35,6 +35,8 @@ type Observation struct {
 	Proxied bool
 	Rate    float64
 	MaxLost Tolerance
+	// MaxLatency is the longest that a request may take; 0 sets no limit.
+	MaxLatency time.Duration
 
 	// CPUSaturated is when the machine that runs the pods had no processor to spare, where that is known.
 	CPUSaturated []timeline.Interval
@@ -47,6 +49,8 @@ type Observation struct {
 
 	// Away is when the dependency was taken away.
 	Away timeline.Interval
+	// Unready is what a pod did with the load's requests when that left none ready.
+	Unready UnreadyAnswer
 	// Blocked is the API's last refusal, if the evictions could not be finished.
 	Blocked string
 	// Unsettled says what the workload was still waiting for when the drill gave up.

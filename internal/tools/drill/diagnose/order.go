@@ -23,11 +23,14 @@ func sortByRoot(findings []Finding) {
 			}
 		}
 	}
+	stalled := func(f Finding) bool { return f.ID == NeverReady }
 	rank := func(f Finding) int {
 		// Overload makes probes fail, and restarts take capacity, so the earlier of the two is the root.
 		overloadCameFirst := f.ID == CapacityLost && f.has(func(in *instance) bool { return in.began.Before(firstRestart) })
 		follows := f.has(func(in *instance) bool { return in.followsFrom != nil && in.followsFrom.reported() })
 		switch at := slices.Index(roots, f.ID); {
+		case f.ID == RollbackBroken && slices.ContainsFunc(findings, stalled):
+			return 2*len(roots) + 2 // what broke the rollout comes before what broke its undo
 		case at >= 0:
 			return 2 * at
 		case overloadCameFirst:

@@ -54,17 +54,25 @@ func (e *examination) examineRelease() {
 	if claim := release.Claim; claim != nil {
 		text := "the rollout keeps an old pod until a new one is ready, and both need the " + claim.AccessMode +
 			" PersistentVolumeClaim " + claim.Name
-		if claim.NewNode != "" {
+		switch {
+		case claim.AccessMode == "ReadWriteOncePod":
+			text += ", which only one pod may use"
+		case claim.NewNode != "":
 			text += "; the new pod went to " + claim.NewNode + " while the old one held it on " + claim.OldNode +
 				", and a disk cannot be attached to both"
-		} else {
+		default:
 			text += "; nothing keeps them on one node, and on another the new pod cannot attach it"
 		}
 		e.add(&instance{id: VolumeBlocksRollout, always: true, text: text})
 	}
 	if release.StuckPod != "" {
-		e.add(&instance{id: RollbackBroken, always: true, text: "after `kubectl rollout undo`, the StatefulSet " +
-			"waited for its broken pod until that was deleted: an undo needs `kubectl delete pod " + release.StuckPod + "`"})
+		e.add(&instance{
+			id: RollbackBroken, always: true,
+			text: "after `kubectl rollout undo`, the StatefulSet waited for its broken pod " + release.StuckPod +
+				" until drill deleted it",
+			remedy: "Put `kubectl delete pod` for the pod that is not ready in your rollback procedure, " +
+				"or set podManagementPolicy to Parallel if the pods need no order.",
+		})
 	}
 	if release.UndoStalled != "" {
 		text := "`kubectl rollout undo` did not bring the old version back: " + release.UndoStalled

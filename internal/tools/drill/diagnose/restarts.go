@@ -53,8 +53,8 @@ func (e *examination) whyRestarted(r *run) *instance {
 	case fault == LastingFreeze && wasFrozen:
 		return r.instance(injected, "")
 	case fault == DependencyFault && r.Stopping.Reason == timeline.StopLiveness:
-		return r.instance(LivenessCascade, "was restarted by its liveness probe %s after the dependency went away%s",
-			timeline.Brief(r.Stopping.Time.Sub(e.Away.From)), output)
+		return r.instance(LivenessCascade, "was restarted by its liveness probe %s after %s%s",
+			timeline.Brief(r.Stopping.Time.Sub(e.Away.From)), e.Scenario.Began, output)
 	case fault == BriefFreeze && wasFrozen:
 		return r.instance(LivenessTooTight, "was restarted by its %s probe %s into a pause%s",
 			r.Stopping.Reason, timeline.Brief(r.Stopping.Time.Sub(frozen.Time)), output)

@@ -33,6 +33,8 @@ type Impact struct {
 	Costly  bool // it lost requests, and more were lost than the user allows
 	Restart bool // a container was restarted
 	BadStop bool // a container did not stop cleanly by itself
+	// NeedlesslyUnready is set if readiness emptied the Service of pods that could still answer.
+	NeedlesslyUnready bool
 	// Of the whole scenario: there was load; the workload did not come back.
 	Loaded, Unsettled bool
 }

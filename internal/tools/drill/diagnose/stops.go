@@ -23,6 +23,10 @@ func (e *examination) examineDeletion(r *run) {
 			"spent its whole grace period of %s in its preStop hook, and escaped SIGKILL only by stopping at once",
 			timeline.Brief(r.Stopping.Duration)).regardless()).harmless = true
 	}
+	// A kill stays a finding of its own, since programs rely on the id signal-ignored.
+	if child := notForwarded(r); child != nil {
+		killed = e.add(child)
+	}
 	if r.hookFailed() {
 		e.add(r.instance(PreStopFailed, "had its preStop hook fail after %s%s",
 			timeline.Brief(r.HookFailed.Time.Sub(r.Stopping.Time)),
@@ -49,7 +53,8 @@ func (e *examination) whyKilled(r *run) *instance {
 	neverSignalled := !happened(r.Signal) && happened(r.HookFailed)
 	switch {
 	case r.hookOverran() || neverSignalled:
-		return r.instance(GraceTooShort, "spent its whole grace period of %s in its preStop hook, and was killed", grace)
+		return r.instance(GraceTooShort,
+			"spent its whole grace period of %s in its preStop hook, and was killed", grace)
 	case !beganToStop(r):
 		return r.instance(SignalIgnored, "showed no sign of stopping in the %s after %s, and was killed",
 			left, r.signalName())
@@ -160,6 +165,7 @@ func (e *examination) staleRouteCause(r *run, routedUntil time.Time, format stri
 	cause.remedy = staleRouteRemedy(r)
 	// The pod outlasted the endpoint lag, and only a cluster that ran late still routed to it.
 	due := r.Stopping.Time.Add(e.Lag)
-	cause.routeRanLate = !e.Inferred && routedUntil.After(due.Add(slack)) && r.stoppedListeningAt().After(due.Add(slack))
+	cause.routeRanLate = !e.Inferred && routedUntil.After(due.Add(slack)) &&
+		r.stoppedListeningAt().After(due.Add(slack))
 	return cause
 }

@@ -18,6 +18,7 @@ var BadRelease = &Scenario{
 		Fails: func(f diagnose.Impact) bool { return f.Costly || f.ID == diagnose.NoReadyPods },
 	},
 	Help:        "roll out a version that never gets ready",
+	Flags:       []string{"max-lost"},
 	Unsupported: needsRollingUpdate,
 	Describe: func(s *Setup) string {
 		return "roll out a version of " + s.Target.String() + " that never gets ready, and undo it"
@@ -29,11 +30,13 @@ var BadRelease = &Scenario{
 const neverReady corev1.PodConditionType = "evenkeel/drill-bad-release"
 
 func (s *scenarioRun) badRelease(ctx context.Context) error {
+	before := s.current
 	s.disrupt()
-	err := s.unstick(s.change(ctx, s.Target.Ref, func(w *workload.Workload) {
+	s.deleteBrokenPodsAfterUndo()
+	err := s.change(ctx, s.Target.Ref, func(w *workload.Workload) {
 		w.Template.Spec.ReadinessGates = append(w.Template.Spec.ReadinessGates,
 			corev1.PodReadinessGate{ConditionType: neverReady})
-	}))
+	})
 	if err != nil {
 		return err
 	}
@@ -56,8 +59,13 @@ func (s *scenarioRun) badRelease(ctx context.Context) error {
 		}
 		return ""
 	})
-	if err == nil && waiting != "" {
+	switch {
+	case err != nil:
+		return err
+	case waiting != "":
 		return inconclusive("the bad release did not come to rest: " + waiting)
+	case s.Target.Kind == workload.StatefulSet:
+		return s.undoRollout(ctx, before) // only a StatefulSet's can get stuck
 	}
-	return err
+	return nil
 }

@@ -1,9 +1,13 @@
 package scenario
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -28,7 +32,7 @@ func (s *scenarioRun) baseline(ctx context.Context) error {
 			return inconclusive(fmt.Sprintf("the generator cannot keep up with %g requests a second here; lower --rate",
 				s.Plan.Rate))
 		case len(s.tally.Losses) == 0:
-			return nil
+			return s.checkBaselineAnswers()
 		}
 		// A pod that is still warming up loses its whole share. Fewer losses mean a flaky service.
 		wholePod := len(s.tally.Losses)*3*s.current.Replicas >= first.Sent
@@ -36,8 +40,8 @@ func (s *scenarioRun) baseline(ctx context.Context) error {
 		if !mayBeWarming || !slices.ContainsFunc(s.pods, startedWithin(warmUp)) {
 			loss := s.tally.Losses[0]
 			return inconclusive(fmt.Sprintf("the service fails undisturbed: "+
-				"%d of %d requests were lost in the baseline, the first to %q; check --path, --protocol and --expect",
-				len(s.tally.Losses), s.tally.Sent(), loss.Detail))
+				"%d of %d requests were lost in the baseline, the first to %q; %s",
+				len(s.tally.Losses), s.tally.Sent(), loss.Detail, s.baselineAdvice(loss)))
 		}
 		if !warming {
 			s.step("waiting for %s, which is ready but does not answer yet (%s)",
@@ -46,6 +50,34 @@ func (s *scenarioRun) baseline(ctx context.Context) error {
 		warming = wholePod
 	}
 }
+
+func (s *scenarioRun) baselineAdvice(loss load.Loss) string {
+	advice := "check --path, --protocol and --expect"
+	if loss.Failure == load.BadStatus && len(s.SuggestedPaths) > 0 {
+		advice += "; the manifests suggest --path " + strings.Join(s.SuggestedPaths, " or --path ")
+	}
+	return advice
+}
+
+// checkBaselineAnswers refuses a baseline that lost nothing and still could not show a later loss.
+func (s *scenarioRun) checkBaselineAnswers() error {
+	for _, path := range s.tally.Paths {
+		statuses := slices.Sorted(maps.Keys(path.Statuses))
+		onlyRedirects := len(statuses) > 0 && len(keep(statuses, isRedirect)) == len(statuses)
+		if onlyRedirects && len(s.Plan.Expect) == 0 {
+			return inconclusive(fmt.Sprintf("every answer to %s in the baseline was a redirect (%d), as from a login "+
+				"or from HTTP to HTTPS, so the real handler was not tested; give the final --path and any --header "+
+				"that it needs, or --expect %[2]d", cmp.Or(path.Path, "/"), statuses[0]))
+		}
+	}
+	if median := s.tally.Latency.Quantile(0.5); s.MaxLatency > 0 && median > s.MaxLatency {
+		return inconclusive(fmt.Sprintf("undisturbed, a request takes %s, which is already above --max-latency",
+			timeline.Brief(median)))
+	}
+	return nil
+}
+
+func isRedirect(status int) bool { return status/100 == 3 && status != http.StatusNotModified }
 
 // tryBaseline starts the load afresh, and returns when each request of the baseline has had its outcome.
 func (s *scenarioRun) tryBaseline(ctx context.Context) (first load.Slice, err error) {

@@ -26,7 +26,8 @@ var Evict = &Scenario{
 			return f.Costly || f.ID == diagnose.EvictionBlocked || workerStoppedBadly
 		},
 	},
-	Help: "evict all replicas, as a drain would",
+	Help:  "evict all replicas, as a drain would",
+	Flags: []string{"max-lost"},
 	Unsupported: func(s *Setup) string {
 		if s.Target.Kind == workload.DaemonSet {
 			return "a drain does not evict the pods of a DaemonSet"
@@ -96,11 +97,7 @@ func (s *scenarioRun) tryEvictions(
 			why = cause.Message
 		}
 	}
-	return keep(refused, s.stillThere), why, nil
-}
-
-func (s *scenarioRun) stillThere(pod follow.PodHistory) bool {
-	return len(keep(s.live(), func(pod follow.PodHistory) bool { return pod.UID == pod.UID })) > 0
+	return keep(refused, func(pod follow.PodHistory) bool { return includes(s.live(), pod) }), why, nil
 }
 
 // vanished reports success, or that the pod is gone or is another of the same name.

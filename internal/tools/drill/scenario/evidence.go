@@ -2,7 +2,6 @@ package scenario
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -34,7 +33,7 @@ func (s *scenarioRun) gatherEvidence(ctx context.Context) (stop func()) {
 }
 
 func (s *scenarioRun) noteUntraced(err error) {
-	s.result.Notes = append(s.result.Notes, fmt.Sprintf("Which pod got each request is unknown: %v.", err))
+	s.note("Which pod got each request is unknown: %v.", err)
 }
 
 // joinTrace tells the observation which pod got each request.

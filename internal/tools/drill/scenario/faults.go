@@ -70,15 +70,20 @@ func needsFreezer(s *Setup) string {
 	return ""
 }
 
-func (s *scenarioRun) freeze(ctx context.Context, pod follow.PodHistory) error {
-	s.disrupt()
+// setFaults gives a pod faults, to be cleared when the scenario ends.
+func (s *scenarioRun) setFaults(ctx context.Context, pod *corev1.Pod, faults timeline.Faults) error {
 	s.undo = append(s.undo, func(ctx context.Context) error {
 		if err := follow.SetFaults(ctx, s.Client, pod.Namespace, pod.Name, timeline.Faults{}); !vanished(err) {
 			return err
 		}
 		return nil
 	})
-	if err := follow.SetFaults(ctx, s.Client, pod.Namespace, pod.Name, timeline.Faults{Frozen: true}); err != nil {
+	return follow.SetFaults(ctx, s.Client, pod.Namespace, pod.Name, faults)
+}
+
+func (s *scenarioRun) freeze(ctx context.Context, pod follow.PodHistory) error {
+	s.disrupt()
+	if err := s.setFaults(ctx, pod.Object, timeline.Faults{Frozen: true}); err != nil {
 		return cmp.Or[error](ctx.Err(), inconclusive(fmt.Sprintf("pod %s could not be frozen: %v", pod.Name, err)))
 	}
 	return nil

@@ -20,6 +20,7 @@ var Pause = &Scenario{
 		Fails: func(f diagnose.Impact) bool { return f.Restart },
 	},
 	Help:        "freeze a pod for --pause",
+	Flags:       []string{"pause"},
 	Unsupported: needsFreezer,
 	Describe: func(s *Setup) string {
 		return fmt.Sprintf("freeze one pod of %s for %s", s.Target, timeline.Brief(s.Pause))

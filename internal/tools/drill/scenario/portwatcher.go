@@ -1,13 +1,10 @@
 package scenario
 
 import (
-	"bufio"
 	"context"
 	"slices"
-	"strings"
 	"sync"
 	"time"
-	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -133,24 +130,18 @@ func (w *portWatcher) readLog(ctx context.Context, pod *corev1.Pod, seen *watche
 		Follow:     true,
 		Timestamps: true,
 		TailLines:  new(int64(100)),
-		LimitBytes: new(int64(1 << 20)),
+		LimitBytes: new(int64(16 << 20)),
 	}
 	stream, err := w.Client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, options).Stream(ctx)
 	if err != nil {
 		return // it is gone already, so it was not slow to stop
 	}
 	defer stream.Close()
-	known := map[string]bool{}
-	for lines := bufio.NewScanner(stream); lines.Scan(); {
-		stamp, text, _ := strings.Cut(lines.Text(), " ")
-		shape := strings.Join(strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) }), " ")
-		if at, err := time.Parse(time.RFC3339Nano, stamp); err == nil && !known[shape] {
-			known[shape] = true
-			w.mu.Lock()
-			seen.newLogLinesAt = append(seen.newLogLinesAt, at)
-			w.mu.Unlock()
-		}
-	}
+	eachNewKindOfLine(stream, func(at time.Time) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		seen.newLogLinesAt = append(seen.newLogLinesAt, at)
+	})
 }
 
 func (w *portWatcher) of(uid types.UID) (checks []diagnose.Check, newLogLinesAt []time.Time) {

@@ -6,11 +6,13 @@ import (
 	"slices"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/manifest/apply"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
@@ -21,10 +23,12 @@ var Rollout = &Scenario{
 		Name: "rollout", Began: "the rollout began", TestsDraining: true,
 		Fails: func(f diagnose.Impact) bool {
 			stalledIt := f.Restart && f.Unsettled
-			return f.Costly || f.BadStop || stalledIt
+			releaseFault := f.ID == diagnose.RollbackBroken || f.ID == diagnose.VolumeBlocksRollout
+			return f.Costly || f.BadStop || stalledIt || releaseFault
 		},
 	},
 	Help:        "restart the workload, or roll out --to FILE and undo it",
+	Flags:       []string{"to", "max-lost"},
 	Unsupported: needsRollingUpdate,
 	Describe: func(s *Setup) string {
 		switch {
@@ -54,86 +58,93 @@ func restart(w *workload.Workload) {
 }
 
 func (s *scenarioRun) rollout(ctx context.Context) error {
-	old := s.live()
-	edit := restart
-	if s.NewVersion != nil {
-		edit = func(w *workload.Workload) {
-			same := equality.Semantic.DeepEqual(w.Template, s.NewVersion.Template)
-			w.Become(s.NewVersion)
-			if same {
-				restart(w)
-			}
-		}
-	}
+	before, old := s.current, s.live()
 	s.disrupt()
-	if err := s.applyCompanions(ctx); err != nil {
+	s.deleteBrokenPodsAfterUndo()
+	if err := s.release(ctx); err != nil {
 		return err
 	}
-	if err := s.change(ctx, s.Target.Ref, edit); err != nil {
+	if err := s.settle(ctx, s.replaced(old)); err != nil {
 		return err
 	}
-	if err := s.settle(ctx, s.replaced(old)); err != nil || s.seen.Unsettled != "" {
-		return s.unstick(err)
+	if err := s.checkClaims(ctx, old); err != nil {
+		return err
 	}
-	onlyRestarted := s.NewVersion == nil && s.Disposable
-	if s.KeepRelease || onlyRestarted {
+	onlyRestarted, stalled := s.NewVersion == nil, s.seen.Unsettled != ""
+	switch {
+	case onlyRestarted && stalled:
+		return nil
+	case s.KeepRelease, onlyRestarted && s.Disposable:
 		s.undo = nil
 		return nil
 	}
 	if err := s.letWorkersStart(ctx); err != nil {
 		return err
 	}
-	s.step("rollout: undo")
-	old = s.live()
-	if err := s.restore(ctx); err != nil {
-		return err
-	}
-	return s.settle(ctx, s.replaced(old))
+	return s.undoRollout(ctx, before)
 }
 
-// applyCompanions applies the rest of a release, such as its ConfigMaps. On a real cluster only the target is touched.
-func (s *scenarioRun) applyCompanions(ctx context.Context) error {
+// release restarts the target, or applies the new version. On a real cluster only the target is touched.
+func (s *scenarioRun) release(ctx context.Context) error {
 	if s.NewVersion == nil {
-		return nil
+		return s.change(ctx, s.Target.Ref, restart)
 	}
-	companions := keep(s.Release.Documents, func(d manifest.Document) bool { return !s.Target.Names(d.Object) })
-	if len(companions) == 0 {
-		return nil
+	var err error
+	if s.Disposable {
+		err = s.applyRelease(ctx)
+	} else {
+		if len(s.Release.Documents) > 1 {
+			s.note("Of the files given with --to, only %s was applied.", s.Target.Ref)
+		}
+		err = s.change(ctx, s.Target.Ref, func(w *workload.Workload) { w.Become(s.NewVersion) })
 	}
-	if !s.Disposable {
-		s.result.Notes = append(s.result.Notes,
-			fmt.Sprintf("Of the files given with --to, only %s was applied.", s.Target.Ref))
-		return nil
+	if err != nil {
+		return err
 	}
+	applied, err := workload.Get(ctx, s.Client, s.Target.Ref)
+	if err != nil || !equality.Semantic.DeepEqual(applied.Template, s.current.Template) {
+		return err
+	}
+	s.note("The files given with --to leave the pod template as it is, so an apply replaces no pod. " +
+		"Drill restarted them as well.")
+	return s.change(ctx, s.Target.Ref, restart)
+}
+
+// applyRelease applies all the files, and waits for their hooks. The next scenario gets the first files back.
+func (s *scenarioRun) applyRelease(ctx context.Context) error {
 	originals := keep(s.Files.Documents, func(d manifest.Document) bool {
-		return d.Hook == nil &&
-			slices.ContainsFunc(companions, func(c manifest.Document) bool {
-				return c.Name() == d.Name() && c.Namespace() == d.Namespace()
-			})
+		return d.Hook == nil && slices.ContainsFunc(s.Release.Documents, func(next manifest.Document) bool {
+			return next.Name() == d.Name() && next.Namespace() == d.Namespace()
+		})
 	})
 	s.undo = append(s.undo, func(ctx context.Context) error {
-		return s.Apply(ctx, &manifest.Set{Documents: originals})
+		return s.Apply(ctx, &manifest.Set{Documents: originals}, apply.Options{})
 	})
-	return s.Apply(ctx, &manifest.Set{Documents: companions})
+	err := s.Apply(ctx, s.Release, apply.Options{
+		Warn:    func(message string) { s.step("warning: %s", message) },
+		Waiting: s.Progress.Step,
+		Applied: s.noteChange,
+	})
+	if err != nil && ctx.Err() == nil {
+		return inconclusive("the files given with --to could not be applied: " + s.Mask(err.Error()))
+	}
+	return err
 }
 
-// unstick adds to the undoing of a rollout that stalled: a StatefulSet waits for
-// ever on a pod that is not ready, even when its template has been put back (STS-2).
-func (s *scenarioRun) unstick(err error) error {
-	if s.Target.Kind != workload.StatefulSet || len(s.undo) == 0 {
-		return err
+func (s *scenarioRun) noteChange(document *manifest.Document, outcome string) {
+	if outcome == "unchanged" || s.Target.Names(document.Object) {
+		return
 	}
-	s.undo = slices.Insert(s.undo, 0, func(ctx context.Context) error {
-		for _, pod := range keep(s.Follower.Pods(), s.Target.Owns) {
-			if kube.IsReady(pod) || pod.CreationTimestamp.Time.Before(s.seen.Since.Truncate(time.Second)) {
-				continue
-			}
-			if err := s.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name,
-				*metav1.NewPreconditionDeleteOptions(string(pod.UID))); !vanished(err) {
-				return err
-			}
-		}
-		return nil
-	})
-	return err
+	change := diagnose.Change{Time: time.Now(), Name: document.Name()}
+	switch document.Object.(type) {
+	case *batchv1.Job, *corev1.Pod:
+		change.Outlasts = true
+	case *corev1.ConfigMap, *corev1.Secret:
+		// One with a new name is not read by the old template.
+		change.Outlasts = outcome == "configured" || document.Hook != nil
+	}
+	if document.Hook != nil {
+		change.Name = "the hook " + change.Name
+	}
+	s.seen.Release.Changes = append(s.seen.Release.Changes, change)
 }

@@ -28,6 +28,8 @@ type scenarioRun struct {
 	recording *trace.Recording // nil where the proxy cannot be traced
 	loaded    bool
 	undo      []workload.Undo
+	// undone are the pods of a version that has been rolled back.
+	undone []follow.PodHistory
 
 	// As of the last refresh.
 	current *workload.Workload
@@ -44,6 +46,14 @@ type inconclusive string
 
 func (i inconclusive) Error() string { return string(i) }
 
+// unsupported ends a scenario that turns out not to apply to the workload.
+type unsupported string
+
+func (u unsupported) Error() string { return string(u) }
+
+// ErrLeftBehind marks a failure to put something back, which the user must hear of even after an interrupt.
+var ErrLeftBehind = errors.New("a change could not be undone, and must be undone by hand")
+
 // Run goes through steady state, baseline, disruption, judgement and restoration.
 // The last scenario of a drill leaves a disposable cluster as it is.
 func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (_ report.Scenario, err error) {
@@ -52,7 +62,7 @@ func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (_ report.S
 		result: report.Scenario{Name: c.Name, Findings: []diagnose.Finding{}},
 		seen: diagnose.Observation{
 			Scenario: c.Scenario, Inferred: !setup.Records, Lag: setup.Lag,
-			Rate: setup.Plan.Rate, MaxLost: setup.MaxLost,
+			Rate: setup.Plan.Rate, MaxLost: setup.MaxLost, MaxLatency: setup.MaxLatency,
 		},
 	}
 	if why := c.Unsupported(setup); why != "" {
@@ -78,6 +88,10 @@ func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (_ report.S
 	if why, ok := errors.AsType[inconclusive](err); ok {
 		s.measure()
 		s.result.Verdict, s.result.Reason = report.Inconclusive, string(why)
+		return s.result, nil
+	}
+	if why, ok := errors.AsType[unsupported](err); ok {
+		s.result.Verdict, s.result.Reason = report.Unsupported, string(why)
 		return s.result, nil
 	}
 	if err == nil {
@@ -126,11 +140,18 @@ func (s *scenarioRun) perform(ctx context.Context, c *Scenario) error {
 	if err := s.letWorkersStart(ctx); err != nil {
 		return err
 	}
+	if s.Service == "" && c.TestsDraining {
+		s.note("Jobs were not counted: this shows how the pods exit, not whether they lose work in progress.")
+	}
 	s.step("%s: %s", c.Name, c.Describe(s.Setup))
 	return c.run(s, ctx)
 }
 
 func (s *Setup) step(format string, args ...any) { s.Progress.Step(fmt.Sprintf(format, args...)) }
+
+func (s *scenarioRun) note(format string, args ...any) {
+	s.result.Notes = append(s.result.Notes, fmt.Sprintf(format, args...))
+}
 
 // Uninterrupted runs a change or a clean-up that an interrupt must not cut short.
 func Uninterrupted(ctx context.Context, do func(context.Context) error) error {
@@ -168,7 +189,7 @@ func (s *scenarioRun) restore(ctx context.Context) error {
 	var problems []error
 	for _, undo := range slices.Backward(s.undo) {
 		if err := Uninterrupted(ctx, undo); err != nil {
-			problems = append(problems, fmt.Errorf("a change could not be undone, and must be undone by hand: %w", err))
+			problems = append(problems, fmt.Errorf("%w: %w", ErrLeftBehind, err))
 		}
 	}
 	s.undo = nil

@@ -10,6 +10,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/manifest/apply"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/trace"
@@ -18,12 +19,14 @@ import (
 )
 
 // All lists the scenarios, in the order in which `drill all` runs them.
-var All = []*Scenario{Rollout, Evict, Outage, Pause, Hang, Startup, BadRelease}
+var All = []*Scenario{Rollout, Evict, Outage, SlowDependency, Pause, Hang, Startup, BadRelease}
 
 // Scenario is one way to disrupt a workload.
 type Scenario struct {
 	diagnose.Scenario
 	Help string // its line in `drill --help`
+	// Flags are those that only this scenario and its like use.
+	Flags []string
 	// Unsupported says why the scenario cannot be run, or returns "".
 	Unsupported func(*Setup) string
 	// Describe says what the scenario will do, for the user to agree to.
@@ -45,10 +48,14 @@ type Settings struct {
 	Release     *manifest.Set
 	KeepRelease bool
 	MaxLost     diagnose.Tolerance
+	// MaxLatency is the longest that a request may take; 0 sets no limit.
+	MaxLatency time.Duration
 
 	Baseline, Pause time.Duration
-	// Outage is how long the dependency is away; 0 means long enough for the probes to react.
+	// Outage is how long the dependency is away or slow; 0 means long enough for the probes to react.
 	Outage time.Duration
+	// DependencyDelay is how late a slow dependency answers; 0 means never.
+	DependencyDelay time.Duration
 	// StartupMilliCPU is the CPU of the second cold start; 0 means what the container requests.
 	StartupMilliCPU int64
 	// Wait is how long to wait for a workload that makes no progress.
@@ -78,7 +85,7 @@ type Setup struct {
 	}
 	// Files are what a disposable cluster was given, and Apply sends it more.
 	Files *manifest.Set
-	Apply func(context.Context, *manifest.Set) error
+	Apply func(context.Context, *manifest.Set, apply.Options) error
 	Mask  func(string) string // hides the values of Secrets
 
 	// NewVersion is the target as Release has it.
@@ -93,4 +100,8 @@ type Setup struct {
 	Trace func(context.Context) (*trace.Recording, error)
 	// PodAddress is where a pod serves the load. It is nil if Source cannot reach pods.
 	PodAddress func(*corev1.Pod) string
+	// AskPod sends a few of the load's requests straight to a pod. It is nil if this machine cannot reach pods.
+	AskPod func(context.Context, *corev1.Pod) load.Tally
+	// SuggestedPaths are those that the manifests show to be served, if the user chose none.
+	SuggestedPaths []string
 }

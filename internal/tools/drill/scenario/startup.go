@@ -26,6 +26,7 @@ var Startup = &Scenario{
 		Fails: func(f diagnose.Impact) bool { return f.Restart },
 	},
 	Help:        "start cold, also with less CPU",
+	Flags:       []string{"startup-cpu"},
 	Unsupported: needsRollingUpdate,
 	Describe: func(s *Setup) string {
 		return fmt.Sprintf("start %s cold, and then with %dm of CPU", s.Target, s.startupMilliCPU())
@@ -82,7 +83,7 @@ func (s *scenarioRun) throttle(w *workload.Workload) {
 func (s *scenarioRun) startup(ctx context.Context) (err error) {
 	s.result.StartupBudget = report.SecondsOf(startupBudget(containerNamed(&s.Target.Template.Spec, s.Container)))
 	s.disrupt()
-	defer func() { err = s.unstick(err) }()
+	s.deleteBrokenPodsAfterUndo()
 	s.result.Startup, err = s.startCold(ctx, restart)
 	if err != nil || s.result.Startup == nil {
 		return err

@@ -47,11 +47,7 @@ func (s *scenarioRun) refresh(ctx context.Context) (err error) {
 	}
 	s.pods = keep(pods, func(pod follow.PodHistory) bool { return s.Target.Owns(pod.Object) })
 	for i := range s.pods {
-		records := slices.Clone(s.pods[i].Records)
-		for j := range records {
-			records[j].Message = s.Mask(records[j].Message)
-		}
-		s.pods[i].Records = records
+		s.pods[i].Records = s.masked(s.pods[i].Records)
 	}
 	if !s.seen.Since.IsZero() {
 		s.show()
@@ -66,6 +62,24 @@ func (s *scenarioRun) refresh(ctx context.Context) (err error) {
 		s.noteCPUSaturation()
 	}
 	return nil
+}
+
+// masked copies records, and hides the Secrets that their text may quote.
+func (s *Setup) masked(records []timeline.Record) []timeline.Record {
+	maskAll := func(words []string) (masked []string) {
+		for _, word := range words {
+			masked = append(masked, s.Mask(word))
+		}
+		return masked
+	}
+	records = slices.Clone(records)
+	for i, record := range records {
+		records[i].Message = s.Mask(record.Message)
+		if child := record.Child; child != nil {
+			records[i].Child = &timeline.Child{Command: maskAll(child.Command), Parent: maskAll(child.Parent)}
+		}
+	}
+	return records
 }
 
 func (s *scenarioRun) noteCPUSaturation() {
@@ -122,8 +136,9 @@ func never() bool { return false }
 // await polls until pending returns "". It gives up and returns what is pending if that stays the same
 // for too long, or if a pod cannot recover. With a subject, the user is told of a long wait.
 func (s *scenarioRun) await(ctx context.Context, subject string, pending func() string) (waiting string, err error) {
-	patience := s.Wait + s.grace()
+	patience := s.Wait + s.grace() + s.Lag
 	seen, progressed, told := map[string]bool{}, time.Now(), false
+	var trouble workload.Trouble
 	const forever, noticeable = 24 * time.Hour, 2 * time.Second
 	_, err = s.pollUntil(ctx, forever, func() bool {
 		waiting = pending()
@@ -133,22 +148,37 @@ func (s *scenarioRun) await(ctx context.Context, subject string, pending func() 
 		if !seen[waiting] {
 			seen[waiting], progressed, told = true, time.Now(), false
 		}
-		hopeless := false
-		for _, pod := range s.live() {
-			if trouble := workload.TroubleOf(pod.Object); trouble.Why != "" {
-				waiting += "; " + trouble.Why
-				// A pod that restarted through an outage comes back when its back-off ends.
-				hopeless = trouble.Final && s.seen.Away.From.IsZero()
-				break
-			}
+		trouble = s.trouble()
+		if trouble.Why != "" {
+			waiting += "; " + trouble.Why
 		}
+		// A pod that restarted through an outage comes back when its back-off ends.
+		hopeless := trouble.Final && s.seen.Away.From.IsZero()
 		if subject != "" && !told && time.Since(progressed) > noticeable {
 			told = true
 			s.step("waiting for %s: %s", subject, waiting)
 		}
 		return hopeless || time.Since(progressed) > patience
 	})
+	// A real cluster's Secrets are not read, so they could not be masked in a log.
+	if waiting != "" && s.Disposable {
+		waiting += trouble.LastLine(ctx, s.Client, s.Mask)
+	}
 	return waiting, err
+}
+
+// trouble is that of the first pod that has any, and is not being rolled back.
+func (s *scenarioRun) trouble() workload.Trouble {
+	for _, pod := range s.live() {
+		if trouble := workload.TroubleOf(pod.Object); trouble.Why != "" && !includes(s.undone, pod) {
+			return trouble
+		}
+	}
+	return workload.Trouble{}
+}
+
+func includes(pods []follow.PodHistory, pod follow.PodHistory) bool {
+	return slices.ContainsFunc(pods, func(other follow.PodHistory) bool { return other.UID == pod.UID })
 }
 
 func (s *scenarioRun) grace() time.Duration {
@@ -224,9 +254,7 @@ func restarting(pod follow.PodHistory) bool {
 // replaced is steady, once none of the given pods is left.
 func (s *scenarioRun) replaced(old []follow.PodHistory) func() string {
 	return func() string {
-		left := keep(s.live(), func(now follow.PodHistory) bool {
-			return slices.ContainsFunc(old, func(then follow.PodHistory) bool { return then.UID == now.UID })
-		})
+		left := keep(s.live(), func(pod follow.PodHistory) bool { return includes(old, pod) })
 		if waiting := s.steady(); waiting != "" || len(left) == 0 {
 			return waiting
 		}

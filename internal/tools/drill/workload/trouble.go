@@ -1,10 +1,14 @@
 package workload
 
 import (
+	"context"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
@@ -14,6 +18,9 @@ type Trouble struct {
 	Why     string
 	Final   bool // more waiting is unlikely to help
 	NoImage bool
+
+	pod      *corev1.Pod
+	crashing string // the container that keeps exiting
 }
 
 // TroubleOf reads a pod's status.
@@ -35,6 +42,7 @@ func TroubleOf(pod *corev1.Pod) Trouble {
 		if last := status.LastTerminationState.Terminated; last != nil && waiting.Reason == "CrashLoopBackOff" {
 			t.Why = fmt.Sprintf("container %s of pod %s keeps exiting with code %d (%s)",
 				status.Name, pod.Name, last.ExitCode, last.Reason)
+			t.pod, t.crashing = pod, status.Name
 		}
 		const hopelessRestarts = 2
 		t.NoImage = slices.Contains([]string{"ErrImageNeverPull", "InvalidImageName", "ImagePullBackOff"},
@@ -43,4 +51,29 @@ func TroubleOf(pod *corev1.Pod) Trouble {
 		return t
 	}
 	return Trouble{}
+}
+
+var errorLine = regexp.MustCompile(`(?i)^\S*(error|fatal|panic|exception)`)
+
+// LastLine quotes the log of a container that keeps exiting, as a clause to follow Why, or returns "".
+func (t Trouble) LastLine(ctx context.Context, client kubernetes.Interface, mask func(string) string) string {
+	if t.crashing == "" {
+		return ""
+	}
+	options := &corev1.PodLogOptions{
+		Container: t.crashing, Previous: true, TailLines: new(int64(40)), LimitBytes: new(int64(1 << 20)),
+	}
+	log, err := client.CoreV1().Pods(t.pod.Namespace).GetLogs(t.pod.Name, options).DoRaw(ctx)
+	text := strings.TrimSpace(string(log))
+	if err != nil || text == "" {
+		return "" // the trouble itself is what matters
+	}
+	lines := strings.Split(text, "\n")
+	last := lines[len(lines)-1]
+	quoted := fmt.Sprintf("; its last line was: %.300s", mask(last))
+	// A stack trace or a version often follows the line that matters.
+	if at := slices.IndexFunc(lines, errorLine.MatchString); at >= 0 && !errorLine.MatchString(last) {
+		quoted += fmt.Sprintf("; an earlier one: %.300s", mask(lines[at]))
+	}
+	return quoted
 }

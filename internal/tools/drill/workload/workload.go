@@ -199,6 +199,13 @@ func Change(ctx context.Context, client kubernetes.Interface, ref Ref, edit func
 	return undo, patch(ctx, client, before, after)
 }
 
+// RollBack gives a workload the pod template that it had before, as `kubectl rollout undo` does.
+func RollBack(ctx context.Context, client kubernetes.Interface, before, now *Workload) error {
+	undone := Of(now.Object.DeepCopyObject().(kube.Object))
+	*undone.Template = *before.Template
+	return patch(ctx, client, now, undone)
+}
+
 func patch(ctx context.Context, client kubernetes.Interface, from, to *Workload) error {
 	old, err := json.Marshal(from.Object)
 	if err != nil {
@@ -238,18 +245,36 @@ func ScaleToZero(w *Workload) {
 	}
 }
 
-// Become takes the template and the rollout settings of a defaulted workload of the same kind.
+// Become takes the template, rollout settings and any replica count of a defaulted workload of the same kind.
 func (w *Workload) Become(next *Workload) {
 	*w.Template = *next.Template.DeepCopy()
 	switch n := next.Object.(type) {
 	case *appsv1.Deployment:
 		spec := &w.Object.(*appsv1.Deployment).Spec
 		spec.Strategy, spec.MinReadySeconds = n.Spec.Strategy, n.Spec.MinReadySeconds
+		spec.Replicas = cmp.Or(n.Spec.Replicas, spec.Replicas)
 	case *appsv1.StatefulSet:
 		spec := &w.Object.(*appsv1.StatefulSet).Spec
 		spec.UpdateStrategy, spec.MinReadySeconds = n.Spec.UpdateStrategy, n.Spec.MinReadySeconds
+		// The claims of replicas that go must be there when they are put back.
+		retention := spec.PersistentVolumeClaimRetentionPolicy
+		if retention == nil || retention.WhenScaled != appsv1.DeletePersistentVolumeClaimRetentionPolicyType {
+			spec.Replicas = cmp.Or(n.Spec.Replicas, spec.Replicas)
+		}
 	case *appsv1.DaemonSet:
 		spec := &w.Object.(*appsv1.DaemonSet).Spec
 		spec.UpdateStrategy, spec.MinReadySeconds = n.Spec.UpdateStrategy, n.Spec.MinReadySeconds
 	}
+}
+
+// OfRelease is Of for the defaulted form of an object as written. A replica count that is not written stays unset.
+func OfRelease(written, defaulted kube.Object) *Workload {
+	defaulted = defaulted.DeepCopyObject().(kube.Object)
+	switch o := written.(type) {
+	case *appsv1.Deployment:
+		defaulted.(*appsv1.Deployment).Spec.Replicas = o.Spec.Replicas
+	case *appsv1.StatefulSet:
+		defaulted.(*appsv1.StatefulSet).Spec.Replicas = o.Spec.Replicas
+	}
+	return Of(defaulted)
 }
