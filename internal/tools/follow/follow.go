@@ -25,8 +25,9 @@ import (
 )
 
 const (
-	// A pod's routes can outlive it by the endpoint lag, so its records are read for this long after it is gone.
-	lateRecords = time.Minute
+	// A gone pod's records are read for lateRecords more, and then for as long as its
+	// routes outlive it, up to the time for which the cluster keeps them.
+	lateRecords, keptRecordsFor = 5 * time.Second, time.Hour
 	// maxGone bounds what a Follower remembers of pods that no longer exist.
 	maxGone = 500
 )
@@ -175,8 +176,10 @@ func (f *Follower) ReadRecords(ctx context.Context, history *PodHistory) error {
 	f.mu.Lock()
 	kept, known := f.kept[history.UID]
 	seen := f.inference.pods[history.UID]
-	longAgo := seen == nil || time.Since(seen.goneAt) > lateRecords
-	closed := history.Gone && longAgo
+	goneFor := keptRecordsFor
+	if seen != nil {
+		goneFor = time.Since(seen.goneAt)
+	}
 	f.mu.Unlock()
 	if kept.final {
 		history.Pod = kept.Pod
@@ -193,8 +196,11 @@ func (f *Follower) ReadRecords(ctx context.Context, history *PodHistory) error {
 	}
 	history.Pod = pod
 	if history.Gone {
+		routes := pod.Routes("")
+		routed := len(routes) > 0 && routes[len(routes)-1].To.IsZero()
+		complete := goneFor > lateRecords && !routed
 		f.mu.Lock()
-		f.kept[history.UID] = keptRecords{pod, closed}
+		f.kept[history.UID] = keptRecords{pod, complete || goneFor >= keptRecordsFor}
 		f.mu.Unlock()
 	}
 	return nil

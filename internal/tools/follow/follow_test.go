@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 )
@@ -100,5 +101,23 @@ func TestRecordsThatComeAfterAPodIsGoneAreRead(t *testing.T) {
 		if histories, err := f.Histories(t.Context(), time.Time{}); err != nil || histories[0].Connections != tt.read {
 			t.Errorf("step %d: got %+v, %v; want the answer to read %d", i, histories, err, tt.read)
 		}
+	}
+}
+
+func TestAGonePodIsReadUntilItsRouteIsRemoved(t *testing.T) {
+	var records atomic.Value
+	records.Store(`{"time": "2026-01-01T00:00:00Z", "kind": "route-added"}`)
+	client := clientOf(t, func(*http.Request) string {
+		return fmt.Sprintf(`{"uid": "web", "namespace": "default", "name": "web", "records": [%s]}`, records.Load())
+	})
+	f := &Follower{client: client, recorded: true, inference: NewInference(), kept: map[types.UID]keptRecords{}}
+	f.inference.SawPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web", UID: "web"}},
+		Observed{Time: time.Now().Add(-90 * time.Second), Gone: true})
+	for _, want := range []int{1, 2, 2} {
+		histories, err := f.Histories(t.Context(), time.Time{})
+		if err != nil || len(histories[0].Records) != want {
+			t.Fatalf("got %+v, %v; want %d records", histories, err, want)
+		}
+		records.Store(fmt.Sprint(records.Load(), `, {"time": "2026-01-01T00:01:30Z", "kind": "route-removed"}`))
 	}
 }

@@ -115,9 +115,12 @@ func (s *scenarioRun) show() {
 // pollUntil refreshes until done, or for limit at most.
 func (s *scenarioRun) pollUntil(ctx context.Context, limit time.Duration, done func() bool) (bool, error) {
 	for deadline := time.Now().Add(limit); ; {
+		asked := time.Now()
 		if err := s.refresh(ctx); err != nil {
 			return false, err
 		}
+		// With many pods, polling would otherwise keep the server busy all the time.
+		pause := max(pollInterval, min(2*time.Since(asked), time.Second))
 		if done() {
 			return true, nil
 		}
@@ -125,7 +128,7 @@ func (s *scenarioRun) pollUntil(ctx context.Context, limit time.Duration, done f
 		if left <= 0 {
 			return false, nil
 		}
-		if err := sleep(ctx, min(pollInterval, left)); err != nil {
+		if err := sleep(ctx, min(pause, left)); err != nil {
 			return false, err
 		}
 	}
