@@ -54,6 +54,8 @@ type Config struct {
 	Bind netip.Addr
 	// MaxConnections is for all listeners together; one may take three quarters of it. The default is 20,000.
 	MaxConnections uint64
+	// ProxyMemory is how many bytes those connections may hold. The default is proxy.DefaultMemory.
+	ProxyMemory int64
 	// AnyHostPorts picks free host ports instead of those asked for, so a throwaway cluster is in nobody's way.
 	AnyHostPorts bool
 	// ServeEveryIngress ignores Ingresses' classes and access rules, as a throwaway cluster does.
@@ -113,7 +115,9 @@ func New(config Config) *Network {
 	dialer := egress.Dialer{
 		AllowEgress: config.AllowEgress, AllowHostLoopback: config.AllowHostLoopback, DialHost: config.Sockets.DialHost,
 	}
-	n.proxy = proxy.New(proxy.Config{Mode: config.Mode, Dial: dialer.Dial, Metrics: config.Metrics})
+	n.proxy = proxy.New(proxy.Config{
+		Mode: config.Mode, Dial: dialer.Dial, Metrics: config.Metrics, Memory: config.ProxyMemory,
+	})
 	n.ingress = ingress.New(n.proxy, config.CertificateDir)
 	n.conns = newConnections(cmp.Or(config.MaxConnections, defaultMaxConnections), config.Metrics)
 	n.subscribe()
@@ -123,7 +127,7 @@ func New(config Config) *Network {
 // Run serves until ctx ends. It then stops accepting, lets what is in flight finish,
 // and leaves the listening sockets with the keeper for the next server.
 func (n *Network) Run(ctx context.Context) error {
-	n.http = proxy.NewHTTPServer()
+	n.http = n.proxy.NewHTTPServer()
 	defer n.stop()
 	if err := n.inherit(ctx); err != nil {
 		return fmt.Errorf("list the keeper's sockets: %w", err)

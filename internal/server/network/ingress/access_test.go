@@ -71,7 +71,7 @@ func serve(t *testing.T, objects ...*networkingv1.Ingress) func(host, target str
 	ingress := New(toPod, "")
 	must(ingress.Update(objects, Cluster{Routes: routes, Service: findService}))
 
-	server := proxy.NewHTTPServer()
+	server := toPod.NewHTTPServer()
 	front := must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
 	t.Cleanup(func() { front.Close(); server.Close(t.Context()) })
 	return func(host, target string, header ...string) string {

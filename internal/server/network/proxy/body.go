@@ -13,8 +13,10 @@ const maxHeldBody = 64 << 10
 
 // requestBody is a client's body: held whole if it is small, and otherwise streamed under stallLimit.
 type requestBody struct {
-	held   []byte
-	stream io.Reader
+	held    []byte
+	stream  io.Reader
+	account *account
+	cost    int64
 
 	mu sync.Mutex
 	// control is nil when no deadline may be set: for gRPC, after the body's end and after the handler's.
@@ -23,18 +25,23 @@ type requestBody struct {
 	onSent   func()
 }
 
-func (b *requestBody) take(w http.ResponseWriter, r *http.Request) error {
+func (b *requestBody) take(w http.ResponseWriter, r *http.Request, account *account) error {
+	b.account = account
 	if r.ContentLength == 0 {
 		return nil
 	}
 	control := http.NewResponseController(w)
 	if r.ContentLength > 0 && r.ContentLength <= maxHeldBody {
 		_ = control.SetReadDeadline(time.Now().Add(stallLimit)) // lifted by the server at the body's end
-		b.held = make([]byte, r.ContentLength)
-		_, err := io.ReadFull(r.Body, b.held)
+		b.cost = r.ContentLength
+		account.stall(b.cost)
+		defer account.resume(0)
+		var err error
+		b.held, err = io.ReadAll(r.Body) // grows with what arrives, whatever length was announced
 		return err
 	}
-	b.stream = r.Body
+	b.stream, b.cost = r.Body, uploadCost
+	account.add(b.cost)
 	if !isGRPC(r.Header) {
 		b.control = control
 	}
@@ -59,12 +66,15 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	}
 	if b.control != nil {
 		_ = b.control.SetReadDeadline(time.Now().Add(stallLimit))
+		b.account.stall(0)
+		defer b.account.resume(0)
 	}
 	b.mu.Unlock()
 	n, err := b.stream.Read(p)
 	if err != nil {
 		b.mu.Lock()
-		if b.control = nil; b.onSent != nil {
+		b.control = nil
+		if b.onSent != nil {
 			b.onSent()
 		}
 		b.mu.Unlock()
@@ -76,7 +86,8 @@ func (b *requestBody) Read(p []byte) (int, error) {
 func (b *requestBody) whenSent(fn func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.onSent = fn; fn != nil && !b.streamed() {
+	b.onSent = fn
+	if fn != nil && !b.streamed() {
 		fn()
 	}
 }
@@ -85,4 +96,5 @@ func (b *requestBody) finish() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.finished = true
+	b.account.add(-b.cost)
 }

@@ -108,7 +108,7 @@ func (f *fixture) tcpFront() string {
 }
 
 func (f *fixture) httpFront() string {
-	server := NewHTTPServer()
+	server := f.proxy.NewHTTPServer()
 	f.Cleanup(func() { server.Close(f.Context()) })
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		f.proxy.Forward(w, r, Target{Port: f.port})

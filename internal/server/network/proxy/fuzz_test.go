@@ -37,13 +37,13 @@ func FuzzPodAnswers(f *testing.F) {
 		defer listener.Close()
 		pod.Go(func() { answerInTurn(listener, said, []byte("HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\nown")) })
 
-		first, closed := fixture.overPipe()
+		first, closed := fixture.overPipe(nil)
 		must(io.WriteString(first, "POST / HTTP/1.1\r\nHost: web\r\nConnection: close\r\n\r\n"))
 		if got := must(io.ReadAll(first)); len(got) > 0 && !bytes.HasPrefix(got, []byte("HTTP/1.1 ")) {
 			t.Errorf("the client got %q", got)
 		}
 		<-closed
-		second, _ := fixture.overPipe()
+		second, _ := fixture.overPipe(nil)
 		if got := (httpClient{second, bufio.NewReader(second)}).do(http.MethodGet, ""); got != "200 own" {
 			t.Errorf("the next client got %q", got)
 		}

@@ -60,11 +60,12 @@ var silentLog = log.New(io.Discard, "", 0)
 
 // Forward sends one request, which must come from an HTTPServer, to one of target's pods.
 func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, target Target) {
-	tries := attempts{proxy: p, port: target.Port, client: connOf(r.Context()).client, header: r.Header}
-	f := &forwarding{target: target, tries: tries}
+	conn := connOf(r.Context())
+	tries := attempts{proxy: p, port: target.Port, client: conn.client, header: r.Header}
+	f := &forwarding{target: target, tries: tries, account: conn.meter.account}
 	p.countersOf(target.Port).requests.Inc()
 	defer f.end()
-	if err := f.body.take(w, r); err != nil {
+	if err := f.body.take(w, r, f.account); err != nil {
 		http.Error(w, "the request's body could not be read", http.StatusBadRequest)
 		return
 	}
@@ -77,10 +78,13 @@ func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, target Target) {
 
 // forwarding is one request on its way.
 type forwarding struct {
-	target Target
-	tries  attempts
-	body   requestBody
-	flow   *route.Flow
+	target  Target
+	tries   attempts
+	body    requestBody
+	flow    *route.Flow
+	account *account
+	// answerCost is what copying the answer has been charged.
+	answerCost int64
 	// upgrade is closed here, because ReverseProxy leaves it open when it refuses a 101.
 	upgrade io.Closer
 }
@@ -164,6 +168,7 @@ func (f *forwarding) send(req *http.Request, limit time.Duration) (resp *http.Re
 }
 
 func (f *forwarding) answered(resp *http.Response) {
+	f.chargeForAnswer(resp)
 	switch {
 	case resp.StatusCode == http.StatusSwitchingProtocols:
 		f.upgrade = resp.Body
@@ -172,6 +177,19 @@ func (f *forwarding) answered(resp *http.Response) {
 		f.body.whenSent(nil)
 		f.flow.HoldFor(quietPeriod)
 	}
+}
+
+func (f *forwarding) chargeForAnswer(resp *http.Response) {
+	f.answerCost = tunnelCost
+	if resp.StatusCode != http.StatusSwitchingProtocols {
+		f.answerCost = copyBufferSize
+		body := &answerBody{ReadCloser: resp.Body, account: f.account}
+		if resp.ProtoMajor == 2 {
+			body.backlog = podStreamWindow
+		}
+		resp.Body = body
+	}
+	f.account.add(f.answerCost)
 }
 
 func (f *forwarding) fail(w http.ResponseWriter, _ *http.Request, err error) {
@@ -190,6 +208,7 @@ func Unavailable(w http.ResponseWriter) {
 
 func (f *forwarding) end() {
 	f.body.finish()
+	f.account.add(-f.answerCost)
 	if f.upgrade != nil {
 		f.upgrade.Close()
 	}

@@ -127,3 +127,10 @@ func (u upgraded) Read(p []byte) (int, error)  { return u.conn.in.Read(p) }
 func (u upgraded) Write(p []byte) (int, error) { return u.conn.Write(p) }
 func (u upgraded) CloseWrite() error           { return u.conn.CloseWrite() }
 func (u upgraded) Close() error                { return u.conn.Close() }
+
+// WriteTo and ReadFrom copy through the connection's small buffers. io.Copy would hold 32 KiB each way.
+func (u upgraded) WriteTo(w io.Writer) (int64, error) { return u.conn.in.WriteTo(w) }
+
+func (u upgraded) ReadFrom(r io.Reader) (int64, error) {
+	return io.CopyBuffer(struct{ io.Writer }{u.conn}, r, make([]byte, 4<<10))
+}

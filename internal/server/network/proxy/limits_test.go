@@ -1,11 +1,11 @@
 package proxy
 
 import (
+	"crypto/tls"
 	"io"
 	"net"
 	"net/http"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,15 +14,15 @@ import (
 )
 
 // overPipe gives a client's connection with no socket, so that it works in virtual time.
-func (f *fixture) overPipe() (client net.Conn, closed <-chan struct{}) {
-	server := NewHTTPServer()
+func (f *fixture) overPipe(secure *tls.Config) (client net.Conn, closed <-chan struct{}) {
+	server := f.proxy.NewHTTPServer()
 	f.Cleanup(func() { server.Close(f.Context()) })
 	client, far := net.Pipe()
 	done := make(chan struct{})
-	server.incoming.conns <- &clientConn{Conn: pipe{far}, done: sync.OnceFunc(func() { close(done) }),
+	server.serve(f.Context(), pipe{far}, secure, &clientConn{done: func() { close(done) },
 		handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			f.proxy.Forward(w, r, Target{Port: f.port})
-		})}
+		})})
 	return client, done
 }
 
@@ -44,7 +44,7 @@ func TestIdleSlowAndOversizedClientsAreCutOff(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				client, _ := newFixture(t, route.Safe).overPipe()
+				client, _ := newFixture(t, route.Safe).overPipe(nil)
 				began := time.Now()
 				go func() { _, _ = io.WriteString(client, tt.sends) }() // it is cut off
 				got := string(must(io.ReadAll(client)))
@@ -59,7 +59,7 @@ func TestIdleSlowAndOversizedClientsAreCutOff(t *testing.T) {
 
 func TestAClientThatTakesNoAnswerIsCutOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		client, closed := newFixture(t, route.Safe).overPipe()
+		client, closed := newFixture(t, route.Safe).overPipe(nil)
 		began := time.Now()
 		must(io.WriteString(client, "GET / HTTP/1.1\r\nHost: web\r\n\r\n"))
 		if <-closed; time.Since(began) != stallLimit {

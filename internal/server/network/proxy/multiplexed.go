@@ -14,6 +14,9 @@ type unreachedError struct{ error }
 
 func (e unreachedError) Unwrap() error { return e.error }
 
+// podStreamWindow bounds what a pod can send ahead of a slow client on one HTTP/2 stream.
+const podStreamWindow = 128 << 10
+
 type dialLimitKey struct{}
 
 // newMultiplexed speaks HTTP/2 without TLS to http URLs, and whatever the pod offers to https ones.
@@ -26,6 +29,7 @@ func (p *Proxy) newMultiplexed() *multiplexed {
 			IdleConnTimeout:        reuseLimit,
 			MaxIdleConnsPerHost:    maxIdleConns,
 			MaxResponseHeaderBytes: maxResponseHeader,
+			HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerStream: podStreamWindow},
 			TLSHandshakeTimeout:    dialTimeout,
 			// A pod's certificate does not name its address, and the link never leaves the machine.
 			TLSClientConfig: &tls.Config{InsecureSkipVerify: true},

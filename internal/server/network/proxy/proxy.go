@@ -5,6 +5,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -36,6 +37,8 @@ type Config struct {
 	Mode    route.Mode
 	Dial    DialFunc
 	Metrics prometheus.Registerer // optional
+	// Memory is how many bytes all clients' connections may hold together. The default is DefaultMemory.
+	Memory int64
 }
 
 // Proxy serves the connections of every Service.
@@ -43,6 +46,7 @@ type Proxy struct {
 	safe        bool
 	dial        DialFunc
 	metrics     *metrics
+	budget      *budget
 	idle        *connPool
 	multiplexed *multiplexed
 	counters    sync.Map // types.NamespacedName to *counters
@@ -54,6 +58,7 @@ func New(config Config) *Proxy {
 	p := &Proxy{
 		safe: config.Mode == route.Safe, dial: config.Dial, metrics: newMetrics(config.Metrics), idle: newConnPool(),
 	}
+	p.budget = newBudget(cmp.Or(config.Memory, DefaultMemory), config.Metrics)
 	p.multiplexed = p.newMultiplexed()
 	return p
 }
@@ -128,6 +133,12 @@ func peerOf(conn *net.TCPConn) netip.AddrPort {
 	remote, _ := conn.RemoteAddr().(*net.TCPAddr)
 	peer := remote.AddrPort()
 	return netip.AddrPortFrom(peer.Addr().Unmap(), peer.Port())
+}
+
+// listenerOf is the address at which a connection arrived.
+func listenerOf(conn net.Conn) netip.AddrPort {
+	local, _ := conn.LocalAddr().(*net.TCPAddr)
+	return local.AddrPort()
 }
 
 // Reset closes a connection so that its peer sees an error, not a clean end.

@@ -67,8 +67,13 @@ func (r *receiver) release() {
 	}
 }
 
-// bufferPool lends the same buffers to httputil.ReverseProxy.
+// copyBufferSize is smaller, because a stream of events holds its buffer for as long as it lasts.
+const copyBufferSize = 32 << 10
+
+var copyBuffers = sync.Pool{New: func() any { return new([copyBufferSize]byte) }}
+
+// bufferPool lends buffers to httputil.ReverseProxy.
 type bufferPool struct{}
 
-func (bufferPool) Get() []byte  { return buffers.Get().(*buffer)[:] }
-func (bufferPool) Put(b []byte) { buffers.Put((*buffer)(b)) }
+func (bufferPool) Get() []byte  { return copyBuffers.Get().(*[copyBufferSize]byte)[:] }
+func (bufferPool) Put(b []byte) { copyBuffers.Put((*[copyBufferSize]byte)(b)) }

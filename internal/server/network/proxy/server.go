@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,32 +21,32 @@ const (
 // HTTPServer reads HTTP/1.1 and HTTP/2 from connections that are handed to it, each with its own handler.
 type HTTPServer struct {
 	server   *http.Server
+	budget   *budget
 	incoming *handOver
 	leaving  atomic.Bool
 	stopped  chan struct{}
 }
 
 // NewHTTPServer starts a server, which runs until Close.
-func NewHTTPServer() *HTTPServer {
+func (p *Proxy) NewHTTPServer() *HTTPServer {
 	s := &HTTPServer{
+		budget:   p.budget,
 		incoming: &handOver{conns: make(chan net.Conn), closed: make(chan struct{})}, stopped: make(chan struct{}),
 	}
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
-	protocols.SetHTTP2(true)
-	protocols.SetUnencryptedHTTP2(true)
+	protocols.SetUnencryptedHTTP2(true) // clientConn has decrypted it already
 	s.server = &http.Server{
 		Handler:                      http.HandlerFunc(s.dispatch),
 		Protocols:                    &protocols,
 		DisableGeneralOptionsHandler: true,
 		ReadHeaderTimeout:            headerLimit,
-		IdleTimeout:                  keepAliveLimit,
 		MaxHeaderBytes:               maxRequestHeader,
-		ErrorLog:                     silentLog,
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: maxStreams, MaxReadFrameSize: maxFrame, MaxReceiveBufferPerConnection: receiveWindow,
+		},
+		ErrorLog: silentLog,
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			if secure, ok := conn.(*tls.Conn); ok {
-				conn = secure.NetConn()
-			}
 			return context.WithValue(ctx, clientConnKey{}, conn)
 		},
 	}
@@ -63,15 +62,29 @@ func NewHTTPServer() *HTTPServer {
 func (s *HTTPServer) Serve(
 	ctx context.Context, conn *net.TCPConn, secure *tls.Config, handler http.Handler, done func(),
 ) {
-	client := &clientConn{Conn: conn, client: peerOf(conn), handler: handler}
-	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	client.done = sync.OnceFunc(func() { stop(); done() })
-	var served net.Conn = client
+	s.serve(ctx, conn, secure, &clientConn{client: peerOf(conn), handler: handler, done: done})
+}
+
+func (s *HTTPServer) serve(ctx context.Context, conn stream, secure *tls.Config, client *clientConn) {
+	hangUp := func() { conn.Close() }
+	account, stop, done := s.budget.open(listenerOf(conn), hangUp), context.AfterFunc(ctx, hangUp), client.done
+	// This stands in for Server.IdleTimeout, whose timer keeps a broken HTTP/2 connection in memory until it fires.
+	idle := time.AfterFunc(keepAliveLimit, hangUp)
+	client.done = sync.OnceFunc(func() {
+		stop()
+		account.close()
+		idle.Stop()
+		done()
+	})
+	client.meter = &meter{account: account, idle: idle}
+	client.stream = socket{stream: conn}
+	account.stall(httpConnCost)
 	if secure != nil {
-		served = tls.Server(client, secure)
+		client.stream = tls.Server(socket{stream: conn, encrypted: client.meter}, secure)
+		account.add(tlsCost)
 	}
 	select {
-	case s.incoming.conns <- served:
+	case s.incoming.conns <- client:
 	case <-s.incoming.closed:
 		client.Close()
 	}
@@ -92,30 +105,19 @@ func (s *HTTPServer) dispatch(w http.ResponseWriter, r *http.Request) {
 	if s.leaving.Load() && r.Header.Get("Upgrade") == "" {
 		w.Header().Set("Connection", "close")
 	}
-	connOf(r.Context()).handler.ServeHTTP(w, r)
-}
-
-type clientConnKey struct{}
-
-func connOf(ctx context.Context) *clientConn { return ctx.Value(clientConnKey{}).(*clientConn) }
-
-type clientConn struct {
-	net.Conn
-	client  netip.AddrPort
-	handler http.Handler
-	done    func()
-}
-
-func (c *clientConn) Write(p []byte) (int, error) {
-	_ = c.SetWriteDeadline(time.Now().Add(stallLimit)) // if this fails, so does the write
-	return c.Conn.Write(p)
-}
-
-func (c *clientConn) CloseWrite() error { return c.Conn.(interface{ CloseWrite() error }).CloseWrite() }
-
-func (c *clientConn) Close() error {
-	defer c.done()
-	return c.Conn.Close()
+	conn := connOf(r.Context())
+	cost := conn.meter.beginRequest(r)
+	defer conn.meter.endRequest(cost)
+	if conn.meter.account.isClosed() {
+		panic(http.ErrAbortHandler) // net/http's way to end a request with no answer
+	}
+	if secure, ok := conn.stream.(*tls.Conn); ok {
+		r.TLS = new(secure.ConnectionState())
+	}
+	if r.ProtoMajor == 2 {
+		r.Body = meteredBody{r.Body, conn.meter}
+	}
+	conn.handler.ServeHTTP(w, r)
 }
 
 // handOver is a listener that accepts what it is given.

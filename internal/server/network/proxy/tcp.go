@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,12 @@ var http2Preface = []byte("PRI * HTTP/2.0\r\n")
 func (p *Proxy) ServeTCP(ctx context.Context, client *net.TCPConn, port *route.Port) {
 	counters := p.countersOf(port)
 	counters.connections.Inc()
+	ctx, evict := context.WithCancel(ctx)
+	defer evict()
+	account := p.budget.open(listenerOf(client), evict)
+	defer account.close()
+	account.stall(relayCost)
+	heard := sync.OnceFunc(func() { account.resume(0) })
 	var unsent []byte
 	for {
 		backend, flow, err := p.connect(ctx, port, client)
@@ -38,7 +45,7 @@ func (p *Proxy) ServeTCP(ctx context.Context, client *net.TCPConn, port *route.P
 			Reset(client)
 			return
 		}
-		r := &relay{client: client, backend: backend, flow: flow}
+		r := &relay{client: client, backend: backend, flow: flow, account: account, heard: heard}
 		var moved bool
 		if unsent, moved = r.run(ctx, unsent); !moved {
 			return
@@ -67,6 +74,8 @@ func (p *Proxy) connect(ctx context.Context, port *route.Port, client *net.TCPCo
 type relay struct {
 	client, backend *net.TCPConn
 	flow            *route.Flow
+	account         *account
+	heard           func() // ends the stall of a connection on which nothing was said yet
 
 	streaming  atomic.Bool
 	askedHead  atomic.Bool
@@ -130,7 +139,7 @@ func (r *relay) copyRequests(from *receiver, data []byte, err error) error {
 			r.askedHead.Store(bytes.HasPrefix(data, []byte("HEAD ")))
 			r.flow.Owe()
 		}
-		if _, err := r.backend.Write(data); err != nil {
+		if err := r.write(r.backend, data); err != nil {
 			if r.halfClosed.Load() {
 				return err
 			}
@@ -157,7 +166,7 @@ func (r *relay) copyAnswers() {
 			state = reply.see(data, r.askedHead.Load())
 			r.flow.Delivering()
 		}
-		if _, err = r.client.Write(data); err != nil {
+		if err = r.write(r.client, data); err != nil {
 			break
 		}
 		switch state {
@@ -174,6 +183,15 @@ func (r *relay) copyAnswers() {
 	r.halfClosed.Store(true)
 	r.renewIdleLimit()
 	_ = r.client.CloseWrite() // a broken client shows in copyRequests
+}
+
+// write passes data on. Its buffer is held for as long as the peer takes.
+func (r *relay) write(to *net.TCPConn, data []byte) error {
+	r.heard()
+	r.account.stall(bufferSize)
+	defer r.account.resume(bufferSize)
+	_, err := to.Write(data)
+	return err
 }
 
 // startStreaming still holds for a moment: what looks like a stream may be one short call.

@@ -36,9 +36,11 @@ func TestTraceNamesThePodAndWhatBecameOfTheDelivery(t *testing.T) {
 		"a refused connection": {route.Kubernetes, (*fixture).refusingPod, tcp, []string{",1,", ",1,refused"}},
 		"a second try":         {route.Safe, refusingFirst, tcp, []string{",2,", ",2,refused", ",1,"}},
 		"a request":            {route.Kubernetes, answering, perRequest, []string{"r1,1,"}},
-		"a refused request":    {route.Kubernetes, (*fixture).refusingPod, perRequest, []string{"r1,1,", "r1,1,refused"}},
-		"a hang-up":            {route.Kubernetes, hangingUp, perRequest, []string{"r1,1,", "r1,1,no-answer"}},
-		"no pod":               {route.Kubernetes, func(*fixture) {}, perRequest, []string{"r1,,no-pod"}},
+		"a refused request": {
+			route.Kubernetes, (*fixture).refusingPod, perRequest, []string{"r1,1,", "r1,1,refused"},
+		},
+		"a hang-up": {route.Kubernetes, hangingUp, perRequest, []string{"r1,1,", "r1,1,no-answer"}},
+		"no pod":    {route.Kubernetes, func(*fixture) {}, perRequest, []string{"r1,,no-pod"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, tt.mode)

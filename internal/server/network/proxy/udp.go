@@ -24,6 +24,7 @@ type udpSession struct {
 	backend  *net.UDPConn
 	port     *route.Port
 	flow     *route.Flow
+	account  *account
 	lastUsed time.Time // guarded by udpRelay.mu
 }
 
@@ -77,8 +78,15 @@ func (r *udpRelay) session(ctx context.Context, client netip.AddrPort) *udpSessi
 		r.sessions[client] = session
 		r.running.Go(func() { r.copyAnswers(session, client) })
 	}
-	session.lastUsed = time.Now()
+	session.touch()
 	return session
+}
+
+// touch notes a datagram. Between two, the session counts as stalled.
+func (s *udpSession) touch() {
+	s.lastUsed = time.Now()
+	s.account.resume(0)
+	s.account.stall(0)
 }
 
 func (r *udpRelay) open(ctx context.Context, client netip.AddrPort) *udpSession {
@@ -90,7 +98,10 @@ func (r *udpRelay) open(ctx context.Context, client netip.AddrPort) *udpSession 
 	counters.connections.Inc()
 	if flow := port.Begin(client.Addr().Unmap(), nil); flow != nil {
 		if conn, err := r.proxy.dial(ctx, "udp", flow.Address); err == nil {
-			return &udpSession{backend: conn.(*net.UDPConn), port: port, flow: flow}
+			listener := r.listener.LocalAddr().(*net.UDPAddr).AddrPort()
+			account := r.proxy.budget.open(listener, func() { conn.Close() })
+			account.stall(udpSessionCost)
+			return &udpSession{backend: conn.(*net.UDPConn), port: port, flow: flow, account: account}
 		}
 		flow.End()
 	}
@@ -124,7 +135,7 @@ func (r *udpRelay) copyAnswers(session *udpSession, client netip.AddrPort) {
 		}
 		r.mu.Lock()
 		if err == nil {
-			session.lastUsed = time.Now()
+			session.touch()
 		}
 		deadline = session.lastUsed.Add(udpIdleLimit)
 		// After a refusal the client's next datagram tries another pod.
@@ -145,6 +156,7 @@ func (r *udpRelay) endLocked(session *udpSession, client netip.AddrPort) {
 	delete(r.retired, session)
 	session.backend.Close()
 	session.flow.End()
+	session.account.close()
 }
 
 func (r *udpRelay) stop() {
