@@ -51,7 +51,7 @@ type Topic struct {
 }
 
 // Topics is the whole catalogue.
-var Topics = []*Topic{starting, probes, exits, stopping, rollouts, services, budgets}
+var Topics = []*Topic{starting, probes, exits, stopping, rollouts, services, ingresses, budgets}
 
 func (t *Topic) add(c Cause) Cause {
 	c.Page = t.Page

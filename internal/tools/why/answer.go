@@ -6,6 +6,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
@@ -38,12 +39,15 @@ func (s *snapshot) answer(sub *subject) *Answer {
 			s.whyNotEvictable(asked)...)
 	case *corev1.Service:
 		a.State, own = s.diagnoseService(object, sub.livePods())
+	case *networkingv1.Ingress:
+		a.State, own = s.diagnoseIngress(object, sub.livePods())
 	case *policyv1.PodDisruptionBudget:
 		a.State, own = s.diagnoseBudget(object, sub.livePods())
 	default:
 		a.State, own = s.diagnoseWorkload(object, sub.livePods())
 		ofPods = append(ofPods, s.lastingBlocks(sub.livePods())...)
 	}
+	own = append(own, s.problemsOfIngressesTo(sub)...)
 	a.Findings = merge(append(own, ofPods...))
 	a.Healthy, a.Risks = !anyCurrent(a.Findings), s.risks(sub)
 	return a

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -53,7 +54,7 @@ func (c *Cluster) readSnapshot(ctx context.Context, q Question) (*snapshot, erro
 	group, ctx := errgroup.WithContext(ctx)
 	for _, kind := range []string{
 		"Pod", "Event", "Service", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob",
-		"EndpointSlice", "PodDisruptionBudget", "HorizontalPodAutoscaler",
+		"EndpointSlice", "PodDisruptionBudget", "HorizontalPodAutoscaler", "Ingress",
 	} {
 		group.Go(func() error {
 			objects, err := graph.List(ctx, c.client, q.Namespace, kind)
@@ -64,7 +65,9 @@ func (c *Cluster) readSnapshot(ctx context.Context, q Question) (*snapshot, erro
 			case kind == "Pod" || kind == q.Target.Kind || !apierrors.IsForbidden(err):
 				return err
 			}
-			s.addNote("You may not list %ss, so they were left out.", kind)
+			if kind != "Ingress" || s.recorded { // elsewhere an Ingress adds nothing to the answer
+				s.addNote("You may not list %s, so they were left out.", strings.Replace(kind+"s", "sss", "sses", 1))
+			}
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.forbidden[kind] = true

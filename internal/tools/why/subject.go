@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -66,6 +67,8 @@ func (s *snapshot) resolve(target Target) (*subject, error) {
 	switch o := object.(type) {
 	case *corev1.Service:
 		belongs = func(p *pod) bool { return graph.Selects(o, p.Labels) }
+	case *networkingv1.Ingress:
+		belongs = func(p *pod) bool { return s.leadsTo(o, p) }
 	case *policyv1.PodDisruptionBudget:
 		belongs = func(p *pod) bool { return !p.gone && graph.Selects(o, p.Labels) }
 	}

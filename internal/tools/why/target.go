@@ -15,7 +15,7 @@ func (t Target) String() string { return strings.ToLower(t.Kind) + "/" + t.Name 
 
 var shortNames = map[string]string{
 	"Pod": "po", "Deployment": "deploy", "StatefulSet": "sts", "DaemonSet": "ds", "ReplicaSet": "rs",
-	"Job": "job", "CronJob": "cj", "Service": "svc", "PodDisruptionBudget": "pdb",
+	"Job": "job", "CronJob": "cj", "Service": "svc", "PodDisruptionBudget": "pdb", "Ingress": "ing",
 }
 
 // ParseTarget reads KIND/NAME, with the kind spelt in any way that kubectl takes.
@@ -32,11 +32,11 @@ func ParseTarget(text string) (Target, error) {
 		word = "pdb"
 	}
 	for kind, short := range shortNames {
-		if long := strings.ToLower(kind); slices.Contains([]string{short, long, long + "s"}, word) {
+		if long := strings.ToLower(kind); slices.Contains([]string{short, long, long + "s", long + "es"}, word) {
 			return Target{kind, name}, nil
 		}
 	}
 	return Target{},
 		fmt.Errorf("cannot explain a %q; ask about a pod, deployment, statefulset, daemonset, replicaset, job, "+
-			"cronjob, service or pdb", spelling)
+			"cronjob, service, ingress or pdb", spelling)
 }

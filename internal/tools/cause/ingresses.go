@@ -1,0 +1,30 @@
+package cause
+
+var ingresses = &Topic{Name: "Ingresses", Page: "ingress.md#access-rules"}
+
+var (
+	AccessRuleNotEnforced = ingresses.add(Cause{
+		Why: "access-rule-not-enforced", Title: "An Ingress's paths are closed",
+		Explanation: `The Ingress, or a Service behind it, has another controller's annotation that restricts access
+			or may do so. evenkeel does not enforce it, so the paths answer 503 rather than let everyone in.`,
+		Remedy: `Check access in the application or in a proxy pod, and remove the annotation. If the paths may be
+			public, add the annotation evenkeel/ignore-access-rules: "true".`,
+	})
+	IngressClassNotServed = ingresses.add(Cause{
+		Why: "ingress-class-not-served", Title: "Nobody serves an Ingress's class",
+		Explanation: "No IngressClass has that name, and it is not one of the usual names of a public controller.",
+		Remedy: "If the Ingress may be public, create an IngressClass of that name for the controller " +
+			"evenkeel/ingress.",
+	})
+	BackendMissing = ingresses.add(Cause{
+		Why: "backend-missing", Title: "An Ingress names a Service that does not exist",
+		Explanation: "The paths that lead to that Service answer 503.",
+		Remedy:      "Create the Service in the Ingress's namespace, or correct the name.",
+	})
+	CertificateUnusable = ingresses.add(Cause{
+		Why: "certificate-unusable", Title: "An Ingress's TLS Secret is faulty",
+		Explanation: `The Secret is missing, or its certificate does not match its key, is out of date or is for another
+			host. The Secret's last good certificate is served if there was one.`,
+		Remedy: "Write a valid certificate for the host, and its key, to the Secret.",
+	})
+)

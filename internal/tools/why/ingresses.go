@@ -1,0 +1,95 @@
+package why
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/support"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
+	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
+	"github.com/evenkeel-project/evenkeel/internal/tools/text"
+)
+
+var ingressCauses = map[string]cause.Cause{
+	support.AccessRuleNotEnforced: cause.AccessRuleNotEnforced,
+	support.ClassNotServed:        cause.IngressClassNotServed,
+	support.CertificateUnusable:   cause.CertificateUnusable,
+	support.CertificateMismatch:   cause.CertificateUnusable,
+}
+
+// problemsOf gives what evenkeel's server noted on an Ingress. On another cluster, the note is a stale copy.
+func (s *snapshot) problemsOf(ingress *networkingv1.Ingress) (found []Finding) {
+	for _, problem := range support.ProblemsOf(ingress) {
+		if c, known := ingressCauses[problem.Reason]; known && s.recorded {
+			found = append(found, newFinding(c, fmt.Sprintf("Ingress %s: %s.", ingress.Name, problem.Message)))
+		}
+	}
+	return found
+}
+
+func (s *snapshot) diagnoseIngress(ingress *networkingv1.Ingress, pods []*pod) (state string, found []Finding) {
+	found = s.problemsOf(ingress)
+	names := backendsOf(ingress)
+	for _, name := range names {
+		service, exists := s.find(Target{"Service", name}).(*corev1.Service)
+		switch {
+		case exists:
+			selected := slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool {
+				return !graph.Selects(service, p.Labels)
+			})
+			_, ofService := s.diagnoseService(service, selected)
+			for i := range ofService {
+				ofService[i].note("This is about Service %s.", name)
+			}
+			found = append(found, ofService...)
+		case !s.forbidden["Service"]:
+			found = append(found, newFinding(cause.BackendMissing, fmt.Sprintf("Service %s does not exist.", name)))
+		}
+	}
+	return "leads to " + text.Count(len(names), "Service"), found
+}
+
+// problemsOfIngressesTo gives the problems of the Ingresses in front of a Service or a workload.
+func (s *snapshot) problemsOfIngressesTo(sub *subject) (found []Finding) {
+	for _, ingress := range all[*networkingv1.Ingress](s) {
+		var inFront bool
+		switch sub.target.Kind {
+		case "Service":
+			inFront = slices.Contains(backendsOf(ingress), sub.target.Name)
+		case "Deployment", "StatefulSet", "DaemonSet":
+			inFront = slices.ContainsFunc(sub.livePods(), func(p *pod) bool { return s.leadsTo(ingress, p) })
+		}
+		if inFront {
+			found = append(found, s.problemsOf(ingress)...)
+		}
+	}
+	return found
+}
+
+func (s *snapshot) leadsTo(ingress *networkingv1.Ingress, p *pod) bool {
+	return slices.ContainsFunc(backendsOf(ingress), func(name string) bool {
+		service, exists := s.find(Target{"Service", name}).(*corev1.Service)
+		return exists && graph.Selects(service, p.Labels)
+	})
+}
+
+// backendsOf lists the names of an Ingress's Services, whether or not they exist.
+func backendsOf(ingress *networkingv1.Ingress) (names []string) {
+	add := func(backend *networkingv1.IngressBackend) {
+		if backend != nil && backend.Service != nil && !slices.Contains(names, backend.Service.Name) {
+			names = append(names, backend.Service.Name)
+		}
+	}
+	add(ingress.Spec.DefaultBackend)
+	for _, rule := range ingress.Spec.Rules {
+		if rule.HTTP != nil {
+			for _, path := range rule.HTTP.Paths {
+				add(&path.Backend)
+			}
+		}
+	}
+	return names
+}
