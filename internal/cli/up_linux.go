@@ -61,6 +61,8 @@ directory needs none of them.`,
 	flags.BoolVar(&up.given.AllowEgress, "allow-egress", up.given.AllowEgress, "let pods reach the outside")
 	flags.BoolVar(&up.given.AllowHostLoopback, "allow-host-loopback", false,
 		"let pods reach services on this host's loopback")
+	flags.Uint32Var(&up.given.ProxyMemory, "proxy-memory", 0,
+		"how many `MiB` the connections to Services and the Ingress may hold together (default 96)")
 	flags.StringVar(&up.given.APIBind, "api-bind", up.given.APIBind,
 		"the API's `address:port` on the host; port 0 picks one and keeps it")
 	flags.StringArrayVar(&up.given.APISANs, "api-san", nil,
@@ -104,6 +106,7 @@ func (up *upCommand) options(dir cluster.Dir, given func(flag string) bool) (clu
 	remember(keep, "bind", &options.Bind, saved.Bind)
 	remember(keep, "allow-egress", &options.AllowEgress, saved.AllowEgress)
 	remember(keep, "allow-host-loopback", &options.AllowHostLoopback, saved.AllowHostLoopback)
+	remember(keep, "proxy-memory", &options.ProxyMemory, saved.ProxyMemory)
 	remember(keep, "api-bind", &options.APIBind, saved.APIBind)
 	keep("api-san", len(saved.APISANs) > 0, strings.Join(saved.APISANs, ","), func() {
 		options.APISANs = saved.APISANs

@@ -41,6 +41,8 @@ type Options struct {
 	Bind              string        `json:"bind"`
 	AllowEgress       bool          `json:"allowEgress"`
 	AllowHostLoopback bool          `json:"allowHostLoopback"`
+	// ProxyMemory is in MiB. 0 stands for the proxy's default.
+	ProxyMemory uint32 `json:"proxyMemoryMiB,omitempty"`
 	// AnyHostPorts serves every exposed port on one that the kernel picks, so that throwaway clusters never collide.
 	AnyHostPorts bool `json:"anyHostPorts,omitempty"`
 

@@ -123,6 +123,7 @@ func (s *server) assemble(ctx context.Context) (err error) {
 	s.network = network.New(network.Config{
 		Registry: s.registry, Sockets: s.keeper, Mode: mode, EndpointLag: options.EndpointLag,
 		Bind: bind, AnyHostPorts: options.AnyHostPorts, OnExposure: s.feed.exposed,
+		ProxyMemory:       int64(options.ProxyMemory) << 20,
 		ServeEveryIngress: options.AnyHostPorts, CertificateDir: filepath.Join(dir.Keys(), "ingress"),
 		AllowEgress: options.AllowEgress, AllowHostLoopback: options.AllowHostLoopback,
 		Timeline: s.feed, Metrics: s.metrics, Logger: s.logger,
