@@ -41,7 +41,9 @@ func (e *examination) takeCensus(runs []*run) (all []census) {
 		c := census{at: moment}
 		for i := range e.Pods {
 			in := func(state timeline.State) bool {
-				return slices.ContainsFunc(spans[i], func(s timeline.Span) bool { return s.State == state && s.Contains(t) })
+				return slices.ContainsFunc(spans[i], func(s timeline.Span) bool {
+					return s.State == state && s.Contains(t)
+				})
 			}
 			if in(timeline.Ready) {
 				c.ready++

@@ -59,14 +59,14 @@ func (e *examination) machineMayExplain(l *loss) bool {
 	if l.cause.drains && l.took() > 2*e.slowestPath() && e.starvedBefore(l.Ended) {
 		return true
 	}
-	return e.crossedSlowly(l) || l.failure == timedOut || l.cause.routeRanLate ||
+	crossedSlowly := l.cause.closesIdle && l.kept && e.mayNotHaveArrived(l)
+	return crossedSlowly || l.failure == timedOut || l.cause.routeRanLate ||
 		l.cause.id == Unexplained || l.cause.id == CapacityLost
 }
 
-// crossedSlowly reports whether a request may have been on its way, and not yet with its pod,
-// when its idle connection was closed.
-func (e *examination) crossedSlowly(l *loss) bool {
-	if !l.cause.closesIdle || !l.kept || !l.is(broken) {
+// mayNotHaveArrived reports whether a busy machine may have kept a request from its pod for as long as it took.
+func (e *examination) mayNotHaveArrived(l *loss) bool {
+	if !l.is(broken) || !e.busyDuring(l.Sent, l.Ended) {
 		return false
 	}
 	delay := e.Tally.Between(l.Sent.Add(-time.Second), l.Ended.Add(time.Second)).Slowest - e.slowestPath()

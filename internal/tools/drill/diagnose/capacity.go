@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 )
 
 // byPod groups losses by their pod, in the order of the pods' first losses. Unknown pods make one group.
@@ -23,10 +24,41 @@ func byPod(losses []*loss) (groups [][]*loss) {
 	return groups
 }
 
+// fullStrength is how many pods are ready when none has been taken.
+func (e *examination) fullStrength() int { return max(e.census[0].ready, e.Safeguards.Replicas) }
+
+func (e *examination) shortages() []timeline.Interval {
+	return e.periods(func(c census) bool { return c.ready < e.fullStrength() })
+}
+
+// examineSlowdown covers pods that went over MaxLatency, for a second or more, only once others had been taken.
+func (e *examination) examineSlowdown() {
+	for _, shortage := range e.shortages() {
+		if e.Tally.Between(e.Tally.Start, shortage.From).Slowest > e.MaxLatency {
+			return
+		}
+		var slowFor time.Duration
+		for i, slice := range e.Tally.Slices {
+			due := e.Tally.Start.Add(time.Duration(i) * load.SliceWidth)
+			if shortage.Contains(due) && slice.Slowest > e.MaxLatency {
+				slowFor += load.SliceWidth
+			}
+		}
+		if slowFor >= time.Second {
+			e.add(&instance{
+				id: CapacityLost, always: true, tooSlow: true, began: shortage.From,
+				remedy: e.capacityRemedy("Keep more pods in service"),
+				text: fmt.Sprintf("while fewer than %d pods were ready, requests went over --max-latency for %s",
+					e.fullStrength(), timeline.Brief(slowFor)),
+			})
+			return
+		}
+	}
+}
+
 // blameCapacity covers pods that began to fail while they carried the load of pods that had been taken.
 func (e *examination) blameCapacity() {
-	full := max(e.census[0].ready, e.Safeguards.Replicas)
-	shortages := e.periods(func(c census) bool { return c.ready < full })
+	shortages := e.shortages()
 	for _, losses := range byPod(unblamed(e.losses)) {
 		if e.Traced && losses[0].pod == nil {
 			continue
@@ -38,7 +70,7 @@ func (e *examination) blameCapacity() {
 				return between(episode[0].Sent, shortage.From, shortage.To.Add(e.Lag+time.Second))
 			})
 			if cause == nil && at >= 0 && len(losses) >= enoughToTell && e.looksOverloaded(episode) {
-				cause = e.add(e.capacityLost(episode[0], shortages[at], full))
+				cause = e.add(e.capacityLost(episode[0], shortages[at]))
 			}
 			if cause != nil && e.looksOverloaded(episode) {
 				cause.take(episode...)
@@ -76,7 +108,8 @@ func saysBusy(status int) bool {
 	}, status)
 }
 
-func (e *examination) capacityLost(first *loss, shortage timeline.Interval, full int) *instance {
+func (e *examination) capacityLost(first *loss, shortage timeline.Interval) *instance {
+	full := e.fullStrength()
 	fewest := full
 	for _, c := range e.censusDuring(shortage) {
 		if !c.at.After(first.Ended) {

@@ -18,6 +18,9 @@ func (e *examination) examineOpenConnections(r *run, killed *instance) {
 	m, began := e.mannersOf(r.pod), e.shutdownBegan(r)
 	exit, closed := e.end(r.Exit.Time), e.end(r.stoppedListeningAt())
 	inFlight := func(l *loss) bool {
+		if m.polite() && !l.kept && e.mayNotHaveArrived(l) {
+			return false // a new connection that came as the port closed
+		}
 		waited := l.slowPath || l.Sent.Before(closed.Add(-slowRequest))
 		unanswered := l.is(broken) && waited && l.took() >= slowRequest
 		accepted := l.kept || e.Traced || l.Sent.Before(closed)

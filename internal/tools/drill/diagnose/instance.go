@@ -30,6 +30,7 @@ type instance struct {
 
 	always   bool // it is a finding even if it cost no request
 	proven   bool // it is sure to cost requests sooner or later
+	tooSlow  bool // it made requests slower than the user allows
 	harmless bool // it stays a warning, and its losses do not count
 	leads    bool // the finding takes its words from this instance
 	restart  bool // a container was restarted
@@ -92,7 +93,8 @@ func merge(instances []*instance) []Finding {
 	findings := []Finding{}
 	for _, in := range instances {
 		if !slices.ContainsFunc(findings, func(f Finding) bool { return f.ID == in.id }) {
-			findings = append(findings, findingOf(filter(instances, func(other *instance) bool { return other.id == in.id })))
+			findings = append(findings,
+				findingOf(filter(instances, func(other *instance) bool { return other.id == in.id })))
 		}
 	}
 	return findings

@@ -68,6 +68,7 @@ func Judge(o Observation) Diagnosis {
 	e.losses = e.readLosses()
 	e.examine()
 	e.attribute()
+	e.examineUnsettled()
 	e.listLosses()
 	e.Findings = merge(e.instances)
 	e.grade()
@@ -78,6 +79,13 @@ func Judge(o Observation) Diagnosis {
 	if o.Service != "" {
 		e.doubt()
 		e.qualify()
+	}
+	// What could not be shown does not undo a failure that was.
+	if e.Failed() {
+		for _, doubt := range e.Doubts {
+			e.note("Besides, %s.", doubt)
+		}
+		e.Doubts = nil
 	}
 	return e.Diagnosis
 }
@@ -121,12 +129,6 @@ func (e *examination) examine() {
 		e.add(&instance{
 			id: EvictionBlocked, always: true, remedy: e.budgetRemedy(),
 			text: "every replica was ready, and an eviction was still refused" + quote(e.Blocked),
-		})
-	}
-	if e.Unsettled != "" {
-		e.add(&instance{
-			id: NeverReady, always: true, needsCPU: e.Until,
-			text: "the workload did not come back in time: " + e.Unsettled,
 		})
 	}
 }
@@ -183,7 +185,8 @@ func (e *examination) grade() {
 		if lost || proven || ledToLosses {
 			costly = costly || tooMany
 		}
-		fails := f.ID == NeverReady || f.ID == LatencyTooHigh || e.Scenario.Fails(Impact{
+		tooSlow := f.has(func(in *instance) bool { return in.tooSlow })
+		fails := f.ID == NeverReady || tooSlow || e.Scenario.Fails(Impact{
 			ID: f.ID, Costly: costly, Loaded: e.Service != "", Unsettled: e.Unsettled != "",
 			Restart: restart, BadStop: f.has(func(in *instance) bool { return in.badStop }),
 			NeedlesslyUnready: f.ID == NoReadyPods && e.Unready == UnreadyAnswers,
@@ -193,6 +196,7 @@ func (e *examination) grade() {
 			f.Severity = Error
 		}
 	}
+	e.demoteUnsettled()
 }
 
 // qualify says what the result does not show.

@@ -46,5 +46,8 @@ func (e *examination) examineLatency() {
 			text+", but this machine had no CPU to spare then; stop other work, or lower --rate")
 		return
 	}
-	e.add(&instance{id: LatencyTooHigh, always: true, text: text})
+	if e.Scenario.Fault != DependencyFault {
+		e.examineSlowdown()
+	}
+	e.add(&instance{id: LatencyTooHigh, always: true, tooSlow: true, text: text})
 }

@@ -77,6 +77,9 @@ func (e *examination) readLosses() []*loss {
 			kept:     lost.Reused && !rerouted,
 			slowPath: lost.PathIndex < len(slow) && slow[lost.PathIndex],
 		}
+		if l := losses[i]; l.failure == timedOut && !l.kept && l.pod != nil && l.pod.finishedBy(l.Sent) {
+			l.failure = refused // a pod whose network has gone is silent
+		}
 	}
 	slices.SortStableFunc(losses, func(a, b *loss) int { return a.Sent.Compare(b.Sent) })
 	return losses

@@ -114,7 +114,8 @@ func (e *examination) judgeManners(r *run, cut, dropped *instance) {
 	}
 	switch {
 	case e.Protocol == load.HTTP2 || e.Protocol == load.GRPC:
-		dropped.text = "pod " + r.pod.Name + " closed " + e.keptConnections() + " that clients were using, with no GOAWAY"
+		dropped.text = "pod " + r.pod.Name + " closed " + e.keptConnections() +
+			" that clients were using, with no GOAWAY"
 		dropped.always, dropped.proven, dropped.followsFrom = true, true, cut
 	case m.cutsRequests():
 		cut.always, cut.proven = true, true

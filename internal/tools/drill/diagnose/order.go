@@ -26,7 +26,8 @@ func sortByRoot(findings []Finding) {
 	stalled := func(f Finding) bool { return f.ID == NeverReady }
 	rank := func(f Finding) int {
 		// Overload makes probes fail, and restarts take capacity, so the earlier of the two is the root.
-		overloadCameFirst := f.ID == CapacityLost && f.has(func(in *instance) bool { return in.began.Before(firstRestart) })
+		overloadCameFirst := f.ID == CapacityLost &&
+			f.has(func(in *instance) bool { return in.began.Before(firstRestart) })
 		follows := f.has(func(in *instance) bool { return in.followsFrom != nil && in.followsFrom.reported() })
 		switch at := slices.Index(roots, f.ID); {
 		case f.ID == RollbackBroken && slices.ContainsFunc(findings, stalled):

@@ -119,6 +119,11 @@ func (p *Pod) portClosed() (lastOpen, firstClosed time.Time) {
 	return time.Time{}, firstClosed
 }
 
+func (p *Pod) finishedBy(t time.Time) bool {
+	finished, ok := p.First(timeline.PodFinished, time.Time{})
+	return ok && !finished.Time.After(t)
+}
+
 // answered counts the good answers to what the pod was given in [from, to).
 func (p *Pod) answered(from, to time.Time) int {
 	first, _ := slices.BinarySearchFunc(p.Answered, from, time.Time.Compare)

@@ -28,7 +28,9 @@ func (e *examination) examineStart(r *run) {
 		return
 	}
 	lastClosed, firstOpen := r.pod.portOpened(r.Started.Time)
-	s := start{run: r, routed: routed, listening: latest(routed, firstOpen), until: earliest(e.end(routes[at].To), exit)}
+	s := start{
+		run: r, routed: routed, listening: latest(routed, firstOpen), until: earliest(e.end(routes[at].To), exit),
+	}
 
 	until := earliest(e.end(firstOpen), exit)
 	seenClosed := lastClosed.After(routed)

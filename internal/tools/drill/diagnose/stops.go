@@ -128,7 +128,8 @@ func (e *examination) examineRefusals(r *run, closed time.Time) {
 	// A connection that waits to be accepted when the port closes is reset.
 	refusedBefore := func(until time.Time) func(*loss) bool {
 		return func(l *loss) bool {
-			waiting := l.is(broken) && !l.kept && !l.Sent.Before(closed.Add(-slack))
+			arrivedLate := !l.Sent.Before(closed.Add(-slack)) || e.mayNotHaveArrived(l)
+			waiting := l.is(broken) && !l.kept && arrivedLate
 			turnedAway := l.is(refused) || waiting
 			early := !e.Traced && l.Sent.Before(closed.Add(-time.Second))
 			return turnedAway && !early && l.during(closed.Add(-slack), until.Add(slack))

@@ -108,7 +108,8 @@ func TestCausesWhenThePodIsKnown(t *testing.T) {
 			"error unexplained 9", "pod bystander",
 		},
 		"a new pod's 503 is not an old pod's exit": {
-			observe(Rollout, errorsOf("new", 503, 9, 1), abrupt.seen(true, 0.9), newcomer.answering(1.5, 40)).with(slow),
+			observe(Rollout, errorsOf("new", 503, 9, 1),
+				abrupt.seen(true, 0.9), newcomer.answering(1.5, 40)).with(slow),
 			"error not-ready-when-routed 9", "until it had warmed up",
 		},
 		"a refusal that was slow to reach its pod": {
@@ -143,6 +144,31 @@ func TestCausesWhenThePodIsKnown(t *testing.T) {
 		"the pod that is left is overloaded": {
 			observe(Rollout, errorsOf("left", 503, 100, 4), survivor...).with(alone),
 			"error capacity-lost 100", "fallen to 1 of 2",
+		},
+		"an overload that does not end": {
+			observe(Rollout, errorsOf("left", 503, 720, 4), survivor[0], survivor[2],
+				pod("old", graceful.Records, ofPod(6.2, timeline.PodFinished))).
+				with(alone, func(o *Observation) { o.Unsettled = "requests still fail" }),
+			"error capacity-lost 720, warning never-ready 0", "",
+		},
+		"a pod that has gone is silent, on any machine": {
+			observe(Rollout, by("old", lost(9, 1.5, 5, load.TimedOut, fresh)),
+				pod("old", abrupt.Records, ofPod(1.1, timeline.PodFinished))).with(saturated),
+			"error stopped-while-routed 9", "",
+		},
+		"a delayed connection meets a port that has closed": {
+			observe(Rollout, by("old", lost(2, 0.6, 0.45, load.Closed, fresh)), abrupt).
+				with(ending(1.002, true), saturated),
+			"error stopped-while-routed 2", "",
+		},
+		"the pod that is left slows down": {
+			observe(Rollout, nil, survivor...).with(alone, func(o *Observation) {
+				o.MaxLatency = seconds(1)
+				for i := 60; i < 120; i++ {
+					o.Tally.Slices[i].Slowest = seconds(2)
+				}
+			}),
+			"error capacity-lost 0, error latency-too-high 0", "over --max-latency for 6.0 s",
 		},
 		"503 at full strength is not lost capacity": {
 			observe(Rollout, errorsOf("left", 503, 100, 25), survivor...).with(alone), "error unexplained 100", "",

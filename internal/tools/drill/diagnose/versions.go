@@ -53,7 +53,8 @@ func (e *examination) blameVersion(id ID, version string, losses []*loss) {
 		cause := e.add(&instance{
 			id: id, pod: first.pod, container: first.pod.Container,
 			text: fmt.Sprintf("pod %s, of the %s version, was running and began to fail requests (%s) %s after %s%s",
-				first.pod.Name, version, first.Detail, timeline.Brief(first.Sent.Sub(e.Since)), e.Scenario.Began, after),
+				first.pod.Name, version, first.Detail,
+				timeline.Brief(first.Sent.Sub(e.Since)), e.Scenario.Began, after),
 			evidence: timeline.Interval{From: e.Since, To: first.Ended},
 			// The first pod to fail shows best what came before.
 			leads: first == losses[0],

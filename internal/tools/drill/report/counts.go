@@ -32,7 +32,11 @@ func (s *Scenario) Count(tally load.Tally) {
 	}
 	for _, path := range tally.Paths {
 		s.Paths = append(s.Paths, Path{
-			Path: path.Path, Sent: path.Sent, Lost: path.Lost, Statuses: path.Statuses, Latency: latencyOf(&path.Latency),
+			Path:     path.Path,
+			Sent:     path.Sent,
+			Lost:     path.Lost,
+			Statuses: path.Statuses,
+			Latency:  latencyOf(&path.Latency),
 		})
 	}
 }
