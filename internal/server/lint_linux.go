@@ -12,7 +12,7 @@ func (s *server) lintErrors(object kube.Object) []string {
 	errors := s.lint(object, func() (neighbours []kube.Object) {
 		r, namespace := s.registry, object.GetNamespace()
 		neighbours = appendObjects(neighbours, r.Services.List(namespace))
-		neighbours = appendObjects(neighbours, r.Budgets.List(namespace))
+		neighbours = appendObjects(neighbours, r.PodDisruptionBudgets.List(namespace))
 		neighbours = appendObjects(neighbours, r.Autoscalers.List(namespace))
 		neighbours = appendObjects(neighbours, r.Deployments.List(namespace))
 		neighbours = appendObjects(neighbours, r.ReplicaSets.List(namespace))

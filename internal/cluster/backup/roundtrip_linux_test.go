@@ -56,7 +56,7 @@ func stoppedCluster(t *testing.T, volumes map[string]corev1.PersistentVolumeSour
 				},
 			}}
 		}
-		_, err := objects.Volumes.Create(v)
+		_, err := objects.PersistentVolumes.Create(v)
 		must(t, err)
 	}
 	must(t, objects.Close())

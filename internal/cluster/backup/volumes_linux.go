@@ -44,7 +44,7 @@ func listStorage(storeFile []byte, dir cluster.Dir) ([]storage, error) {
 	defer objects.Close()
 
 	var found []storage
-	for _, v := range objects.Volumes.List("") {
+	for _, v := range objects.PersistentVolumes.List("") {
 		found = append(found, storage{name: describeVolume(v), path: volumePath(v, dir)})
 	}
 	hostPaths := map[string]storage{}

@@ -85,7 +85,7 @@ func builtInResources() []*resource {
 
 func (s *Server) customResources(kinds []*kube.Kind) []*resource {
 	var resources []*resource
-	for _, definition := range s.registry.Definitions.List("") {
+	for _, definition := range s.registry.CustomResourceDefinitions.List("") {
 		var versions []*resource
 		for i, version := range definition.Spec.Versions {
 			at := slices.IndexFunc(kinds, func(kind *kube.Kind) bool {

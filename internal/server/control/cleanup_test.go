@@ -177,7 +177,7 @@ func TestBudgetStatusFollowsPodsAndScale(t *testing.T) {
 		c.create("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {minAvailable: " +
 			"50%%, selector: {matchLabels: {app: web}}}}")
 		status := func() []int32 {
-			s := get(c, c.Budgets, "web").Status
+			s := get(c, c.PodDisruptionBudgets, "web").Status
 			return []int32{s.ExpectedPods, s.DesiredHealthy, s.CurrentHealthy, s.DisruptionsAllowed}
 		}
 		c.deploy("replicas: 3,")

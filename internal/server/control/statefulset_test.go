@@ -114,18 +114,18 @@ func TestClaimRetention(t *testing.T) {
 				c.createWorkload("StatefulSet",
 					"store", "replicas: 2, persistentVolumeClaimRetentionPolicy: {"+policy+"}, "+claimTemplate, "")
 				c.pass(time.Minute)
-				volumes := names(c.Volumes.List(""))
+				volumes := names(c.PersistentVolumes.List(""))
 				c.deletePod("store-1")
 				c.pass(time.Minute)
-				expect(c, "claims", names(c.Claims.List(ns)), []string{"data-store-0", "data-store-1"})
-				expect(c, "volumes outlive a pod", names(c.Volumes.List("")), volumes)
+				expect(c, "claims", names(c.PersistentVolumeClaims.List(ns)), []string{"data-store-0", "data-store-1"})
+				expect(c, "volumes outlive a pod", names(c.PersistentVolumes.List("")), volumes)
 
 				c.editStore(func(spec *appsv1.StatefulSetSpec) { *spec.Replicas = 1 })
 				c.pass(time.Minute)
-				expect(c, "after scaling down", len(c.Volumes.List("")), want.scaled)
+				expect(c, "after scaling down", len(c.PersistentVolumes.List("")), want.scaled)
 				remove(c, c.StatefulSets, "store", metav1.DeletePropagationBackground)
 				c.pass(time.Minute)
-				expect(c, "after deletion", len(c.Volumes.List("")), want.deleted)
+				expect(c, "after deletion", len(c.PersistentVolumes.List("")), want.deleted)
 			})
 		})
 	}
@@ -138,24 +138,24 @@ func (c *cluster) createClaim(spec string) {
 func TestLocalVolumeLivesAsLongAsItsClaim(t *testing.T) {
 	simulate(t, 1, func(c *cluster) {
 		c.createClaim("")
-		expect(c, "before a consumer", get(c, c.Claims, "data").Status.Phase, corev1.ClaimPending)
+		expect(c, "before a consumer", get(c, c.PersistentVolumeClaims, "data").Status.Phase, corev1.ClaimPending)
 		c.createPod("pod", "web", mountsData)
 		expect(c, "placement", c.placement("pod"), "node-1")
 		expect(c, "warnings", c.events("FailedScheduling"), nil)
-		volume := get(c, c.Volumes, get(c, c.Claims, "data").Spec.VolumeName)
+		volume := get(c, c.PersistentVolumes, get(c, c.PersistentVolumeClaims, "data").Spec.VolumeName)
 		expect(c, "phase", volume.Status.Phase, corev1.VolumeBound)
 		directory := volume.Spec.Local.Path
 		c.must(os.MkdirAll(directory+"/read-only/inner", 0o755))
 		c.must(os.Chmod(directory+"/read-only", 0o500))
 
-		remove(c, c.Claims, "data", metav1.DeletePropagationBackground)
+		remove(c, c.PersistentVolumeClaims, "data", metav1.DeletePropagationBackground)
 		c.deletePod("pod")
 		_, err := os.Stat(directory)
 		c.must(err)
 		c.pass(stopTime)
 		_, err = os.Stat(directory)
 		expect(c, "the directory is gone", os.IsNotExist(err), true)
-		expect(c, "objects left", len(c.Claims.List(ns))+len(c.Volumes.List("")), 0)
+		expect(c, "objects left", len(c.PersistentVolumeClaims.List(ns))+len(c.PersistentVolumes.List("")), 0)
 	})
 }
 
@@ -179,10 +179,10 @@ spec:
   nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [node-2]}]}]}}`, directory)
 		expect(c, "bound", c.placement("pod"), "node-2")
 
-		remove(c, c.Claims, "data", metav1.DeletePropagationBackground)
+		remove(c, c.PersistentVolumeClaims, "data", metav1.DeletePropagationBackground)
 		c.deletePod("pod")
 		c.pass(stopTime)
-		expect(c, "phase", get(c, c.Volumes, "mine").Status.Phase, corev1.VolumeFailed)
+		expect(c, "phase", get(c, c.PersistentVolumes, "mine").Status.Phase, corev1.VolumeFailed)
 		_, err := os.Stat(directory)
 		c.must(err)
 	})
@@ -193,9 +193,9 @@ func TestEphemeralVolumeGoesWithItsPod(t *testing.T) {
 		c.createPod("pod",
 			"web", "volumes: [{name: scratch, ephemeral: {volumeClaimTemplate: {spec: {"+claimSpec+"}}}}],")
 		expect(c, "placement", c.placement("pod"), "node-1")
-		expect(c, "claims", names(c.Claims.List(ns)), []string{"pod-scratch"})
+		expect(c, "claims", names(c.PersistentVolumeClaims.List(ns)), []string{"pod-scratch"})
 		c.deletePod("pod")
 		c.pass(stopTime)
-		expect(c, "volumes", names(c.Volumes.List("")), nil)
+		expect(c, "volumes", names(c.PersistentVolumes.List("")), nil)
 	})
 }

@@ -114,8 +114,8 @@ func InProcess(r *registry.Registry) Registry {
 		Nodes:       r.Nodes,
 		ConfigMaps:  r.ConfigMaps,
 		Secrets:     r.Secrets,
-		Claims:      r.Claims,
-		Volumes:     r.Volumes,
+		Claims:      r.PersistentVolumeClaims,
+		Volumes:     r.PersistentVolumes,
 		Services:    r.Services,
 		ReplicaSets: r.ReplicaSets, Deployments: r.Deployments, StatefulSets: r.StatefulSets, DaemonSets: r.DaemonSets,
 		Event: func(about *corev1.Pod, fieldPath, eventType, reason, message string) {

@@ -25,7 +25,7 @@ type definition = apiextensionsv1.CustomResourceDefinition
 func (r *Registry) followDefinitions() {
 	r.rebuildKinds()
 	replayed := false
-	r.Definitions.OnChange(func(_, _ *definition) {
+	r.CustomResourceDefinitions.OnChange(func(_, _ *definition) {
 		if replayed {
 			r.rebuildKinds()
 		}
@@ -38,7 +38,7 @@ func (r *Registry) rebuildKinds() {
 	for _, kind := range kube.Kinds() {
 		table.add(kind, true, true)
 	}
-	for _, crd := range r.Definitions.List("") {
+	for _, crd := range r.CustomResourceDefinitions.List("") {
 		for _, version := range crd.Spec.Versions {
 			table.add(customKind(crd, version), version.Served, version.Storage)
 		}
@@ -67,7 +67,7 @@ func customKind(crd *definition, version apiextensionsv1.CustomResourceDefinitio
 
 // definedVersion returns the part of a definition that describes a custom kind, or nil.
 func (r *Registry) definedVersion(kind *kube.Kind) *apiextensionsv1.CustomResourceDefinitionVersion {
-	if crd, ok := r.Definitions.Get("", resourceOf(kind)); ok {
+	if crd, ok := r.CustomResourceDefinitions.Get("", resourceOf(kind)); ok {
 		for i, version := range crd.Spec.Versions {
 			if version.Name == kind.Version {
 				return &crd.Spec.Versions[i]
@@ -96,7 +96,7 @@ func (r *Registry) establish(crd *definition) error {
 			taken = builtInByResource[crd.Name] != nil
 		}
 		if taken {
-			return apierrors.NewConflict(r.Definitions.Kind().Resource(), crd.Name,
+			return apierrors.NewConflict(r.CustomResourceDefinitions.Kind().Resource(), crd.Name,
 				fmt.Errorf("its names are in use by %s", resourceOf(kind)))
 		}
 	}
@@ -121,7 +121,7 @@ func (r *Registry) establish(crd *definition) error {
 
 // requireDefinition refuses a custom resource whose definition was deleted during the request.
 func (r *Registry) requireDefinition(tx *store.Tx, kind *kube.Kind) error {
-	if _, ok := r.Definitions.getFrom(tx, "", resourceOf(kind)); !ok {
+	if _, ok := r.CustomResourceDefinitions.getFrom(tx, "", resourceOf(kind)); !ok {
 		return apierrors.NewForbidden(kind.Resource(), "", errors.New("its CustomResourceDefinition was deleted"))
 	}
 	return nil

@@ -53,7 +53,7 @@ func (r *Registry) checkBudgets(tx *store.Tx, pod *corev1.Pod) error {
 		return nil
 	}
 	var budget *policyv1.PodDisruptionBudget
-	for _, candidate := range r.Budgets.selectFrom(tx, pod.Namespace, labels.Everything()) {
+	for _, candidate := range r.PodDisruptionBudgets.selectFrom(tx, pod.Namespace, labels.Everything()) {
 		selector, err := metav1.LabelSelectorAsSelector(candidate.Spec.Selector)
 		if err != nil || !selector.Matches(labels.Set(pod.Labels)) {
 			continue

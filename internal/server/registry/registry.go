@@ -34,38 +34,38 @@ type Object = kube.Object
 
 // Registry holds a cluster's objects.
 type Registry struct {
-	Autoscalers         Objects[*autoscalingv2.HorizontalPodAutoscaler]
-	Budgets             Objects[*policyv1.PodDisruptionBudget]
-	Claims              Objects[*corev1.PersistentVolumeClaim]
-	ClusterRoleBindings Objects[*rbacv1.ClusterRoleBinding]
-	ClusterRoles        Objects[*rbacv1.ClusterRole]
-	ConfigMaps          Objects[*corev1.ConfigMap]
-	ControllerRevisions Objects[*appsv1.ControllerRevision]
-	CronJobs            Objects[*batchv1.CronJob]
-	DaemonSets          Objects[*appsv1.DaemonSet]
-	Definitions         Objects[*apiextensionsv1.CustomResourceDefinition]
-	Deployments         Objects[*appsv1.Deployment]
-	EndpointSlices      Objects[*discoveryv1.EndpointSlice]
-	Endpoints           Objects[*corev1.Endpoints]
-	Events              Objects[*corev1.Event]
-	IngressClasses      Objects[*networkingv1.IngressClass]
-	Ingresses           Objects[*networkingv1.Ingress]
-	Jobs                Objects[*batchv1.Job]
-	Leases              Objects[*coordinationv1.Lease]
-	Namespaces          Objects[*corev1.Namespace]
-	Nodes               Objects[*corev1.Node]
-	Pods                Objects[*corev1.Pod]
-	PriorityClasses     Objects[*schedulingv1.PriorityClass]
-	ReplicaSets         Objects[*appsv1.ReplicaSet]
-	RoleBindings        Objects[*rbacv1.RoleBinding]
-	Roles               Objects[*rbacv1.Role]
-	RuntimeClasses      Objects[*nodev1.RuntimeClass]
-	Secrets             Objects[*corev1.Secret]
-	ServiceAccounts     Objects[*corev1.ServiceAccount]
-	Services            Objects[*corev1.Service]
-	StatefulSets        Objects[*appsv1.StatefulSet]
-	StorageClasses      Objects[*storagev1.StorageClass]
-	Volumes             Objects[*corev1.PersistentVolume]
+	Autoscalers               Objects[*autoscalingv2.HorizontalPodAutoscaler]
+	ClusterRoleBindings       Objects[*rbacv1.ClusterRoleBinding]
+	ClusterRoles              Objects[*rbacv1.ClusterRole]
+	ConfigMaps                Objects[*corev1.ConfigMap]
+	ControllerRevisions       Objects[*appsv1.ControllerRevision]
+	CronJobs                  Objects[*batchv1.CronJob]
+	CustomResourceDefinitions Objects[*apiextensionsv1.CustomResourceDefinition]
+	DaemonSets                Objects[*appsv1.DaemonSet]
+	Deployments               Objects[*appsv1.Deployment]
+	EndpointSlices            Objects[*discoveryv1.EndpointSlice]
+	Endpoints                 Objects[*corev1.Endpoints]
+	Events                    Objects[*corev1.Event]
+	IngressClasses            Objects[*networkingv1.IngressClass]
+	Ingresses                 Objects[*networkingv1.Ingress]
+	Jobs                      Objects[*batchv1.Job]
+	Leases                    Objects[*coordinationv1.Lease]
+	Namespaces                Objects[*corev1.Namespace]
+	Nodes                     Objects[*corev1.Node]
+	PersistentVolumeClaims    Objects[*corev1.PersistentVolumeClaim]
+	PersistentVolumes         Objects[*corev1.PersistentVolume]
+	PodDisruptionBudgets      Objects[*policyv1.PodDisruptionBudget]
+	Pods                      Objects[*corev1.Pod]
+	PriorityClasses           Objects[*schedulingv1.PriorityClass]
+	ReplicaSets               Objects[*appsv1.ReplicaSet]
+	RoleBindings              Objects[*rbacv1.RoleBinding]
+	Roles                     Objects[*rbacv1.Role]
+	RuntimeClasses            Objects[*nodev1.RuntimeClass]
+	Secrets                   Objects[*corev1.Secret]
+	ServiceAccounts           Objects[*corev1.ServiceAccount]
+	Services                  Objects[*corev1.Service]
+	StatefulSets              Objects[*appsv1.StatefulSet]
+	StorageClasses            Objects[*storagev1.StorageClass]
 
 	store  *store.Store
 	kinds  atomic.Pointer[kindTable]
@@ -98,15 +98,13 @@ func InMemory() *Registry {
 func newRegistry(objects *store.Store, logger *slog.Logger) *Registry {
 	r := &Registry{store: objects}
 	bind(r, &r.Autoscalers)
-	bind(r, &r.Budgets)
-	bind(r, &r.Claims)
 	bind(r, &r.ClusterRoleBindings)
 	bind(r, &r.ClusterRoles)
 	bind(r, &r.ConfigMaps)
 	bind(r, &r.ControllerRevisions)
 	bind(r, &r.CronJobs)
+	bind(r, &r.CustomResourceDefinitions)
 	bind(r, &r.DaemonSets)
-	bind(r, &r.Definitions)
 	bind(r, &r.Deployments)
 	bind(r, &r.EndpointSlices)
 	bind(r, &r.Endpoints)
@@ -117,6 +115,9 @@ func newRegistry(objects *store.Store, logger *slog.Logger) *Registry {
 	bind(r, &r.Leases)
 	bind(r, &r.Namespaces)
 	bind(r, &r.Nodes)
+	bind(r, &r.PersistentVolumeClaims)
+	bind(r, &r.PersistentVolumes)
+	bind(r, &r.PodDisruptionBudgets)
 	bind(r, &r.Pods)
 	bind(r, &r.PriorityClasses)
 	bind(r, &r.ReplicaSets)
@@ -128,7 +129,6 @@ func newRegistry(objects *store.Store, logger *slog.Logger) *Registry {
 	bind(r, &r.Services)
 	bind(r, &r.StatefulSets)
 	bind(r, &r.StorageClasses)
-	bind(r, &r.Volumes)
 	r.events = newEventWriter(r.Events, logger)
 	r.followDefinitions()
 	return r

@@ -246,7 +246,7 @@ func withBudget(r *Registry, replicas, ready int, spec policyv1.PodDisruptionBud
 		}))
 	}
 	spec.Selector = owner.Spec.Selector
-	return must(r.Budgets.Create(&policyv1.PodDisruptionBudget{
+	return must(r.PodDisruptionBudgets.Create(&policyv1.PodDisruptionBudget{
 		ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "web"}, Spec: spec,
 	}))
 }
@@ -370,7 +370,7 @@ spec:
   versions:
   - {name: v1, served: true, storage: true, schema: &open {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
   - {name: v2, served: true, storage: false, schema: *open, additionalPrinterColumns: [{name: Masts, type: integer, jsonPath: .masts}]}`)
-	must(r.Definitions.Create(crd))
+	must(r.CustomResourceDefinitions.Create(crd))
 	inV := func(version string) schema.GroupVersionResource {
 		return schema.GroupVersionResource{Group: "example.com", Version: version, Resource: "boats"}
 	}
@@ -384,7 +384,7 @@ spec:
 	if seen.GetObjectKind().GroupVersionKind().Version != "v2" || fmt.Sprint(cells) != "[ketch 2]" {
 		t.Errorf("got %v with cells %v", seen, cells)
 	}
-	must(0, r.Definitions.Delete("", crd.Name, metav1.DeleteOptions{}))
+	must(0, r.CustomResourceDefinitions.Delete("", crd.Name, metav1.DeleteOptions{}))
 	if _, err := r.Get(v2, ns, "ketch"); r.Lookup(inV("v1")) != nil || !apierrors.IsNotFound(err) {
 		t.Errorf("after the definition went: %v", err)
 	}

@@ -31,7 +31,7 @@ type controller struct {
 func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger) {
 	c := &controller{reg: reg, events: reg.Recorder("controllermanager")}
 	c.queue = loop.New(log, c.sync)
-	defer reg.Budgets.OnChange(func(old, now *policyv1.PodDisruptionBudget) {
+	defer reg.PodDisruptionBudgets.OnChange(func(old, now *policyv1.PodDisruptionBudget) {
 		var selector labels.Selector
 		if now != nil {
 			selector = loop.Selector(now.Spec.Selector)
@@ -70,7 +70,7 @@ func resized[T loop.Object](c *controller) func(old, now T) {
 }
 
 func (c *controller) sync(key loop.Key) error {
-	budget, ok := c.reg.Budgets.Get(key.Namespace, key.Name)
+	budget, ok := c.reg.PodDisruptionBudgets.Get(key.Namespace, key.Name)
 	if !ok {
 		return nil
 	}
@@ -90,7 +90,7 @@ func (c *controller) sync(key loop.Key) error {
 				"only a whole number in minAvailable protects such pods",
 			len(count.Unmanaged), count.Unmanaged[0]))
 	}
-	return workload.UpdateStatus(c.reg.Budgets, budget, func(budget *policyv1.PodDisruptionBudget) {
+	return workload.UpdateStatus(c.reg.PodDisruptionBudgets, budget, func(budget *policyv1.PodDisruptionBudget) {
 		budget.Status = count.Status
 	})
 }

@@ -50,8 +50,8 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger) {
 	defer reg.Pods.OnChange(s.podChanged)()
 	defer reg.Nodes.OnChange(func(_, _ *corev1.Node) { s.retry(anyPod) })()
 	defer reg.Namespaces.OnChange(func(_, _ *corev1.Namespace) { s.retry(dependsOnOtherPods) })()
-	defer reg.Claims.OnChange(func(_, _ *corev1.PersistentVolumeClaim) { s.retry(anyPod) })()
-	defer reg.Volumes.OnChange(func(_, _ *corev1.PersistentVolume) { s.retry(anyPod) })()
+	defer reg.PersistentVolumeClaims.OnChange(func(_, _ *corev1.PersistentVolumeClaim) { s.retry(anyPod) })()
+	defer reg.PersistentVolumes.OnChange(func(_, _ *corev1.PersistentVolume) { s.retry(anyPod) })()
 	defer reg.StorageClasses.OnChange(func(_, _ *storagev1.StorageClass) { s.retry(anyPod) })()
 	s.queue.Run(ctx)
 }

@@ -29,7 +29,7 @@ func (s *scheduler) storageOf(pod *corev1.Pod, c *cluster) (storage, error) {
 		if !ok {
 			continue
 		}
-		claim, ok := s.reg.Claims.Get(pod.Namespace, name)
+		claim, ok := s.reg.PersistentVolumeClaims.Get(pod.Namespace, name)
 		switch {
 		case !ok && source.Ephemeral != nil:
 			return found, fmt.Errorf("waiting for ephemeral volume controller to create the persistentvolumeclaim %q",
@@ -44,7 +44,7 @@ func (s *scheduler) storageOf(pod *corev1.Pod, c *cluster) (storage, error) {
 			return found, errors.New(
 				"node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode")
 		}
-		bound, exists := s.reg.Volumes.Get("", claim.Spec.VolumeName)
+		bound, exists := s.reg.PersistentVolumes.Get("", claim.Spec.VolumeName)
 		switch {
 		case exists && claim.Status.Phase == corev1.ClaimBound:
 			found.bound = append(found.bound, bound)
@@ -85,7 +85,7 @@ func (s *scheduler) storageFilter(st storage) filter {
 // selectNode tells waiting claims where their pod is going. Their binding brings the pod back.
 func (s *scheduler) selectNode(claims []*corev1.PersistentVolumeClaim, node string) error {
 	for _, claim := range claims {
-		_, err := workload.Update(s.reg.Claims, claim, func(claim *corev1.PersistentVolumeClaim) {
+		_, err := workload.Update(s.reg.PersistentVolumeClaims, claim, func(claim *corev1.PersistentVolumeClaim) {
 			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volumehelper.AnnSelectedNode, node)
 		})
 		if err != nil {

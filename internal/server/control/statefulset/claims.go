@@ -56,9 +56,9 @@ func (c *controller) syncClaims(set *appsv1.StatefulSet, ordinal int, pod *corev
 	unscheduled := pod == nil || pod.Spec.NodeName == ""
 	for _, template := range set.Spec.VolumeClaimTemplates {
 		var err error
-		switch claim, exists := c.reg.Claims.Get(set.Namespace, claimName(template, name)); {
+		switch claim, exists := c.reg.PersistentVolumeClaims.Get(set.Namespace, claimName(template, name)); {
 		case !exists && !surplus && unscheduled:
-			_, err = c.reg.Claims.Create(&corev1.PersistentVolumeClaim{
+			_, err = c.reg.PersistentVolumeClaims.Create(&corev1.PersistentVolumeClaim{
 				ObjectMeta: metav1.ObjectMeta{
 					Namespace: set.Namespace, Name: claimName(template, name), OwnerReferences: owners,
 					Labels:      labels.Merge(template.Labels, set.Spec.Selector.MatchLabels),
@@ -69,7 +69,7 @@ func (c *controller) syncClaims(set *appsv1.StatefulSet, ordinal int, pod *corev
 			err = c.recordEvent(set, "Create", "create Claim "+claimName(template, name)+" Pod "+name, err)
 		case !exists, metav1.GetControllerOfNoCopy(claim) != nil && !ours(*metav1.GetControllerOfNoCopy(claim)):
 		case !slices.EqualFunc(workload.Filter(claim.OwnerReferences, ours), owners, sameOwner):
-			_, err = workload.Update(c.reg.Claims, claim, func(claim *corev1.PersistentVolumeClaim) {
+			_, err = workload.Update(c.reg.PersistentVolumeClaims, claim, func(claim *corev1.PersistentVolumeClaim) {
 				claim.OwnerReferences = append(slices.DeleteFunc(claim.OwnerReferences, ours), owners...)
 			})
 		}

@@ -41,7 +41,7 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger) {
 	c.queue = loop.New(log, c.sync)
 	selectorOf := func(set *appsv1.StatefulSet) *metav1.LabelSelector { return set.Spec.Selector }
 	defer workload.Watch(c.queue, "StatefulSet", reg.StatefulSets, selectorOf, reg.Pods)()
-	defer reg.Claims.OnChange(func(old, now *corev1.PersistentVolumeClaim) {
+	defer reg.PersistentVolumeClaims.OnChange(func(old, now *corev1.PersistentVolumeClaim) {
 		if now == nil {
 			for _, set := range reg.StatefulSets.List(old.Namespace) {
 				c.queue.Add(loop.KeyOf(set))

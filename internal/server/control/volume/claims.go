@@ -36,8 +36,8 @@ func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger, root str
 	c.claims = loop.New(log, c.syncClaim)
 	c.volumes = loop.New(log, c.syncVolume)
 	c.ephemeral = loop.New(log, c.syncEphemeral)
-	defer reg.Claims.OnChange(c.claimChanged)()
-	defer reg.Volumes.OnChange(c.volumeChanged)()
+	defer reg.PersistentVolumeClaims.OnChange(c.claimChanged)()
+	defer reg.PersistentVolumes.OnChange(c.volumeChanged)()
 	defer reg.StorageClasses.OnChange(func(_, _ *storagev1.StorageClass) { c.retryPending() })()
 	defer reg.Pods.OnChange(c.podChanged)()
 
@@ -72,7 +72,7 @@ func (c *controller) volumeChanged(old, now *corev1.PersistentVolume) {
 }
 
 func (c *controller) retryPending() {
-	for _, claim := range c.reg.Claims.List("") {
+	for _, claim := range c.reg.PersistentVolumeClaims.List("") {
 		if claim.Status.Phase != corev1.ClaimBound {
 			c.claims.Add(loop.KeyOf(claim))
 		}
@@ -102,11 +102,11 @@ func (c *controller) syncEphemeral(key loop.Key) error {
 	}
 	for _, source := range pod.Spec.Volumes {
 		name, _ := ClaimName(pod, &source)
-		if _, exists := c.reg.Claims.Get(pod.Namespace, name); exists || source.Ephemeral == nil {
+		if _, exists := c.reg.PersistentVolumeClaims.Get(pod.Namespace, name); exists || source.Ephemeral == nil {
 			continue
 		}
 		template := source.Ephemeral.VolumeClaimTemplate.DeepCopy()
-		_, err := c.reg.Claims.Create(&corev1.PersistentVolumeClaim{
+		_, err := c.reg.PersistentVolumeClaims.Create(&corev1.PersistentVolumeClaim{
 			ObjectMeta: metav1.ObjectMeta{
 				Namespace: pod.Namespace, Name: name, Labels: template.Labels, Annotations: template.Annotations,
 				OwnerReferences: workload.ControlledBy(pod),
@@ -123,7 +123,7 @@ func (c *controller) syncEphemeral(key loop.Key) error {
 }
 
 func (c *controller) syncClaim(key loop.Key) error {
-	claim, ok := c.reg.Claims.Get(key.Namespace, key.Name)
+	claim, ok := c.reg.PersistentVolumeClaims.Get(key.Namespace, key.Name)
 	if !ok {
 		return nil
 	}
@@ -132,13 +132,13 @@ func (c *controller) syncClaim(key loop.Key) error {
 		if slices.ContainsFunc(c.reg.Pods.List(claim.Namespace), holds) {
 			return nil
 		}
-		return workload.RemoveFinalizer(c.reg.Claims, claim, registry.ClaimProtection)
+		return workload.RemoveFinalizer(c.reg.PersistentVolumeClaims, claim, registry.ClaimProtection)
 	}
 	if claim.Spec.VolumeName == "" {
 		return c.findVolume(claim)
 	}
 
-	v, exists := c.reg.Volumes.Get("", claim.Spec.VolumeName)
+	v, exists := c.reg.PersistentVolumes.Get("", claim.Spec.VolumeName)
 	reserved := exists && volumehelper.IsVolumeBoundToClaim(v, claim)
 	available := exists && v.Spec.ClaimRef == nil && suits(v, claim)
 	switch {
@@ -147,7 +147,7 @@ func (c *controller) syncClaim(key loop.Key) error {
 	case claim.Status.Phase == corev1.ClaimBound:
 		c.events.Event(claim, corev1.EventTypeWarning, "ClaimLost",
 			"Bound claim has lost its PersistentVolume. Data on the volume is lost!")
-		return workload.UpdateStatus(c.reg.Claims, claim, func(claim *corev1.PersistentVolumeClaim) {
+		return workload.UpdateStatus(c.reg.PersistentVolumeClaims, claim, func(claim *corev1.PersistentVolumeClaim) {
 			claim.Status.Phase = corev1.ClaimLost
 		})
 	case exists && v.Spec.ClaimRef == nil:
@@ -205,7 +205,7 @@ func (c *controller) findVolume(claim *corev1.PersistentVolumeClaim) error {
 // bind writes the volume's side first, which settles a race between claims.
 // Each step is harmless to repeat.
 func (c *controller) bind(claim *corev1.PersistentVolumeClaim, v *corev1.PersistentVolume) error {
-	v, err := workload.Update(c.reg.Volumes, v, func(v *corev1.PersistentVolume) {
+	v, err := workload.Update(c.reg.PersistentVolumes, v, func(v *corev1.PersistentVolume) {
 		reservedByName := volumehelper.IsVolumeBoundToClaim(v, claim) && v.Spec.ClaimRef.UID == ""
 		if v.Spec.ClaimRef == nil || reservedByName {
 			v.Spec.ClaimRef = referenceTo(claim)
@@ -218,7 +218,7 @@ func (c *controller) bind(claim *corev1.PersistentVolumeClaim, v *corev1.Persist
 		c.claims.Add(loop.KeyOf(claim))
 		return nil
 	}
-	_, err = workload.Update(c.reg.Claims, claim, func(claim *corev1.PersistentVolumeClaim) {
+	_, err = workload.Update(c.reg.PersistentVolumeClaims, claim, func(claim *corev1.PersistentVolumeClaim) {
 		claim.Spec.VolumeName = v.Name
 		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volumehelper.AnnBindCompleted, "yes")
 	})
@@ -228,7 +228,7 @@ func (c *controller) bind(claim *corev1.PersistentVolumeClaim, v *corev1.Persist
 	if v, err = c.expand(v, claim); err != nil {
 		return err
 	}
-	return workload.UpdateStatus(c.reg.Claims, claim, func(claim *corev1.PersistentVolumeClaim) {
+	return workload.UpdateStatus(c.reg.PersistentVolumeClaims, claim, func(claim *corev1.PersistentVolumeClaim) {
 		claim.Status.Phase = corev1.ClaimBound
 		claim.Status.AccessModes = slices.Clone(v.Spec.AccessModes)
 		claim.Status.Capacity = maps.Clone(v.Spec.Capacity)

@@ -75,7 +75,7 @@ func refusal(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass)
 func bestVolume(
 	reg *registry.Registry, claim *corev1.PersistentVolumeClaim, node *corev1.Node, reservedOnly bool,
 ) *corev1.PersistentVolume {
-	candidates := workload.Filter(reg.Volumes.List(""), func(v *corev1.PersistentVolume) bool {
+	candidates := workload.Filter(reg.PersistentVolumes.List(""), func(v *corev1.PersistentVolume) bool {
 		available := v.Spec.ClaimRef == nil || volumehelper.IsVolumeBoundToClaim(v, claim)
 		return available && volumehelper.CheckAccessModes(claim, v)
 	})

@@ -34,7 +34,7 @@ func (c *controller) provision(
 	claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass,
 ) (*corev1.PersistentVolume, error) {
 	name := localName(claim)
-	if v, ok := c.reg.Volumes.Get("", name); ok {
+	if v, ok := c.reg.PersistentVolumes.Get("", name); ok {
 		return v, nil
 	}
 	if err := makeDirectory(c.directory(name)); err != nil {
@@ -45,7 +45,7 @@ func (c *controller) provision(
 		policy = *class.ReclaimPolicy
 	}
 	anyNode := corev1.NodeSelectorRequirement{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpExists}
-	return c.reg.Volumes.Create(&corev1.PersistentVolume{
+	return c.reg.PersistentVolumes.Create(&corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:        name,
 			Annotations: map[string]string{volumehelper.AnnDynamicallyProvisioned: registry.LocalProvisioner},
@@ -90,20 +90,20 @@ func (c *controller) expand(
 	if !c.isLocal(v) || v.Spec.Capacity.Storage().Cmp(*wanted) >= 0 {
 		return v, nil
 	}
-	return workload.Update(c.reg.Volumes, v, func(v *corev1.PersistentVolume) {
+	return workload.Update(c.reg.PersistentVolumes, v, func(v *corev1.PersistentVolume) {
 		v.Spec.Capacity[corev1.ResourceStorage] = *wanted
 	})
 }
 
 func (c *controller) syncVolume(key loop.Key) error {
-	v, ok := c.reg.Volumes.Get("", key.Name)
+	v, ok := c.reg.PersistentVolumes.Get("", key.Name)
 	if !ok {
 		return nil
 	}
 	phase := corev1.VolumeAvailable
 	if ref := v.Spec.ClaimRef; ref != nil && ref.UID != "" {
 		phase = corev1.VolumeReleased
-		if claim, ok := c.reg.Claims.Get(ref.Namespace, ref.Name); ok && claim.UID == ref.UID {
+		if claim, ok := c.reg.PersistentVolumeClaims.Get(ref.Namespace, ref.Name); ok && claim.UID == ref.UID {
 			phase = corev1.VolumeBound
 		}
 	}
@@ -115,7 +115,7 @@ func (c *controller) syncVolume(key loop.Key) error {
 		phase, message = corev1.VolumeFailed, "evenkeel deletes only the volumes that it made; remove the data yourself"
 	}
 	if v.DeletionTimestamp != nil && phase != corev1.VolumeBound {
-		return workload.RemoveFinalizer(c.reg.Volumes, v, registry.VolumeProtection)
+		return workload.RemoveFinalizer(c.reg.PersistentVolumes, v, registry.VolumeProtection)
 	}
 	return c.setPhase(v, phase, message)
 }
@@ -124,7 +124,7 @@ func (c *controller) setPhase(v *corev1.PersistentVolume, phase corev1.Persisten
 	if v.Status.Phase == phase {
 		return nil
 	}
-	return workload.UpdateStatus(c.reg.Volumes, v, func(v *corev1.PersistentVolume) {
+	return workload.UpdateStatus(c.reg.PersistentVolumes, v, func(v *corev1.PersistentVolume) {
 		v.Status = corev1.PersistentVolumeStatus{
 			Phase: phase, Message: message, LastPhaseTransitionTime: new(metav1.Now()),
 		}
@@ -137,8 +137,8 @@ func (c *controller) reclaim(v *corev1.PersistentVolume) error {
 		c.events.Event(v, corev1.EventTypeWarning, "VolumeFailedDelete", err.Error())
 		return cmp.Or(c.setPhase(v, corev1.VolumeFailed, err.Error()), fmt.Errorf("reclaim volume %s: %w", v.Name, err))
 	}
-	if err := workload.Delete(c.reg.Volumes, v); err != nil {
+	if err := workload.Delete(c.reg.PersistentVolumes, v); err != nil {
 		return err
 	}
-	return workload.RemoveFinalizer(c.reg.Volumes, v, registry.VolumeProtection)
+	return workload.RemoveFinalizer(c.reg.PersistentVolumes, v, registry.VolumeProtection)
 }
