@@ -116,6 +116,7 @@ func (f *forwarding) RoundTrip(req *http.Request) (*http.Response, error) {
 		f.flow = flow
 		resp, stale, err := f.send(req, limit)
 		if err == nil {
+			flow.AwaitDelay(req.Context())
 			f.answered(resp)
 			return resp, nil
 		}

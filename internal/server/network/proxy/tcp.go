@@ -79,6 +79,7 @@ type relay struct {
 
 	streaming  atomic.Bool
 	askedHead  atomic.Bool
+	answering  atomic.Bool // the pod has spoken since the client last did
 	active     atomic.Bool // something moved since the idle limit was last checked
 	halfClosed atomic.Bool
 }
@@ -96,7 +97,7 @@ func (r *relay) run(ctx context.Context, said []byte) (unsent []byte, moved bool
 	answered := make(chan struct{})
 	go func() {
 		defer close(answered)
-		r.copyAnswers()
+		r.copyAnswers(ctx)
 	}()
 
 	from := newReceiver(r.client)
@@ -135,6 +136,7 @@ func (r *relay) copyRequests(from *receiver, data []byte, err error) error {
 			return err
 		}
 		r.active.Store(true)
+		r.answering.Store(false)
 		if !r.streaming.Load() {
 			r.askedHead.Store(bytes.HasPrefix(data, []byte("HEAD ")))
 			r.flow.Owe()
@@ -149,7 +151,7 @@ func (r *relay) copyRequests(from *receiver, data []byte, err error) error {
 	}
 }
 
-func (r *relay) copyAnswers() {
+func (r *relay) copyAnswers(ctx context.Context) {
 	defer r.flow.End()
 	from := newReceiver(r.backend)
 	defer from.release()
@@ -161,6 +163,9 @@ func (r *relay) copyAnswers() {
 	var reply replyWatcher
 	for ; err == nil; data, err = from.receive() {
 		r.active.Store(true)
+		if !r.answering.Swap(true) {
+			r.flow.AwaitDelay(ctx)
+		}
 		state := replyUnfinished
 		if !r.streaming.Load() {
 			state = reply.see(data, r.askedHead.Load())
