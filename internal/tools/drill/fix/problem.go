@@ -53,6 +53,11 @@ func problemOf(finding diagnose.Finding, scenario string) problem {
 	return p
 }
 
+func hasProblem(r *report.Report, p problem) bool {
+	_, found := maps.Collect(problems(r))[p]
+	return found
+}
+
 // breakages are causes that hide all others, since the workload does not run properly.
 var breakages = []diagnose.ID{
 	diagnose.NeverReady, diagnose.Crashed, diagnose.NewVersionBroken, diagnose.VolumeBlocksRollout,
@@ -60,18 +65,18 @@ var breakages = []diagnose.ID{
 
 // removed reports whether a later drill shows that a problem of an earlier one is gone.
 func removed(p problem, before, after *report.Report) bool {
-	had := maps.Collect(problems(before))
+	if hasProblem(after, p) {
+		return false
+	}
 	for other := range problems(after) {
-		if other == p {
-			return false
-		}
-		if _, old := had[other]; !old && slices.Contains(breakages, other.id) {
+		if slices.Contains(breakages, other.id) && !hasProblem(before, other) {
 			return false
 		}
 	}
+	seenIn := maps.Collect(problems(before))[p].scenario.Name
 	// Its absence proves nothing in a scenario that reached no verdict.
 	return slices.ContainsFunc(after.Scenarios, func(s report.Scenario) bool {
 		judged := s.Verdict == report.Passed || s.Verdict == report.Failed
-		return judged && s.Name == had[p].scenario.Name
+		return judged && s.Name == seenIn
 	})
 }

@@ -108,6 +108,10 @@ func (s *searcher) keepWhatHelped(trial *Trial, result *report.Report) error {
 		allHelped = false
 		trial.rejected[e] = true
 		s.dropped = append(s.dropped, whyDropped(e, result))
+		if e.problem.id == diagnose.GraceTooShort && hasProblem(result, e.problem) {
+			trial.withheld[e.problem] = "The container was killed with a longer grace period too. On the stop " +
+				"signal, the application must end whatever it waits for, such as open streams, and exit."
+		}
 	}
 	if allHelped {
 		s.kept, s.findings = trial, result

@@ -47,7 +47,7 @@ func TestAChangeThatDoesNotHelpEndsTheSearch(t *testing.T) {
 		reports []*report.Report
 		advice  string
 	}{
-		"the same finding": {[]*report.Report{stuck}, "not enough: a grace period of 60 s"},
+		"the same finding": {[]*report.Report{stuck}, "killed with a longer grace period too"},
 		"killed under another name": {
 			[]*report.Report{failure("rollout", diagnose.SignalIgnored)}, "not enough",
 		},
