@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
@@ -91,14 +92,11 @@ func startedBy(process, command []string) bool {
 }
 
 var (
-	shell          = regexp.MustCompile(`^((/usr)?/bin/)?(ba|da|a)?sh$`)
-	inlineFlag     = regexp.MustCompile(`^-[eux]*c$`)
-	packageScript  = regexp.MustCompile(`^(?:\S*/)?(?:npm|pnpm|yarn)(?: run| run-script)? ([\w:.-]+)$`)
-	plainCommand   = regexp.MustCompile(`^[\w./-]+( +[\w./:=@,+-]+)*$`)
-	comment        = regexp.MustCompile(`(?m)^\s*#.*$`)
-	stepSeparator  = regexp.MustCompile(`[;&\n]`)
-	withoutEffects = regexp.MustCompile(
-		`^(|set -[eux]+|wait( \$!)?|echo( [\w .,:'"-]*)?|trap ['"]?exit( \d+)?['"]?( [A-Z0-9]+)+)$`)
+	shell         = regexp.MustCompile(`^((/usr)?/bin/)?(ba|da|a)?sh$`)
+	inlineFlag    = regexp.MustCompile(`^-[eux]*c$`)
+	packageScript = regexp.MustCompile(`^(?:\S*/)?(?:npm|pnpm|yarn)(?: run| run-script)? ([\w:.-]+)$`)
+	// withoutEffects matches the commands that a script can lose with no harm.
+	withoutEffects = regexp.MustCompile(`^(set -[eux]+|wait( .*)?|echo( .*)?|trap exit( \d+)?( [A-Z0-9]+)+)$`)
 )
 
 // scriptOf returns the shell script that a wrapper's command runs, if the manifests hold it.
@@ -135,14 +133,50 @@ func (f *fixer) scriptOfPackage(name string) (string, error) {
 
 // onlyCommand returns the words of a script's one command. Whatever it does not recognise counts as set-up.
 func onlyCommand(script string) ([]string, error) {
-	steps := stepSeparator.Split(comment.ReplaceAllString(script, ""), -1)
-	steps = slices.DeleteFunc(steps, func(step string) bool {
-		return withoutEffects.MatchString(strings.TrimSpace(step))
+	file, err := syntax.NewParser().Parse(strings.NewReader(script), "the script")
+	if err != nil {
+		return nil, err
+	}
+	var commands [][]string
+	plain := true
+	syntax.Walk(file, func(node syntax.Node) bool {
+		switch node := node.(type) {
+		case *syntax.CallExpr:
+			if words := wordsOf(node); !withoutEffects.MatchString(strings.Join(words, " ")) {
+				commands = append(commands, words)
+			}
+		case *syntax.ParamExp:
+			plain = plain && node.Param != nil && node.Param.Value == "!" // as in `wait $!`
+		case nil, *syntax.File, *syntax.Stmt, *syntax.Word, *syntax.Lit, *syntax.SglQuoted, *syntax.DblQuoted:
+		default:
+			plain = false
+		}
+		return plain
 	})
-	if len(steps) != 1 || !plainCommand.MatchString(strings.TrimSpace(steps[0])) {
+	if !plain || len(commands) != 1 {
 		return nil, errors.New("the script does more than start one program")
 	}
-	return strings.Fields(strings.TrimPrefix(strings.TrimSpace(steps[0]), "exec ")), nil
+	if len(commands[0]) > 1 && commands[0][0] == "exec" {
+		return commands[0][1:], nil
+	}
+	return commands[0], nil
+}
+
+// wordsOf returns the literal text of a command's words, without their quotes.
+func wordsOf(call *syntax.CallExpr) (words []string) {
+	for _, word := range call.Args {
+		var text strings.Builder
+		for node := range syntax.Preorder(word) {
+			switch node := node.(type) {
+			case *syntax.Lit:
+				text.WriteString(node.Value)
+			case *syntax.SglQuoted:
+				text.WriteString(node.Value)
+			}
+		}
+		words = append(words, text.String())
+	}
+	return words
 }
 
 // mountedFile reads a file that the container gets from a ConfigMap among the manifests.
