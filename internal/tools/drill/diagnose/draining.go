@@ -3,6 +3,7 @@ package diagnose
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
@@ -17,9 +18,18 @@ const crossing = 50 * time.Millisecond
 func (e *examination) examineOpenConnections(r *run, killed *instance) {
 	m, began := e.mannersOf(r.pod), e.shutdownBegan(r)
 	exit, closed := e.end(r.Exit.Time), e.end(r.stoppedListeningAt())
+	// A server that breaks off requests which came after it had closed its port, and lives on, turns them away.
+	// They were never in flight, however long a busy machine took to say so.
+	afterClose := func(l *loss) bool { return l.kept && l.is(broken) && l.Sent.After(closed) }
+	turnsAway := slices.ContainsFunc(e.lossesOf(r.pod), func(l *loss) bool {
+		return afterClose(l) && l.Ended.Before(exit.Add(-slack-e.clockError()))
+	})
 	inFlight := func(l *loss) bool {
 		if m.polite() && !l.kept && e.mayNotHaveArrived(l) {
 			return false // a new connection that came as the port closed
+		}
+		if turnsAway && afterClose(l) {
+			return false
 		}
 		waited := l.slowPath || l.Sent.Before(closed.Add(-slowRequest))
 		unanswered := l.is(broken) && waited && l.took() >= slowRequest

@@ -122,6 +122,11 @@ func TestCausesWhenThePodIsKnown(t *testing.T) {
 				atOnce).with(slow, proxied),
 			"error cut-in-flight 3", "",
 		},
+		"a server that lives on and hangs up slowly has cut nothing in flight": {
+			observe(Rollout, by("old", lost(9, 6.2, 0.06, load.Closed, reused)),
+				pod("old", running, deleted(1, 30), term(6), exited(8, 0)).seen(true, 5.95).seen(false, 6.05)).with(slow),
+			"error keepalive-closed 9", "",
+		},
 		"the Ingress's 503 for no pod": {
 			observe(Evict, undelivered(timeline.NoPod, lost(5, 7, 0, load.BadStatus, reused)),
 				graceful, pod("new", started(1), ready(9))).with(alone, proxied),
