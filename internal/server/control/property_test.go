@@ -248,7 +248,7 @@ func (h *history) expectConvergence() {
 	expect(c, "pods", images(pods), slices.Repeat([]string{d.Spec.Template.Spec.Containers[0].Image}, replicas))
 	expect(c, "available", int(d.Status.AvailableReplicas), replicas)
 	expect(c, "progress", h.progress(), "True NewReplicaSetAvailable")
-	expect(c, "healthy by the budget", int(get(c, h.Budgets, "web").Status.CurrentHealthy), replicas)
+	expect(c, "healthy by the budget", int(get(c, h.PodDisruptionBudgets, "web").Status.CurrentHealthy), replicas)
 	uids := slices.Sorted(slices.Values(each(pods, (*corev1.Pod).GetUID)))
 	expect(c, "routes", slices.Sorted(slices.Values(h.referee.routes.Backends(ns, "web", ""))), uids)
 	sandboxes, err := h.runtime.Sandboxes(h.t.Context())
