@@ -192,7 +192,8 @@ func (f *drillFlags) resolve(cmd *cobra.Command, scenarios []string) (drill.Opti
 	}
 	if f.cpu != "" {
 		quantity, err := kube.ParseQuantity(f.cpu)
-		if o.StartupMilliCPU = quantity.MilliValue(); err != nil || o.StartupMilliCPU < 10 {
+		o.StartupMilliCPU = quantity.MilliValue()
+		if err != nil || o.StartupMilliCPU < 10 {
 			check("", fmt.Errorf("--startup-cpu %q is not an amount of at least 10m, such as 250m or 1", f.cpu))
 		}
 	}

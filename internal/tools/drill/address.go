@@ -74,7 +74,8 @@ func protocolOf(port corev1.ServicePort) (_ load.Protocol, secure bool) {
 
 func (d *Drill) aimAtURL(protocol load.Protocol) load.Protocol {
 	address, port := d.options.URL, "80"
-	if d.plan.TLS = address.Scheme == "https" || address.Scheme == "wss"; d.plan.TLS {
+	d.plan.TLS = address.Scheme == "https" || address.Scheme == "wss"
+	if d.plan.TLS {
 		port = "443"
 	}
 	d.plan.Address, d.plan.Host = net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), port)), address.Host
@@ -105,8 +106,8 @@ func (d *Drill) aimAtService(ctx context.Context) {
 		return
 	}
 	// Just after a deploy, the proxies may not know the Service yet.
-	for giveUp := time.Now().Add(3 * time.Second); time.Now().Before(giveUp) &&
-		ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
+	giveUp := time.Now().Add(3 * time.Second)
+	for ; time.Now().Before(giveUp) && ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
 		for _, address := range d.waysIn(inside, port) {
 			// an error is ctx's, which the next call reports
 			if reply, _ := d.source.CheckPort(ctx, address, 2*time.Second); reply == load.Accepted {
@@ -122,7 +123,7 @@ func (d *Drill) aimAtService(ctx context.Context) {
 func (d *Drill) waysIn(inside, port string) (addresses []string) {
 	service := d.endpoint.service
 	if d.cluster.Records {
-		// An evenkeel cluster's network is private, so whatever answers at its addresses from here is a stranger.
+		// An evenkeel cluster's network is private: from here, its addresses lead to some other host.
 		if address := published(service.Annotations, port); address != "" {
 			return []string{address}
 		}
@@ -161,7 +162,7 @@ func (d *Drill) aimAtIngress() error {
 	}
 	balancers := way.Ingress.Status.LoadBalancer.Ingress
 	switch local := published(way.Ingress.Annotations, port); {
-	case d.cluster.Local || local != "" && d.fromPod:
+	case d.cluster.Local, local != "" && d.fromPod:
 		d.plan.Address, d.plan.VerifyTLS, d.nearPods = net.JoinHostPort(addressing.Gateway.String(), port), false, true
 	case local != "":
 		d.plan.Address = local

@@ -143,14 +143,14 @@ func (all inventory) endpointOf(target *workload.Workload, options Options) (*en
 	for _, node := range keep(all.services, target.SelectedBy) {
 		service := node.Object.(*corev1.Service)
 		for _, port := range service.Spec.Ports {
-			if service.Spec.ClusterIP == corev1.ClusterIPNone && options.URL == nil ||
-				port.Protocol != corev1.ProtocolTCP {
+			noAddress := service.Spec.ClusterIP == corev1.ClusterIPNone && options.URL == nil
+			if noAddress || port.Protocol != corev1.ProtocolTCP {
 				continue
 			}
 			number := strconv.Itoa(int(port.Port))
 			offered = append(offered, service.Name+":"+number)
-			if (name == "" || name == service.Name) &&
-				(options.Port == "" || options.Port == port.Name || options.Port == number) {
+			portFits := slices.Contains([]string{"", port.Name, number}, options.Port)
+			if portFits && cmp.Or(name, service.Name) == service.Name {
 				container, _ := servedBy(&target.Template.Spec, port.TargetPort)
 				choices = append(choices, endpoint{service, port, container, node.RouteTo(port)})
 			}
@@ -185,8 +185,7 @@ func (all inventory) endpointOf(target *workload.Workload, options Options) (*en
 func servedBy(spec *corev1.PodSpec, target intstr.IntOrString) (container string, port int32) {
 	for c := range kube.Containers(spec) {
 		for _, p := range c.Ports {
-			if target.Type == intstr.String && p.Name == target.StrVal ||
-				target.Type == intstr.Int && p.ContainerPort == target.IntVal {
+			if target == intstr.FromString(p.Name) || target == intstr.FromInt32(p.ContainerPort) {
 				return c.Name, p.ContainerPort
 			}
 		}

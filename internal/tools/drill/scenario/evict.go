@@ -46,7 +46,7 @@ func (s *scenarioRun) evict(ctx context.Context) error {
 	left := old
 	var refusal string
 	var failure error
-	var wholeSince, asked time.Time
+	var refusedSince, asked time.Time
 	s.disrupt()
 	waiting, err := s.await(ctx, "", func() string {
 		const retry = 500 * time.Millisecond
@@ -57,9 +57,10 @@ func (s *scenarioRun) evict(ctx context.Context) error {
 			if failure != nil || len(left) == 0 {
 				return ""
 			}
-			if whole := s.steady() == "" && len(left) == before; !whole || wholeSince.IsZero() {
-				wholeSince = asked
-			} else if asked.Sub(wholeSince) > blockedAfter {
+			refusedAll := s.steady() == "" && len(left) == before
+			if !refusedAll || refusedSince.IsZero() {
+				refusedSince = asked
+			} else if asked.Sub(refusedSince) > blockedAfter {
 				s.seen.Blocked = refusal
 				return ""
 			}

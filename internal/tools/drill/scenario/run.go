@@ -80,10 +80,11 @@ func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (_ report.S
 
 	err = s.perform(loading, c)
 	if s.loaded && ctx.Err() == nil {
-		var stopErr error
-		if s.tally, stopErr = s.Source.Stop(ctx); stopErr != nil {
+		tally, stopErr := s.Source.Stop(ctx)
+		if stopErr != nil {
 			return s.result, stopErr
 		}
+		s.tally = tally
 	}
 	if why, ok := errors.AsType[inconclusive](err); ok {
 		s.measure()

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -53,7 +54,7 @@ func ParseRef(text string) (Ref, error) {
 	for short, full := range map[string]string{
 		"deploy": Deployment, "sts": StatefulSet, "ds": DaemonSet, "svc": Service,
 	} {
-		if name != "" && (kind == short || kind == full || kind == full+"s") {
+		if name != "" && slices.Contains([]string{short, full, full + "s"}, kind) {
 			return Ref{Kind: full, Name: name}, nil
 		}
 	}
@@ -97,8 +98,8 @@ func Of(object kube.Object) *Workload {
 		updated = o.Status.UpdatedReplicas
 		available = o.Status.AvailableReplicas
 		s := o.Spec.UpdateStrategy
-		if s.Type == appsv1.OnDeleteStatefulSetStrategyType ||
-			s.RollingUpdate != nil && ptr.Deref(s.RollingUpdate.Partition, 0) > 0 {
+		partitioned := s.RollingUpdate != nil && ptr.Deref(s.RollingUpdate.Partition, 0) > 0
+		if s.Type == appsv1.OnDeleteStatefulSetStrategyType || partitioned {
 			w.Manual = "its update strategy is OnDelete or has a partition"
 		}
 	case *appsv1.DaemonSet:
