@@ -26,6 +26,6 @@ func (e *examination) examineUnready() {
 			"the Service cost that request nothing. Drill a --path that does not need the dependency, if there is one.")
 	case UnreadyNotAsked:
 		e.Doubts = append(e.Doubts, "readiness emptied the Service, and whether the drilled request needs the "+
-			"dependency cannot be told, since no pod can be reached from this machine; drill the manifests with -f")
+			"dependency cannot be told, since no pod could be asked directly; drill with -f and --via service")
 	}
 }

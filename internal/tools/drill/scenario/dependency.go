@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"time"
 
@@ -71,6 +72,11 @@ func (s *scenarioRun) askUnreadyPod(ctx context.Context) {
 	for _, path := range s.AskPod(ctx, live[0].Object).Paths {
 		if path.Sent > 0 && path.Lost == 0 {
 			s.seen.Unready = diagnose.UnreadyAnswers
+			return
+		}
+		// An Ingress may rewrite the path, so the pod need not know it.
+		if s.Proxied && path.Statuses[http.StatusNotFound] > 0 {
+			s.seen.Unready = diagnose.UnreadyNotAsked
 		}
 	}
 }
