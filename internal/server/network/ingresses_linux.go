@@ -71,7 +71,8 @@ func (n *Network) reconcileIngress(ctx context.Context) error {
 	n.warnOnce(served, problems)
 
 	var wants []wanted
-	if len(served) > 0 {
+	// An Ingress of an unknown class always has a problem. It gets 404, which says more than a refusal.
+	if len(served) > 0 || len(problems) > 0 {
 		wants = n.wantedByIngress()
 	}
 	remapped, listenErr := n.ensure(ctx, theIngress, wants)

@@ -113,7 +113,7 @@ func TestAnIngressIsServedOnlyOnceItsClassAndAccessRulesAreSettled(t *testing.T)
 	}
 	f.expectProblems("admin", support.ClassNotServed)
 	f.expectEvent(support.ClassNotServed)
-	f.expect(f.host, "tcp", "127.0.0.1:80", refused)
+	f.expectPage("127.0.0.1:80", "http://any.test/", nil, "HTTP/1.1 404")
 
 	f.stop()
 	f.start(Config{ServeEveryIngress: true})

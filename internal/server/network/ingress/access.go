@@ -51,7 +51,8 @@ func (c *compiler) reportClosed(ingress *networkingv1.Ingress, effect string, ru
 		annotations = append(annotations, rule.Annotation)
 	}
 	c.report(ingress, support.AccessRuleNotEnforced,
-		`%s, because evenkeel does not enforce the access rule in %s; to let everyone in, add the annotation %s: "true"`,
+		`%s, because evenkeel does not enforce the access rule in %s; `+
+			`to let everyone in, add the annotation %s: "true"`,
 		effect, strings.Join(annotations, ", "), support.IgnoreAccessRules)
 }
 

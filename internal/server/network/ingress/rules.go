@@ -111,7 +111,8 @@ func (c *compiler) addRules(ingress *networkingv1.Ingress) {
 		h.fallback = cmp.Or(h.fallback, fallback)
 		// A host with no paths is how NGINX's controller sets rules for all Ingresses of that host.
 		hostOnly := spec.HTTP == nil && fallback == nil
-		if guardsHost := wholeHost || hostOnly; closed && guardsHost {
+		guardsHost := wholeHost || hostOnly
+		if closed && guardsHost {
 			h.closedBy = &rule{owner: ingress, closed: true}
 		}
 		if spec.HTTP == nil {
@@ -173,7 +174,8 @@ func (c *compiler) newRule(ingress *networkingv1.Ingress, backend networkingv1.I
 	}
 	for _, port := range service.Spec.Ports {
 		byName := named.Port.Name != "" && port.Name == named.Port.Name
-		if isNamed := byName || port.Port == named.Port.Number; isNamed && port.Protocol == corev1.ProtocolTCP {
+		isNamed := byName || port.Port == named.Port.Number
+		if isNamed && port.Protocol == corev1.ProtocolTCP {
 			r.target.Port = c.cluster.Routes.Port(
 				types.NamespacedName{Namespace: service.Namespace, Name: service.Name}, port.Name)
 			r.target.Protocol = proxy.ProtocolOf(port)
