@@ -16,7 +16,7 @@ import (
 )
 
 // Warnings lists what evenkeel accepts in obj and does not act on. Call it
-// before Default, which drops some of those fields.
+// before defaults.Apply, which drops some of those fields.
 func Warnings(obj kube.Object) []string {
 	kind := kube.KindFor(obj.GetObjectKind().GroupVersionKind().GroupKind())
 	if kind == nil {
@@ -107,7 +107,8 @@ func elementType(t reflect.Type) reflect.Type {
 func (s search) run(parent reflect.Value, parentAt *field.Path) (warnings []string) {
 	for _, step := range s {
 		value := parent.Field(step.index)
-		if value.IsZero() || value.Kind() == reflect.Slice && value.Len() == 0 {
+		emptyList := value.Kind() == reflect.Slice && value.Len() == 0
+		if value.IsZero() || emptyList {
 			continue
 		}
 		at := parentAt

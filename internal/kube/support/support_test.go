@@ -155,7 +155,7 @@ func supportPage() string {
 		var names []string
 		for _, name := range slices.Sorted(maps.Keys(kube.JSONFields(shape))) {
 			switch i := slices.IndexFunc(gaps, func(g gap) bool { return g.in == shape && g.field == name }); {
-			case name == "windowsOptions" || name == "image" && shape.Name() == "VolumeSource":
+			case name == "windowsOptions", name == "image" && shape.Name() == "VolumeSource":
 			case i < 0 && len(planSearch(elementType(kube.JSONFields(shape)[name].Type), nil)) == 0:
 				names = append(names, "`"+name+"`")
 			case i < 0 || gaps[i].applies != nil:

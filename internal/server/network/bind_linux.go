@@ -20,12 +20,16 @@ const (
 	maxRemaps = 200
 )
 
-// purpose tells an owner's listeners apart.
+// purpose identifies one of an owner's listeners.
 type purpose struct {
 	via      Via // empty inside the cluster network
 	protocol corev1.Protocol
 	port     int32          // as the object names it
 	address  netip.AddrPort // as asked for
+}
+
+func newPurpose(via Via, protocol corev1.Protocol, port int32, addr netip.Addr, listenPort int32) purpose {
+	return purpose{via: via, protocol: protocol, port: port, address: netip.AddrPortFrom(addr, uint16(listenPort))}
 }
 
 func (p purpose) socket(port uint16) keeper.Socket {
@@ -41,7 +45,8 @@ func (p purpose) socket(port uint16) keeper.Socket {
 // bind opens a listener. On the host, a port that is too low or busy gives way to another.
 func (n *Network) bind(ctx context.Context, key owner, p purpose) (l *listener, err error) {
 	for _, port := range n.candidates(key, p) {
-		if err = syscall.EADDRINUSE; !n.recordedForAnother(key, p, port) {
+		err = syscall.EADDRINUSE
+		if !n.recordedForAnother(key, p, port) {
 			l, err = n.open(ctx, p, port)
 		}
 		if !errors.Is(err, syscall.EADDRINUSE) && !errors.Is(err, syscall.EACCES) {
@@ -115,7 +120,8 @@ func (n *Network) recordedForAnother(key owner, p purpose, port uint16) bool {
 func (n *Network) drop(ctx context.Context, key owner, p purpose) error {
 	l := n.listeners[key][p]
 	n.mu.Lock()
-	if delete(n.listeners[key], p); len(n.listeners[key]) == 0 {
+	delete(n.listeners[key], p)
+	if len(n.listeners[key]) == 0 {
 		delete(n.listeners, key)
 	}
 	n.mu.Unlock()
@@ -135,8 +141,8 @@ func (n *Network) inherit(ctx context.Context) error {
 	return err
 }
 
-// releaseUnused ends the inheritance once every object has had its turn. What is left belonged
-// to objects that were deleted as the earlier server died.
+// releaseUnused runs once every object has been reconciled. It releases the earlier server's sockets
+// that nothing has claimed, whose objects were deleted as that server died.
 func (n *Network) releaseUnused(ctx context.Context) {
 	for socket := range n.inherited {
 		if !n.inUse[socket] && strings.HasSuffix(socket.Network, "4") && ctx.Err() == nil {

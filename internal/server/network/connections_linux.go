@@ -40,10 +40,11 @@ func newConnections(limit uint64, registerer prometheus.Registerer) *connections
 	return c
 }
 
-// admit counts a connection in, and in its listener's own count. Unless it returns false, leave must follow.
+// admit adds a connection to the total and to its listener's count. If it returns true, call leave later.
 func (c *connections) admit(ofListener *atomic.Int64) bool {
 	c.running.Add(1)
-	if all, own := c.open.Add(1), ofListener.Add(1); all > c.limit || own > c.limit*3/4 {
+	all, own := c.open.Add(1), ofListener.Add(1)
+	if all > c.limit || own > c.limit*3/4 {
 		c.leave(ofListener)
 		c.refused.Inc()
 		return false

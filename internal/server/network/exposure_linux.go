@@ -119,7 +119,7 @@ func (n *Network) readPublished() map[recordKey]uint16 {
 	}
 	reg := n.config.Registry
 	for _, service := range reg.Services.List("") {
-		read(KindService, mainWay(service), service.ObjectMeta)
+		read(KindService, publishedVia(service), service.ObjectMeta)
 	}
 	for _, object := range reg.Ingresses.List("") {
 		read(KindIngress, ViaIngress, object.ObjectMeta)

@@ -36,17 +36,13 @@ func (n *Network) wantedByPod(pod *corev1.Pod) (wants []wanted) {
 	for _, port := range hostPortsOf(pod) {
 		to := &destination{port: route.Fixed(netip.AddrPortFrom(podIP, uint16(port.ContainerPort)))}
 		at := func(via Via, addr netip.Addr) purpose {
-			return purpose{
-				via:      via,
-				protocol: port.Protocol,
-				port:     port.HostPort,
-				address:  netip.AddrPortFrom(addr, uint16(port.HostPort)),
-			}
+			return newPurpose(via, port.Protocol, port.HostPort, addr, port.HostPort)
 		}
 		// hostIP can narrow --bind, but a manifest cannot expose more than the user asked for.
 		addr := n.config.Bind
-		if hostIP, err := netip.ParseAddr(port.HostIP); err == nil &&
-			!hostIP.IsUnspecified() && (hostIP.IsLoopback() || addr.IsUnspecified()) {
+		hostIP, err := netip.ParseAddr(port.HostIP)
+		narrows := hostIP.IsLoopback() || addr.IsUnspecified()
+		if err == nil && !hostIP.IsUnspecified() && narrows {
 			addr = hostIP
 		}
 		wants = append(wants, wanted{purpose: at(ViaHostPort, addr), destination: to})
@@ -61,7 +57,7 @@ func (n *Network) wantedByPod(pod *corev1.Pod) (wants []wanted) {
 func hostPortsOf(pod *corev1.Pod) (ports []corev1.ContainerPort) {
 	for container := range kube.Containers(&pod.Spec) {
 		for _, port := range container.Ports {
-			if port.HostPort != 0 && carried(port.Protocol) {
+			if port.HostPort != 0 && isProxied(port.Protocol) {
 				ports = append(ports, port)
 			}
 		}

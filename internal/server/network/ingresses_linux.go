@@ -110,10 +110,8 @@ func (n *Network) publishProblems(object *networkingv1.Ingress, problems []ingre
 }
 
 func (n *Network) wantedByIngress() []wanted {
-	at := func(via Via, addr netip.Addr, port uint16) purpose {
-		return purpose{
-			via: via, protocol: corev1.ProtocolTCP, port: int32(port), address: netip.AddrPortFrom(addr, port),
-		}
+	at := func(via Via, addr netip.Addr, port int32) purpose {
+		return newPurpose(via, corev1.ProtocolTCP, port, addr, port)
 	}
 	secureOnHost := at(ViaIngress, n.config.Bind, ingress.HTTPSPort)
 	inside := n.ingress.Handler(func() uint16 { return ingress.HTTPSPort })
@@ -155,20 +153,19 @@ func (n *Network) warnOnce(served []*networkingv1.Ingress, problems []ingress.Pr
 }
 
 func (n *Network) publishIngress(object *networkingv1.Ingress, published []Exposure) error {
-	_, err := n.config.Registry.Ingresses.UpdateStatus(object.Namespace,
-		object.Name, func(latest *networkingv1.Ingress) error {
-			annotate(&latest.ObjectMeta, published)
-			latest.Status.LoadBalancer.Ingress = nil
-			if len(published) > 0 {
-				entry := networkingv1.IngressLoadBalancerIngress{IP: published[0].Address.Addr().String()}
-				for _, e := range published {
-					entry.Ports = append(entry.Ports, networkingv1.IngressPortStatus{
-						Port: int32(e.Address.Port()), Protocol: e.Protocol,
-					})
-				}
-				latest.Status.LoadBalancer.Ingress = []networkingv1.IngressLoadBalancerIngress{entry}
+	publish := func(latest *networkingv1.Ingress) error {
+		annotate(&latest.ObjectMeta, published)
+		latest.Status.LoadBalancer.Ingress = nil
+		if len(published) > 0 {
+			entry := networkingv1.IngressLoadBalancerIngress{IP: published[0].Address.Addr().String()}
+			for _, e := range published {
+				port := networkingv1.IngressPortStatus{Port: int32(e.Address.Port()), Protocol: e.Protocol}
+				entry.Ports = append(entry.Ports, port)
 			}
-			return nil
-		})
+			latest.Status.LoadBalancer.Ingress = []networkingv1.IngressLoadBalancerIngress{entry}
+		}
+		return nil
+	}
+	_, err := n.config.Registry.Ingresses.UpdateStatus(object.Namespace, object.Name, publish)
 	return ignoreNotFound(err)
 }

@@ -158,7 +158,7 @@ func (n *Network) accept(l *listener) {
 			continue
 		}
 		var retry <-chan time.Time
-		if shutDown := errors.Is(err, unix.EINVAL); !shutDown {
+		if !errors.Is(err, unix.EINVAL) { // EINVAL means that setOpen shut the socket, and will say when it reopens
 			retry = time.After(acceptPause)
 		}
 		select {

@@ -27,10 +27,9 @@ import (
 )
 
 const (
-
-	// When Run ends, keep-alive clients get leaveTime to be told to reconnect, and what is in flight gets finishTime.
-	leaveTime  = time.Second
-	finishTime = 10 * time.Second
+	// When Run ends, keep-alive clients get reconnectTime to be told to move, and requests in flight finishTime.
+	reconnectTime = time.Second
+	finishTime    = 10 * time.Second
 )
 
 var defaultBind = netip.AddrFrom4([4]byte{127, 0, 0, 1})
@@ -171,8 +170,8 @@ func (n *Network) stop() {
 
 	ctx, cancel := context.WithTimeout(context.Background(), finishTime)
 	defer cancel()
-	n.http.Leave()
-	n.conns.await(leaveTime)
+	n.http.AskToReconnect()
+	n.conns.await(reconnectTime)
 	n.http.Close(ctx)
 	n.AwaitQuiet(ctx)
 	n.conns.closeAll()

@@ -55,9 +55,8 @@ func (n *Network) subscribe() {
 		reg.Ingresses.OnChange(func(_, _ *networkingv1.Ingress) { n.queue.Add(theIngress) }),
 		reg.IngressClasses.OnChange(func(_, _ *networkingv1.IngressClass) { n.queue.Add(theIngress) }),
 		reg.Secrets.OnChange(func(old, current *corev1.Secret) {
-			if slices.ContainsFunc([]*corev1.Secret{old, current}, func(s *corev1.Secret) bool {
-				return s != nil && s.Data[corev1.TLSCertKey] != nil
-			}) {
+			hasCertificate := func(s *corev1.Secret) bool { return s != nil && s.Data[corev1.TLSCertKey] != nil }
+			if hasCertificate(old) || hasCertificate(current) {
 				n.queue.Add(theIngress)
 			}
 		}),
@@ -124,7 +123,8 @@ func (n *Network) ensure(ctx context.Context, key owner, wants []wanted) (remapp
 		l := n.listeners[key][want.purpose]
 		if l == nil {
 			var bindErr error
-			if l, bindErr = n.bind(ctx, key, want.purpose); bindErr != nil {
+			l, bindErr = n.bind(ctx, key, want.purpose)
+			if bindErr != nil {
 				if !want.optional {
 					err = errors.Join(err, fmt.Errorf("listen on %s: %w", want.address, bindErr))
 				}

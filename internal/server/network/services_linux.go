@@ -37,17 +37,12 @@ func (n *Network) wantedByService(key owner, service *corev1.Service) (wants []w
 	balancerSources, nodePortSources := n.admittedSources(service)
 	for _, spec := range service.Spec.Ports {
 		port := n.Port(key.NamespacedName, spec.Name)
-		if port == nil || !carried(spec.Protocol) {
+		if port == nil || !isProxied(spec.Protocol) {
 			continue
 		}
 		add := func(via Via, addr netip.Addr, number int32, to destination) {
-			wants = append(wants, wanted{destination: &to,
-				purpose: purpose{
-					via:      via,
-					protocol: spec.Protocol,
-					port:     spec.Port,
-					address:  netip.AddrPortFrom(addr, uint16(number)),
-				}})
+			p := newPurpose(via, spec.Protocol, spec.Port, addr, number)
+			wants = append(wants, wanted{purpose: p, destination: &to})
 		}
 		to := destination{port: port, handler: n.perRequest(port, spec)}
 		add("", clusterIP, spec.Port, to)
@@ -56,7 +51,7 @@ func (n *Network) wantedByService(key owner, service *corev1.Service) (wants []w
 			to.sources = nodePortSources
 			add(ViaNodePort, n.config.Bind, spec.NodePort, to)
 		}
-		if balances(service) {
+		if hasLoadBalancer(service) {
 			to.sources = balancerSources
 			add(ViaLoadBalancer, n.config.Bind, spec.Port, to)
 		}
@@ -67,18 +62,19 @@ func (n *Network) wantedByService(key owner, service *corev1.Service) (wants []w
 // perRequest returns a handler if safe mode knows the port to speak plain HTTP.
 func (n *Network) perRequest(port *route.Port, spec corev1.ServicePort) http.Handler {
 	target := proxy.Target{Port: port, Protocol: proxy.ProtocolOf(spec)}
-	if n.config.Mode != route.Safe || target.Protocol != proxy.HTTP1 && target.Protocol != proxy.H2C {
+	plainHTTP := target.Protocol == proxy.HTTP1 || target.Protocol == proxy.H2C
+	if n.config.Mode != route.Safe || !plainHTTP {
 		return nil
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { n.proxy.Forward(w, r, target) })
 }
 
-func carried(protocol corev1.Protocol) bool {
+func isProxied(protocol corev1.Protocol) bool {
 	return protocol == corev1.ProtocolTCP || protocol == corev1.ProtocolUDP
 }
 
-// balances leaves a Service that names a class to that class's controller.
-func balances(service *corev1.Service) bool {
+// hasLoadBalancer is false for a Service with a loadBalancerClass, which belongs to that class's controller.
+func hasLoadBalancer(service *corev1.Service) bool {
 	return service.Spec.Type == corev1.ServiceTypeLoadBalancer && service.Spec.LoadBalancerClass == nil
 }
 
@@ -114,19 +110,14 @@ func sourceRanges(service *corev1.Service) (ranges []netip.Prefix) {
 }
 
 func (n *Network) publishService(key owner, service *corev1.Service) error {
-	var published []Exposure
-	for _, e := range n.exposedBy(key) {
-		if e.Via == mainWay(service) {
-			published = append(published, e)
-		}
-	}
+	published := slices.DeleteFunc(n.exposedBy(key), func(e Exposure) bool { return e.Via != publishedVia(service) })
 	_, err := n.config.Registry.Services.UpdateStatus(key.Namespace, key.Name, func(latest *corev1.Service) error {
 		annotate(&latest.ObjectMeta, published)
 		if latest.Spec.LoadBalancerClass != nil {
 			return nil
 		}
 		latest.Status.LoadBalancer.Ingress = nil
-		if balances(latest) && balances(service) && len(published) > 0 {
+		if hasLoadBalancer(latest) && hasLoadBalancer(service) && len(published) > 0 {
 			mode := corev1.LoadBalancerIPModeProxy
 			entry := corev1.LoadBalancerIngress{IP: published[0].Address.Addr().String(), IPMode: &mode}
 			for _, e := range published {
@@ -141,9 +132,9 @@ func (n *Network) publishService(key owner, service *corev1.Service) error {
 	return ignoreNotFound(err)
 }
 
-// mainWay picks the one address for each port that is published.
-func mainWay(service *corev1.Service) Via {
-	if balances(service) {
+// publishedVia says whether the annotation lists the load balancer's addresses or the node ports'.
+func publishedVia(service *corev1.Service) Via {
+	if hasLoadBalancer(service) {
 		return ViaLoadBalancer
 	}
 	return ViaNodePort

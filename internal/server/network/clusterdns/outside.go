@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,7 +17,7 @@ const (
 	maxForwarded = 256
 )
 
-// hostsFile reaches no name server, which leaves it /etc/hosts.
+// hostsFile resolves from /etc/hosts alone, because it cannot dial a name server.
 var hostsFile = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
 	return nil, errors.ErrUnsupported
 }}
@@ -60,7 +61,7 @@ func (o *Outside) resolve(ctx context.Context, reply *dns.Msg, name string, kind
 		if err == nil && answer.Truncated {
 			answer, err = o.exchange(ctx, "tcp", server, query)
 		}
-		if err == nil && (answer.Rcode == dns.RcodeSuccess || answer.Rcode == dns.RcodeNameError) {
+		if err == nil && slices.Contains([]int{dns.RcodeSuccess, dns.RcodeNameError}, answer.Rcode) {
 			reply.Rcode, reply.Answer, reply.Ns = answer.Rcode, append(reply.Answer, answer.Answer...), answer.Ns
 			return
 		}

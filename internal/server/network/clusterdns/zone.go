@@ -56,7 +56,8 @@ func (z *Zone) SetSlice(old, current *discoveryv1.EndpointSlice) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	if key, ok := route.ServiceOf(old); ok {
-		if delete(z.slices[key], old.Name); len(z.slices[key]) == 0 {
+		delete(z.slices[key], old.Name)
+		if len(z.slices[key]) == 0 {
 			delete(z.slices, key)
 		}
 	}
@@ -71,8 +72,9 @@ func (z *Zone) SetSlice(old, current *discoveryv1.EndpointSlice) {
 // owns reports whether a lower-case name is the cluster's to answer for.
 func owns(name string) bool {
 	addr, reverse := reverseAddr(name)
-	return dns.IsSubDomain(origin, name) ||
-		reverse && (addressing.Pods.Contains(addr) || addressing.Services.Contains(addr))
+	ownAddr := addressing.Pods.Contains(addr) || addressing.Services.Contains(addr)
+	ownReverse := reverse && ownAddr
+	return ownReverse || dns.IsSubDomain(origin, name)
 }
 
 // lookup returns every record of a lower-case name. A name can exist and have none.
@@ -175,7 +177,8 @@ func (z *Zone) pointers(name string, addr netip.Addr) (records []dns.RR) {
 			return []dns.RR{&dns.PTR{Hdr: header(name, dns.TypePTR), Ptr: serviceName(service)}}
 		}
 		for _, member := range z.members(service) {
-			if member.addr == addr && (member.named || service.Spec.ClusterIP == corev1.ClusterIPNone) {
+			hasName := member.named || service.Spec.ClusterIP == corev1.ClusterIPNone
+			if member.addr == addr && hasName {
 				records = append(records, &dns.PTR{Hdr: header(name, dns.TypePTR), Ptr: member.name(service)})
 			}
 		}

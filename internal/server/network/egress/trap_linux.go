@@ -21,8 +21,8 @@ const (
 	destinationOffset = 16
 )
 
-// staying are the destinations that are not egress: the cluster, loopback, and multicast with broadcast.
-var staying = []netip.Prefix{
+// internalRanges are the destinations that are not egress: the cluster, loopback, and multicast with broadcast.
+var internalRanges = []netip.Prefix{
 	addressing.Pods, addressing.Services, netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("224.0.0.0/3"),
 }
 
@@ -42,19 +42,16 @@ func SetTrap() error {
 	for name, hook := range map[string]*nftables.ChainHook{
 		"pods": nftables.ChainHookPrerouting, "node": nftables.ChainHookOutput,
 	} {
-		addChain := func(chain *nftables.Chain, rules [][]expr.Any) {
-			chain.Table, chain.Hooknum = table, hook
+		addChain := func(suffix string, kind nftables.ChainType, order *nftables.ChainPriority, rules ...[]expr.Any) {
+			chain := &nftables.Chain{Table: table, Hooknum: hook, Name: name + suffix, Type: kind, Priority: order}
 			conn.AddChain(chain)
 			for _, rule := range rules {
 				conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: rule})
 			}
 		}
-		addChain(&nftables.Chain{Name: name +
-			"-untracked", Type: nftables.ChainTypeFilter, Priority: nftables.ChainPriorityRaw}, untrackedRules())
-		addChain(&nftables.Chain{
-			Name: name + "-egress", Type: nftables.ChainTypeNAT, Priority: nftables.ChainPriorityNATDest,
-		},
-			[][]expr.Any{trapRule(unix.IPPROTO_TCP), trapRule(unix.IPPROTO_UDP)})
+		addChain("-untracked", nftables.ChainTypeFilter, nftables.ChainPriorityRaw, untrackedRules()...)
+		addChain("-egress", nftables.ChainTypeNAT, nftables.ChainPriorityNATDest,
+			trapRule(unix.IPPROTO_TCP), trapRule(unix.IPPROTO_UDP))
 	}
 	if err := conn.Flush(); err != nil {
 		return fmt.Errorf("add nftables rules (are the kernel modules nf_tables, nft_ct, "+
@@ -90,7 +87,7 @@ func untrackedRules() [][]expr.Any {
 	rules := [][]expr.Any{
 		answersFromTrap, append(protocolIs(unix.IPPROTO_ICMP), &expr.Verdict{Kind: expr.VerdictAccept}),
 	}
-	for _, prefix := range staying {
+	for _, prefix := range internalRanges {
 		rules = append(rules, append(addressIn(destinationOffset, prefix), &expr.Notrack{}))
 	}
 	return rules

@@ -1,6 +1,7 @@
 package ingress
 
 import (
+	"cmp"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -77,13 +78,11 @@ func (i *Ingress) Handler(httpsPort func() uint16) http.Handler {
 // setForwarded replaces what the client claimed, since nothing trusted stands before the Ingress.
 func setForwarded(r *httputil.ProxyRequest) {
 	r.SetXForwarded()
-	port := (&url.URL{Host: r.In.Host}).Port()
-	if port == "" {
-		port = "80"
-		if r.In.TLS != nil {
-			port = "443"
-		}
+	usualPort := "80"
+	if r.In.TLS != nil {
+		usualPort = "443"
 	}
+	port := cmp.Or((&url.URL{Host: r.In.Host}).Port(), usualPort)
 	r.Out.Header["X-Forwarded-Port"] = []string{port}
 	r.Out.Header["X-Real-Ip"] = r.Out.Header["X-Forwarded-For"]
 }

@@ -5,7 +5,7 @@ import (
 	"net/netip"
 )
 
-// pool hands out a range's addresses in a circle, so a freed one rests for as long as
+// pool hands out a range's addresses in turn, so a freed one is reused as late as
 // possible: a late connection meant for a dead pod must not reach a new one.
 type pool struct {
 	prefix netip.Prefix
@@ -20,7 +20,7 @@ func newPool(prefix netip.Prefix, gateway netip.Addr) *pool {
 func (p *pool) take() (netip.Addr, error) {
 	for range 1 << (32 - p.prefix.Bits()) {
 		p.last = p.last.Next()
-		if broadcast := !p.prefix.Contains(p.last.Next()); broadcast {
+		if !p.prefix.Contains(p.last.Next()) { // the broadcast address
 			p.last = p.prefix.Addr()
 		}
 		if !p.taken[p.last] {

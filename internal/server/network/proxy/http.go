@@ -124,7 +124,8 @@ func (f *forwarding) RoundTrip(req *http.Request) (*http.Response, error) {
 			f.tries.trace(flow, timeline.Refused)
 		} else {
 			f.tries.trace(flow, timeline.NoAnswer)
-			if deliveries++; !idempotent(req.Method) || f.body.streamed() || deliveries == maxDeliveries {
+			deliveries++
+			if !idempotent(req.Method) || f.body.streamed() || deliveries == maxDeliveries {
 				return nil, err
 			}
 		}
@@ -147,11 +148,13 @@ func (f *forwarding) send(req *http.Request, limit time.Duration) (resp *http.Re
 	}
 	grpc := isGRPC(req.Header)
 	if grpc {
-		// A call is taken for a stream, except between the end of its request and the start of its answer.
+		// A gRPC call delays a drain only between the end of its request and the start of its answer.
 		f.flow.HoldFor(quietPeriod)
-		f.body.whenSent(f.flow.Owe)
+		f.body.whenSent(f.flow.AwaitReply)
 	}
-	if protocol == HTTPS || (grpc || protocol == H2C) && req.Header.Get("Upgrade") == "" {
+	wantsHTTP2 := grpc || protocol == H2C
+	useHTTP2 := wantsHTTP2 && req.Header.Get("Upgrade") == ""
+	if protocol == HTTPS || useHTTP2 {
 		resp, err = p.multiplexed.roundTrip(req, protocol, address, limit)
 		return resp, false, err
 	}

@@ -14,8 +14,8 @@ import (
 const (
 	maxResponseHeader = 1 << 20
 	maxInterimAnswers = 16
-	// hangUpPatience lets a client that only closed its sending side, as netcat does, still get its answer.
-	hangUpPatience = time.Second
+	// halfCloseGrace lets a client that only closed its sending side, as netcat does, still get its answer.
+	halfCloseGrace = time.Second
 )
 
 // exchange sends a request and reads its answer's header. Unlike http.Transport it never
@@ -23,7 +23,7 @@ const (
 func (p *Proxy) exchange(conn *podConn, req *http.Request, streamed bool) (*http.Response, error) {
 	body := &podBody{conn: conn, pool: p.idle}
 	body.stopWatching = context.AfterFunc(req.Context(), func() {
-		_ = conn.SetDeadline(time.Now().Add(hangUpPatience))
+		_ = conn.SetDeadline(time.Now().Add(halfCloseGrace))
 	})
 	if streamed {
 		// The pod may answer before it has read everything.

@@ -39,8 +39,8 @@ func newPodConn(conn *net.TCPConn, address netip.AddrPort) *podConn {
 	return c
 }
 
-// untouched reports that the pod has neither closed the idle connection nor written to it.
-func (c *podConn) untouched() bool {
+// stillIdle reports that the pod has neither closed the idle connection nor written to it.
+func (c *podConn) stillIdle() bool {
 	raw, err := c.SyscallConn()
 	if err != nil || c.in.Buffered() > 0 {
 		return false
@@ -64,13 +64,13 @@ type connPool struct {
 func newConnPool() *connPool { return &connPool{idle: map[netip.AddrPort][]*podConn{}} }
 
 func (p *connPool) take(address netip.AddrPort) *podConn {
-	for {
-		conn := p.pop(address)
-		if conn == nil || time.Since(conn.idleSince) < reuseLimit && conn.untouched() {
+	for conn := p.pop(address); conn != nil; conn = p.pop(address) {
+		if time.Since(conn.idleSince) < reuseLimit && conn.stillIdle() {
 			return conn
 		}
 		conn.Close()
 	}
+	return nil
 }
 
 func (p *connPool) pop(address netip.AddrPort) *podConn {

@@ -22,9 +22,9 @@ import (
 )
 
 const (
-	// silenceLimit is how long safe mode waits for a pod to accept before it tries the next.
-	silenceLimit = 250 * time.Millisecond
-	dialTimeout  = 30 * time.Second
+	// acceptTimeout is how long safe mode waits for a pod to accept before it tries the next.
+	acceptTimeout = 250 * time.Millisecond
+	dialTimeout   = 30 * time.Second
 )
 
 var errNoEndpoint = errors.New("no endpoint is ready")
@@ -77,11 +77,11 @@ type attempts struct {
 	header http.Header // of the request; nil for a connection
 
 	tried []*route.Backend
-	// silent holds those that ran into silenceLimit. They get a second, patient try,
+	// timedOut holds the backends that ran into acceptTimeout. They get a second try with the full dialTimeout,
 	// since on a busy machine every pod can be slow at once.
-	silent  []*route.Backend
-	patient bool
-	lastErr error
+	timedOut    []*route.Backend
+	secondRound bool
+	lastErr     error
 }
 
 // next starts a flow to the next backend, and says how long it may take to accept.
@@ -90,9 +90,9 @@ func (a *attempts) next() (*route.Flow, time.Duration, error) {
 		return nil, 0, a.lastErr
 	}
 	flow := a.port.Begin(a.client.Addr(), a.tried)
-	if flow == nil && len(a.silent) > 0 && !a.patient {
-		a.patient = true
-		a.tried = slices.DeleteFunc(a.tried, func(b *route.Backend) bool { return slices.Contains(a.silent, b) })
+	if flow == nil && len(a.timedOut) > 0 && !a.secondRound {
+		a.secondRound = true
+		a.tried = slices.DeleteFunc(a.tried, func(b *route.Backend) bool { return slices.Contains(a.timedOut, b) })
 		flow = a.port.Begin(a.client.Addr(), a.tried)
 	}
 	switch {
@@ -105,8 +105,8 @@ func (a *attempts) next() (*route.Flow, time.Duration, error) {
 		a.proxy.countersOf(a.port).retries.Inc()
 	}
 	a.trace(flow, "")
-	if a.proxy.safe && !a.patient && a.port.Len() > 1 {
-		return flow, silenceLimit, nil
+	if a.proxy.safe && !a.secondRound && a.port.Len() > 1 {
+		return flow, acceptTimeout, nil
 	}
 	return flow, dialTimeout, nil
 }
@@ -115,8 +115,8 @@ func (a *attempts) failed(flow *route.Flow, err error) {
 	flow.End()
 	a.lastErr = err
 	a.tried = append(a.tried, flow.Backend)
-	if timeout := net.Error(nil); errors.As(err, &timeout) && timeout.Timeout() {
-		a.silent = append(a.silent, flow.Backend)
+	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
+		a.timedOut = append(a.timedOut, flow.Backend)
 	}
 }
 

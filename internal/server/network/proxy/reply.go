@@ -73,7 +73,8 @@ func (w *replyWatcher) readFields(header []byte) (events bool) {
 	*w = replyWatcher{remaining: untilClose}
 	for line := range bytes.Lines(header) {
 		name, value, _ := bytes.Cut(line, []byte(":"))
-		switch value = bytes.TrimSpace(value); {
+		value = bytes.TrimSpace(value)
+		switch {
 		case bytes.EqualFold(name, []byte("Content-Length")):
 			w.remaining, _ = strconv.ParseInt(string(value), 10, 64) // 0 if it is no number
 		case bytes.EqualFold(name, []byte("Transfer-Encoding")):

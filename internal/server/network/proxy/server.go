@@ -22,7 +22,7 @@ const (
 type HTTPServer struct {
 	server   *http.Server
 	budget   *budget
-	incoming *handOver
+	incoming *channelListener
 	leaving  atomic.Bool
 	stopped  chan struct{}
 }
@@ -30,8 +30,8 @@ type HTTPServer struct {
 // NewHTTPServer starts a server, which runs until Close.
 func (p *Proxy) NewHTTPServer() *HTTPServer {
 	s := &HTTPServer{
-		budget:   p.budget,
-		incoming: &handOver{conns: make(chan net.Conn), closed: make(chan struct{})}, stopped: make(chan struct{}),
+		budget: p.budget, stopped: make(chan struct{}),
+		incoming: &channelListener{conns: make(chan net.Conn), closed: make(chan struct{})},
 	}
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
@@ -52,7 +52,7 @@ func (p *Proxy) NewHTTPServer() *HTTPServer {
 	}
 	go func() {
 		defer close(s.stopped)
-		_ = s.server.Serve(s.incoming) // handOver fails only once it is closed
+		_ = s.server.Serve(s.incoming) // channelListener fails only once it is closed
 	}()
 	return s
 }
@@ -90,8 +90,8 @@ func (s *HTTPServer) serve(ctx context.Context, conn stream, secure *tls.Config,
 	}
 }
 
-// Leave asks each client, with its next answer, to go on with a new connection.
-func (s *HTTPServer) Leave() { s.leaving.Store(true) }
+// AskToReconnect asks each client, with its next answer, to go on with a new connection.
+func (s *HTTPServer) AskToReconnect() { s.leaving.Store(true) }
 
 // Close closes idle connections, and waits for requests in flight until ctx ends.
 func (s *HTTPServer) Close(ctx context.Context) {
@@ -120,14 +120,14 @@ func (s *HTTPServer) dispatch(w http.ResponseWriter, r *http.Request) {
 	conn.handler.ServeHTTP(w, r)
 }
 
-// handOver is a listener that accepts what it is given.
-type handOver struct {
+// channelListener is a listener that accepts what it is given.
+type channelListener struct {
 	conns  chan net.Conn
 	closed chan struct{}
 	once   sync.Once
 }
 
-func (h *handOver) Accept() (net.Conn, error) {
+func (h *channelListener) Accept() (net.Conn, error) {
 	select {
 	case conn := <-h.conns:
 		return conn, nil
@@ -136,9 +136,9 @@ func (h *handOver) Accept() (net.Conn, error) {
 	}
 }
 
-func (h *handOver) Close() error {
+func (h *channelListener) Close() error {
 	h.once.Do(func() { close(h.closed) })
 	return nil
 }
 
-func (h *handOver) Addr() net.Addr { return &net.TCPAddr{} }
+func (h *channelListener) Addr() net.Addr { return &net.TCPAddr{} }

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// quietPeriod is how long after a pod's last word a connection counts as idle.
+	// quietPeriod is how long after a pod's last bytes a connection counts as idle.
 	quietPeriod = time.Second
 	// A connection on which nothing moves for a whole idleLimit is closed;
 	// halfClosedLimit takes its place once the pod has closed its side.
@@ -46,10 +46,11 @@ func (p *Proxy) ServeTCP(ctx context.Context, client *net.TCPConn, port *route.P
 			return
 		}
 		r := &relay{client: client, backend: backend, flow: flow, account: account, heard: heard}
-		var moved bool
-		if unsent, moved = r.run(ctx, unsent); !moved {
+		carried, moved := r.run(ctx, unsent)
+		if !moved {
 			return
 		}
+		unsent = carried
 		counters.retries.Inc()
 	}
 }
@@ -70,7 +71,7 @@ func (p *Proxy) connect(ctx context.Context, port *route.Port, client *net.TCPCo
 	}
 }
 
-// relay copies one connection both ways, and keeps its flow told of who owes what.
+// relay copies one connection both ways, and tells its flow when a reply is outstanding.
 type relay struct {
 	client, backend *net.TCPConn
 	flow            *route.Flow
@@ -84,8 +85,8 @@ type relay struct {
 	halfClosed atomic.Bool
 }
 
-// run starts with what the client said already. If a drain moves the connection before
-// either side has been heard, it leaves the client open and returns what the next pod must get.
+// run first sends the bytes that were read from the client already. If a drain moves the connection before
+// either side has sent anything, it leaves the client open and returns what the next pod must get.
 func (r *relay) run(ctx context.Context, said []byte) (unsent []byte, moved bool) {
 	defer r.flow.End()
 	defer r.backend.Close()
@@ -114,7 +115,7 @@ func (r *relay) run(ctx context.Context, said []byte) (unsent []byte, moved bool
 	if bytes.HasPrefix(said, http2Preface) {
 		r.startStreaming()
 	}
-	if err = r.copyRequests(from, said, err); !errors.Is(err, io.EOF) {
+	if err := r.copyRequests(from, said, err); !errors.Is(err, io.EOF) {
 		r.abort()
 	}
 	<-answered
@@ -122,7 +123,7 @@ func (r *relay) run(ctx context.Context, said []byte) (unsent []byte, moved bool
 	return nil, false
 }
 
-// copyRequests goes on from one result of from.receive.
+// copyRequests copies from the client to the pod, starting with data and err, the result of the first read.
 func (r *relay) copyRequests(from *receiver, data []byte, err error) error {
 	for ; ; data, err = from.receive() {
 		switch {
@@ -139,7 +140,7 @@ func (r *relay) copyRequests(from *receiver, data []byte, err error) error {
 		r.answering.Store(false)
 		if !r.streaming.Load() {
 			r.askedHead.Store(bytes.HasPrefix(data, []byte("HEAD ")))
-			r.flow.Owe()
+			r.flow.AwaitReply()
 		}
 		if err := r.write(r.backend, data); err != nil {
 			if r.halfClosed.Load() {
@@ -171,7 +172,8 @@ func (r *relay) copyAnswers(ctx context.Context) {
 			state = reply.see(data, r.askedHead.Load())
 			r.flow.Delivering()
 		}
-		if err = r.write(r.client, data); err != nil {
+		err = r.write(r.client, data)
+		if err != nil {
 			break
 		}
 		switch state {
@@ -199,7 +201,7 @@ func (r *relay) write(to *net.TCPConn, data []byte) error {
 	return err
 }
 
-// startStreaming still holds for a moment: what looks like a stream may be one short call.
+// startStreaming delays a drain only briefly: what looks like a stream may be one short call.
 func (r *relay) startStreaming() {
 	r.streaming.Store(true)
 	r.flow.HoldFor(quietPeriod)

@@ -92,7 +92,7 @@ func TestSilentPodsAreLeftAndThenGivenTime(t *testing.T) {
 	f.dial = func(ctx context.Context, _ netip.AddrPort) error {
 		if dials++; dials <= 2 {
 			<-ctx.Done()
-		} else if deadline, _ := ctx.Deadline(); time.Until(deadline) <= silenceLimit {
+		} else if deadline, _ := ctx.Deadline(); time.Until(deadline) <= acceptTimeout {
 			t.Error("the second round is as hasty as the first")
 		}
 		return ctx.Err()

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"os"
 	"sync"
 	"time"
 
@@ -71,7 +72,8 @@ func (r *udpRelay) session(ctx context.Context, client netip.AddrPort) *udpSessi
 		session = nil
 	}
 	if session == nil {
-		if session = r.open(ctx, client); session == nil {
+		session = r.open(ctx, client)
+		if session == nil {
 			return nil
 		}
 		r.makeRoom()
@@ -139,8 +141,8 @@ func (r *udpRelay) copyAnswers(session *udpSession, client netip.AddrPort) {
 		}
 		deadline = session.lastUsed.Add(udpIdleLimit)
 		// After a refusal the client's next datagram tries another pod.
-		timeout := net.Error(nil)
-		if err != nil && (!errors.As(err, &timeout) || !timeout.Timeout() || time.Now().After(deadline)) {
+		usedMeanwhile := errors.Is(err, os.ErrDeadlineExceeded) && !time.Now().After(deadline)
+		if err != nil && !usedMeanwhile {
 			r.endLocked(session, client)
 			r.mu.Unlock()
 			return

@@ -12,10 +12,10 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
-// successorPatience bounds the wait for a ready pod to reach its Service's slice.
-const successorPatience = 2 * time.Second
+// successorTimeout bounds the wait for a ready pod to reach its Service's slice.
+const successorTimeout = 2 * time.Second
 
-// Withdraw takes a pod's routes now, except where it is among the last that serve.
+// Withdraw removes a pod's routes now, except from a Service that has no other ready endpoint.
 func (t *Table) Withdraw(uid types.UID) {
 	t.change(uid, func(p *pod) { p.withdrawn = true })
 }
@@ -28,7 +28,7 @@ func (t *Table) Restore(uid types.UID) {
 	})
 }
 
-// Drain takes any route that a pod still has, and returns when nothing is in flight or ctx ends.
+// Drain removes any route that a pod still has, and returns when nothing is in flight or ctx ends.
 func (t *Table) Drain(ctx context.Context, uid types.UID) {
 	p := t.change(uid, func(p *pod) { p.withdrawn = true })
 	if p == nil {
@@ -55,7 +55,7 @@ func (t *Table) change(uid types.UID, edit func(*pod)) *pod {
 // awaitSuccessors covers the moment in a rollout when the new pod is ready, and the
 // old one therefore deleted, before the endpoints controller has listed the new one.
 func (t *Table) awaitSuccessors(ctx context.Context, p *pod) {
-	ctx, cancel := context.WithTimeout(ctx, successorPatience)
+	ctx, cancel := context.WithTimeout(ctx, successorTimeout)
 	defer cancel()
 	for ctx.Err() == nil {
 		rerouted := t.successorPending(p)
@@ -109,7 +109,7 @@ func (p *pod) awaitQuiet(ctx context.Context) {
 	}
 }
 
-// AwaitQuiet returns when nothing is in flight to any pod, or ctx ends. It takes no route.
+// AwaitQuiet returns when nothing is in flight to any pod, or ctx ends. It removes no route.
 func (t *Table) AwaitQuiet(ctx context.Context) {
 	t.mu.Lock()
 	pods := slices.Collect(maps.Values(t.pods))

@@ -11,17 +11,17 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 )
 
-// silentPatience is how long a connection on which nothing was said yet holds
+// unusedConnectionHold is how long a connection on which nothing was said yet holds
 // a pod's stop signal back when no other pod can take it over.
-const silentPatience = 2 * time.Second
+const unusedConnectionHold = 2 * time.Second
 
-// Holds with no end in time. Any other value is an end, as time since the pod's epoch.
+// A flow's hold is when it stops delaying the stop signal, as time since the pod's epoch. These two never end.
 const (
-	holdOwed       = math.MaxInt64
-	holdDelivering = math.MaxInt64 - 1
+	holdAwaitingReply = math.MaxInt64
+	holdDelivering    = math.MaxInt64 - 1
 )
 
-// The life of a connection on which nothing was said yet. Other flows stay bound.
+// A connection that has carried no bytes yet is movable to another pod. All other flows are bound to theirs.
 const (
 	bound int32 = iota
 	movable
@@ -67,7 +67,7 @@ type Flow struct {
 // begin returns nil if the pod's drain has started, so no flow can slip past one.
 func (p *pod) begin(port *Port, backend *Backend) *Flow {
 	flow := &Flow{Backend: backend, port: port}
-	flow.hold.Store(holdOwed)
+	flow.hold.Store(holdAwaitingReply)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.draining.Load() {
@@ -90,8 +90,8 @@ func (f *Flow) End() {
 	}
 }
 
-// Owe holds the stop signal until the pod answers.
-func (f *Flow) Owe() { f.hold.Store(holdOwed) }
+// AwaitReply holds the stop signal until the pod answers.
+func (f *Flow) AwaitReply() { f.hold.Store(holdAwaitingReply) }
 
 // Delivering holds the stop signal while part of an answer waits for the client to take it.
 func (f *Flow) Delivering() { f.hold.Store(holdDelivering) }
@@ -109,10 +109,10 @@ func (f *Flow) HoldFor(d time.Duration) {
 	f.pod.wake()
 }
 
-// Silent says that neither side has spoken yet, so a drain may give the connection to another pod.
+// Silent says that neither side has sent anything yet, so a drain may give the connection to another pod.
 func (f *Flow) Silent() {
 	f.mobility.Store(movable)
-	f.HoldFor(silentPatience)
+	f.HoldFor(unusedConnectionHold)
 }
 
 // Bind ends Silent. It returns false if a drain came first: the connection must then start over.

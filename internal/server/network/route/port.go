@@ -103,9 +103,10 @@ func (p *Port) choose(client netip.Addr, tried []*Backend) *Backend {
 	last := p.sticky[client]
 	backend := last.backend
 	if !now.Before(last.until) || !slices.Contains(current.backends, backend) || slices.Contains(tried, backend) {
-		if backend = p.next(current.backends, tried); backend == nil {
-			return nil
-		}
+		backend = p.next(current.backends, tried)
+	}
+	if backend == nil {
+		return nil
 	}
 	if len(p.sticky) >= maxStickyClients {
 		maps.DeleteFunc(p.sticky, func(_ netip.Addr, s stickiness) bool {

@@ -256,13 +256,13 @@ func TestWhatHoldsADrain(t *testing.T) {
 		}, 5 * time.Second},
 		"a request that overtakes the last reply": {func(_ *fixture, flow *Flow) {
 			flow.Delivering()
-			flow.Owe()
+			flow.AwaitReply()
 			flow.Delivered(time.Second)
 		}, 15 * time.Second},
 		"an idle connection": {
 			func(_ *fixture, flow *Flow) { flow.HoldFor(time.Second); time.Sleep(time.Second) }, 0,
 		},
-		"silence, with nowhere to move":  {func(_ *fixture, flow *Flow) { flow.Silent() }, silentPatience},
+		"silence, with nowhere to move":  {func(_ *fixture, flow *Flow) { flow.Silent() }, unusedConnectionHold},
 		"silence, with a pod to move to": {func(f *fixture, flow *Flow) { flow.Silent(); f.ready("b") }, 0},
 		"a request to a pod deleted by force": {
 			func(f *fixture, flow *Flow) { f.removePod("a"); f.publish(); after(3, flow.End) }, 3 * time.Second,

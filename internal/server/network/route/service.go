@@ -25,7 +25,7 @@ type service struct {
 	expiry *time.Timer
 }
 
-// refresh works a Service's routes out afresh.
+// refresh computes a Service's routes from its EndpointSlices.
 func (t *Table) refresh(s *service) {
 	var specs []corev1.ServicePort
 	if s.object != nil && s.object.Spec.Type != corev1.ServiceTypeExternalName {
@@ -84,7 +84,7 @@ func (t *Table) eligible(s *service, spec corev1.ServicePort, listed map[*pod]bo
 				listed[p] = false
 			}
 			backend := &Backend{Address: netip.AddrPortFrom(addr, number), pod: p}
-			switch isReady, isFallback := t.standing(s.object, endpoint.Conditions, p); {
+			switch isReady, isFallback := t.readinessOf(s.object, endpoint.Conditions, p); {
 			case isReady:
 				ready = append(ready, backend)
 			case isFallback:
@@ -98,9 +98,9 @@ func (t *Table) eligible(s *service, spec corev1.ServicePort, listed map[*pod]bo
 	return fallback
 }
 
-// standing reads an endpoint's conditions. Safe mode takes readiness from the pod itself,
+// readinessOf reads an endpoint's conditions. Safe mode takes readiness from the pod itself,
 // because its slice is written later, and on a full disk perhaps never.
-func (t *Table) standing(
+func (t *Table) readinessOf(
 	service *corev1.Service, conditions discoveryv1.EndpointConditions, p *pod,
 ) (ready, fallback bool) {
 	ready = ptr.Deref(conditions.Ready, true)
@@ -124,7 +124,7 @@ func (t *Table) standing(
 	return ready && !leaving, serving && leaving
 }
 
-// podOf gives an endpoint that is no pod a nameless stand-in.
+// podOf returns the endpoint's pod. Endpoints that are not pods share one with an empty reference.
 func (t *Table) podOf(slice *discoveryv1.EndpointSlice, endpoint discoveryv1.Endpoint) *pod {
 	var ref timeline.PodRef
 	if target := endpoint.TargetRef; target != nil && target.Kind == "Pod" && target.UID != "" {
@@ -212,7 +212,8 @@ func (t *Table) scheduleExpiry(s *service) {
 	var next time.Time
 	for _, port := range s.ports {
 		for _, backend := range port.current.Load().backends {
-			if !backend.expires.IsZero() && (next.IsZero() || backend.expires.Before(next)) {
+			sooner := next.IsZero() || backend.expires.Before(next)
+			if !backend.expires.IsZero() && sooner {
 				next = backend.expires
 			}
 		}

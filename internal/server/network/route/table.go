@@ -5,6 +5,7 @@
 package route
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 	"time"
@@ -17,11 +18,11 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 )
 
-// Mode says whether the gaps between a pod's stop and its routes are closed.
+// Mode says whether a pod's stop signal waits for its endpoints to be removed.
 type Mode string
 
 const (
-	// Safe takes a pod's routes before it is stopped, and waits for what is in flight.
+	// Safe removes a pod's routes before it is stopped, and waits for what is in flight.
 	Safe Mode = "safe"
 	// Kubernetes lets a route outlive its endpoint by a lag, and waits for nothing.
 	Kubernetes Mode = "kubernetes"
@@ -65,10 +66,7 @@ func NewTable(config Config) *Table {
 func (t *Table) SetService(old, current *corev1.Service) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	named := current
-	if named == nil {
-		named = old
-	}
+	named := cmp.Or(current, old)
 	s := t.service(types.NamespacedName{Namespace: named.Namespace, Name: named.Name})
 	s.object = current
 	t.refresh(s)
@@ -107,7 +105,8 @@ func ServiceOf(slice *discoveryv1.EndpointSlice) (types.NamespacedName, bool) {
 func (t *Table) SetPod(old, current *corev1.Pod) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if old != nil && (current == nil || current.UID != old.UID) {
+	samePod := old != nil && current != nil && current.UID == old.UID
+	if old != nil && !samePod {
 		if p := t.pods[old.UID]; p != nil {
 			p.object = nil
 			t.refreshPod(p)
