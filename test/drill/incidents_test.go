@@ -52,6 +52,15 @@ var incidents = map[string]incident{
 	"incidents/max-unavailable":   {causes: ids{diagnose.NoReadyPods}, besides: stranded},
 	"incidents/deaf-worker":       {causes: ids{diagnose.SignalIgnored}},
 
+	"incidents/sidecar-exits-first": {causes: ids{diagnose.SiblingExitedFirst}},
+	"incidents/start-script":        {causes: ids{diagnose.SignalNotForwarded}},
+	"incidents/too-few-pods":        {causes: ids{diagnose.CapacityLost}},
+	"incidents/breaking-migration":  {causes: ids{diagnose.OldVersionBroken}, besides: ids{diagnose.RollbackBroken}},
+	"incidents/missing-setting":     {causes: ids{diagnose.NewVersionBroken}},
+	"incidents/shared-configmap":    {causes: ids{diagnose.RollbackBroken}},
+	"incidents/attached-volume":     {causes: ids{diagnose.VolumeBlocksRollout}},
+	"incidents/slow-database":       {causes: ids{diagnose.LivenessCascade}, besides: ids{diagnose.NoReadyPods}},
+
 	"servers/nginx":  {causes: ids{diagnose.StoppedWhileRouted}, besides: caught, needs: []string{"nginx", "runc"}},
 	"servers/python": {causes: ids{diagnose.SignalIgnored}, needs: []string{"/usr/bin/python3"}},
 	"servers/node":   {causes: ids{diagnose.CutInFlight}, besides: caught, needs: []string{"/usr/bin/node"}},
@@ -62,11 +71,17 @@ var incidents = map[string]incident{
 }
 
 // headerCommand finds the command that each example gives at its top.
-var headerCommand = regexp.MustCompile(`(?m)^#   evenkeel drill (.*) --runtime process -f examples/`)
+var headerCommand = regexp.MustCompile(`(?m)^#   evenkeel drill (.*) --runtime process -f (\S+)(?: \\\n# +--to (\S+))?`)
 
-func headerArguments(t *testing.T, path string) []string {
+// header returns the file that an example's command drills, and its other arguments.
+func header(t *testing.T, path string) (file string, args []string) {
 	t.Helper()
-	return strings.Fields(headerCommand.FindStringSubmatch(readFile(t, path))[1])
+	match := headerCommand.FindStringSubmatch(readFile(t, path))
+	args = strings.Fields(match[1])
+	if release := match[3]; release != "" {
+		args = append(args, "--to", filepath.Join(testenv.Root(t), release))
+	}
+	return filepath.Join(testenv.Root(t), match[2]), args
 }
 
 func drillExample(t *testing.T, want incident, path string, args ...string) result {
@@ -92,12 +107,12 @@ func TestExamples(t *testing.T) {
 		}
 		for name, want := range incidents {
 			g.run(filepath.Base(name)+"-mended", func(t *testing.T) {
-				path := example(t, name, "mended.yaml")
-				drillExample(t, want, path, headerArguments(t, path)...).mustPass(t)
+				path, args := header(t, example(t, name, "mended.yaml"))
+				drillExample(t, want, path, args...).mustPass(t)
 			})
 			g.run(filepath.Base(name)+"-broken", func(t *testing.T) {
-				path := example(t, name, "broken.yaml")
-				drillExample(t, want, path, headerArguments(t, path)...).mustName(t, want)
+				path, args := header(t, example(t, name, "broken.yaml"))
+				drillExample(t, want, path, args...).mustName(t, want)
 			})
 		}
 	})

@@ -156,10 +156,10 @@ func TestSameVerdictsAsKubernetes(t *testing.T) {
 			})
 			for _, state := range []string{"broken", "mended"} {
 				path := example(t, name, state+".yaml")
-				scenarios := []string{headerArguments(t, path)[0]}
+				_, scenarios := header(t, path)
 				if strings.HasPrefix(name, "servers/") {
 					scenarios = []string{"rollout", "evict"}
-				} else if scenarios[0] != "rollout" && scenarios[0] != "evict" {
+				} else if plain := strings.Join(scenarios, " "); plain != "rollout" && plain != "evict" {
 					continue
 				}
 				g.run(filepath.Base(name)+"-"+state, func(t *testing.T) {

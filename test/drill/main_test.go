@@ -6,7 +6,9 @@ package drill_test
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,7 +29,9 @@ import (
 // Drills mostly wait, so more run at once than there are cores, each at a low rate.
 const rate = "--rate=30"
 
-var slots = make(chan struct{}, setting("EVENKEEL_DRILLS_AT_ONCE", 12))
+var atOnce = flag.Int("at-once", 0, "run this many drills side by side (default: 3, and up to 12 while CPU is spare)")
+
+var slots = sync.OnceValue(func() chan struct{} { return make(chan struct{}, cmp.Or(*atOnce, 12)) })
 
 var admitting sync.Mutex
 
@@ -36,21 +40,14 @@ func admit() {
 	const always, enough, sample = 3, 0.3, 500 * time.Millisecond
 	admitting.Lock()
 	defer admitting.Unlock()
-	for len(slots) >= always {
+	for *atOnce == 0 && len(slots()) >= always {
 		before := headroom.Read()
 		time.Sleep(sample)
 		if headroom.Read().SpareSince(before) >= enough {
 			break
 		}
 	}
-	slots <- struct{}{}
-}
-
-func setting(variable string, otherwise int) int {
-	if value, err := strconv.Atoi(os.Getenv(variable)); err == nil && value > 0 {
-		return value
-	}
-	return otherwise
+	slots() <- struct{}{}
 }
 
 // group runs subtests side by side, beyond the limit of -parallel.
@@ -62,7 +59,7 @@ type group struct {
 func (g *group) run(name string, test func(*testing.T)) {
 	admit()
 	g.running.Go(func() {
-		defer func() { <-slots }()
+		defer func() { <-slots() }()
 		g.t.Run(name, test)
 	})
 }

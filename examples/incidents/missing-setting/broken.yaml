@@ -1,0 +1,65 @@
+# Version 2 needs a setting that the ConfigMap lacks. It answers 500 without it, but its
+# readiness probe passes, so it replaces every pod that worked.
+#
+#   evenkeel drill rollout --runtime process -f examples/incidents/missing-setting/running.yaml \
+#     --to examples/incidents/missing-setting/broken.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: web
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxSurge: 100%, maxUnavailable: 0}
+  selector:
+    matchLabels: {app: web}
+  template:
+    metadata:
+      labels: {app: web}
+    spec:
+      volumes:
+        - name: config
+          configMap: {name: web}
+      containers:
+        - name: app
+          image: evenkeel-demo:1
+          command: [evenkeel, demo-server]
+          args: [--version=v2, --needs-file=/config/currency]
+          volumeMounts:
+            - {name: config, mountPath: /config}
+          ports:
+            - {name: http, containerPort: 8080}
+          resources:
+            requests: {cpu: 10m, memory: 32Mi}
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 1
+            timeoutSeconds: 3
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: web
+spec:
+  selector: {app: web}
+  ports:
+    - {name: http, port: 80, targetPort: http}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: web
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app: web}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: web
+data:
+  greeting: hello
