@@ -15,9 +15,9 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
-var update = flag.Bool("update", false, "write the commands' help to docs/commands.md")
+var update = flag.Bool("update", false, "write the commands' help to docs/reference/commands.md")
 
-const referencePath = "../../docs/commands.md"
+const referencePath = "../../docs/reference/commands.md"
 
 func readText(t *testing.T, path string) string {
 	t.Helper()
@@ -58,7 +58,7 @@ func TestReferenceMatchesHelp(t *testing.T) {
 	if *update {
 		testkit.Must(t, os.WriteFile(referencePath, []byte(page), 0o644))
 	} else if page != current {
-		t.Error("docs/commands.md differs from the help; run `go test ./internal/cli -run Reference -update`")
+		t.Error(referencePath, "differs from the help; run `go test ./internal/cli -run Reference -update`")
 	}
 }
 
@@ -77,12 +77,12 @@ func TestReferenceNamesEveryVariable(t *testing.T) {
 	testkit.Must(t, err)
 	for name := range read {
 		if !internal[name] && !strings.Contains(page, "| `"+name+"`") {
-			t.Errorf("docs/commands.md does not list %s", name)
+			t.Errorf("docs/reference/commands.md does not list %s", name)
 		}
 	}
 	for _, name := range regexp.MustCompile(`EVENKEEL_[A-Z_]+`).FindAllString(page, -1) {
 		if !read[name] {
-			t.Errorf("docs/commands.md lists %s, which nothing reads", name)
+			t.Errorf("docs/reference/commands.md lists %s, which nothing reads", name)
 		}
 	}
 }
@@ -131,7 +131,7 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 }
 
 func TestCommandsInTheDocsParse(t *testing.T) {
-	pages, _ := filepath.Glob("../../docs/*.md")
+	pages, _ := filepath.Glob("../../docs/*/*.md")
 	for _, page := range pages {
 		for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(readText(t, page), -1) {
 			commandsIn(t, page, block[1])

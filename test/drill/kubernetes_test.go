@@ -128,7 +128,7 @@ func brief(s report.Scenario, chance ids) (essential, whole string) {
 	return essential, essential + strings.Join(unsure, "")
 }
 
-// TestSameVerdictsAsKubernetes prints the table in docs/drill.md.
+// TestSameVerdictsAsKubernetes prints the table in docs/reference/drill.md.
 func TestSameVerdictsAsKubernetes(t *testing.T) {
 	if !*compare {
 		t.Skip("needs -kubernetes")

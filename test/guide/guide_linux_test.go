@@ -1,4 +1,4 @@
-// Package guide_test holds the manual to the product: it runs docs/guide.md, and follows every link.
+// Package guide_test holds the manual to the product: it runs the guides, and follows every link.
 package guide_test
 
 import (
@@ -62,7 +62,7 @@ func TestGuide(t *testing.T) {
 	}
 	t.Cleanup(func() { _, _ = run("evenkeel down --now --purge") }) // the guide's last step, if it got that far
 
-	steps := stepsOf(read(t, filepath.Join(root, "docs", "guide.md")))
+	steps := stepsOf(read(t, filepath.Join(root, "docs", "guides", "tour.md")))
 	if len(steps) == 0 {
 		t.Fatal("the guide has no commands")
 	}

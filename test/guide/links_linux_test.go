@@ -27,9 +27,10 @@ func anchorsOf(page string) (anchors []string) {
 
 func TestLinksLeadSomewhere(t *testing.T) {
 	root := testenv.Root(t)
-	pages, err := filepath.Glob(filepath.Join(root, "*", "*.md"))
+	pages, err := filepath.Glob(filepath.Join(root, "docs", "*", "*.md"))
 	testenv.Must(t, err)
-	for _, page := range append(pages, filepath.Join(root, "README.md")) {
+	pages = append(pages, filepath.Join(root, "README.md"), filepath.Join(root, "examples", "README.md"))
+	for _, page := range pages {
 		for _, link := range localLink.FindAllStringSubmatch(read(t, page), -1) {
 			target, anchor := page, link[2]
 			if link[1] != "" {

@@ -1,4 +1,4 @@
-// Package layering checks the imports against the rules in docs/architecture.md.
+// Package layering checks the imports against the rules in docs/contributing/architecture.md.
 package layering
 
 import (

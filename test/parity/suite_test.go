@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package parity runs the same cases on evenkeel and on real Kubernetes. A case
-// sees a cluster only as a user does. See docs/parity.md.
+// sees a cluster only as a user does. See docs/contributing/parity.md.
 package parity
 
 import (

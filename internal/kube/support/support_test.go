@@ -22,7 +22,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testmanifest"
 )
 
-var update = flag.Bool("update", false, "write docs/supported.md from the table")
+var update = flag.Bool("update", false, "write docs/reference/supported.md from the table")
 
 func TestEveryGapNamesARealField(t *testing.T) {
 	for _, g := range gaps {
@@ -74,7 +74,7 @@ func TestWarnings(t *testing.T) {
 }
 
 func TestSupportPageIsCurrent(t *testing.T) {
-	const path = "../../../docs/supported.md"
+	const path = "../../../docs/reference/supported.md"
 	page := supportPage()
 	if *update {
 		if err := os.WriteFile(path, []byte(page), 0o644); err != nil {

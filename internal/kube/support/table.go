@@ -19,7 +19,7 @@ import (
 )
 
 // This file is the one table of what evenkeel accepts and does not honour.
-// It drives Warnings and docs/supported.md.
+// It drives Warnings and docs/reference/supported.md.
 
 // storedOnly gives, for each kind that evenkeel does not act on, what that means.
 var storedOnly = map[string]string{

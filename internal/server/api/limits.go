@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// The limits that docs/api.md states.
+// The limits that docs/reference/api.md states.
 const (
 	maxBodyBytes       = 3 << 20
 	maxBodyValues      = 300_000 // keys and values

@@ -1,6 +1,6 @@
 package cause
 
-var budgets = &Topic{Name: "PodDisruptionBudgets", Page: "controllers.md#disruption-budgets"}
+var budgets = &Topic{Name: "PodDisruptionBudgets", Page: "reference/controllers.md#disruption-budgets"}
 
 var (
 	NoBudget = budgets.add(Cause{

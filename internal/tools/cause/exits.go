@@ -1,6 +1,6 @@
 package cause
 
-var exits = &Topic{Name: "A container ends", Page: "lifecycle.md#restarts-and-exits"}
+var exits = &Topic{Name: "A container ends", Page: "reference/lifecycle.md#restarts-and-exits"}
 
 var (
 	Crash = exits.add(Cause{

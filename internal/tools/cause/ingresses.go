@@ -1,6 +1,6 @@
 package cause
 
-var ingresses = &Topic{Name: "Ingresses", Page: "ingress.md#access-rules"}
+var ingresses = &Topic{Name: "Ingresses", Page: "reference/ingress.md#access-rules"}
 
 var (
 	AccessRuleNotEnforced = ingresses.add(Cause{

@@ -1,6 +1,6 @@
 package cause
 
-var probes = &Topic{Name: "Probes", Page: "lifecycle.md#when-probes-run"}
+var probes = &Topic{Name: "Probes", Page: "reference/lifecycle.md#when-probes-run"}
 
 var (
 	NotReadyWhenRouted = probes.add(Cause{

@@ -20,8 +20,8 @@ func TestReferenceMatchesCatalogue(t *testing.T) {
 	head, _, _ := strings.Cut(string(current), "-->\n")
 	page := head + "-->\n"
 	for _, topic := range Topics {
-		page += fmt.Sprintf("\n## %s\n\n[The manual](../%s) describes the behaviour behind these.\n",
-			topic.Name, topic.Page)
+		page += fmt.Sprintf("\n## %s\n\n[The manual](%s) describes the behaviour behind these.\n",
+			topic.Name, strings.TrimPrefix(topic.Page, "reference/"))
 		for _, c := range topic.Causes {
 			page += fmt.Sprintf("\n### %s\n\nReported by %s.\n\n%s\n\n**What to do:** %s\n",
 				c.Title, c.ReportedBy(), c.Explanation, c.Remedy)

@@ -1,6 +1,6 @@
 package cause
 
-var rollouts = &Topic{Name: "Rollouts and workloads", Page: "controllers.md#deployments"}
+var rollouts = &Topic{Name: "Rollouts and workloads", Page: "reference/controllers.md#deployments"}
 
 var (
 	RolloutTakesAll = rollouts.add(Cause{

@@ -1,6 +1,6 @@
 package cause
 
-var services = &Topic{Name: "Services", Page: "controllers.md#endpoints"}
+var services = &Topic{Name: "Services", Page: "reference/controllers.md#endpoints"}
 
 var (
 	ServiceSelectsNothing = services.add(Cause{

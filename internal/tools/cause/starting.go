@@ -1,6 +1,6 @@
 package cause
 
-var starting = &Topic{Name: "A pod does not start", Page: "lifecycle.md#starting"}
+var starting = &Topic{Name: "A pod does not start", Page: "reference/lifecycle.md#starting"}
 
 var (
 	InvalidObject = starting.add(Cause{

@@ -1,6 +1,6 @@
 package cause
 
-var stopping = &Topic{Name: "A pod stops slowly or badly", Page: "lifecycle.md#stopping"}
+var stopping = &Topic{Name: "A pod stops slowly or badly", Page: "reference/lifecycle.md#stopping"}
 
 var (
 	StoppedWhileRouted = stopping.add(Cause{
