@@ -103,9 +103,9 @@ func (s *scenarioRun) victim(ctx context.Context) (follow.PodHistory, error) {
 
 // since finds a record of a pod from after the disruption began.
 func (s *scenarioRun) since(pod follow.PodHistory, kind timeline.Kind) (timeline.Record, bool) {
-	for _, pod := range s.pods {
-		if pod.UID == pod.UID {
-			return pod.First(kind, s.seen.Since)
+	for _, latest := range s.pods {
+		if latest.UID == pod.UID {
+			return latest.First(kind, s.seen.Since)
 		}
 	}
 	return timeline.Record{}, false
