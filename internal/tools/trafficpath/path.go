@@ -1,0 +1,97 @@
+// Package trafficpath describes, as data, the proxies and load balancers that carry requests to pods.
+// Drill's traffic, its diagnosis, its fixes and lint all read the same Path.
+package trafficpath
+
+import "time"
+
+// Path is one way from a client to a pod. Where proxies are stacked, it is the hop that picks the pod.
+type Path struct {
+	Name string // as --behind takes it
+	// Why says how it was chosen, such as "Ingress/web has the class alb".
+	Why string
+	// Checked is set if the model is tested against the real proxy. The others rest on documents and reports.
+	Checked bool
+
+	// DropLag is how long a deleted or unready pod still gets new traffic.
+	DropLag time.Duration
+	// AddLag is how long a ready pod waits for its first traffic.
+	AddLag time.Duration
+	Gate   Gate
+	// FallsBack is set if terminating pods get the traffic while no pod is ready.
+	FallsBack bool
+
+	// PerRequest is set if it picks a pod for each HTTP request. Otherwise a connection stays with its pod.
+	PerRequest bool
+	// PoolIdle is how long it keeps an idle connection to a pod for reuse. It is 0 if it has no pool.
+	PoolIdle time.Duration
+	Retry    Retry
+	// ConnectTimeout and AnswerTimeout are 0 where it sets no limit.
+	ConnectTimeout, AnswerTimeout time.Duration
+	HealthCheck                   HealthCheck
+	Statuses                      Statuses
+	Sidecar                       Sidecar
+}
+
+// Gate is a readiness gate, which keeps a pod unready until the path sends it traffic.
+type Gate struct {
+	// Condition is empty if the path has no gate.
+	Condition string
+	// On is set if the workload's pods get the gate. Enable says how a user turns it on.
+	On     bool
+	Enable string
+}
+
+// Retry says which failed requests are sent again. A pod that is silent or refuses was not sent the request,
+// so any method may then be repeated.
+type Retry struct {
+	// Times is how often a request is repeated at most.
+	Times int
+	// SamePod is set if a repeat goes to the pod that failed.
+	SamePod bool
+	// Refused and Silent are the two ways in which a connect fails: at once, or after ConnectTimeout.
+	Refused, Silent bool
+	// Broken lists the methods that are repeated when the connection breaks before an answer.
+	Broken []string
+	// BrokenReused lists those that are repeated only if that connection came from the pool.
+	BrokenReused []string
+	// TimedOut lists those that are repeated after AnswerTimeout.
+	TimedOut []string
+	// Answered lists those that are repeated when the pod itself answers with one of Statuses.
+	Answered []string
+	Statuses []int
+	// OnlyWithoutBody is set if a request with a body is never repeated.
+	OnlyWithoutBody bool
+}
+
+// HealthCheck is the path's own check of each pod. The zero value is none.
+type HealthCheck struct {
+	// Path is asked for over HTTP. If it is empty, the check only connects.
+	Path              string
+	Interval, Timeout time.Duration
+	// Failures in a row take a pod out, and Passes in a row bring it back.
+	Failures, Passes int
+	// FailsOpen is set if every pod gets traffic while all fail the check.
+	FailsOpen bool
+}
+
+// Statuses are what a client gets when the path gives up. They are 0 on a path that does not speak HTTP.
+type Statuses struct {
+	NoPod    int // it has no pod to offer
+	Refused  int // the pod refused the connection
+	Silent   int // the pod's address did not answer
+	Broken   int // the connection broke before an answer
+	TimedOut int // the answer took longer than AnswerTimeout
+}
+
+// Sidecar is a mesh's proxy in the pod.
+type Sidecar struct {
+	// Classic is set if it is an ordinary container, which is stopped together with the application's preStop hook.
+	// A native sidecar outlives the application, and so changes nothing.
+	Classic bool
+	// Serves is how long after the pod's deletion a classic sidecar still takes new requests.
+	Serves time.Duration
+	// Lives is how long after the deletion it carries those that it has begun.
+	Lives time.Duration
+	// Remedy says how a user makes it last.
+	Remedy string
+}
