@@ -19,6 +19,12 @@ const (
 	AdvisedPreStop = "preStop: {sleep: {seconds: 5}}"
 )
 
+// PreStopFor is the preStop sleep that every tool advises for an endpoint lag: a second more than the lag,
+// or than CoveredLag, in whole seconds.
+func PreStopFor(lag time.Duration) time.Duration {
+	return (max(lag, CoveredLag) + 2*time.Second - 1).Truncate(time.Second)
+}
+
 // Severity says how sure and how grave a finding of lint is.
 type Severity string
 
@@ -51,7 +57,7 @@ type Topic struct {
 }
 
 // Topics is the whole catalogue.
-var Topics = []*Topic{starting, probes, exits, stopping, rollouts, services, ingresses, budgets}
+var Topics = []*Topic{starting, probes, exits, stopping, rollouts, services, paths, ingresses, budgets}
 
 func (t *Topic) add(c Cause) Cause {
 	c.Page = t.Page

@@ -7,8 +7,8 @@ var (
 		Lint: "no-prestop-delay", Severity: Warning, Drill: "stopped-while-routed", Why: "stopped-while-routed",
 		Title: "Nothing holds the stop signal back until the endpoint is removed",
 		Explanation: `Proxies learn of a deletion later than the pod does, and go on sending it new connections,
-			which a stopped server refuses. Lint warns when the signal comes within 2 s of the deletion and no flag or
-			variable suggests that the server waits by itself.`,
+			which a stopped server refuses. Lint warns when the signal comes before the traffic path has dropped the
+			pod, which takes kube-proxy 2 s, and no flag or variable suggests that the server waits by itself.`,
 		Remedy: `Keep serving until the endpoint is gone: add a preStop sleep that is longer than the endpoint
 			lag, and allow for it in the grace period.`,
 	})

@@ -11,6 +11,10 @@ type Path struct {
 	Why string
 	// Checked is set if the model is tested against the real proxy. The others rest on documents and reports.
 	Checked bool
+	// Entry is the way in that the manifests show. It is nil if they show none for this path.
+	Entry *Entry
+	// Notes say what was assumed, and which settings could not be read or are not modelled.
+	Notes []string
 
 	// DropLag is how long a deleted or unready pod still gets new traffic.
 	DropLag time.Duration
@@ -24,12 +28,26 @@ type Path struct {
 	PerRequest bool
 	// PoolIdle is how long it keeps an idle connection to a pod for reuse. It is 0 if it has no pool.
 	PoolIdle time.Duration
-	Retry    Retry
+	// PoolIdleGuessed is set if its maker publishes no figure, so that no verdict may rest on PoolIdle.
+	PoolIdleGuessed bool
+	Retry           Retry
 	// ConnectTimeout and AnswerTimeout are 0 where it sets no limit.
 	ConnectTimeout, AnswerTimeout time.Duration
 	HealthCheck                   HealthCheck
 	Statuses                      Statuses
 	Sidecar                       Sidecar
+}
+
+// SpeaksHTTP is false for a path that only forwards connections. A proxy that reaches pods through their Service
+// speaks HTTP and has a pool, but is not PerRequest.
+func (p Path) SpeaksHTTP() bool { return p.Statuses != Statuses{} }
+
+// Entry is the Ingress, route or LoadBalancer Service by which a path reaches a Service.
+type Entry struct {
+	// Object is KIND/NAME.
+	Object string
+	// Host and Path are what a request needs to match. Either may be empty, and Host may be a wildcard.
+	Host, Path string
 }
 
 // Gate is a readiness gate, which keeps a pod unready until the path sends it traffic.
@@ -61,6 +79,11 @@ type Retry struct {
 	Statuses []int
 	// OnlyWithoutBody is set if a request with a body is never repeated.
 	OnlyWithoutBody bool
+	// Never lists the methods that are not repeated even after a failed connect.
+	Never []string
+	// Unsent is set if a request is repeated when a pooled connection breaks before any of it is written.
+	// That narrows the race with a server's idle timeout, and does not end it.
+	Unsent bool
 }
 
 // HealthCheck is the path's own check of each pod. The zero value is none.
@@ -85,6 +108,8 @@ type Statuses struct {
 
 // Sidecar is a mesh's proxy in the pod.
 type Sidecar struct {
+	// Mesh is istio or linkerd, and empty if the pod has no sidecar.
+	Mesh string
 	// Classic is set if it is an ordinary container, which is stopped together with the application's preStop hook.
 	// A native sidecar outlives the application, and so changes nothing.
 	Classic bool

@@ -1,0 +1,21 @@
+package cause
+
+var paths = &Topic{Name: "Proxies and load balancers", Page: "reference/paths.md#traffic-paths"}
+
+var (
+	IdleTimeoutTooShort = paths.add(Cause{
+		Drill: "idle-timeout-too-short",
+		Title: "The server closes idle connections sooner than the proxy does",
+		Explanation: `The proxy keeps connections to a pod for reuse. A request that it sends just as the server closes
+			one is lost, unless the proxy repeats it. This needs no rollout, and is most common when traffic is light.`,
+		Remedy: "Raise the server's keep-alive timeout above the proxy's idle timeout.",
+	})
+	RoutedTooLate = paths.add(Cause{
+		Drill: "routed-too-late",
+		Title: "Old pods leave before the load balancer has added the new ones",
+		Explanation: `A rollout goes on as soon as a new pod is ready, but a load balancer must first register and check
+			it. A quick rollout leaves the balancer with no pod to send to.`,
+		Remedy: `Turn on the load balancer's readiness gate, or set minReadySeconds to the time that it takes to add
+			a pod.`,
+	})
+)
