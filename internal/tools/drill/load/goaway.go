@@ -7,8 +7,8 @@ import (
 	"golang.org/x/net/http2"
 )
 
-// goAwayWatcher notes whether an HTTP/2 server has sent GOAWAY, which its client library does not tell.
-type goAwayWatcher struct {
+// GoAwayWatcher notes whether an HTTP/2 server has sent GOAWAY, which its client library does not tell.
+type GoAwayWatcher struct {
 	net.Conn
 	seen atomic.Bool
 
@@ -16,7 +16,10 @@ type goAwayWatcher struct {
 	skip   int    // what is left of the current frame's payload
 }
 
-func (w *goAwayWatcher) Read(p []byte) (int, error) {
+// Seen reports whether a GOAWAY has been read.
+func (w *GoAwayWatcher) Seen() bool { return w.seen.Load() }
+
+func (w *GoAwayWatcher) Read(p []byte) (int, error) {
 	const headerSize = 9 // three bytes of length, one of type, and the flags and stream
 	n, err := w.Conn.Read(p)
 	for data := p[:n]; len(data) > 0; {

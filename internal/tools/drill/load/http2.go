@@ -24,12 +24,12 @@ var serving = []byte{0, 0, 0, 0, 2, 0x08, 1}
 type http2Conn struct {
 	plan   *Plan
 	client *http2.ClientConn
-	goAway *goAwayWatcher
+	goAway *GoAwayWatcher
 }
 
 func newHTTP2(plan *Plan, stream net.Conn) (connection, error) {
 	transport := &http2.Transport{AllowHTTP: true, DisableCompression: true}
-	goAway := &goAwayWatcher{Conn: stream}
+	goAway := &GoAwayWatcher{Conn: stream}
 	client, err := transport.NewClientConn(goAway)
 	if err != nil {
 		return nil, err
@@ -92,7 +92,7 @@ func (c *http2Conn) multiplexed() bool { return true }
 
 func (c *http2Conn) check() condition {
 	switch {
-	case c.goAway.seen.Load():
+	case c.goAway.Seen():
 		return retired
 	case c.client.CanTakeNewRequest():
 		return usable

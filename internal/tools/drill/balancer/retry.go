@@ -1,0 +1,79 @@
+package balancer
+
+import (
+	"slices"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
+)
+
+// failure is the way in which a try got no answer.
+type failure int
+
+const (
+	none failure = iota
+	noPod
+	refused
+	silent
+	broken
+	brokenReused
+	timedOut
+)
+
+// sent reports whether the request left for the pod.
+func (f failure) sent() bool { return f != noPod && f != refused && f != silent }
+
+func (f failure) status(statuses trafficpath.Statuses) int {
+	switch f {
+	case noPod:
+		return statuses.NoPod
+	case refused:
+		return statuses.Refused
+	case silent:
+		return statuses.Silent
+	case timedOut:
+		return statuses.TimedOut
+	default:
+		return statuses.Broken
+	}
+}
+
+func (f failure) inTrace() timeline.DeliveryFailure {
+	switch f {
+	case noPod:
+		return timeline.NoPod
+	case refused, silent:
+		return timeline.Refused
+	default:
+		return timeline.NoAnswer
+	}
+}
+
+// result is how one try went.
+type result struct {
+	failure failure
+	status  int // the pod's own, if there was no failure
+}
+
+// repeats reports whether the rules send a request again after this result, if it has tries left.
+func repeats(rules trafficpath.Retry, got result, method string, hasBody bool) bool {
+	if hasBody && rules.OnlyWithoutBody {
+		return false
+	}
+	switch got.failure {
+	case refused:
+		return rules.Refused
+	case silent:
+		return rules.Silent
+	case broken:
+		return slices.Contains(rules.Broken, method)
+	case brokenReused:
+		return slices.Contains(rules.Broken, method) || slices.Contains(rules.BrokenReused, method)
+	case timedOut:
+		return slices.Contains(rules.TimedOut, method)
+	case none:
+		return slices.Contains(rules.Statuses, got.status) && slices.Contains(rules.Answered, method)
+	default:
+		return false
+	}
+}
