@@ -32,7 +32,9 @@ func (e *examination) examineOpenConnections(r *run, killed *instance) {
 			return false
 		}
 		waited := l.slowPath || l.Sent.Before(closed.Add(-slowRequest))
-		unanswered := l.is(broken) && waited && l.took() >= slowRequest
+		diedWithIt := l.slowPath && l.Sent.Before(r.signalledAt()) && exit.Sub(began) < slack
+		underWay := l.took() >= slowRequest || diedWithIt
+		unanswered := l.is(broken) && waited && underWay
 		accepted := l.kept || e.Traced || l.Sent.Before(closed)
 		endedWithIt := between(l.Ended, began, exit.Add(time.Second+e.clockError()))
 		begun := unanswered || l.is(cutShort)
@@ -71,7 +73,7 @@ func (e *examination) examineOpenConnections(r *run, killed *instance) {
 			"It must answer on each until the client has left."
 	}
 	ways := broken | timedOut | errorAnswer
-	if e.failingBefore(r.pod, began) {
+	if e.failingAnyway(r.pod, began) {
 		ways = 0
 	}
 	e.explain(byPodState, dropped, func(l *loss) bool {

@@ -173,6 +173,21 @@ func (e *examination) failingBefore(pod *Pod, t time.Time) bool {
 	return len(failed) >= enough
 }
 
+// failingAnyway reports whether the pod would have failed requests had it not been stopped at t. A release can
+// break a version so shortly before that only the version's other pods show it.
+func (e *examination) failingAnyway(pod *Pod, t time.Time) bool {
+	ofItsVersion := filter(e.losses, func(l *loss) bool {
+		nearby := between(l.Ended, t.Add(-2*time.Second), t.Add(time.Second))
+		if !e.Upgrade || !nearby || l.pod == nil || l.pod.Revision != pod.Revision {
+			return false
+		}
+		deletion, deleted := l.pod.First(timeline.PodDeleted, time.Time{})
+		inService := !deleted || l.Ended.Before(deletion.Time)
+		return inService && l.is(whileRunning) && l.pod.answered(time.Time{}, l.Sent) > 0
+	})
+	return len(ofItsVersion) >= enoughToTell || e.failingBefore(pod, t)
+}
+
 func filter[T any](all []T, keep func(T) bool) (kept []T) {
 	for _, item := range all {
 		if keep(item) {

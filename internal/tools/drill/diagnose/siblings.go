@@ -17,7 +17,7 @@ func (e *examination) examineSiblings(server *run) {
 	})
 	slices.SortStableFunc(gone, func(a, b *run) int { return a.Exit.Time.Compare(b.Exit.Time) })
 	// A sibling may stop its work on the signal, and exit later.
-	gone = filter(gone, func(r *run) bool { return !e.failingBefore(r.pod, r.signalledAt()) })
+	gone = filter(gone, func(r *run) bool { return !e.failingAnyway(r.pod, r.signalledAt()) })
 	failingAtClose := e.failingBefore(server.pod, closed)
 	// The last to go before the failures began is the likeliest cause.
 	for _, sibling := range slices.Backward(gone) {

@@ -101,7 +101,7 @@ func (e *examination) examineStaleRoute(r *run) {
 	cause := e.staleRouteCause(r, until, "was routed to for %s after %s, while it was shutting down",
 		timeline.Brief(until.Sub(signal)), r.signalName())
 	var ways failure
-	if !e.failingBefore(r.pod, signal) {
+	if !e.failingAnyway(r.pod, signal) {
 		ways = broken | timedOut | errorAnswer
 	}
 	if e.Traced || len(r.pod.Checks) == 0 {

@@ -127,6 +127,16 @@ func TestCausesWhenThePodIsKnown(t *testing.T) {
 				pod("old", running, deleted(1, 30), term(6), exited(8, 0)).seen(true, 5.95).seen(false, 6.05)).with(slow),
 			"error keepalive-closed 9", "",
 		},
+		"a slow request that was sent just before an exit is in flight": {
+			observe(Rollout, by("old", lost(1, 5.995, 0.01, load.Closed, reused)), atOnce).with(slow),
+			"error cut-in-flight 1", "",
+		},
+		"a version that broke just before a pod's signal is not that pod's shutdown": {
+			observe(Rollout, slices.Concat(errorsOf("left", 500, 20, 0.9), errorsOf("old", 500, 9, 1.1)),
+				pod("left", running).answering(-1, 0.9),
+				pod("old", running, deleted(1, 30), term(1), exited(4, 0))).with(upgrade(migration)),
+			"error old-version-broken 29", "the hook Job/migrate",
+		},
 		"the Ingress's 503 for no pod": {
 			observe(Evict, undelivered(timeline.NoPod, lost(5, 7, 0, load.BadStatus, reused)),
 				graceful, pod("new", started(1), ready(9))).with(alone, proxied),
