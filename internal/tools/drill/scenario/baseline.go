@@ -35,7 +35,10 @@ func (s *scenarioRun) baseline(ctx context.Context) error {
 			return s.checkBaselineAnswers()
 		}
 		// A pod that is still warming up loses its whole share. Fewer losses mean a flaky service.
-		wholePod := len(s.tally.Losses)*3*s.current.Replicas >= first.Sent
+		// It may get warm during the baseline, so only the requests up to the last loss count.
+		lastLoss := slices.MaxFunc(s.tally.Losses, func(a, b load.Loss) int { return a.Sent.Compare(b.Sent) })
+		sent := min(first.Sent, s.tally.Between(s.tally.Start, lastLoss.Sent).Sent)
+		wholePod := len(s.tally.Losses)*3*s.current.Replicas >= sent
 		mayBeWarming := wholePod || warming
 		if !mayBeWarming || !slices.ContainsFunc(s.pods, startedWithin(warmUp)) {
 			loss := s.tally.Losses[0]
@@ -53,6 +56,12 @@ func (s *scenarioRun) baseline(ctx context.Context) error {
 
 func (s *scenarioRun) baselineAdvice(loss load.Loss) string {
 	advice := "check --path, --protocol and --expect"
+	if loss.Failure == load.TimedOut {
+		advice = "raise --timeout if a request may take that long, or lower --rate"
+	}
+	if loss.Path != "" {
+		advice = "its path was " + loss.Path + "; " + advice
+	}
 	if loss.Failure == load.BadStatus && len(s.SuggestedPaths) > 0 {
 		advice += "; the manifests suggest --path " + strings.Join(s.SuggestedPaths, " or --path ")
 	}

@@ -52,6 +52,20 @@ func TestAFrozenPodIsThawed(t *testing.T) {
 	}
 }
 
+func TestAnotherPodsRestartIsNotTheFrozenPods(t *testing.T) {
+	withCluster(t, web, func(t *testing.T, c *fakeCluster) {
+		s := &scenarioRun{Setup: c.Setup}
+		s.disrupt()
+		c.record(0, ofApp(timeline.ContainerStopping, timeline.StopLiveness))
+		s.pods = c.pods
+		_, first := s.since(c.pods[0], timeline.ContainerStopping)
+		_, second := s.since(c.pods[1], timeline.ContainerStopping)
+		if !first || second {
+			t.Errorf("only the first pod was stopped; found stops of the first: %t, the second: %t", first, second)
+		}
+	})
+}
+
 func TestAnUndoRestoresOnlyTheTemplate(t *testing.T) {
 	withCluster(t, web, func(t *testing.T, c *fakeCluster) {
 		c.releaseTo(deploymentYAML("v2", 3, ""))
