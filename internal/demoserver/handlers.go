@@ -91,7 +91,7 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, string(outcome), http.StatusInternalServerError)
 		return
 	}
-	if s.stopping.Load() && !s.dropping() {
+	if s.givingNotice() {
 		w.Header().Set("Connection", "close")
 	}
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
@@ -122,7 +122,7 @@ func (s *Server) echoMessages(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		s.answered(string(message))
-		if s.stopping.Load() {
+		if s.givingNotice() {
 			_ = conn.WriteMessage(websocket.CloseMessage,
 				websocket.FormatCloseMessage(websocket.CloseGoingAway, "stopping"))
 			return
@@ -155,7 +155,7 @@ func (s *Server) echoLines(conn net.Conn) {
 			return
 		}
 		s.answered(lines.Text())
-		if s.stopping.Load() {
+		if s.givingNotice() {
 			return
 		}
 	}

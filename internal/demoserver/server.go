@@ -136,6 +136,8 @@ func (s *Server) awaitClients() {
 
 func (s *Server) dropping() bool { return s.stopping.Load() && s.options.OnTerm == DropKeepAlives }
 
+func (s *Server) givingNotice() bool { return s.stopping.Load() && !s.dropping() }
+
 func (s *Server) warm() bool { return !time.Now().Before(s.warmAt) }
 
 func (s *Server) answered(id string) {

@@ -139,8 +139,9 @@ var faults = []*fault{
 	},
 	{
 		name: "a shell that waits", aspects: []aspect{stopping, delaying}, fits: (*workload).rollsOut,
-		causes: ids{diagnose.SignalNotForwarded},
-		cut:    diagnose.SignalNotForwarded, dropped: diagnose.SignalNotForwarded,
+		// The shell, which is PID 1, does ignore the signal.
+		causes: ids{diagnose.SignalNotForwarded}, besides: ids{diagnose.SignalIgnored},
+		cut: diagnose.SignalNotForwarded, dropped: diagnose.SignalNotForwarded,
 		inject: func(w *workload) {
 			w.wrapper = "%s; echo stopped"
 			w.killAfter(w.between(2, 3))

@@ -176,11 +176,24 @@ func drillCommand(t *testing.T, path string, args ...string) *exec.Cmd {
 func patiently(t *testing.T, drill func() outcome) outcome {
 	t.Helper()
 	o := drill()
-	for retries := 2; retries > 0 && tooBusy.MatchString(o.stdout); retries-- {
+	for retries := 2; retries > 0 && o.wasTooBusy(); retries-- {
 		t.Log("the machine was too busy; trying again")
 		o = drill()
 	}
 	return o
+}
+
+// wasTooBusy is false for a failure whose notes mention a busy machine. Repeating that could hide a false one.
+func (o outcome) wasTooBusy() bool {
+	var r report.Report
+	if json.Unmarshal([]byte(o.stdout), &r) != nil {
+		return tooBusy.MatchString(o.stdout)
+	}
+	if r.Fix != nil && slices.ContainsFunc(r.Fix.Advice, tooBusy.MatchString) {
+		return true
+	}
+	return r.Verdict == report.Inconclusive &&
+		slices.ContainsFunc(r.Scenarios, func(s report.Scenario) bool { return tooBusy.MatchString(s.Reason) })
 }
 
 var tooBusy = regexp.MustCompile("the generator (fell behind|cannot keep up)|this machine is too busy")

@@ -60,8 +60,7 @@ func (w *workload) trueCauses(loss blamedLoss, seen demoserver.Entry) ids {
 		if seen.Version == "v2" {
 			return ids{diagnose.NewVersionBroken}
 		}
-		// The old version fails both before and after the undo.
-		return ids{diagnose.OldVersionBroken, diagnose.RollbackBroken}
+		return ids{diagnose.OldVersionBroken}
 	default:
 	}
 	var causes ids
@@ -82,7 +81,7 @@ func (w *workload) trueCauses(loss blamedLoss, seen demoserver.Entry) ids {
 // score counts how drill did on some generated workloads.
 type score struct {
 	workloads, falsePasses, falseFailures, inconclusive int
-	// misnamed counts the failed drills that left out a fault, or reported one that was not there.
+	// misnamed counts the failed drills that left out a fault, made one up, or did not begin with one.
 	misnamed int
 	// judged losses are those that a report lists. rightlyBlamed have the true cause and no wrong pod.
 	judged, rightlyBlamed int
@@ -148,18 +147,22 @@ func (w *workload) grade(got scenarioResult, seen journal) (score, []string) {
 }
 
 func (w *workload) misnamed(got scenarioResult) (misses []string) {
-	var named, possible ids
+	var named, roots, possible ids
 	for _, f := range w.faults {
+		roots = append(roots, f.causes...)
 		possible = slices.Concat(possible, f.causes, f.besides)
 	}
 	for _, finding := range got.Findings {
 		if finding.Severity != diagnose.Error {
 			continue
 		}
-		named = append(named, finding.ID)
-		if !slices.Contains(possible, finding.ID) {
+		switch {
+		case !slices.Contains(possible, finding.ID):
 			misses = append(misses, fmt.Sprintf("a false finding: %s: %s", finding.ID, finding.Message))
+		case len(named) == 0 && !slices.Contains(roots, finding.ID):
+			misses = append(misses, fmt.Sprintf("the first finding, %s, only follows from a fault", finding.ID))
 		}
+		named = append(named, finding.ID)
 	}
 	for _, f := range w.faults {
 		if !slices.ContainsFunc(f.causes, func(id diagnose.ID) bool { return slices.Contains(named, id) }) {
@@ -183,6 +186,7 @@ func TestGradingCatchesEachKindOfMistake(t *testing.T) {
 		return got
 	}
 	both := ids{stopped, notReady}
+	hook := []*fault{{causes: ids{diagnose.PreStopFailed}, besides: ids{stopped}}}
 	for name, tt := range map[string]struct {
 		faults []*fault
 		got    scenarioResult
@@ -199,6 +203,7 @@ func TestGradingCatchesEachKindOfMistake(t *testing.T) {
 		"the wrong pod":    {injected, failed(both, blamedLoss{ID: "1", Pod: "old", Cause: notReady}), score{judged: 1}},
 		"a fault left out": {injected, failed(ids{stopped}), score{misnamed: 1}},
 		"a fault made up":  {injected, failed(ids{stopped, notReady, "crashed"}), score{misnamed: 1}},
+		"an effect first":  {hook, failed(ids{stopped, diagnose.PreStopFailed}), score{misnamed: 1}},
 		"a false pass":     {injected, scenarioResult{Verdict: report.Passed}, score{falsePasses: 1}},
 		"a false failure":  {nil, failed(both), score{falseFailures: 1}},
 		"no verdict":       {nil, scenarioResult{Verdict: report.Inconclusive}, score{inconclusive: 1}},
