@@ -1,6 +1,6 @@
 // Package differential sends the same objects to evenkeel and to real
 // Kubernetes, as dry runs, and compares acceptance, defaults and the fields
-// named in errors. docs/reference/manifests.md says how to run it.
+// named in errors. docs/contributing/parity.md says how to run it.
 package differential
 
 import (

@@ -1,7 +1,7 @@
 // Package explain_test runs why, the dashboard, lint's warnings and /metrics against a cluster.
 //
 // With EVENKEEL_EXPLAIN_KUBECONFIG set, TestCauses and TestIncidents use that cluster
-// instead, which must be the reference cluster (see docs/reference/why.md).
+// instead, which must be the reference cluster (see docs/contributing/parity.md).
 package explain_test
 
 import (

@@ -45,10 +45,25 @@ func (s step) holds(output string, err error) bool {
 	return regexp.MustCompile("(?m)^" + strings.ReplaceAll(pattern, "\n", "$(?s:.*)^") + "$").MatchString(output)
 }
 
-func TestGuide(t *testing.T) {
-	t.Parallel()
+func TestGuides(t *testing.T) {
+	for page, programs := range map[string][]string{
+		"tour.md": nil, "ci.md": {"helm"}, "restarts.md": nil, "server.md": nil,
+	} {
+		t.Run(page, func(t *testing.T) {
+			t.Parallel()
+			for _, program := range programs {
+				testenv.Need(t, program)
+			}
+			followGuide(t, page)
+		})
+	}
+}
+
+// followGuide runs a page's console blocks in a directory that has the examples, and takes the files they write.
+func followGuide(t *testing.T, page string) {
 	root, home := testenv.Root(t), t.TempDir()
 	testenv.Must(t, os.Symlink(testenv.Binary(t), filepath.Join(home, "evenkeel")))
+	testenv.Must(t, os.Symlink(filepath.Join(root, "examples"), filepath.Join(home, "examples")))
 	env := append(os.Environ(), "PATH="+home+":"+os.Getenv("PATH"),
 		"KUBECACHEDIR="+t.TempDir(), "EVENKEEL_IMAGE_DIR="+t.TempDir(),
 		"EVENKEEL_DATA_DIR="+filepath.Join(home, "data"))
@@ -56,13 +71,13 @@ func TestGuide(t *testing.T) {
 		ctx, cancel := context.WithTimeout(context.Background(), 3*testenv.Patience)
 		defer cancel()
 		command := exec.CommandContext(ctx, "bash", "-c", line)
-		command.Dir, command.Env = root, env
+		command.Dir, command.Env = home, env
 		output, err := command.CombinedOutput()
 		return string(output), err
 	}
-	t.Cleanup(func() { _, _ = run("evenkeel down --now --purge") }) // the guide's last step, if it got that far
+	t.Cleanup(func() { _, _ = run("evenkeel down --now --purge") })
 
-	steps := stepsOf(read(t, filepath.Join(root, "docs", "guides", "tour.md")))
+	steps := stepsOf(read(t, filepath.Join(root, "docs", "guides", page)))
 	if len(steps) == 0 {
 		t.Fatal("the guide has no commands")
 	}
@@ -82,7 +97,7 @@ func TestGuide(t *testing.T) {
 	}
 }
 
-var changesNothing = regexp.MustCompile(`^evenkeel (drill|why|kubectl get) `)
+var changesNothing = regexp.MustCompile(`(^|\| )evenkeel (drill|why|status|kubectl get)\b`)
 
 func read(t *testing.T, path string) string {
 	t.Helper()

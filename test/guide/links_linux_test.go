@@ -13,6 +13,7 @@ import (
 
 var (
 	localLink   = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
+	codeBlock   = regexp.MustCompile("(?s)```.*?```")
 	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	punctuation = regexp.MustCompile(`[^\w -]`)
 )
@@ -31,7 +32,8 @@ func TestLinksLeadSomewhere(t *testing.T) {
 	testenv.Must(t, err)
 	pages = append(pages, filepath.Join(root, "README.md"), filepath.Join(root, "examples", "README.md"))
 	for _, page := range pages {
-		for _, link := range localLink.FindAllStringSubmatch(read(t, page), -1) {
+		prose := codeBlock.ReplaceAllString(read(t, page), "")
+		for _, link := range localLink.FindAllStringSubmatch(prose, -1) {
 			target, anchor := page, link[2]
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(page), link[1])

@@ -1,6 +1,6 @@
 //go:build vm
 
-// Package vm checks the Debian package where systemd and cgroup v2 are real. See docs/guides/install.md.
+// Package vm checks the Debian package where systemd and cgroup v2 are real. See docs/contributing/testing.md.
 package vm
 
 import (
