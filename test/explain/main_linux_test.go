@@ -192,9 +192,9 @@ func (s site) expect(object, ids string, words ...string) *why.Answer {
 		var named []string
 		matches := true
 		for _, f := range answer.Findings {
-			named = append(named, string(f.ID))
+			named = append(named, f.ID)
 			sideEffect := f.Past && f.ID == "stopped-while-routed" && hasCause
-			listed := slices.Contains(wanted, string(f.ID)) || slices.Contains(wanted, "maybe:"+string(f.ID))
+			listed := slices.Contains(wanted, f.ID) || slices.Contains(wanted, "maybe:"+f.ID)
 			if !listed && !sideEffect {
 				matches = false
 			}

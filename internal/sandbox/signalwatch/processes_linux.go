@@ -104,8 +104,8 @@ func listeningSockets(pid int) (sockets []string) {
 	if err != nil {
 		return nil
 	}
-	v4, _ := network.NetTCP()
-	v6, _ := network.NetTCP6()
+	v4, _ := network.NetTCP()  //nolint:staticcheck // netlink would have to be opened in the pod's namespace
+	v6, _ := network.NetTCP6() //nolint:staticcheck // likewise
 	const listen = 0x0A
 	for _, socket := range append(v4, v6...) {
 		if socket.St == listen && !socket.LocalAddr.IsLoopback() {
