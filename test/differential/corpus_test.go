@@ -30,6 +30,9 @@ func TestCorpus(t *testing.T) {
 		if err != nil || entry.IsDir() {
 			return err
 		}
+		if entry.Name() == "Chart.yaml" {
+			return nil // Helm's own file has an apiVersion, and is no object
+		}
 		text, err := os.ReadFile(path)
 		if err != nil || filepath.Ext(path) == ".md" || filepath.Ext(path) == ".go" ||
 			!bytes.Contains(text, []byte("apiVersion")) {
