@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
@@ -32,6 +33,7 @@ func (s *scenarioRun) baseline(ctx context.Context) error {
 			return inconclusive(fmt.Sprintf("the generator cannot keep up with %g requests a second here; lower --rate",
 				s.Plan.Rate))
 		case len(s.tally.Losses) == 0:
+			s.baselinePaths = s.tally.Paths
 			return s.checkBaselineAnswers()
 		}
 		// A pod that is still warming up loses its whole share. Fewer losses mean a flaky service.
@@ -71,12 +73,12 @@ func (s *scenarioRun) baselineAdvice(loss load.Loss) string {
 // checkBaselineAnswers refuses a baseline that lost nothing and still could not show a later loss.
 func (s *scenarioRun) checkBaselineAnswers() error {
 	for _, path := range s.tally.Paths {
-		statuses := slices.Sorted(maps.Keys(path.Statuses))
-		onlyRedirects := len(statuses) > 0 && len(keep(statuses, isRedirect)) == len(statuses)
+		redirects := redirectsOf(path)
+		onlyRedirects := len(redirects) > 0 && len(redirects) == len(path.Statuses)
 		if onlyRedirects && len(s.Plan.Expect) == 0 {
 			return inconclusive(fmt.Sprintf("every answer to %s in the baseline was a redirect (%d), as from a login "+
 				"or from HTTP to HTTPS, so the real handler was not tested; give the final --path and any --header "+
-				"that it needs, or --expect %[2]d", cmp.Or(path.Path, "/"), statuses[0]))
+				"that it needs, or --expect %[2]d", cmp.Or(path.Path, "/"), redirects[0]))
 		}
 	}
 	if median := s.tally.Latency.Quantile(0.5); s.MaxLatency > 0 && median > s.MaxLatency {
@@ -84,6 +86,26 @@ func (s *scenarioRun) checkBaselineAnswers() error {
 			timeline.Brief(median)))
 	}
 	return nil
+}
+
+// doubtNewRedirects says why a pass would prove nothing if the pods began to redirect a path, or returns "".
+func (s *scenarioRun) doubtNewRedirects() string {
+	// A page that says "come back later" is a fair answer while a dependency is away.
+	if len(s.Plan.Expect) > 0 || s.seen.Scenario.Fault == diagnose.DependencyFault {
+		return ""
+	}
+	for i, before := range s.baselinePaths {
+		redirects := redirectsOf(s.tally.Paths[i])
+		if len(redirects) > 0 && len(redirectsOf(before)) == 0 {
+			return fmt.Sprintf("%s was never redirected in the baseline, and later it was (%d), as to a login or an "+
+				"error page; give --expect to say whether that is a good answer", cmp.Or(before.Path, "/"), redirects[0])
+		}
+	}
+	return ""
+}
+
+func redirectsOf(path load.PathTally) []int {
+	return keep(slices.Sorted(maps.Keys(path.Statuses)), isRedirect)
 }
 
 func isRedirect(status int) bool { return status/100 == 3 && status != http.StatusNotModified }
@@ -127,13 +149,15 @@ func startedWithin(d time.Duration) func(follow.PodHistory) bool {
 	}
 }
 
+func (s *Setup) workerStartTime() time.Duration { return s.Baseline + 2*time.Second }
+
 // letWorkersStart stands in for the baseline of a workload with no load, whose
 // pods may be counted ready before they have set their signal handlers.
 func (s *scenarioRun) letWorkersStart(ctx context.Context) error {
 	if s.Service != "" {
 		return nil
 	}
-	age := s.Baseline + 2*time.Second
+	age := s.workerStartTime()
 	_, err := s.pollUntil(ctx, age, func() bool { return !slices.ContainsFunc(s.pods, startedWithin(age)) })
 	return err
 }

@@ -48,6 +48,8 @@ type fakeCluster struct {
 	crashes, refusesEviction bool
 	// applied is called for each object of an Apply.
 	applied func(*manifest.Document)
+	// added, if it is set, is called with the index of each new pod.
+	added func(pod int)
 }
 
 func deploymentYAML(image string, replicas int, podSpec string) string {
@@ -169,18 +171,28 @@ func (c *fakeCluster) addPod(revision string) {
 	})
 	last := len(c.pods) - 1
 	c.record(last, timeline.Record{Kind: timeline.PodCreated}, ofApp(timeline.ContainerStarted, ""))
+	if c.added != nil {
+		c.added(last)
+	}
 	if c.crashes {
-		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
-			Name: "app", RestartCount: 2,
-			State: corev1.ContainerState{
-				Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"},
-			},
-			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1}},
-		}}
+		pod.Status = crashLooping
 		return
 	}
 	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	c.record(last, timeline.Record{Kind: timeline.PodReady}, timeline.Record{Kind: timeline.RouteAdded, Reason: "web"})
+}
+
+var crashLooping = corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{
+	Name: "app", RestartCount: 2,
+	State:                corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
+	LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1}},
+}}}
+
+func (c *fakeCluster) crashLoop(pod int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.pods[pod].Object = c.pods[pod].Object.DeepCopy()
+	c.pods[pod].Object.Status = crashLooping
 }
 
 func (c *fakeCluster) stopPod(i int) {

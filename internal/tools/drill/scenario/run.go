@@ -37,6 +37,7 @@ type scenarioRun struct {
 	tally   load.Tally
 	cpu     headroom.Reading
 
+	baselinePaths     []load.PathTally
 	connectionsBefore map[types.UID]int64
 	shown             map[shownRecord]bool
 }
@@ -246,11 +247,14 @@ func (s *scenarioRun) judge() {
 	r.SurvivesLag = report.SecondsOf(found.SurvivesLag)
 	r.UnreadyAfter = report.SecondsOf(found.UnreadyAfter)
 	r.RestartedAfter = report.SecondsOf(found.RestartedAfter)
+	redirected := s.doubtNewRedirects()
 	switch {
 	case len(found.Doubts) > 0:
 		r.Verdict, r.Reason = report.Inconclusive, found.Doubts[0]
 	case found.Failed():
 		r.Verdict = report.Failed
+	case redirected != "":
+		r.Verdict, r.Reason = report.Inconclusive, redirected
 	default:
 		r.Verdict, r.Passed = report.Passed, true
 		if s.loaded && observed.Pods[0].Served < 0 {

@@ -110,6 +110,20 @@ func TestARollbackThatCannotStartNamesWhatTheReleaseChanged(t *testing.T) {
 	})
 }
 
+func TestAWorkerMustStayUpAfterAReleaseAndItsUndo(t *testing.T) {
+	for image, says := range map[string]string{"v2": "error never-ready", "v1": "error rollback-broken"} {
+		withCluster(t, web, func(_ *testing.T, c *fakeCluster) {
+			c.releaseTo(deploymentYAML("v2", 2, ""))
+			c.added = func(pod int) {
+				if c.pods[pod].Object.Spec.Containers[0].Image == image {
+					time.AfterFunc(time.Second, func() { c.crashLoop(pod) })
+				}
+			}
+			c.expect(Rollout, report.Failed, says)
+		})
+	}
+}
+
 func TestAClaimThatTwoNodesCannotShareFailsARollout(t *testing.T) {
 	const volume = "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]"
 	const pinned = volume + ", nodeSelector: {kubernetes.io/hostname: a}"
@@ -150,6 +164,20 @@ func TestRedirectsProveNothingUnlessExpected(t *testing.T) {
 		c.Plan.Expect = load.Statuses{{From: 302, To: 302}}
 		c.expect(Pause, report.Passed)
 	})
+}
+
+func TestAReleaseThatBeginsToRedirectIsNoPass(t *testing.T) {
+	for want, expect := range map[report.Verdict]load.Statuses{
+		report.Inconclusive: nil, report.Passed: {{From: 200, To: 302}},
+	} {
+		withCluster(t, web, func(_ *testing.T, c *fakeCluster) {
+			source := c.serveWith(http.StatusOK)
+			c.Plan.Expect = expect
+			c.releaseTo(deploymentYAML("v2", 2, ""))
+			c.applied = func(*manifest.Document) { source.status = http.StatusFound }
+			c.expect(Rollout, want)
+		})
+	}
 }
 
 // addDependency gives the cluster a pod db, which the load may or may not have called.

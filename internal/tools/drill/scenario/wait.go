@@ -265,8 +265,23 @@ func (s *scenarioRun) replaced(old []follow.PodHistory) func() string {
 	}
 }
 
+// stayedUp adds to a condition that no pod has only just started. A worker is often counted ready as soon as
+// it runs, and with no load only time shows whether it can.
+func (s *scenarioRun) stayedUp(pending func() string) func() string {
+	return func() string {
+		young := keep(s.live(), startedWithin(s.workerStartTime()))
+		if waiting := pending(); waiting != "" || len(young) == 0 {
+			return waiting
+		}
+		return fmt.Sprintf("pod %s has not stayed up for %s", young[0].Name, timeline.Brief(s.workerStartTime()))
+	}
+}
+
 // settle waits for a condition, and then keeps the load on while the disruption can still cost requests.
 func (s *scenarioRun) settle(ctx context.Context, pending func() string) (err error) {
+	if s.seen.Upgrade && !s.loaded {
+		pending = s.stayedUp(pending)
+	}
 	s.seen.Unsettled, err = s.await(ctx, "", pending)
 	if err != nil || s.seen.Unsettled != "" || !s.loaded {
 		return err
