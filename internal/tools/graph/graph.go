@@ -4,6 +4,7 @@ package graph
 
 import (
 	"cmp"
+	"encoding/json"
 	"math"
 	"path/filepath"
 	"slices"
@@ -28,6 +29,21 @@ type Node struct {
 
 // Kind is the object's kind, such as Deployment.
 func (n *Node) Kind() string { return n.Object.GetObjectKind().GroupVersionKind().Kind }
+
+// Is reports whether the object is of a kind, in an API group that ends in group.
+func (n *Node) Is(group, kind string) bool {
+	gvk := n.Object.GetObjectKind().GroupVersionKind()
+	return gvk.Kind == kind && strings.HasSuffix(gvk.Group, group)
+}
+
+// Decode fills into with the parts of the object that it has fields for.
+func (n *Node) Decode(into any) error {
+	encoded, err := json.Marshal(n.Object)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(encoded, into)
+}
 
 // Name is KIND/NAME.
 func (n *Node) Name() string {
@@ -133,6 +149,7 @@ func (g *Graph) link() {
 		if ingress, ok := n.Object.(*networkingv1.Ingress); ok {
 			g.addRoutes(n, ingress)
 		}
+		g.addCustomRoutes(n)
 	}
 }
 
@@ -152,6 +169,30 @@ func (g *Graph) Find(from *Node, match func(*Workload) bool) (found []*Workload)
 	}
 	return slices.DeleteFunc(found, func(w *Workload) bool {
 		return g.Alternatives && from.Closeness(w.Node) < nearest
+	})
+}
+
+// OfKind returns the objects of a kind whose API group ends in group, the nearest to from first.
+// Where the files hold alternatives, it leaves out those that belong with a namesake of from.
+func (g *Graph) OfKind(group, kind string, from *Node) (found []*Node) {
+	for _, n := range g.Nodes {
+		if n.Is(group, kind) && g.Belongs(n, from) {
+			found = append(found, n)
+		}
+	}
+	slices.SortStableFunc(found, func(a, b *Node) int { return cmp.Compare(from.Closeness(b), from.Closeness(a)) })
+	return found
+}
+
+// Belongs reports whether n may be deployed together with other. It is false only where the files hold
+// alternatives, and n lies nearer to another object of other's name.
+func (g *Graph) Belongs(n, other *Node) bool {
+	if !g.Alternatives {
+		return true
+	}
+	return !slices.ContainsFunc(g.Nodes, func(rival *Node) bool {
+		same := rival.Object.GetName() == other.Object.GetName() && rival.Kind() == other.Kind()
+		return same && n.Closeness(rival) > n.Closeness(other)
 	})
 }
 

@@ -14,6 +14,8 @@ type Service struct {
 	Spec     *corev1.ServiceSpec
 	Selected []*Workload
 	Routes   []Route
+	// CustomRoutes are those of other kinds than Ingress.
+	CustomRoutes []CustomRoute
 }
 
 // Route is one path of an Ingress or, with no host and no path, its default backend.
@@ -21,13 +23,15 @@ type Route struct {
 	Ingress    *networkingv1.Ingress
 	Host, Path string
 	Port       networkingv1.ServiceBackendPort
+	// From is the Ingress's node.
+	From *Node
 }
 
 func (g *Graph) addRoutes(from *Node, ingress *networkingv1.Ingress) {
 	add := func(host, path string, backend *networkingv1.IngressServiceBackend) {
 		for _, s := range g.Services {
 			if backend != nil && backend.Name == s.Object.GetName() && from.SharesNamespace(s.Node) {
-				s.Routes = append(s.Routes, Route{ingress, host, path, backend.Port})
+				s.Routes = append(s.Routes, Route{ingress, host, path, backend.Port, from})
 			}
 		}
 	}

@@ -283,11 +283,19 @@ func (a *assessor) assessIdle() {
 	r := Reason{
 		Cause: cause.IdleTimeoutTooShort, Warning: a.path.PoolIdleGuessed || a.path.Retry.Unsent,
 		Text: fmt.Sprintf("the server closes an idle connection after %s, and %s reuses one for %s",
-			seconds(idle), a.path.Name, seconds(a.path.PoolIdle)),
+			seconds(idle), a.path.pooler(), seconds(a.path.PoolIdle)),
 	}
 	if a.path.PoolIdleGuessed {
 		r.Text += ", by a guess"
 	}
 	a.addRetried(r, a.path.Retry.RepeatsBrokenReused)
 	a.Needs.KeepAlive = a.path.KeepAlive()
+}
+
+// pooler names the proxy whose connections reach the server.
+func (p Path) pooler() string {
+	if p.Sidecar.Mesh != "" {
+		return "the " + p.Sidecar.Mesh + " sidecar"
+	}
+	return p.Name
 }

@@ -227,6 +227,7 @@ func getGate(p *Path) string {
 }
 
 func setGate(p *Path, value string) error {
+	p.Gate.Guessed = false
 	switch value {
 	case none:
 		p.Gate = Gate{}

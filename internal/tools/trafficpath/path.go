@@ -57,6 +57,8 @@ type Gate struct {
 	// On is set if the workload's pods get the gate. Enable says how a user turns it on.
 	On     bool
 	Enable string
+	// Guessed is set if On is false only because the manifests do not show the Namespace.
+	Guessed bool
 }
 
 // Retry says which failed requests are sent again. A pod that is silent or refuses was not sent the request,
