@@ -86,8 +86,7 @@ func startOn(listener net.Listener, path trafficpath.Path, dial load.Dialer, opt
 
 // ReadsHTTP reports whether it forwards requests. Otherwise it passes each connection's bytes on, TLS included.
 func (b *Balancer) ReadsHTTP() bool {
-	hasStatuses := b.path.Statuses != trafficpath.Statuses{}
-	return hasStatuses && b.options.Protocol != load.TCP
+	return b.path.SpeaksHTTP() && b.options.Protocol != load.TCP
 }
 
 // Address is the host and port that clients connect to.

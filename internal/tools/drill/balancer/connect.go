@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 )
@@ -20,6 +21,19 @@ type socket struct {
 func (s *socket) Close() error {
 	s.forget()
 	return s.Conn.Close()
+}
+
+type countingConn struct {
+	net.Conn
+	written *atomic.Int64
+}
+
+func (c *countingConn) Write(p []byte) (int, error) {
+	// Counted in advance, since the pod may have read it and hung up before Write returns.
+	c.written.Add(int64(len(p)))
+	n, err := c.Conn.Write(p)
+	c.written.Add(int64(n - len(p)))
+	return n, err
 }
 
 // connect opens a connection to a pod, or says in which way that failed.
@@ -61,6 +75,7 @@ func (b *Balancer) handshake(ctx context.Context, p *pod, stream net.Conn) (*poo
 		stream = secured
 	}
 	conn := &pooled{pod: p}
+	stream = &countingConn{Conn: stream, written: &conn.written}
 	var protocols http.Protocols
 	if b.options.http2() {
 		protocols.SetUnencryptedHTTP2(true)

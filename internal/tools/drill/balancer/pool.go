@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
@@ -15,9 +16,10 @@ const maxPooled = 512
 // pooled is a connection to a pod that carries HTTP requests.
 type pooled struct {
 	*http.ClientConn
-	pod    *pod
-	goAway *load.GoAwayWatcher // nil in HTTP/1
-	opened time.Time
+	pod     *pod
+	goAway  *load.GoAwayWatcher // nil in HTTP/1
+	opened  time.Time
+	written atomic.Int64 // bytes
 
 	// The balancer's lock guards these.
 	requests  int // in flight

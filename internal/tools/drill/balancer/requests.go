@@ -164,6 +164,7 @@ func (b *Balancer) try(request *http.Request, p *pod, conn *pooled) (*http.Respo
 	if b.path.AnswerTimeout > 0 {
 		inTime = time.AfterFunc(b.path.AnswerTimeout, cancel).Stop
 	}
+	writtenBefore := conn.written.Load()
 	response, err := conn.RoundTrip(request.WithContext(ctx))
 	finish := func(how outcome) {
 		if how == cutShort && ctx.Err() != nil {
@@ -178,6 +179,9 @@ func (b *Balancer) try(request *http.Request, p *pod, conn *pooled) (*http.Respo
 		return nil, result{failure: timedOut}
 	case err != nil:
 		finish(cutShort)
+		if breakage == brokenReused && conn.written.Load() == writtenBefore {
+			breakage = unsent
+		}
 		return nil, result{failure: breakage}
 	case response.StatusCode == http.StatusSwitchingProtocols:
 		finish(upgraded)

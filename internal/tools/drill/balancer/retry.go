@@ -1,8 +1,6 @@
 package balancer
 
 import (
-	"slices"
-
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
 )
@@ -17,11 +15,12 @@ const (
 	silent
 	broken
 	brokenReused
+	unsent // a pooled connection broke before it took any of the request
 	timedOut
 )
 
 // sent reports whether the request left for the pod.
-func (f failure) sent() bool { return f != noPod && f != refused && f != silent }
+func (f failure) sent() bool { return f != noPod && f != refused && f != silent && f != unsent }
 
 func (f failure) status(statuses trafficpath.Statuses) int {
 	switch f {
@@ -57,22 +56,21 @@ type result struct {
 
 // repeats reports whether the rules send a request again after this result, if it has tries left.
 func repeats(rules trafficpath.Retry, got result, method string, hasBody bool) bool {
-	if hasBody && rules.OnlyWithoutBody {
-		return false
-	}
 	switch got.failure {
 	case refused:
-		return rules.Refused
+		return rules.RepeatsRefused(method, hasBody)
 	case silent:
-		return rules.Silent
+		return rules.RepeatsSilent(method, hasBody)
 	case broken:
-		return slices.Contains(rules.Broken, method)
+		return rules.RepeatsBroken(method, hasBody)
+	case unsent:
+		return rules.Unsent || rules.RepeatsBrokenReused(method, hasBody)
 	case brokenReused:
-		return slices.Contains(rules.Broken, method) || slices.Contains(rules.BrokenReused, method)
+		return rules.RepeatsBrokenReused(method, hasBody)
 	case timedOut:
-		return slices.Contains(rules.TimedOut, method)
+		return rules.RepeatsTimedOut(method, hasBody)
 	case none:
-		return slices.Contains(rules.Statuses, got.status) && slices.Contains(rules.Answered, method)
+		return rules.RepeatsAnswered(method, hasBody, got.status)
 	default:
 		return false
 	}
