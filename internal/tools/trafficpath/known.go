@@ -82,6 +82,7 @@ func ingressNginx() Path {
 		PerRequest: true, PoolIdle: time.Minute,
 		Retry: Retry{ // "error timeout", with 3 tries in all
 			Times: 2, Refused: true, Silent: true, Broken: idempotentMethods(), TimedOut: idempotentMethods(),
+			ReusedIsFree: true,
 		},
 		ConnectTimeout: 5 * time.Second, AnswerTimeout: time.Minute,
 		Statuses: Statuses{NoPod: 503, Refused: 502, Silent: 504, Broken: 502, TimedOut: 504},
@@ -95,7 +96,9 @@ func traefik() Path {
 		DropLag: lag, AddLag: lag,
 		PerRequest: true, PoolIdle: 90 * time.Second,
 		// It has no retries of its own. This one is that of Go's HTTP client.
-		Retry:          Retry{Times: 1, SamePod: true, BrokenReused: safeMethods(), OnlyWithoutBody: true},
+		Retry: Retry{
+			Times: 1, SamePod: true, BrokenReused: safeMethods(), ReusedIsFree: true, OnlyWithoutBody: true,
+		},
 		ConnectTimeout: 30 * time.Second,
 		Statuses:       Statuses{NoPod: 503, Refused: 502, Silent: 504, Broken: 502, TimedOut: 504},
 	}
@@ -109,7 +112,8 @@ func haproxy() Path {
 		DropLag: lag, AddLag: lag,
 		PerRequest:     true,
 		PoolIdle:       10 * time.Second, // it purges each 5 s, so a lone idle connection can last for two rounds
-		Retry:          Retry{Times: 3, SamePod: true, Refused: true, Silent: true},
+		Retry:          Retry{Times: 3, SamePod: true, Pause: time.Second, Refused: true, Silent: true},
+		SafeReuse:      true,
 		ConnectTimeout: 5 * time.Second, AnswerTimeout: 50 * time.Second,
 		HealthCheck: HealthCheck{Interval: 2 * time.Second, Timeout: 2 * time.Second, Failures: 3, Passes: 2},
 		Statuses:    Statuses{NoPod: 503, Refused: 503, Silent: 503, Broken: 502, TimedOut: 504},

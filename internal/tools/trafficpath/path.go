@@ -30,7 +30,10 @@ type Path struct {
 	PoolIdle time.Duration
 	// PoolIdleGuessed is set if its maker publishes no figure, so that no verdict may rest on PoolIdle.
 	PoolIdleGuessed bool
-	Retry           Retry
+	// SafeReuse is set if the first request on a client's connection never takes one from the pool. If a later request
+	// breaks, the client's connection is closed with no status, which a browser takes as a cue to send it again.
+	SafeReuse bool
+	Retry     Retry
 	// ConnectTimeout and AnswerTimeout are 0 where it sets no limit.
 	ConnectTimeout, AnswerTimeout time.Duration
 	HealthCheck                   HealthCheck
@@ -68,6 +71,10 @@ type Retry struct {
 	Times int
 	// SamePod is set if a repeat goes to the pod that failed.
 	SamePod bool
+	// Pause is the wait before a refused connect is repeated.
+	Pause time.Duration
+	// ReusedIsFree is set if a repeat after a pooled connection broke does not count toward Times.
+	ReusedIsFree bool
 	// Refused and Silent are the two ways in which a connect fails: at once, or after ConnectTimeout.
 	Refused, Silent bool
 	// Broken lists the methods that are repeated when the connection breaks before an answer.

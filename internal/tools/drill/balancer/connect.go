@@ -3,9 +3,11 @@ package balancer
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"net/http"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 )
@@ -54,6 +56,10 @@ func (b *Balancer) connect(ctx context.Context, p *pod) (*socket, failure) {
 		return nil, refused
 	}
 	conn, err := b.dial(ctx, "tcp", p.address)
+	if errors.Is(err, syscall.EHOSTUNREACH) {
+		// The dialer is next to the pods, and finds an address gone sooner than a proxy does that has just used it.
+		<-ctx.Done()
+	}
 	switch {
 	case err == nil:
 		return &socket{Conn: conn, forget: context.AfterFunc(p.reachable, func() { _ = conn.Close() })}, none

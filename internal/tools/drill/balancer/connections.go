@@ -48,7 +48,7 @@ func (b *Balancer) connectFor(client net.Conn) *socket {
 	from, _ := netip.ParseAddrPort(client.RemoteAddr().String())
 	rules := b.path.Retry
 	var tried []*pod
-	var tries []result
+	var results tries
 	for {
 		p := b.pick(tried)
 		noteFailure := b.noteTry(timeline.Delivery{Client: from}, p)
@@ -60,9 +60,9 @@ func (b *Balancer) connectFor(client net.Conn) *socket {
 		if got.failure != none {
 			noteFailure(got.failure)
 		}
-		tried, tries = append(tried, p), append(tries, got)
-		if len(tries) > rules.Times || !repeats(rules, got, "", false) || ctx.Err() != nil {
-			b.count(rules, tries)
+		tried, results = append(tried, p), append(results, got)
+		if !results.mayGoOn(rules, "", false) || !pauseAfter(ctx, rules, got) {
+			b.count(rules, results)
 			return server
 		}
 	}

@@ -101,15 +101,15 @@ func (r *records) noteEnding(conn *pooled) {
 }
 
 // count takes the results of one request's or connection's tries.
-func (r *records) count(rules trafficpath.Retry, tries []result) {
-	earlier, last := tries[:len(tries)-1], tries[len(tries)-1]
+func (r *records) count(rules trafficpath.Retry, all tries) {
+	earlier, last := all[:len(all)-1], all[len(all)-1]
 	if len(earlier) == 0 {
 		return
 	}
 	r.lock.Lock()
 	defer r.lock.Unlock()
 	r.counts.Retried++
-	sent := slices.DeleteFunc(slices.Clone(tries), func(try result) bool { return !try.failure.sent() })
+	sent := slices.DeleteFunc(slices.Clone(all), func(try result) bool { return !try.failure.sent() })
 	if len(sent) > 1 {
 		r.counts.DeliveredTwice++
 	}

@@ -11,6 +11,7 @@ import (
 	"net/http/httputil"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
@@ -52,6 +53,9 @@ func (b *Balancer) serveRequests() {
 	server := &http.Server{
 		Handler: http.MaxBytesHandler(proxy, maxBodyBytes), Protocols: &protocols, ErrorLog: quiet,
 		MaxHeaderBytes: maxHeaderBytes, BaseContext: func(net.Listener) context.Context { return b.alive },
+		ConnContext: func(ctx context.Context, _ net.Conn) context.Context {
+			return context.WithValue(ctx, usedKey{}, new(atomic.Bool))
+		},
 	}
 	_ = server.Serve(b.listener)
 	_ = server.Close()
@@ -72,29 +76,40 @@ func (f forwarder) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	rules, delivery := f.path.Retry, deliveryOf(request)
+	first := isFirstOfConnection(request)
+	mayReuse := !first || !f.path.SafeReuse
 	var tried []*pod
-	var tries []result
+	var results tries
+	defer func() { f.count(rules, results) }()
 	for {
-		p, conn := f.route(tried)
+		p, conn := f.route(tried, mayReuse)
 		noteFailure := f.noteTry(delivery, p)
 		response, got := f.try(withBody(request, body), p, conn)
-		tried, tries = append(tried, p), append(tries, got)
-		again := len(tries) <= rules.Times && repeats(rules, got, request.Method, len(body) > 0)
-		again = again && request.Context().Err() == nil
-		if got.failure != none || again {
-			noteFailure(got.failure)
-		}
-		if !again {
-			f.count(rules, tries)
-			if got.failure != none {
-				return nil, gaveUp(got.failure.status(f.path.Statuses))
-			}
+		tried, results = append(tried, p), append(results, got)
+		again := results.mayGoOn(rules, request.Method, len(body) > 0)
+		if got.failure == none && !again {
 			return response, nil
 		}
+		noteFailure(got.failure)
 		if response != nil {
 			_ = response.Body.Close()
 		}
+		if again && pauseAfter(request.Context(), rules, got) {
+			continue
+		}
+		if f.path.SafeReuse && !first && request.ProtoMajor == 1 && got.failure.broke() {
+			return nil, http.ErrAbortHandler
+		}
+		return nil, gaveUp(got.failure.status(f.path.Statuses))
 	}
+}
+
+// usedKey finds, in a request's context, an *atomic.Bool that says whether the client's connection has had a request.
+type usedKey struct{}
+
+func isFirstOfConnection(request *http.Request) bool {
+	used, known := request.Context().Value(usedKey{}).(*atomic.Bool)
+	return known && !used.Swap(true)
 }
 
 func readBody(request *http.Request) ([]byte, error) {
@@ -130,16 +145,16 @@ func deliveryOf(request *http.Request) timeline.Delivery {
 }
 
 // route returns the pod for a try, and a pooled connection to it if there is one.
-func (b *Balancer) route(tried []*pod) (*pod, *pooled) {
-	if !b.path.PerRequest && len(tried) == 0 {
+func (b *Balancer) route(tried []*pod, mayReuse bool) (*pod, *pooled) {
+	if mayReuse && !b.path.PerRequest && len(tried) == 0 {
 		// The pool is ahead of the hop that picks the pod, so it knows nothing of which pods are left.
 		if conn := b.takeIdle(nil); conn != nil {
 			return conn.pod, conn
 		}
 	}
 	p := b.pick(tried)
-	if p == nil {
-		return nil, nil
+	if p == nil || !mayReuse {
+		return p, nil
 	}
 	return p, b.takeIdle(p)
 }

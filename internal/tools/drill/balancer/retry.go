@@ -1,6 +1,9 @@
 package balancer
 
 import (
+	"context"
+	"time"
+
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
 )
@@ -21,6 +24,8 @@ const (
 
 // sent reports whether the request left for the pod.
 func (f failure) sent() bool { return f != noPod && f != refused && f != silent && f != unsent }
+
+func (f failure) broke() bool { return f == broken || f == brokenReused || f == unsent }
 
 func (f failure) status(statuses trafficpath.Statuses) int {
 	switch f {
@@ -74,4 +79,31 @@ func repeats(rules trafficpath.Retry, got result, method string, hasBody bool) b
 	default:
 		return false
 	}
+}
+
+// tries are the results so far of one request or connection.
+type tries []result
+
+// mayGoOn reports whether the rules send the request again after its last try.
+func (t tries) mayGoOn(rules trafficpath.Retry, method string, hasBody bool) bool {
+	counted := 0
+	for _, try := range t {
+		pooled := try.failure == brokenReused || try.failure == unsent
+		if !pooled || !rules.ReusedIsFree {
+			counted++
+		}
+	}
+	// Other requests may refill the pool, so even free repeats need an end.
+	return counted <= rules.Times && len(t) <= maxPooled && repeats(rules, t[len(t)-1], method, hasBody)
+}
+
+// pauseAfter waits as the rules say before a repeat. It returns false if the client has gone.
+func pauseAfter(ctx context.Context, rules trafficpath.Retry, got result) bool {
+	if got.failure == refused && rules.Pause > 0 {
+		select {
+		case <-time.After(rules.Pause):
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
 }

@@ -3,6 +3,7 @@ package balancer
 import (
 	"net/http"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -31,6 +32,7 @@ func TestEachFailureHasItsStatusAndTakesItsTime(t *testing.T) {
 		"no pod":    {nil, "/", statuses.NoPod, 0, []string{":no-pod"}},
 		"refused":   {[]Backend{backend("dead")}, "/", statuses.Refused, 0, []string{"dead", "dead:refused"}},
 		"silent":    {[]Backend{silenced(backend("a"))}, "/", statuses.Silent, 5 * time.Second, []string{"a", "a:refused"}},
+		"no route":  {[]Backend{backend(unreachable)}, "/", statuses.Silent, 5 * time.Second, []string{unreachable, unreachable + ":refused"}},
 		"broken":    {[]Backend{backend("a")}, "/break", statuses.Broken, 0, []string{"a", "a:no-answer"}},
 		"timed out": {[]Backend{backend("a")}, "/hang", statuses.TimedOut, 30 * time.Second, []string{"a", "a:no-answer"}},
 		"own 503":   {[]Backend{backend("a")}, "/503", 503, 0, []string{"a"}},
@@ -315,5 +317,59 @@ func TestARefusedConnectionIsRepeatedByRule(t *testing.T) {
 		w.serve("a", answers)
 		w.offer(backend("dead"), backend("a"))
 		w.expect(post, "/", reply{200, "a"})
+	})
+}
+
+// hangsUpOnReuse answers only the first request of each connection.
+func hangsUpOnReuse() http.HandlerFunc {
+	var used sync.Map
+	return func(_ http.ResponseWriter, r *http.Request) {
+		if _, again := used.LoadOrStore(r.Context().Value(connectionKey{}), true); again {
+			panic(http.ErrAbortHandler)
+		}
+	}
+}
+
+func TestABrokenPooledConnectionMayCostNoTry(t *testing.T) {
+	for free, want := range map[bool]int{true: 200, false: statuses.Broken} {
+		path := plainPath()
+		path.Retry = trafficpath.Retry{Times: 1, Broken: []string{get}, ReusedIsFree: free}
+		inWorld(t, path, func(w *world) {
+			w.serve("a", hangsUpOnReuse())
+			w.serve("b", hangsUpOnReuse())
+			w.offer(backend("a"), backend("b"))
+			w.ask(get, "/")
+			w.ask(get, "/")
+			if got := w.ask(get, "/"); got.status != want {
+				t.Errorf("ReusedIsFree is %t, and the client got %d, want %d", free, got.status, want)
+			}
+		})
+	}
+}
+
+func TestSafeReuseRisksOnlyAClientsLaterRequests(t *testing.T) {
+	path := plainPath()
+	path.SafeReuse = true
+	inWorld(t, path, func(w *world) {
+		w.serve("a", hangsUpOnReuse())
+		w.offer(backend("a"))
+		w.expect(post, "/", reply{200, "a"})
+		w.expect(post, "/", reply{200, "a"})
+		kept := &http.Transport{DialContext: w.front.dial}
+		defer kept.CloseIdleConnections()
+		first, second := w.askOn(kept, post, "/"), w.askOn(kept, post, "/")
+		if first.status != http.StatusOK || second.status != 0 {
+			t.Errorf("got %+v and %+v, want an answer and then a closed connection", first, second)
+		}
+	})
+}
+
+func TestAPauseLetsAStartingPodCatchUp(t *testing.T) {
+	path := plainPath()
+	path.Retry = trafficpath.Retry{Times: 3, SamePod: true, Refused: true, Pause: time.Second}
+	inWorld(t, path, func(w *world) {
+		w.offer(backend("a"))
+		time.AfterFunc(2500*time.Millisecond, func() { w.serve("a", answers) })
+		w.expect(get, "/", reply{200, "a"})
 	})
 }

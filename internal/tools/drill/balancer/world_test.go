@@ -88,7 +88,13 @@ func inWorld(t *testing.T, path trafficpath.Path, test func(w *world)) {
 	})
 }
 
+// unreachable is a pod whose address the kernel has given up on.
+const unreachable = "lost"
+
 func (w *world) dialPod(ctx context.Context, network, address string) (net.Conn, error) {
+	if address == backend(unreachable).Address {
+		return nil, syscall.EHOSTUNREACH
+	}
 	w.mu.Lock()
 	listener := w.listeners[strings.TrimSuffix(address, ":80")]
 	w.mu.Unlock()
@@ -102,6 +108,9 @@ func backend(name string) Backend {
 	return Backend{Pod: name, UID: types.UID("uid-" + name), Address: name + ":80"}
 }
 
+// connectionKey finds the connection in the context of a pod's request.
+type connectionKey struct{}
+
 // serve starts a pod. One that was never started refuses connections.
 func (w *world) serve(name string, handler http.HandlerFunc) *http.Server {
 	listener := newPipeListener()
@@ -111,6 +120,9 @@ func (w *world) serve(name string, handler http.HandlerFunc) *http.Server {
 			rw.Header().Set("X-Pod", name)
 			handler(rw, r)
 		}),
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connectionKey{}, conn)
+		},
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			w.mu.Lock()
 			defer w.mu.Unlock()
