@@ -88,6 +88,7 @@ func (w *workload) drill(t *testing.T) (_ scenarioResult, _ journal, attempts in
 }
 
 func TestGeneratorIsRepeatableAndUsesEveryFault(t *testing.T) {
+	t.Parallel()
 	used, byCount := map[*fault]bool{}, map[int]int{}
 	dir := t.TempDir()
 	for seed := range uint64(300) {

@@ -20,10 +20,11 @@ type ids = []diagnose.ID
 // incident is what drill must say of a broken example.
 type incident struct {
 	causes ids
-	// besides may be named too: they are true of the example, but show only with unlucky timing.
+	// besides may be named too: they follow from the fault, or show only with unlucky timing.
 	besides ids
-	warning bool // the scenario passes all the same
 	needs   []string
+	// localOnly is set if the reference cluster cannot show the fault.
+	localOnly bool
 }
 
 // A pod that stops while it is routed to may also catch a request on its way.
@@ -38,13 +39,13 @@ var incidents = map[string]incident{
 	"incidents/no-prestop":        {causes: ids{diagnose.StoppedWhileRouted}, besides: caught},
 	"incidents/cut-in-flight":     {causes: ids{diagnose.CutInFlight}, besides: caught},
 	"incidents/keepalive-closed":  {causes: ids{diagnose.KeepAliveClosed}, besides: caught},
-	"incidents/shell-as-pid-1":    {causes: ids{diagnose.SignalIgnored}},
+	"incidents/shell-as-pid-1":    {causes: ids{diagnose.SignalNotForwarded, diagnose.SignalIgnored}},
 	"incidents/short-grace":       {causes: ids{diagnose.GraceTooShort}},
 	"incidents/failing-prestop":   {causes: ids{diagnose.PreStopFailed, diagnose.StoppedWhileRouted}, besides: caught},
 	"incidents/no-budget":         {causes: ids{diagnose.NoReadyPods}, besides: stranded},
 	"incidents/blocking-budget":   {causes: ids{diagnose.EvictionBlocked}},
 	"incidents/liveness-cascade":  {causes: ids{diagnose.LivenessCascade}, besides: ids{diagnose.NoReadyPods}},
-	"incidents/readiness-cascade": {causes: ids{diagnose.NoReadyPods}, warning: true},
+	"incidents/readiness-cascade": {causes: ids{diagnose.NoReadyPods}},
 	"incidents/tight-liveness":    {causes: ids{diagnose.LivenessTooTight}},
 	"incidents/unnoticed-hang":    {causes: ids{diagnose.HangUnnoticed}},
 	"incidents/slow-start":        {causes: ids{diagnose.KilledDuringStartup}},
@@ -53,12 +54,12 @@ var incidents = map[string]incident{
 	"incidents/deaf-worker":       {causes: ids{diagnose.SignalIgnored}},
 
 	"incidents/sidecar-exits-first": {causes: ids{diagnose.SiblingExitedFirst}},
-	"incidents/start-script":        {causes: ids{diagnose.SignalNotForwarded}},
+	"incidents/start-script":        {causes: ids{diagnose.SignalNotForwarded}, localOnly: true},
 	"incidents/too-few-pods":        {causes: ids{diagnose.CapacityLost}},
 	"incidents/breaking-migration":  {causes: ids{diagnose.OldVersionBroken}, besides: ids{diagnose.RollbackBroken}},
-	"incidents/missing-setting":     {causes: ids{diagnose.NewVersionBroken}},
-	"incidents/shared-configmap":    {causes: ids{diagnose.RollbackBroken}},
-	"incidents/attached-volume":     {causes: ids{diagnose.VolumeBlocksRollout}},
+	"incidents/missing-setting":     {causes: ids{diagnose.NewVersionBroken}, besides: ids{diagnose.NeverReady}},
+	"incidents/shared-configmap":    {causes: ids{diagnose.RollbackBroken}, besides: ids{diagnose.Crashed}},
+	"incidents/attached-volume":     {causes: ids{diagnose.VolumeBlocksRollout}, localOnly: true},
 	"incidents/slow-database":       {causes: ids{diagnose.LivenessCascade}, besides: ids{diagnose.NoReadyPods}},
 
 	"servers/nginx":  {causes: ids{diagnose.StoppedWhileRouted}, besides: caught, needs: []string{"nginx", "runc"}},
@@ -123,8 +124,7 @@ func (r result) mustName(t *testing.T, want incident) {
 	named := slices.DeleteFunc(r.causes(), func(id diagnose.ID) bool {
 		return slices.Contains(want.besides, id) && !slices.Contains(want.causes, id)
 	})
-	if !slices.Equal(named, slices.Sorted(slices.Values(want.causes))) ||
-		r.Passed != want.warning || (r.code == 1) == want.warning {
+	if !slices.Equal(named, slices.Sorted(slices.Values(want.causes))) || r.Passed || r.code != 1 {
 		t.Fatalf("want %v, got %s", want.causes, r)
 	}
 }

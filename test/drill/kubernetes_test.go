@@ -128,7 +128,7 @@ func brief(s report.Scenario, chance ids) (essential, whole string) {
 	return essential, essential + strings.Join(unsure, "")
 }
 
-// TestSameVerdictsAsKubernetes prints the table in docs/reference/drill.md.
+// TestSameVerdictsAsKubernetes drills the examples on both, and prints a table of what each said.
 func TestSameVerdictsAsKubernetes(t *testing.T) {
 	if !*compare {
 		t.Skip("needs -kubernetes")
@@ -151,9 +151,13 @@ func TestSameVerdictsAsKubernetes(t *testing.T) {
 	together(t, func(g *group) {
 		for _, name := range slices.Backward(slices.Sorted(maps.Keys(incidents))) {
 			want := incidents[name]
+			if want.localOnly {
+				continue
+			}
 			chance := slices.DeleteFunc(slices.Clone(want.besides), func(id diagnose.ID) bool {
 				return slices.Contains(want.causes, id)
 			})
+			chance = append(chance, diagnose.SignalNotForwarded) // only evenkeel can see it
 			for _, state := range []string{"broken", "mended"} {
 				path := example(t, name, state+".yaml")
 				_, scenarios := header(t, path)

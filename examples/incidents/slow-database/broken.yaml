@@ -1,7 +1,7 @@
 # The liveness probe gets a status page that asks the database, and passes whatever it
 # says. That survives an outage, but times out when the database is slow.
 #
-#   evenkeel drill slow-dependency --dependency deployment/database --runtime process -f examples/incidents/slow-database/broken.yaml
+#   evenkeel drill slow-dependency --dependency deployment/database --path /status --runtime process -f examples/incidents/slow-database/broken.yaml
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,6 +1,6 @@
 # The liveness probe waits for nothing outside its own process.
 #
-#   evenkeel drill slow-dependency --dependency deployment/database --runtime process -f examples/incidents/slow-database/mended.yaml
+#   evenkeel drill slow-dependency --dependency deployment/database --path /status --runtime process -f examples/incidents/slow-database/mended.yaml
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,5 +1,5 @@
-# A shell that traps SIGTERM ends the container, after a preStop sleep in which the last
-# requests finish.
+# A shell passes SIGTERM on to the server, which is not PID 1 and so ends. The last
+# requests finish in the preStop sleep before that.
 #
 #   evenkeel drill rollout --runtime process -f examples/servers/python/mended.yaml
 apiVersion: apps/v1
@@ -20,7 +20,7 @@ spec:
       containers:
         - name: app
           image: python:3.11
-          command: [sh, -c, "trap 'exit 0' TERM; python3 -m http.server 8080 --directory /tmp & wait"]
+          command: [sh, -c, "trap 'kill $!; wait; exit 0' TERM; python3 -m http.server 8080 --directory /tmp & wait"]
           ports:
             - {name: http, containerPort: 8080}
           resources:
