@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/evenkeel-project/evenkeel/internal/image"
@@ -16,6 +18,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 	"github.com/evenkeel-project/evenkeel/internal/tools/lint"
+	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
 )
 
 func init() { register(newLintCommand) }
@@ -24,6 +27,8 @@ type lintFlags struct {
 	options          lint.Options
 	output           *string
 	failOn           string
+	assume           []string
+	endpointLag      time.Duration
 	listRules, local bool
 	from             *clusterFlags
 }
@@ -41,6 +46,7 @@ with ` + lint.IgnoreAnnotation + `: ID,ID.`,
 		Example: `  evenkeel lint manifests/
   helm template ./chart | evenkeel lint -
   evenkeel lint --explain web.yaml
+  evenkeel lint --behind alb --assume drop-lag=30s web.yaml
   evenkeel lint --context production -n shop -o json`,
 		RunE: f.run,
 	}
@@ -50,6 +56,12 @@ with ` + lint.IgnoreAnnotation + `: ID,ID.`,
 	flags.Var(choiceFlag{&f.failOn, []string{"error", "warning", "info", "never"}},
 		"fail-on", "exit with 1 on a finding this grave or graver")
 	flags.StringSliceVar(&f.options.Ignore, "ignore", nil, "waive the rules with these `ids`")
+	flags.StringSliceVar(&f.options.Behind, "behind", nil, "check behind these `paths`, not those that the "+
+		"manifests show: "+strings.Join(trafficpath.Names(), ", ")+" or all")
+	flags.StringArrayVar(&f.assume, "assume", nil,
+		"change one of the path's figures, as `FIGURE=VALUE`; --explain shows them")
+	flags.DurationVar(&f.endpointLag, "endpoint-lag", 0,
+		"how long a deleted pod still gets traffic, in place of the path's figure")
 	flags.BoolVar(&f.listRules, "rules", false, "list the rules and stop")
 	flags.BoolVar(&f.local, "cluster", false, "check the cluster that why would ask")
 	f.from = addClusterFlags(cmd, "in a cluster, check only this `namespace`")
@@ -69,6 +81,9 @@ func (f *lintFlags) run(cmd *cobra.Command, paths []string) error {
 		if !slices.ContainsFunc(lint.Rules(), func(rule cause.Cause) bool { return rule.Lint == id }) {
 			return fmt.Errorf("--ignore: there is no rule %q; `evenkeel lint --rules` lists them", id)
 		}
+	}
+	if err := f.readPathFlags(cmd); err != nil {
+		return err
 	}
 	f.options.FindImage = findStoredImage()
 
@@ -90,6 +105,22 @@ func (f *lintFlags) run(cmd *cobra.Command, paths []string) error {
 		return exitStatus(exitBad)
 	}
 	return err
+}
+
+func (f *lintFlags) readPathFlags(cmd *cobra.Command) (err error) {
+	if f.options.Behind, err = trafficpath.ParseNames(f.options.Behind); err != nil {
+		return err
+	}
+	if f.options.Assume, err = trafficpath.ParseOverrides(f.assume); err != nil {
+		return err
+	}
+	if f.endpointLag < 0 || f.endpointLag > trafficpath.LongestWait {
+		return errors.New("--endpoint-lag: give a duration from 0 to 24h, such as 30s")
+	}
+	if cmd.Flags().Changed("endpoint-lag") {
+		f.options.Assume = f.options.Assume.WithDropLag(f.endpointLag)
+	}
+	return nil
 }
 
 // check may return both a report of what could be read and the reason that the rest could not.
@@ -132,7 +163,17 @@ func (f *lintFlags) checkCluster(cmd *cobra.Command) (*lint.Report, error) {
 	if err != nil {
 		return nil, to.explain(err)
 	}
-	return lint.Objects(objects, f.options), nil
+	checked := len(objects)
+	for _, kind := range lint.ClusterKinds {
+		more, err := graph.List(cmd.Context(), client, "", kind)
+		if err != nil && !apierrors.IsForbidden(err) { // without them, a path's notes say what was assumed
+			return nil, to.explain(err)
+		}
+		objects = append(objects, more...)
+	}
+	report := lint.Objects(objects, f.options)
+	report.Objects = checked
+	return report, nil
 }
 
 // findStoredImage looks in the user's image store. Without one, the rules that need an image are silent.

@@ -15,8 +15,8 @@ import (
 const (
 	// CoveredLag is the endpoint lag that a preStop sleep should cover, however quick the cluster at hand is.
 	CoveredLag = 5 * time.Second
-	// AdvisedPreStop is the hook that lint and why suggest.
-	AdvisedPreStop = "preStop: {sleep: {seconds: 5}}"
+	// AdvisedPreStop is the hook that PreStopFor gives for kube-proxy.
+	AdvisedPreStop = "preStop: {sleep: {seconds: 6}}"
 )
 
 // PreStopFor is the preStop sleep that every tool advises for an endpoint lag: a second more than the lag,

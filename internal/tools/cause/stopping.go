@@ -83,9 +83,11 @@ var (
 			the stop signal.`,
 	})
 	SiblingExitedFirst = stopping.add(Cause{
-		Drill: "sibling-exited-first", Title: "Another container of the pod exited while this one still served",
+		Lint: "sidecar-stops-first", Severity: Warning, Drill: "sibling-exited-first",
+		Title: "Another container of the pod exited while this one still served",
 		Explanation: `The ordinary containers of a pod are all told to stop at once. A proxy or helper that exits
-			first breaks the requests that the application is still answering.`,
+			first breaks the requests that the application is still answering. Lint checks this for a mesh's
+			sidecar that is an ordinary container.`,
 		Remedy: `Make the other container a native sidecar (an init container with restartPolicy Always), which
 			is stopped last, or give it the same preStop hook.`,
 	})

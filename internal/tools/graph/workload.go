@@ -62,6 +62,19 @@ func (w *Workload) GraceSeconds() int {
 	return int(ptr.Deref(w.Pod.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds))
 }
 
+// MinReadySeconds is how long a rollout waits after each pod is ready.
+func (w *Workload) MinReadySeconds() int {
+	switch o := w.Object.(type) {
+	case *appsv1.Deployment:
+		return int(o.Spec.MinReadySeconds)
+	case *appsv1.StatefulSet:
+		return int(o.Spec.MinReadySeconds)
+	case *appsv1.DaemonSet:
+		return int(o.Spec.MinReadySeconds)
+	}
+	return 0
+}
+
 // MinReplicas is the fewest pods that the workload is scaled to, if it is of a kind that has a scale.
 func (w *Workload) MinReplicas() (n int, hasScale bool) {
 	written, hasScale := Replicas(w.Object)

@@ -21,6 +21,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
+	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
 )
 
 // IgnoreAnnotation waives rules, by comma-separated id, for the object or pod template that has it.
@@ -50,6 +51,10 @@ type Report struct {
 	Findings  []Finding `json:"findings"`
 	Waived    int       `json:"waived"`
 	Workloads []Timing  `json:"workloads,omitempty"`
+	// Paths leaves out kube-proxy, unless there is something to note.
+	Paths []Behind `json:"paths,omitempty"`
+
+	explains bool
 }
 
 // Reaches reports whether any finding is at least as grave as threshold.
@@ -70,6 +75,9 @@ type Image struct {
 type Options struct {
 	Ignore  []string // ids of rules
 	Explain bool     // fill in Report.Workloads
+	// Behind and Assume choose the traffic paths. They must come from trafficpath's ParseNames and ParseOverrides.
+	Behind []string
+	Assume trafficpath.Overrides
 	// FindImage looks in the local store. It may be nil.
 	FindImage func(name string) (Image, bool)
 }
@@ -79,6 +87,9 @@ var Kinds = []string{
 	"Pod", "Service", "ReplicationController", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob",
 	"PodDisruptionBudget", "HorizontalPodAutoscaler", "Ingress",
 }
+
+// ClusterKinds have no namespace, and help to tell the traffic path. The rules can do without them.
+var ClusterKinds = []string{"Namespace", "IngressClass"}
 
 // Files checks what was read from a user's files.
 func Files(set *manifest.Set, options Options) *Report { return check(graph.FromFiles(set), options) }
@@ -150,6 +161,7 @@ func check(g *graph.Graph, options Options) *Report {
 		}
 	}
 	if options.Explain {
+		l.report.explains = true
 		for _, w := range l.Workloads {
 			l.report.Workloads = append(l.report.Workloads, timingOf(w))
 		}
@@ -170,6 +182,7 @@ func (l *linter) checkInvolving(only *graph.Node) {
 				l.checkHandlers(c)
 				l.checkShutdown(c)
 			}
+			l.checkPaths(w)
 			l.checkRollout(w)
 		}
 		l.checkBudgetsOf(w)

@@ -122,6 +122,28 @@ var cases = []struct {
 	trips, near edit
 }{
 	{
+		cause.StoppedWhileRouted, cause.Warning, "alb can go on sending it requests for 20 s",
+		behindALB("enabled"), behindALB("enabled").and(preStop, longPreStop, "Seconds: 30", "Seconds: 46"),
+	},
+	{
+		cause.RoutedTooLate, cause.Warning, "alb takes 35 s to add",
+		behindALB("disabled").and(preStop, longPreStop),
+		behindALB("disabled").and(preStop, longPreStop).and(inSpec("minReadySeconds: 35")...),
+	},
+	{
+		cause.IdleTimeoutTooShort, cause.Warning, "after 5 s, and ingress-nginx reuses one for 60 s",
+		behindNginx.and(withApp("command: [uvicorn, 'main:app']")...),
+		behindNginx.and(withApp("command: [uvicorn, 'main:app', --timeout-keep-alive, '65']")...),
+	},
+	{
+		cause.IdleTimeoutTooShort, cause.Info, "seems to run Node.js",
+		behindNginx.and(withApp("command: [node, app.js]")...), withApp("command: [node, app.js]"),
+	},
+	{
+		cause.SiblingExitedFirst, cause.Warning, "the istio sidecar ends 5 s after a deletion",
+		inIstio("false").and(preStop, longPreStop), inIstio("true").and(preStop, longPreStop),
+	},
+	{
 		cause.InvalidObject, cause.Error, "must be 1",
 		live(get + ", successThreshold: 2"), live(get + ", successThreshold: 1"),
 	},
@@ -337,7 +359,8 @@ func TestEachRuleTripsAndItsNeighbourDoesNot(t *testing.T) {
 func TestEveryRuleIsTested(t *testing.T) {
 	tested := map[string]cause.Severity{}
 	for _, tt := range cases {
-		if tested[tt.rule.Lint] != cause.Error {
+		gravest := tested[tt.rule.Lint]
+		if gravest == "" || slices.Index(Severities, tt.severity) < slices.Index(Severities, gravest) {
 			tested[tt.rule.Lint] = tt.severity
 		}
 	}

@@ -5,18 +5,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 )
 
-const (
-	endpointLag = int(kube.DefaultEndpointLag / time.Second)
-	longGrace   = 120
-)
+const longGrace = 120
 
 // delaysOwnShutdown matches settings by which a server keeps serving for a while after the stop signal.
 var delaysOwnShutdown = regexp.MustCompile(`(?i)(shutdown|termination|term|drain)[-_.]?(delay|wait)|lame[-_]?duck`)
@@ -27,13 +23,6 @@ func (l *linter) checkShutdown(c *container) {
 	}
 	hook, grace := c.preStopDelay(), c.of.GraceSeconds()
 	hookAt := c.at.Child("lifecycle", "preStop")
-	if s := c.service(); s != nil && hook.exact && hook.likely < endpointLag && !c.delaysOwnShutdown() {
-		l.add(cause.StoppedWhileRouted, c.of.Node, hookAt,
-			fmt.Sprintf("%s gets the stop signal %d s after a deletion, "+
-				"while %s can go on sending it new connections for %d s or more",
-				c.Name, hook.likely, s.Name(), endpointLag),
-			"add lifecycle: {"+cause.AdvisedPreStop+"}")
-	}
 	if hook.likely > 0 && grace-hook.likely <= 2 {
 		at := hookAt.Child("sleep")
 		if c.preStop().Sleep == nil {
@@ -87,18 +76,23 @@ func (c *container) unawaitedStop() string {
 	return ""
 }
 
+// commandOf returns a container's command line, as far as it is known, and the field that sets it (ENV-3).
+func (l *linter) commandOf(c *container) ([]string, *field.Path) {
+	if len(c.Command) > 0 {
+		return slices.Concat(c.Command, c.Args), c.at.Child("command")
+	}
+	image, _ := l.imageOf(c)
+	if len(c.Args) > 0 {
+		return slices.Concat(image.Entrypoint, c.Args), c.at.Child("args")
+	}
+	return slices.Concat(image.Entrypoint, image.Cmd), c.at.Child("image")
+}
+
 func (l *linter) checkPID1(c *container) {
 	if !c.of.KeepsRunning() || c.of.Pod.HostPID || ptr.Deref(c.of.Pod.ShareProcessNamespace, false) {
 		return
 	}
-	argv, at := slices.Concat(c.Command, c.Args), c.at.Child("command")
-	if len(c.Command) == 0 { // ENV-3
-		image, _ := l.imageOf(c)
-		argv, at = slices.Concat(image.Entrypoint, c.Args), c.at.Child("args")
-		if len(c.Args) == 0 {
-			argv, at = slices.Concat(image.Entrypoint, image.Cmd), c.at.Child("image")
-		}
-	}
+	argv, at := l.commandOf(c)
 	shell, _, ok := scriptOf(argv)
 	steps := slices.DeleteFunc(stepsOf(argv), func(s step) bool { return s.substituted })
 	bashExecs := shell == "bash" && len(steps) == 1 && !steps[0].nested // it replaces itself with a lone command

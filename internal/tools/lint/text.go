@@ -22,6 +22,16 @@ func (r *Report) WriteText(out io.Writer) error {
 		line("  Fix: %s.", f.Remedy)
 		line("")
 	}
+	for _, p := range r.Paths {
+		line("%s: %s is behind %s: %s.", place(p.File, p.Line, p.Namespace), p.Object, p.Path, p.Why)
+		if r.explains {
+			line("  %s", p.describeFigures())
+		}
+		for _, note := range p.Notes {
+			line("  Note: %s.", note)
+		}
+		line("")
+	}
 	for _, w := range r.Workloads {
 		line("%s: %s", place(w.File, w.Line, w.Namespace), w.Object)
 		for _, c := range w.Containers {
@@ -52,6 +62,17 @@ func place(file string, line int, namespace string) string {
 		return "namespace " + namespace
 	}
 	return fmt.Sprintf("%s:%d", file, line)
+}
+
+func (b Behind) describeFigures() string {
+	described := "Assumed from documents and reports:"
+	if b.Checked {
+		described = "Assumed, in a model that is checked against the real thing:"
+	}
+	for _, f := range b.Figures {
+		described += " " + f.Name + "=" + f.Value
+	}
+	return described
 }
 
 func (c ContainerTiming) describeStartup() string {

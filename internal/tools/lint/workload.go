@@ -37,25 +37,26 @@ func atMinimum(w *graph.Workload) string {
 	return fmt.Sprintf(" (the minimum of %s)", w.Autoscaler.Name())
 }
 
-// service returns a Service that sends the container traffic, or nil. Where no
-// container declares a Service's port, the first app container is taken to serve it.
+// service returns a Service that sends the container traffic, or nil.
 func (c *container) service() *graph.Service {
-	for _, s := range c.of.Services {
-		declares := func(c *container) bool {
-			return !c.oneShot && slices.ContainsFunc(s.Spec.Ports, func(from corev1.ServicePort) bool {
-				return slices.ContainsFunc(c.Ports, func(to corev1.ContainerPort) bool {
-					return graph.LeadsTo(from, to)
-				})
-			})
-		}
-		first := len(c.of.Pod.Containers) > 0 && c.Container == &c.of.Pod.Containers[0]
-		byDefault := first && !slices.ContainsFunc(containersOf(c.of), declares)
-		serves := declares(c) || byDefault
-		if serves && !s.Spec.PublishNotReadyAddresses && c.of.KeepsRunning() {
-			return s
-		}
+	if i := slices.IndexFunc(c.of.Services, c.serves); i >= 0 {
+		return c.of.Services[i]
 	}
 	return nil
+}
+
+// serves reports whether a Service sends the container traffic. Where no
+// container declares a Service's port, the first app container is taken to serve it.
+func (c *container) serves(s *graph.Service) bool {
+	declares := func(c *container) bool {
+		return !c.oneShot && slices.ContainsFunc(s.Spec.Ports, func(from corev1.ServicePort) bool {
+			return slices.ContainsFunc(c.Ports, func(to corev1.ContainerPort) bool { return graph.LeadsTo(from, to) })
+		})
+	}
+	first := len(c.of.Pod.Containers) > 0 && c.Container == &c.of.Pod.Containers[0]
+	byDefault := first && !slices.ContainsFunc(containersOf(c.of), declares)
+	serves := declares(c) || byDefault
+	return serves && !s.Spec.PublishNotReadyAddresses && c.of.KeepsRunning()
 }
 
 // probe is one of a container's probes.

@@ -11,8 +11,8 @@ import (
 
 const (
 	none = "none"
-	// longestWait bounds every duration that is read, so that sums of them cannot overflow.
-	longestWait  = 24 * time.Hour
+	// LongestWait bounds every duration that is read, so that sums of them cannot overflow.
+	LongestWait  = 24 * time.Hour
 	largestCount = 100
 )
 
@@ -157,7 +157,7 @@ func parseDuration(text string) (time.Duration, error) {
 	if err != nil {
 		d, err = time.ParseDuration(text + "s")
 	}
-	if err != nil || d < 0 || d > longestWait {
+	if err != nil || d < 0 || d > LongestWait {
 		return 0, errors.New("give a duration from 0 to 24h, such as 30s")
 	}
 	return d, nil
