@@ -89,7 +89,7 @@ func TestReportNamesThePath(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, want := range []string{
-		"Deployment/web is behind ingress-nginx: Ingress/web has the class nginx.", "drop-lag=4.3s",
+		"Deployment/web, through Service/web, is behind ingress-nginx: Ingress/web has the class nginx.", "drop-lag=4.3s",
 		`proxy-read-timeout is "soon", which cannot be read`,
 	} {
 		if !strings.Contains(text.String(), want) {

@@ -23,7 +23,8 @@ func (r *Report) WriteText(out io.Writer) error {
 		line("")
 	}
 	for _, p := range r.Paths {
-		line("%s: %s is behind %s: %s.", place(p.File, p.Line, p.Namespace), p.Object, p.Path, p.Why)
+		line("%s: %s, through %s, is behind %s: %s.",
+			place(p.File, p.Line, p.Namespace), p.Object, p.Service, p.Path, p.Why)
 		if r.explains {
 			line("  %s", p.describeFigures())
 		}

@@ -2,6 +2,7 @@ package trafficpath
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -77,8 +78,10 @@ func (s *site) istioSign() string {
 	case namespace != nil: // it is there, and does not ask for sidecars
 		return ""
 	}
+	tuning := maps.Clone(w.Annotations)
+	delete(tuning, "sidecar.istio.io/rewriteAppHTTPProbers") // manifests that may or may not be meshed carry it
 	for _, prefix := range []string{"sidecar.istio.io/", istioConfig} {
-		if key := annotationWith(w.Annotations, prefix); key != "" {
+		if key := annotationWith(tuning, prefix); key != "" {
 			return fmt.Sprintf("%s has the annotation %s", w.Name(), key)
 		}
 	}
