@@ -54,8 +54,14 @@ func (r Record) what() string {
 	case HookStarted, HookFinished, HookFailed:
 		return r.Reason + " hook " + strings.TrimPrefix(string(r.Kind), "hook-")
 	case RouteAdded:
+		if r.Via != "" {
+			return "gets new traffic from " + r.Via
+		}
 		return "gets new connections from Service " + r.Reason
 	case RouteRemoved:
+		if r.Via != "" {
+			return "gets no more new traffic from " + r.Via
+		}
 		return "gets no more connections from Service " + r.Reason
 	case Drained:
 		return "drained in " + Brief(r.Duration)

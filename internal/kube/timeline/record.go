@@ -76,6 +76,8 @@ type Record struct {
 	ExitCode  int32         `json:"exitCode,omitempty"`
 	Duration  time.Duration `json:"durationNanos,omitempty"`
 	Child     *Child        `json:"child,omitempty"`
+	// Via names the modelled proxy or load balancer that a route belongs to. Only a drill's report has it.
+	Via string `json:"via,omitempty"`
 	// Inferred marks a record worked out from objects and events, not seen by the node.
 	Inferred bool `json:"inferred,omitempty"`
 }
@@ -117,4 +119,7 @@ type Faults struct {
 	MilliCPU int64 `json:"milliCPU,omitempty"`
 	// AnswerDelay holds back each answer that the pod gives through a Service. Clearing it releases them.
 	AnswerDelay time.Duration `json:"answerDelayNanos,omitempty"`
+	// SleepSkipped is how much of a deleted pod's built-in preStop sleep counts as over without having been waited
+	// for. The grace period is used up by as much. It is a total, and lowering it gives no time back.
+	SleepSkipped time.Duration `json:"sleepSkippedNanos,omitempty"`
 }

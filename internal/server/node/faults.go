@@ -17,8 +17,8 @@ func (n *Node) SetFaults(ctx context.Context, pod *corev1.Pod, faults timeline.F
 	if l == nil {
 		return fmt.Errorf("pod %s is not running on a node that is up", pod.Name)
 	}
-	if faults.MilliCPU < 0 || faults.AnswerDelay < 0 {
-		return errors.New("milliCPU and answerDelayNanos must not be negative")
+	if faults.MilliCPU < 0 || faults.AnswerDelay < 0 || faults.SleepSkipped < 0 {
+		return errors.New("milliCPU, answerDelayNanos and sleepSkippedNanos must not be negative")
 	}
 	before := l.swapFaults(faults)
 	for _, c := range l.running() {

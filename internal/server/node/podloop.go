@@ -153,6 +153,9 @@ func (l *podLoop) readInbox(ctx context.Context) {
 		signal(l.refreshes)
 	}
 	if now.faults != before.faults {
+		if skipped := l.currentFaults().SleepSkipped; skipped > 0 {
+			l.step(ctx, lifecycle.SleepSkipped{Total: skipped})
+		}
 		l.saveCheckpoint(ctx)
 	}
 	if wasEdited {

@@ -36,6 +36,8 @@ type Sandbox struct {
 type Termination struct {
 	Cause string        `json:"cause"` // a timeline.Stop* value
 	Grace time.Duration `json:"graceNanos"`
+	// Skipped is the total of the last SleepSkipped.
+	Skipped time.Duration `json:"skippedNanos,omitempty"`
 	// Over is set once the last container has stopped.
 	Over bool `json:"over,omitempty"`
 }
