@@ -120,6 +120,7 @@ func showDrill(
 		return result, err
 	}
 	progress.clear()
-	result.Scenarios[0].Notes = nil // they advise on flags that the demo does not take
+	// These advise on flags that the demo does not take.
+	result.Scenarios[0].Notes, result.Behind, result.Outlook = nil, nil, nil
 	return result, report.WriteText(out, result.Report)
 }

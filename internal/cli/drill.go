@@ -39,6 +39,7 @@ Scenarios (default: rollout and evict):
 
 Exit codes: 0 passed, 1 failed, 2 inconclusive or not done.`,
 		Example: `  evenkeel drill -f manifests/ --fix
+  evenkeel drill -f manifests/ --behind alb --assume gate=on
   helm template ./chart | evenkeel drill all -f - --image app.tar -o junit
   evenkeel drill rollout --context staging --target deployment/web`,
 		ValidArgs: drill.ScenarioNames(),

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,6 +18,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
+	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
 )
 
 // drillFlags holds the command line of `drill` as it was typed.
@@ -25,6 +27,7 @@ type drillFlags struct {
 	cluster cluster.Options
 
 	files, images, release, headers, paths, reportPaths []string
+	behind, assume                                      []string
 	context, kubeconfig, target, dependency             string
 	url, protocol, body, expect, maxLost, cpu           string
 	yes, insecure, fix, write, verbose                  bool
@@ -44,6 +47,7 @@ type reportFile struct {
 var (
 	drillFileFlags = []string{
 		"fix", "write", "image", "allow-egress", "allow-host-loopback", "nodes", "runtime", "local", "traffic",
+		"full-length",
 	}
 	drillContextFlags = []string{"url", "kubeconfig", "load-from", "load-image", "load-binary"}
 )
@@ -76,7 +80,16 @@ func addDrillFlags(cmd *cobra.Command) *drillFlags {
 	flags.DurationVar(&o.Plan.Timeout, "timeout", o.Plan.Timeout, "a request with no whole answer in this time is lost")
 	flags.StringVar(&f.maxLost, "max-lost", "0", "how many lost requests still pass: a `count` or a share such as 0.1%")
 	flags.DurationVar(&o.MaxLatency, "max-latency", 0, "fail if a request takes longer than this during the disruption")
-	flags.Var(choiceFlag{&o.Via, []string{drill.ViaService, drill.ViaIngress}}, "via", "what the load goes through")
+	flags.Var(choiceFlag{&o.Via, []string{drill.ViaService, drill.ViaIngress}}, "via",
+		"what the load goes through, in place of the path that the manifests show")
+	flags.Lookup("via").DefValue = ""
+	flags.StringArrayVar(&f.behind, "behind", nil, "the proxy or load balancer to drill behind, by `name`: "+
+		strings.Join(trafficpath.Names(), ", ")+" or all (repeatable; default: from the manifests)")
+	flags.StringArrayVar(&f.assume, "assume", nil,
+		"change a figure of that path, as `FIGURE=VALUE`, such as drop-lag=45s (repeatable)")
+	flags.BoolVar(&o.FullLength, "full-length", false, "do not shorten a slow path's waits")
+	flags.DurationVar(&o.IdleWatch, "idle-watch", o.IdleWatch,
+		"how long to watch for the server to close an idle connection")
 	flags.StringVar(&o.Service, "service", "", "the Service's `name`, if several lead to the target")
 	flags.StringVar(&o.Port, "port", "", "the Service's `port`, by name or number")
 	flags.DurationVar(&o.Baseline, "baseline", o.Baseline, "undisturbed load before each scenario")
@@ -204,8 +217,37 @@ func (f *drillFlags) resolve(cmd *cobra.Command, scenarios []string) (drill.Opti
 	for _, path := range f.reportPaths {
 		check("--report", f.addReport(path))
 	}
+	check("", f.resolvePath(&o, cmd.Flags().Changed))
 	check("", o.Validate())
 	return o, errors.Join(problems...)
+}
+
+// resolvePath reads the flags that choose the traffic path.
+func (f *drillFlags) resolvePath(o *drill.Options, given func(string) bool) error {
+	var behindErr, assumeErr, conflict error
+	o.Behind, behindErr = trafficpath.ParseNames(f.behind)
+	o.Assume, assumeErr = trafficpath.ParseOverrides(f.assume)
+	if given("endpoint-lag") {
+		o.EndpointLag = &f.cluster.EndpointLag
+	}
+	o.SafeTraffic = f.cluster.Traffic == cluster.TrafficSafe
+	named := len(o.Behind) > 0
+	modelled := named || len(o.Assume) > 0
+	viaService := given("via") && o.Via == drill.ViaService
+	switch {
+	case o.SafeTraffic && modelled:
+		conflict = errors.New("--traffic safe is evenkeel's own way in; leave it out to use --behind or --assume")
+	case f.context != "" && len(o.Behind) > 1:
+		conflict = errors.New("a real cluster has one path; give --behind once, or drill the manifests with -f")
+	case f.context != "":
+	case viaService && named && !slices.Equal(o.Behind, []string{trafficpath.KubeProxy}):
+		conflict = errors.New("--via service means --behind kube-proxy; leave one of the two flags out")
+	case viaService:
+		o.OwnProxy = "--via service was given"
+	case given("traffic") && !named:
+		o.OwnProxy = "--traffic was given"
+	}
+	return errors.Join(behindErr, assumeErr, conflict)
 }
 
 func (f *drillFlags) checkMode(cmd *cobra.Command) error {

@@ -31,6 +31,8 @@ type Delivery struct {
 	Pod        string          `json:"pod,omitempty"`
 	UID        types.UID       `json:"uid,omitempty"`
 	Failure    DeliveryFailure `json:"failure,omitempty"`
+	// Pooled is set if the failure was that of a connection from a modelled proxy's pool.
+	Pooled bool `json:"pooled,omitempty"`
 }
 
 // TraceBatch is one line of the stream GET services/NAME/trace.

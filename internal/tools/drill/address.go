@@ -44,6 +44,8 @@ func (d *Drill) resolveAddress(ctx context.Context) error {
 	d.fromPod = d.options.LoadFrom == FromPod
 	protocol, secure := protocolOf(d.endpoint.port)
 	switch {
+	case d.model != nil:
+		d.aimAtModel()
 	case d.options.URL != nil:
 		protocol = d.aimAtURL(protocol)
 	case d.options.Via == ViaIngress:
@@ -180,18 +182,22 @@ func coversHost(name, host string) bool {
 	return name == host || name == "*."+domain
 }
 
-func (d *Drill) podAddress(pod *corev1.Pod) string {
-	_, port := servedBy(&pod.Spec, d.endpoint.port.TargetPort)
-	return net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(port)))
+// straightTo aims a plan at one pod.
+func (d *Drill) straightTo(pod *corev1.Pod, plan load.Plan) load.Plan {
+	plan.Address, plan.VerifyTLS, plan.Connections = d.endpoint.podAddress(pod), false, 1
+	_, plan.TLS = protocolOf(d.endpoint.port)
+	return plan
 }
 
 // askPod sends each of the load's requests to a pod a few times, past the Service and any Ingress.
 func (d *Drill) askPod(ctx context.Context, pod *corev1.Pod) load.Tally {
+	return d.askPodFor(ctx, pod, d.plan)
+}
+
+func (d *Drill) askPodFor(ctx context.Context, pod *corev1.Pod, plan load.Plan) load.Tally {
 	const each, within = 4, 500 * time.Millisecond
-	plan := d.plan
-	plan.Address, plan.VerifyTLS, plan.Connections = d.podAddress(pod), false, 1
+	plan = d.straightTo(pod, plan)
 	plan.Rate = float64(each*len(plan.Paths())) / within.Seconds()
-	_, plan.TLS = protocolOf(d.endpoint.port)
 	generator := load.Start(ctx, plan, d.cluster.Dial)
 	time.Sleep(within)
 	return generator.Stop()
@@ -230,6 +236,9 @@ func (d *Drill) describeLoad() string {
 		if path, _, _ := strings.Cut(given, "?"); path != "" {
 			text += ", path " + path
 		}
+	}
+	if d.model != nil {
+		text += ", behind " + d.path.Name
 	}
 	if d.fromPod {
 		text += ", from a temporary pod"

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/idle"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/loadpod"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
@@ -18,6 +20,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
+	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
 )
 
 // Drill is a drill that has found its target and has changed nothing yet.
@@ -38,16 +41,32 @@ type Drill struct {
 	fromPod     bool
 	nearPods    bool // the source is inside the cluster network
 
+	passage
 	notes []string
+}
+
+// passage is the traffic path that one drill goes by.
+type passage struct {
+	// path has no name if the load stands for none. every has all the paths, for the report's table.
+	path  trafficpath.Path
+	every []trafficpath.Path
+	// model is nil if the cluster's own proxies carry the load.
+	model *scenario.Model
+	// idle is what is known of the server's idle timeout.
+	idle idle.Result
 }
 
 // Prepare finds the target and the way to it.
 func Prepare(ctx context.Context, cluster Cluster, options Options) (*Drill, error) {
+	return prepare(ctx, cluster, options, passage{})
+}
+
+func prepare(ctx context.Context, cluster Cluster, options Options, by passage) (*Drill, error) {
 	client, err := cluster.client()
 	if err != nil {
 		return nil, err
 	}
-	d := &Drill{cluster: cluster, options: options, client: client, secrets: secretHider(options.Release)}
+	d := &Drill{cluster: cluster, options: options, client: client, secrets: secretHider(options.Release), passage: by}
 	if d.cluster.Records, err = follow.Served(ctx, client); err != nil {
 		return nil, err
 	}
@@ -69,6 +88,11 @@ func Prepare(ctx context.Context, cluster Cluster, options Options) (*Drill, err
 			"does it exit cleanly within its grace period?", d.target.Ref)
 	} else if err := d.resolveAddress(ctx); err != nil {
 		return nil, err
+	}
+	if d.endpoint != nil && !d.cluster.Disposable {
+		if err := d.estimatePath(all); err != nil {
+			return nil, err
+		}
 	}
 	if !d.cluster.Records {
 		d.note("This cluster records no timelines, so they were inferred from pods, EndpointSlices and events.")
@@ -114,13 +138,18 @@ func (d *Drill) setup() *scenario.Setup {
 		s.SuggestedPaths = d.suggestedPaths()
 	}
 	s.Proxied = d.options.URL != nil || d.options.Via == ViaIngress
-	if d.cluster.Records {
+	s.Path, s.Model = d.path, d.model
+	s.Shorten = d.mayShorten() && !d.options.FullLength
+	if d.model != nil {
+		s.Proxied = d.model.Balancer.ReadsHTTP() && d.path.PerRequest
+		s.Lag, s.IsWarm = d.path.DropLag, d.isWarm
+	} else if d.cluster.Records {
 		s.Trace = func(ctx context.Context) (*trace.Recording, error) {
 			return trace.Start(ctx, d.client, d.target.Namespace, s.Service)
 		}
 	}
 	if d.nearPods {
-		s.PodAddress = d.podAddress
+		s.PodAddress = d.endpoint.podAddress
 	}
 	if d.nearPods && !d.fromPod {
 		s.AskPod = d.askPod
@@ -185,6 +214,14 @@ func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 
 	setup := d.setup()
 	setup.Follower = follower
+	if setup.AskPod != nil && d.path.Name != "" && d.plan.Protocol == load.HTTP1 {
+		setup.Idle = idle.Watch(ctx, d.idle,
+			func() []*corev1.Pod { return keep(follower.Pods(), d.target.Owns) },
+			func(ctx context.Context, pod *corev1.Pod) (*load.IdleConn, error) {
+				return load.OpenIdle(ctx, d.straightTo(pod, d.plan), d.cluster.Dial)
+			})
+		defer setup.Idle.Close()
+	}
 	result = &report.Report{
 		Target: d.target.String(), Namespace: d.target.Namespace, Cluster: d.cluster.Name,
 		Load: d.describeLoad(), Service: setup.Service, Inferred: !d.cluster.Records, Scenarios: []report.Scenario{},
@@ -206,6 +243,15 @@ func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 	if err != nil && ctx.Err() != nil {
 		return nil, err
 	}
+	if setup.Idle != nil {
+		d.idle = setup.Idle.Result()
+	}
+	d.noteUnseenIdleTimeout(result.Scenarios)
+	if slices.ContainsFunc(result.Scenarios, func(s report.Scenario) bool { return s.Skipped > 0 }) {
+		d.note("Waits that only evenkeel keeps were shortened, and the application's own time was not. " +
+			"Times are given at full length; the counts cover only the time that was run. --full-length runs it all.")
+	}
+	result.Behind, result.Outlook = d.describePath(), d.outlook(ctx, result.Scenarios)
 	result.Notes = d.notes
 	result.Conclude()
 	return result, err
@@ -221,7 +267,7 @@ func cutShort(outcome report.Scenario, rest []*scenario.Scenario, err error) []r
 	outcomes := []report.Scenario{outcome}
 	for _, s := range rest {
 		outcomes = append(outcomes, report.Scenario{
-			Name: s.Name, Verdict: report.Inconclusive, Findings: []diagnose.Finding{},
+			Name: s.Name, Behind: outcome.Behind, Verdict: report.Inconclusive, Findings: []diagnose.Finding{},
 			Reason: "it was not run, after the error in " + outcome.Name,
 		})
 	}

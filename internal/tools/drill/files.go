@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/manifest/apply"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/fix"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
@@ -61,14 +63,63 @@ func (r FileDrill) Fix(ctx context.Context, failed Result) (*fix.Outcome, error)
 		})
 }
 
-func (r FileDrill) run(ctx context.Context, minLag time.Duration) (_ Result, err error) {
-	options := r.Options
-	if err := options.chooseAmong(r.Files); err != nil {
+// run drills behind each path in turn, each in a cluster of its own, since a path can change the pods.
+func (r FileDrill) run(ctx context.Context, minLag time.Duration) (Result, error) {
+	way, err := r.Options.chooseAmong(r.Files)
+	if err != nil {
 		return Result{}, err
 	}
+	by := passage{every: way.every}
+	if len(way.paths) == 0 {
+		return r.runBy(ctx, &by, nil, minLag)
+	}
+	var all Result
+	for _, path := range way.paths {
+		by.path = path
+		result, err := r.runBy(ctx, &by, way.endpoint, minLag)
+		all.add(result)
+		all.Facts.Paths = way.paths
+		if err != nil && all.Report != nil && result.Report == nil {
+			all.Scenarios = append(all.Scenarios, notRun(r.Options.Scenarios, path.Name, err)...)
+			all.Conclude()
+		}
+		if err != nil {
+			return all, err
+		}
+	}
+	return all, nil
+}
+
+func notRun(scenarios []*scenario.Scenario, behind string, err error) []report.Scenario {
+	first := report.Scenario{Name: scenarios[0].Name, Behind: behind, Findings: []diagnose.Finding{}}
+	return cutShort(first, scenarios[1:], err)
+}
+
+// add takes in the result behind one more path.
+func (r *Result) add(next Result) {
+	switch {
+	case r.Report == nil:
+		*r = next
+	case next.Report != nil:
+		r.Merge(next.Report)
+	}
+}
+
+// runBy drills behind one path, and adds to by what it learned of the server's idle timeout.
+func (r FileDrill) runBy(ctx context.Context, by *passage, e *endpoint, minLag time.Duration) (_ Result, err error) {
+	options, modelled := r.Options, needsModel(by.path, r.Options)
 	files, err := suspendCronJobs(r.Files)
 	if err != nil {
 		return Result{}, err
+	}
+	if files, err = withGate(files, options.Target, by.path); err != nil {
+		return Result{}, err
+	}
+	if options.Release, err = withGate(options.Release, options.Target, by.path); err != nil {
+		return Result{}, err
+	}
+	if modelled {
+		minLag = 0
 	}
 	cluster, discard, err := r.Start(ctx, minLag)
 	if err != nil {
@@ -79,6 +130,15 @@ func (r FileDrill) run(ctx context.Context, minLag time.Duration) (_ Result, err
 			err = errors.Join(err, fmt.Errorf("%w: %w", scenario.ErrLeftBehind, discardErr))
 		}
 	}()
+	by.model = nil
+	if modelled {
+		if by.model, err = startModel(ctx, cluster, by.path, e, options); err != nil {
+			return Result{}, err
+		}
+		defer by.model.Close()
+	} else {
+		by.path.DropLag = cluster.Lag
+	}
 
 	applying, cancel := context.WithTimeoutCause(ctx, options.Wait, errors.New("--wait ran out"))
 	defer cancel()
@@ -87,7 +147,7 @@ func (r FileDrill) run(ctx context.Context, minLag time.Duration) (_ Result, err
 		apply.Options{Warn: warn, Waiting: options.Progress.Step}); err != nil {
 		return Result{}, errors.Join(err, context.Cause(applying))
 	}
-	d, err := Prepare(ctx, cluster, options)
+	d, err := prepare(ctx, cluster, options, *by)
 	if err != nil {
 		return Result{}, err
 	}
@@ -109,28 +169,31 @@ func (r FileDrill) run(ctx context.Context, minLag time.Duration) (_ Result, err
 		result.Facts.Port = &d.endpoint.port.TargetPort
 	}
 	result.Report, err = d.Run(ctx)
+	by.idle = d.idle
 	return result, err
 }
 
-// chooseAmong settles the target from the files, so that a wrong flag is refused before anything starts.
-func (o *Options) chooseAmong(files *manifest.Set) error {
+// chooseAmong settles the target and the way to it from the files, so that a wrong flag is refused before
+// anything starts.
+func (o *Options) chooseAmong(files *manifest.Set) (way, error) {
 	if err := files.Validate(); err != nil {
-		return err
+		return way{}, err
 	}
 	all := inventoryOf(files, o.Namespace)
 	target, _, err := all.choose(*o, true)
 	if err != nil {
-		return err
+		return way{}, err
 	}
-	if _, err := all.endpointOf(target, *o); err != nil {
-		return err
+	w, err := all.wayTo(target, *o)
+	if err != nil {
+		return way{}, err
 	}
-	if o.Target.Kind == workload.Service && o.Service == "" {
-		o.Service = o.Target.Name
+	if w.endpoint != nil {
+		o.Service, o.Port = w.endpoint.service.Name, strconv.Itoa(int(w.endpoint.port.Port))
 	}
 	o.Target = target.Ref
 	_, err = releaseOf(target.Ref, *o)
-	return err
+	return w, err
 }
 
 // apply sends more files to a throwaway cluster.

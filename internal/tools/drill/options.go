@@ -18,9 +18,11 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/idle"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
+	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
 )
 
 // Cluster is where a drill runs.
@@ -69,6 +71,19 @@ type Options struct {
 	Service, Port, Via string
 	URL                *url.URL
 	LoadFrom           string
+
+	// Behind names the traffic paths to drill behind. With none, the manifests show the path.
+	Behind []string
+	Assume trafficpath.Overrides
+	// EndpointLag is the user's, in place of the path's own lag. It is nil if none was given.
+	EndpointLag *time.Duration
+	// OwnProxy says why the load goes through the cluster's own proxy whatever the manifests show, or is empty.
+	OwnProxy string
+	// SafeTraffic is set if that proxy stands for no path of Kubernetes.
+	SafeTraffic bool
+	// FullLength turns off the shortening of waits.
+	FullLength bool
+
 	// LoadImage and LoadBinary make the temporary pod that sends load, where one is needed.
 	LoadImage, LoadBinary string
 }
@@ -79,7 +94,9 @@ func DefaultOptions() Options {
 		Scenarios: []*scenario.Scenario{scenario.Rollout, scenario.Evict},
 		Plan:      load.Plan{Rate: 100, Timeout: 5 * time.Second},
 		Via:       ViaService, LoadFrom: FromAuto, LoadImage: "busybox:1.37",
-		Settings: scenario.Settings{Baseline: time.Second, Pause: 3 * time.Second, Wait: 2 * time.Minute},
+		Settings: scenario.Settings{
+			Baseline: time.Second, Pause: 3 * time.Second, Wait: 2 * time.Minute, IdleWatch: idle.DefaultWatch,
+		},
 	}
 }
 
@@ -130,6 +147,7 @@ func (o Options) Validate() error {
 	refuse(o.MaxLatency < 0, "--max-latency cannot be negative")
 	refuse(o.MaxLatency > o.Plan.Timeout,
 		"--max-latency is above --timeout, after which a request is lost; raise --timeout")
+	refuse(o.IdleWatch < 0, "--idle-watch cannot be negative")
 	refuse(o.Wait <= 0, "--wait must be above 0")
 	for _, s := range o.Scenarios {
 		refuse(!o.All && slices.Contains(s.Flags, "dependency") && o.Dependency.Name == "",

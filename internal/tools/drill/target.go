@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,10 +24,11 @@ import (
 type inventory struct {
 	workloads []*workload.Workload
 	services  []*graph.Service
+	graph     *graph.Graph
 }
 
 func newInventory(g *graph.Graph, namespace string) inventory {
-	all := inventory{services: g.Services}
+	all := inventory{services: g.Services, graph: g}
 	for _, node := range g.Nodes {
 		if w := workload.Of(node.Object); w != nil && cmp.Or(namespace, w.Namespace) == w.Namespace {
 			all.workloads = append(all.workloads, w)
@@ -46,6 +48,12 @@ func readInventory(ctx context.Context, client kubernetes.Interface, options Opt
 	}
 	objects, err := graph.List(ctx, client, options.Namespace, kinds...)
 	return newInventory(graph.FromObjects(objects), options.Namespace), err
+}
+
+func (all inventory) nodeOf(w *workload.Workload) *graph.Workload {
+	return all.graph.Workloads[slices.IndexFunc(all.graph.Workloads, func(node *graph.Workload) bool {
+		return node.Object == w.Object
+	})]
 }
 
 func keep[T any](items []T, wanted func(T) bool) []T {
@@ -130,10 +138,29 @@ type endpoint struct {
 	port      corev1.ServicePort
 	container string
 	route     *graph.Route // nil if no Ingress leads to the port
+	node      *graph.Service
+}
+
+func (e *endpoint) isForMetrics() bool {
+	return strings.Contains(e.port.Name+e.service.Name, "metrics")
+}
+
+func (e *endpoint) podAddress(pod *corev1.Pod) string {
+	_, port := servedBy(&pod.Spec, e.port.TargetPort)
+	return net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(port)))
 }
 
 // endpointOf returns nil for a workload that has no Service with an address.
 func (all inventory) endpointOf(target *workload.Workload, options Options) (*endpoint, error) {
+	choices, err := all.endpointsOf(target, options)
+	if err != nil || len(choices) == 0 {
+		return nil, err
+	}
+	return &choices[0], nil
+}
+
+// endpointsOf lists the ports that the options allow, the likeliest first.
+func (all inventory) endpointsOf(target *workload.Workload, options Options) ([]endpoint, error) {
 	name := options.Service
 	if name == "" && options.Target.Kind == workload.Service {
 		name = options.Target.Name
@@ -152,7 +179,7 @@ func (all inventory) endpointOf(target *workload.Workload, options Options) (*en
 			portFits := slices.Contains([]string{"", port.Name, number}, options.Port)
 			if portFits && cmp.Or(name, service.Name) == service.Name {
 				container, _ := servedBy(&target.Template.Spec, port.TargetPort)
-				choices = append(choices, endpoint{service, port, container, node.RouteTo(port)})
+				choices = append(choices, endpoint{service, port, container, node.RouteTo(port), node})
 			}
 		}
 	}
@@ -170,7 +197,7 @@ func (all inventory) endpointOf(target *workload.Workload, options Options) (*en
 		switch {
 		case options.Via == ViaIngress && e.route == nil:
 			return 3
-		case strings.Contains(e.port.Name+e.service.Name, "metrics"):
+		case e.isForMetrics():
 			return 2
 		case strings.HasPrefix(e.port.Name, "http") || e.port.Port == 80:
 			return 0
@@ -178,7 +205,8 @@ func (all inventory) endpointOf(target *workload.Workload, options Options) (*en
 			return 1
 		}
 	}
-	return new(slices.MinFunc(choices, func(a, b endpoint) int { return unlikeliness(a) - unlikeliness(b) })), nil
+	slices.SortStableFunc(choices, func(a, b endpoint) int { return unlikeliness(a) - unlikeliness(b) })
+	return choices, nil
 }
 
 // servedBy finds the container behind a Service's targetPort, and the port's number (EP-2).

@@ -15,7 +15,7 @@ import (
 // loadFlags shape the load.
 var loadFlags = []string{
 	"rate", "path", "method", "header", "body", "protocol", "expect", "timeout", "max-lost", "max-latency", "via",
-	"insecure", "load-from", "load-image", "load-binary",
+	"behind", "assume", "full-length", "idle-watch", "insecure", "load-from", "load-image", "load-binary",
 }
 
 // noteUnusedFlags names each flag that the user gave and that this drill does not use.
@@ -48,6 +48,10 @@ func (d *Drill) whyUnused(flag string) string {
 		return "the load speaks " + string(protocol)
 	case among("via") && url != nil:
 		return "the load goes to --url"
+	case among("full-length") && !d.mayShorten():
+		return "no wait is shortened behind the cluster's own proxy"
+	case among("idle-watch") && d.path.PoolIdle == 0 && len(d.options.Behind) < 2:
+		return "the path keeps no pool of connections"
 	case among("insecure") && !verifies:
 		return "no certificate is checked"
 	case among("load-image", "load-binary") && !d.fromPod:

@@ -142,6 +142,8 @@ func istio() Path {
 		Sidecar: Sidecar{
 			Mesh: Istio, Serves: 5 * time.Second, Lives: 5 * time.Second, // terminationDrainDuration
 			Remedy: `annotate the pod template with sidecar.istio.io/nativeSidecar: "true"`,
+
+			NativeAnnotation: "sidecar.istio.io/nativeSidecar",
 		},
 	}
 }
@@ -159,6 +161,8 @@ func linkerd() Path {
 		Sidecar: Sidecar{
 			Mesh: Linkerd, Lives: linkerdDrain,
 			Remedy: `annotate the pod template with config.beta.linkerd.io/proxy-enable-native-sidecar: "true"`,
+
+			NativeAnnotation: "config.beta.linkerd.io/proxy-enable-native-sidecar",
 		},
 	}
 }
@@ -169,6 +173,8 @@ func awsGate() Gate {
 	return Gate{
 		Condition: "target-health.elbv2.k8s.aws",
 		Enable:    "label the Namespace with " + awsGateLabel + ": enabled",
+
+		NamespaceLabel: awsGateLabel,
 	}
 }
 

@@ -60,6 +60,8 @@ type Gate struct {
 	// On is set if the workload's pods get the gate. Enable says how a user turns it on.
 	On     bool
 	Enable string
+	// NamespaceLabel turns it on when set to "enabled". It is empty if no label does.
+	NamespaceLabel string
 	// Guessed is set if On is false only because the manifests do not show the Namespace.
 	Guessed bool
 }
@@ -128,4 +130,6 @@ type Sidecar struct {
 	Lives time.Duration
 	// Remedy says how a user makes it last.
 	Remedy string
+	// NativeAnnotation makes it native when set to "true" on the pod template.
+	NativeAnnotation string
 }

@@ -72,7 +72,7 @@ func (r *records) noteTry(delivery timeline.Delivery, p *pod) (noteFailure func(
 		r.noteDelivery(delivery)
 	}
 	return func(f failure) {
-		delivery.Failure = f.inTrace()
+		delivery.Failure, delivery.Pooled = f.inTrace(), f == brokenReused
 		r.noteDelivery(delivery)
 	}
 }

@@ -37,6 +37,8 @@ var (
 	RollbackBroken      = ID(cause.RollbackBroken.Drill)
 	LatencyTooHigh      = ID(cause.LatencyTooHigh.Drill)
 	VolumeBlocksRollout = ID(cause.VolumeBlocksRollout.Drill)
+	IdleTimeoutTooShort = ID(cause.IdleTimeoutTooShort.Drill)
+	RoutedTooLate       = ID(cause.RoutedTooLate.Drill)
 )
 
 // injected marks losses that the drill's own fault causes, which are no finding.

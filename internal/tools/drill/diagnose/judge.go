@@ -68,6 +68,7 @@ func Judge(o Observation) Diagnosis {
 	e.losses = e.readLosses()
 	e.examine()
 	e.attribute()
+	e.creditRetries()
 	e.examineUnsettled()
 	e.listLosses()
 	e.Findings = merge(e.instances)
@@ -122,6 +123,7 @@ func (e *examination) examine() {
 			e.examineRestart(r)
 		}
 	}
+	e.examinePath(runs)
 	e.examineRelease()
 	e.examineUnready()
 	e.examineLatency()
@@ -211,6 +213,7 @@ func (e *examination) qualify() {
 	if slices.ContainsFunc(e.Findings, func(f Finding) bool { return f.Inferred }) {
 		e.note("This cluster does not say which pod got each request, so causes marked inferred rest on timing alone.")
 	}
+	e.noteRetries()
 	if e.Scenario.TestsDraining {
 		e.noteUntestedDraining()
 	}

@@ -38,6 +38,8 @@ type Observation struct {
 	// MaxLatency is the longest that a request may take; 0 sets no limit.
 	MaxLatency time.Duration
 
+	Behind Behind
+
 	// CPUSaturated is when the machine that runs the pods had no processor to spare, where that is known.
 	CPUSaturated []timeline.Interval
 
@@ -94,6 +96,8 @@ type Pod struct {
 	Served int64
 	// Answered is when the pod was given a connection or request that did not fail, in order. It needs Traced.
 	Answered []time.Time
+	// FailedTries counts the times that a modelled path tried the pod in vain, whether or not a retry made up for it.
+	FailedTries int
 }
 
 // Check is one attempt to connect to a pod's port.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -119,7 +118,12 @@ func (f *fixer) fix() error {
 	case diagnose.SignalNotForwarded:
 		return f.runChildDirectly()
 	case diagnose.SiblingExitedFirst:
+		if f.sighting.Container == "" {
+			return f.keepMeshSidecar()
+		}
 		return f.keepSibling()
+	case diagnose.RoutedTooLate:
+		return f.awaitPath()
 	case diagnose.EvictionBlocked:
 		return f.fixDisruptionBudget()
 	default: // only a change to the application can fix it
@@ -190,11 +194,11 @@ func preStop(c *corev1.Container) corev1.LifecycleHandler {
 var onlySleeps = regexp.MustCompile(`^((/usr)?(/bin/)?(ba|a)?sh -c )?(/usr)?(/bin/)?sleep [\d.]+s?$`)
 
 func (f *fixer) sleepBeforeStop(hookFailed bool) error {
-	lag := max(f.facts.Lag, cause.CoveredLag)
+	lag := max(f.facts.slowestDrop(), cause.CoveredLag)
 	if survives := f.scenario.SurvivesLag; survives != nil && survives.Duration() > lag && !hookFailed {
 		return nil
 	}
-	seconds := int64(math.Ceil(lag.Seconds())) + 1
+	seconds := int64(cause.PreStopFor(lag).Seconds())
 	hook := preStop(f.container)
 	body := fmt.Sprintf("sleep: {seconds: %d}\nexec: null\nhttpGet: null\ntcpSocket: null\n", seconds)
 	switch {
@@ -215,14 +219,16 @@ func (f *fixer) sleepBeforeStop(hookFailed bool) error {
 	before := len(f.edits)
 	const shutdown = 10 // seconds that the application should be left after the sleep
 	if grace := f.grace(); grace < seconds+shutdown {
-		if err := f.setGrace(seconds + grace); err != nil {
+		// The application keeps the time that it had after its old sleep.
+		slept := ptr.Deref(hook.Sleep, corev1.SleepAction{}).Seconds
+		if err := f.setGrace(seconds + max(grace-slept, min(grace, shutdown))); err != nil {
 			return err
 		}
 	}
 	err := f.patchContainer(nest(body, "lifecycle", "preStop"),
 		fmt.Sprintf("a preStop sleep of %d s, which covers an endpoint lag of %g s", seconds, lag.Seconds()))
 	if len(f.edits) > before {
-		f.Lag = lag
+		f.Lag = max(f.facts.Lag, cause.CoveredLag)
 	}
 	return err
 }

@@ -46,7 +46,7 @@ func problemOf(finding diagnose.Finding, scenario string) problem {
 	case diagnose.SignalIgnored:
 		// Either way the container is killed, so a change that turns one into the other has not helped.
 		p.id = diagnose.GraceTooShort
-	case diagnose.NoReadyPods, diagnose.CapacityLost:
+	case diagnose.NoReadyPods, diagnose.CapacityLost, diagnose.RoutedTooLate:
 		p.inDrain = scenario == "evict"
 	default:
 	}
@@ -73,10 +73,10 @@ func removed(p problem, before, after *report.Report) bool {
 			return false
 		}
 	}
-	seenIn := maps.Collect(problems(before))[p].scenario.Name
+	seenIn := maps.Collect(problems(before))[p].scenario
 	// Its absence proves nothing in a scenario that reached no verdict.
 	return slices.ContainsFunc(after.Scenarios, func(s report.Scenario) bool {
 		judged := s.Verdict == report.Passed || s.Verdict == report.Failed
-		return judged && s.Name == seenIn
+		return judged && s.Name == seenIn.Name && s.Behind == seenIn.Behind
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
+	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
 )
 
 // Facts say how the drill was run.
@@ -26,6 +27,8 @@ type Facts struct {
 	Port       *intstr.IntOrString
 	Plan       load.Plan
 	Lag, Pause time.Duration
+	// Paths are those that were drilled behind. Lag is that of the cluster's own proxy.
+	Paths []trafficpath.Path
 	// Release holds the files given with --to, if there were any.
 	Release *manifest.Set
 }

@@ -45,6 +45,8 @@ type Loss struct {
 	PodUID types.UID `json:"-"`
 	// PerRequest is set if the proxy chose a pod for this request, and not for its connection.
 	PerRequest bool `json:"-"`
+	// Pooled is set if it broke on a connection that a modelled proxy had used before.
+	Pooled bool `json:"-"`
 	// PathIndex is the path's place in Tally.Paths.
 	PathIndex int    `json:"-"`
 	Socket    Socket `json:"-"`

@@ -23,6 +23,7 @@ func WriteHTML(w io.Writer, r *Report) error {
 		"style":    lanes.Style,
 		"legend":   lanes.Legend,
 		"evidence": evidence,
+		"title":    r.Title,
 		"inert":    textsafe.Line,
 		"draw":     func(s Scenario) (template.HTML, error) { return lanes.Draw(drawing(r, s)) },
 		"offset":   func(t, zero time.Time) string { return fmt.Sprintf("%+.3f s", t.Sub(zero).Seconds()) },

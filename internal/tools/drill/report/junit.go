@@ -41,21 +41,21 @@ type junitProblem struct {
 // An inconclusive one is an error, and an unsupported one is skipped.
 func WriteJUnit(w io.Writer, r *Report) error {
 	suite := junitSuite{Name: "evenkeel drill " + r.Target, Tests: len(r.Scenarios)}
+	lines := r.outlookLines()
 	if f := r.Fix; f != nil {
-		lines := slices.Concat([]string{f.Headline()}, f.Changes, []string{f.Diff + f.Patch}, f.Advice)
-		suite.Output = textsafe.Block(strings.Join(lines, "\n"))
+		lines = slices.Concat(lines, []string{f.Headline()}, f.Changes, []string{f.Diff + f.Patch}, f.Advice)
 	}
+	suite.Output = textsafe.Block(strings.Join(lines, "\n"))
 	for _, s := range r.Scenarios {
 		var findings []string
 		for _, f := range s.Findings {
 			findings = append(findings, fmt.Sprintf("%s (%s): %s", f.ID, f.Severity, f.Message))
 			findings = append(append(findings, evidence(f)...), "Remedy: "+f.Remedy)
 		}
-		test := junitCase{
-			Name: s.Name, Class: r.Target, Time: fmt.Sprintf("%.3f", s.Ended.Sub(s.Began).Seconds()),
-		}
+		took := s.Ended.Sub(s.Began) - s.Skipped.Duration()
+		test := junitCase{Name: r.Title(s), Class: r.Target, Time: fmt.Sprintf("%.3f", took.Seconds())}
 		// Many viewers show only a case's own output, so each repeats the notes on the whole drill.
-		output := slices.Concat(s.Figures(), s.Notes, r.Notes)
+		output := slices.Concat(s.Figures(), s.Notes, r.Notes, r.linesOn(s))
 		if s.Verdict != Failed {
 			output = append(output, findings...)
 		}

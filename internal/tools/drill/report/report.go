@@ -43,6 +43,9 @@ type Report struct {
 	Scenarios []Scenario `json:"scenarios"`
 	Notes     []string   `json:"notes,omitempty"`
 	Fix       *Fix       `json:"fix,omitempty"`
+	// Behind lists the paths that were drilled, and Outlook has a row for every path.
+	Behind  []Behind  `json:"behind,omitempty"`
+	Outlook []Outlook `json:"outlook,omitempty"`
 }
 
 // Scenario is the result of one scenario.
@@ -50,6 +53,8 @@ type Scenario struct {
 	Name    string  `json:"name"`
 	Passed  bool    `json:"passed"`
 	Verdict Verdict `json:"verdict"`
+	// Behind names the traffic path.
+	Behind string `json:"behind,omitempty"`
 	// Reason says why the verdict is inconclusive or unsupported.
 	Reason string `json:"reason,omitempty"`
 
@@ -64,6 +69,12 @@ type Scenario struct {
 	Paths       []Path `json:"paths,omitempty"`
 	Restarts    int    `json:"restarts"`
 	LowestReady int    `json:"lowestReady"`
+
+	// SavedByRetries and DeliveredTwice count requests that a modelled path sent more than once.
+	SavedByRetries int `json:"savedByRetries,omitempty"`
+	DeliveredTwice int `json:"deliveredTwice,omitempty"`
+	// Skipped is how much waiting was left out. The scenario's times count it as if it had passed.
+	Skipped Seconds `json:"skippedSeconds,omitempty"`
 
 	SurvivesLag      *Seconds `json:"survivesLagSeconds,omitempty"`
 	UnreadyAfter     *Seconds `json:"unreadyAfterSeconds,omitempty"`
@@ -198,6 +209,10 @@ func (s Scenario) Figures() []string {
 	if len(s.Statuses) > 0 {
 		figures = append(figures, "statuses "+describeStatuses(s.Statuses))
 	}
+	if s.SavedByRetries > 0 || s.DeliveredTwice > 0 {
+		figures = append(figures,
+			fmt.Sprintf("saved by retries %d, delivered twice %d", s.SavedByRetries, s.DeliveredTwice))
+	}
 	for _, path := range s.Paths {
 		figures = append(figures, fmt.Sprintf("%s lost %d of %d", textsafe.Line(path.Path), path.Lost, path.Sent))
 	}
@@ -219,6 +234,9 @@ func (s Scenario) Figures() []string {
 		if figure.value != nil {
 			figures = append(figures, fmt.Sprintf(figure.format, *figure.value))
 		}
+	}
+	if s.Skipped > 0 {
+		figures = append(figures, fmt.Sprintf("waits shortened by %s", s.Skipped))
 	}
 	return figures
 }

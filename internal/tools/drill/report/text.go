@@ -50,7 +50,7 @@ func WriteText(w io.Writer, r *Report) error {
 	var shown []string
 	for _, s := range r.Scenarios {
 		p.line(0)
-		p.scenario(s, &shown)
+		p.scenario(r.Title(s), s, &shown)
 	}
 	if len(r.Notes) > 0 {
 		p.line(0)
@@ -58,6 +58,7 @@ func WriteText(w io.Writer, r *Report) error {
 	for _, note := range r.Notes {
 		p.line(0, p.faint.Render(textsafe.Line(note)))
 	}
+	p.paths(r)
 	if r.Fix != nil {
 		p.fix(r.Fix)
 	}
@@ -77,23 +78,23 @@ func WriteText(w io.Writer, r *Report) error {
 }
 
 // scenario gives each remedy, and the evidence for it, only the first time.
-func (p *page) scenario(s Scenario, shown *[]string) {
+func (p *page) scenario(title string, s Scenario, shown *[]string) {
 	figures := s.Figures()
 	if len(figures) > 0 {
-		p.line(0, p.verdict(s.Verdict), s.Name+":", figures[0])
+		p.line(0, p.verdict(s.Verdict), title+":", figures[0])
 		p.line(2, strings.Join(figures[1:], "; "))
 	} else {
-		p.line(0, p.verdict(s.Verdict), s.Name)
+		p.line(0, p.verdict(s.Verdict), title)
 	}
 	if s.Reason != "" {
 		p.line(2, textsafe.Line(s.Reason))
 	}
 	for _, f := range s.Findings {
-		title := p.bad.Render(string(f.ID) + ":")
+		id := p.bad.Render(string(f.ID) + ":")
 		if f.Severity == diagnose.Warning {
-			title = p.warn.Render(string(f.ID) + " (warning):")
+			id = p.warn.Render(string(f.ID) + " (warning):")
 		}
-		p.line(2, title, textsafe.Line(f.Message))
+		p.line(2, id, textsafe.Line(f.Message))
 		if slices.Contains(*shown, f.Remedy) {
 			continue
 		}
@@ -107,6 +108,23 @@ func (p *page) scenario(s Scenario, shown *[]string) {
 	}
 	for _, note := range s.Notes {
 		p.line(2, p.faint.Render("Note: "+textsafe.Line(note)))
+	}
+}
+
+func (p *page) paths(r *Report) {
+	for _, behind := range r.Behind {
+		p.line(0)
+		lines := behind.Lines()
+		p.line(0, textsafe.Line(lines[0]))
+		for _, line := range lines[1:] {
+			p.line(2, p.faint.Render(textsafe.Line(line)))
+		}
+	}
+	if len(r.Outlook) > 0 {
+		p.line(0)
+	}
+	for _, line := range r.outlookLines() {
+		p.line(0, line)
 	}
 }
 

@@ -47,7 +47,8 @@ func (s *scenarioRun) badRelease(ctx context.Context) error {
 		for _, pod := range s.pods {
 			_, isNew := pod.First(timeline.PodCreated, s.seen.Since)
 			_, justCreated := pod.First(timeline.PodCreated, time.Now().Add(-still))
-			_, justDeleted := pod.First(timeline.PodDeleted, time.Now().Add(-still-s.Lag))
+			deleted, wasDeleted := pod.First(timeline.PodDeleted, time.Time{})
+			justDeleted := wasDeleted && s.skips.Since(deleted.Time) < still+s.Lag
 			arrived = arrived || isNew
 			terminating := !pod.Gone && pod.Object.DeletionTimestamp != nil
 			if justCreated || justDeleted || terminating {

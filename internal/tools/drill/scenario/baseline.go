@@ -35,6 +35,8 @@ func (s *scenarioRun) baseline(ctx context.Context) error {
 		case len(s.tally.Losses) == 0:
 			s.baselinePaths = s.tally.Paths
 			return s.checkBaselineAnswers()
+		case s.lostOnlyToIdleRace(ctx):
+			return s.checkBaselineAnswers()
 		}
 		// A pod that is still warming up loses its whole share. Fewer losses mean a flaky service.
 		// It may get warm during the baseline, so only the requests up to the last loss count.
@@ -57,7 +59,7 @@ func (s *scenarioRun) baseline(ctx context.Context) error {
 }
 
 func (s *scenarioRun) baselineAdvice(loss load.Loss) string {
-	advice := "check --path, --protocol and --expect"
+	advice := cmp.Or(idleAdvice(loss), "check --path, --protocol and --expect")
 	if loss.Failure == load.TimedOut {
 		advice = "raise --timeout if a request may take that long, or lower --rate"
 	}
@@ -124,6 +126,7 @@ func (s *scenarioRun) tryBaseline(ctx context.Context) (first load.Slice, err er
 	for _, pod := range s.pods {
 		s.connectionsBefore[pod.UID] = pod.Connections
 	}
+	s.startCounting()
 	if err := s.Source.Start(ctx, s.Plan); err != nil {
 		return first, err
 	}

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -45,10 +46,17 @@ func (s *scenarioRun) beginDependencyFault(ctx context.Context) error {
 
 // endureDependencyFault watches the target until the fault has lasted long enough, and then ends it.
 func (s *scenarioRun) endureDependencyFault(ctx context.Context) error {
-	_, err := s.pollUntil(ctx, s.outageLength(), func() bool {
+	done := func() bool {
 		s.askUnreadyPod(ctx)
 		return s.allStopped()
-	})
+	}
+	// The probes get their real time. Only the routes' lag after it may be shortened.
+	stopped, err := s.pollUntil(ctx, cmp.Or(s.Outage, s.slowestReaction()), done)
+	if err == nil && !stopped && s.Outage == 0 {
+		s.probesAreDone = true
+		err = s.outlastLag(ctx, done)
+		s.probesAreDone = false
+	}
 	if err != nil {
 		return err
 	}

@@ -38,6 +38,10 @@ func (s *scenarioRun) noteUntraced(err error) {
 
 // joinTrace tells the observation which pod got each request.
 func (s *scenarioRun) joinTrace(o *diagnose.Observation) {
+	if s.Model != nil && s.loaded {
+		s.joinModel(o)
+		return
+	}
 	if s.recording == nil || !s.loaded {
 		return
 	}

@@ -9,10 +9,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/balancer"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/headroom"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/timeskip"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/trace"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
@@ -40,6 +42,13 @@ type scenarioRun struct {
 	baselinePaths     []load.PathTally
 	connectionsBefore map[types.UID]int64
 	shown             map[shownRecord]bool
+
+	retriesBefore balancer.Counts
+	skips         timeskip.Log
+	sleepSkipped  map[types.UID]time.Duration
+	warm          map[types.UID]bool
+	// probesAreDone is set while a fault goes on that every probe has had the time to judge.
+	probesAreDone bool
 }
 
 // inconclusive ends a scenario that can prove nothing.
@@ -60,7 +69,8 @@ var ErrLeftBehind = errors.New("a change could not be undone, and must be undone
 func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (_ report.Scenario, err error) {
 	s := &scenarioRun{
 		Setup: setup, began: time.Now(), shown: map[shownRecord]bool{},
-		result: report.Scenario{Name: c.Name, Findings: []diagnose.Finding{}},
+		sleepSkipped: map[types.UID]time.Duration{}, warm: map[types.UID]bool{},
+		result: report.Scenario{Name: c.Name, Behind: setup.Path.Name, Findings: []diagnose.Finding{}},
 		seen: diagnose.Observation{
 			Scenario: c.Scenario, Inferred: !setup.Records, Lag: setup.Lag,
 			Rate: setup.Plan.Rate, MaxLost: setup.MaxLost, MaxLatency: setup.MaxLatency,
@@ -73,6 +83,7 @@ func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (_ report.S
 	if !last || !s.Disposable {
 		defer func() { err = errors.Join(err, s.restore(ctx)) }()
 	}
+	defer s.setLagging(false)
 	loading, abandon := context.WithCancel(ctx)
 	defer abandon()
 	s.ports = s.watchPorts(loading)
@@ -100,7 +111,7 @@ func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (_ report.S
 		err = s.refresh(ctx)
 	}
 	if err == nil {
-		s.judge()
+		s.judge(ctx)
 	}
 	return s.result, err
 }
@@ -219,28 +230,31 @@ func (s *scenarioRun) observation() diagnose.Observation {
 		o.Pods = append(o.Pods, seen)
 	}
 	s.joinTrace(&o)
-	return o
+	return stretch(o, s.skips)
 }
 
 // measure fills in what needs no diagnosis.
 func (s *scenarioRun) measure() {
 	r := &s.result
-	r.Began, r.Disrupted, r.Ended = s.began, s.seen.Since, time.Now()
+	r.Began, r.Disrupted, r.Ended = s.skips.Time(s.began), s.skips.Time(s.seen.Since), s.skips.Time(time.Now())
+	r.Skipped = *report.SecondsOf(new(s.skips.After(s.began)))
 	if r.Disrupted.IsZero() {
 		r.Disrupted = r.Began
 	}
-	r.Count(s.tally)
+	r.Count(s.skips.Tally(s.tally))
 	r.LowestReady = len(s.readyPods())
 	for _, pod := range s.pods {
-		r.Pods = append(r.Pods, pod.Pod)
+		r.Pods = append(r.Pods, s.skips.Pod(pod.Pod))
 	}
 }
 
-func (s *scenarioRun) judge() {
+func (s *scenarioRun) judge(ctx context.Context) {
 	observed := s.observation()
-	found := diagnose.Judge(observed)
 	s.measure()
+	observed.Behind = s.behind(ctx)
+	found := diagnose.Judge(observed)
 	r := &s.result
+	r.SavedByRetries, r.DeliveredTwice = observed.Behind.Saved, observed.Behind.DeliveredTwice
 	r.Losses = found.Losses[:min(len(found.Losses), report.MaxLosses)]
 	r.Findings, r.Notes = found.Findings, append(r.Notes, found.Notes...)
 	r.Restarts, r.LowestReady, r.LostToFault = found.Restarts, found.LowestReady, found.Injected

@@ -12,10 +12,12 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/manifest/apply"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/idle"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/trace"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
+	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
 )
 
 // All lists the scenarios, in the order in which `drill all` runs them.
@@ -58,6 +60,8 @@ type Settings struct {
 	DependencyDelay time.Duration
 	// StartupMilliCPU is the CPU of the second cold start; 0 means what the container requests.
 	StartupMilliCPU int64
+	// IdleWatch is how long an idle connection is watched at most, behind a path that has a pool.
+	IdleWatch time.Duration
 	// Wait is how long to wait for a workload that makes no progress.
 	Wait     time.Duration
 	Progress Progress
@@ -102,6 +106,15 @@ type Setup struct {
 	PodAddress func(*corev1.Pod) string
 	// AskPod sends a few of the load's requests straight to a pod. It is nil if this machine cannot reach pods.
 	AskPod func(context.Context, *corev1.Pod) load.Tally
+	// Path is what the load stands for. Model plays it, and is nil where the cluster's own proxies carry the load.
+	Path  trafficpath.Path
+	Model *Model
+	// Shorten lets the waits that only evenkeel keeps be skipped.
+	Shorten bool
+	// IsWarm reports whether a pod that has had no traffic could take it. It is nil unless the path is modelled.
+	IsWarm func(context.Context, *corev1.Pod) bool
+	// Idle measures the server's idle timeout. It is nil if that cannot be done.
+	Idle *idle.Watcher
 	// SuggestedPaths are those that the manifests show to be served, if the user chose none.
 	SuggestedPaths []string
 }

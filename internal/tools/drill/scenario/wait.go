@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -47,6 +48,9 @@ func (s *scenarioRun) refresh(ctx context.Context) (err error) {
 	}
 	s.pods = keep(pods, func(pod follow.PodHistory) bool { return s.Target.Owns(pod.Object) })
 	for i := range s.pods {
+		if s.Model != nil {
+			s.pods[i].Pod = s.Model.Routes.Reroute(s.pods[i].Pod)
+		}
 		s.pods[i].Records = s.masked(s.pods[i].Records)
 	}
 	if !s.seen.Since.IsZero() {
@@ -108,7 +112,7 @@ func (s *scenarioRun) show() {
 	}
 	slices.SortStableFunc(fresh, func(a, b news) int { return a.Time.Compare(b.Time) })
 	for _, item := range fresh {
-		s.Progress.Happened(item.Time.Sub(s.seen.Since), item.pod, item.Record)
+		s.Progress.Happened(s.skips.Time(item.Time).Sub(s.skips.Time(s.seen.Since)), item.pod, item.Record)
 	}
 }
 
@@ -139,11 +143,17 @@ func never() bool { return false }
 // await polls until pending returns "". It gives up and returns what is pending if that stays the same
 // for too long, or if a pod cannot recover. With a subject, the user is told of a long wait.
 func (s *scenarioRun) await(ctx context.Context, subject string, pending func() string) (waiting string, err error) {
-	patience := s.Wait + s.grace() + s.Lag
+	patience := s.Wait + s.grace() + s.Lag + s.Path.AddLag + MinReady(s.Target.Object)
 	seen, progressed, told := map[string]bool{}, time.Now(), false
 	var trouble workload.Trouble
 	const forever, noticeable = 24 * time.Hour, 2 * time.Second
+	var skipErr error
 	_, err = s.pollUntil(ctx, forever, func() bool {
+		// This comes first, since pending may change the cluster.
+		skipErr = s.skipAhead(ctx, time.Time{})
+		if skipErr != nil {
+			return true
+		}
 		waiting = pending()
 		if waiting == "" {
 			return true
@@ -167,7 +177,7 @@ func (s *scenarioRun) await(ctx context.Context, subject string, pending func() 
 	if waiting != "" && s.Disposable {
 		waiting += trouble.LastLine(ctx, s.Client, s.Mask)
 	}
-	return waiting, err
+	return waiting, errors.Join(err, skipErr)
 }
 
 // trouble is that of the first pod that has any, and is not being rolled back.
@@ -289,11 +299,14 @@ func (s *scenarioRun) settle(ctx context.Context, pending func() string) (err er
 	return s.coolDown(ctx)
 }
 
+// calm is long enough for each pod, and each kept connection, to have had several requests.
+func (s *scenarioRun) calm() time.Duration {
+	turns := time.Duration(float64(3*s.Plan.Connections) / s.Plan.Rate * float64(time.Second))
+	return min(max(500*time.Millisecond, turns), 3*time.Second)
+}
+
 func (s *scenarioRun) coolDown(ctx context.Context) error {
-	// Long enough for each pod, and each kept connection, to have had several requests.
-	calm := max(500*time.Millisecond, time.Duration(float64(3*s.Plan.Connections)/s.Plan.Rate*float64(time.Second)))
-	calm = min(calm, 3*time.Second)
-	from := time.Now()
+	calm, from := s.calm(), time.Now()
 	for _, pod := range s.pods {
 		deleted, ok := pod.First(timeline.PodDeleted, s.seen.Since)
 		if ok && !s.Records && deleted.Time.Add(s.Lag).After(from) {

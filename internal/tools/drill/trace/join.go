@@ -90,6 +90,7 @@ func (j *joiner) match(loss *load.Loss) bool {
 	}
 	delivery := j.log[found[len(found)-1]]
 	loss.Pod, loss.PodUID, loss.Delivery = delivery.Pod, delivery.UID, delivery.Failure
+	loss.Pooled = delivery.Pooled
 	return true
 }
 

@@ -1,0 +1,266 @@
+package drill
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/idle"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
+	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
+)
+
+// survey works out, from what a drill measured of the pods, how they fare behind every path.
+type survey struct {
+	// disruptions has the pods as a rollout and as a drain takes them, of the two that were drilled.
+	disruptions []trafficpath.Pods
+	idle        idle.Result
+	// pooled is set if the load's protocol can race with the server's idle timeout.
+	pooled    bool
+	scenarios []report.Scenario
+}
+
+// pathFaults are the causes that depend on the path, and that an assessment works out for each.
+var pathFaults = []diagnose.ID{diagnose.StoppedWhileRouted, diagnose.RoutedTooLate, diagnose.IdleTimeoutTooShort}
+
+func replacesPods(s report.Scenario) bool {
+	return s.Name == scenario.Rollout.Name || s.Name == scenario.Evict.Name
+}
+
+// outlook has no rows unless pods were seen to stop under load.
+func (d *Drill) outlook(ctx context.Context, scenarios []report.Scenario) (rows []report.Outlook) {
+	scenarios = keep(scenarios, replacesPods)
+	pods, measured := measurePods(scenarios)
+	if !measured {
+		return nil
+	}
+	setup := d.setup()
+	pods.Grace = time.Duration(ptr.Deref(d.target.Template.Spec.TerminationGracePeriodSeconds, 0)) * time.Second
+	pods.Replicas, pods.IdleTimeout = d.target.Replicas, d.idle.Timeout
+	pods.Method, pods.HasBody = setup.Method(), len(d.plan.Body) > 0
+	s := survey{idle: d.idle, pooled: d.plan.Protocol == load.HTTP1, scenarios: scenarios}
+	for _, drilled := range scenarios {
+		disruption := pods
+		switch {
+		case drilled.Name == scenario.Rollout.Name:
+			disruption.MinReady = scenario.MinReady(d.target.Object)
+			disruption.Surge, disruption.Unavailable = d.rolloutLimits()
+		case setup.HasBudget(ctx):
+			disruption.Unavailable = 1
+		default:
+			disruption.Unavailable = pods.Replicas
+		}
+		s.disruptions = append(s.disruptions, disruption)
+	}
+	for _, path := range d.every {
+		// The built-in Ingress and a real cluster's proxies are not the path that is described.
+		asDescribed := d.model != nil || !setup.Proxied
+		if path.Name == d.path.Name && d.cluster.Local && asDescribed {
+			rows = append(rows, s.drilledRow(d.path))
+		} else if path.Name == d.path.Name {
+			rows = append(rows, s.workedOutRow(d.path))
+		} else {
+			rows = append(rows, s.workedOutRow(path))
+		}
+	}
+	return rows
+}
+
+func (d *Drill) rolloutLimits() (surge, unavailable int) {
+	deployment, isDeployment := d.target.Object.(*appsv1.Deployment)
+	if !isDeployment {
+		return 0, 1
+	}
+	update := deployment.Spec.Strategy.RollingUpdate
+	if update == nil {
+		return 0, d.target.Replicas
+	}
+	// The API has validated both.
+	surge, _ = intstr.GetScaledValueFromIntOrPercent(update.MaxSurge, d.target.Replicas, true)
+	unavailable, _ = intstr.GetScaledValueFromIntOrPercent(update.MaxUnavailable, d.target.Replicas, false)
+	return surge, unavailable
+}
+
+// measurePods takes the least favourable of each figure: the quickest start and close, and the slowest stop.
+func measurePods(scenarios []report.Scenario) (pods trafficpath.Pods, measured bool) {
+	var accepts, hooks, starts []time.Duration
+	for _, s := range scenarios {
+		if s.SurvivesLag == nil {
+			continue
+		}
+		accepts = append(accepts, s.SurvivesLag.Duration())
+		if s.Latency != nil {
+			// The slowest answers may be those that a proxy repeated.
+			pods.LongestRequest = max(pods.LongestRequest, s.Latency.Median.Duration())
+		}
+		for _, pod := range s.Pods {
+			if took, started := startupOf(pod); started {
+				starts = append(starts, took)
+			}
+			var hook time.Duration
+			for _, run := range pod.Runs() {
+				if run.Stopping.Reason != timeline.StopDeleted || run.Signal.Time.IsZero() {
+					continue
+				}
+				if !run.HookEnded.Time.IsZero() {
+					hook = max(hook, run.HookEnded.Time.Sub(run.Stopping.Time))
+				}
+				if !run.Exit.Time.IsZero() && run.Kill.Time.IsZero() {
+					pods.Shutdown = max(pods.Shutdown, run.Exit.Time.Sub(run.Signal.Time))
+				}
+			}
+			if hook > 0 {
+				hooks = append(hooks, hook)
+			}
+		}
+	}
+	pods.Accepts, pods.Startup = least(accepts), least(starts)
+	// A hook that stops the server is no delay.
+	pods.PreStop = min(least(hooks), pods.Accepts).Truncate(100 * time.Millisecond)
+	return pods, len(accepts) > 0
+}
+
+func least(all []time.Duration) time.Duration {
+	if len(all) == 0 {
+		return 0
+	}
+	return slices.Min(all)
+}
+
+// startupOf runs from a pod's creation until its containers were ready, which a readiness gate does not delay.
+func startupOf(pod timeline.Pod) (took time.Duration, started bool) {
+	created, wasCreated := pod.First(timeline.PodCreated, time.Time{})
+	ready, wasReady := pod.First(timeline.PodReady, time.Time{})
+	if !wasCreated || !wasReady {
+		return 0, false
+	}
+	for _, record := range pod.Records {
+		leadsToReady := record.Kind == timeline.ContainerStarted || record.Kind == timeline.ProbePassed
+		if leadsToReady && record.Reason != "liveness" && !record.Time.After(ready.Time) {
+			took = record.Time.Sub(created.Time)
+		}
+	}
+	return took, true
+}
+
+func (s survey) assess(path trafficpath.Path) report.Outlook {
+	row := report.Outlook{Behind: path.Name, Safety: report.Safe}
+	path.Gate.Guessed = false // a drill runs with the gate as it is taken to be, and so would fail
+	note := func(text string) {
+		if !slices.Contains(row.Notes, text) {
+			row.Notes = append(row.Notes, text)
+		}
+	}
+	for _, pods := range s.disruptions {
+		assessment := path.Assess(pods)
+		needs := assessment.Needs
+		row.PreStop = max(row.PreStop, *report.SecondsOf(&needs.PreStop))
+		row.Grace = max(row.Grace, *report.SecondsOf(&needs.Grace))
+		row.MinReady = max(row.MinReady, *report.SecondsOf(&needs.MinReady))
+		row.KeepAlive = max(row.KeepAlive, *report.SecondsOf(&needs.KeepAlive))
+		row.Gate, row.Sidecar = cmp.Or(row.Gate, needs.Gate), cmp.Or(row.Sidecar, needs.Sidecar)
+		if !assessment.Safe {
+			row.Safety = report.Unsafe
+		}
+		for _, reason := range assessment.Reasons {
+			if reason.Cause.Title == "" {
+				note(reason.Text)
+			} else if reason.Cause.Title == cause.RolloutTakesAll.Title {
+				note("a fix for " + string(diagnose.NoReadyPods))
+			}
+		}
+	}
+	for _, id := range s.otherFaults() {
+		note("a fix for " + string(id))
+	}
+	return row
+}
+
+// qualify says what a safe row rests on.
+func (s survey) qualify(row *report.Outlook, path trafficpath.Path) {
+	if row.Safety != report.Safe {
+		return
+	}
+	onlyByRetries := func(pods trafficpath.Pods) bool { return path.Assess(pods).OnlyByRetries() }
+	if slices.ContainsFunc(s.disruptions, onlyByRetries) {
+		row.Notes = append(row.Notes, "safe only through retries that a POST would not get")
+	} else if row.Needs() != "" {
+		row.Notes = append(row.Notes, "a loss is unlikely without that, but possible")
+	}
+	if s.pooled && s.idle.Unseen(path.PoolIdle) {
+		row.Notes = append(row.Notes,
+			fmt.Sprintf("an idle timeout over %g s, which was not seen", path.PoolIdle.Seconds()))
+	}
+}
+
+// otherFaults lists the causes of failure that no path's assessment covers.
+func (s survey) otherFaults() (ids []diagnose.ID) {
+	for _, drilled := range s.scenarios {
+		for _, f := range drilled.Findings {
+			ofMesh := f.ID == diagnose.SiblingExitedFirst && f.Container == ""
+			covered := ofMesh || slices.Contains(pathFaults, f.ID)
+			if f.Severity == diagnose.Error && !covered && !slices.Contains(ids, f.ID) {
+				ids = append(ids, f.ID)
+			}
+		}
+	}
+	return ids
+}
+
+func (s survey) some(verdict report.Verdict) bool {
+	return slices.ContainsFunc(s.scenarios, func(drilled report.Scenario) bool { return drilled.Verdict == verdict })
+}
+
+// workedOutRow calls no workload safe that failed for a reason of its own, or that was not judged.
+func (s survey) workedOutRow(path trafficpath.Path) report.Outlook {
+	row := s.assess(path)
+	unproven := len(s.otherFaults()) > 0 || s.some(report.Inconclusive)
+	if row.Safety == report.Safe && unproven {
+		row.Safety = report.Unknown
+	}
+	s.qualify(&row, path)
+	return row
+}
+
+// drilledRow takes its verdict from the scenarios, and only its needs from the arithmetic.
+func (s survey) drilledRow(path trafficpath.Path) report.Outlook {
+	row := s.assess(path)
+	row.Run = true
+	switch {
+	case s.some(report.Failed):
+		row.Safety = report.Unsafe
+	case s.some(report.Inconclusive):
+		row.Safety = report.Unknown
+	default:
+		row.Safety = report.Safe
+	}
+	s.qualify(&row, path)
+	return row
+}
+
+// noteUnseenIdleTimeout keeps a pass from hiding that the server's idle timeout may still be too short.
+func (d *Drill) noteUnseenIdleTimeout(scenarios []report.Scenario) {
+	loaded := slices.ContainsFunc(scenarios, func(s report.Scenario) bool { return s.Sent > 0 })
+	if !loaded || d.plan.Protocol != load.HTTP1 || !d.idle.Unseen(d.path.PoolIdle) {
+		return
+	}
+	if d.idle.Lasted == 0 {
+		d.note("The server's idle timeout could not be measured. %s reuses a connection for %s, and it must be longer.",
+			d.path.Name, timeline.Brief(d.path.PoolIdle))
+		return
+	}
+	d.note("The server's idle timeout was not seen: it kept a connection for the %s that drill watched, and %s "+
+		"reuses one for %s. A timeout between the two would lose requests; --idle-watch %gs rules that out.",
+		timeline.Brief(d.idle.Lasted), d.path.Name, timeline.Brief(d.path.PoolIdle), d.path.PoolIdle.Seconds()+1)
+}
