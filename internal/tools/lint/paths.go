@@ -195,7 +195,8 @@ func (l *linter) checkKeepAlive(c *container, routes []route) {
 	}
 	message := fmt.Sprintf("%s runs %s: %s", c.Name, idle.Server, f.reason.Text)
 	if !idle.Sure {
-		message = fmt.Sprintf("%s seems to run %s: unless its default is changed, %s", c.Name, idle.Server, f.reason.Text)
+		message = fmt.Sprintf("%s seems to run %s: unless its default is changed, %s",
+			c.Name, idle.Server, f.reason.Text)
 	}
 	if !idle.Sure || f.reason.Warning {
 		rule.Severity = cause.Info

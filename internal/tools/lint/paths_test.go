@@ -13,8 +13,9 @@ import (
 const longPreStop = "{sleep: {seconds: 21}}"
 
 func ingress(class, annotations string) edit {
-	return plus(fmt.Sprintf("{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web, annotations: {%s}}, "+
-		"spec: {ingressClassName: %s, defaultBackend: {service: {name: web, port: {number: 80}}}}}", annotations, class))
+	return plus(fmt.Sprintf("{apiVersion: networking.k8s.io/v1, kind: Ingress, "+
+		"metadata: {name: web, annotations: {%s}}, spec: {ingressClassName: %s, "+
+		"defaultBackend: {service: {name: web, port: {number: 80}}}}}", annotations, class))
 }
 
 var (
@@ -45,12 +46,15 @@ func TestFindingsBehindPaths(t *testing.T) {
 			changes: noHook.and("Seconds: 30", "Seconds: 10"), want: []string{"terminationGracePeriodSeconds to 16"},
 		},
 		"a Namespace that is not shown may have the gate": {
-			changes: behindAnyALB, want: []string{"info routed-too-late", "sleep for 21 s before anything else, and raise"},
+			changes: behindAnyALB,
+			want:    []string{"info routed-too-late", "sleep for 21 s before anything else, and raise"},
 		},
 		"the slowest of several paths sets the advice": {
 			options: Options{Behind: []string{"traefik", "gke", "agic"}}, want: []string{"sleep for 61 s"},
 		},
-		"a named path replaces the one shown": {changes: behindAnyALB, options: Options{Behind: []string{"kube-proxy"}}},
+		"a named path replaces the one shown": {
+			changes: behindAnyALB, options: Options{Behind: []string{"kube-proxy"}},
+		},
 		"figures can be overridden": {
 			changes: behindAnyALB, options: Options{Assume: trafficpath.Overrides{"drop-lag": "4s", "gate": "on"}},
 		},
@@ -89,7 +93,8 @@ func TestReportNamesThePath(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, want := range []string{
-		"Deployment/web, through Service/web, is behind ingress-nginx: Ingress/web has the class nginx.", "drop-lag=4.3s",
+		"Deployment/web, through Service/web, is behind ingress-nginx: Ingress/web has the class nginx.",
+		"drop-lag=4.3s",
 		`proxy-read-timeout is "soon", which cannot be read`,
 	} {
 		if !strings.Contains(text.String(), want) {

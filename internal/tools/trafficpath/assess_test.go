@@ -22,7 +22,10 @@ func TestAssess(t *testing.T) {
 		needs Needs
 	}{
 		{"sound", KubeProxy, func(*Path, *Pods) {}, "", Needs{}},
-		{"no sleep", KubeProxy, func(_ *Path, p *Pods) { p.PreStop = 0 }, "stopped-while-routed", Needs{PreStop: 6 * sec}},
+		{
+			"no sleep", KubeProxy, func(_ *Path, p *Pods) { p.PreStop = 0 },
+			"stopped-while-routed", Needs{PreStop: 6 * sec},
+		},
 		{"a delay of its own", KubeProxy, func(_ *Path, p *Pods) { p.PreStop, p.Accepts = 0, 3*sec }, "", Needs{}},
 		{
 			"a slow shutdown", KubeProxy, func(_ *Path, p *Pods) { p.Shutdown = 40 * sec },
@@ -33,7 +36,10 @@ func TestAssess(t *testing.T) {
 			Needs{PreStop: 21 * sec, Grace: 45 * sec, Gate: awsGate().Enable, MinReady: 35 * sec},
 		},
 		{"its gate", ALB, func(path *Path, p *Pods) { path.Gate.On, p.PreStop = true, 21*sec }, "", Needs{}},
-		{"a slow rollout", ALB, func(_ *Path, p *Pods) { p.PreStop, p.Replicas, p.Startup = 21*sec, 5, 4*sec }, "", Needs{}},
+		{
+			"a slow rollout", ALB, func(_ *Path, p *Pods) { p.PreStop, p.Replicas, p.Startup = 21*sec, 5, 4*sec },
+			"", Needs{},
+		},
 		{
 			"retries and a GET", IngressNginx, func(_ *Path, p *Pods) { p.PreStop, p.MinReady = 0, 5*sec },
 			"stopped-while-routed?*", Needs{PreStop: 6 * sec},
@@ -102,8 +108,10 @@ func TestAWorkloadThatGetsWhatItNeedsIsSafe(t *testing.T) {
 	for range 500 {
 		for _, path := range known() {
 			pods := Pods{
-				PreStop: upTo(70), Shutdown: upTo(40), LongestRequest: upTo(14), Grace: sec + upTo(90), Startup: upTo(5),
-				Replicas: 1 + random.IntN(6), Surge: 1 + random.IntN(3), IdleTimeout: upTo(100), Method: http.MethodPost,
+				PreStop: upTo(70), Shutdown: upTo(40), LongestRequest: upTo(14),
+				Grace: sec + upTo(90), Startup: upTo(5),
+				Replicas: 1 + random.IntN(6), Surge: 1 + random.IntN(3), IdleTimeout: upTo(100),
+				Method: http.MethodPost,
 			}
 			needs, mended := path.Assess(pods).Needs, pods
 			mended.PreStop, mended.Grace = cmp.Or(needs.PreStop, pods.PreStop), cmp.Or(needs.Grace, pods.Grace)

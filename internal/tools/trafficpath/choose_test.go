@@ -69,7 +69,8 @@ const gatewayAPI = graph.GatewayGroup + "/v1"
 
 func httpRoute(rule string) string {
 	return object(gatewayAPI, "HTTPRoute", "web", "parentRefs: [{name: edge}], hostnames: [shop.test], "+
-		"rules: [{backendRefs: [{name: other}]}, {matches: [{path: {value: /api}}], backendRefs: [{name: web}], "+rule+"}]")
+		"rules: [{backendRefs: [{name: other}]}, "+
+		"{matches: [{path: {value: /api}}], backendRefs: [{name: web}], "+rule+"}]")
 }
 
 func gateway(class string) string {
@@ -127,11 +128,13 @@ var shownCases = []struct {
 	{"a word inside another", with(ingress("global")), "path=kube-proxy", "class global"},
 	{"the old class annotation", with(ingress("", "kubernetes.io/ingress.class: gce")), "path=gke check=/ready", ""},
 	{
-		"the controller outranks the name", with(ingress("nginx"), ingressClass("nginx", "traefik.io/ingress-controller")),
+		"the controller outranks the name",
+		with(ingress("nginx"), ingressClass("nginx", "traefik.io/ingress-controller")),
 		"path=traefik", "",
 	},
 	{
-		"another product of the same name", with(ingress("nginx"), ingressClass("nginx", "nginx.org/ingress-controller")),
+		"another product of the same name",
+		with(ingress("nginx"), ingressClass("nginx", "nginx.org/ingress-controller")),
 		"path=kube-proxy", "is not modelled",
 	},
 	{"F5's annotations", with(ingress("nginx", "nginx.org/redirect-to-https: x")), "path=kube-proxy", "F5"},
@@ -157,7 +160,8 @@ var shownCases = []struct {
 			"metadata: {name: ingress-nginx-controller}, data: {upstream-keepalive-timeout: '4'}}"), "pool-idle=4s", "",
 	},
 	{
-		"Traefik's middleware", with(retrying, ingress("traefik", traefikPrefix+"router.middlewares: shop-again@kubernetescrd")),
+		"Traefik's middleware",
+		with(retrying, ingress("traefik", traefikPrefix+"router.middlewares: shop-again@kubernetescrd")),
 		"retries=3 retry-pod=other", "",
 	},
 	{
@@ -170,7 +174,8 @@ var shownCases = []struct {
 		"path=traefik retries=3 entry=IngressRoute/web:a.test/b", "",
 	},
 	{
-		"nativelb", app{serviceAnnotations: traefikPrefix + "service.nativelb: 'true'", objects: []string{ingress("traefik")}},
+		"nativelb",
+		app{serviceAnnotations: traefikPrefix + "service.nativelb: 'true'", objects: []string{ingress("traefik")}},
 		"balances=connections", "kube-proxy picks",
 	},
 	{
@@ -188,7 +193,8 @@ var shownCases = []struct {
 	{"GKE's Gateway", with(httpRoute(""), gateway("gke-l7-rilb")), "path=gke gate=on check=/", ""},
 	{"Istio's Gateway", with(httpRoute(""), gateway("istio")), "path=istio sidecar=none retry-on=refused,silent", ""},
 	{
-		"a BackendTrafficPolicy", with(httpRoute(""), trafficPolicy("retry: {}, timeout: {http: {connectionIdleTimeout: 4s}}")),
+		"a BackendTrafficPolicy",
+		with(httpRoute(""), trafficPolicy("retry: {}, timeout: {http: {connectionIdleTimeout: 4s}}")),
 		"path=envoy retries=2 retry-on=refused,silent,answered pool-idle=4s", "",
 	},
 	{
@@ -204,7 +210,10 @@ var shownCases = []struct {
 	},
 	{
 		"a gate in the template",
-		app{podSpec: "readinessGates: [{conditionType: target-health.elbv2.k8s.aws/x}]", objects: []string{ingress("alb", ipTargets)}},
+		app{
+			podSpec: "readinessGates: [{conditionType: target-health.elbv2.k8s.aws/x}]",
+			objects: []string{ingress("alb", ipTargets)},
+		},
 		"gate=on", "",
 	},
 	{"ALB with no node port", with(gateOn, ingress("alb")), "drop-lag=20s", "taken to be ip"},
@@ -213,7 +222,8 @@ var shownCases = []struct {
 		"drop-lag=2s gate=none balances=connections pool-idle=60s", "instance by default",
 	},
 	{
-		"NLB", app{serviceSpec: "type: LoadBalancer", serviceAnnotations: nlbPrefix + "type: nlb-ip", objects: []string{gateOn}},
+		"NLB",
+		app{serviceSpec: "type: LoadBalancer", serviceAnnotations: nlbPrefix + "type: nlb-ip", objects: []string{gateOn}},
 		"path=nlb drop-lag=120s gate=on entry=Service/web:", "",
 	},
 	{
@@ -222,16 +232,21 @@ var shownCases = []struct {
 	},
 	{
 		"NLB to local nodes",
-		app{serviceSpec: "type: LoadBalancer, externalTrafficPolicy: Local", serviceAnnotations: nlbPrefix + "type: nlb"},
+		app{
+			serviceSpec:        "type: LoadBalancer, externalTrafficPolicy: Local",
+			serviceAnnotations: nlbPrefix + "type: nlb",
+		},
 		"drop-lag=60s add-lag=20s", "Local",
 	},
 	{
 		"a BackendConfig", app{serviceAnnotations: gkeBackendConfig + `: '{"default": "c"}'`, objects: []string{
-			ingress(""), object("cloud.google.com/v1", "BackendConfig", "c", "timeoutSec: 90, healthCheck: {requestPath: /up}"),
+			ingress(""),
+			object("cloud.google.com/v1", "BackendConfig", "c", "timeoutSec: 90, healthCheck: {requestPath: /up}"),
 		}}, "path=gke answer-timeout=90s check=/up", "",
 	},
 	{
-		"GKE without groups", app{serviceAnnotations: gkeNEG + `: '{"ingress": false}'`, objects: []string{ingress("gce")}},
+		"GKE without groups",
+		app{serviceAnnotations: gkeNEG + `: '{"ingress": false}'`, objects: []string{ingress("gce")}},
 		"drop-lag=2s gate=none", "groups off",
 	},
 	{
@@ -240,10 +255,16 @@ var shownCases = []struct {
 	},
 	{
 		"the slower of two ways in",
-		app{serviceSpec: "type: LoadBalancer", serviceAnnotations: nlbPrefix + "type: nlb-ip", objects: []string{gateOn, ingress("nginx")}},
+		app{
+			serviceSpec: "type: LoadBalancer", serviceAnnotations: nlbPrefix + "type: nlb-ip",
+			objects: []string{gateOn, ingress("nginx")},
+		},
 		"path=nlb", "--behind ingress-nginx too",
 	},
-	{"Istio's label", with(namespace("labels: {istio-injection: enabled}")), "path=istio sidecar=native", "taken to be native"},
+	{
+		"Istio's label", with(namespace("labels: {istio-injection: enabled}")),
+		"path=istio sidecar=native", "taken to be native",
+	},
 	{
 		"a pod that opts out",
 		app{podLabels: istioInject + ": 'false'", objects: []string{namespace("labels: {istio-injection: enabled}")}},
@@ -251,7 +272,8 @@ var shownCases = []struct {
 	},
 	{
 		"a classic sidecar's drain",
-		app{podAnnotations: "sidecar.istio.io/nativeSidecar: 'false', " + istioConfig + ": 'terminationDrainDuration: 25s'"},
+		app{podAnnotations: "sidecar.istio.io/nativeSidecar: 'false', " +
+			istioConfig + ": 'terminationDrainDuration: 25s'"},
 		"path=istio sidecar=classic sidecar-serves=25s sidecar-lives=25s retry-on=silent", "",
 	},
 	{"a mere precaution", app{podAnnotations: "sidecar.istio.io/rewriteAppHTTPProbers: 'true'"}, "path=kube-proxy", ""},
@@ -295,7 +317,8 @@ func TestEveryPathCanBeNamedForAnyManifests(t *testing.T) {
 }
 
 func TestNamedPathTakesOnlyItsOwnSettings(t *testing.T) {
-	paths := with(gateOn, ingress("nginx", nginxPrefix+"proxy-read-timeout: '9'")).choose(t, []string{ALB, IngressNginx})
+	paths := with(gateOn, ingress("nginx", nginxPrefix+"proxy-read-timeout: '9'")).
+		choose(t, []string{ALB, IngressNginx})
 	expect(t, paths[0], "path=alb drop-lag=20s gate=on answer-timeout=60s", "")
 	expect(t, paths[1], "path=ingress-nginx answer-timeout=9s", "")
 }

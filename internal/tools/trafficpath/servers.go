@@ -102,7 +102,9 @@ var wordBreaks = regexp.MustCompile(`[\s;&|"'()]+`)
 func (h ServerHints) words() []string { return wordBreaks.Split(strings.Join(h.Command, " "), -1) }
 
 func (h ServerHints) runs(s server) bool {
-	return slices.ContainsFunc(h.words(), func(word string) bool { return slices.Contains(s.programs, path.Base(word)) })
+	return slices.ContainsFunc(h.words(), func(word string) bool {
+		return slices.Contains(s.programs, path.Base(word))
+	})
 }
 
 func (h ServerHints) answersAs(s server) bool {
