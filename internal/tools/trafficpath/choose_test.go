@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
@@ -321,6 +323,19 @@ func TestNamedPathTakesOnlyItsOwnSettings(t *testing.T) {
 		choose(t, []string{ALB, IngressNginx})
 	expect(t, paths[0], "path=alb drop-lag=20s gate=on answer-timeout=60s", "")
 	expect(t, paths[1], "path=ingress-nginx answer-timeout=9s", "")
+}
+
+func TestWithNoSettingsAPathKeepsItsDefaults(t *testing.T) {
+	for _, got := range with(namespace("")).choose(t, []string{All}) {
+		want, _ := Named(got.Name)
+		got.Why, got.Notes = "", nil
+		if got.Name == GKE || got.Name == AGIC { // these copy the pod's probe
+			want.HealthCheck = got.HealthCheck
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%s: %s", got.Name, diff)
+		}
+	}
 }
 
 func TestOverrides(t *testing.T) {

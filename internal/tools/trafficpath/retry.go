@@ -49,6 +49,13 @@ func (r Retry) hidesDeadPod(method string, hasBody bool) bool {
 		r.RepeatsBrokenReused(method, hasBody)
 }
 
+// withoutConditions keeps how requests are repeated, and clears after which failures they are.
+func (r Retry) withoutConditions() Retry {
+	r.Refused, r.Silent = false, false
+	r.Broken, r.BrokenReused, r.TimedOut, r.Answered, r.Statuses = nil, nil, nil, nil, nil
+	return r
+}
+
 // The failures that the figure retry-on lists.
 const (
 	onRefused  = "refused"

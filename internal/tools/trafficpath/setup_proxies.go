@@ -66,7 +66,7 @@ func applyNextUpstream(s settings, anyMethod bool) {
 	if anyMethod || slices.Contains(conditions, "non_idempotent") {
 		methods = allMethods()
 	}
-	r := Retry{Times: s.p.Retry.Times}
+	r := s.p.Retry.withoutConditions()
 	for _, condition := range conditions {
 		status, err := strconv.Atoi(strings.TrimPrefix(condition, "http_"))
 		switch {
@@ -257,7 +257,8 @@ type retryKeys struct{ times, on, statuses string }
 
 // applyEnvoyRetry takes the defaults that hold once there is a policy. Envoy pays no heed to the method.
 func applyEnvoyRetry(s settings, keys retryKeys, times int, conditions []string) {
-	r := Retry{Times: times, Unsent: s.p.Retry.Unsent}
+	r := s.p.Retry.withoutConditions()
+	r.Times = times
 	if s.text(keys.times) != "-1" {
 		s.count(keys.times, 0, &r.Times)
 	}
