@@ -98,6 +98,8 @@ type Pod struct {
 	Answered []time.Time
 	// FailedTries counts the times that a modelled path tried the pod in vain, whether or not a retry made up for it.
 	FailedTries int
+	// EarlyLosses are drill's own requests that the pod failed as it became ready, before a modelled path added it.
+	EarlyLosses []load.Loss
 }
 
 // Check is one attempt to connect to a pod's port.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
 )
@@ -163,20 +164,26 @@ func (e *examination) examineSidecar(r *run) {
 	})
 }
 
-// examineHiddenStart warns of a pod that was counted ready too soon, and was spared only by the path's lag.
+// examineHiddenStart covers a pod that was counted ready too soon, and was spared only by the path's lag.
+// A proxy's lag is the most that it takes, so it can send to such a pod at once. A cloud's balancer cannot.
 func (e *examination) examineHiddenStart(r *run) {
-	ready, wasReady := r.pod.First(timeline.PodReady, r.Started.Time)
-	routed, wasRouted := r.pod.First(timeline.RouteAdded, r.Started.Time)
-	lastClosed, firstOpen := r.pod.portOpened(r.Started.Time)
-	hidden := wasReady && wasRouted && !firstOpen.IsZero() && firstOpen.Before(routed.Time)
-	if !hidden || lastClosed.Sub(ready.Time) < slack {
+	early := r.pod.EarlyLosses
+	failedLater := slices.ContainsFunc(e.lossesOf(r.pod), func(l *loss) bool { return l.is(errorAnswer) })
+	if len(early) == 0 || len(r.pod.Answered) == 0 || failedLater {
 		return
 	}
-	spared := r.instance(NotReadyWhenRouted,
-		"was counted ready %s before it listened; only the %s that %s is taken to need to add a pod hid that",
-		timeline.Brief(firstOpen.Sub(ready.Time)), timeline.Brief(e.Behind.AddLag), e.Behind.Name)
-	spared.evidence.To, spared.remedy, spared.harmless = routed.Time, readinessRemedy(r), true
-	e.add(spared.regardless())
+	spared := e.add(r.instance(NotReadyWhenRouted,
+		"was counted ready while it still failed requests%s, which only the %s that %s may take to add a pod hid",
+		quote(early[0].Detail), timeline.Brief(e.Behind.AddLag), e.Behind.Name).regardless())
+	spared.evidence.To, spared.remedy = r.pod.Answered[0], readinessRemedy(r)
+	retry, method, hasBody := e.Behind.Retry, e.Behind.Method, e.Behind.HasBody
+	repeated := !retry.SamePod && retry.RepeatsRefused(method, hasBody)
+	if early[0].Failure == load.BadStatus {
+		repeated = retry.RepeatsAnswered(method, hasBody, early[0].Status)
+	}
+	registersPods := e.Behind.Gate.Condition != ""
+	spared.harmless = repeated || registersPods
+	spared.proven = !spared.harmless
 }
 
 // creditRetries reports a stopped pod that requests did reach, and whose failures the path's retries hid.

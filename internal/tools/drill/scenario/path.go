@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
@@ -91,7 +92,37 @@ func (s *scenarioRun) joinModel(o *diagnose.Observation) {
 	for i := range o.Pods {
 		pod := &o.Pods[i]
 		pod.Answered, pod.Served, pod.FailedTries = answered[pod.UID], tries[pod.UID], failures[pod.UID]
+		pod.EarlyLosses = s.ports.earlyLossesOf(pod.UID)
 	}
+}
+
+// waitsToBeAdded reports whether a pod's containers are ready, and a modelled path has never sent to it.
+func (s *Setup) waitsToBeAdded(pod *corev1.Pod) bool {
+	if s.Model == nil || pod.DeletionTimestamp != nil || !routes.Holds(pod, corev1.ContainersReady) {
+		return false
+	}
+	return len(s.Model.Routes.Reroute(timeline.Pod{PodRef: timeline.PodRef{UID: pod.UID}}).Records) == 0
+}
+
+// askEarly finds out what a pod would have done with requests, had the path added it at once.
+func (w *portWatcher) askEarly(ctx context.Context, pod *corev1.Pod, seen *watchedPod) {
+	// A busy machine can cause a timeout, and a single failure makes no pattern.
+	losses := keep(w.AskPod(ctx, pod).Losses, func(loss load.Loss) bool { return loss.Failure != load.TimedOut })
+	if len(losses) < 2 {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	seen.earlyLosses = losses
+}
+
+func (w *portWatcher) earlyLossesOf(uid types.UID) []load.Loss {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if seen := w.pods[uid]; seen != nil {
+		return seen.earlyLosses
+	}
+	return nil
 }
 
 // behind says what was seen of the path. It may wait for the server's idle timeout to show.

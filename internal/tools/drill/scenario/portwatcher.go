@@ -39,6 +39,8 @@ type watchedPod struct {
 	busy          bool
 	holding       bool
 	held          []load.Held
+	askedEarly    bool
+	earlyLosses   []load.Loss
 	// openInRun is the runNumber in which the port was last seen open, or 0.
 	openInRun int32
 }
@@ -87,6 +89,10 @@ func (w *portWatcher) startCheck(ctx context.Context, pod *corev1.Pod) {
 	if stopping && !seen.holding && w.PodAddress != nil && pod.Status.PodIP != "" {
 		seen.holding = true
 		w.running.Go(func() { w.holdRequests(ctx, pod, seen) })
+	}
+	if !seen.askedEarly && w.waitsToBeAdded(pod) {
+		seen.askedEarly = true
+		w.running.Go(func() { w.askEarly(ctx, pod, seen) })
 	}
 	needsCheck := stopping || seen.openInRun != runNumber(pod)
 	switch {
