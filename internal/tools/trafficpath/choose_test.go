@@ -344,7 +344,8 @@ func TestOverrides(t *testing.T) {
 		{Envoy, "retries=2", "retries=2 retry-on=refused,silent retry-methods=none", ""},
 		{Envoy, "retry-methods=get retries=1", "retry-on=refused,silent,broken retry-methods=GET", ""},
 		{IngressNginx, "retry-on=timed-out check=tcp check-failures=1", "retry-on=timed-out check-failures=1", ""},
-		{Istio, "sidecar=classic sidecar-lives=9s", "sidecar-serves=5s sidecar-lives=9s", "taken to be native"},
+		{Istio, "sidecar=classic sidecar-lives=9s", "sidecar-serves=5s sidecar-lives=9s", ""},
+		{Istio, "retries=1", "sidecar=native", "taken to be native"},
 		{KubeProxy, "pool-idle=5s", "drop-lag=2s", "pool-idle has no effect"},
 		{Traefik, "gate=on", "gate=none", "gate has no effect"},
 	} {

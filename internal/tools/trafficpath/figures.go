@@ -132,6 +132,10 @@ func (o Overrides) apply(p *Path) error {
 		if err := f.set(p, value); err != nil {
 			return fmt.Errorf("--assume %s=%s: %w", f.name, value, err)
 		}
+		// A note that asks for this figure has had its answer.
+		p.Notes = slices.DeleteFunc(p.Notes, func(note string) bool {
+			return strings.Contains(note, "give --assume "+f.name+"=")
+		})
 		switch f.name {
 		case "pool-idle":
 			p.PoolIdleGuessed = false

@@ -67,12 +67,30 @@ func (w *portWatcher) holdRequests(ctx context.Context, pod *corev1.Pod, seen *w
 	}
 	plan := w.Plan
 	plan.Address = w.PodAddress(pod)
-	// A server that waits for a moment with no request must find one before it is killed.
-	grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second
-	held, _ := w.Source.Hold(ctx, plan, grace*4/5) // after an error, draining is reported as untested
+	held, _ := w.Source.Hold(ctx, plan, w.holdLimit(pod)) // after an error, draining is reported as untested
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	seen.held = held
+}
+
+// holdLimit ends the held requests after the stop signal, and before the pod is killed:
+// a server that waits for a moment with no request must find one.
+func (w *portWatcher) holdLimit(pod *corev1.Pod) time.Duration {
+	grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second
+	var slept time.Duration
+	if hooks := containerNamed(&pod.Spec, w.Container).Lifecycle; hooks != nil && hooks.PreStop != nil {
+		slept = time.Duration(ptr.Deref(hooks.PreStop.Sleep, corev1.SleepAction{}).Seconds) * time.Second
+	}
+	return slept + (grace-slept)*4/5
+}
+
+// skipHeld takes time that was skipped off a pod's held requests, as it is taken off its grace period.
+func (w *portWatcher) skipHeld(pod *corev1.Pod, by time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if seen := w.pods[pod.UID]; seen != nil && seen.endHold != nil {
+		seen.holdUntil = seen.holdUntil.Add(-by)
+	}
 }
 
 func (w *portWatcher) heldAt(pod *corev1.Pod) []load.Held {

@@ -37,7 +37,8 @@ type watchedPod struct {
 	checks        []diagnose.Check
 	newLogLinesAt []time.Time
 	busy          bool
-	holding       bool
+	endHold       context.CancelFunc // nil until requests are held
+	holdUntil     time.Time
 	held          []load.Held
 	askedEarly    bool
 	earlyLosses   []load.Loss
@@ -86,9 +87,14 @@ func (w *portWatcher) startCheck(ctx context.Context, pod *corev1.Pod) {
 		w.pods[pod.UID] = seen
 	}
 	stopping := pod.DeletionTimestamp != nil
-	if stopping && !seen.holding && w.PodAddress != nil && pod.Status.PodIP != "" {
-		seen.holding = true
-		w.running.Go(func() { w.holdRequests(ctx, pod, seen) })
+	if stopping && seen.endHold == nil && w.PodAddress != nil && pod.Status.PodIP != "" {
+		holding, endHold := context.WithCancel(ctx)
+		// The hold ends by itself unless time is skipped. The last request is given a second to finish.
+		seen.endHold, seen.holdUntil = endHold, time.Now().Add(w.holdLimit(pod)+time.Second)
+		w.running.Go(func() { w.holdRequests(holding, pod, seen) })
+	}
+	if seen.endHold != nil && time.Now().After(seen.holdUntil) {
+		seen.endHold()
 	}
 	if !seen.askedEarly && w.waitsToBeAdded(pod) {
 		seen.askedEarly = true

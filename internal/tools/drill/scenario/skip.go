@@ -204,6 +204,7 @@ func (s *scenarioRun) requestsOutlast(waits ownWaits) bool {
 func (s *scenarioRun) moveForward(ctx context.Context, waits ownWaits, by time.Duration) error {
 	for _, pod := range waits.sleeping {
 		s.sleepSkipped[pod.UID] += by
+		s.ports.skipHeld(pod.Object, by)
 		faults := timeline.Faults{SleepSkipped: s.sleepSkipped[pod.UID]}
 		if err := follow.SetFaults(ctx, s.Client, pod.Namespace, pod.Name, faults); !vanished(err) {
 			return err

@@ -109,12 +109,25 @@ func (j *joiner) matchByTime(loss *load.Loss) {
 		return d.Time.Compare(t)
 	})
 	for i := from; i < len(j.log) && !j.log[i].Time.After(loss.Ended.Add(joinMargin)); i++ {
-		if delivery := j.log[i]; delivery.Failure != "" && !delivery.PerRequest && !j.lost[i] {
+		delivery := j.log[i]
+		if delivery.Failure != "" && !delivery.PerRequest && !j.lost[i] && !j.beganBefore(i, loss.Sent) {
 			j.lost[i] = true
 			loss.Pod, loss.PodUID, loss.Delivery = delivery.Pod, delivery.UID, delivery.Failure
 			return
 		}
 	}
+}
+
+// beganBefore reports whether a failure is that of a connection which was given to its pod before t.
+// A silent pod's failure is recorded long after.
+func (j *joiner) beganBefore(failure int, t time.Time) bool {
+	same := j.byKey[keyOf(j.log[failure])]
+	at, _ := slices.BinarySearch(same, failure)
+	if at == 0 {
+		return false
+	}
+	try := j.log[same[at-1]]
+	return try.Failure == "" && try.UID == j.log[failure].UID && try.Time.Before(t.Add(-joinMargin))
 }
 
 func (j *joiner) answered() map[types.UID][]time.Time {

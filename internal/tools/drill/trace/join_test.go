@@ -29,7 +29,8 @@ var example = Log{
 	delivery(2, 2, "", "b", ""), delivery(2, 2, "", "b", timeline.Refused),
 	delivery(3, 3, "r1", "a", ""), delivery(3, 3, "r2", "b", ""), delivery(3, 3, "r2", "b", timeline.NoAnswer),
 	delivery(4, 4, "", "b", ""), delivery(4, 4, "", "b", timeline.Refused), delivery(4, 4, "", "a", ""),
-	delivery(9, 1, "", "c", ""), // the port of the first, used again
+	delivery(9, 1, "", "c", ""),                                               // the port of the first, used again
+	delivery(10, 5, "", "d", ""), delivery(130, 5, "", "d", timeline.Refused), // a silent pod
 }
 
 func TestJoinFindsEachLossesPod(t *testing.T) {
@@ -53,6 +54,7 @@ func TestJoinFindsEachLossesPod(t *testing.T) {
 		"a request with no answer":    {lost("r2", 3, 2, 3, load.BadStatus), "b", timeline.NoAnswer},
 		"a connection that was moved": {lost("x", 4, 4, 4, load.Closed), "a", ""},
 		"a Service with no endpoint":  {lost("x", 0, 7, 7, load.NoConnection), "", timeline.NoPod},
+		"beside an old one's failure": {lost("x", 0, 130, 130, load.NoConnection), "", timeline.NoPod},
 		"the Ingress's own 404":       {lost("x", 8, 7, 7, load.BadStatus), "", ""},
 	} {
 		tally, _ := example.Join(load.Tally{Losses: []load.Loss{tt.loss}})

@@ -1,0 +1,48 @@
+package drill
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/idle"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
+	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
+)
+
+func TestAWorkedOutRowClaimsNoMoreThanWasSeen(t *testing.T) {
+	sleepsTen := trafficpath.Pods{
+		PreStop: 10 * time.Second, Grace: 30 * time.Second, Replicas: 3, Surge: 1, Startup: time.Second,
+	}
+	passed := report.Scenario{Verdict: report.Passed}
+	killed := report.Scenario{
+		Verdict: report.Failed, Findings: []diagnose.Finding{{ID: diagnose.SignalIgnored, Severity: diagnose.Error}},
+	}
+	for name, tt := range map[string]struct {
+		path    string
+		drilled report.Scenario
+		want    report.Safety
+		needs   string
+	}{
+		"a sleep that is long enough": {"kube-proxy", passed, report.Safe, ""},
+		"one that is not":             {"nlb", passed, report.Unsafe, "preStop 121 s, grace 141 s, readiness gate"},
+		"a fault of its own":          {"kube-proxy", killed, report.Unknown, "a fix for signal-ignored"},
+		"no verdict":                  {"kube-proxy", report.Scenario{Verdict: report.Inconclusive}, report.Unknown, ""},
+		"a pool longer than the watch": {
+			"traefik", passed, report.Safe, "an idle timeout over 90 s, which was not seen",
+		},
+		"a pool shorter than the watch": {"linkerd", passed, report.Safe, ""},
+	} {
+		path, _ := trafficpath.Named(tt.path)
+		s := survey{
+			disruptions: []trafficpath.Pods{sleepsTen}, scenarios: []report.Scenario{tt.drilled},
+			pooled: true, idle: idle.Result{Lasted: 22 * time.Second},
+		}
+		row := s.workedOutRow(path)
+		if row.Safety != tt.want || row.Needs() != tt.needs || !strings.HasSuffix(row.Label(), "*") {
+			t.Errorf("%s: %s is %s and needs %q, want %s and %q",
+				name, row.Label(), row.Safety, row.Needs(), tt.want, tt.needs)
+		}
+	}
+}
