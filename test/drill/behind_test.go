@@ -18,7 +18,9 @@ import (
 )
 
 // modestNLB is slow enough for its waits to be shortened, and quick enough to be run at full length.
-var modestNLB = []string{"rollout", "--behind=nlb", "--assume=drop-lag=5s", "--assume=add-lag=7s", "--timeout=2s"}
+var modestNLB = []string{"rollout", "--behind=nlb", "--assume=drop-lag=5s", "--timeout=2s"}
+
+var lateAndStale = ids{diagnose.RoutedTooLate, diagnose.StoppedWhileRouted}
 
 func ingressOfClass(class string) string {
 	return strings.Replace(ingress, "spec:\n", "spec:\n  ingressClassName: "+class+"\n", 1) + theService
@@ -42,17 +44,19 @@ func TestShortenedWaitsGiveTheVerdictOfFullLength(t *testing.T) {
 	matures := append([]string{"  strategy:", "  minReadySeconds: 7\n  strategy:"}, sleepsSix...)
 	together(t, func(g *group) {
 		for name, tt := range map[string]struct {
-			file, gate string
-			edits      []string
-			want       ids
+			file, gate, addLag string
+			edits              []string
+			want               ids
 		}{
-			"broken":          {abrupt, "off", oneReplica, ids{diagnose.RoutedTooLate, diagnose.StoppedWhileRouted}},
-			"gate":            {graceful, "on", sleepsSix, nil},
-			"minReadySeconds": {graceful, "off", matures, nil},
+			"broken":          {abrupt, "off", "13s", oneReplica, lateAndStale},
+			"gate":            {graceful, "on", "7s", sleepsSix, nil},
+			"minReadySeconds": {graceful, "off", "7s", matures, nil},
 		} {
 			for _, full := range []bool{false, true} {
 				g.run(fmt.Sprintf("%s/full=%t", name, full), func(t *testing.T) {
-					flags := []string{"--assume=gate=" + tt.gate, fmt.Sprintf("--full-length=%t", full)}
+					flags := []string{
+						"--assume=gate=" + tt.gate, "--assume=add-lag=" + tt.addLag, fmt.Sprintf("--full-length=%t", full),
+					}
 					r := drillFile(t, variant(t, tt.file, tt.edits...), slices.Concat(modestNLB, flags)...)
 					shortened := r.Scenarios[0].Skipped > 0
 					if !slices.Equal(r.errors(), tt.want) || r.Passed != (tt.want == nil) || shortened == full {
@@ -69,7 +73,7 @@ func TestBehind(t *testing.T) {
 		g.run("alb-from-the-manifests-is-fixed", func(t *testing.T) {
 			file := variant(t, graceful, theService, ingressOfClass("alb"), "replicas: 3", "replicas: 1")
 			r := drillFile(t, file, "rollout", "--fix", "--idle-watch=0s", "--timeout=2s")
-			if !slices.Equal(r.errors(), ids{diagnose.RoutedTooLate, diagnose.StoppedWhileRouted}) ||
+			if !slices.Equal(r.errors(), lateAndStale) ||
 				r.Scenarios[0].Behind != "alb" || !strings.Contains(r.Load, "ingress/shop, path /shop") {
 				t.Fatalf("with %s, got %s", r.Load, r)
 			}

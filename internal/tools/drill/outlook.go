@@ -29,6 +29,8 @@ type survey struct {
 	// pooled is set if the load's protocol can race with the server's idle timeout.
 	pooled    bool
 	scenarios []report.Scenario
+	// patience is how long the load waits for an answer.
+	patience time.Duration
 }
 
 // pathFaults are the causes that depend on the path, and that an assessment works out for each.
@@ -49,7 +51,7 @@ func (d *Drill) outlook(ctx context.Context, scenarios []report.Scenario) (rows 
 	pods.Grace = time.Duration(ptr.Deref(d.target.Template.Spec.TerminationGracePeriodSeconds, 0)) * time.Second
 	pods.Replicas, pods.IdleTimeout = d.target.Replicas, d.idle.Timeout
 	pods.Method, pods.HasBody = setup.Method(), len(d.plan.Body) > 0
-	s := survey{idle: d.idle, pooled: d.plan.Protocol == load.HTTP1, scenarios: scenarios}
+	s := survey{idle: d.idle, pooled: d.plan.Protocol == load.HTTP1, scenarios: scenarios, patience: d.plan.Timeout}
 	for _, drilled := range scenarios {
 		disruption := pods
 		switch {
@@ -171,6 +173,12 @@ func (s survey) assess(path trafficpath.Path) report.Outlook {
 		row.KeepAlive = max(row.KeepAlive, *report.SecondsOf(&needs.KeepAlive))
 		row.Gate, row.Sidecar = cmp.Or(row.Gate, needs.Gate), cmp.Or(row.Sidecar, needs.Sidecar)
 		if !assessment.Safe {
+			row.Safety = report.Unsafe
+		}
+		// A retry saves nothing if the client has given up while the path waited for a silent pod.
+		_, reachesDeadPod := assessment.Reason(cause.StoppedWhileRouted)
+		retriesLate := path.ConnectTimeout == 0 || path.ConnectTimeout >= s.patience
+		if reachesDeadPod && retriesLate {
 			row.Safety = report.Unsafe
 		}
 		for _, reason := range assessment.Reasons {

@@ -13,7 +13,7 @@ import (
 
 func TestAWorkedOutRowClaimsNoMoreThanWasSeen(t *testing.T) {
 	sleepsTen := trafficpath.Pods{
-		PreStop: 10 * time.Second, Grace: 30 * time.Second, Replicas: 3, Surge: 1, Startup: time.Second,
+		PreStop: 10 * time.Second, Grace: 30 * time.Second, Replicas: 1, Surge: 1, Startup: time.Second,
 	}
 	passed := report.Scenario{Verdict: report.Passed}
 	killed := report.Scenario{
@@ -27,6 +27,7 @@ func TestAWorkedOutRowClaimsNoMoreThanWasSeen(t *testing.T) {
 	}{
 		"a sleep that is long enough": {"kube-proxy", passed, report.Safe, ""},
 		"one that is not":             {"nlb", passed, report.Unsafe, "preStop 121 s, grace 141 s, readiness gate"},
+		"a retry that comes too late": {"gke", passed, report.Unsafe, "preStop 61 s, grace 81 s"},
 		"a fault of its own":          {"kube-proxy", killed, report.Unknown, "a fix for signal-ignored"},
 		"no verdict":                  {"kube-proxy", report.Scenario{Verdict: report.Inconclusive}, report.Unknown, ""},
 		"a pool longer than the watch": {
@@ -37,7 +38,7 @@ func TestAWorkedOutRowClaimsNoMoreThanWasSeen(t *testing.T) {
 		path, _ := trafficpath.Named(tt.path)
 		s := survey{
 			disruptions: []trafficpath.Pods{sleepsTen}, scenarios: []report.Scenario{tt.drilled},
-			pooled: true, idle: idle.Result{Lasted: 22 * time.Second},
+			patience: 5 * time.Second, pooled: true, idle: idle.Result{Lasted: 22 * time.Second},
 		}
 		row := s.workedOutRow(path)
 		if row.Safety != tt.want || row.Needs() != tt.needs || !strings.HasSuffix(row.Label(), "*") {
