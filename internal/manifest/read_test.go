@@ -14,6 +14,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/support"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 func readText(text string) (*Set, error) { return Read([]string{"-"}, strings.NewReader(text)) }
@@ -46,9 +47,7 @@ func inDirectory(t *testing.T, files map[string]string) {
 	t.Chdir(t.TempDir())
 	for name, text := range files {
 		err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, []byte(text), 0o644))
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, err)
 	}
 }
 
@@ -60,9 +59,7 @@ func TestEverySpellingGivesTheSameObject(t *testing.T) {
 		"\"settings\"},\n\t\"data\": {\"greeting\": \"h\\u00e9 \\ud83d\\ude00\", \"script\": \"a\\n---\\n\"}\n}"
 	crlf := strings.ReplaceAll(settings, "\n", "\r\n")
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	data := "{greeting: \"h\u00e9 \U0001F600\", script: \"a\\n---\\n\"}"
 	for name, text := range map[string]string{
 		"plain":           settings,
@@ -290,9 +287,7 @@ func TestMissingReferences(t *testing.T) {
 			"optional: true}}]",
 		"env: [{name: A, valueFrom: {secretKeyRef: {name: settings, key: a}}}, {name: B, valueFrom: "+
 			"{configMapKeyRef: {name: flags, key: b}}}]"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	var got []string
 	for _, reference := range set.MissingReferences() {
 		got = append(got, reference.Kind+"/"+reference.Name)

@@ -150,9 +150,7 @@ func (st *stateful) change(replicas int) error {
 // verify makes a last change, and checks that it takes effect, with the claim's data kept and the Job run once.
 func (st *stateful) verify() {
 	st.t.Helper()
-	if err := st.change(1); err != nil {
-		st.t.Fatal(err)
-	}
+	testenv.Must(st.t, st.change(1))
 	testenv.Eventually(st.t, "the StatefulSet to follow", func() error {
 		pods, err := st.pods().List(st.t.Context(), metav1.ListOptions{LabelSelector: "role=db"})
 		if err != nil {

@@ -113,9 +113,7 @@ func sideBySide[T any](t *testing.T, cases map[string]T, test func(site, T)) {
 
 func (s site) check(err error) {
 	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
+	testenv.Must(s, err)
 }
 
 func (s site) apply(documents ...string) {

@@ -74,9 +74,7 @@ func (s *Space) Go(work func()) { s.background.Go(work) }
 // Must ends the case on an error.
 func (s *Space) Must(err error) {
 	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
+	testenv.Must(s, err)
 }
 
 // Apply sends YAML documents by server-side apply. $NAMESPACE stands for the case's namespace.

@@ -56,9 +56,7 @@ func onBothRuntimes(t *testing.T, test func(site)) {
 
 func (s site) must(_ any, err error) {
 	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
+	testenv.Must(s, err)
 }
 
 // create makes a pod from its spec in YAML. Containers that have no command run the scripts, in order.

@@ -9,15 +9,14 @@ import (
 	"testing"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 // Restore refuses an archive that has no store, so none may be made.
 func TestABackupNeedsTheStore(t *testing.T) {
 	dir := t.TempDir()
 	create := func(name string) {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte("{}"), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, os.WriteFile(filepath.Join(dir, name), []byte("{}"), 0o600))
 	}
 	create(cluster.SettingsFile)
 	if err := Write(t.Context(), io.Discard, cluster.Dir(dir), true, func(string) {}); !errors.Is(err, fs.ErrNotExist) {

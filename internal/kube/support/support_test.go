@@ -19,6 +19,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testmanifest"
 )
 
@@ -77,14 +78,10 @@ func TestSupportPageIsCurrent(t *testing.T) {
 	const path = "../../../docs/reference/supported.md"
 	page := supportPage()
 	if *update {
-		if err := os.WriteFile(path, []byte(page), 0o644); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, os.WriteFile(path, []byte(page), 0o644))
 	}
 	written, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	if diff := cmp.Diff(page, string(written)); diff != "" {
 		t.Errorf("run `go test ./internal/kube/support -update`:\n%s", diff)
 	}

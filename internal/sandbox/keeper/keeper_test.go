@@ -18,14 +18,10 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/containerlog"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper/wire"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()

@@ -12,9 +12,7 @@ import (
 
 func TestAPortInTimeWaitIsReusedOnceTheKernelsShareIsSpent(t *testing.T) {
 	listener, err := net.Listen("tcp4", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	defer listener.Close()
 	ports := &sourcePorts{fromKernel: rate.NewLimiter(0, 1)}
 	dialer := net.Dialer{ControlContext: func(context.Context, string, string, syscall.RawConn) error { return nil }}
@@ -22,14 +20,10 @@ func TestAPortInTimeWaitIsReusedOnceTheKernelsShareIsSpent(t *testing.T) {
 	shortConnection := func() (port int) {
 		ports.turn.Store(0)
 		conn, err := ports.dial(t.Context(), dialer, "tcp", listener.Addr().String())
-		if err != nil {
-			t.Fatal(err)
-		}
+		must(t, err)
 		defer conn.Close()
 		peer, err := listener.Accept()
-		if err != nil {
-			t.Fatal(err)
-		}
+		must(t, err)
 		_ = conn.(*net.TCPConn).CloseWrite()
 		_, _ = io.ReadAll(peer)
 		peer.Close()

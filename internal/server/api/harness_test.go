@@ -14,6 +14,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/server/pki"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 const (
@@ -193,9 +194,4 @@ func parsed[T any](a answer) (value T) {
 	return value
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must

@@ -26,6 +26,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 const (
@@ -175,9 +176,7 @@ func (c *cluster) addNode(name string) {
 
 func (c *cluster) must(err error) {
 	c.t.Helper()
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	testkit.Must(c.t, err)
 }
 
 // pass lets time go by, and waits until nothing more happens at that moment.

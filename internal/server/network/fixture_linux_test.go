@@ -246,9 +246,7 @@ func (f *fixture) expectEvent(want string) {
 
 func (f *fixture) check(err error) {
 	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
+	testenv.Must(f, err)
 }
 
 func meta(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: "default", Name: name} }

@@ -21,6 +21,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/node"
 	"github.com/evenkeel-project/evenkeel/internal/server/node/nodetest"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 const namespace = metav1.NamespaceDefault
@@ -73,9 +74,7 @@ func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: 
 
 func (h *harness) check(_ any, err error) {
 	h.Helper()
-	if err != nil {
-		h.Fatal(err)
-	}
+	testkit.Must(h, err)
 }
 
 func (h *harness) start() {

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/server/node"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 // loseKeeper ends the node as a power failure does: the containers and the files in memory go with it.
@@ -175,9 +176,7 @@ func TestNoContainerStartsWhileItsStateCannotBeSaved(t *testing.T) {
 // The fixture was written by the first release, for a running pod with one container, and is never made again.
 func TestACheckpointOfVersion1IsCarriedOn(t *testing.T) {
 	fixture, err := os.ReadFile("testdata/checkpoint-1.json")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	simulate(t, func(h *harness) {
 		h.create("p", `containers: [{name: app, image: "busybox:1.35", command: [serve]}]`)
 		h.at(1)

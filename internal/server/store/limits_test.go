@@ -14,6 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 func TestHistoryHasOneBudgetAndAFloodSparesQuietResources(t *testing.T) {
@@ -67,9 +69,7 @@ func TestMemorySizeIsNearTheHeapThatAnObjectHolds(t *testing.T) {
 		"small maps": func() Object {
 			object := &unstructured.Unstructured{}
 			items := strings.Repeat(`{"id": "one", "fixed": {"v": 1000}},`, 10000)
-			if err := object.UnmarshalJSON(fmt.Appendf(nil, `{"kind": "A", "spec": [%s 1]}`, items)); err != nil {
-				t.Fatal(err)
-			}
+			testkit.Must(t, object.UnmarshalJSON(fmt.Appendf(nil, `{"kind": "A", "spec": [%s 1]}`, items)))
 			return object
 		},
 	} {
@@ -106,9 +106,7 @@ func TestAFullDiskRefusesCreationsThenUpdatesAndNeverDeletions(t *testing.T) {
 	for i := range count {
 		marked := note(strconv.Itoa(i), "small")
 		marked.SetDeletionTimestamp(new(metav1.Now()))
-		if err := write(marked); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, write(marked))
 		remove(t, s, marked.GetName())
 	}
 	if used := s.disk.used.Load(); used > s.disk.allocated {

@@ -15,6 +15,8 @@ import (
 	"go.etcd.io/bbolt"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 // notes stores ConfigMaps as JSON, indexed by their value.
@@ -38,16 +40,12 @@ func note(name, value string) Object {
 
 func put(t testing.TB, s *Store, name, value string) {
 	t.Helper()
-	if err := s.Write(func(tx *Tx) error { return tx.Put(keyOf(name), note(name, value)) }); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, s.Write(func(tx *Tx) error { return tx.Put(keyOf(name), note(name, value)) }))
 }
 
 func remove(t *testing.T, s *Store, name string) {
 	t.Helper()
-	if err := s.Write(func(tx *Tx) error { tx.Delete(keyOf(name), note(name, "")); return nil }); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, s.Write(func(tx *Tx) error { tx.Delete(keyOf(name), note(name, "")); return nil }))
 }
 
 func show(objects []Object) string {
@@ -61,9 +59,7 @@ func show(objects []Object) string {
 func open(t testing.TB, path string) *Store {
 	t.Helper()
 	s, err := Open(path, notes{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	t.Cleanup(func() { s.Close() })
 	return s
 }
@@ -120,9 +116,7 @@ func TestConcurrentWritersLoseNothingAndWatchersSeeEachChangeOnce(t *testing.T) 
 	watched := []string{"0"}
 	for len(watched) <= writers*each {
 		tail, err := s.Since("notes", position)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, err)
 		for _, change := range tail.Changes {
 			watched = append(watched, valueOf(change.New))
 		}
@@ -244,9 +238,7 @@ func TestADamagedOrNewerFileIsReportedAndLeftAlone(t *testing.T) {
 			for i := range 100 {
 				put(t, s, strconv.Itoa(i), "precious")
 			}
-			if err := errors.Join(s.Close(), tt.harm(path)); err != nil {
-				t.Fatal(err)
-			}
+			testkit.Must(t, errors.Join(s.Close(), tt.harm(path)))
 			before, _ := os.ReadFile(path)
 			_, err := Open(path, notes{})
 			if after, _ := os.ReadFile(path); !errors.Is(err, tt.want) || !bytes.Equal(before, after) {

@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 // clientOf returns a client of a server that answers each request with the JSON that answer gives.
@@ -28,9 +30,7 @@ func clientOf(t *testing.T, answer func(*http.Request) string) kubernetes.Interf
 	}))
 	t.Cleanup(server.Close)
 	client, err := kubernetes.NewForConfig(&rest.Config{Host: server.URL})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	return client
 }
 
@@ -86,9 +86,7 @@ func TestRecordsThatComeAfterAPodIsGoneAreRead(t *testing.T) {
 		return fmt.Sprintf(`{"namespace": "default", "name": "web", "uid": "web", "connections": %d}`, reads.Add(1))
 	})
 	f, err := Follow(t.Context(), client, "", labels.Everything())
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	f.Close()
 	f.inference.SawPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web", UID: "web"}},
 		Observed{Time: time.Now(), Gone: true})

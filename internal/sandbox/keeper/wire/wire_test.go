@@ -7,14 +7,14 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 func connected(t *testing.T) (Conn, Conn) {
 	t.Helper()
 	one, fd, err := Pair()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	other := Conn{Pollable(fd)}
 	t.Cleanup(func() {
 		one.Close()
@@ -26,9 +26,7 @@ func connected(t *testing.T) (Conn, Conn) {
 func TestALargeMessageArrivesWithItsDescriptor(t *testing.T) {
 	sender, receiver := connected(t)
 	ours, theirs, err := pipe(readEnd, writeEnd)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	defer ours.Close()
 	defer Close(theirs)
 	sent := strings.Repeat("x", 4<<20)
@@ -57,9 +55,7 @@ func TestHelpersImportLittle(t *testing.T) {
 	} {
 		imports, err := exec.Command("go", "list", "-deps", "-f",
 			`{{if or (not .Standard) (eq .ImportPath "net")}}{{.ImportPath}}{{end}}`, internal+helper).Output()
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, err)
 		for path := range strings.FieldsSeq(string(imports)) {
 			if !strings.HasPrefix(path, internal) && path != "golang.org/x/sys/unix" && (path != "net" || !mayUseNet) {
 				t.Errorf("%s imports %s, which slows every start", helper, path)

@@ -14,6 +14,7 @@ import (
 	smd "sigs.k8s.io/structured-merge-diff/v6/schema"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 // API-11: fields are owned and merged as in Kubernetes, whose schema client-go carries.
@@ -28,22 +29,14 @@ func TestMergingAgreesWithClientGo(t *testing.T) {
 	seen := map[string]bool{}
 	for _, object := range objects {
 		names, _, err := scheme.Scheme.ObjectKinds(object)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, err)
 		object.GetObjectKind().SetGroupVersionKind(names[0])
 		derived, err := TypeConverter(Kind{GroupVersionKind: names[0], Type: reflect.TypeOf(object).Elem()})
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, err)
 		got, err := derived.ObjectToTyped(object)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, err)
 		want, err := reference.ObjectToTyped(object)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, err)
 		comparison{t, got.Schema(), want.Schema(), seen}.compare(names[0].Kind, got.TypeRef(), want.TypeRef())
 	}
 	if len(seen) < 200 {

@@ -14,6 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 func newServer() *Server {
@@ -105,13 +107,9 @@ func TestClusterNames(t *testing.T) {
 // serve runs server on loopback and returns its address for each network.
 func serve(t *testing.T, server *Server) map[string]string {
 	udp, err := net.ListenPacket("udp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	tcp, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	stopped := make(chan error)
 	go func() { stopped <- server.Run(t.Context(), udp, tcp) }()
 	t.Cleanup(func() {
@@ -124,9 +122,7 @@ func serve(t *testing.T, server *Server) map[string]string {
 
 func TestOutsideNamesGoToTheHostsResolvers(t *testing.T) {
 	resolvConf := filepath.Join(t.TempDir(), "resolv.conf")
-	if err := os.WriteFile(resolvConf, []byte("nameserver 192.0.2.1\nnameserver 192.0.2.2\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, os.WriteFile(resolvConf, []byte("nameserver 192.0.2.1\nnameserver 192.0.2.2\n"), 0o600))
 	// The second resolver is another cluster's server; the first cannot be reached.
 	upstream := serve(t, newServer())
 	var networks []string

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 const ingresses = `
@@ -36,9 +37,7 @@ const ingresses = `
 
 func TestMatching(t *testing.T) {
 	var objects []*networkingv1.Ingress
-	if err := yaml.UnmarshalStrict([]byte(ingresses), &objects); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, yaml.UnmarshalStrict([]byte(ingresses), &objects))
 	routes := route.NewTable(route.Config{})
 	compiled := compile(objects,
 		Cluster{Routes: routes, Service: func(_, name string) (*corev1.Service, bool) {

@@ -13,15 +13,14 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/netns"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/netns/netnstest"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 func TestMain(m *testing.M) { netnstest.Main(m) }
 
 func open(t *testing.T, ns *os.File) (n *Network) {
 	t.Helper()
-	if err := netns.Do(ns, func() (err error) { n, err = Open(); return err }); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, netns.Do(ns, func() (err error) { n, err = Open(); return err }))
 	t.Cleanup(n.Close)
 	return n
 }
@@ -30,9 +29,7 @@ func attach(t *testing.T, n *Network) (*os.File, netip.Addr) {
 	t.Helper()
 	ns := netnstest.New(t)
 	addr, err := n.Attach(ns)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	return ns, addr
 }
 

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -118,9 +119,7 @@ func (f *fixture) httpFront() string {
 
 func (f *fixture) adopt(conn net.Conn, err error) *net.TCPConn {
 	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
+	testkit.Must(f, err)
 	_ = conn.SetDeadline(time.Now().Add(patience))
 	f.Cleanup(func() { conn.Close() })
 	return conn.(*net.TCPConn)

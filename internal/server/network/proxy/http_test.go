@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 // httpClient is one keep-alive connection that repeats nothing.
@@ -174,9 +175,7 @@ func TestWebSocketOutlivesTheDrain(t *testing.T) {
 		}
 	})
 	conn, _, err := new(websocket.Dialer).Dial("ws://"+f.httpFront(), nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	defer conn.Close()
 	f.expectDrained(pod)
 	_ = conn.WriteMessage(websocket.TextMessage, []byte("still here"))

@@ -11,6 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -291,13 +293,9 @@ func brokenRule(s *State, before, after Report) string {
 
 func checkRoundTrip(t *testing.T, r *rig) {
 	data, err := json.Marshal(r.State)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	var restored State
-	if err := json.Unmarshal(data, &restored); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, json.Unmarshal(data, &restored))
 	if diff := cmp.Diff(*r.State, restored); diff != "" {
 		t.Fatalf("the state does not survive JSON:\n%s", diff)
 	}

@@ -18,6 +18,8 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 // patience is the timeout of checks over real sockets, which are never meant to reach it.
@@ -184,9 +186,7 @@ func TestTCPAndPortNames(t *testing.T) { // TCP-1, HTTP-1, PROBE-11
 
 	// The local end of a connection holds a port on which nothing listens.
 	conn, err := net.Dial("tcp", server.Listener.Addr().String())
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	defer conn.Close()
 	closed := check(intstr.FromInt(conn.LocalAddr().(*net.TCPAddr).Port))
 	if expect(t, "closed", closed, Failed,
@@ -218,9 +218,7 @@ func TestExec(t *testing.T) { // EXEC-1, EXEC-2
 
 func TestGRPC(t *testing.T) { // GRPC-1
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	server, states := grpc.NewServer(), health.NewServer()
 	states.SetServingStatus("db", grpc_health_v1.HealthCheckResponse_NOT_SERVING)
 	grpc_health_v1.RegisterHealthServer(server, states)
@@ -260,9 +258,7 @@ func BenchmarkHTTP(b *testing.B) {
 		client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience * time.Second}
 		for b.Loop() {
 			response, err := client.Get(server.URL)
-			if err != nil {
-				b.Fatal(err)
-			}
+			testkit.Must(b, err)
 			response.Body.Close()
 		}
 	})

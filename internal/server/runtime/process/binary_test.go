@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/evenkeel-project/evenkeel/internal/testkit"
 )
 
 func TestOneCopyOfTheBinaryServesEveryRestart(t *testing.T) {
@@ -11,13 +13,9 @@ func TestOneCopyOfTheBinaryServesEveryRestart(t *testing.T) {
 	copyOf := func(content string) os.FileInfo {
 		t.Helper()
 		binary := filepath.Join(t.TempDir(), "evenkeel")
-		if err := os.WriteFile(binary, []byte(content), 0o700); err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, os.WriteFile(binary, []byte(content), 0o700))
 		path, err := copyBinary(binary, dir)
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, err)
 		copied, _ := os.ReadFile(path)
 		info, err := os.Stat(path)
 		if all, _ := os.ReadDir(dir); err != nil || len(all) != 1 || string(copied) != content {
