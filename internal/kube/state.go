@@ -1,8 +1,6 @@
 package kube
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 )
 
@@ -20,10 +18,19 @@ func IsFailed(node *corev1.Node) bool {
 	return node != nil && node.Annotations[FailedAnnotation] == "true"
 }
 
+// PodCondition returns the pod's condition of a type, or an empty one.
+func PodCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == kind {
+			return condition
+		}
+	}
+	return corev1.PodCondition{}
+}
+
 // IsReady reports whether the pod's Ready condition is True.
 func IsReady(pod *corev1.Pod) bool {
-	i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })
-	return i >= 0 && pod.Status.Conditions[i].Status == corev1.ConditionTrue
+	return PodCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
 // IsFinished reports whether the pod is in a final phase.

@@ -12,6 +12,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // Sight is a pod as one line of `kubectl get pods -w` shows it, with the whole object.
@@ -29,12 +31,7 @@ func (p Sight) Shown() string { return p.Columns[strings.Index(p.Columns, " ")+1
 
 // Condition returns a condition, or an empty one.
 func (p Sight) Condition(kind corev1.PodConditionType) corev1.PodCondition {
-	for _, condition := range p.Status.Conditions {
-		if condition.Type == kind {
-			return condition
-		}
-	}
-	return corev1.PodCondition{}
+	return kube.PodCondition(p.Pod, kind)
 }
 
 // IsReady reports the Ready condition.

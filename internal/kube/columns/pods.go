@@ -33,7 +33,7 @@ func PodStatus(pod *corev1.Pod) string {
 		return "Terminating"
 	}
 	status := cmp.Or(pod.Status.Reason, string(pod.Status.Phase))
-	if condition(pod, corev1.PodScheduled).Reason == corev1.PodReasonSchedulingGated {
+	if kube.PodCondition(pod, corev1.PodScheduled).Reason == corev1.PodReasonSchedulingGated {
 		status = corev1.PodReasonSchedulingGated
 	}
 	if i := unfinishedInit(pod); i >= 0 {
@@ -158,14 +158,5 @@ func readinessGates(pod *corev1.Pod) string {
 }
 
 func isTrue(pod *corev1.Pod, name corev1.PodConditionType) bool {
-	return condition(pod, name).Status == corev1.ConditionTrue
-}
-
-func condition(pod *corev1.Pod, name corev1.PodConditionType) corev1.PodCondition {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == name {
-			return c
-		}
-	}
-	return corev1.PodCondition{}
+	return kube.PodCondition(pod, name).Status == corev1.ConditionTrue
 }

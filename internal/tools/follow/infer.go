@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 )
 
@@ -146,12 +147,7 @@ func lastExit(pod *corev1.Pod) (last metav1.Time) {
 }
 
 func readiness(pod *corev1.Pod) (ready bool, since metav1.Time) {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodReady {
-			return condition.Status == corev1.ConditionTrue, condition.LastTransitionTime
-		}
-	}
-	return false, metav1.Time{}
+	return kube.IsReady(pod), kube.PodCondition(pod, corev1.PodReady).LastTransitionTime
 }
 
 func (p *inferredPod) sawDeletion(seen Observed) {

@@ -36,13 +36,13 @@ func (p *pod) diagnose(asked bool) (found []Finding) {
 		return found
 	}
 	for _, gate := range p.Spec.ReadinessGates {
-		condition := p.condition(gate.ConditionType)
+		condition := kube.PodCondition(p.Pod, gate.ConditionType)
 		if condition.Status != corev1.ConditionTrue &&
-			p.condition(corev1.ContainersReady).Status == corev1.ConditionTrue {
+			kube.PodCondition(p.Pod, corev1.ContainersReady).Status == corev1.ConditionTrue {
 			f := p.finding(cause.ReadinessGate,
 				fmt.Sprintf("The containers are ready, but the readiness gate %s is not, so the pod gets no traffic.",
 					gate.ConditionType))
-			f.note("The node says: %s", p.condition(corev1.PodReady).Message)
+			f.note("The node says: %s", kube.PodCondition(p.Pod, corev1.PodReady).Message)
 			return append(found, f)
 		}
 	}

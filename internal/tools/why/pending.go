@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 )
@@ -24,7 +25,7 @@ var schedulingRemedies = []struct{ words, remedy string }{
 
 func (p *pod) whyUnscheduled() Finding {
 	f := p.finding(cause.Unschedulable, "No node can take the pod.")
-	scheduled := p.condition(corev1.PodScheduled)
+	scheduled := kube.PodCondition(p.Pod, corev1.PodScheduled)
 	switch {
 	case len(p.Spec.SchedulingGates) > 0:
 		f.Cause = "The scheduling gate " + p.Spec.SchedulingGates[0].Name + " holds the pod back."

@@ -60,15 +60,6 @@ func (p *pod) restarts() (n int) {
 	return n
 }
 
-func (p *pod) condition(kind corev1.PodConditionType) corev1.PodCondition {
-	for _, condition := range p.Status.Conditions {
-		if condition.Type == kind {
-			return condition
-		}
-	}
-	return corev1.PodCondition{}
-}
-
 func (p *pod) finding(c cause.Cause, statement string) Finding {
 	f := newFinding(c, statement)
 	f.Pods, f.Past, f.pod = []string{p.Name}, p.gone, p

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 )
@@ -202,7 +203,7 @@ func (c *container) lostReadiness() (time.Time, bool) {
 		}
 		return time.Time{}, false
 	}
-	changed := c.pod.condition(corev1.ContainersReady).LastTransitionTime.Time
+	changed := kube.PodCondition(c.pod.Pod, corev1.ContainersReady).LastTransitionTime.Time
 	return changed, changed.Sub(c.startedAt()) > time.Second
 }
 
