@@ -108,7 +108,7 @@ type FeedItem struct {
 	Warning   bool      `json:"warning,omitempty"`
 }
 
-// Follow hands over the recent news and then each new item, across restarts of the server, until ctx ends.
+// Follow hands over the recent items and then each new one, across restarts of the server, until ctx ends.
 func (c *Cluster) Follow(ctx context.Context, handle func(FeedItem)) {
 	const retry = 200 * time.Millisecond
 	for {

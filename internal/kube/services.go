@@ -14,6 +14,6 @@ const IngressClassAnnotation = "kubernetes.io/ingress.class"
 
 // ReachableFromOutside reports whether a Service has an address outside the cluster.
 func ReachableFromOutside(spec *corev1.ServiceSpec) bool {
-	return spec.Type == corev1.ServiceTypeLoadBalancer || spec.Type == corev1.ServiceTypeNodePort ||
-		spec.Type == corev1.ServiceTypeClusterIP && len(spec.ExternalIPs) > 0
+	hasExternalIP := spec.Type == corev1.ServiceTypeClusterIP && len(spec.ExternalIPs) > 0
+	return spec.Type == corev1.ServiceTypeLoadBalancer || spec.Type == corev1.ServiceTypeNodePort || hasExternalIP
 }

@@ -311,7 +311,8 @@ func FuzzRead(f *testing.F) {
 		}
 		for _, doc := range set.Documents {
 			again, _ := readText(string(doc.JSON))
-			if doc.Hook == nil && (len(again.Documents) != 1 || !cmp.Equal(again.Documents[0].Object, doc.Object)) {
+			same := len(again.Documents) == 1 && cmp.Equal(again.Documents[0].Object, doc.Object)
+			if doc.Hook == nil && !same {
 				t.Errorf("%s reads back as another object", doc.JSON)
 			}
 			support.Warnings(doc.Object)

@@ -16,7 +16,7 @@ func Block(s string) string { return escape(s, "\n\t") }
 func escape(s, keep string) string {
 	var b strings.Builder
 	for _, r := range s {
-		if (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) && !strings.ContainsRune(keep, r) {
+		if unicode.In(r, unicode.Cc, unicode.Bidi_Control) && !strings.ContainsRune(keep, r) {
 			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			b.WriteRune(r)

@@ -108,11 +108,13 @@ func (tr *traffic) waits(deaths []span) (waits []time.Duration) {
 	for i, death := range deaths {
 		var first time.Time
 		for _, request := range tr.requests {
-			if request.err == nil && request.from.After(death.to) && (first.IsZero() || request.to.Before(first)) {
+			sooner := first.IsZero() || request.to.Before(first)
+			if request.err == nil && request.from.After(death.to) && sooner {
 				first = request.to
 			}
 		}
-		if !first.IsZero() && (i+1 == len(deaths) || first.Before(deaths[i+1].from)) {
+		beforeNextDeath := i+1 == len(deaths) || first.Before(deaths[i+1].from)
+		if !first.IsZero() && beforeNextDeath {
 			waits = append(waits, first.Sub(death.to))
 		}
 	}

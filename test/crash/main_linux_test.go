@@ -142,7 +142,8 @@ func (s site) roll(name string, release int) error {
 // awaitPod returns the pod once it meets a condition.
 func (s site) awaitPod(name string, met func(*corev1.Pod) bool) (pod *corev1.Pod, err error) {
 	err = testenv.Await(func() (err error) {
-		if pod, err = s.pods().Get(s.t.Context(), name, metav1.GetOptions{}); err == nil && !met(pod) {
+		pod, err = s.pods().Get(s.t.Context(), name, metav1.GetOptions{})
+		if err == nil && !met(pod) {
 			err = fmt.Errorf("%s has the status %+v", name, pod.Status)
 		}
 		return err

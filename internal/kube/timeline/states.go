@@ -24,7 +24,8 @@ type Interval struct {
 
 // Contains reports whether t lies in the interval, ends included.
 func (i Interval) Contains(t time.Time) bool {
-	return !t.Before(i.From) && (i.To.IsZero() || !t.After(i.To))
+	ended := !i.To.IsZero() && t.After(i.To)
+	return !t.Before(i.From) && !ended
 }
 
 // Span is an interval that a pod spent in one state.

@@ -75,7 +75,8 @@ func (p Process) Become(program string) (path string, err error) {
 	if err := os.Setenv("PATH", search); err != nil {
 		return "", err
 	}
-	if path, err = exec.LookPath(program); errors.Is(err, exec.ErrDot) {
+	path, err = exec.LookPath(program)
+	if errors.Is(err, exec.ErrDot) {
 		err = nil
 	}
 	return path, err

@@ -101,7 +101,8 @@ func (r *reader) open(tail *int64) error {
 			break // rotated away just now
 		}
 		if tail != nil {
-			if r.offset, wanted, err = seekTail(r.file, wanted); err != nil || wanted == 0 {
+			r.offset, wanted, err = seekTail(r.file, wanted)
+			if err != nil || wanted == 0 {
 				return err
 			}
 		}

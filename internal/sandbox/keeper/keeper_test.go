@@ -369,7 +369,8 @@ func TestAnotherProtocolVersionIsRefusedButCanStopTheKeeper(t *testing.T) {
 		_, fds, err := receive(t.Context(), conn)
 		wire.Close(fds...)
 		conn.Close()
-		if (err != nil) != refused || refused && !strings.Contains(err.Error(), "evenkeel down") {
+		unexplained := err != nil && !strings.Contains(err.Error(), "evenkeel down")
+		if (err != nil) != refused || unexplained {
 			t.Errorf("%s gave %v", op, err)
 		}
 	}
@@ -379,7 +380,7 @@ func FuzzFindRange(f *testing.F) {
 	f.Add("root:1:1\nann:100000:65536\n", "ann")
 	f.Add("1000:-5:x\n", "bob")
 	f.Fuzz(func(t *testing.T, text, name string) {
-		if ids := findRange(text, name, "1000"); ids != (IDRange{}) && (ids.First < 1 || ids.Count < 1) {
+		if ids := findRange(text, name, "1000"); ids != (IDRange{}) && min(ids.First, ids.Count) < 1 {
 			t.Errorf("got the range %v", ids)
 		}
 	})

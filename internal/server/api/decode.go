@@ -122,7 +122,8 @@ func decode(body []byte, mediaType string, into runtime.Object) (stray []error, 
 	var more []error
 	if loose, ok := into.(*unstructured.Unstructured); ok {
 		loose.Object = nil
-		if more, err = strictjson.UnmarshalStrict(body, &loose.Object); err == nil && loose.Object == nil {
+		more, err = strictjson.UnmarshalStrict(body, &loose.Object)
+		if err == nil && loose.Object == nil {
 			err = errors.New("the body is empty")
 		}
 	} else if err = kube.CheckQuantities(body, reflect.TypeOf(into)); err == nil {

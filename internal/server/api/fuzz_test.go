@@ -26,10 +26,12 @@ func FuzzLocate(f *testing.F) {
 			}
 			return
 		}
-		if l.name != "" && l.action.Name != l.name || strings.Contains(l.name+l.namespace, "/") {
+		renamed := l.name != "" && l.action.Name != l.name
+		if renamed || strings.Contains(l.name+l.namespace, "/") {
 			t.Errorf("%q is judged by another name: %+v", path, l)
 		}
-		if l.action.Namespace != l.namespace && (l.action.Resource != "namespaces" || l.action.Namespace != l.name) {
+		inItself := l.action.Resource == "namespaces" && l.action.Namespace == l.name
+		if l.action.Namespace != l.namespace && !inItself {
 			t.Errorf("%q is judged in another namespace: %+v", path, l)
 		}
 	})

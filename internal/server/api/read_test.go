@@ -137,7 +137,8 @@ func TestPaging(t *testing.T) {
 			names = append(names, item.Name)
 		}
 		a.create(configMaps, `{metadata: {generateName: late-}}`)
-		if options.Continue = page.Continue; page.Continue == "" {
+		options.Continue = page.Continue
+		if page.Continue == "" {
 			break
 		}
 	}

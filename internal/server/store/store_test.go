@@ -120,7 +120,8 @@ func TestConcurrentWritersLoseNothingAndWatchersSeeEachChangeOnce(t *testing.T) 
 		for _, change := range tail.Changes {
 			watched = append(watched, valueOf(change.New))
 		}
-		if position = tail.Revision; len(tail.Changes) == 0 {
+		position = tail.Revision
+		if len(tail.Changes) == 0 {
 			<-tail.More
 		}
 	}

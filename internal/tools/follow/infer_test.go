@@ -56,9 +56,9 @@ func FuzzFromEvent(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, reason, message string) {
 		record, ok := FromEvent(eventOf(reason, message))
-		if ok && strings.HasPrefix(string(record.Kind), "probe") &&
-			!slices.Contains([]string{"startup", "readiness", "liveness"}, record.Reason) ||
-			!strings.HasSuffix(message, record.Message) {
+		unknownProbe := ok && strings.HasPrefix(string(record.Kind), "probe") &&
+			!slices.Contains([]string{"startup", "readiness", "liveness"}, record.Reason)
+		if unknownProbe || !strings.HasSuffix(message, record.Message) {
 			t.Errorf("got %+v", record)
 		}
 	})

@@ -27,7 +27,8 @@ func TestMask(t *testing.T) {
 func FuzzMask(f *testing.F) {
 	f.Add("before ", "hunter22", " after")
 	f.Fuzz(func(t *testing.T, before, secret, after string) {
-		if secret = strings.TrimSpace(secret); len(secret) < shortestSecret || strings.Contains(secret, "\n") {
+		secret = strings.TrimSpace(secret)
+		if len(secret) < shortestSecret || strings.Contains(secret, "\n") {
 			return
 		}
 		var secrets Masker

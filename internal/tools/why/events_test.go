@@ -155,7 +155,8 @@ func TestOnlyReplicasThatWereWellAndFailTogetherAreACascade(t *testing.T) {
 	} {
 		found := slices.Concat(killedAt(tt.first).diagnose(false), killedAt(tt.second).diagnose(false))
 		new(snapshot).markCascades(found)
-		if found = merge(found); len(found) != 1 || found[0].ID != tt.want {
+		found = merge(found)
+		if len(found) != 1 || found[0].ID != tt.want {
 			t.Errorf("kills at %d and %d s: want %s, got %+v", tt.first, tt.second, tt.want, found)
 		}
 	}

@@ -57,7 +57,8 @@ func TestHelpersImportLittle(t *testing.T) {
 			`{{if or (not .Standard) (eq .ImportPath "net")}}{{.ImportPath}}{{end}}`, internal+helper).Output()
 		testkit.Must(t, err)
 		for path := range strings.FieldsSeq(string(imports)) {
-			if !strings.HasPrefix(path, internal) && path != "golang.org/x/sys/unix" && (path != "net" || !mayUseNet) {
+			allowedNet := path == "net" && mayUseNet
+			if !strings.HasPrefix(path, internal) && path != "golang.org/x/sys/unix" && !allowedNet {
 				t.Errorf("%s imports %s, which slows every start", helper, path)
 			}
 		}

@@ -52,7 +52,8 @@ type comparison struct {
 
 func (c comparison) compare(id string, gotRef, wantRef smd.TypeRef) {
 	if wantRef.NamedType != nil && wantRef.ElementRelationship == nil {
-		if id = *wantRef.NamedType; c.seen[id] {
+		id = *wantRef.NamedType
+		if c.seen[id] {
 			return
 		}
 		c.seen[id] = true

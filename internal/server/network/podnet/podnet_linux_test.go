@@ -91,7 +91,8 @@ func TestPoolGoesRoundAndRunsOut(t *testing.T) {
 	p := newPool(netip.MustParsePrefix("10.244.0.0/29"), addressing.Gateway)
 	var got []byte
 	for addr, err := p.take(); err == nil; addr, err = p.take() {
-		if got = append(got, addr.As4()[3]); len(got) == 1 {
+		got = append(got, addr.As4()[3])
+		if len(got) == 1 {
 			delete(p.taken, addr)
 		}
 	}

@@ -91,11 +91,12 @@ func (f *fixture) publish() {
 		AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{{Port: new(int32(8080))}},
 	}
 	for name, pod := range f.objects {
+		ready := kube.IsReady(pod) && !isTerminating(pod)
 		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
 			Addresses: []string{fmt.Sprint("10.244.0.", name[0])},
 			TargetRef: &corev1.ObjectReference{Kind: "Pod", Name: name, UID: pod.UID},
 			Conditions: discoveryv1.EndpointConditions{
-				Ready:   new(kube.IsReady(pod) && !isTerminating(pod) || f.service.Spec.PublishNotReadyAddresses),
+				Ready:   new(ready || f.service.Spec.PublishNotReadyAddresses),
 				Serving: new(kube.IsReady(pod)), Terminating: new(isTerminating(pod)),
 			},
 		})

@@ -268,7 +268,8 @@ func TestUnderNeverNoContainerStartsInASecondSandbox(t *testing.T) {
 }
 
 func brokenRule(s *State, before, after Report) string {
-	if (before.Phase == corev1.PodSucceeded || before.Phase == corev1.PodFailed) && !cmp.Equal(before, after) {
+	wasFinal := before.Phase == corev1.PodSucceeded || before.Phase == corev1.PodFailed
+	if wasFinal && !cmp.Equal(before, after) {
 		return "POD-2: a final status changed"
 	}
 	if before.Phase == corev1.PodRunning && after.Phase == corev1.PodPending {
@@ -278,7 +279,8 @@ func brokenRule(s *State, before, after Report) string {
 		if c.RestartCount < before.App[i].RestartCount {
 			return "RESTART-1: restartCount fell"
 		}
-		if c.Ready && (c.State.Running == nil || !*c.Started) {
+		started := c.State.Running != nil && *c.Started
+		if c.Ready && !started {
 			return "PROBE-2: ready, but not started"
 		}
 	}

@@ -86,7 +86,8 @@ func TestHostPathTypes(t *testing.T) {
 		{corev1.HostPathSocket, "f", "is not a socket file"},
 	} {
 		err := checkHostPath(&corev1.HostPathVolumeSource{Path: filepath.Join(dir, step.name), Type: &step.kind})
-		if (err == nil) != (step.want == "") || err != nil && !strings.HasSuffix(err.Error(), step.want) {
+		otherError := err != nil && !strings.HasSuffix(err.Error(), step.want)
+		if (err == nil) != (step.want == "") || otherError {
 			t.Errorf("%+v: got %v", step, err)
 		}
 	}

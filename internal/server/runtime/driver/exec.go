@@ -134,7 +134,8 @@ func (d *Driver) Attach(ctx context.Context, id runtime.ContainerID, requested r
 			}
 		})
 	}
-	if _, err = session.Next(attached); attached.Err() != nil {
+	_, err = session.Next(attached)
+	if attached.Err() != nil {
 		return ctx.Err()
 	}
 	return translate(err)

@@ -46,8 +46,8 @@ func FuzzIdentify(f *testing.F) {
 	f.Add("web", "web:x:1:4294967295::/:\n", "")
 	f.Fuzz(func(t *testing.T, user, passwd, group string) {
 		who, err := identify(runtime.Security{ImageUser: user}, parseAccounts(passwd), parseAccounts(group))
-		if err == nil &&
-			(who.uid == math.MaxUint32 || who.gid == math.MaxUint32 || !slices.Contains(who.groups, who.gid)) {
+		invalid := who.uid == math.MaxUint32 || who.gid == math.MaxUint32 || !slices.Contains(who.groups, who.gid)
+		if err == nil && invalid {
 			t.Errorf("got %v", who)
 		}
 	})

@@ -88,7 +88,8 @@ func makeSubPath(root *os.File, subPath string) error {
 		}
 		err = unix.Mkdirat(int(parent.Fd()), name, 0o700)
 		parent.Close()
-		if path += "/" + name; errors.Is(err, fs.ErrExist) {
+		path += "/" + name
+		if errors.Is(err, fs.ErrExist) {
 			continue
 		} else if err != nil {
 			return err
