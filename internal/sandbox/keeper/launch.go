@@ -24,8 +24,6 @@ type Config struct {
 	DataDir string
 	// ServerArgs are the arguments with which this binary is the server.
 	ServerArgs []string
-	// Env is added to the launcher's environment.
-	Env []string
 	// Stdout and Stderr, which may be nil, are the keeper's and the server's.
 	Stdout, Stderr *os.File
 	// DieWithLauncher ends the cluster at once when the launching process ends.
@@ -82,7 +80,7 @@ func Launch(ctx context.Context, config Config) (*Process, error) {
 	childFile := os.NewFile(uintptr(childEnd), "control")
 	cmd := &exec.Cmd{
 		Args:        []string{keeperName, dataDir},
-		Env:         append(os.Environ(), config.Env...),
+		Env:         os.Environ(),
 		ExtraFiles:  []*os.File{childFile, lock},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID},
 	}

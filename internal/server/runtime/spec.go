@@ -35,9 +35,8 @@ type SandboxSpec struct {
 type Sandbox struct {
 	PodUID string
 	// Running is false when only exited containers or logs are left.
-	Running   bool
-	IP        netip.Addr
-	CreatedAt time.Time
+	Running bool
+	IP      netip.Addr
 }
 
 // ContainerID names one run of one container.
@@ -119,7 +118,6 @@ type Resources struct {
 // Container is the state of one run of a container.
 type Container struct {
 	ID        ContainerID
-	Kind      Kind
 	Labels    map[string]string
 	StartedAt time.Time
 	// Exit is nil while the container runs.

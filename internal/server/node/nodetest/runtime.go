@@ -156,7 +156,7 @@ func (r *Runtime) StartSandbox(_ context.Context, spec runtime.SandboxSpec) (run
 	if s := r.sandboxes[spec.PodUID]; s == nil || !s.Running {
 		r.lastIP = r.lastIP.Next()
 		r.sandboxes[spec.PodUID] = &runtime.Sandbox{
-			PodUID: spec.PodUID, Running: true, IP: r.lastIP, CreatedAt: time.Now(),
+			PodUID: spec.PodUID, Running: true, IP: r.lastIP,
 		}
 	}
 	return *r.sandboxes[spec.PodUID], nil
@@ -209,7 +209,7 @@ func (r *Runtime) Start(_ context.Context, spec runtime.ContainerSpec) (runtime.
 		return runtime.Container{}, runtime.ErrNotFound
 	}
 	c := &container{
-		Container: runtime.Container{ID: spec.ID, Kind: spec.Kind, Labels: spec.Labels, StartedAt: time.Now()},
+		Container: runtime.Container{ID: spec.ID, Labels: spec.Labels, StartedAt: time.Now()},
 		spec:      spec, script: spec.Argv, ended: make(chan struct{}), hooks: map[string]*execution{},
 	}
 	if err := errors.Join(c.script.startError(), c.leaveMessage()); err != nil {

@@ -47,7 +47,7 @@ type container struct {
 }
 
 func (c *container) state(exit *keeper.Exit) runtime.Container {
-	state := runtime.Container{ID: c.ID, Kind: c.Kind, Labels: c.Labels, StartedAt: c.startedAt, Warnings: c.Warnings}
+	state := runtime.Container{ID: c.ID, Labels: c.Labels, StartedAt: c.startedAt, Warnings: c.Warnings}
 	if exit != nil {
 		state.Exit = &runtime.Exit{
 			Code: exit.Code, FinishedAt: exit.At, OOMKilled: exit.Code != 0 && c.cgroup.OOMKilled(),

@@ -52,7 +52,7 @@ func decodeSandbox(held keeper.Held) (*sandbox, error) {
 }
 
 func (s *sandbox) state() runtime.Sandbox {
-	return runtime.Sandbox{PodUID: s.PodUID, Running: true, IP: s.IP, CreatedAt: s.CreatedAt}
+	return runtime.Sandbox{PodUID: s.PodUID, Running: true, IP: s.IP}
 }
 
 func (d *Driver) sandbox(uid string) (*sandbox, error) {
