@@ -65,7 +65,7 @@ func (r *resource) toStored(served object) object {
 }
 
 func eventFromCore(in *corev1.Event) *eventsv1.Event {
-	out := &eventsv1.Event{
+	return &eventsv1.Event{
 		ObjectMeta:               in.ObjectMeta,
 		EventTime:                in.EventTime,
 		ReportingController:      in.ReportingController,
@@ -80,15 +80,12 @@ func eventFromCore(in *corev1.Event) *eventsv1.Event {
 		DeprecatedFirstTimestamp: in.FirstTimestamp,
 		DeprecatedLastTimestamp:  in.LastTimestamp,
 		DeprecatedCount:          in.Count,
+		Series:                   (*eventsv1.EventSeries)(in.Series),
 	}
-	if in.Series != nil {
-		out.Series = &eventsv1.EventSeries{Count: in.Series.Count, LastObservedTime: in.Series.LastObservedTime}
-	}
-	return out
 }
 
 func eventToCore(in *eventsv1.Event) *corev1.Event {
-	out := &corev1.Event{
+	return &corev1.Event{
 		ObjectMeta:          in.ObjectMeta,
 		EventTime:           in.EventTime,
 		ReportingController: in.ReportingController,
@@ -103,9 +100,6 @@ func eventToCore(in *eventsv1.Event) *corev1.Event {
 		FirstTimestamp:      in.DeprecatedFirstTimestamp,
 		LastTimestamp:       in.DeprecatedLastTimestamp,
 		Count:               in.DeprecatedCount,
+		Series:              (*corev1.EventSeries)(in.Series),
 	}
-	if in.Series != nil {
-		out.Series = &corev1.EventSeries{Count: in.Series.Count, LastObservedTime: in.Series.LastObservedTime}
-	}
-	return out
 }

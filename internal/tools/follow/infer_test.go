@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 )
@@ -79,7 +78,7 @@ func TestInferenceTellsOfAPodThatIsKilled(t *testing.T) {
 		{Name: "app", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}},
 	}
 	in.SawPod(pod, Observed{Time: at(2)})
-	pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = &metav1.Time{Time: at(20)}, ptr.To[int64](10)
+	pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = &metav1.Time{Time: at(20)}, new(int64(10))
 	in.SawPod(pod, Observed{Time: at(10)})
 	pod.Status.ContainerStatuses[0].State = corev1.ContainerState{
 		Terminated: &corev1.ContainerStateTerminated{ExitCode: 137, FinishedAt: metav1.NewTime(at(20))},

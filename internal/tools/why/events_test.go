@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 )
@@ -75,7 +74,7 @@ func with(p *pod, change func(*pod)) *pod {
 func deletedAt(second int) func(*pod) {
 	return func(p *pod) {
 		p.Status.ContainerStatuses[0].LastTerminationState = corev1.ContainerState{}
-		p.DeletionTimestamp, p.DeletionGracePeriodSeconds = ptr.To(at(second+30)), ptr.To[int64](30)
+		p.DeletionTimestamp, p.DeletionGracePeriodSeconds = new(at(second+30)), new(int64(30))
 	}
 }
 

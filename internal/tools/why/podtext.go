@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
@@ -72,8 +71,8 @@ func (c *Cluster) readLog(ctx context.Context, f *Finding) string {
 	text, err := c.client.CoreV1().Pods(f.pod.Namespace).GetLogs(f.pod.Name, &corev1.PodLogOptions{
 		Container:  f.Container,
 		Previous:   f.log == previousLog,
-		TailLines:  ptr.To[int64](logLines),
-		LimitBytes: ptr.To[int64](logBytes),
+		TailLines:  new(int64(logLines)),
+		LimitBytes: new(int64(logBytes)),
 	}).DoRaw(ctx)
 	if apierrors.IsForbidden(err) {
 		f.pod.snapshot.addNote("You may not get pods/log, so no log is shown.")

@@ -93,8 +93,7 @@ func (n *Network) addBridge() (netlink.Link, error) {
 	// Left to itself a bridge takes the address of one of its ports, which come and go.
 	attrs := linkAttrs(bridgeName)
 	attrs.HardwareAddr = hardwareAddr(addressing.Gateway)
-	snooping := false
-	if err := n.netlink.LinkAdd(&netlink.Bridge{LinkAttrs: attrs, MulticastSnooping: &snooping}); err != nil {
+	if err := n.netlink.LinkAdd(&netlink.Bridge{LinkAttrs: attrs, MulticastSnooping: new(false)}); err != nil {
 		return nil, fmt.Errorf("add a bridge (is the kernel module `bridge` loaded?): %w", err)
 	}
 	return n.netlink.LinkByName(bridgeName)
