@@ -51,7 +51,7 @@ func TestALargeMessageArrivesWithItsDescriptor(t *testing.T) {
 func TestHelpersImportLittle(t *testing.T) {
 	const internal = "github.com/evenkeel-project/evenkeel/internal/"
 	for helper, mayUseNet := range map[string]bool{
-		"keeper": true, "runtime/confine": false, "runtime/process/boot": false,
+		"sandbox/keeper": true, "sandbox/confine": false, "sandbox/boot": false,
 	} {
 		imports, err := exec.Command("go", "list", "-deps", "-f",
 			`{{if or (not .Standard) (eq .ImportPath "net")}}{{.ImportPath}}{{end}}`, internal+helper).Output()
