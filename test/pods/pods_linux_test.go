@@ -1,5 +1,5 @@
 // Package pods_test runs pods on a real cluster, as host programs and from an
-// image. What needs no real process is tested in virtual time, in internal/node.
+// image. What needs no real process is tested in virtual time, in internal/server/node.
 package pods_test
 
 import (
