@@ -145,7 +145,11 @@ func (e *examination) examineRefusals(r *run, closed time.Time) {
 		return
 	}
 	if outage := e.keptAsLastResort(r, closed); outage != nil {
-		e.rules[byNoPod] = append(e.rules[byNoPod], rule{cause: outage, pod: r.pod, fits: refusedBefore(until)})
+		fits := refusedBefore(until)
+		wasRefused := func(l *loss) bool { return l.is(refused) && fits(l) }
+		e.rules[byNoPod] = append(e.rules[byNoPod], rule{cause: outage, pod: r.pod, fits: wasRefused})
+		// A connection that the pod accepted may have been cut in flight, and that rule comes first.
+		e.rules[byPodState] = append(e.rules[byPodState], rule{cause: outage, pod: r.pod, fits: fits})
 		return
 	}
 	var cause *instance

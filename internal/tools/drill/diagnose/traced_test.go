@@ -142,6 +142,12 @@ func TestCausesWhenThePodIsKnown(t *testing.T) {
 				graceful, pod("new", started(1), ready(9))).with(alone, proxied),
 			"error no-ready-pods 5", "",
 		},
+		"the last pod cuts what it had accepted": {
+			observe(Evict, by("old", lost(3, 5.85, 0.15, load.Closed, fresh)),
+				pod("old", running, deleted(1, 30)[:2], term(6), exited(6.01, 0), route(9, timeline.RouteRemoved)),
+				pod("new", started(1), ready(7))).with(alone, slow),
+			"error cut-in-flight 3", "",
+		},
 		"a route that was kept because no pod was ready": {
 			observe(Evict, refusalsOf("old", 5, 7.1),
 				pod("old", running, deleted(1, 30)[:2], term(6), exited(6.1, 0), route(9, timeline.RouteRemoved)),
