@@ -44,7 +44,8 @@ func (e *examination) examineOpenConnections(r *run, killed *instance) {
 		e.explain(byPodState, killed, func(l *loss) bool {
 			hadConnection := l.kept && l.is(broken|timedOut)
 			depended := hadConnection || inFlight(l)
-			ended := cmp.Or(r.Kill.Time, exit)
+			// A child that got no signal dies with PID 1, whose exit may be recorded well after that.
+			ended := cmp.Or(r.Kill.Time, latest(r.signalledAt(), exit.Add(-time.Second)))
 			return depended && l.during(ended.Add(-signalStamp-e.clockError()), exit.Add(e.longestTurn()))
 		})
 	}

@@ -30,7 +30,7 @@ func (e *examination) examineSiblings(server *run) {
 			if l.is(errorAnswer) {
 				return l.Status != http.StatusServiceUnavailable || l.Sent.Before(closed) || failingAtClose
 			}
-			notItsShutdown := l.Ended.Before(closed.Add(-signalStamp)) || failingAtClose
+			notItsShutdown := l.Ended.Before(closed.Add(-slack)) || failingAtClose
 			return l.is(whileRunning) && notItsShutdown
 		})
 	}

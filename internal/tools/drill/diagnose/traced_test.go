@@ -142,6 +142,13 @@ func TestCausesWhenThePodIsKnown(t *testing.T) {
 				graceful, pod("new", started(1), ready(9))).with(alone, proxied),
 			"error no-ready-pods 5", "",
 		},
+		"a release that still failed at its undo is one fault, whatever the undo lost": {
+			observe(Rollout, slices.Concat(errorsOf("new", 500, 170, 1.1), refusalsOf("new", 9, 10.1)),
+				pod("new", started(0.5), ready(1), deleted(10, 30), term(10), exited(10.01, 0)).
+					with(func(p *Pod) { p.Revision = "2" })).
+				with(upgrade(), func(o *Observation) { o.Release.Undone, o.Unsettled = at(9.7), "requests still fail" }),
+			"error new-version-broken 170, error stopped-while-routed 9, warning never-ready 0", "",
+		},
 		"the last pod cuts what it had accepted": {
 			observe(Evict, by("old", lost(3, 5.85, 0.15, load.Closed, fresh)),
 				pod("old", running, deleted(1, 30)[:2], term(6), exited(6.01, 0), route(9, timeline.RouteRemoved)),

@@ -12,27 +12,35 @@ func (e *examination) examineUnsettled() {
 	if e.Unsettled == "" {
 		return
 	}
+	// In an upgrade it is the rollout that stalled, and the undo came after that.
+	gaveUp := e.Until
+	if e.Upgrade {
+		gaveUp = e.end(e.Release.Undone)
+	}
 	cause := e.add(&instance{
-		id: NeverReady, always: true, needsCPU: e.Until,
+		id: NeverReady, always: true, needsCPU: gaveUp,
 		text: "the workload did not come back in time: " + e.Unsettled,
 	})
-	if len(e.losses) == 0 || !e.allReadyAtEnd() {
+	losses := filter(e.losses, func(l *loss) bool { return !l.Ended.After(gaveUp) })
+	if len(losses) == 0 || !e.allReadyAt(gaveUp) {
 		return
 	}
 	cause.remedy = "The pods are ready, so their logs must say why requests still fail. " +
 		"If they only need longer, make the readiness probe wait for that."
 	const recently = 2 * time.Second
-	if last := e.losses[len(e.losses)-1]; last.counts() && e.Until.Sub(last.Ended) < recently+e.longestLull() {
+	if last := losses[len(losses)-1]; last.counts() && gaveUp.Sub(last.Ended) < recently+e.longestLull() {
 		cause.followsFrom = last.cause
 	}
 }
 
-func (e *examination) allReadyAtEnd() bool {
+func (e *examination) allReadyAt(t time.Time) bool {
 	someNotReady := slices.ContainsFunc(e.Pods, func(pod Pod) bool {
-		spans := pod.Spans()
-		return len(spans) > 0 && spans[len(spans)-1].To.IsZero() && spans[len(spans)-1].State != timeline.Ready
+		return slices.ContainsFunc(pod.Spans(), func(span timeline.Span) bool {
+			return span.Contains(t) && span.State != timeline.Ready
+		})
 	})
-	return !someNotReady && e.census[len(e.census)-1].ready >= e.Safeguards.Replicas
+	counts := filter(e.census, func(c census) bool { return !c.at.After(t) })
+	return !someNotReady && counts[len(counts)-1].ready >= e.Safeguards.Replicas
 }
 
 // demoteUnsettled makes never-ready a warning if it only says again that another error's losses went on.
