@@ -126,10 +126,11 @@ func (e *examination) examineRefusals(r *run, closed time.Time) {
 	}
 	what := did + " " + timeline.Brief(after) + " after " + event
 	// A connection that waits to be accepted when the port closes is reset.
+	failing := e.Traced && e.failingAnyway(r.pod, closed.Add(-slack))
 	refusedBefore := func(until time.Time) func(*loss) bool {
 		return func(l *loss) bool {
 			arrivedLate := !l.Sent.Before(closed.Add(-slack)) || e.mayNotHaveArrived(l)
-			waiting := l.is(broken) && !l.kept && arrivedLate
+			waiting := l.is(broken) && !l.kept && arrivedLate && !failing
 			turnedAway := l.is(refused) || waiting
 			early := !e.Traced && l.Sent.Before(closed.Add(-time.Second))
 			return turnedAway && !early && l.during(closed.Add(-slack), until.Add(slack))

@@ -143,6 +143,11 @@ func (g *Generator) send(n int, due time.Time) {
 		conn = path.kept.take(g.endedWhileIdle)
 	}
 	a.reused = conn != nil
+	defer func() {
+		if keep && !a.reused && a.err != nil {
+			path.kept.couldNotGrow()
+		}
+	}()
 	if !a.reused {
 		conn = &tracked{}
 		conn.connection, conn.socket, a.err = connect(ctx, &path.plan, g.dial, keep)

@@ -21,6 +21,9 @@ type pool struct {
 
 	mu      sync.Mutex
 	waiting []*tracked
+	// owedTurns counts the failures to open a connection. Each gives a turn to those that wait,
+	// or none of them would be used for as long as the service is down.
+	owedTurns int
 }
 
 // take returns the connection that has waited longest, or nil if the caller should open one.
@@ -29,7 +32,10 @@ func (p *pool) take(foundEnded func(*tracked, condition)) *tracked {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.waiting) < p.size {
-		return nil
+		if p.owedTurns == 0 || len(p.waiting) == 0 {
+			return nil
+		}
+		p.owedTurns--
 	}
 	conn := p.waiting[0]
 	p.waiting = p.waiting[1:]
@@ -42,6 +48,12 @@ func (p *pool) take(foundEnded func(*tracked, condition)) *tracked {
 		p.waiting = append(p.waiting, conn)
 	}
 	return conn
+}
+
+func (p *pool) couldNotGrow() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.owedTurns = min(p.owedTurns+1, len(p.waiting))
 }
 
 func (p *pool) put(conn *tracked) {
