@@ -19,9 +19,16 @@ import (
 type scenarioResult struct {
 	Verdict  report.Verdict
 	Reason   string
-	Lost     int
+	Notes    []string
 	Findings []diagnose.Finding
 	Losses   []blamedLoss
+}
+
+// doubts reports whether drill found a cause, and said that the busy machine may be behind it.
+func (r scenarioResult) doubts(id diagnose.ID) bool {
+	return slices.ContainsFunc(r.Notes, func(note string) bool {
+		return tooBusy.MatchString(note) && strings.Contains(note, string(id))
+	})
 }
 
 // blamedLoss is a lost request. Pod and Cause are drill's claims, which the truth must not rest on.
@@ -121,6 +128,9 @@ func (w *workload) grade(got scenarioResult, seen journal) (score, []string) {
 	if len(misses) > 0 {
 		s.misnamed = 1
 	}
+	if slices.ContainsFunc(w.faults, func(f *fault) bool { return slices.ContainsFunc(f.causes, got.doubts) }) {
+		s.inconclusive, misses = 1, append(misses, "inconclusive about one fault, on a busy machine")
+	}
 	// In the other scenarios drill's own freeze or outage costs requests, so the faults do not tell their cause.
 	if !w.replacesPods() {
 		return s, misses
@@ -165,7 +175,8 @@ func (w *workload) misnamed(got scenarioResult) (misses []string) {
 		named = append(named, finding.ID)
 	}
 	for _, f := range w.faults {
-		if !slices.ContainsFunc(f.causes, func(id diagnose.ID) bool { return slices.Contains(named, id) }) {
+		found := func(id diagnose.ID) bool { return slices.Contains(named, id) || got.doubts(id) }
+		if !slices.ContainsFunc(f.causes, found) {
 			misses = append(misses, fmt.Sprintf("no finding for the fault %q among %q", f.name, named))
 		}
 	}
@@ -186,6 +197,8 @@ func TestGradingCatchesEachKindOfMistake(t *testing.T) {
 		return got
 	}
 	both := ids{stopped, notReady}
+	inDoubt := failed(ids{stopped})
+	inDoubt.Notes = []string{"It may be that this machine is too busy, which can cause " + notReady}
 	hook := []*fault{{causes: ids{diagnose.PreStopFailed}, besides: ids{stopped}}}
 	for name, tt := range map[string]struct {
 		faults []*fault
@@ -204,6 +217,7 @@ func TestGradingCatchesEachKindOfMistake(t *testing.T) {
 		"a fault left out": {injected, failed(ids{stopped}), score{misnamed: 1}},
 		"a fault made up":  {injected, failed(ids{stopped, notReady, "crashed"}), score{misnamed: 1}},
 		"an effect first":  {hook, failed(ids{stopped, diagnose.PreStopFailed}), score{misnamed: 1}},
+		"a fault in doubt": {injected, inDoubt, score{inconclusive: 1}},
 		"a false pass":     {injected, scenarioResult{Verdict: report.Passed}, score{falsePasses: 1}},
 		"a false failure":  {nil, failed(both), score{falseFailures: 1}},
 		"no verdict":       {nil, scenarioResult{Verdict: report.Inconclusive}, score{inconclusive: 1}},
