@@ -93,6 +93,18 @@ var incidents = map[string]incident{
 	// The server itself drops these requests and exits with 0, so the API shows nothing. Why must not invent a cause.
 	"cut-in-flight":    dormant("", "Nothing is wrong", "evenkeel drill"),
 	"keepalive-closed": dormant("", "Nothing is wrong", "evenkeel drill"),
+	// These strike only under load, in a release, or with a dependency that is slow.
+	"sidecar-exits-first": dormant(""),
+	"start-script":        dormant(""),
+	"too-few-pods":        dormant(""),
+	"missing-setting":     dormant(""),
+	"shared-configmap":    dormant(""),
+	"slow-database":       dormant(""),
+	"breaking-migration":  {edit: []string{"mv, /data/users,", "touch,"}, test: dormant("").test},
+	"attached-volume": {test: func(s site) {
+		s.awaitReady("indexer", 1)
+		s.expect("deploy/indexer", "")
+	}},
 }
 
 func TestIncidents(t *testing.T) {
