@@ -3,6 +3,7 @@ package wire
 import (
 	"context"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,6 +51,15 @@ func TestALargeMessageArrivesWithItsDescriptor(t *testing.T) {
 
 func TestHelpersImportLittle(t *testing.T) {
 	const internal = "github.com/evenkeel-project/evenkeel/internal/"
+	// These libraries are small, and import none of the large ones.
+	small := []string{
+		"github.com/elastic/go-seccomp-bpf/arch",
+		"github.com/moby/profiles/seccomp",
+		"github.com/moby/sys/mountinfo",
+		"github.com/opencontainers/runtime-spec/specs-go",
+		"golang.org/x/sys/unix",
+		"golang.org/x/time/rate",
+	}
 	for helper, mayUseNet := range map[string]bool{
 		"sandbox/keeper": true, "sandbox/confine": false, "sandbox/boot": false,
 	} {
@@ -58,7 +68,7 @@ func TestHelpersImportLittle(t *testing.T) {
 		testkit.Must(t, err)
 		for path := range strings.FieldsSeq(string(imports)) {
 			allowedNet := path == "net" && mayUseNet
-			if !strings.HasPrefix(path, internal) && path != "golang.org/x/sys/unix" && !allowedNet {
+			if !strings.HasPrefix(path, internal) && !slices.Contains(small, path) && !allowedNet {
 				t.Errorf("%s imports %s, which slows every start", helper, path)
 			}
 		}
