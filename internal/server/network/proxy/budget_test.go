@@ -36,7 +36,7 @@ func TestUnfinishedRequestsMakeRoomForOrdinaryOnes(t *testing.T) {
 	const start = "POST / HTTP/1.1\r\nHost: web\r\n"
 	pair := must(tls.X509KeyPair(mustPEM(cert.GenerateSelfSignedCertKey("web", nil, nil))))
 	secure := &tls.Config{Certificates: []tls.Certificate{pair}}
-	manyFields := start + strings.Repeat("A: b\r\n", 1000)
+	manyFields := start + strings.Repeat("A: b\r\n", maxHeaderLines-2)
 	// A record of 16 KiB that starts, or goes on with, a ClientHello of nearly 64 KiB.
 	helloRecord := "\x16\x03\x01\x40\x00\x01\x00\xff\xff" + strings.Repeat("\x00", 16<<10-4)
 	for name, tt := range map[string]struct {

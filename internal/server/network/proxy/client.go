@@ -1,13 +1,17 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/netip"
+	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -24,6 +28,24 @@ type clientConn struct {
 	handler http.Handler
 	meter   *meter
 	done    func()
+
+	// inHeader is set while net/http awaits or reads a request's header. headerLines counts what it got meanwhile.
+	inHeader    atomic.Bool
+	headerLines atomic.Int64
+	refusal     sync.Once
+}
+
+func (c *clientConn) enter(state http.ConnState) {
+	c.headerLines.Store(0)
+	c.inHeader.Store(state == http.StateNew || state == http.StateIdle)
+}
+
+func (c *clientConn) refuseHeader() {
+	_, _ = fmt.Fprintf(c.stream, "HTTP/1.1 431 Request Header Fields Too Large\r\nConnection: close\r\n\r\n"+
+		"The request has over %d header lines.\n", maxHeaderLines)
+	_ = c.CloseWrite()
+	// Closing with data unread resets the connection, so the client first gets a moment to read the answer.
+	time.Sleep(500 * time.Millisecond)
 }
 
 type clientConnKey struct{}
@@ -31,9 +53,17 @@ type clientConnKey struct{}
 func connOf(ctx context.Context) *clientConn { return ctx.Value(clientConnKey{}).(*clientConn) }
 
 func (c *clientConn) Read(p []byte) (int, error) {
+	// The last read may have run on into a body. That net/http asks for more shows that it did not.
+	if c.headerLines.Load() > maxHeaderLines {
+		c.refusal.Do(c.refuseHeader)
+		return 0, io.EOF
+	}
 	n, err := c.stream.Read(p)
 	if n > 0 {
-		c.meter.see(p[:n])
+		isHTTP1 := c.meter.see(p[:n])
+		if isHTTP1 && c.inHeader.Load() {
+			c.headerLines.Add(int64(bytes.Count(p[:n], []byte("\n"))))
+		}
 	}
 	if notTLS, ok := errors.AsType[tls.RecordHeaderError](err); ok && notTLS.Conn != nil {
 		_, _ = io.WriteString(notTLS.Conn, "HTTP/1.0 400 Bad Request\r\n\r\nThis port speaks HTTPS.\n")

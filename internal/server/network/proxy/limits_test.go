@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"crypto/tls"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -41,6 +42,7 @@ func TestIdleSlowAndOversizedClientsAreCutOff(t *testing.T) {
 		"unfinished body":   {start + "Content-Length: 9\r\n\r\nhalf", "HTTP/1.1 400", stallLimit},
 		"idle":              {start + "\r\n", "HTTP/1.1 503", keepAliveLimit},
 		"oversized header":  {start + "Cookie: " + strings.Repeat("x", 2*maxRequestHeader), "HTTP/1.1 431", 0},
+		"many header lines": {start + strings.Repeat("A: b\r\n", 2*maxHeaderLines), "HTTP/1.1 431", 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -64,6 +66,21 @@ func TestAClientThatTakesNoAnswerIsCutOff(t *testing.T) {
 		must(io.WriteString(client, "GET / HTTP/1.1\r\nHost: web\r\n\r\n"))
 		if <-closed; time.Since(began) != stallLimit {
 			t.Errorf("closed after %v, want %v", time.Since(began), stallLimit)
+		}
+	})
+}
+
+func TestOnlyTheLinesOfOneHeaderCount(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const start, bodyLines = "POST / HTTP/1.1\r\nHost: web\r\n", 20 * maxHeaderLines
+		allowed := start + strings.Repeat("A: b\r\n", maxHeaderLines/2) +
+			fmt.Sprintf("Content-Length: %d\r\n\r\n", bodyLines) + strings.Repeat("\n", bodyLines)
+		refused := start + strings.Repeat("A: b\r\n", 4*maxHeaderLines)
+		client, _ := newFixture(t, route.Safe).overPipe(nil)
+		go func() { _, _ = io.WriteString(client, strings.Repeat(allowed, 4)+refused) }() // it is cut off
+		got := string(must(io.ReadAll(client)))
+		if strings.Count(got, "HTTP/1.1 503") != 4 || strings.Count(got, "HTTP/1.1 431") != 1 {
+			t.Errorf("want four requests answered and the fifth refused, got %q", got)
 		}
 	})
 }

@@ -72,7 +72,8 @@ func (m *meter) seeEncrypted(n int) {
 	})
 }
 
-func (m *meter) see(data []byte) {
+// see charges for data that has arrived, and reports whether the connection is known to speak HTTP/1.
+func (m *meter) see(data []byte) (isHTTP1 bool) {
 	m.update(func() {
 		m.undecrypted = 0
 		if !m.isHTTP1 && !m.isHTTP2() {
@@ -85,7 +86,9 @@ func (m *meter) see(data []byte) {
 			// A line is gathered in a buffer that doubles, and then copied.
 			m.header += int64(3*len(data) + headerFieldCost*bytes.Count(data, []byte("\n")))
 		}
+		isHTTP1 = m.isHTTP1
 	})
+	return isHTTP1
 }
 
 func (m *meter) skipPreface(data []byte) []byte {

@@ -16,6 +16,8 @@ const (
 	stallLimit       = time.Minute      // without progress in sending a body or taking an answer
 	keepAliveLimit   = 10 * time.Minute // between requests; above clients' own, so that they close first
 	maxRequestHeader = 256 << 10
+	// maxHeaderLines bounds the work of parsing, which a short line takes as much of as a long one.
+	maxHeaderLines = 1000
 )
 
 // HTTPServer reads HTTP/1.1 and HTTP/2 from connections that are handed to it, each with its own handler.
@@ -49,6 +51,7 @@ func (p *Proxy) NewHTTPServer() *HTTPServer {
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, clientConnKey{}, conn)
 		},
+		ConnState: func(conn net.Conn, state http.ConnState) { conn.(*clientConn).enter(state) },
 	}
 	go func() {
 		defer close(s.stopped)
