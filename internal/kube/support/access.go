@@ -82,6 +82,10 @@ var ingressPatterns = []accessPattern{
 	pattern("can ask for a private network", `entry-?points$`).unless(`((web|websecure|https?)[ ,]*)+`),
 	pattern(filtersRequests, `^(http-(allow|block)-)?methods$|^(headers|conditions)\.|^http-header-match`),
 	pattern(filtersRequests, `^route-acl$|^skipper-predicate$|(^|[-_.])waf|^app-protect-(enable|policy)$|csrf$`),
+	pattern(filtersRequests, `modsec|owasp|coraza|crowdsec|antibot|dnsbl|greylist|firewall|(^|-)acls?($|-)`),
+	pattern(filtersRequests, `(^|-)match-(method|header|query|pseudo-header)|allowed-methods$`),
+	pattern("can answer in place of the Service", `^actions\.`).unless(`(?s:.*"type"\s*:\s*"(forward|redirect)".*)`),
+	pattern("lets the pod check client certificates", `(ssl|tls)[-.]?passthrough$`),
 
 	pattern(mayHoldRule, `snippet|middleware|plugin|^(skipper-filter|policy|policies|traffic-policy|modules)$`),
 	pattern(mayHoldRule, `^(config-backend|backend-config|cr-backend|override|configuration\.konghq\.com)$`),
@@ -124,12 +128,14 @@ func findAccessRules(object metav1.Object, relevant func(key string) bool, patte
 	var rules []AccessRule
 	annotations := object.GetAnnotations()
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		name := strings.ToLower(key[strings.IndexByte(key, '/')+1:])
+		names := spellings(key[strings.IndexByte(key, '/')+1:])
 		value := strings.ToLower(strings.TrimSpace(annotations[key]))
-		if !relevant(key) || notAccess.MatchString(name) || switchedOff.MatchString(value) {
+		if !relevant(key) || slices.ContainsFunc(names, notAccess.MatchString) || switchedOff.MatchString(value) {
 			continue
 		}
-		i := slices.IndexFunc(patterns, func(p accessPattern) bool { return p.name.MatchString(name) })
+		i := slices.IndexFunc(patterns, func(p accessPattern) bool {
+			return slices.ContainsFunc(names, p.name.MatchString)
+		})
 		if i < 0 {
 			continue
 		}
@@ -138,6 +144,15 @@ func findAccessRules(object metav1.Object, relevant func(key string) bool, patte
 		}
 	}
 	return rules
+}
+
+var wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])`)
+
+// spellings gives a name in lower case, both as it is and with hyphens between its words.
+// So USE_AUTH_BASIC, useAuthBasic and use.auth.basic all read as use-auth-basic.
+func spellings(name string) []string {
+	hyphenated := strings.NewReplacer("_", "-", ".", "-").Replace(wordStart.ReplaceAllString(name, "$1-$2"))
+	return []string{strings.ToLower(name), strings.ToLower(hyphenated)}
 }
 
 // warning says what follows from the rule on object. closed is the effect, such as "its paths answer 503".

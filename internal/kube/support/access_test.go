@@ -32,7 +32,11 @@ alb.ingress.kubernetes.io/conditions.web cloud.google.com/backend-config beta.cl
 appgw.ingress.kubernetes.io/use-private-ip=true appgw.ingress.kubernetes.io/waf-policy-for-path
 k8s.apisix.apache.org/auth-uri k8s.apisix.apache.org/blocklist-source-range k8s.apisix.apache.org/plugin-config-name
 k8s.apisix.apache.org/http-block-methods ingress.pomerium.io/policy ingress.pomerium.io/allowed_domains
-ingress.pomerium.io/allow_any_authenticated_user zalando.org/skipper-filter zalando.org/skipper-predicate`,
+ingress.pomerium.io/allow_any_authenticated_user zalando.org/skipper-filter zalando.org/skipper-predicate
+alb.ingress.kubernetes.io/actions.web={"type":"fixed-response"} nginx.ingress.kubernetes.io/enable-modsecurity
+nginx.ingress.kubernetes.io/enable-owasp-core-rules nginx.ingress.kubernetes.io/ssl-passthrough higress.io/match-method
+higress.io/exact-match-header-x-key higress.io/prefix-match-query-key bunkerweb.io/USE_AUTH_BASIC
+bunkerweb.io/ALLOWED_METHODS bunkerweb.io/USE_ANTIBOT Nginx.Org/useAuthBasic nginx.org/SOURCE_RANGE`,
 	"nothing": `
 team.example.test/auth-owner cert-manager.io/cluster-issuer cert-manager.io/private-key-rotation-policy
 nginx.ingress.kubernetes.io/rewrite-target nginx.ingress.kubernetes.io/limit-whitelist
@@ -42,7 +46,9 @@ nginx.ingress.kubernetes.io/proxy-body-size nginx.org/client-max-body-size traef
 traefik.ingress.kubernetes.io/router.entrypoints=web,websecure traefik.ingress.kubernetes.io/service.serversscheme
 alb.ingress.kubernetes.io/auth-type=none alb.ingress.kubernetes.io/scheme=internet-facing
 alb.ingress.kubernetes.io/ssl-policy alb.ingress.kubernetes.io/ip-address-type konghq.com/strip-path
-projectcontour.io/response-timeout ingress.pomerium.io/allow_public_unauthenticated_access`,
+projectcontour.io/response-timeout ingress.pomerium.io/allow_public_unauthenticated_access
+alb.ingress.kubernetes.io/actions.ssl-redirect={"Type":"redirect"} bunkerweb.io/USE_AUTH_BASIC=no bunkerweb.io/USE_GZIP
+alb.ingress.kubernetes.io/actions.split={"type":"forward"} nginx.ingress.kubernetes.io/enable-modsecurity=false`,
 }
 
 func annotated(entry string) metav1.ObjectMeta {

@@ -20,11 +20,12 @@ var (
 	controllerWords = []string{
 		"ingress", "nginx.org/", "nginx.com/", "f5.com/", "haproxy.", "traefik.", "konghq.com", "projectcontour.io/",
 		"apisix.apache.org/", "zalando.org/skipper-", "cloud.google.com/backend-config", "ngrok.com/", "higress.io/",
-		"cert-manager.io/", "kubernetes.io/tls-acme",
+		"bunkerweb.io/", "getambassador.io/", "tyk.io/", "cert-manager.io/", "kubernetes.io/tls-acme",
 	}
 )
 
 func isForIngressController(key string) bool {
+	key = strings.ToLower(key)
 	return slices.ContainsFunc(controllerWords, func(word string) bool { return strings.Contains(key, word) })
 }
 

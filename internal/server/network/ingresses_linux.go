@@ -42,7 +42,12 @@ func (n *Network) ingressCluster() ingress.Cluster {
 func (n *Network) Warnings(object kube.Object) (warnings []string) {
 	switch object := object.(type) {
 	case *networkingv1.Ingress:
-		for _, problem := range n.ingressCluster().ClassProblems(object) {
+		cluster := n.ingressCluster()
+		problems := cluster.ClassProblems(object)
+		if cluster.Serves(object) {
+			problems = append(problems, cluster.ServiceProblems(object)...)
+		}
+		for _, problem := range problems {
 			warnings = append(warnings, problem.Message)
 		}
 	case *corev1.Secret:

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/support"
 )
@@ -43,6 +44,30 @@ func (c *compiler) checkServiceAccess(ingress *networkingv1.Ingress, service *co
 		c.reportClosed(ingress, "its paths to Service "+service.Name+" answer 503", rules)
 	}
 	return len(rules) > 0
+}
+
+// ServiceProblems says which of an Ingress's paths are closed by the access rules of the Services behind it.
+func (c Cluster) ServiceProblems(ingress *networkingv1.Ingress) []Problem {
+	var names []string
+	add := func(backend *networkingv1.IngressBackend) {
+		if backend != nil && backend.Service != nil {
+			names = append(names, backend.Service.Name)
+		}
+	}
+	add(ingress.Spec.DefaultBackend)
+	for _, rule := range ingress.Spec.Rules {
+		for _, path := range ptr.Deref(rule.HTTP, networkingv1.HTTPIngressRuleValue{}).Paths {
+			add(&path.Backend)
+		}
+	}
+	slices.Sort(names)
+	checker := &compiler{cluster: c}
+	for _, name := range slices.Compact(names) {
+		if service, found := c.Service(ingress.Namespace, name); found {
+			checker.checkServiceAccess(ingress, service)
+		}
+	}
+	return checker.problems
 }
 
 func (c *compiler) reportClosed(ingress *networkingv1.Ingress, effect string, rules []support.AccessRule) {

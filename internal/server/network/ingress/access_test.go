@@ -172,3 +172,23 @@ func TestWhatAnAccessRuleCloses(t *testing.T) {
 		}
 	}
 }
+
+func TestAnIngressIsToldOfAGuardedService(t *testing.T) {
+	cluster := Cluster{Service: func(_, name string) (*corev1.Service, bool) {
+		service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		if name == "guarded" {
+			service.Annotations = map[string]string{basicAuth: "basic"}
+		}
+		return service, true
+	}}
+	asDefault := object("a / Prefix web")
+	asDefault.Spec.DefaultBackend = &object("a / Prefix guarded").Spec.Rules[0].HTTP.Paths[0].Backend
+	for ingress, want := range map[*networkingv1.Ingress]int{
+		object("a / Prefix guarded"): 1, asDefault: 1, object("a / Prefix web"): 0,
+		object("a / Prefix guarded", support.IgnoreAccessRules): 0,
+	} {
+		if got := cluster.ServiceProblems(ingress); len(got) != want {
+			t.Errorf("%s has the problems %v, want %d", ingress.Name, got, want)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package ingress
 import (
 	"crypto/sha256"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -24,6 +25,10 @@ type lastGood struct {
 type keyPair struct {
 	tls.Certificate
 	pem []byte
+	// flaw is empty unless clients refuse the pair, whatever the host and the time.
+	flaw string
+	// issuers are the certificates in the chain that bear the name of the leaf's issuer.
+	issuers []*x509.Certificate
 }
 
 func parseKeyPair(certificate, key []byte) *keyPair {
@@ -31,7 +36,9 @@ func parseKeyPair(certificate, key []byte) *keyPair {
 	if err != nil {
 		return nil // the error can quote the Secret, so nobody is shown it
 	}
-	return &keyPair{Certificate: parsed, pem: fmt.Appendf(nil, "%s\n%s", certificate, key)}
+	pair := &keyPair{Certificate: parsed, pem: fmt.Appendf(nil, "%s\n%s", certificate, key)}
+	pair.flaw = pair.inspect(certificate)
+	return pair
 }
 
 // lastGoodName goes by the UID, so deleting a Secret takes its key out of use for good.

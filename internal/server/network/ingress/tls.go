@@ -89,12 +89,16 @@ func faultOf(pair *keyPair, host string, now time.Time) (reason, fault string) {
 	switch {
 	case pair == nil:
 		return support.CertificateUnusable, "does not hold a PEM certificate in tls.crt and its key in tls.key"
+	case pair.flaw != "":
+		return support.CertificateUnusable, pair.flaw
 	case now.After(pair.Leaf.NotAfter):
 		return support.CertificateUnusable,
 			"holds a certificate that expired at " + pair.Leaf.NotAfter.UTC().Format(time.RFC3339)
 	case now.Before(pair.Leaf.NotBefore):
 		return support.CertificateUnusable,
 			"holds a certificate that is not valid before " + pair.Leaf.NotBefore.UTC().Format(time.RFC3339)
+	case pair.issuerHasExpired(now):
+		return support.CertificateUnusable, "holds an issuer's certificate that has expired"
 	case host != "" && pair.Leaf.VerifyHostname(host) != nil:
 		return support.CertificateMismatch, "holds a certificate that is not valid for " + host
 	}
