@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -18,10 +19,14 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/network"
 )
 
-// bindWait is how long an answer waits for ports that were only just asked for.
-const bindWait = time.Second
+const (
+	// bindWait is how long an answer waits for ports that were only just asked for, and may never open.
+	bindWait = time.Second
+	// bindingLimit is how long it then waits for those that are being opened.
+	bindingLimit = 5 * time.Second
+)
 
-func (s *server) serveExposures(w http.ResponseWriter, _ *http.Request) {
+func (s *server) serveExposures(w http.ResponseWriter, r *http.Request) {
 	deadline := time.After(bindWait)
 	for waiting := true; waiting; {
 		_, _, more := s.feed.since(0)
@@ -34,6 +39,9 @@ func (s *server) serveExposures(w http.ResponseWriter, _ *http.Request) {
 			waiting = false
 		}
 	}
+	ctx, cancel := context.WithTimeout(r.Context(), bindingLimit)
+	defer cancel()
+	s.network.AwaitBinding(ctx)
 	exposures := []cluster.Exposure{}
 	for _, service := range s.registry.Services.List("") {
 		exposures = append(exposures, inClusterExposures(service)...)

@@ -2,6 +2,7 @@ package network
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -48,6 +49,19 @@ func exposure(key owner, p purpose, l *listener) Exposure {
 	return Exposure{Kind: key.kind, Namespace: key.Namespace, Name: key.Name, Via: p.via, Asked: p.address.Port(),
 		Listening: l.address, Sources: l.sources(),
 		Entry: hostaddr.Entry{Port: p.port, Protocol: p.protocol, Address: netip.AddrPortFrom(addr, l.address.Port())}}
+}
+
+// AwaitBinding returns once the ports that are being opened are all open, or ctx has ended.
+func (n *Network) AwaitBinding(ctx context.Context) {
+	select {
+	case <-n.started:
+	case <-ctx.Done():
+	}
+	select {
+	case n.binding <- struct{}{}:
+		<-n.binding
+	case <-ctx.Done():
+	}
 }
 
 // Exposed lists every port that is open on the host, in a stable order.

@@ -85,6 +85,10 @@ type Network struct {
 	queue       workqueue.TypedRateLimitingInterface[owner]
 	unsubscribe []func()
 	accepting   sync.WaitGroup
+	// started is closed once the objects that existed at the start have their listeners.
+	started chan struct{}
+	// binding is full while an owner has only some of its listeners.
+	binding chan struct{}
 
 	// Only the worker writes these; mu is for those that others read.
 	mu        sync.Mutex
@@ -108,6 +112,8 @@ func New(config Config) *Network {
 			workqueue.NewTypedItemExponentialFailureRateLimiter[owner](50*time.Millisecond, 30*time.Second)),
 		listeners: map[owner]map[purpose]*listener{},
 		inUse:     map[keeper.Socket]bool{},
+		started:   make(chan struct{}),
+		binding:   make(chan struct{}, 1),
 	}
 	n.Table = route.NewTable(route.Config{Mode: config.Mode, Lag: config.EndpointLag, Timeline: config.Timeline,
 		Changed: func(service types.NamespacedName) { n.queue.Add(owner{KindService, service}) }})

@@ -67,6 +67,7 @@ func (n *Network) work(ctx context.Context) {
 	for range n.queue.Len() {
 		n.workOnce(ctx)
 	}
+	close(n.started)
 	n.releaseUnused(ctx)
 	for n.workOnce(ctx) {
 	}
@@ -114,6 +115,8 @@ type wanted struct {
 // ensure gives an owner exactly the wanted listeners, each refusing clients while it has no route.
 // It returns those that are new and did not get the host port that they asked for.
 func (n *Network) ensure(ctx context.Context, key owner, wants []wanted) (remapped []Exposure, err error) {
+	n.binding <- struct{}{}
+	defer func() { <-n.binding }()
 	for p := range n.listeners[key] {
 		if !slices.ContainsFunc(wants, func(w wanted) bool { return w.purpose == p }) {
 			err = errors.Join(err, n.drop(ctx, key, p))
