@@ -18,6 +18,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -165,10 +167,37 @@ func TestEveryVolumeIsArchivedOrNamed(t *testing.T) {
 	_, atBackup, atRestore := roundTrip(t, dir, true)
 	atBackup.want(t, "shop/by-hand", "shop/gone", "volumes/moved is a symbolic link")
 	atRestore.want(t, "shop/gone")
+	atRestore.want(t, "mkdir -p -m 777")
 
 	_, atBackup, atRestore = roundTrip(t, dir, false)
 	atBackup.want(t, "shop/by-hand", "shop/gone", "shop/moved", "shop/whole is not in the backup; give --claims")
 	atRestore.want(t, "shop/gone", "shop/moved", "shop/whole")
+}
+
+func TestTheHostPathsOfWorkloadsWithNoPodAreNamed(t *testing.T) {
+	dir := stoppedCluster(t, nil)
+	labels := map[string]string{"app": "a"}
+	template := func(policy corev1.RestartPolicy) corev1.PodTemplateSpec {
+		source := corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: t.TempDir()}}
+		return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{
+			RestartPolicy: policy, Containers: []corev1.Container{{Name: "app", Image: "app"}},
+			Volumes: []corev1.Volume{{Name: "data", VolumeSource: source}},
+		}}
+	}
+	named := metav1.ObjectMeta{Namespace: "default", Name: "idle"}
+	nightly := &batchv1.CronJob{ObjectMeta: named, Spec: batchv1.CronJobSpec{Schedule: "@daily"}}
+	nightly.Spec.JobTemplate.Spec.Template = template(corev1.RestartPolicyNever)
+	objects, err := registry.Open(dir.Store(), slog.New(slog.DiscardHandler))
+	must(t, err)
+	_, cronJobErr := objects.CronJobs.Create(nightly)
+	_, err = objects.Deployments.Create(&appsv1.Deployment{ObjectMeta: named, Spec: appsv1.DeploymentSpec{
+		Replicas: new(int32(0)), Selector: &metav1.LabelSelector{MatchLabels: labels},
+		Template: template(corev1.RestartPolicyAlways),
+	}})
+	must(t, cronJobErr, err, objects.Close())
+
+	_, atBackup, _ := roundTrip(t, dir, true)
+	atBackup.want(t, "data of cronjob default/idle", "data of deployment default/idle")
 }
 
 func TestFilesThatChangeMeanwhileAreNamed(t *testing.T) {

@@ -7,12 +7,15 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/volume"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/mounts"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
 )
@@ -25,7 +28,7 @@ type storage struct {
 	path string
 }
 
-// listStorage finds the PersistentVolumes and the pods' hostPath volumes in the content of a store file.
+// listStorage finds the PersistentVolumes and the hostPath volumes in the content of a store file.
 func listStorage(storeFile []byte, dir cluster.Dir) ([]storage, error) {
 	// Opening a store writes to it, so this opens a copy. The copy is in memory because it holds Secrets.
 	fd, err := unix.MemfdCreate("store", unix.MFD_CLOEXEC)
@@ -47,17 +50,38 @@ func listStorage(storeFile []byte, dir cluster.Dir) ([]storage, error) {
 	for _, v := range objects.PersistentVolumes.List("") {
 		found = append(found, storage{name: describeVolume(v), path: volumePath(v, dir)})
 	}
-	hostPaths := map[string]storage{}
-	for _, pod := range objects.Pods.List("") {
-		for _, v := range pod.Spec.Volumes {
-			if v.HostPath != nil {
-				name := fmt.Sprintf("hostPath volume %s of pod %s/%s", v.Name, pod.Namespace, pod.Name)
-				hostPaths[v.HostPath.Path] = storage{name: name, path: v.HostPath.Path}
+	hostPaths, err := listHostPaths(objects)
+	return append(found, hostPaths...), err
+}
+
+// listHostPaths also reads templates, since a workload keeps its data while it has no pod.
+func listHostPaths(objects *registry.Registry) (found []storage, err error) {
+	byPath := map[string]storage{}
+	for _, kind := range kube.Kinds() {
+		page, err := objects.List(kind, "", metav1.ListOptions{})
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range page.Items {
+			spec, _ := kube.PodSpec(object)
+			if spec == nil {
+				continue
+			}
+			owner := strings.ToLower(kind.Kind) + " " + object.GetNamespace() + "/" + object.GetName()
+			for _, v := range spec.Volumes {
+				if v.HostPath == nil {
+					continue
+				}
+				// A path is named once, and by the object that its user wrote if there is one.
+				path := filepath.Clean(v.HostPath.Path)
+				if _, named := byPath[path]; !named || metav1.GetControllerOf(object) == nil {
+					byPath[path] = storage{name: "hostPath volume " + v.Name + " of " + owner, path: path}
+				}
 			}
 		}
 	}
-	for _, path := range slices.Sorted(maps.Keys(hostPaths)) {
-		found = append(found, hostPaths[path])
+	for _, path := range slices.Sorted(maps.Keys(byPath)) {
+		found = append(found, byPath[path])
 	}
 	return found, nil
 }
@@ -114,9 +138,15 @@ func warnOfMissingStorage(dir cluster.Dir, warn Warn) {
 		warn(fmt.Sprintf("the restored %s does not open: %v", dir.Store(), err))
 	}
 	for _, s := range all {
-		if _, err := os.Stat(s.path); s.path != "" && err != nil {
-			warn(fmt.Sprintf("the data of %s was not in the backup; put it at %s before you start the cluster",
-				s.name, s.path))
+		if _, err := os.Stat(s.path); s.path == "" || err == nil {
+			continue
 		}
+		advice := fmt.Sprintf("the data of %s was not in the backup; before you start the cluster, "+
+			"put it at %s with its owners and modes, as `cp -a` does", s.name, s.path)
+		if mounts.Within(s.path, dir.Volumes()) {
+			// A pod that is not root can write to a new claim only because of this mode.
+			advice += "; for an empty volume, make that directory with `mkdir -p -m 777`"
+		}
+		warn(advice)
 	}
 }
