@@ -22,6 +22,9 @@ func (s *snapshot) answer(sub *subject) *Answer {
 	for i, p := range sub.pods {
 		asked := i == 0 && sub.target.Kind == "Pod"
 		for _, f := range p.diagnose(asked) {
+			if !asked && isOrderlyStop(f) {
+				continue
+			}
 			if !asked && p.superseded() {
 				f.Past = true
 			}
@@ -51,6 +54,12 @@ func (s *snapshot) answer(sub *subject) *Answer {
 	a.Findings = merge(append(own, ofPods...))
 	a.Healthy, a.Risks = !anyCurrent(a.Findings), s.risks(sub)
 	return a
+}
+
+// isOrderlyStop reports whether a finding is a step that every healthy rollout goes through.
+// It answers why one pod is still there, and is no fault of the pod's workload or Service.
+func isOrderlyStop(f Finding) bool {
+	return f.ID == cause.SignalHeld.Why || f.ID == cause.PreStopRunning.Why
 }
 
 // superseded reports whether a pod is over, and its workload has moved on.

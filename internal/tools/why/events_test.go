@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -136,6 +137,23 @@ func TestCausesFromStatusAndEvents(t *testing.T) {
 			!strings.Contains(text.String(), tt.says) {
 			t.Errorf("%s: want %s and %q, got\n%s", name, tt.want, tt.says, &text)
 		}
+	}
+}
+
+func TestAnOrderlyStopIsAFindingOnlyOfItsOwnPod(t *testing.T) {
+	p := with(restarted(0, 1, 0, ""), deletedAt(299))
+	p.Spec.Containers[0].Lifecycle = &corev1.Lifecycle{
+		PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 10}},
+	}
+	p = p.snapshot.newPod(p.Pod)
+	asked := p.snapshot.answer(&subject{target: Target{Kind: "Pod"}, object: p.Pod, pods: []*pod{p}})
+	if len(asked.Findings) != 1 || asked.Findings[0].ID != cause.PreStopRunning.Why {
+		t.Errorf("the pod has the findings %+v", asked.Findings)
+	}
+	deployment := &appsv1.Deployment{Spec: appsv1.DeploymentSpec{Replicas: ptr.To[int32](0)}}
+	ofWorkload := p.snapshot.answer(&subject{target: Target{Kind: "Deployment"}, object: deployment, pods: []*pod{p}})
+	if slices.ContainsFunc(ofWorkload.Findings, func(f Finding) bool { return f.pod == p }) {
+		t.Errorf("its workload has the findings %+v", ofWorkload.Findings)
 	}
 }
 
