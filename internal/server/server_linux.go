@@ -72,6 +72,7 @@ func Run(ctx context.Context, dir cluster.Dir, lint Linter) error {
 	if s.keeper, err = keeper.Connect(); err != nil {
 		return err
 	}
+	go limitGarbage(ctx)
 	go s.keeper.KeepAwake(ctx, func() { s.logger.Warn("the keeper had been stopped by a signal, and was resumed") })
 	if s.registry, err = s.takeOverStore(); err != nil {
 		return err

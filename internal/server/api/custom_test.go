@@ -1,6 +1,9 @@
 package api
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 const (
 	definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
@@ -86,4 +89,20 @@ func TestCustomResources(t *testing.T) {
 
 	a.do("DELETE "+definitions+"/widgets.example.com", "", "").want(200)
 	a.get(widgets).want(404)
+}
+
+func TestDefaultsCannotBlowAnObjectUp(t *testing.T) {
+	for _, property := range []string{
+		"{type: string, default: " + strings.Repeat("x", 10000) + "}",
+		"{type: array, items: {type: integer}, default: [" + strings.Repeat("1,", 300) + "1]}",
+	} {
+		a := startAPI(t)
+		a.create(definitions, strings.Replace(widgetDefinition, "free: {",
+			"many: {type: array, items: {type: object, properties: {x: "+property+"}}}\n              free: {", 1)).want(201)
+		widget := func(items int) string {
+			return `{metadata: {generateName: w}, spec: {size: 1, many: [` + strings.Repeat("{},", items) + `]}}`
+		}
+		a.create(widgets, widget(10)).want(201, `"x":`)
+		a.create(widgets, widget(1000)).want(413, "the defaults in the definition's schema")
+	}
 }

@@ -70,7 +70,7 @@ func (s *Server) deleteCollection(c *call) error {
 	if err := deletions.Wait(); err != nil {
 		return err
 	}
-	return c.send(http.StatusOK, s.presentList(c, page, f), f)
+	return s.sendList(c, page, f)
 }
 
 // deleteOptions reads the query, then the body over it.

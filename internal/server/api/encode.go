@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protowire"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
@@ -80,37 +79,6 @@ func (c *call) canGive(f format) bool {
 	return false
 }
 
-// list is the JSON and the protobuf of every kind of list.
-type list struct {
-	metav1.TypeMeta `json:",inline"`
-	Metadata        metav1.ListMeta `json:"metadata"`
-	Items           []object        `json:"items"`
-}
-
-func (l *list) DeepCopyObject() runtime.Object {
-	duplicate := &list{TypeMeta: l.TypeMeta, Metadata: *l.Metadata.DeepCopy()}
-	for _, item := range l.Items {
-		duplicate.Items = append(duplicate.Items, item.DeepCopyObject().(object))
-	}
-	return duplicate
-}
-
-func (l *list) Marshal() ([]byte, error) {
-	const metadataField, itemField = 1, 2
-	encoded, err := l.Metadata.Marshal()
-	if err != nil {
-		return nil, err
-	}
-	out := protowire.AppendBytes(protowire.AppendTag(nil, metadataField, protowire.BytesType), encoded)
-	for _, item := range l.Items {
-		if encoded, err = item.(protobufMessage).Marshal(); err != nil {
-			return nil, err
-		}
-		out = protowire.AppendBytes(protowire.AppendTag(out, itemField, protowire.BytesType), encoded)
-	}
-	return out, nil
-}
-
 func encode(value runtime.Object, mediaType string) ([]byte, error) {
 	switch mediaType {
 	case runtime.ContentTypeYAML:
@@ -160,12 +128,15 @@ func (c *call) finishJSON(body []byte) []byte {
 }
 
 func (c *call) sendBytes(code int, contentType string, body []byte) {
+	c.writer.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	c.beginAnswer(code, contentType)
+	_, _ = c.writer.Write(body) // a client that has gone cannot be told
+}
+
+func (c *call) beginAnswer(code int, contentType string) {
 	c.releaseMemory() // a client that reads slowly must not hold up others
-	header := c.writer.Header()
-	header.Set("Content-Type", contentType)
-	header.Set("Content-Length", strconv.Itoa(len(body)))
+	c.writer.Header().Set("Content-Type", contentType)
 	// The client's time starts now: a write that waited for the disk has happened, and must be answered.
 	_ = http.NewResponseController(c.writer).SetWriteDeadline(time.Now().Add(transferTimeout))
 	c.writer.WriteHeader(code)
-	_, _ = c.writer.Write(body) // a client that has gone cannot be told
 }

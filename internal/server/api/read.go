@@ -40,7 +40,7 @@ func (s *Server) list(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.send(http.StatusOK, s.presentList(c, page, f), f)
+	return s.sendList(c, page, f)
 }
 
 func (s *Server) selected(c *call) (registry.Page, error) {
@@ -96,20 +96,6 @@ func (s *Server) present(c *call, stored object, f format) runtime.Object {
 		return metadataOf(stored, f)
 	}
 	return c.resource.fromStored(stored)
-}
-
-func (s *Server) presentList(c *call, page registry.Page, f format) runtime.Object {
-	if f.as == asTable {
-		return s.table(c, page, f)
-	}
-	answer := &list{TypeMeta: c.resource.listType(), Metadata: page.ListMeta, Items: make([]object, len(page.Items))}
-	if f.as != "" {
-		answer.TypeMeta = metav1.TypeMeta{APIVersion: f.asVersion, Kind: asMetadataList}
-	}
-	for i, item := range page.Items {
-		answer.Items[i] = s.present(c, item, f).(object)
-	}
-	return answer
 }
 
 // table gives the columns of `kubectl get` (API-5).

@@ -61,7 +61,7 @@ func (s *Server) listUsage(c *call) error {
 			page.Items = append(page.Items, usage)
 		}
 	}
-	return c.send(http.StatusOK, s.presentList(c, page, f), f)
+	return s.sendList(c, page, f)
 }
 
 func (s *Server) usageOf(c *call, subject object) (usage object, measured bool) {

@@ -208,7 +208,9 @@ func (w *write) admit(next, old object) (stored object, warnings []string, err e
 
 func (w *write) admitCustom(next *unstructured.Unstructured, old object) error {
 	schema := w.resource.schema().Schema
-	custom.Default(next, schema)
+	if err := custom.Default(next, schema); err != nil {
+		return apierrors.NewRequestEntityTooLargeError(err.Error())
+	}
 	// Only the part that will be stored is checked.
 	checked := next
 	switch {

@@ -82,38 +82,6 @@ func prune(value any, schema *Schema, path *field.Path, unknown *[]error) {
 	}
 }
 
-// Default fills in the schema's defaults. A null counts as absent, unless its field is nullable.
-func Default(object *unstructured.Unstructured, schema *Schema) { fill(object.Object, schema) }
-
-func fill(value any, schema *Schema) {
-	if schema == nil {
-		return
-	}
-	switch value := value.(type) {
-	case []any:
-		for _, item := range value {
-			fill(item, itemSchema(schema))
-		}
-	case map[string]any:
-		for name, content := range value {
-			if property, _ := fieldSchema(schema, name); content == nil && property != nil && !property.Nullable {
-				delete(value, name)
-			}
-		}
-		for name, property := range schema.Properties {
-			var preset any
-			if _, given := value[name]; !given && property.Default != nil &&
-				strictjson.UnmarshalCaseSensitivePreserveInts(property.Default.Raw, &preset) == nil {
-				value[name] = preset
-			}
-		}
-		for name, content := range value {
-			property, _ := fieldSchema(schema, name)
-			fill(content, property)
-		}
-	}
-}
-
 // WithStatusOf returns an object that has the status of other and shares all else with object.
 func WithStatusOf(object, other *unstructured.Unstructured) *unstructured.Unstructured {
 	content := maps.Clone(object.Object)
