@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -61,8 +62,17 @@ func TestWhatFillsTheDiskCanBeDeletedAgainAndAgain(t *testing.T) {
 				break
 			}
 		}
-		if round == 1 {
+		switch round {
+		case 1:
 			s.killServer()
+		case 2:
+			// Another program takes whatever room the cluster gives up as it stops.
+			check(s.Command("down").Run())
+			other := filepath.Join(os.TempDir(), "other")
+			if err := os.WriteFile(other, make([]byte, 48<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+				t.Fatalf("the disk did not fill: %v", err)
+			}
+			s.Up(t)
 		}
 		s.Kubectl(t, "delete", "pod/filler", "pvc/filler", "--timeout=2m")
 		awaitDisk(false)

@@ -2,6 +2,7 @@ package crash
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -10,7 +11,10 @@ import (
 	"syscall"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/exitfile"
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
@@ -63,6 +67,34 @@ func TestUpAfterAKilledKeeperAndAfterAShutdown(t *testing.T) {
 	check(syscall.Kill(s.processes().KeeperPID, syscall.SIGTERM))
 	s.Up(t)
 	s.awaitLedger("start start stop start")
+}
+
+func TestAnExitThatOnlyTheKeeperSawOutlivesIt(t *testing.T) {
+	t.Parallel()
+	s, shared := newSite(t), t.TempDir()
+	pod := script("once", "echo run >>/shared/runs; until [ -e /shared/go ]; do sleep 0.05; done",
+		"volumeMounts: [{name: shared, mountPath: /shared}]")
+	pod.Spec.RestartPolicy = corev1.RestartPolicyOnFailure
+	pod.Spec.Volumes = []corev1.Volume{{Name: "shared"}}
+	pod.Spec.Volumes[0].HostPath = &corev1.HostPathVolumeSource{Path: shared}
+	check(s.create(pod))
+	uid := must(s.awaitPod("once", ready)).UID
+
+	processes := s.processes()
+	check(syscall.Kill(processes.ServerPID, syscall.SIGSTOP))
+	check(os.WriteFile(filepath.Join(shared, "go"), nil, 0o600))
+	testenv.Eventually(t, "the keeper's record of the exit", func() error {
+		if _, found := exitfile.Read(filepath.Join(s.DataDir, "node", "pods", string(uid), "app.0.exit")); !found {
+			return errors.New("there is none")
+		}
+		return nil
+	})
+	check(syscall.Kill(processes.KeeperPID, syscall.SIGKILL))
+	s.Up(t)
+	phase := must(s.awaitPod("once", finished)).Status.Phase
+	if runs := string(must(os.ReadFile(filepath.Join(shared, "runs")))); runs != "run\n" || phase != corev1.PodSucceeded {
+		t.Errorf("the pod is %s after %q", phase, runs)
+	}
 }
 
 func TestUpRefusesWhatItCannotUseAndChangesNothing(t *testing.T) {

@@ -212,5 +212,6 @@ func Clean(dataDir string) error {
 	if err := removeCgroups(dataDir); err != nil {
 		return err
 	}
+	defer reserveRoomToStart(dataDir)
 	return RemoveAll(RunDir(dataDir))
 }

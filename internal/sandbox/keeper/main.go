@@ -1,13 +1,11 @@
 package keeper
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"runtime/debug"
 	"strconv"
 	"syscall"
@@ -101,7 +99,7 @@ func run(launcher wire.Conn, s settings) (int, error) {
 	k.tasks = newTaskTable(k.reaper)
 	listener, err := k.prepare()
 	if err != nil {
-		return failed, errors.Join(err, clearRunDir(k.DataDir))
+		return failed, errors.Join(err, k.clearAway())
 	}
 	go k.serve(listener)
 	_ = launcher.Send(wire.Report{})
@@ -118,7 +116,7 @@ func run(launcher wire.Conn, s settings) (int, error) {
 	listener.Close()
 	k.reaper.killAll(k.Cgroup.Thaw)
 	k.tasks.awaitLogs()
-	err = errors.Join(err, clearRunDir(k.DataDir))
+	err = errors.Join(err, k.clearAway())
 	select {
 	case <-abandoned:
 		if k.Throwaway {
@@ -168,18 +166,7 @@ func isolateMounts(rootless bool) error {
 }
 
 func (k *keeper) prepare() (none wire.Listener, err error) {
-	if err := clearRunDir(k.DataDir); err != nil {
-		return none, fmt.Errorf("clear what the last keeper left: %w", err)
-	}
-	if err := os.Mkdir(RunDir(k.DataDir), 0o700); err != nil {
-		return none, err
-	}
-	// Recorded first, and whole, since the next keeper may start in another cgroup.
-	record, err := json.Marshal(k.Cgroup)
-	if err != nil {
-		return none, err
-	}
-	if err := os.WriteFile(cgroupRecord(k.DataDir), record, 0o600); err != nil {
+	if err := makeRunDir(k.DataDir, k.Cgroup); err != nil {
 		return none, err
 	}
 	if err := k.Cgroup.CreateParent(); err != nil {
@@ -194,19 +181,11 @@ func (k *keeper) prepare() (none wire.Listener, err error) {
 	return wire.Listen(socketPath(k.DataDir))
 }
 
-func cgroupRecord(dataDir string) string { return filepath.Join(RunDir(dataDir), "cgroup.json") }
-
-func removeCgroups(dataDir string) error {
-	var group cgroup.Group
-	if record, err := os.ReadFile(cgroupRecord(dataDir)); err != nil || json.Unmarshal(record, &group) != nil {
-		return nil // no cgroup is made before the record is complete
+// clearAway removes what lasts only as long as the keeper.
+func (k *keeper) clearAway() error {
+	err := errors.Join(k.Cgroup.Remove(), clearRunDir(k.DataDir))
+	if !k.Throwaway {
+		reserveRoomToStart(k.DataDir)
 	}
-	return group.Remove()
-}
-
-func clearRunDir(dataDir string) error {
-	if err := removeCgroups(dataDir); err != nil {
-		return err
-	}
-	return mounts.RemoveAll(RunDir(dataDir))
+	return err
 }

@@ -81,6 +81,8 @@ type TaskSpec struct {
 	StdinOnce bool   `json:"stdinOnce,omitempty"`
 	// Sweep kills, when the process ends, all others in its mount namespace.
 	Sweep bool `json:"sweep,omitempty"`
+	// ExitFile, if set, is a file reserved by package exitfile, which gets the exit.
+	ExitFile string `json:"exitFile,omitempty"`
 	// Note is kept for the server.
 	Note json.RawMessage `json:"note,omitempty"`
 }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/exitfile"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper/wire"
 )
 
@@ -151,6 +152,7 @@ func (t *task) collect(sources [2]*os.File) {
 		pumps.Go(func() { t.output.pump(ended, stream, source) })
 	}
 	<-t.ended
+	t.recordExit()
 	if t.spec.Sweep {
 		t.sweep()
 	}
@@ -160,6 +162,17 @@ func (t *task) collect(sources [2]*os.File) {
 	t.result.Output = t.output.captured.bytes()
 	if t.result.At.Before(t.startedAt) {
 		t.result.At = t.startedAt
+	}
+}
+
+// recordExit does not wait for the server, which may be frozen, or unable to store a status.
+func (t *task) recordExit() {
+	if t.spec.ExitFile == "" {
+		return
+	}
+	exit := t.exit()
+	if err := exitfile.Write(t.spec.ExitFile, exitfile.Exit{Code: exit.Code, At: exit.At}); err != nil {
+		fmt.Fprintf(os.Stderr, "evenkeel: could not record the exit of %s: %v\n", t.spec.ID, err)
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/server/node/lifecycle"
 	"github.com/evenkeel-project/evenkeel/internal/server/node/volumes"
@@ -84,22 +83,6 @@ func (w *worker) resume(ctx context.Context, sandboxRuns bool) *checkpoint {
 		return nil
 	}
 	return saved
-}
-
-// launchedOnce finds the containers of a restartPolicy Never pod that have begun. The evidence is the
-// termination log, which reaches the disk before the process starts. The status is written only afterwards.
-func (w *worker) launchedOnce(pod *corev1.Pod) map[string]lifecycle.Instance {
-	if pod.Spec.RestartPolicy != corev1.RestartPolicyNever {
-		return nil
-	}
-	launched := map[string]lifecycle.Instance{}
-	for container := range kube.Containers(&pod.Spec) {
-		if _, err := os.Stat(w.files.TerminationLog(container.Name, 0)); err == nil {
-			id := instanceID(w.node.kindOf(pod, container.Image), w.containerID(container.Name, 0))
-			launched[container.Name] = lifecycle.Instance{ID: id, Image: container.Image}
-		}
-	}
-	return launched
 }
 
 func removeCheckpoint(files *volumes.Set) { _ = os.Remove(files.Path(checkpointFile)) }

@@ -59,7 +59,7 @@ func newPodLoop(w *worker, saved *checkpoint) *podLoop {
 	if saved != nil {
 		l.state, l.faults = saved.State, saved.Faults
 	} else {
-		l.state = lifecycle.FromStatus(pod, time.Now(), w.launchedOnce(pod))
+		l.state = lifecycle.FromStatus(pod, time.Now(), w.recordedRuns(pod))
 		l.faults.MilliCPU, _ = strconv.ParseInt(pod.Annotations[kube.ThrottleAnnotation], 10, 64)
 	}
 	l.probes = newProbes(l, pod, saved == nil && pod.Status.StartTime != nil)

@@ -3,6 +3,7 @@ package node_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -188,4 +189,46 @@ func TestACheckpointOfVersion1IsCarriedOn(t *testing.T) {
 		h.want("status", summarize(h.pod("p")), "Running ready")
 		h.want("the fixture's runtime", h.pod("p").Status.ContainerStatuses[0].ContainerID[:6], "oci://")
 	})
+}
+
+func TestAnExitThatNoStatusRecordedOutlivesTheKeeper(t *testing.T) {
+	const (
+		succeeds = `containers: [{name: app, command: [after=2s]}]`
+		fails    = `containers: [{name: app, command: [after=2s, exit=3]}]`
+		prepared = `initContainers: [{name: init, command: [after=1s]}], `
+	)
+	for spec, want := range map[string]string{
+		"Never, " + succeeds:                               "1 Succeeded 0",
+		"Never, " + fails:                                  "1 Failed 3",
+		"Never, " + prepared + succeeds:                    "2 Succeeded 0",
+		"Never, activeDeadlineSeconds: 6, " + succeeds:     "1 Succeeded 0",
+		"OnFailure, " + succeeds:                           "1 Succeeded 0",
+		"OnFailure, " + prepared + succeeds:                "2 Succeeded 0",
+		"OnFailure, activeDeadlineSeconds: 6, " + succeeds: "1 Succeeded 0",
+	} {
+		for _, obstacle := range []string{"a disk that is full from the start", "a disk that fills", "no server"} {
+			t.Run(spec+"/"+obstacle, func(t *testing.T) {
+				disk := &fullDisk{}
+				simulate(t, func(h *harness) {
+					disk.full.Store(obstacle == "a disk that is full from the start")
+					h.create("p", "{restartPolicy: "+spec+"}")
+					h.at(1.5)
+					disk.full.Store(true)
+					if obstacle == "no server" {
+						h.stop()
+					}
+					h.at(8)
+					h.loseKeeper()
+					disk.full.Store(false)
+					h.start()
+					h.at(30)
+					status := h.pod("p").Status
+					code := status.ContainerStatuses[0].State.Terminated.ExitCode
+					h.want("starts, phase and code", fmt.Sprintf("%d %s %d", h.starts("p"), status.Phase, code), want)
+				}, func(h *harness) {
+					disk.Writable, h.config.Registry.Pods = h.config.Registry.Pods, disk
+				})
+			})
+		}
+	}
 }

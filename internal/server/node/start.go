@@ -37,14 +37,8 @@ func (t taskRun) start(ctx context.Context) lifecycle.Event {
 	if len(spec.Argv) == 0 {
 		return fail(lifecycle.CreateError, noCommand(kind, t.Image))
 	}
-	if err := t.files.CreateTerminationLog(spec.ID.Name, t.Attempt); err != nil {
+	if spec.ExitFile, err = t.prepareRecords(); err != nil {
 		return fail(lifecycle.CreateError, err)
-	}
-	if t.pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
-		// After a power failure, launchedOnce must still find the file.
-		if err := t.files.SyncNames(); err != nil {
-			return fail(lifecycle.CreateError, err)
-		}
 	}
 
 	instance := lifecycle.Instance{
@@ -88,6 +82,7 @@ func (t taskRun) removeOldInstance(ctx context.Context) {
 	if old := t.Attempt - 2; old >= 0 {
 		t.logFailure(ctx, "remove an old container", t.node.runtime.Remove(ctx, t.containerID(t.spec().Name, old)))
 		_ = os.Remove(t.files.TerminationLog(t.spec().Name, old))
+		_ = os.Remove(t.files.ExitFile(t.spec().Name, old))
 	}
 }
 
@@ -140,7 +135,10 @@ func (t taskRun) containerSpec(kind runtime.Kind, img image.Image) (runtime.Cont
 	if err != nil {
 		return spec, err
 	}
-	spec.Env, spec.Argv = vars.Over(img.Env), env.CommandLine(container, vars, img.Entrypoint, img.Cmd)
+	spec.Env = vars.Over(img.Env)
+	if spec.Argv, err = env.CommandLine(container, vars, img.Entrypoint, img.Cmd); err != nil {
+		return spec, err
+	}
 	if kind == runtime.Process && len(img.Entrypoint) > 0 && standsIn(img.Entrypoint[0], spec.Argv[0]) {
 		spec.Argv[0] = img.Entrypoint[0]
 	}

@@ -139,7 +139,12 @@ func (t taskRun) terminationMessage(ctx context.Context, code int) string {
 			t.node.runtime.Logs(ctx, t.id(), runtime.LogOptions{TailLines: new(int64(logLineLimit))}, tail))
 		message = tail.kept
 	}
-	share := podMessageLimit / (len(t.pod.Spec.InitContainers) + len(t.pod.Spec.Containers))
+	return fitMessage(t.pod, message)
+}
+
+// fitMessage cuts a termination message to one container's share of the pod's limit.
+func fitMessage(pod *corev1.Pod, message []byte) string {
+	share := podMessageLimit / (len(pod.Spec.InitContainers) + len(pod.Spec.Containers))
 	return string(bytes.ToValidUTF8(message[:min(len(message), share)], []byte("\uFFFD")))
 }
 

@@ -74,6 +74,9 @@ type ContainerSpec struct {
 
 	Stdin, StdinOnce, TTY bool
 
+	// ExitFile, if set, is a file reserved by package exitfile. It gets the exit even if no server is there to see it.
+	ExitFile string
+
 	// Labels are kept for the caller and come back in Container, also after a crash.
 	Labels map[string]string
 }

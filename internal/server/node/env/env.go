@@ -52,19 +52,14 @@ func (p Pod) Resolve(container *corev1.Container) (*Vars, error) {
 		}
 		for _, key := range slices.Sorted(maps.Keys(values)) {
 			vars.Set(source.Prefix+key, values[key])
+			if vars.bytes > maxBytes {
+				return nil, tooLarge("the variables of envFrom")
+			}
 		}
 	}
 	for _, v := range container.Env {
-		if v.ValueFrom == nil {
-			vars.Set(v.Name, Expand(v.Value, vars.Lookup))
-			continue
-		}
-		value, found, err := p.valueFrom(container, v.ValueFrom)
-		if err != nil {
+		if err := p.define(vars, container, v); err != nil {
 			return nil, err
-		}
-		if found {
-			vars.Set(v.Name, value)
 		}
 	}
 	for _, name := range vars.names {
@@ -76,15 +71,35 @@ func (p Pod) Resolve(container *corev1.Container) (*Vars, error) {
 	return vars, nil
 }
 
+// define adds one entry of env to vars.
+func (p Pod) define(vars *Vars, container *corev1.Container, v corev1.EnvVar) error {
+	value, fits := Expand(v.Value, vars.Lookup, maxBytes)
+	if v.ValueFrom != nil {
+		referenced, found, err := p.valueFrom(container, v.ValueFrom)
+		if err != nil || !found {
+			return err
+		}
+		value = referenced
+	}
+	vars.Set(v.Name, value)
+	if !fits || vars.bytes > maxBytes {
+		return tooLarge("the environment, up to the variable " + v.Name + ",")
+	}
+	return nil
+}
+
 // CommandLine combines command and args with the image's ENTRYPOINT and CMD (ENV-3).
-func CommandLine(container *corev1.Container, vars *Vars, entrypoint, cmd []string) []string {
-	if len(container.Command) > 0 {
-		entrypoint, cmd = vars.Expand(container.Command), nil
+func CommandLine(container *corev1.Container, vars *Vars, entrypoint, cmd []string) ([]string, error) {
+	own, err := vars.Expand("command and args", slices.Concat(container.Command, container.Args))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(container.Command) > 0:
+		return own, nil
+	case len(container.Args) > 0:
+		return slices.Concat(entrypoint, own), nil
 	}
-	if len(container.Args) > 0 {
-		cmd = vars.Expand(container.Args)
-	}
-	return slices.Concat(entrypoint, cmd)
+	return slices.Concat(entrypoint, cmd), nil
 }
 
 func (p Pod) allOf(source corev1.EnvFromSource) (map[string]string, error) {

@@ -87,9 +87,45 @@ func TestCommandLine(t *testing.T) { // ENV-3
 		``: "entry cmd", `command: [a]`: "a", `args: [b]`: "entry b", `command: [a], args: [b]`: "a b",
 	} {
 		_, spec := world(t, container)
-		if got := strings.Join(CommandLine(spec, &Vars{}, []string{"entry"}, []string{"cmd"}), " "); got != want {
+		words, err := CommandLine(spec, &Vars{}, []string{"entry"}, []string{"cmd"})
+		if got := strings.Join(words, " "); err != nil || got != want {
 			t.Errorf("%s: got %q, want %q", container, got, want)
 		}
+	}
+}
+
+func TestASmallSpecCannotExpandWithoutBound(t *testing.T) {
+	pod, _ := world(t, "")
+	large := strings.Repeat("x", maxBytes/4)
+	pod.ConfigMaps = objects[*corev1.ConfigMap]{"large": {Data: map[string]string{"A": large}}}
+	source := corev1.LocalObjectReference{Name: "large"}
+	declared, references := []corev1.EnvVar{{Name: "A", Value: large}}, slices.Repeat([]string{"$(A)"}, 8)
+	doubling, copies := corev1.Container{Env: declared}, corev1.Container{Env: declared}
+	var keys, prefixes corev1.Container
+	for _, name := range strings.Fields("B C D E F") {
+		doubling.Env = append(doubling.Env, corev1.EnvVar{Name: "A", Value: "$(A)$(A)"})
+		copies.Env = append(copies.Env, corev1.EnvVar{Name: name, Value: "$(A)"})
+		keys.Env = append(keys.Env, corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{
+			ConfigMapKeyRef: &corev1.ConfigMapKeySelector{LocalObjectReference: source, Key: "A"},
+		}})
+		prefixes.EnvFrom = append(prefixes.EnvFrom, corev1.EnvFromSource{
+			Prefix: name, ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: source},
+		})
+	}
+	for name, container := range map[string]corev1.Container{
+		"doubling": doubling, "copies": copies, "keys": keys, "prefixes": prefixes,
+		"command": {Env: declared, Command: references}, "args": {Env: declared, Args: references},
+	} {
+		vars, err := pod.Resolve(&container)
+		if err == nil {
+			_, err = CommandLine(&container, vars, nil, nil)
+		}
+		if !strings.Contains(fmt.Sprint(err), "over 2 MiB") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+	if _, err := ExpandLiterals(references, declared); err == nil {
+		t.Error("a probe's command has no limit")
 	}
 }
 
@@ -106,7 +142,7 @@ func TestExpand(t *testing.T) { // ENV-2
 		"$( $$":    "$( $",
 		"$()":      "$()",
 	} {
-		if got := Expand(text, lookupA); got != want {
+		if got, _ := Expand(text, lookupA, maxBytes); got != want {
 			t.Errorf("Expand(%q) = %q, want %q", text, got, want)
 		}
 	}
@@ -115,8 +151,8 @@ func TestExpand(t *testing.T) { // ENV-2
 func FuzzExpand(f *testing.F) {
 	f.Add("a $(A) $$ $(")
 	f.Fuzz(func(t *testing.T, text string) {
-		Expand(text, lookupA)
-		if got := Expand(strings.ReplaceAll(text, "$", "$$"), lookupA); got != text {
+		Expand(text, lookupA, maxBytes)
+		if got, _ := Expand(strings.ReplaceAll(text, "$", "$$"), lookupA, len(text)); got != text {
 			t.Errorf("escaping %q gave back %q", text, got)
 		}
 	})

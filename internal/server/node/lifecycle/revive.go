@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -48,10 +49,18 @@ func (s *State) survivesSandbox(pod *corev1.Pod) bool {
 	return pod.Spec.RestartPolicy != corev1.RestartPolicyNever || !slices.ContainsFunc(s.Containers, hasBegun)
 }
 
+// Run is an instance of which the node has a record, apart from the pod's status.
+type Run struct {
+	Attempt  int32
+	Instance Instance
+	// Exit is nil if nobody saw the instance end.
+	Exit *Exit
+}
+
 // FromStatus returns the state of a pod that has no processes, keeping what its status tells of
 // earlier runs. Whatever was running counts as killed, and the restart policy decides what follows.
-// launched holds, by container name, starts that the status may not show. For a new pod it is New.
-func FromStatus(pod *corev1.Pod, now time.Time, launched map[string]Instance) *State {
+// recorded holds, by container name, runs that the status may not show. For a new pod it is New.
+func FromStatus(pod *corev1.Pod, now time.Time, recorded map[string]Run) *State {
 	s := New(pod, now)
 	if pod.Status.StartTime != nil {
 		s.StartTime = pod.Status.StartTime.Time
@@ -63,8 +72,8 @@ func FromStatus(pod *corev1.Pod, now time.Time, launched map[string]Instance) *S
 	}
 	for i := range s.Containers {
 		c := &s.Containers[i]
-		if instance, ok := launched[c.Name]; ok && c.Exit == nil {
-			c.Instances, c.Instance, c.Exit = 1, instance, lostExit(instance.ID, time.Time{}, now)
+		if run, ok := recorded[c.Name]; ok {
+			c.catchUp(run, now)
 		}
 		if c.Exit != nil && !restarts(policy(pod, c.Role), c.Exit) {
 			c.finish()
@@ -94,6 +103,21 @@ func (c *Container) recall(status corev1.ContainerStatus, now time.Time) {
 	if c.Exit != nil {
 		c.Instances = status.RestartCount + 1
 		c.Instance = Instance{ID: status.ContainerID, Image: status.Image, ImageID: status.ImageID}
+	}
+}
+
+// catchUp adds what the record of a run knows and the status did not.
+func (c *Container) catchUp(run Run, now time.Time) {
+	switch {
+	case run.Attempt >= c.Instances: // the status never showed this run
+		c.Instances, c.Instance = run.Attempt+1, run.Instance
+		c.Previous, c.Exit = c.Exit, cmp.Or(run.Exit, lostExit(run.Instance.ID, time.Time{}, now))
+	case run.Attempt < c.Attempt(), run.Exit == nil:
+	case c.Exit.ID != c.Instance.ID: // it showed the run in its postStart hook, after an earlier one's exit
+		c.Previous, c.Exit = c.Exit, run.Exit
+	case c.Exit.Reason == StatusUnknown:
+		run.Exit.StartedAt = c.Exit.StartedAt
+		c.Exit = run.Exit
 	}
 }
 

@@ -58,7 +58,11 @@ func (m *step) noticeDeletion() {
 
 func (m *step) noticeDeadline() {
 	limit := m.pod.Spec.ActiveDeadlineSeconds
-	if m.Termination == nil && limit != nil && m.due(m.StartTime.Add(seconds(*limit))) {
+	// A pod whose work ended while the cluster was down has not run past its deadline.
+	if m.Termination != nil || limit == nil || m.workIsOver() {
+		return
+	}
+	if m.due(m.StartTime.Add(seconds(*limit))) {
 		m.inform(WholePod, deadlineReason, deadlineMessage)
 		m.terminate(timeline.StopDeadline, max(podGrace(m.pod), time.Second))
 	}

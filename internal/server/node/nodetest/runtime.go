@@ -37,6 +37,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/exitfile"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime"
 )
 
@@ -127,6 +128,10 @@ func (r *Runtime) end(c *container, exit runtime.Exit) {
 		exit.FinishedAt = time.Now()
 		c.Exit = &exit
 		r.note(c.ID, "exit %d", exit.Code)
+		if c.spec.ExitFile != "" {
+			// Like the keeper, this carries on without the record.
+			_ = exitfile.Write(c.spec.ExitFile, exitfile.Exit{Code: exit.Code, At: exit.FinishedAt})
+		}
 		close(c.ended)
 	}
 }

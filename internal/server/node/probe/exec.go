@@ -19,7 +19,10 @@ var ErrNoProgram = errors.New("no such program")
 
 // checkExec runs a command in the container, which must exit 0 in time (EXEC-1, EXEC-2).
 func (t *Target) checkExec(ctx context.Context, action *corev1.ExecAction, timeout time.Duration) Result {
-	command := env.ExpandLiterals(action.Command, t.Spec.Env)
+	command, err := env.ExpandLiterals(action.Command, t.Spec.Env)
+	if err != nil {
+		return Result{Outcome: NotRun, Output: err.Error(), CannotRun: err.Error()}
+	}
 	code, stdout, stderr, err := t.Exec(ctx, command)
 	switch {
 	case err != nil && ctx.Err() != nil:

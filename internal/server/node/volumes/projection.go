@@ -1,6 +1,7 @@
 package volumes
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -16,6 +17,8 @@ import (
 const (
 	defaultTokenSeconds = 3600
 	longestTokenUse     = 24 * time.Hour
+	// maxProjectedBytes bounds one volume, which can name a large key or field any number of times.
+	maxProjectedBytes = 32 << 20
 )
 
 // projections sees a configMap, secret or downwardAPI volume as a projected one. It returns nil for other types.
@@ -45,6 +48,14 @@ type projection struct {
 	pod         Pod
 	defaultMode int32
 	files       payload
+	bytes       int
+}
+
+func (p *projection) checkSize() error {
+	if p.bytes > maxProjectedBytes {
+		return fmt.Errorf("its files would take over %d MiB of memory; list fewer sources or items", maxProjectedBytes>>20)
+	}
+	return nil
 }
 
 func (s *Set) project(pod Pod, volume *corev1.Volume) error {
@@ -64,7 +75,7 @@ func (s *Set) project(pod Pod, volume *corev1.Volume) error {
 			value, err = s.token(pod, volume.Name, source.ServiceAccountToken)
 			p.add(source.ServiceAccountToken.Path, []byte(value), nil)
 		}
-		if err != nil {
+		if err := cmp.Or(err, p.checkSize()); err != nil {
 			return err
 		}
 	}
@@ -74,6 +85,7 @@ func (s *Set) project(pod Pod, volume *corev1.Volume) error {
 }
 
 func (p *projection) add(path string, data []byte, mode *int32) {
+	p.bytes += len(data)
 	p.files[filepath.Clean(path)] = file{data, fs.FileMode(ptr.Deref(mode, p.defaultMode)).Perm()}
 }
 
@@ -123,7 +135,7 @@ func (p *projection) addDownward(source *corev1.DownwardAPIProjection) error {
 		} else if item.ResourceFieldRef != nil {
 			value, err = p.pod.Resource(item.ResourceFieldRef, nil)
 		}
-		if err != nil {
+		if err := cmp.Or(err, p.checkSize()); err != nil {
 			return err
 		}
 		p.add(item.Path, []byte(value), item.Mode)

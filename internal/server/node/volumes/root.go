@@ -11,6 +11,8 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/exitfile"
 )
 
 // Root holds the files of all pods.
@@ -81,6 +83,34 @@ func (s *Set) CreateTerminationLog(container string, attempt int32) error {
 		return err
 	}
 	return errors.Join(file.Chmod(0o666), file.Close())
+}
+
+// ExitFile is the path of the file in which the keeper records a container's exit.
+func (s *Set) ExitFile(container string, attempt int32) string {
+	return filepath.Join(s.disk, fmt.Sprintf("%s.%d.exit", container, attempt))
+}
+
+// ReserveExitFile creates that file, and keeps what it may hold.
+func (s *Set) ReserveExitFile(container string, attempt int32) error {
+	if err := os.MkdirAll(s.disk, 0o700); err != nil {
+		return err
+	}
+	return exitfile.Reserve(s.ExitFile(container, attempt))
+}
+
+// LastExit returns the latest of a container's recorded exits.
+func (s *Set) LastExit(container string) (attempt int32, exit exitfile.Exit, found bool) {
+	entries, _ := os.ReadDir(s.disk) // a pod with no directory has recorded nothing
+	for _, entry := range entries {
+		var number int32
+		if _, err := fmt.Sscanf(entry.Name(), container+".%d.exit", &number); err != nil || number < attempt {
+			continue
+		}
+		if recorded, ok := exitfile.Read(s.ExitFile(container, number)); ok {
+			attempt, exit, found = number, recorded, true
+		}
+	}
+	return attempt, exit, found
 }
 
 // SyncNames makes the existence of the pod's files on disk survive a power failure.

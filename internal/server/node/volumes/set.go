@@ -23,6 +23,9 @@ const (
 	projected  = "projected" // in memory
 )
 
+// maxPathBytes is the longest path that Linux takes.
+const maxPathBytes = 4096
+
 // Tokens issues ServiceAccount tokens.
 type Tokens interface {
 	PodToken(pod *corev1.Pod, audiences []string, lifetime time.Duration) (string, error)
@@ -159,16 +162,21 @@ func subPath(mount corev1.VolumeMount, vars *env.Vars) (string, error) {
 	path := mount.SubPath
 	if mount.SubPathExpr != "" {
 		var missing string
-		path = env.Expand(mount.SubPathExpr, func(name string) (string, bool) {
+		expanded, fits := env.Expand(mount.SubPathExpr, func(name string) (string, bool) {
 			value, _ := vars.Lookup(name)
 			if value == "" {
 				missing = name
 			}
 			return value, true
-		})
+		}, maxPathBytes)
 		if missing != "" {
 			return "", fmt.Errorf("missing value for %s", missing)
 		}
+		if !fits {
+			return "", fmt.Errorf("the subPathExpr of the mount at %s gives a path of over %d bytes; shorten it",
+				mount.MountPath, maxPathBytes)
+		}
+		path = expanded
 	}
 	if path != "" && !filepath.IsLocal(path) {
 		// The path stays out of the message: it may have come from a Secret.

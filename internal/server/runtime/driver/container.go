@@ -173,6 +173,7 @@ func (d *Driver) launch(ctx context.Context, s *sandbox, spec runtime.ContainerS
 	task, err := d.keeper.Spawn(ctx, keeper.TaskSpec{
 		ID: taskID(spec.ID), Command: launch.command(plan, pause.ID), LogDir: d.logDir(spec.ID),
 		Stdin: spec.Stdin, StdinOnce: spec.StdinOnce, Sweep: s.SharePID, Note: encode(c.containerNote),
+		ExitFile: spec.ExitFile,
 	})
 	if err != nil {
 		return nil, launch.explain(err, c.cgroup.OOMKilled())
