@@ -92,7 +92,8 @@ func TestAnExitThatOnlyTheKeeperSawOutlivesIt(t *testing.T) {
 	check(syscall.Kill(processes.KeeperPID, syscall.SIGKILL))
 	s.Up(t)
 	phase := must(s.awaitPod("once", finished)).Status.Phase
-	if runs := string(must(os.ReadFile(filepath.Join(shared, "runs")))); runs != "run\n" || phase != corev1.PodSucceeded {
+	runs := string(must(os.ReadFile(filepath.Join(shared, "runs"))))
+	if runs != "run\n" || phase != corev1.PodSucceeded {
 		t.Errorf("the pod is %s after %q", phase, runs)
 	}
 }

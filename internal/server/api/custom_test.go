@@ -97,12 +97,12 @@ func TestDefaultsCannotBlowAnObjectUp(t *testing.T) {
 		"{type: array, items: {type: integer}, default: [" + strings.Repeat("1,", 300) + "1]}",
 	} {
 		a := startAPI(t)
-		a.create(definitions, strings.Replace(widgetDefinition, "free: {",
-			"many: {type: array, items: {type: object, properties: {x: "+property+"}}}\n              free: {", 1)).want(201)
+		many := "many: {type: array, items: {type: object, properties: {x: " + property + "}}}"
+		a.create(definitions, strings.Replace(widgetDefinition, "free: {", many+"\n              free: {", 1))
 		widget := func(items int) string {
 			return `{metadata: {generateName: w}, spec: {size: 1, many: [` + strings.Repeat("{},", items) + `]}}`
 		}
 		a.create(widgets, widget(10)).want(201, `"x":`)
-		a.create(widgets, widget(1000)).want(413, "the defaults in the definition's schema")
+		a.do("POST "+widgets, yamlType, widget(1000)).want(413, "the defaults in the definition's schema")
 	}
 }

@@ -53,7 +53,8 @@ type projection struct {
 
 func (p *projection) checkSize() error {
 	if p.bytes > maxProjectedBytes {
-		return fmt.Errorf("its files would take over %d MiB of memory; list fewer sources or items", maxProjectedBytes>>20)
+		return fmt.Errorf("its files would take over %d MiB of memory; list fewer sources or items",
+			maxProjectedBytes>>20)
 	}
 	return nil
 }
