@@ -115,8 +115,10 @@ func haproxy() Path {
 		Retry:          Retry{Times: 3, SamePod: true, Pause: time.Second, Refused: true, Silent: true},
 		SafeReuse:      true,
 		ConnectTimeout: 5 * time.Second, AnswerTimeout: 50 * time.Second,
-		HealthCheck: HealthCheck{Interval: 2 * time.Second, Timeout: 2 * time.Second, Failures: 3, Passes: 2},
-		Statuses:    Statuses{NoPod: 503, Refused: 503, Silent: 503, Broken: 502, TimedOut: 504},
+		HealthCheck: HealthCheck{
+			Interval: 2 * time.Second, Timeout: 2 * time.Second, Failures: 3, Passes: 2, Probation: true,
+		},
+		Statuses: Statuses{NoPod: 503, Refused: 503, Silent: 503, Broken: 502, TimedOut: 504},
 	}
 }
 

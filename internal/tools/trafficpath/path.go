@@ -104,6 +104,8 @@ type HealthCheck struct {
 	Interval, Timeout time.Duration
 	// Failures in a row take a pod out, and Passes in a row bring it back.
 	Failures, Passes int
+	// Probation is set if a new pod is taken out by its first failure, and by one more for each check it has passed.
+	Probation bool
 	// FailsOpen is set if every pod gets traffic while all fail the check.
 	FailsOpen bool
 }

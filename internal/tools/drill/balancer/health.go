@@ -9,20 +9,28 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 )
 
-// watchHealth runs the path's own check of a pod. A pod starts healthy, since the path's AddLag covers its first checks.
+// watchHealth runs the path's own check of a pod.
+// A pod starts healthy, since the path's AddLag covers its first checks.
 func (b *Balancer) watchHealth(ctx context.Context, p *pod) {
 	check := b.path.HealthCheck
-	ticker := time.NewTicker(check.Interval)
-	defer ticker.Stop()
+	// The checks keep a beat of their own, so on average a pod's first one comes after half an interval.
+	next := time.NewTimer(check.Interval / 2)
+	defer next.Stop()
+	tolerated := check.Failures - 1
+	if check.Probation {
+		tolerated = 0
+	}
 	var passes, failures int
 	for {
 		select {
-		case <-ticker.C:
+		case <-next.C:
+			next.Reset(check.Interval)
 		case <-ctx.Done():
 			return
 		}
 		if b.passesCheck(ctx, p) {
 			passes, failures = passes+1, 0
+			tolerated = min(tolerated+1, check.Failures-1)
 		} else {
 			passes, failures = 0, failures+1
 		}
@@ -30,7 +38,7 @@ func (b *Balancer) watchHealth(ctx context.Context, p *pod) {
 		if p.unhealthy {
 			p.unhealthy = passes < max(check.Passes, 1)
 		} else {
-			p.unhealthy = failures >= max(check.Failures, 1)
+			p.unhealthy = failures > max(tolerated, 0)
 		}
 		b.mu.Unlock()
 	}

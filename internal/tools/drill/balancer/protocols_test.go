@@ -146,7 +146,8 @@ func TestCarriesEveryProtocol(t *testing.T) {
 }
 
 func TestGoAwayIsAnAnnouncedEnding(t *testing.T) {
-	for announced, stop := range map[bool]func(*grpc.Server){true: (*grpc.Server).GracefulStop, false: (*grpc.Server).Stop} {
+	stops := map[bool]func(*grpc.Server){true: (*grpc.Server).GracefulStop, false: (*grpc.Server).Stop}
+	for announced, stop := range stops {
 		server, address := serveGRPC(t)
 		b, _ := loadThrough(t, plainPath(), load.Plan{Protocol: load.GRPC, Address: address})
 		stop(server)

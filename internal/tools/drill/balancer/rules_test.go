@@ -29,14 +29,21 @@ func TestEachFailureHasItsStatusAndTakesItsTime(t *testing.T) {
 		takes    time.Duration
 		trace    []string
 	}{
-		"no pod":    {nil, "/", statuses.NoPod, 0, []string{":no-pod"}},
-		"refused":   {[]Backend{backend("dead")}, "/", statuses.Refused, 0, []string{"dead", "dead:refused"}},
-		"silent":    {[]Backend{silenced(backend("a"))}, "/", statuses.Silent, 5 * time.Second, []string{"a", "a:refused"}},
-		"no route":  {[]Backend{backend(unreachable)}, "/", statuses.Silent, 5 * time.Second, []string{unreachable, unreachable + ":refused"}},
-		"broken":    {[]Backend{backend("a")}, "/break", statuses.Broken, 0, []string{"a", "a:no-answer"}},
-		"timed out": {[]Backend{backend("a")}, "/hang", statuses.TimedOut, 30 * time.Second, []string{"a", "a:no-answer"}},
-		"own 503":   {[]Backend{backend("a")}, "/503", 503, 0, []string{"a"}},
-		"cut body":  {[]Backend{backend("a")}, "/half", 0, 0, []string{"a"}},
+		"no pod":  {nil, "/", statuses.NoPod, 0, []string{":no-pod"}},
+		"refused": {[]Backend{backend("dead")}, "/", statuses.Refused, 0, []string{"dead", "dead:refused"}},
+		"silent": {
+			[]Backend{silenced(backend("a"))}, "/", statuses.Silent, 5 * time.Second, []string{"a", "a:refused"},
+		},
+		"no route": {
+			[]Backend{backend(unreachable)}, "/", statuses.Silent, 5 * time.Second,
+			[]string{unreachable, unreachable + ":refused"},
+		},
+		"broken": {[]Backend{backend("a")}, "/break", statuses.Broken, 0, []string{"a", "a:no-answer"}},
+		"timed out": {
+			[]Backend{backend("a")}, "/hang", statuses.TimedOut, 30 * time.Second, []string{"a", "a:no-answer"},
+		},
+		"own 503":  {[]Backend{backend("a")}, "/503", 503, 0, []string{"a"}},
+		"cut body": {[]Backend{backend("a")}, "/half", 0, 0, []string{"a"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, plainPath(), func(w *world) {
@@ -66,10 +73,12 @@ func TestRetries(t *testing.T) {
 		status       int
 		counts       Counts
 	}{
-		"refused":              {rules{Times: 1, Refused: true}, dead, post, "/", 200, anyMethod},
-		"refused, not listed":  {rules{Times: 1, Silent: true}, dead, get, "/", statuses.Refused, Counts{}},
-		"no tries left":        {rules{Refused: true}, dead, get, "/", statuses.Refused, Counts{}},
-		"same pod":             {rules{Times: 3, Refused: true, SamePod: true}, dead, get, "/", statuses.Refused, Counts{Retried: 1}},
+		"refused":             {rules{Times: 1, Refused: true}, dead, post, "/", 200, anyMethod},
+		"refused, not listed": {rules{Times: 1, Silent: true}, dead, get, "/", statuses.Refused, Counts{}},
+		"no tries left":       {rules{Refused: true}, dead, get, "/", statuses.Refused, Counts{}},
+		"same pod": {
+			rules{Times: 3, Refused: true, SamePod: true}, dead, get, "/", statuses.Refused, Counts{Retried: 1},
+		},
 		"silent":               {rules{Times: 1, Silent: true}, gone, post, "/", 200, anyMethod},
 		"silent, not listed":   {rules{Times: 1, Refused: true}, gone, get, "/", statuses.Silent, Counts{}},
 		"broken GET":           {rules{Times: 1, Broken: gets}, bad, get, "/break", 200, onlyGet},
@@ -79,9 +88,15 @@ func TestRetries(t *testing.T) {
 		"timed out GET":        {rules{Times: 1, TimedOut: gets}, bad, get, "/hang", 200, onlyGet},
 		"timed out POST":       {rules{Times: 1, TimedOut: gets}, bad, post, "/hang", statuses.TimedOut, Counts{}},
 		"answered GET":         {rules{Times: 1, Answered: gets, Statuses: []int{503}}, bad, get, "/503", 200, onlyGet},
-		"answered POST":        {rules{Times: 1, Answered: gets, Statuses: []int{503}}, bad, post, "/503", 503, Counts{}},
-		"answered otherwise":   {rules{Times: 1, Answered: gets, Statuses: []int{502}}, bad, get, "/503", 503, Counts{}},
-		"with a body":          {rules{Times: 1, Refused: true, OnlyWithoutBody: true}, dead, post, "/", statuses.Refused, Counts{}},
+		"answered POST": {
+			rules{Times: 1, Answered: gets, Statuses: []int{503}}, bad, post, "/503", 503, Counts{},
+		},
+		"answered otherwise": {
+			rules{Times: 1, Answered: gets, Statuses: []int{502}}, bad, get, "/503", 503, Counts{},
+		},
+		"with a body": {
+			rules{Times: 1, Refused: true, OnlyWithoutBody: true}, dead, post, "/", statuses.Refused, Counts{},
+		},
 		"without a body": {
 			rules{Times: 1, Refused: true, OnlyWithoutBody: true}, dead, get, "/", 200,
 			Counts{Retried: 1, Saved: 1, SavedUnlikePost: 1},
@@ -226,14 +241,14 @@ func TestHealthChecksTakeAPodOutAndBringItBack(t *testing.T) {
 			Path: "/health", Interval: 10 * time.Second, Failures: 2, Passes: 3, FailsOpen: failsOpen,
 		}
 		inWorld(t, path, func(w *world) {
-			recovers := time.Now().Add(25 * time.Second)
+			recovers := time.Now().Add(20 * time.Second)
 			w.serve("a", func(rw http.ResponseWriter, r *http.Request) {
 				if r.URL.Path == "/health" && time.Now().Before(recovers) {
 					rw.WriteHeader(http.StatusServiceUnavailable)
 				}
 			})
 			w.offer(backend("a"))
-			time.Sleep(19 * time.Second)
+			time.Sleep(14 * time.Second)
 			w.expect(get, "/", reply{200, "a"})
 			time.Sleep(2 * time.Second)
 			w.expect(get, "/", whileOut)
@@ -241,6 +256,18 @@ func TestHealthChecksTakeAPodOutAndBringItBack(t *testing.T) {
 			w.expect(get, "/", whileOut)
 			time.Sleep(2 * time.Second)
 			w.expect(get, "/", reply{200, "a"})
+		})
+	}
+}
+
+func TestOnProbationOneFailureTakesANewPodOut(t *testing.T) {
+	for probation, want := range map[bool]int{true: statuses.NoPod, false: statuses.Refused} {
+		path := plainPath()
+		path.HealthCheck = trafficpath.HealthCheck{Interval: 2 * time.Second, Failures: 3, Probation: probation}
+		inWorld(t, path, func(w *world) {
+			w.offer(backend("starting"))
+			time.Sleep(2 * time.Second)
+			w.expect(get, "/", reply{status: want})
 		})
 	}
 }
