@@ -44,7 +44,8 @@ func trialOf(t *testing.T, name, path string) (trial, bool) {
 		t.Fatalf("%s does not begin with its drill command", path)
 	}
 	args := strings.Fields(match[1])
-	found := trial{name: name, file: filepath.Join(testenv.Root(t), match[2]), evicts: args[0] == "evict", lag: usualLag}
+	found := trial{name: name, evicts: args[0] == "evict", lag: usualLag}
+	found.file = filepath.Join(testenv.Root(t), match[2])
 	if match[3] != "" {
 		found.release = filepath.Join(testenv.Root(t), match[3])
 	}

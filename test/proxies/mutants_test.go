@@ -35,7 +35,7 @@ var mutants = []mutant{
 	},
 	{
 		trafficpath.HAProxy, "repeats a GET", "hangs-up", get,
-		func(p *trafficpath.Path) { p.Retry.Broken = []string{get} },
+		func(p *trafficpath.Path) { p.Retry.Broken, p.Retry.ReusedIsFree = []string{get}, true },
 	},
 	{
 		trafficpath.HAProxy, "502 when refused", "refuses", post,

@@ -87,7 +87,8 @@ func runPatiently(t *testing.T, tr trial) {
 		if !stalled || !slices.ContainsFunc(pairs, pair.fails) {
 			break
 		}
-		t.Logf("attempt %d failed while the machine was too busy: %s", attempt, pairs[slices.IndexFunc(pairs, pair.fails)])
+		first := pairs[slices.IndexFunc(pairs, pair.fails)]
+		t.Logf("attempt %d failed while the machine was too busy: %s", attempt, first)
 	}
 	for _, p := range pairs {
 		if p.fails() {
@@ -114,7 +115,9 @@ func run(t *testing.T, tr trial) (pairs []pair, stalled bool) {
 			for _, m := range mutantsOf(tr) {
 				if m.proxy == proxy.name && m.method == method {
 					changed := add(method, s.startModel(m.proxy, m.mutate).Address(), loopback)
-					pairs = append(pairs, pair{name: name + ", " + m.change, real: actual, model: changed, mutated: true})
+					pairs = append(pairs, pair{
+						name: name + ", " + m.change, real: actual, model: changed, mutated: true,
+					})
 				}
 			}
 		}
@@ -171,7 +174,7 @@ func (s *stage) sendDuring(streams []*stream, disruption func()) {
 	interval := time.Duration(float64(time.Second) / rate)
 	var generators []*load.Generator
 	for _, st := range streams {
-		// In a fixed order, a stream could get the same pod of a round robin, or the same end of a rate limit, each time.
+		// In a fixed order, a stream could meet a round robin or a rate limit at the same point each time.
 		unsteady := func(ctx context.Context, network, address string) (net.Conn, error) {
 			time.Sleep(rand.N(interval))
 			return st.dial(ctx, network, address)

@@ -119,12 +119,15 @@ func (s *stage) feed() {
 					continue
 				}
 				lastServed[pod.UID] = time.Now()
-				backend := balancer.Backend{Pod: pod.Name, UID: pod.UID, Address: net.JoinHostPort(pod.Status.PodIP, webPort)}
+				address := net.JoinHostPort(pod.Status.PodIP, webPort)
+				backend := balancer.Backend{Pod: pod.Name, UID: pod.UID, Address: address}
 				if !slices.Contains(next, backend) {
 					next = append(next, backend)
 				}
 			}
-			next = slices.DeleteFunc(next, func(b balancer.Backend) bool { return time.Since(lastServed[b.UID]) > s.lag })
+			next = slices.DeleteFunc(next, func(b balancer.Backend) bool {
+				return time.Since(lastServed[b.UID]) > s.lag
+			})
 			if !slices.Equal(next, offered) {
 				offered = next
 				s.offer(ctx, offered)
