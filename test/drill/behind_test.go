@@ -124,8 +124,8 @@ func BenchmarkNLBAgainstKubeProxy(b *testing.B) {
 		b.Fatal(err)
 	}
 	sleepsLong := filepath.Join(b.TempDir(), "app.yaml")
-	longer := strings.NewReplacer(
-		"seconds: 5", "seconds: 121", "      containers:", "      terminationGracePeriodSeconds: 150\n      containers:")
+	longer := strings.NewReplacer("seconds: 5", "seconds: 121",
+		"      containers:", "      terminationGracePeriodSeconds: 150\n      containers:")
 	if err := os.WriteFile(sleepsLong, []byte(longer.Replace(string(text))), 0o644); err != nil {
 		b.Fatal(err)
 	}

@@ -29,6 +29,8 @@ type survey struct {
 	// pooled is set if the load's protocol can race with the server's idle timeout.
 	pooled    bool
 	scenarios []report.Scenario
+	// proxied is set if the pods had no kept connections left when they stopped, so that draining was not tested.
+	proxied bool
 	// patience is how long the load waits for an answer.
 	patience time.Duration
 }
@@ -51,7 +53,10 @@ func (d *Drill) outlook(ctx context.Context, scenarios []report.Scenario) (rows 
 	pods.Grace = time.Duration(ptr.Deref(d.target.Template.Spec.TerminationGracePeriodSeconds, 0)) * time.Second
 	pods.Replicas, pods.IdleTimeout = d.target.Replicas, d.idle.Timeout
 	pods.Method, pods.HasBody = setup.Method(), len(d.plan.Body) > 0
-	s := survey{idle: d.idle, pooled: d.plan.Protocol == load.HTTP1, scenarios: scenarios, patience: d.plan.Timeout}
+	s := survey{
+		idle: d.idle, pooled: d.plan.Protocol == load.HTTP1, scenarios: scenarios,
+		proxied: setup.Proxied, patience: d.plan.Timeout,
+	}
 	for _, drilled := range scenarios {
 		disruption := pods
 		switch {
@@ -236,6 +241,10 @@ func (s survey) workedOutRow(path trafficpath.Path) report.Outlook {
 	unproven := len(s.otherFaults()) > 0 || s.some(report.Inconclusive)
 	if row.Safety == report.Safe && unproven {
 		row.Safety = report.Unknown
+	}
+	if row.Safety == report.Safe && s.proxied && !path.PerRequest {
+		row.Safety = report.Unknown
+		row.Notes = append(row.Notes, "a server that drains its kept connections, which was not tested")
 	}
 	s.qualify(&row, path)
 	return row

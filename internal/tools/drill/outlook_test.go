@@ -16,6 +16,7 @@ func TestAWorkedOutRowClaimsNoMoreThanWasSeen(t *testing.T) {
 		PreStop: 10 * time.Second, Grace: 30 * time.Second, Replicas: 1, Surge: 1, Startup: time.Second,
 	}
 	passed := report.Scenario{Verdict: report.Passed}
+	unjudged := report.Scenario{Verdict: report.Inconclusive}
 	killed := report.Scenario{
 		Verdict: report.Failed, Findings: []diagnose.Finding{{ID: diagnose.SignalIgnored, Severity: diagnose.Error}},
 	}
@@ -29,7 +30,7 @@ func TestAWorkedOutRowClaimsNoMoreThanWasSeen(t *testing.T) {
 		"one that is not":             {"nlb", passed, report.Unsafe, "preStop 121 s, grace 141 s, readiness gate"},
 		"a retry that comes too late": {"gke", passed, report.Unsafe, "preStop 61 s, grace 81 s"},
 		"a fault of its own":          {"kube-proxy", killed, report.Unknown, "a fix for signal-ignored"},
-		"no verdict":                  {"kube-proxy", report.Scenario{Verdict: report.Inconclusive}, report.Unknown, ""},
+		"no verdict":                  {"kube-proxy", unjudged, report.Unknown, ""},
 		"a pool longer than the watch": {
 			"traefik", passed, report.Safe, "an idle timeout over 90 s, which was not seen",
 		},
@@ -44,6 +45,19 @@ func TestAWorkedOutRowClaimsNoMoreThanWasSeen(t *testing.T) {
 		if row.Safety != tt.want || row.Needs() != tt.needs || !strings.HasSuffix(row.Label(), "*") {
 			t.Errorf("%s: %s is %s and needs %q, want %s and %q",
 				name, row.Label(), row.Safety, row.Needs(), tt.want, tt.needs)
+		}
+	}
+}
+
+func TestADrillBehindAProxyShowsNothingOfDraining(t *testing.T) {
+	s := survey{
+		disruptions: []trafficpath.Pods{{PreStop: 10 * time.Second}}, proxied: true,
+		scenarios: []report.Scenario{{Verdict: report.Passed}},
+	}
+	for name, want := range map[string]report.Safety{"kube-proxy": report.Unknown, "traefik": report.Safe} {
+		path, _ := trafficpath.Named(name)
+		if row := s.workedOutRow(path); row.Safety != want {
+			t.Errorf("%s is %s, want %s", name, row.Safety, want)
 		}
 	}
 }

@@ -28,10 +28,12 @@ func TestChangesFollowThePath(t *testing.T) {
 			path: "alb", file: web, cause: diagnose.RoutedTooLate, want: []string{"+kind: Namespace", label},
 		},
 		"the gate, on the files' Namespace": {
-			path: "alb", file: web + namespace, cause: diagnose.RoutedTooLate, want: []string{" kind: Namespace", label},
+			path: "alb", file: web + namespace, cause: diagnose.RoutedTooLate,
+			want: []string{" kind: Namespace", label},
 		},
 		"minReadySeconds if the gate does not help": {
-			path: "nlb", file: web, cause: diagnose.RoutedTooLate, useless: "gate", want: []string{"minReadySeconds: 180"},
+			path: "nlb", file: web, cause: diagnose.RoutedTooLate, useless: "gate",
+			want: []string{"minReadySeconds: 180"},
 		},
 		"a native sidecar": {
 			path: "istio", file: web, cause: diagnose.SiblingExitedFirst,

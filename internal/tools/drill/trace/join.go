@@ -89,9 +89,37 @@ func (j *joiner) match(loss *load.Loss) bool {
 		}
 	}
 	delivery := j.log[found[len(found)-1]]
+	if loss.PerRequest && loss.Failure == load.TimedOut {
+		delivery = j.longestTry(found, loss.Ended)
+	}
 	loss.Pod, loss.PodUID, loss.Delivery = delivery.Pod, delivery.UID, delivery.Failure
 	loss.Pooled = delivery.Pooled
 	return true
+}
+
+// longestTry returns how the try ended that used most of a request's time. The pod of a retry that came
+// too late is not the one that lost it.
+func (j *joiner) longestTry(found []int, ended time.Time) timeline.Delivery {
+	longest := j.log[found[len(found)-1]]
+	var most time.Duration
+	for at, i := range found {
+		try, end := j.log[i], ended
+		if try.Failure != "" {
+			continue
+		}
+		began := try.Time
+		if at+1 < len(found) {
+			next := j.log[found[at+1]]
+			end = next.Time
+			if next.Failure != "" {
+				try = next
+			}
+		}
+		if took := end.Sub(began); took > most {
+			longest, most = try, took
+		}
+	}
+	return longest
 }
 
 // matchByTime covers a connection that was reset before the load could learn its own address.

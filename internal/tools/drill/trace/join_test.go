@@ -31,6 +31,7 @@ var example = Log{
 	delivery(4, 4, "", "b", ""), delivery(4, 4, "", "b", timeline.Refused), delivery(4, 4, "", "a", ""),
 	delivery(9, 1, "", "c", ""),                                               // the port of the first, used again
 	delivery(10, 5, "", "d", ""), delivery(130, 5, "", "d", timeline.Refused), // a silent pod
+	delivery(140, 6, "r3", "d", ""), delivery(145, 6, "r3", "d", timeline.Refused), delivery(145, 6, "r3", "e", ""),
 }
 
 func TestJoinFindsEachLossesPod(t *testing.T) {
@@ -52,6 +53,7 @@ func TestJoinFindsEachLossesPod(t *testing.T) {
 		"reset before it had a port":  {lost("x", 0, 2, 2, load.NoConnection), "b", timeline.Refused},
 		"a request":                   {lost("r1", 3, 2, 3, load.BadStatus), "a", ""},
 		"a request with no answer":    {lost("r2", 3, 2, 3, load.BadStatus), "b", timeline.NoAnswer},
+		"a retry that came too late":  {lost("r3", 6, 140, 145, load.TimedOut), "d", timeline.Refused},
 		"a connection that was moved": {lost("x", 4, 4, 4, load.Closed), "a", ""},
 		"a Service with no endpoint":  {lost("x", 0, 7, 7, load.NoConnection), "", timeline.NoPod},
 		"beside an old one's failure": {lost("x", 0, 130, 130, load.NoConnection), "", timeline.NoPod},
