@@ -63,6 +63,9 @@ func (e *examination) blameCapacity() {
 		if e.Traced && losses[0].pod == nil {
 			continue
 		}
+		if len(shortages) > 0 && e.versionFailedBefore(losses[0].pod, shortages[0].From) {
+			continue
+		}
 		var cause *instance
 		for _, episode := range e.episodes(losses) {
 			// Kept connections stay with the pod that took them, so its overload can outlast the shortage.
@@ -77,6 +80,17 @@ func (e *examination) blameCapacity() {
 			}
 		}
 	}
+}
+
+// versionFailedBefore reports whether, in an upgrade, running pods of this pod's version had failed requests by t.
+func (e *examination) versionFailedBefore(pod *Pod, t time.Time) bool {
+	if !e.Upgrade || pod == nil {
+		return false
+	}
+	failed := filter(unblamed(e.losses), func(l *loss) bool {
+		return l.pod != nil && l.pod.Revision == pod.Revision && l.Ended.Before(t)
+	})
+	return len(failed) >= enoughToTell
 }
 
 // looksOverloaded tells overload from a version that is broken, which fails in any way and whatever the load.

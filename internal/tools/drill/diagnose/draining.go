@@ -24,7 +24,11 @@ func (e *examination) examineOpenConnections(r *run, killed *instance) {
 	turnsAway := slices.ContainsFunc(e.lossesOf(r.pod), func(l *loss) bool {
 		return afterClose(l) && l.Ended.Before(exit.Add(-slack-e.clockError()))
 	})
+	failing := e.Traced && e.failingAnyway(r.pod, began)
 	inFlight := func(l *loss) bool {
+		if failing && l.Ended.Before(closed.Add(-slack)) {
+			return false // it still listened, and failed this request as it had others
+		}
 		if m.polite() && !l.kept && e.mayNotHaveArrived(l) {
 			return false // a new connection that came as the port closed
 		}

@@ -149,6 +149,16 @@ func TestCausesWhenThePodIsKnown(t *testing.T) {
 				with(upgrade(), func(o *Observation) { o.Release.Undone, o.Unsettled = at(9.7), "requests still fail" }),
 			"error new-version-broken 170, error stopped-while-routed 9, warning never-ready 0", "",
 		},
+		"a broken version that hangs up slowly cuts nothing in flight": {
+			observe(Rollout, by("old", lost(40, 0.1, 0.03, load.Closed, fresh)),
+				pod("old", running, deleted(1, 30), term(1), exited(4, 0))).with(upgrade(migration), slow),
+			"error old-version-broken 40", "",
+		},
+		"a version that broke at full strength is not overloaded later": {
+			observe(Rollout, slices.Concat(errorsOf("bystander", 503, 9, 0.1), errorsOf("left", 503, 5, 1.1)),
+				survivor...).with(upgrade(migration)),
+			"error old-version-broken 14", "",
+		},
 		"the last pod cuts what it had accepted": {
 			observe(Evict, by("old", lost(3, 5.85, 0.15, load.Closed, fresh)),
 				pod("old", running, deleted(1, 30)[:2], term(6), exited(6.01, 0), route(9, timeline.RouteRemoved)),
