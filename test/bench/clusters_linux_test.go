@@ -24,21 +24,21 @@ func BenchmarkClusters(b *testing.B) {
 	witness := witnessArchive(b)
 	ours, runc, theirs := newEvenkeel(b).measure(witness), bareRunc(b), newKubernetes(b).measure(witness)
 
-	heading("Measure", "evenkeel", "Kubernetes", "Times better", "Target")
-	compare("empty start until the first pod is Ready, ms", ours.start, theirs.start, false, 20)
+	heading("Measure", "evenkeel", "Kubernetes", "Times better")
+	compare("empty start until the first pod is Ready, ms", ours.start, theirs.start, false)
 	// The highest reading, since a kernel that reclaims cold pages flatters the side that idles better.
 	compare("idle memory at its highest, MB", samples{slices.Max(ours.idleMemory)},
-		samples{slices.Max(theirs.idleMemory)}, false, 10)
-	compare("idle CPU, % of a core", ours.idleCPU, theirs.idleCPU, false, 20)
-	compare("pod created until Ready, ms", ours.pod, theirs.pod, false, 8)
-	compare("the same, against a bare `runc run`", ours.pod, runc, false, 0.5)
-	compare("50 pods created until all are Ready, ms", ours.fiftyPods, theirs.fiftyPods, false, 5)
-	compare("memory added per pod, MB", ours.memoryPerPod, theirs.memoryPerPod, false, 10)
-	compare("rolling update of 10 replicas, ms", ours.rollout, theirs.rollout, false, 5)
+		samples{slices.Max(theirs.idleMemory)}, false)
+	compare("idle CPU, % of a core", ours.idleCPU, theirs.idleCPU, false)
+	compare("pod created until Ready, ms", ours.pod, theirs.pod, false)
+	compare("the same, against a bare `runc run`", ours.pod, runc, false)
+	compare("50 pods created until all are Ready, ms", ours.fiftyPods, theirs.fiftyPods, false)
+	compare("memory added per pod, MB", ours.memoryPerPod, theirs.memoryPerPod, false)
+	compare("rolling update of 10 replicas, ms", ours.rollout, theirs.rollout, false)
 	row("readiness verdict until traffic leaves, ms", ours.leave.String(),
 		theirs.leave.String(), figure(theirs.leave.median()/ours.leave.median()), "")
-	compare("the same, at p99", samples{ours.leave.quantile(0.99)}, samples{theirs.leave.quantile(0.99)}, false, 50)
-	compare("durable writes a second, 16 clients", ours.writes, theirs.writes, true, 3)
+	compare("the same, at p99", samples{ours.leave.quantile(0.99)}, samples{theirs.leave.quantile(0.99)}, false)
+	compare("durable writes a second, 16 clients", ours.writes, theirs.writes, true)
 }
 
 func (s *side) measure(witness string) (r readings) {

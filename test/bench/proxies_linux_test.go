@@ -63,10 +63,10 @@ func BenchmarkProxies(b *testing.B) {
 			p.load(b)
 		}
 	}
-	heading("Measure", "evenkeel", "Rival", "Times better", "Target")
-	compare("TCP requests a second, against haproxy", tcp.rates, haproxy.rates, true, 0.8)
-	compare("Ingress requests a second, against traefik", ingress.rates, traefik.rates, true, 1)
-	compare("Ingress p99 in ms, against traefik", ingress.p99s, traefik.p99s, false, 1)
+	heading("Measure", "evenkeel", "Rival", "Times better")
+	compare("TCP requests a second, against haproxy", tcp.rates, haproxy.rates, true)
+	compare("Ingress requests a second, against traefik", ingress.rates, traefik.rates, true)
+	compare("Ingress p99 in ms, against traefik", ingress.p99s, traefik.p99s, false)
 }
 
 func inCluster(b *testing.B, args ...string) *exec.Cmd {

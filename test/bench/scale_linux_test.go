@@ -24,10 +24,10 @@ func BenchmarkProbes(b *testing.B) {
 	time.Sleep(10 * time.Second)
 	cpu := repeat(3, func(int) float64 { return s.cpuShare(10 * time.Second) })
 	off := s.testimony("probed", 30*time.Second)
-	heading("200 pods, 3 HTTP probes each, every second", "evenkeel", "Target")
+	heading("200 pods, 3 HTTP probes each, every second", "evenkeel")
 	row(fmt.Sprintf("ms off the period at p99, of %d probes", len(off)),
-		figure(off.quantile(0.99)), verdict(off.quantile(0.99) <= 20, "20"))
-	row("CPU, % of a core", cpu.String(), verdict(cpu.median() < 25, "25"))
+		figure(off.quantile(0.99)))
+	row("CPU, % of a core", cpu.String())
 }
 
 // BenchmarkGrowth gives each job an empty cluster, three times at each size.

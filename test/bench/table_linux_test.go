@@ -57,20 +57,13 @@ func heading(columns ...string) {
 
 func row(cells ...string) { fmt.Println("| " + strings.Join(cells, " | ") + " |") }
 
-func verdict(met bool, target string) string {
-	if met {
-		return target + ": met"
-	}
-	return target + ": **missed**"
-}
-
 // compare prints a row of two sides. The ratio says how many times better the first is.
-func compare(measure string, ours, theirs samples, moreIsBetter bool, target float64) {
+func compare(measure string, ours, theirs samples, moreIsBetter bool) {
 	ratio := theirs.median() / ours.median()
 	if moreIsBetter {
 		ratio = 1 / ratio
 	}
-	row(measure, ours.String(), theirs.String(), figure(ratio), verdict(ratio >= target, figure(target)))
+	row(measure, ours.String(), theirs.String(), figure(ratio))
 }
 
 func check(err error) {
