@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
@@ -40,7 +39,8 @@ Scenarios (default: rollout and evict):
 Exit codes: 0 passed, 1 failed, 2 inconclusive or not done.`,
 		Example: `  evenkeel drill -f manifests/ --fix
   evenkeel drill -f manifests/ --behind alb --assume gate=on
-  helm template ./chart | evenkeel drill all -f - --image app.tar -o junit
+  evenkeel drill all -f ./chart --values ci.yaml --image app.tar -o junit
+  evenkeel drill -f ./chart --from origin/main
   evenkeel drill rollout --context staging --target deployment/web`,
 		ValidArgs: drill.ScenarioNames(),
 	}
@@ -98,14 +98,10 @@ func runDrill(ctx context.Context, cmd *cobra.Command, flags *drillFlags, args [
 		return drillContext(ctx, cmd, flags, options)
 	}
 
-	files, err := manifest.Read(flags.files, cmd.InOrStdin())
+	fileDrill, err := flags.readFileDrill(ctx, cmd, options)
 	if err != nil {
 		return nil, err
 	}
-	if flags.cluster.PreloadedImages, err = loadImages(ctx, flags.images, files, options.Release); err != nil {
-		return nil, err
-	}
-	fileDrill := drill.FileDrill{Start: throwawayStarter(flags.cluster), Files: files, Options: options}
 	result, err := fileDrill.Run(ctx)
 	if err != nil || !flags.fix || result.Passed {
 		return result.Report, err

@@ -25,9 +25,11 @@ import (
 type drillFlags struct {
 	options drill.Options
 	cluster cluster.Options
+	// chart has the flags that render a chart, and no paths.
+	chart manifest.Source
 
 	files, images, release, headers, paths, reportPaths []string
-	behind, assume                                      []string
+	behind, assume, from                                []string
 	context, kubeconfig, target, dependency             string
 	url, protocol, body, expect, maxLost, cpu           string
 	yes, insecure, fix, write, verbose                  bool
@@ -47,7 +49,7 @@ type reportFile struct {
 var (
 	drillFileFlags = []string{
 		"fix", "write", "image", "allow-egress", "allow-host-loopback", "nodes", "runtime", "local", "traffic",
-		"full-length",
+		"full-length", "from",
 	}
 	drillContextFlags = []string{"url", "kubeconfig", "load-from", "load-image", "load-binary"}
 )
@@ -58,10 +60,11 @@ func addDrillFlags(cmd *cobra.Command) *drillFlags {
 	flags.SortFlags = false
 
 	flags.StringArrayVarP(&f.files, "filename", "f", nil,
-		"`path` of manifests to run in a throwaway cluster; - is standard input (repeatable)")
+		"`path` of manifests or a Helm chart to run in a throwaway cluster; - is standard input (repeatable)")
+	addChartFlags(cmd, &f.chart)
 	flags.StringVar(&f.context, "context", "", "drill the real cluster of this kubeconfig `context`")
 	flags.StringVar(&f.target, "target", "", "the workload to drill, as `KIND/NAME`; needed if there are several")
-	flags.StringVarP(&o.Namespace, "namespace", "n", "", "the target's `namespace`")
+	flags.StringVarP(&o.Namespace, "namespace", "n", "", "the target's `namespace`, and that of a chart's release")
 	flags.BoolVar(&f.fix, "fix", false, "look for a change to the manifests that passes, and print it")
 	flags.BoolVar(&f.write, "write", false, "make that change in the files (implies --fix)")
 	f.output = addOutputFlag(cmd, "text", "json", "junit", "html")
@@ -96,6 +99,8 @@ func addDrillFlags(cmd *cobra.Command) *drillFlags {
 
 	flags.StringArrayVar(&f.release, "to", nil,
 		"rollout: apply the manifests at this `path`, then undo the rollout (repeatable)")
+	flags.StringArrayVar(&f.from, "from", nil,
+		"rollout: upgrade to -f from the release at this `path` (repeatable) or git revision, then roll back")
 	flags.StringVar(&f.dependency, "dependency", "",
 		"outage, slow-dependency: the workload to take away or slow down, as `KIND/NAME`")
 	flags.DurationVar(&o.Outage, "outage", 0, "outage, slow-dependency: how long (default: until the probes react)")
@@ -174,6 +179,7 @@ func (f *drillFlags) resolve(cmd *cobra.Command, scenarios []string) (drill.Opti
 	}
 	check("", o.ChooseScenarios(scenarios))
 	check("", f.checkMode(cmd))
+	check("", f.checkSources(o))
 	check("", f.cluster.Validate())
 	f.fix = f.fix || f.write
 	f.warnOfIdleFlags(cmd.Flags().Changed)
@@ -211,7 +217,7 @@ func (f *drillFlags) resolve(cmd *cobra.Command, scenarios []string) (drill.Opti
 		}
 	}
 	if len(f.release) > 0 {
-		o.Release, err = manifest.ReadUpgrade(f.release, cmd.InOrStdin())
+		o.Release, err = f.sourceOf(f.release).ReadUpgrade(cmd.Context(), cmd.InOrStdin())
 		check("--to", err)
 	}
 	for _, path := range f.reportPaths {

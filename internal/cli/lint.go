@@ -31,6 +31,7 @@ type lintFlags struct {
 	endpointLag      time.Duration
 	listRules, local bool
 	from             *clusterFlags
+	source           manifest.Source
 }
 
 func newLintCommand() *cobra.Command {
@@ -39,12 +40,13 @@ func newLintCommand() *cobra.Command {
 		Use:   "lint PATH...",
 		Short: "Find what will lose requests or block a drain, without running anything",
 		Long: `Checks probes, shutdown, rollouts and disruption budgets by doing their arithmetic
-across objects. A PATH is a file, a directory, a kustomization, or - for standard input.
+across objects. A PATH is a file, a directory, a kustomization, a Helm chart, or - for
+standard input.
 
 An error will fail; a warning is likely to. To waive rules for one object, annotate it
 with ` + lint.IgnoreAnnotation + `: ID,ID.`,
 		Example: `  evenkeel lint manifests/
-  helm template ./chart | evenkeel lint -
+  evenkeel lint ./chart --values production.yaml
   evenkeel lint --explain web.yaml
   evenkeel lint --behind alb --assume drop-lag=30s web.yaml
   evenkeel lint --context production -n shop -o json`,
@@ -64,7 +66,8 @@ with ` + lint.IgnoreAnnotation + `: ID,ID.`,
 		"how long a deleted pod still gets traffic, in place of the path's figure")
 	flags.BoolVar(&f.listRules, "rules", false, "list the rules and stop")
 	flags.BoolVar(&f.local, "cluster", false, "check the cluster that why would ask")
-	f.from = addClusterFlags(cmd, "in a cluster, check only this `namespace`")
+	addChartFlags(cmd, &f.source)
+	f.from = addClusterFlags(cmd, "in a cluster, check only this `namespace`; for a chart, the release's")
 	return cmd
 }
 
@@ -125,6 +128,10 @@ func (f *lintFlags) readPathFlags(cmd *cobra.Command) (err error) {
 
 // check may return both a report of what could be read and the reason that the rest could not.
 func (f *lintFlags) check(cmd *cobra.Command, paths []string) (*lint.Report, error) {
+	f.source.Paths = paths
+	if err := f.source.Validate(); err != nil {
+		return nil, err
+	}
 	onlyDataDir := cmd.Flags().Changed("data-dir") && len(paths) == 0
 	fromCluster := f.local || f.from.context != "" || f.from.kubeconfig != "" || onlyDataDir
 	switch {
@@ -135,10 +142,11 @@ func (f *lintFlags) check(cmd *cobra.Command, paths []string) (*lint.Report, err
 	case len(paths) == 0:
 		return nil, errors.New(
 			"name files or directories, - for standard input, or a cluster with --cluster or --context")
-	case f.from.namespace != "":
-		return nil, errors.New("--namespace applies only to a cluster; name the files to check instead")
+	case f.from.namespace != "" && !f.source.HasChart():
+		return nil, errors.New("--namespace applies only to a cluster or a chart; name the files to check instead")
 	}
-	set, err := manifest.Read(paths, cmd.InOrStdin())
+	f.source.Namespace = f.from.namespace
+	set, err := f.source.Read(cmd.Context(), cmd.InOrStdin())
 	for _, warning := range set.Warnings {
 		if !strings.Contains(warning, manifest.RepeatWarning) { // lint applies nothing, so nothing is replaced
 			fmt.Fprintln(cmd.ErrOrStderr(), "note:", textsafe.Line(warning))

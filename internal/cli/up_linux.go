@@ -23,7 +23,7 @@ func init() { register(newUpCommand) }
 
 type upCommand struct {
 	given  cluster.Options
-	files  []string
+	source manifest.Source
 	detach bool
 	watch  bool
 	reset  bool
@@ -44,6 +44,7 @@ change in a pod's life. Ctrl-C stops the pods gracefully, and a second one at on
 Objects and claims are kept, and so are these flags: the next up in the same data
 directory needs none of them.`,
 		Example: `  evenkeel up -f manifests/
+  evenkeel up -f ./chart --values dev.yaml --watch
   evenkeel up --detach --nodes 3 --traffic kubernetes
   evenkeel up -f app.yaml --local myapp:1=./myapp --watch`,
 		Args: cobra.NoArgs,
@@ -51,8 +52,10 @@ directory needs none of them.`,
 	dataDir := addDataDirFlag(cmd)
 	addRuntimeFlags(cmd, &up.given)
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&up.files, "filename", "f", nil,
-		"a file, directory or kustomization to apply, or - for standard input (repeatable)")
+	flags.StringArrayVarP(&up.source.Paths, "filename", "f", nil,
+		"a file, directory, kustomization or Helm chart to apply, or - for standard input (repeatable)")
+	addChartFlags(cmd, &up.source)
+	flags.StringVarP(&up.source.Namespace, "namespace", "n", "", "the `namespace` of the chart's release")
 	flags.BoolVarP(&up.detach, "detach", "d", false, "return once the API answers and the files are applied")
 	flags.BoolVar(&up.watch, "watch", false, "apply the files again whenever one is saved")
 	flags.BoolVar(&up.reset, "reset-flags", false, "forget the flags of the last up")
@@ -77,6 +80,9 @@ directory needs none of them.`,
 		up.in, up.out, up.err = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
 		options, err := up.options(cluster.Dir(dir), flags.Changed)
 		if err != nil {
+			return err
+		}
+		if err := up.recallChartFlags(options.DataDir, flags.Changed); err != nil {
 			return err
 		}
 		return up.run(cmd.Context(), options)
@@ -126,10 +132,10 @@ func remember[T comparable](keep func(string, bool, string, func()), flag string
 }
 
 func (up *upCommand) run(ctx context.Context, options cluster.Options) error {
-	if hasPaths := len(up.files) > 0 && !slices.Contains(up.files, "-"); up.watch && !hasPaths {
+	if hasPaths := len(up.source.Paths) > 0 && !slices.Contains(up.source.Paths, "-"); up.watch && !hasPaths {
 		return errors.New("--watch needs files to watch; give -f a path, not standard input")
 	}
-	set, err := up.read()
+	set, err := up.read(ctx)
 	if err != nil {
 		return err
 	}
@@ -150,7 +156,11 @@ func (up *upCommand) run(ctx context.Context, options cluster.Options) error {
 	if err != nil {
 		return err
 	}
-	if err := up.apply(running, local.Config, set); err != nil {
+	err = up.apply(running, local.Config, set)
+	if err == nil {
+		err = up.saveChartFlags(options.DataDir)
+	}
+	if err != nil {
 		if up.detach {
 			return fmt.Errorf("%w\nThe cluster is running; `evenkeel down` stops it", err)
 		}
@@ -189,11 +199,8 @@ func (up *upCommand) stay(running, graceful context.Context, local *cluster.Clus
 	return nil
 }
 
-func (up *upCommand) read() (*manifest.Set, error) {
-	if len(up.files) == 0 {
-		return &manifest.Set{}, nil
-	}
-	set, err := manifest.Read(up.files, up.in)
+func (up *upCommand) read(ctx context.Context) (*manifest.Set, error) {
+	set, err := up.source.Read(ctx, up.in)
 	if err == nil {
 		err = set.Validate()
 	}

@@ -84,7 +84,7 @@ func (up *upCommand) applyOnSave(ctx context.Context, config *rest.Config, files
 }
 
 func (up *upCommand) applyAgain(ctx context.Context, config *rest.Config, files *savedFiles) error {
-	set, err := up.read()
+	set, err := up.read(ctx)
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package manifest
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +22,13 @@ type Set struct {
 	Warnings []string
 	// Inputs are the files and directories that were read, for a caller that watches them.
 	Inputs []string
+	// Charts are those that were rendered.
+	Charts []*Chart
+
+	// What For and WithValues start from: all that came from no chart, with the hooks of every operation.
+	plain         []Document
+	plainWarnings []string
+	operation     Operation
 }
 
 // Document is one object and where it came from.
@@ -30,16 +38,18 @@ type Document struct {
 	Object kube.Object
 	// JSON is the object as written.
 	JSON []byte
-	// File is the path as the user gave it, or StdinName.
+	// File is the path as the user gave it, or StdinName. For a chart it is the template, or the archive that holds it.
 	File string
 	// Index counts the file's non-empty documents from 1.
 	Index int
-	// Line is where the object starts.
+	// Line is where the object starts, or 0 if a chart's template does not show that.
 	Line int
 	// Rendered is set for the output of kustomize or Helm, where editing File is not the way to change the object.
 	Rendered bool
 	// Template is the chart's file that Helm rendered the object from, if it said so.
 	Template string
+	// Chart is nil unless the object was rendered here, from a chart.
+	Chart *Chart
 	// Hook is nil unless the object is a Helm hook.
 	Hook *Hook
 
@@ -69,7 +79,26 @@ func (d *Document) Name() string {
 
 // Where names the document for a message: "app.yaml:12: document 2 (Deployment/web)".
 func (d *Document) Where() string {
-	return fmt.Sprintf("%s:%d: document %d (%s)", d.File, d.Line, d.Index, d.Name())
+	return fmt.Sprintf("%s: document %d (%s)", d.Place(), d.Index, d.Name())
+}
+
+// Place is the object's file with its line, or with its template if the file does not show it.
+func (d *Document) Place() string {
+	switch {
+	case d.Line > 0:
+		return fmt.Sprintf("%s:%d", d.File, d.Line)
+	case d.HiddenTemplate() != "":
+		return fmt.Sprintf("%s (%s)", d.File, d.Template)
+	}
+	return d.File
+}
+
+// HiddenTemplate returns Template if File is not that template, but the archive or the chart that brings it in.
+func (d *Document) HiddenTemplate() string {
+	if d.Chart == nil || filepath.Base(d.File) == filepath.Base(d.Template) {
+		return ""
+	}
+	return d.Template
 }
 
 func (d *Document) problemAt(line int, field, message string) Problem {

@@ -72,11 +72,12 @@ func (r *reader) runsOf(doc Document) []Document {
 	}
 	policies := commaList(annotations["helm.sh/hook-delete-policy"])
 	weight, _ := strconv.Atoi(strings.TrimSpace(annotations["helm.sh/hook-weight"])) // 0 if malformed, as in Helm
+	pre, post := "pre-"+string(r.operation), "post-"+string(r.operation)
 	var runs []Document
-	for _, event := range []string{"pre-" + r.operation, "post-" + r.operation} {
+	for _, event := range []string{pre, post} {
 		if slices.Contains(events, event) {
 			doc.Hook = &Hook{
-				Post:            event == "post-"+r.operation,
+				Post:            event == post,
 				Weight:          weight,
 				DeleteBefore:    len(policies) == 0 || slices.Contains(policies, "before-hook-creation"),
 				DeleteOnSuccess: slices.Contains(policies, "hook-succeeded"),
@@ -86,9 +87,9 @@ func (r *reader) runsOf(doc Document) []Document {
 		}
 	}
 	if len(runs) == 0 {
-		operation := strings.Replace(r.operation, "install", "installation", 1)
-		r.warn(doc.problem("",
-			fmt.Sprintf("skipped: a Helm %s hook, which an %s does not run", strings.Join(events, ", "), operation)))
+		operation := map[Operation]string{Install: "an installation", Upgrade: "an upgrade", Rollback: "a rollback"}
+		r.warn(doc.problem("", fmt.Sprintf("skipped: a Helm %s hook, which %s does not run",
+			strings.Join(events, ", "), operation[r.operation])))
 	}
 	return runs
 }
@@ -107,7 +108,7 @@ func (r *reader) warnOfRepeats() {
 		}
 		id := identity{doc.Object.GetObjectKind().GroupVersionKind().Group, doc.Namespace(), doc.Name()}
 		if earlier := latest[id]; earlier != nil {
-			r.warn(doc.problem("", fmt.Sprintf("%s %s:%d", RepeatWarning, earlier.File, earlier.Line)))
+			r.warn(doc.problem("", RepeatWarning+" "+earlier.Place()))
 		}
 		latest[id] = doc
 	}

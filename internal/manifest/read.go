@@ -2,8 +2,8 @@ package manifest
 
 import (
 	"cmp"
+	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -27,19 +27,24 @@ const (
 	expansionAllowance = 4 << 20
 )
 
-// Read loads files, directories (with all below them), kustomizations and,
+// Read loads files, directories (with all below them), kustomizations, charts with their default values and,
 // for the path "-", stdin. On failure the error is Problems, and the Set still
 // holds every document that could be read.
-func Read(paths []string, stdin io.Reader) (*Set, error) { return read(paths, stdin, "install") }
+func Read(paths []string, stdin io.Reader) (*Set, error) {
+	return Source{Paths: paths}.Read(context.Background(), stdin)
+}
 
 // ReadUpgrade is Read for files that replace a running release: it keeps Helm's upgrade hooks, not its install hooks.
-func ReadUpgrade(paths []string, stdin io.Reader) (*Set, error) { return read(paths, stdin, "upgrade") }
+func ReadUpgrade(paths []string, stdin io.Reader) (*Set, error) {
+	return Source{Paths: paths}.ReadUpgrade(context.Background(), stdin)
+}
 
-func read(paths []string, stdin io.Reader, operation string) (*Set, error) {
-	r := reader{operation: operation, seen: map[string]bool{}}
-	for _, path := range paths {
-		r.readPath(path, stdin)
-	}
+func newReader(operation Operation) *reader {
+	return &reader{operation: operation, set: Set{operation: operation}, seen: map[string]bool{}}
+}
+
+// finish orders what was read from paths, and completes the list of its problems.
+func (r *reader) finish(paths []string) (*Set, error) {
 	r.order()
 	if len(r.set.Documents)+len(r.problems) == 0 && len(paths) > 0 {
 		message := "holds no Kubernetes objects; expected YAML or JSON documents with apiVersion and kind"
@@ -60,7 +65,7 @@ func read(paths []string, stdin io.Reader, operation string) (*Set, error) {
 }
 
 type reader struct {
-	operation string // Helm's: install or upgrade
+	operation Operation
 	set       Set
 	problems  Problems
 	damaged   []Document      // read in part: validated, but not in the set
@@ -133,15 +138,7 @@ func (r *reader) readDirectory(root string) {
 		}
 		if holds(func(name string) bool { return name == "Chart.yaml" }) &&
 			holds(func(name string) bool { return name == "templates" }) {
-			chart := Problem{
-				File:    dir,
-				Message: fmt.Sprintf("is a Helm chart; render it first: helm template %s | evenkeel ... -", dir),
-			}
-			if dir == root {
-				r.refuse(chart)
-			} else {
-				r.warn(chart)
-			}
+			r.warn(Problem{File: dir, Message: "skipped: a Helm chart, which is rendered only if it is named itself"})
 			return
 		}
 		for _, entry := range entries {

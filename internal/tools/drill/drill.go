@@ -98,7 +98,7 @@ func prepare(ctx context.Context, cluster Cluster, options Options, by passage) 
 		d.note("This cluster records no timelines, so they were inferred from pods, EndpointSlices and events.")
 	}
 	if options.All {
-		d.options.Scenarios = slices.DeleteFunc(slices.Clone(scenario.All), func(s *scenario.Scenario) bool {
+		d.options.Scenarios = slices.DeleteFunc(slices.Clone(options.Scenarios), func(s *scenario.Scenario) bool {
 			why := s.Unsupported(d.setup())
 			if why != "" {
 				d.note("Left out %s: %s.", s.Name, why)

@@ -31,6 +31,8 @@ type FileDrill struct {
 	Start   Starter
 	Files   *manifest.Set
 	Options Options
+	// Upgrade is nil unless the rollout starts from an earlier release.
+	Upgrade *Upgrade
 }
 
 // Result is a FileDrill's report, with what a fix needs to know.
@@ -40,27 +42,38 @@ type Result struct {
 }
 
 // Run starts a cluster, applies the files, waits for them and drills the target.
-func (r FileDrill) Run(ctx context.Context) (Result, error) { return r.run(ctx, 0) }
+func (r FileDrill) Run(ctx context.Context) (Result, error) { return r.runRelease(ctx, 0) }
 
 // Fix looks for a change to the files with which a failed drill passes.
 func (r FileDrill) Fix(ctx context.Context, failed Result) (*fix.Outcome, error) {
-	return fix.Search(ctx, r.Files, failed.Facts, failed.Report,
-		func(ctx context.Context, trial fix.Trial) (*report.Report, error) {
-			r.Options.Progress.Step("drilling again with: " + strings.Join(trial.Changes, "; "))
-			again := r
-			again.Files = trial.Files
-			// More replicas must not change the guess.
-			again.Options.Target = failed.Facts.Target
-			again.Options.Service = failed.Service
-			if r.Options.Release != nil {
-				var err error
-				if again.Options.Release, err = trial.ApplyTo(r.Options.Release); err != nil {
-					return nil, err
-				}
-			}
-			result, err := again.run(ctx, trial.Lag)
-			return result.Report, err
-		})
+	outcome, err := fix.Search(ctx, r.Files, failed.Facts, failed.Report, r.Redrill(failed))
+	if err != nil || !outcome.TouchesChart() {
+		return outcome, err
+	}
+	r.Options.Progress.Step("looking for the chart's values that make this change")
+	return fix.InChart(ctx, r.Files, []*fix.Outcome{outcome}, r.Redrill(failed))
+}
+
+// Redrill repeats a drill with a trial's changes.
+func (r FileDrill) Redrill(failed Result) fix.Redrill {
+	return func(ctx context.Context, trial fix.Trial) (_ *report.Report, err error) {
+		r.Options.Progress.Step("drilling again with: " + strings.Join(trial.Changes, "; "))
+		again := r
+		again.Files = trial.Files
+		// More replicas must not change the guess.
+		again.Options.Target = failed.Facts.Target
+		again.Options.Service = failed.Service
+		if r.Options.Release != nil {
+			again.Options.Release, err = trial.ApplyTo(r.Options.Release)
+		} else if r.Upgrade != nil {
+			again.Upgrade, err = r.Upgrade.with(ctx, trial)
+		}
+		if err != nil {
+			return nil, err
+		}
+		result, err := again.runRelease(ctx, trial.Lag)
+		return result.Report, err
+	}
 }
 
 // run drills behind each path in turn, each in a cluster of its own, since a path can change the pods.
@@ -102,6 +115,9 @@ func (r *Result) add(next Result) {
 		*r = next
 	case next.Report != nil:
 		r.Merge(next.Report)
+		if r.Facts.Scripts == nil {
+			r.Facts.Scripts = next.Facts.Scripts
+		}
 	}
 }
 
@@ -170,6 +186,10 @@ func (r FileDrill) runBy(ctx context.Context, by *passage, e *endpoint, minLag t
 	}
 	result.Report, err = d.Run(ctx)
 	by.idle = d.idle
+	// After a release, the pods may be of either version.
+	if err == nil && !result.Passed && options.Release == nil {
+		result.Facts.Scripts = d.readWrappers(ctx)
+	}
 	return result, err
 }
 

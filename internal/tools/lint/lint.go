@@ -41,6 +41,8 @@ type Finding struct {
 	Field     string         `json:"field"`
 	Message   string         `json:"message"`
 	Remedy    string         `json:"remedy"`
+	// Template names a chart's template that File only brings in, as an archive does.
+	Template string `json:"template,omitempty"`
 
 	involves []*graph.Node
 }
@@ -224,7 +226,7 @@ func (l *linter) add(rule cause.Cause, s *graph.Node, at *field.Path, message, r
 		Field: at.String(), Message: message, Remedy: remedy, involves: involved,
 	}
 	if s.Doc != nil {
-		f.File, f.Line = s.Doc.File, s.Doc.LineOf(f.Field)
+		f.File, f.Line, f.Template = s.Doc.File, s.Doc.LineOf(f.Field), s.Doc.HiddenTemplate()
 	}
 	l.report.Findings = append(l.report.Findings, f)
 }

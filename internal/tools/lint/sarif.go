@@ -55,7 +55,7 @@ type sarifLocation struct {
 		} `json:"artifactLocation"`
 		Region struct {
 			StartLine int `json:"startLine"`
-		} `json:"region"`
+		} `json:"region,omitzero"`
 	} `json:"physicalLocation,omitzero"`
 	Logical []sarifName `json:"logicalLocations"`
 }
@@ -80,7 +80,7 @@ func (r *Report) SARIF() SARIF {
 	for _, f := range r.Findings {
 		location := sarifLocation{Logical: []sarifName{{f.Namespace + "/" + f.Object + "/" + f.Field}}}
 		if f.File != "" {
-			location.Physical.Artifact.URI, location.Physical.Region.StartLine = fileURI(f.File), max(1, f.Line)
+			location.Physical.Artifact.URI, location.Physical.Region.StartLine = fileURI(f.File), f.Line
 		}
 		run.Results = append(run.Results, sarifResult{
 			RuleID:    f.ID,

@@ -18,6 +18,9 @@ func (r *Report) WriteText(out io.Writer) error {
 	for _, f := range r.Findings {
 		counts[f.Severity]++
 		line("%s: %s [%s] %s %s", place(f.File, f.Line, f.Namespace), f.Severity, f.ID, f.Object, f.Field)
+		if f.Template != "" {
+			line("  In the template %s.", f.Template)
+		}
 		line("  %s.", f.Message)
 		line("  Fix: %s.", f.Remedy)
 		line("")
@@ -61,6 +64,9 @@ func (r *Report) WriteText(out io.Writer) error {
 func place(file string, line int, namespace string) string {
 	if file == "" {
 		return "namespace " + namespace
+	}
+	if line == 0 {
+		return file
 	}
 	return fmt.Sprintf("%s:%d", file, line)
 }

@@ -69,6 +69,8 @@ type Finding struct {
 	Inferred bool `json:"inferred,omitempty"`
 	// Command is that of the child that was not signalled, with Secrets masked.
 	Command []string `json:"command,omitempty"`
+	// Template is where a Helm chart defines the target: a file, with a line if that is known.
+	Template string `json:"template,omitempty"`
 	// Evidence is the timeline of the pod that Message names, which is the first of Pods.
 	Evidence []timeline.Record `json:"evidence,omitempty"`
 

@@ -14,6 +14,8 @@ type Release struct {
 	Changes []Change
 	// Undone is when the pod template was put back, as by `kubectl rollout undo`. It is zero if it was not.
 	Undone time.Time
+	// ByHelm is set if the undo put back all the earlier release's objects, as `helm rollback` does.
+	ByHelm bool
 	// UndoStalled says what the workload was still waiting for when the drill gave up on the undo.
 	UndoStalled string
 	// StuckPod had to be deleted before the undo went on.
@@ -29,17 +31,28 @@ type Change struct {
 	Name string
 	// Outlasts is set if the pod template's undo leaves its effect on the pods in place.
 	Outlasts bool
+	// HelmRestores is set if Helm's rollback reverses it all the same.
+	HelmRestores bool
 }
 
 // ChangesBefore names the hooks, Jobs and configuration that were applied before t, or returns "".
 func (r Release) ChangesBefore(t time.Time) string {
 	var names []string
 	for _, change := range r.Changes {
-		if change.Outlasts && change.Time.Before(t) && !slices.Contains(names, change.Name) {
+		restored := r.ByHelm && change.HelmRestores && !t.Before(r.Undone)
+		if change.Outlasts && !restored && change.Time.Before(t) && !slices.Contains(names, change.Name) {
 			names = append(names, change.Name)
 		}
 	}
 	return strings.Join(names, ", ")
+}
+
+// command names the way in which the release was undone.
+func (r Release) command() string {
+	if r.ByHelm {
+		return "`helm rollback`"
+	}
+	return "`kubectl rollout undo`"
 }
 
 // HeldClaim is a PersistentVolumeClaim that cannot be attached to an old and a new pod at once.
@@ -68,14 +81,14 @@ func (e *examination) examineRelease() {
 	if release.StuckPod != "" {
 		e.add(&instance{
 			id: RollbackBroken, always: true,
-			text: "after `kubectl rollout undo`, the StatefulSet waited for its broken pod " + release.StuckPod +
+			text: "after " + release.command() + ", the StatefulSet waited for its broken pod " + release.StuckPod +
 				" until drill deleted it",
 			remedy: "Put `kubectl delete pod` for the pod that is not ready in your rollback procedure, " +
 				"or set podManagementPolicy to Parallel if the pods need no order.",
 		})
 	}
 	if release.UndoStalled != "" {
-		text := "`kubectl rollout undo` did not bring the old version back: " + release.UndoStalled
+		text := release.command() + " did not bring the old version back: " + release.UndoStalled
 		if changes := release.ChangesBefore(release.Undone); changes != "" {
 			text += "; the release also applied " + changes + ", which the undo does not reverse"
 		}

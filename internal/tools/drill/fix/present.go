@@ -21,7 +21,9 @@ type changedFile struct{ path, before, after string }
 
 // present writes the trial as a diff of the user's files or, where they cannot be edited, as patches.
 func (t *Trial) present(facts Facts) (*Outcome, error) {
-	outcome := &Outcome{Fix: report.Fix{Changes: t.Changes}}
+	f := fixer{Trial: t, facts: facts}
+	f.find(facts.Container)
+	outcome := &Outcome{Fix: report.Fix{Changes: t.Changes}, trial: t, target: f.document}
 	files, why := t.editFiles(facts, os.ReadFile)
 	var err error
 	if why == nil {
@@ -30,7 +32,9 @@ func (t *Trial) present(facts Facts) (*Outcome, error) {
 		return outcome, err
 	}
 	outcome.Patch, err = t.patches()
-	outcome.advise("This is a patch and not a diff, since %v. Make the change in the source.", why)
+	if !outcome.TouchesChart() {
+		outcome.advise("This is a patch and not a diff, since %v. Make the change in the source.", why)
+	}
 	for _, e := range t.edits {
 		if e.toInit != "" {
 			outcome.advise("Put %s after any other init containers.", e.toInit)

@@ -29,8 +29,10 @@ type Facts struct {
 	Lag, Pause time.Duration
 	// Paths are those that were drilled behind. Lag is that of the cluster's own proxy.
 	Paths []trafficpath.Path
-	// Release holds the files given with --to, if there were any.
+	// Release holds the files given with --to or --from, if there were any.
 	Release *manifest.Set
+	// Scripts are those that the target's commands run.
+	Scripts Scripts
 }
 
 // Redrill drills a trial as the original files were drilled.
@@ -40,6 +42,9 @@ type Redrill func(context.Context, Trial) (*report.Report, error)
 type Outcome struct {
 	report.Fix
 	files []changedFile
+	// trial has the change, if one was found, and target is the drilled workload's place in its files.
+	trial  *Trial
+	target int
 }
 
 func (o *Outcome) advise(format string, args ...any) {

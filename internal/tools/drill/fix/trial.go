@@ -57,6 +57,9 @@ type Trial struct {
 
 	original *manifest.Set
 	edits    []edit
+	// A trial of a chart's values has them here as YAML, with the trials whose edits they stand for.
+	values   string
+	searched []*Trial
 	// The trials of one search share rejected and withheld.
 	// rejected holds the edits that did not help, which are not made again.
 	rejected map[edit]bool
@@ -106,7 +109,21 @@ func (t *Trial) add(e edit) error {
 }
 
 // ApplyTo makes the trial's changes to another version of the same objects.
-func (t *Trial) ApplyTo(release *manifest.Set) (*manifest.Set, error) {
+func (t *Trial) ApplyTo(release *manifest.Set) (_ *manifest.Set, err error) {
+	if t.values == "" {
+		return t.applyEdits(release)
+	}
+	// Another version need not have the same values.
+	for _, searched := range t.searched {
+		release, err = searched.applyEdits(release)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return release, nil
+}
+
+func (t *Trial) applyEdits(release *manifest.Set) (*manifest.Set, error) {
 	changed := clone(release)
 	for _, e := range t.edits {
 		for i := range changed.Documents {

@@ -48,6 +48,8 @@ func (f *fixer) unsignalledChild() *timeline.Child {
 	return nil
 }
 
+const deepestWrapper = 4
+
 // checkWrapper follows the container's command through each wrapper, down to the child.
 func (f *fixer) checkWrapper(child *timeline.Child) error {
 	command := slices.Concat(f.container.Command, f.container.Args)
@@ -62,9 +64,8 @@ func (f *fixer) checkWrapper(child *timeline.Child) error {
 	if len(f.container.Command) == 0 {
 		command = child.Parent
 	}
-	const deepest = 4
-	for range deepest {
-		script, err := f.scriptOf(command)
+	for range deepestWrapper {
+		script, err := scriptOf(command, f.openScript)
 		if err != nil {
 			return err
 		}
@@ -99,13 +100,13 @@ var (
 	withoutEffects = regexp.MustCompile(`^(set -[eux]+|wait( .*)?|echo( .*)?|trap exit( \d+)?( [A-Z0-9]+)+)$`)
 )
 
-// scriptOf returns the shell script that a wrapper's command runs, if the manifests hold it.
-func (f *fixer) scriptOf(command []string) (string, error) {
+// scriptOf returns the shell script that a wrapper's command runs, if open finds it.
+func scriptOf(command []string, open func(name string) (string, error)) (string, error) {
 	if len(command) == 0 {
 		return "", errors.New("the image's entrypoint is not known")
 	}
 	if match := packageScript.FindStringSubmatch(strings.Join(command, " ")); match != nil {
-		return f.scriptOfPackage(match[1])
+		return scriptOfPackage(match[1], open)
 	}
 	if shell.MatchString(command[0]) && len(command) > 1 {
 		if len(command) == 3 && inlineFlag.MatchString(command[1]) {
@@ -113,11 +114,11 @@ func (f *fixer) scriptOf(command []string) (string, error) {
 		}
 		command = command[1:]
 	}
-	return f.mountedFile(command[0])
+	return open(command[0])
 }
 
-func (f *fixer) scriptOfPackage(name string) (string, error) {
-	text, err := f.mountedFile("package.json")
+func scriptOfPackage(name string, open func(name string) (string, error)) (string, error) {
+	text, err := open("package.json")
 	if err != nil {
 		return "", err
 	}
@@ -179,8 +180,8 @@ func wordsOf(call *syntax.CallExpr) (words []string) {
 	return words
 }
 
-// mountedFile reads a file that the container gets from a ConfigMap among the manifests.
-func (f *fixer) mountedFile(name string) (string, error) {
+// openScript reads a file that the container gets from a ConfigMap among the manifests, or was seen to have.
+func (f *fixer) openScript(name string) (string, error) {
 	file := name
 	if !path.IsAbs(name) {
 		file = path.Join(f.container.WorkingDir, name)
@@ -196,7 +197,14 @@ func (f *fixer) mountedFile(name string) (string, error) {
 			return text, nil
 		}
 	}
-	return "", fmt.Errorf("%s is not in the manifests, so drill cannot see what else it does", path.Base(name))
+	if text, ok := f.facts.Scripts[scriptName{f.container.Name, name}]; ok {
+		return text, nil
+	}
+	return "", errNotSeen(name)
+}
+
+func errNotSeen(name string) error {
+	return fmt.Errorf("%s is not in the manifests, so drill cannot see what else it does", path.Base(name))
 }
 
 // configMapOf returns the files of a volume that holds a whole ConfigMap.

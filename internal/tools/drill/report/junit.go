@@ -43,7 +43,7 @@ func WriteJUnit(w io.Writer, r *Report) error {
 	suite := junitSuite{Name: "evenkeel drill " + r.Target, Tests: len(r.Scenarios)}
 	lines := r.outlookLines()
 	if f := r.Fix; f != nil {
-		lines = slices.Concat(lines, []string{f.Headline()}, f.Changes, []string{f.Diff + f.Patch}, f.Advice)
+		lines = slices.Concat(lines, []string{f.Headline()}, f.Changes, []string{f.Diff + f.ValuesText() + f.Patch}, f.Advice)
 	}
 	suite.Output = textsafe.Block(strings.Join(lines, "\n"))
 	for _, s := range r.Scenarios {
@@ -51,6 +51,9 @@ func WriteJUnit(w io.Writer, r *Report) error {
 		for _, f := range s.Findings {
 			findings = append(findings, fmt.Sprintf("%s (%s): %s", f.ID, f.Severity, f.Message))
 			findings = append(append(findings, evidence(f)...), "Remedy: "+f.Remedy)
+			if f.Template != "" {
+				findings = append(findings, "Template: "+f.Template)
+			}
 		}
 		took := s.Ended.Sub(s.Began) - s.Skipped.Duration()
 		test := junitCase{Name: r.Title(s), Class: r.Target, Time: fmt.Sprintf("%.3f", took.Seconds())}

@@ -131,6 +131,11 @@ type Fix struct {
 	Changes []string      `json:"changes,omitempty"`
 	// Diff is a unified diff of the user's files.
 	Diff string `json:"diff,omitempty"`
+	// Values is YAML for a Helm chart, and ValuesFile is where it goes if that can be written.
+	Values     string `json:"values,omitempty"`
+	ValuesFile string `json:"valuesFile,omitempty"`
+	// Templates are the chart's files that Patch belongs in.
+	Templates []string `json:"templates,omitempty"`
 	// Patch holds strategic merge patches and new objects, for input that cannot be edited.
 	Patch   string   `json:"patch,omitempty"`
 	Written []string `json:"written,omitempty"`
@@ -153,6 +158,17 @@ func (f *Fix) Headline() string {
 		ids = append(ids, string(id))
 	}
 	return "The drill does not pass yet, so nothing is written. This change removes " + strings.Join(ids, ", ") + ":"
+}
+
+// ValuesText is Values under a comment that says what they are, or "".
+func (f *Fix) ValuesText() string {
+	switch {
+	case f.Values == "":
+		return ""
+	case f.ValuesFile == "":
+		return "# Values for the chart\n" + f.Values
+	}
+	return "# Values for " + textsafe.Line(f.ValuesFile) + "\n" + f.Values
 }
 
 // Conclude sets the report's verdict from its scenarios'. A failure is a fact, whatever else could not be shown.

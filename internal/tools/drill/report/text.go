@@ -105,6 +105,9 @@ func (p *page) scenario(title string, s Scenario, shown *[]string) {
 			p.line(4, p.faint.Render(textsafe.Line(line)))
 		}
 		p.line(4, "Remedy:", textsafe.Line(f.Remedy))
+		if f.Template != "" {
+			p.line(4, "Template:", textsafe.Line(f.Template))
+		}
 	}
 	for _, note := range s.Notes {
 		p.line(2, p.faint.Render("Note: "+textsafe.Line(note)))
@@ -139,6 +142,10 @@ func (p *page) fix(f *Fix) {
 		p.line(2, textsafe.Line(change))
 	}
 	p.diff(f.Diff)
+	if f.Values != "" {
+		p.line(0)
+		p.WriteString(textsafe.Block(f.ValuesText()))
+	}
 	if f.Patch != "" {
 		p.line(0)
 		p.WriteString(textsafe.Block(f.Patch))

@@ -27,7 +27,7 @@ var Rollout = &Scenario{
 			return f.Costly || f.BadStop || stalledIt || releaseFault
 		},
 	},
-	Help:        "restart the workload, or roll out --to FILE and undo it",
+	Help:        "restart the workload, or roll out a release (--to, --from) and undo it",
 	Flags:       []string{"to", "max-lost"},
 	Unsupported: needsRollingUpdate,
 	Describe: func(s *Setup) string {
@@ -105,7 +105,7 @@ func (s *scenarioRun) release(ctx context.Context) error {
 	if err != nil || !equality.Semantic.DeepEqual(applied.Template, s.current.Template) {
 		return err
 	}
-	s.note("The files given with --to leave the pod template as it is, so an apply replaces no pod. " +
+	s.note("The release's files leave the pod template as it is, so an apply replaces no pod. " +
 		"Drill restarted them as well.")
 	return s.change(ctx, s.Target.Ref, restart)
 }
@@ -126,7 +126,7 @@ func (s *scenarioRun) applyRelease(ctx context.Context) error {
 		Applied: s.noteChange,
 	})
 	if err != nil && ctx.Err() == nil {
-		return inconclusive("the files given with --to could not be applied: " + s.Mask(err.Error()))
+		return inconclusive("the release's files could not be applied: " + s.Mask(err.Error()))
 	}
 	return err
 }
@@ -142,6 +142,7 @@ func (s *scenarioRun) noteChange(document *manifest.Document, outcome string) {
 	case *corev1.ConfigMap, *corev1.Secret:
 		// One with a new name is not read by the old template.
 		change.Outlasts = outcome == "configured" || document.Hook != nil
+		change.HelmRestores = document.Hook == nil
 	}
 	if document.Hook != nil {
 		change.Name = "the hook " + change.Name

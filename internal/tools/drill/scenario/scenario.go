@@ -50,6 +50,8 @@ type Settings struct {
 	Release     *manifest.Set
 	KeepRelease bool
 	MaxLost     diagnose.Tolerance
+	// Rollback has the hooks of the earlier release, if Helm is what undoes Release.
+	Rollback *manifest.Set
 	// MaxLatency is the longest that a request may take; 0 sets no limit.
 	MaxLatency time.Duration
 

@@ -24,6 +24,9 @@ func (s *scenarioRun) undoRollout(ctx context.Context, before *workload.Workload
 		return workload.Revision(pod.Object) != release.OldRevision
 	})
 	release.Undone = time.Now()
+	if err := s.applyRollback(ctx); err != nil {
+		return err
+	}
 	if err := Uninterrupted(ctx, func(ctx context.Context) error {
 		return workload.RollBack(ctx, s.Client, before, s.current)
 	}); err != nil {
