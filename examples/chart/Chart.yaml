@@ -1,6 +1,6 @@
 # A chart that loses requests in a rollout until preStopSeconds is set.
 #
-#   helm template shop examples/chart | evenkeel drill --runtime process -f -
+#   evenkeel drill --runtime process -f examples/chart
 apiVersion: v2
 name: shop
 version: 1.0.0

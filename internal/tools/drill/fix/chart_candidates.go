@@ -90,7 +90,8 @@ func (g *goal) candidates(wanted field, known, rendered fields) []candidate {
 	for _, value := range known.sorted() {
 		related := countShared(wordsIn(lastOf(value.path, 3)...), topic)
 		rank := 2*related + 3*min(1, countShared(wordsIn(value.path...), g.ownerWords))
-		if strings.Contains(g.template, "."+strings.Join(lastOf(value.path, 2), ".")) {
+		inTemplate := strings.Contains(g.template, "."+strings.Join(lastOf(value.path, 2), "."))
+		if inTemplate {
 			rank += 3
 		}
 		offer := func(bonus int, settings []field) {
@@ -102,13 +103,14 @@ func (g *goal) candidates(wanted field, known, rendered fields) []candidate {
 		for depth := len(top); depth <= len(wanted.path); depth++ {
 			at := wanted.path[:depth]
 			likeness := 4 * countShared(wordsIn(lastOf(value.path, 1)...), wordsIn(lastOf(at, 1)...))
+			plausible := inTemplate || related+likeness > 0
 			switch {
 			case depth == len(wanted.path) && mayHold(value.value, wanted.value):
 				if value.value != absent && value.value == rendered.valueAt(at) {
 					likeness += 4
 				}
 				offer(likeness+1, []field{{value.path, wanted.value}})
-			case depth < len(wanted.path) && mayHold(value.value, branch) && related+likeness > 0:
+			case depth < len(wanted.path) && mayHold(value.value, branch) && plausible:
 				offer(likeness, moved(g.wanted, at, value.path))
 				// A template may use such a value in place of its own lines, and not beside them.
 				offer(likeness-1, moved(g.whole, at, value.path))
