@@ -34,6 +34,7 @@ func (c *Chart) load() (inputs []string, _ error) {
 		}
 		return []string{c.Path}, err
 	}
+	var others []string
 	err := fs.WalkDir(os.DirFS(c.Path), ".", func(inner string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
@@ -42,11 +43,15 @@ func (c *Chart) load() (inputs []string, _ error) {
 			return fs.SkipDir
 		}
 		name := filepath.Join(c.Path, inner)
-		inputs = append(inputs, name)
 		info, err := os.Stat(name)
 		isFile := err == nil && info.Mode().IsRegular()
 		wanted := isChartText(inner) || isDependency(inner)
-		if !isFile || !wanted {
+		if inner != "." && !wanted && path.Base(inner) != "templates" {
+			others = append(others, inner)
+			return nil
+		}
+		inputs = append(inputs, name)
+		if !isFile {
 			return nil
 		}
 		l.room -= info.Size()
@@ -59,7 +64,24 @@ func (c *Chart) load() (inputs []string, _ error) {
 		}
 		return l.add(inner, data)
 	})
-	return inputs, err
+	return append(inputs, c.mentioned(others)...), err
+}
+
+// mentioned picks the paths that a template may read with .Files. A log that is kept beside the chart is no input.
+func (c *Chart) mentioned(others []string) (paths []string) {
+	var readers strings.Builder
+	for _, text := range c.Files {
+		if strings.Contains(text, ".Files") {
+			readers.WriteString(text)
+		}
+	}
+	for _, inner := range others {
+		top, _, _ := strings.Cut(inner, "/")
+		if strings.Contains(readers.String(), `"`+top) {
+			paths = append(paths, filepath.Join(c.Path, inner))
+		}
+	}
+	return paths
 }
 
 func (l *chartLoader) add(inner string, data []byte) error {
