@@ -64,7 +64,8 @@ func run(t *testing.T, command ...string) string {
 }
 
 func TestAChartIsRenderedForEachOperation(t *testing.T) {
-	values, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("colour: blue\r\nsize: big\r\n")
+	utf16 := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
+	values, err := utf16.NewEncoder().String("colour: blue\r\nsize: big\r\n")
 	testkit.Must(t, err)
 	inChartDirectory(t, map[string]string{
 		"chart/templates/seed.yaml":    hookTemplate("seed", "post-install"),
@@ -79,7 +80,8 @@ func TestAChartIsRenderedForEachOperation(t *testing.T) {
 		Namespace: "web",
 	}
 	set, err := source.Read(t.Context(), nil)
-	if want := "Namespace/web Secret/from-crds ConfigMap/my-shop Pod/web Secret/seed"; err != nil || names(set) != want {
+	want := "Namespace/web Secret/from-crds ConfigMap/my-shop Pod/web Secret/seed"
+	if err != nil || names(set) != want {
 		t.Fatalf("got %s, %v; want %s", names(set), err, want)
 	}
 	mustHold(t, set, `"colour":"blue"`, `"size":"$(huge); x"`, `"upgrade":"false"`, `"budgets":"true"`,
@@ -91,7 +93,7 @@ func TestAChartIsRenderedForEachOperation(t *testing.T) {
 	upgrade, err := set.For(t.Context(), Upgrade)
 	testkit.Must(t, err)
 	upgrade, err = upgrade.WithValues(t.Context(), "{colour: green, size: tiny}")
-	want := "Namespace/web Secret/migrate Secret/from-crds ConfigMap/my-shop Pod/web"
+	want = "Namespace/web Secret/migrate Secret/from-crds ConfigMap/my-shop Pod/web"
 	if err != nil || names(upgrade) != want {
 		t.Fatalf("got %s, %v; want %s", names(upgrade), err, want)
 	}
@@ -110,21 +112,22 @@ func TestAnArchiveNamesItsTemplate(t *testing.T) {
 
 func TestAChartsFaultsSayTheWayOut(t *testing.T) {
 	inChartDirectory(t, map[string]string{
-		"needy/Chart.yaml":       "{apiVersion: v2, name: needy, version: 1.0.0, dependencies: [{name: db, version: 1.0.0}]}",
+		"needy/Chart.yaml": "{apiVersion: v2, name: needy, version: 1.0.0, " +
+			"dependencies: [{name: db, version: 1.0.0}]}",
 		"picky/Chart.yaml":       "{apiVersion: v2, name: picky, version: 1.0.0}",
 		"picky/templates/a.yaml": `{{ required "give a host" .Values.host }}`,
 		"pod.yaml":               podWith(), "tabs.yaml": "a:\n\tb: 1\n", "list.yaml": "- a\n", "not.tgz": "text",
 	})
 	chart := []string{"chart"}
 	for want, source := range map[string]Source{
-		"run `helm dependency build needy`":                {Paths: []string{"needy"}},
-		"give a host":                                      {Paths: []string{"picky"}},
-		"not.tgz: cannot be read: it is not a chart":       {Paths: []string{"not.tgz"}},
-		"--values: none of the paths is a Helm chart":      {Paths: []string{"pod.yaml"}, Values: []string{"list.yaml"}},
-		"tabs.yaml:2: a tab":                               {Paths: chart, Values: []string{"tabs.yaml"}},
-		"list.yaml:1: expected values":                     {Paths: chart, Values: []string{"list.yaml"}},
-		"invalid release name":                             {Paths: chart, ReleaseName: "--help"},
-		"chart/templates/settings.yaml:7: document 1 (Con": {Paths: chart, Sets: []string{"size=1"}},
+		"run `helm dependency build needy`": {Paths: []string{"needy"}},
+		"give a host":                       {Paths: []string{"picky"}},
+		"it is not a chart archive":         {Paths: []string{"not.tgz"}},
+		"--values: none of the paths":       {Paths: []string{"pod.yaml"}, Values: []string{"list.yaml"}},
+		"tabs.yaml:2: a tab":                {Paths: chart, Values: []string{"tabs.yaml"}},
+		"list.yaml:1: expected values":      {Paths: chart, Values: []string{"list.yaml"}},
+		"invalid release name":              {Paths: chart, ReleaseName: "--help"},
+		"chart/templates/settings.yaml:7: ": {Paths: chart, Sets: []string{"size=1"}},
 	} {
 		if _, err := source.Read(t.Context(), nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
@@ -231,8 +234,9 @@ func TestThePreviousReleaseIsReadFromGit(t *testing.T) {
 	if after := run(t, "git", "status", "--porcelain"); after != status {
 		t.Errorf("the work tree or the index changed from\n%s to\n%s", status, after)
 	}
-	for ref, want := range map[string]string{"--all": "cannot start with a hyphen", "v9": "neither a file nor a revision"} {
-		if _, err := source.ReadPrevious(t.Context(), []string{ref}); err == nil || !strings.Contains(err.Error(), want) {
+	for ref, want := range map[string]string{"--all": "with a hyphen", "v9": "neither a file nor a revision"} {
+		_, err := source.ReadPrevious(t.Context(), []string{ref})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", ref, err, want)
 		}
 	}

@@ -156,8 +156,7 @@ func (r *revision) versionsOf(ctx context.Context, paths []string) (versions []s
 			r.lendDependencies(path, old)
 			versions = append(versions, old)
 		case inside && r.tracks(ctx, inner):
-			r.warnings = append(r.warnings, fmt.Sprintf("%s: left out of the previous release, since %s does not have it",
-				path, r.name))
+			r.warnings = append(r.warnings, path+": left out of the previous release, since it is not in "+r.name)
 		default:
 			r.warnings = append(r.warnings, path+": not in git, so the previous release gets it as it is now")
 			versions = append(versions, path)

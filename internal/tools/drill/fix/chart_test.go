@@ -26,7 +26,8 @@ func chartOf(t *testing.T, template, values string, sets ...string) *manifest.Se
 	dir := t.TempDir()
 	testkit.Must(t, os.Mkdir(filepath.Join(dir, "templates"), 0o700))
 	for name, text := range map[string]string{
-		"Chart.yaml": "{apiVersion: v2, name: shop, version: 1.0.0}", "values.yaml": values, "templates/all.yaml": template,
+		"Chart.yaml": "{apiVersion: v2, name: shop, version: 1.0.0}", "values.yaml": values,
+		"templates/all.yaml": template,
 	} {
 		testkit.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
@@ -68,8 +69,9 @@ func TestAChangeBecomesTheValuesThatReachIt(t *testing.T) {
 			values:   "{sleepSeconds: 0, drain: 0}", want: "drain: 6\n",
 		},
 		"a sleep in the chart's own form": {
-			template: inContainer(when("wait", "lifecycle: {preStop: {exec: {command: [sleep, '{{ .Values.wait }}']}}}\n")),
-			values:   "wait: 0", want: "wait: 6\n",
+			template: inContainer(when("wait",
+				"lifecycle: {preStop: {exec: {command: [sleep, '{{ .Values.wait }}']}}}\n")),
+			values: "wait: 0", want: "wait: 6\n",
 		},
 		"a switch and a number": {
 			template: inContainer(when("preStop.enabled",
@@ -90,7 +92,8 @@ func TestAChangeBecomesTheValuesThatReachIt(t *testing.T) {
 			set:      "seconds=0", advice: "--set gives seconds",
 		},
 		"a generated password": {
-			template: inContainer(lifecycleValue + "env: [{name: KEY, value: k{{ randAlpha 9 }}}]\n"), want: sleepValues,
+			template: inContainer(lifecycleValue + "env: [{name: KEY, value: k{{ randAlpha 9 }}}]\n"),
+			want:     sleepValues,
 		},
 		"the budget of the right pods": {
 			template: web + when("a.pdb", fmt.Sprintf(budget, "other")) + when("b.pdb", fmt.Sprintf(budget, "web")),
@@ -120,7 +123,8 @@ func TestAChangeBecomesTheValuesThatReachIt(t *testing.T) {
 				return
 			}
 			if len(drilled) != 1 || len(drilled[0].edits) > 0 || len(outcome.Written) != 1 {
-				t.Fatalf("want one drill of a plain rendering and one file written, got %d and %+v", len(drilled), outcome.Fix)
+				t.Fatalf("want one drill of a plain rendering and one file written, got %d and %+v",
+					len(drilled), outcome.Fix)
 			}
 			written := fieldsOf(readFiles(t, files.Charts[0].Path, ""))
 			for _, change := range fieldsOf(drilled[0].Files).changesTo(written) {
@@ -162,7 +166,8 @@ func TestTheChangesOfSeveralWorkloadsBecomeOne(t *testing.T) {
 		}
 		return passes(ctx, trial)
 	}, found...)
-	if sleeps != 3 || strings.Count(outcome.Values, "seconds: 6") != 2 || !strings.Contains(outcome.Patch, "name: third") {
+	asValues := strings.Count(outcome.Values, "seconds: 6")
+	if sleeps != 3 || asValues != 2 || !strings.Contains(outcome.Patch, "name: third") {
 		t.Errorf("drilled %d sleeps, and got %+v", sleeps, outcome.Fix)
 	}
 	if len(outcome.files) > 0 {
@@ -188,7 +193,10 @@ func TestAWrapperIsReadInItsContainer(t *testing.T) {
 		return `{"scripts": {"start": "node server.js"}}`, nil
 	})
 	template := inContainer("command: {{ toJson .Values.run }}\n")
-	for text, want := range map[string]string{template: `run: ["node", "server.js"]` + "\n", template + other(template): ""} {
+	for text, want := range map[string]string{
+		template:                   `run: ["node", "server.js"]` + "\n",
+		template + other(template): "", // the other workload may need its wrapper
+	} {
 		files := chartOf(t, text, "run: [npm, start]")
 		found, err := Search(t.Context(), files, own, failed, passes)
 		testkit.Must(t, err)

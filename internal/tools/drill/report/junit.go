@@ -43,7 +43,8 @@ func WriteJUnit(w io.Writer, r *Report) error {
 	suite := junitSuite{Name: "evenkeel drill " + r.Target, Tests: len(r.Scenarios)}
 	lines := r.outlookLines()
 	if f := r.Fix; f != nil {
-		lines = slices.Concat(lines, []string{f.Headline()}, f.Changes, []string{f.Diff + f.ValuesText() + f.Patch}, f.Advice)
+		change := f.Diff + f.ValuesText() + f.Patch
+		lines = slices.Concat(lines, []string{f.Headline()}, f.Changes, []string{change}, f.Advice)
 	}
 	suite.Output = textsafe.Block(strings.Join(lines, "\n"))
 	for _, s := range r.Scenarios {

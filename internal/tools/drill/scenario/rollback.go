@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"context"
+	"slices"
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/manifest/apply"
@@ -14,12 +15,11 @@ func (s *scenarioRun) applyRollback(ctx context.Context) error {
 		return nil
 	}
 	s.seen.Release.ByHelm = true
-	hooks := func(post bool) []manifest.Document {
-		return keep(s.Rollback.Documents, func(d manifest.Document) bool { return d.Hook != nil && d.Hook.Post == post })
-	}
+	before := keep(s.Rollback.Documents, func(d manifest.Document) bool { return d.Hook != nil && !d.Hook.Post })
+	after := keep(s.Rollback.Documents, func(d manifest.Document) bool { return d.Hook != nil && d.Hook.Post })
 	// The objects are those that this cluster was given, which a drill may have adapted.
-	documents := append(hooks(false), keep(s.Files.Documents, func(d manifest.Document) bool { return d.Hook == nil })...)
-	err := s.Apply(ctx, &manifest.Set{Documents: append(documents, hooks(true)...)},
+	objects := keep(s.Files.Documents, func(d manifest.Document) bool { return d.Hook == nil })
+	err := s.Apply(ctx, &manifest.Set{Documents: slices.Concat(before, objects, after)},
 		apply.Options{Waiting: s.Progress.Step})
 	if err != nil && ctx.Err() == nil {
 		return inconclusive("the previous release could not be put back: " + s.Mask(err.Error()))
