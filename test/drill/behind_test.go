@@ -55,7 +55,8 @@ func TestShortenedWaitsGiveTheVerdictOfFullLength(t *testing.T) {
 			for _, full := range []bool{false, true} {
 				g.run(fmt.Sprintf("%s/full=%t", name, full), func(t *testing.T) {
 					flags := []string{
-						"--assume=gate=" + tt.gate, "--assume=add-lag=" + tt.addLag, fmt.Sprintf("--full-length=%t", full),
+						"--assume=gate=" + tt.gate, "--assume=add-lag=" + tt.addLag,
+						fmt.Sprintf("--full-length=%t", full),
 					}
 					r := drillFile(t, variant(t, tt.file, tt.edits...), slices.Concat(modestNLB, flags)...)
 					shortened := r.Scenarios[0].Skipped > 0
