@@ -14,6 +14,9 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
+// IgnoredAnnotation ends the warning about an annotation that is meant for another Ingress controller.
+const IgnoredAnnotation = "is ignored by evenkeel's Ingress"
+
 var (
 	honouredIngressAnnotations = []string{kube.IngressClassAnnotation, "nginx.ingress.kubernetes.io/ssl-redirect"}
 	// An annotation whose key contains one of controllerWords is meant for an ingress controller.
@@ -41,7 +44,7 @@ func ingressWarnings(ingress *networkingv1.Ingress) (warnings []string) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(ingress.Annotations)) {
 		if isForIngressController(key) && !slices.Contains(explained, key) {
-			warnings = append(warnings, fmt.Sprintf("metadata.annotations[%s]: is ignored by evenkeel's Ingress", key))
+			warnings = append(warnings, fmt.Sprintf("metadata.annotations[%s]: %s", key, IgnoredAnnotation))
 		}
 	}
 	return warnings

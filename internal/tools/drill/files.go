@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube/support"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/manifest/apply"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
@@ -158,7 +159,13 @@ func (r FileDrill) runBy(ctx context.Context, by *passage, e *endpoint, minLag t
 
 	applying, cancel := context.WithTimeoutCause(ctx, options.Wait, errors.New("--wait ran out"))
 	defer cancel()
-	warn := func(message string) { options.Progress.Step("warning: " + message) }
+	warn := func(message string) {
+		if modelled {
+			message = strings.Replace(message, support.IgnoredAnnotation,
+				"counts only as far as the report's figures for "+by.path.Name+" show it", 1)
+		}
+		options.Progress.Step("warning: " + message)
+	}
 	if err := apply.Set(applying, cluster.Config, files,
 		apply.Options{Warn: warn, Waiting: options.Progress.Step}); err != nil {
 		return Result{}, errors.Join(err, context.Cause(applying))
