@@ -48,6 +48,10 @@ func (r FileDrill) Run(ctx context.Context) (Result, error) { return r.runReleas
 // Fix looks for a change to the files with which a failed drill passes.
 func (r FileDrill) Fix(ctx context.Context, failed Result) (*fix.Outcome, error) {
 	outcome, err := fix.Search(ctx, r.Files, failed.Facts, failed.Report, r.Redrill(failed))
+	if err == nil && r.Upgrade != nil && len(outcome.Changes) > 0 {
+		outcome.Advice = append(outcome.Advice, "This was drilled with the change made in the previous release too. "+
+			"The deploy that first ships it stops pods that lack it, and may still lose requests.")
+	}
 	if err != nil || !outcome.TouchesChart() {
 		return outcome, err
 	}

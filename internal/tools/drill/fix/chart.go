@@ -4,9 +4,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 )
@@ -205,17 +208,40 @@ func (o *Outcome) showTemplates(files *manifest.Set, edits []chartEdit) error {
 		if err != nil {
 			return err
 		}
-		patches = append(patches, fmt.Sprintf("# In %s\n%s", strings.ReplaceAll(home.Place(), "\n", " "), patch))
+		place := placeOfChange(*home, findDocument(trial.Files, name))
+		patches = append(patches, "# In "+textsafe.Line(place)+"\n"+patch)
 		if !slices.Contains(o.Templates, home.File) {
 			o.Templates = append(o.Templates, home.File)
 		}
 	}
 	o.Patch = strings.Join(patches, "---\n")
 	if o.Patch != "" {
-		o.advise("No value was found for these lines, so nothing is written. Add them to %s.",
+		o.advise("No value was found that can stand for these lines, so nothing is written. Add them to %s.",
 			strings.Join(o.Templates, " and "))
 	}
 	return nil
+}
+
+// placeOfChange gives the line of the block in which an object first changes.
+func placeOfChange(home manifest.Document, changed *manifest.Document) string {
+	before, after := fields{}, fields{}
+	before.addObject("", home.JSON)
+	after.addObject("", changed.JSON)
+	changes := before.changesTo(after)
+	if len(changes) == 0 {
+		return home.Place()
+	}
+	path := slices.Clone(changes[0].path[1:])
+	spec, _ := kube.PodSpec(home.Object)
+	if at := slices.IndexFunc(path, isContainerList); at >= 0 && at+1 < len(path) && spec != nil {
+		containers := spec.Containers
+		if path[at] == "initContainers" {
+			containers = spec.InitContainers
+		}
+		path[at+1] = strconv.Itoa(slices.IndexFunc(containers, named(path[at+1])))
+	}
+	home.Line = home.LineOf("[" + strings.Join(path, "][") + "]")
+	return home.Place()
 }
 
 // ApplyToUpgrade makes the trial's changes to its own files as they were read for an upgrade.

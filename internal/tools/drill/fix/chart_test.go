@@ -61,7 +61,7 @@ func TestAChangeBecomesTheValuesThatReachIt(t *testing.T) {
 	for name, tt := range map[string]struct {
 		template, values, set string
 		failed                *report.Report
-		want, advice          string
+		want, advice, line    string
 	}{
 		"a mapping that has no default": {template: inContainer(lifecycleValue), want: sleepValues},
 		"a number with a name of its own": {
@@ -84,12 +84,14 @@ func TestAChangeBecomesTheValuesThatReachIt(t *testing.T) {
 		},
 		"a value that starts a workload": {
 			template: inContainer(lifecycleValue) + when("hooks", other(web)),
-			advice:   "not used, since it also adds Deployment/other",
+			advice:   "not used, since it also adds Deployment/other", line: "20",
 		},
-		"a value of another workload": {template: web + other(inContainer(lifecycleValue)), advice: "all.yaml"},
+		"a value of another workload": {
+			template: web + other(inContainer(lifecycleValue)), advice: "all.yaml", line: "17",
+		},
 		"a value that --set gives": {
 			template: inContainer(when("seconds", "lifecycle: {preStop: {sleep: {seconds: {{ .Values.seconds }}}}}\n")),
-			set:      "seconds=0", advice: "--set gives seconds",
+			set:      "seconds=0", advice: "--set gives seconds", line: "17",
 		},
 		"a generated password": {
 			template: inContainer(lifecycleValue + "env: [{name: KEY, value: k{{ randAlpha 9 }}}]\n"),
@@ -117,7 +119,7 @@ func TestAChangeBecomesTheValuesThatReachIt(t *testing.T) {
 			mustAdvise(t, outcome, tt.advice)
 			testkit.Must(t, outcome.Write())
 			if tt.want == "" {
-				if len(outcome.Written) > 0 || !strings.Contains(outcome.Patch, "templates/all.yaml:2\n") {
+				if len(outcome.Written) > 0 || !strings.Contains(outcome.Patch, "templates/all.yaml:"+tt.line+"\n") {
 					t.Errorf("want only lines for the template, got %+v", outcome.Fix)
 				}
 				return

@@ -89,7 +89,7 @@ func (all fields) addObject(name string, object []byte) {
 // objectName identifies an object from one rendering to the next. A hook's own name is often random.
 func objectName(document *manifest.Document) string {
 	if document.Hook != nil {
-		return fmt.Sprintf("hook %d of %s", document.Index, document.Template)
+		return fmt.Sprintf("hook %d of %s %s", document.Index, document.File, document.Template)
 	}
 	return document.Name() + " in " + document.Namespace()
 }
