@@ -171,7 +171,7 @@ func (s survey) assess(path trafficpath.Path) report.Outlook {
 	}
 	for _, pods := range s.disruptions {
 		assessment := path.Assess(pods)
-		needs := assessment.Needs
+		needs := path.Assess(s.mended(pods)).Needs
 		row.PreStop = max(row.PreStop, *report.SecondsOf(&needs.PreStop))
 		row.Grace = max(row.Grace, *report.SecondsOf(&needs.Grace))
 		row.MinReady = max(row.MinReady, *report.SecondsOf(&needs.MinReady))
@@ -198,6 +198,14 @@ func (s survey) assess(path trafficpath.Path) report.Outlook {
 		note("a fix for " + string(id))
 	}
 	return row
+}
+
+// mended is the pods once they get the stop signal and obey it. They then serve only for as long as their hook lasts.
+func (s survey) mended(pods trafficpath.Pods) trafficpath.Pods {
+	if slices.Contains(s.otherFaults(), diagnose.SignalIgnored) {
+		pods.Accepts = pods.PreStop
+	}
+	return pods
 }
 
 // qualify says what a safe row rests on.

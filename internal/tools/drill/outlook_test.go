@@ -61,3 +61,16 @@ func TestADrillBehindAProxyShowsNothingOfDraining(t *testing.T) {
 		}
 	}
 }
+
+func TestAPodThatIgnoresTheSignalNeedsASleepOnceItObeys(t *testing.T) {
+	ignored := diagnose.Finding{ID: diagnose.SignalIgnored, Severity: diagnose.Error}
+	s := survey{
+		disruptions: []trafficpath.Pods{{Accepts: 30 * time.Second, Grace: 30 * time.Second}},
+		scenarios:   []report.Scenario{{Verdict: report.Failed, Findings: []diagnose.Finding{ignored}}},
+	}
+	path, _ := trafficpath.Named("alb")
+	const want = "preStop 21 s, grace 51 s; a fix for signal-ignored"
+	if row := s.workedOutRow(path); row.Safety != report.Unknown || row.Needs() != want {
+		t.Errorf("it is %s and needs %q, want unknown and %q", row.Safety, row.Needs(), want)
+	}
+}

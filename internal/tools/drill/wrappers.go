@@ -3,6 +3,7 @@ package drill
 import (
 	"context"
 	"io"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,10 +36,13 @@ func (d *Drill) readWrappers(ctx context.Context) fix.Scripts {
 }
 
 func (d *Drill) readFile(ctx context.Context, pod *corev1.Pod, container, path string) (string, error) {
+	// The file may be a large program. A stream that is cut short would log an error on the user's terminal.
+	const longestScript = 256 << 10
+	command := []string{"head", "-c", strconv.Itoa(longestScript), "--", path}
 	address := d.client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
 		SubResource("exec").
 		VersionedParams(&corev1.PodExecOptions{
-			Container: container, Command: []string{"cat", "--", path}, Stdout: true,
+			Container: container, Command: command, Stdout: true,
 		}, scheme.ParameterCodec).URL()
 	executor, err := remotecommand.NewWebSocketExecutor(d.cluster.Config, "GET", address.String())
 	if err != nil {
@@ -51,7 +55,6 @@ func (d *Drill) readFile(ctx context.Context, pod *corev1.Pod, container, path s
 	go func() {
 		input.CloseWithError(executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: input}))
 	}()
-	const longestScript = 256 << 10
 	text, err := io.ReadAll(io.LimitReader(output, longestScript))
 	if len(text) == longestScript {
 		return "", io.ErrShortBuffer

@@ -38,6 +38,8 @@ type server struct {
 	advice string
 	// idle is its default. It is 0 if it has none, or if that differs between versions.
 	idle time.Duration
+	// handler says how to make it stop on SIGTERM. It is empty if it does so by itself.
+	handler string
 }
 
 // servers has gunicorn before uvicorn, which can be its worker, and Spring Boot before the Tomcat inside it.
@@ -82,7 +84,8 @@ var servers = []server{
 	{
 		name: "Node.js", programs: []string{"node", "nodejs", "npm", "yarn", "pnpm"}, images: []string{"node"},
 		variables: []string{"NODE_ENV", "NODE_OPTIONS"}, idle: 5 * time.Second,
-		advice: "set server.keepAliveTimeout = {ms} on Node's HTTP server, which app.listen() returns in Express",
+		advice:  "set server.keepAliveTimeout = {ms} on Node's HTTP server, which app.listen() returns in Express",
+		handler: "In Node.js, add `process.on('SIGTERM', () => server.close(() => process.exit()))`.",
 	},
 	{
 		name: "Java", programs: []string{"java"},
@@ -147,6 +150,12 @@ func (h ServerHints) server() (server, bool) {
 		}
 	}
 	return server{}, false
+}
+
+// HandlerAdvice says in a sentence how to make the server stop on SIGTERM, or is empty if that is not known.
+func HandlerAdvice(hints ServerHints) string {
+	s, _ := hints.server()
+	return s.handler
 }
 
 // KeepAliveAdvice says which setting raises a server's idle timeout from measured, which may be 0, to needed.

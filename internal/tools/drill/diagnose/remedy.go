@@ -1,12 +1,16 @@
 package diagnose
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
+	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
 )
 
 // The functions here return "" where the catalogue's general remedy asks for nothing that the manifest has.
@@ -58,6 +62,24 @@ func staleRouteRemedy(r *run) string {
 			timeline.Brief(r.signalledAt().Sub(r.Stopping.Time)) +
 			". Make it last longer than the endpoint lag, and allow for that in the grace period."
 	}
+}
+
+// withSleepBehindPath adds the figures of a modelled path, whose lag is not the cluster's.
+func (e *examination) withSleepBehindPath(remedy string) string {
+	if !e.Behind.Modelled {
+		return remedy
+	}
+	return fmt.Sprintf("%s Behind %s the lag is %s, which takes a sleep of %g s.",
+		cmp.Or(remedy, cause.StoppedWhileRouted.Remedy),
+		e.Behind.Name, timeline.Brief(e.Behind.DropLag), e.Behind.PreStop().Seconds())
+}
+
+func handlerRemedy(r *run) string {
+	advice := trafficpath.HandlerAdvice(trafficpath.HintsOf(new(r.spec())))
+	if advice == "" || r.signalName() != "SIGTERM" {
+		return ""
+	}
+	return cause.SignalIgnored.Remedy + " " + advice
 }
 
 func (e *examination) capacityRemedy(goal string) string {

@@ -56,8 +56,10 @@ func (e *examination) whyKilled(r *run) *instance {
 		return r.instance(GraceTooShort,
 			"spent its whole grace period of %s in its preStop hook, and was killed", grace)
 	case !beganToStop(r):
-		return r.instance(SignalIgnored, "showed no sign of stopping in the %s after %s, and was killed",
+		cause := r.instance(SignalIgnored, "showed no sign of stopping in the %s after %s, and was killed",
 			left, r.signalName())
+		cause.remedy = handlerRemedy(r)
+		return cause
 	case e.keptConnectionsUntilKilled(r):
 		cause := r.instance(KeepAliveClosed,
 			"stopped listening on %s, but left its %s open until it was killed %s later",
@@ -168,7 +170,7 @@ func (e *examination) examineRefusals(r *run, closed time.Time) {
 
 func (e *examination) staleRouteCause(r *run, routedUntil time.Time, format string, args ...any) *instance {
 	cause := e.add(r.instance(StoppedWhileRouted, format, args...))
-	cause.remedy = staleRouteRemedy(r)
+	cause.remedy = e.withSleepBehindPath(staleRouteRemedy(r))
 	// The pod outlasted the endpoint lag, and only a cluster that ran late still routed to it.
 	due := r.Stopping.Time.Add(e.Lag)
 	cause.routeRanLate = !e.Inferred && routedUntil.After(due.Add(slack)) &&
