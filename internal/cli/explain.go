@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -61,10 +62,22 @@ func wrapWords(text string) string { return ansi.Wordwrap(text, 88, "") }
 func unknownCause(id string, ids []string) error {
 	misspelt := manifest.Closest(id, ids)
 	near := slices.DeleteFunc(slices.Clone(ids), func(other string) bool {
-		return other != misspelt && !strings.Contains(other, id)
+		return other != misspelt && !strings.Contains(other, id) && !mentions(other, id)
 	})
 	if len(near) == 0 || id == "" {
 		return fmt.Errorf("no cause has the id %q; `evenkeel explain` lists them", id)
 	}
 	return fmt.Errorf("no cause has the id %q; did you mean %s?", id, strings.Join(near, " or "))
+}
+
+// statusName matches a status as kubectl shows it, such as CrashLoopBackOff.
+var statusName = regexp.MustCompile(`([A-Z][a-z]*){2,}`)
+
+// mentions reports whether the explanation of a cause names a status.
+func mentions(id, status string) bool {
+	return slices.ContainsFunc(cause.Find(id), func(c cause.Cause) bool {
+		return slices.ContainsFunc(statusName.FindAllString(c.Explanation, -1), func(named string) bool {
+			return strings.EqualFold(named, status)
+		})
+	})
 }

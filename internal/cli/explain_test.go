@@ -14,6 +14,7 @@ func TestExplain(t *testing.T) {
 		"":                    "oom-kill  ",
 		"signal-ignroed":      "did you mean signal-ignored?",
 		"cascade":             "did you mean liveness-cascade or readiness-cascade?",
+		"OOMKilled":           "did you mean oom-kill?",
 		"pod.spec":            "`evenkeel explain` lists them",
 	} {
 		var out strings.Builder

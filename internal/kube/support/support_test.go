@@ -107,7 +107,8 @@ func supportPage() string {
 	code := func(names []string) string { return "`" + strings.Join(names, "`, `") + "`" }
 
 	line("# What is supported\n")
-	line("evenkeel accepts what Kubernetes 1.34 accepts. Where it does not act on a kind or a field, " +
+	line("evenkeel accepts what Kubernetes 1.34 accepts, and knows the fields added up to 1.37. " +
+		"Where it does not act on a kind or a field, " +
 		"the API answers with a warning, which `kubectl` and `evenkeel up -f` print.\n")
 	line("This page is generated from the table behind those warnings, `internal/kube/support/table.go`, " +
 		"by `go test ./internal/kube/support -update`.\n")

@@ -7,7 +7,8 @@ var (
 		Drill: "crashed", Why: "crash", Title: "A container exited by itself",
 		Explanation: `Nobody asked it to stop. The node restarts it as its restartPolicy says, and waits longer each
 			time (CrashLoopBackOff).`,
-		Remedy: "The application must keep running, and retry what it depends on. Its log says why it exited.",
+		Remedy: `Its log says why it exited: see kubectl logs --previous. If something that it needs was away, it
+			should retry and keep running.`,
 	})
 	ExitsWhenDone = exits.add(Cause{
 		Why: "exits-when-done", Title: "A container exits with code 0 and is started again",
@@ -17,7 +18,7 @@ var (
 	OOMKill = exits.add(Cause{
 		Why: "oom-kill", Title: "A container was killed for its use of memory",
 		Explanation: `The kernel kills a container that passes its memory limit, or one on a node that has run out of
-			memory.`,
+			memory (OOMKilled).`,
 		Remedy: "Raise resources.limits.memory, or make the program use less: cap its heap, or look for a leak.",
 	})
 	Killed = exits.add(Cause{

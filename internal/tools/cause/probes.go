@@ -81,7 +81,8 @@ var (
 		Lint: "liveness-checks-dependency", Severity: Warning, Drill: "liveness-cascade", Why: "liveness-cascade",
 		Title: "A liveness probe seems to check another service",
 		Explanation: `When something that the replicas share is down, all of them fail liveness and restart together.
-			Lint guesses this from the probe's path or command.`,
+			Lint guesses this from the probe's path or command. Drill sees the restarts when it disrupts the dependency,
+			and why when several replicas fail the probe at once.`,
 		Remedy: "Make the liveness probe check only the process itself. A restart cannot fix a dependency.",
 	})
 	HangUnnoticed = probes.add(Cause{
