@@ -55,8 +55,8 @@ func (d *Drill) readFile(ctx context.Context, pod *corev1.Pod, container, path s
 	go func() {
 		input.CloseWithError(executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: input}))
 	}()
-	text, err := io.ReadAll(io.LimitReader(output, longestScript))
-	if len(text) == longestScript {
+	text, err := io.ReadAll(io.LimitReader(output, longestScript+1)) // the spare byte lets the stream end
+	if len(text) >= longestScript {
 		return "", io.ErrShortBuffer
 	}
 	return string(text), err
