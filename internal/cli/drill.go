@@ -52,6 +52,7 @@ Exit codes: 0 passed, 1 failed, 2 inconclusive or not done.`,
 		if err != nil && result == nil {
 			return explainInterrupt(ctx, err)
 		}
+		result.Notes = append(result.Notes, flags.notes()...)
 		if writeErr := writeDrillReport(cmd, flags, result); writeErr != nil || err != nil {
 			return errors.Join(explainInterrupt(ctx, err), writeErr)
 		}

@@ -131,6 +131,14 @@ func addDrillFlags(cmd *cobra.Command) *drillFlags {
 	return f
 }
 
+// notes gives the warnings as sentences for the report.
+func (f *drillFlags) notes() (notes []string) {
+	for _, warning := range f.warnings {
+		notes = append(notes, warning+".")
+	}
+	return notes
+}
+
 // warnOfRepeats makes a flag that holds one value say so when a second replaces the first.
 func (f *drillFlags) warnOfRepeats(flag *pflag.Flag) {
 	_, isList := flag.Value.(pflag.SliceValue)

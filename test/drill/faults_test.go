@@ -167,7 +167,13 @@ var faults = []*fault{
 	{
 		name: "a sidecar that exits first", aspects: []aspect{sharing, delaying}, fits: servesWhileReplaced,
 		causes: ids{diagnose.SiblingExitedFirst},
-		inject: func(w *workload) { w.Sidecar = "hasty" },
+		inject: func(w *workload) {
+			w.Sidecar = "hasty"
+			// If both are signalled at once, nothing that drill can see tells this from the server's own shutdown.
+			if w.PreStop == "" {
+				w.setPreStop("sleep: {seconds: 2}")
+			}
+		},
 	},
 	{
 		name: "too few pods for the load", aspects: []aspect{counting, starting, stopping, sharing},

@@ -49,6 +49,8 @@ func (r Record) what() string {
 		return fmt.Sprintf("exited with code %d", r.ExitCode)
 	case ChildNotSignalled:
 		return "a child of PID 1 was killed without having got the stop signal"
+	case ChildKilled:
+		return "a child of PID 1 was still running, and was killed"
 	case ProbePassed, ProbeFailed, ProbeErrored:
 		return r.Reason + " probe " + strings.TrimPrefix(string(r.Kind), "probe-")
 	case HookStarted, HookFinished, HookFailed:

@@ -27,6 +27,8 @@ const (
 	// ChildNotSignalled says that the application ran as a child of PID 1, was never sent the stop signal, and was
 	// killed when PID 1 ended. It fills Child. Only a drill's own cluster looks for this.
 	ChildNotSignalled Kind = "child-not-signalled"
+	// ChildKilled is the same for a child that did get the signal, or that may not be the application.
+	ChildKilled Kind = "child-killed"
 
 	// Reason is startup, readiness or liveness; Message is the output; Duration is the time taken.
 	// Of a run of passes only the first is recorded.
@@ -87,6 +89,8 @@ type Child struct {
 	Command []string `json:"command"`
 	// Parent is the command line of PID 1.
 	Parent []string `json:"parent"`
+	// Draining is set if it is the application, and was still handling the stop signal.
+	Draining bool `json:"draining,omitempty"`
 }
 
 // PodRef names one pod among all that ever had its name.

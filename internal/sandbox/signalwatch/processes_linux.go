@@ -23,10 +23,15 @@ var launchers = []string{
 	"npm", "npx", "pnpm", "yarn", "poetry", "pipenv", "uv", "tini", "dumb-init",
 }
 
+// helpers have no work to finish.
+var helpers = []string{"sleep", "tail", "cat", "tee", "grep", "sed", "awk", "logger", "inotifywait", "pause"}
+
 // process is read from /proc. One that has ended reads as empty, so errors are dropped throughout.
 type process struct {
 	procfs.Proc
 	command []string
+	// handlesStop is set if it had a handler for the stop signal when the watch began.
+	handlesStop bool
 }
 
 func processOf(proc procfs.Proc) process {
@@ -38,47 +43,53 @@ func processOf(proc procfs.Proc) process {
 	if len(strings.Join(command, " ")) > maxCommandBytes {
 		command = []string{command[0][:min(len(command[0]), maxCommandBytes)], "…"}
 	}
-	return process{proc, command}
+	return process{Proc: proc, command: command}
 }
 
-// applicationsBelow lists the processes below PID 1 that the stop signal is meant for, the likeliest first.
-// Helpers such as `sleep` and `tail` are not among them: they neither serve nor handle the signal.
-func applicationsBelow(pid int, signal unix.Signal) (root process, applications []process) {
+// applicationsBelow lists the processes below PID 1 that the stop signal may be meant for, the likeliest first.
+// Helpers such as `sleep` and `tail` are not among them. It is sure if PID 1 is only there to run them, and a
+// tracer would see the signal reach them.
+func applicationsBelow(pid int, signal unix.Signal) (root process, applications []process, sure bool) {
 	proc, err := procfs.NewProc(pid)
 	if err != nil {
-		return root, nil
+		return root, nil, false
 	}
 	root = processOf(proc)
 	below := descendants(pid)
 	if len(below) == 0 {
-		return root, nil
+		return root, nil, false
 	}
 	sockets := listeningSockets(pid)
-	var servers, workers, scripts []process
+	var servers, workers, scripts, others []process
 	for _, p := range below {
+		p.handlesStop = p.signals("SigCgt").has(signal)
 		switch {
 		case p.holds(sockets):
 			servers = append(servers, p)
-		case !p.signals("SigCgt").has(signal):
-		case p.isLauncher():
+		case p.isNamed(helpers):
+		case p.handlesStop && p.isNamed(launchers):
 			scripts = append(scripts, p)
-		default:
+		case p.handlesStop:
 			workers = append(workers, p)
+		case !p.isNamed(launchers):
+			others = append(others, p)
 		}
 	}
-	// Such a PID 1 is the application, and may stop its workers in ways of its own.
-	launches := root.isLauncher() || len(servers) > 0
-	if root.holds(sockets) || !launches {
-		return root, nil
+	// Such a PID 1 is the application. The load shows what becomes of the children that serve with it.
+	if root.holds(sockets) {
+		return root, workers, false
 	}
 	applications = slices.Concat(servers, workers)
 	if len(applications) == 0 {
 		applications = scripts
 	}
-	if slices.ContainsFunc(applications, func(p process) bool { return p.readsSignalsUnseen(signal) }) {
-		return root, nil
+	if len(applications) == 0 {
+		return root, others, false
 	}
-	return root, applications
+	supervises := len(below) == 1 && root.onlyWaitsForChild()
+	launches := root.isNamed(launchers) || len(servers) > 0 || supervises
+	unseen := slices.ContainsFunc(applications, func(p process) bool { return p.readsSignalsUnseen(signal) })
+	return root, applications, launches && !unseen
 }
 
 // descendants lists parents before their children.
@@ -120,8 +131,20 @@ func (p process) holds(sockets []string) bool {
 	return slices.ContainsFunc(open, func(file string) bool { return slices.Contains(sockets, file) })
 }
 
-// isLauncher knows "npm start", which is one word of a title, and "node /opt/yarn.js start".
-func (p process) isLauncher() bool {
+// onlyWaitsForChild reports whether the process has one thread, which sleeps until a child ends.
+func (p process) onlyWaitsForChild() bool {
+	sleepsIn, _ := p.Wchan()
+	return sleepsIn == "do_wait" && len(p.threads()) == 1
+}
+
+// running is false from the moment when the process begins to exit.
+func (p process) running() bool {
+	command, _ := p.CmdLine()
+	return len(command) > 0
+}
+
+// isNamed knows "npm start", which is one word of a title, and "node /opt/yarn.js start".
+func (p process) isNamed(names []string) bool {
 	words := strings.Fields(strings.Join(p.command, " "))
 	if len(words) > 1 && slices.Contains([]string{"node", "python", "python3"}, path.Base(words[0])) {
 		words = words[1:]
@@ -130,7 +153,7 @@ func (p process) isLauncher() bool {
 		return false
 	}
 	name := path.Base(words[0])
-	return slices.Contains(launchers, strings.TrimSuffix(name, path.Ext(name)))
+	return slices.Contains(names, strings.TrimSuffix(name, path.Ext(name)))
 }
 
 // readsSignalsUnseen reports whether the process blocks the signal, to take it with sigwait or a signalfd,

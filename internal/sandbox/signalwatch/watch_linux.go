@@ -1,7 +1,8 @@
-// Package signalwatch finds out whether a container's PID 1 passes its stop signal on to the application below it.
+// Package signalwatch finds out whether a container's PID 1 passes its stop signal on to the application below it,
+// and waits for it.
 //
 // Linux keeps no count of the signals that a process got, so the processes are traced with ptrace, from just before
-// the stop signal until the answer is known. Every signal is delivered as it would have been.
+// the stop signal until PID 1 ends. Every signal is delivered as it would have been.
 package signalwatch
 
 import (
@@ -18,25 +19,50 @@ type Watch struct {
 	signal unix.Signal
 	// applications may each be what the container is there to run. The first is the likeliest.
 	applications []process
+	// sure is set if PID 1 is known to be only their wrapper.
+	sure bool
+	// signalled holds the applications that were sent a stop signal, by process id.
+	signalled map[int]bool
 
 	done   chan struct{}
-	missed bool
+	killed *Killed
 }
 
-// Start must be called before PID 1 is sent the signal. It returns nil if PID 1 is the
-// application itself, or if the processes cannot be traced.
+// Killed is a process that still ran when PID 1 ended, so that the kernel killed it.
+type Killed struct {
+	Command, Parent []string
+	Fate            Fate
+}
+
+// Fate says how far a killed process had got.
+type Fate int
+
+// The fates.
+const (
+	Unclear     Fate = iota // it may be a helper, or have been told to stop in another way
+	Unsignalled             // it is the application, and was sent no signal
+	Draining                // it is the application, and had not finished handling the signal
+)
+
+// Start must be called before PID 1 is sent the signal. It returns nil if PID 1 has no
+// child worth watching, or if the processes cannot be traced.
 func Start(pid int, signal unix.Signal) *Watch {
-	root, applications := applicationsBelow(pid, signal)
+	root, applications, sure := applicationsBelow(pid, signal)
 	if len(applications) == 0 {
 		return nil
 	}
-	w := &Watch{root: root, signal: signal, applications: applications, done: make(chan struct{})}
+	w := &Watch{
+		root: root, signal: signal, applications: applications, sure: sure,
+		signalled: map[int]bool{}, done: make(chan struct{}),
+	}
 	attached := make(chan error)
 	go onDisposableThread(func() {
 		defer close(w.done)
 		err := w.attach()
 		attached <- err
-		w.missed = err == nil && w.trace()
+		if err == nil {
+			w.killed = w.trace()
+		}
 	})
 	if <-attached != nil {
 		return nil
@@ -44,14 +70,10 @@ func Start(pid int, signal unix.Signal) *Watch {
 	return w
 }
 
-// Missed returns the command lines of the application and of PID 1, if PID 1 ended while the application
-// still ran and had been sent no signal. Call it once PID 1 has ended.
-func (w *Watch) Missed() (child, parent []string) {
+// Killed returns the process that PID 1 took with it, or nil. Call it once PID 1 has ended.
+func (w *Watch) Killed() *Killed {
 	<-w.done
-	if !w.missed {
-		return nil, nil
-	}
-	return w.applications[0].command, w.root.command
+	return w.killed
 }
 
 // onDisposableThread ends its thread when do returns, which makes the kernel release every traced process.
@@ -90,35 +112,67 @@ func (w *Watch) attach() error {
 	return ptrace(unix.PTRACE_SEIZE, w.root.PID, unix.PTRACE_O_TRACEEXIT)
 }
 
-// trace passes signals on until it knows whether the application missed the stop.
-func (w *Watch) trace() (missed bool) {
+// trace passes signals on until PID 1 ends, or no application is left.
+func (w *Watch) trace() *Killed {
 	// With these flags, only what this thread traces is waited for, and no child of the program.
 	options := unix.WCLONE | unix.WNOTHREAD
+	var running []process // as PID 1 ended
 	for {
 		var status unix.WaitStatus
 		thread, err := unix.Wait4(-1, &status, options, nil)
 		switch {
 		case errors.Is(err, unix.EINTR):
 		case err != nil:
-			return false
+			return nil
 		case thread == 0:
-			return true
+			return w.judge(running)
 		case !status.Stopped():
-			if thread == w.root.PID || thread == w.applications[0].PID {
-				return false
+			if thread == w.root.PID || len(w.running()) == 0 {
+				return nil
 			}
 		case status.TrapCause() == unix.PTRACE_EVENT_EXIT:
-			if w.stopPending() {
-				return false
-			}
+			running = w.running()
+			w.notePendingSignals()
 			options |= unix.WNOHANG // only what has happened already still counts
 		default:
-			delivered := resume(thread, status)
-			if thread != w.root.PID && slices.Contains(w.stopSignals(), delivered) {
-				return false
+			if slices.Contains(w.stopSignals(), resume(thread, status)) {
+				w.noteSignal(thread)
 			}
 		}
 	}
+}
+
+func (w *Watch) running() []process {
+	return slices.DeleteFunc(slices.Clone(w.applications), func(p process) bool { return !p.running() })
+}
+
+// judge names the likeliest application among those that were running when PID 1 ended.
+func (w *Watch) judge(running []process) *Killed {
+	// If one has ended, PID 1 may have waited for the one that matters.
+	sure := w.sure && len(running) == len(w.applications)
+	if len(w.signalled) == 0 && len(running) > 0 {
+		// A short-lived child may end by itself meanwhile.
+		first := running[0].PID == w.applications[0].PID
+		return w.killedAs(running[0], Unsignalled, w.sure && first)
+	}
+	for _, p := range running {
+		if w.signalled[p.PID] && p.handlesStop {
+			return w.killedAs(p, Draining, sure)
+		}
+	}
+	for _, p := range running {
+		if !w.signalled[p.PID] {
+			return w.killedAs(p, Unclear, false)
+		}
+	}
+	return nil // those that are left have no handler, and were dying of the signal
+}
+
+func (w *Watch) killedAs(p process, fate Fate, sure bool) *Killed {
+	if !sure {
+		fate = Unclear
+	}
+	return &Killed{Command: p.command, Parent: w.root.command, Fate: fate}
 }
 
 // resume lets a paused thread go on, and returns the signal that it is then given, or 0.
@@ -142,9 +196,19 @@ func (w *Watch) stopSignals() []unix.Signal {
 	}
 }
 
-// stopPending reports whether an application has been sent a signal that it has not yet taken.
-func (w *Watch) stopPending() bool {
-	return slices.ContainsFunc(w.applications, func(p process) bool {
-		return slices.ContainsFunc(w.stopSignals(), p.signals("ShdPnd").has)
-	})
+func (w *Watch) noteSignal(thread int) {
+	for _, p := range w.applications {
+		if thread == p.PID || slices.Contains(p.threads(), thread) {
+			w.signalled[p.PID] = true
+		}
+	}
+}
+
+// notePendingSignals covers the applications that have been sent a signal, and have not yet taken it.
+func (w *Watch) notePendingSignals() {
+	for _, p := range w.applications {
+		if slices.ContainsFunc(w.stopSignals(), p.signals("ShdPnd").has) {
+			w.signalled[p.PID] = true
+		}
+	}
 }

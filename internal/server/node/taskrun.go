@@ -123,6 +123,12 @@ func (t taskRun) wait(ctx context.Context) lifecycle.Event {
 			Container: t.spec().Name, Attempt: t.Attempt, Child: exit.Unsignalled,
 		})
 	}
+	if exit.Killed != nil {
+		t.record(timeline.Record{
+			Time: exit.FinishedAt, Kind: timeline.ChildKilled,
+			Container: t.spec().Name, Attempt: t.Attempt, Child: exit.Killed,
+		})
+	}
 	if err == nil {
 		result.Message = t.terminationMessage(ctx, exit.Code)
 	}

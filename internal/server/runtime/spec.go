@@ -137,6 +137,8 @@ type Exit struct {
 	// Unsignalled is the application, if it ran below PID 1 and was never passed the stop signal.
 	// Only a runtime that watches signals can tell.
 	Unsignalled *timeline.Child
+	// Killed is any other child of PID 1 that may have had work to finish, and still ran when PID 1 ended.
+	Killed *timeline.Child
 }
 
 // Streams connects a caller to a process. Any field may be nil.

@@ -73,6 +73,13 @@ var (
 		Remedy: `Give each version of a ConfigMap or Secret its own name, and keep migrations compatible with
 			the old version. In a StatefulSet, delete the pod that is stuck.`,
 	})
+	ServiceMismatch = rollouts.add(Cause{
+		Drill: "service-mismatch", Title: "A release leaves the Service pointing past its pods",
+		Explanation: `A change to a Service's selector or ports takes effect at once, for old and new pods alike.
+			"kubectl rollout undo" does not put it back.`,
+		Remedy: `Keep the Service right for both versions: select only labels that both have, keep its ports, and
+			give targetPort as a name that each version's container declares.`,
+	})
 	VolumeBlocksRollout = rollouts.add(Cause{
 		Drill: "volume-blocks-rollout", Title: "A new pod waits for a volume that an old pod holds",
 		Explanation: `A ReadWriteOnce volume attaches to one node at a time. A surge pod on another node cannot start

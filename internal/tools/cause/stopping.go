@@ -82,6 +82,13 @@ var (
 		Remedy: `Run the server's own command as the container's command, or start it with exec, so that it gets
 			the stop signal.`,
 	})
+	ChildKilled = stopping.add(Cause{
+		Drill: "child-killed", Title: "PID 1 exited without waiting for its child",
+		Explanation: `When PID 1 exits, every other process of the container is killed at once. A child that was
+			finishing its work gets no time to, even if it was passed the stop signal.`,
+		Remedy: `Start the child with exec, or have PID 1 pass the stop signal on and then wait until the child has
+			exited.`,
+	})
 	SiblingExitedFirst = stopping.add(Cause{
 		Lint: "sidecar-stops-first", Severity: Warning, Drill: "sibling-exited-first",
 		Title: "Another container of the pod exited while this one still served",

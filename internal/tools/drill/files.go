@@ -47,7 +47,12 @@ func (r FileDrill) Run(ctx context.Context) (Result, error) { return r.runReleas
 
 // Fix looks for a change to the files with which a failed drill passes.
 func (r FileDrill) Fix(ctx context.Context, failed Result) (*fix.Outcome, error) {
+	failed.Facts.To = r.Options.Release
 	outcome, err := fix.Search(ctx, r.Files, failed.Facts, failed.Report, r.Redrill(failed))
+	if err == nil && r.Options.Release != nil && len(outcome.Changes) > 0 {
+		outcome.Advice = append(outcome.Advice, "This was drilled with the change already in the running version. "+
+			"If that is deployed without it, the next deploy stops pods that lack it, and may still lose requests.")
+	}
 	if err == nil && r.Upgrade != nil && len(outcome.Changes) > 0 {
 		outcome.Advice = append(outcome.Advice, "This was drilled with the change made in the previous release too. "+
 			"The deploy that first ships it stops pods that lack it, and may still lose requests.")
@@ -56,7 +61,11 @@ func (r FileDrill) Fix(ctx context.Context, failed Result) (*fix.Outcome, error)
 		return outcome, err
 	}
 	r.Options.Progress.Step("looking for the chart's values that make this change")
-	return fix.InChart(ctx, r.Files, []*fix.Outcome{outcome}, r.Redrill(failed))
+	outcome, err = fix.InChart(ctx, r.Files, []*fix.Outcome{outcome}, r.Redrill(failed))
+	if err == nil && r.Options.Release != nil {
+		outcome.LeaveToUser()
+	}
+	return outcome, err
 }
 
 // Redrill repeats a drill with a trial's changes.

@@ -243,7 +243,7 @@ func (d *Driver) Wait(ctx context.Context, id runtime.ContainerID) (runtime.Exit
 		return runtime.Exit{}, translate(err)
 	}
 	ended := *c.state(&exit).Exit
-	ended.Unsignalled = c.unsignalledChild()
+	c.noteKilledChild(&ended)
 	return ended, nil
 }
 

@@ -43,17 +43,23 @@ func (d *Driver) Signal(ctx context.Context, id runtime.ContainerID, signal sysc
 	return translate(d.keeper.Signal(ctx, taskID(id), signal))
 }
 
-// unsignalledChild may be called once the container has ended.
-func (c *container) unsignalledChild() *timeline.Child {
+// noteKilledChild may be called once the container has ended.
+func (c *container) noteKilledChild(exit *runtime.Exit) {
 	watch := c.watch.Load()
 	if watch == nil {
-		return nil
+		return
 	}
-	child, parent := watch.Missed()
-	if child == nil {
-		return nil
+	killed := watch.Killed()
+	if killed == nil {
+		return
 	}
-	return &timeline.Child{Command: child, Parent: parent}
+	child := &timeline.Child{Command: killed.Command, Parent: killed.Parent}
+	if killed.Fate == signalwatch.Unsignalled {
+		exit.Unsignalled = child
+		return
+	}
+	child.Draining = killed.Fate == signalwatch.Draining
+	exit.Killed = child
 }
 
 // isDeafTo reports whether a live process neither catches a signal nor blocks it to read it later.

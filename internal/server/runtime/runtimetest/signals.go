@@ -26,6 +26,27 @@ var signalCases = map[string]func(*testing.T, *Pod){
 		}
 	},
 
+	"a child that PID 1 does not wait for is named": func(t *testing.T, p *Pod) {
+		id := p.launch(p.Spec(`trap 'kill $!; exit 0' TERM; ` + worker + ` & wait`))
+		must(t, p.Signal(t.Context(), id, syscall.SIGTERM))
+		if killed := p.wait(id).Killed; killed == nil || !killed.Draining {
+			t.Errorf("the killed child is %+v", killed)
+		}
+	},
+
+	"a child that is waited for, a sleep and a tail are not named": func(t *testing.T, p *Pod) {
+		for _, script := range []string{
+			`trap 'kill $!; wait; exit 0' TERM; ` + strings.Replace(worker, "trap :", "trap exit", 1) + ` & wait`,
+			`trap 'exit 0' TERM; tail -f /dev/null & sleep 1000 & echo up; wait`,
+		} {
+			id := p.launch(p.Spec(script))
+			must(t, p.Signal(t.Context(), id, syscall.SIGTERM))
+			if exit := p.wait(id); exit.Killed != nil || exit.Unsignalled != nil {
+				t.Errorf("%s: got %+v and %+v", script, exit.Killed, exit.Unsignalled)
+			}
+		}
+	},
+
 	"a parent that forwards, or has only helpers, is not blamed": func(t *testing.T, p *Pod) {
 		for _, script := range []string{
 			`trap 'kill $!; exit 0' TERM; ` + worker + ` & wait`,

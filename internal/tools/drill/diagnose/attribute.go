@@ -40,6 +40,8 @@ func (e *examination) attribute() {
 		}
 	}
 	// No event explains the rest, so it is judged by when and where it was lost.
+	e.blameService()
+	e.blameNoRecovery()
 	e.blameDependency()
 	for _, start := range e.starts {
 		e.blameColdStart(start)

@@ -89,6 +89,7 @@ func (e *examination) examineOpenConnections(r *run, killed *instance) {
 		return l.kept && turnedAway && !appError && !l.Ended.Before(began) &&
 			between(l.Sent, began.Add(-time.Second), exit.Add(e.longestTurn()))
 	})
+	e.examineShutdownErrors(r)
 	// A quick request can still be caught, by an exit that comes just as it does.
 	if e.routedUntil(r.pod, began).IsZero() {
 		e.explain(byPodState, cut, func(l *loss) bool { return l.is(ways&broken) && l.during(began, closed) })
@@ -97,6 +98,27 @@ func (e *examination) examineOpenConnections(r *run, killed *instance) {
 	if killed == nil {
 		e.judgeManners(r, cut, dropped)
 	}
+}
+
+// examineShutdownErrors covers a server that answered well until its stop signal, and from then on with 500.
+// New connections are left to the route that brought them.
+func (e *examination) examineShutdownErrors(r *run) {
+	signal := r.signalledAt()
+	fits := func(l *loss) bool {
+		return l.kept && l.Status == http.StatusInternalServerError && l.Ended.After(signal.Add(-signalStamp))
+	}
+	if !e.Traced || !happened(r.Signal) || e.failingAnyway(r.pod, signal) {
+		return
+	}
+	// One error can be chance.
+	if len(filter(e.lossesOf(r.pod), fits)) < 2 {
+		return
+	}
+	cause := e.add(r.instance(CutInFlight, "answered its %s with errors once it had got %s",
+		e.keptConnections(), r.signalName()))
+	cause.remedy = "On the stop signal, the application must keep what its requests need, such as a database pool, " +
+		"until it has answered the last of them."
+	e.explain(byPodState, cause, fits)
 }
 
 // mayCloseIdle reports whether the server closes idle connections, and is not at fault for it.

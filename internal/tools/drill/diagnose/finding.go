@@ -30,6 +30,8 @@ var (
 	NeverReady          = ID(cause.NeverReady.Drill)
 	Unexplained         = ID(cause.Unexplained.Drill)
 	SignalNotForwarded  = ID(cause.SignalNotForwarded.Drill)
+	ChildKilled         = ID(cause.ChildKilled.Drill)
+	ServiceMismatch     = ID(cause.ServiceMismatch.Drill)
 	SiblingExitedFirst  = ID(cause.SiblingExitedFirst.Drill)
 	CapacityLost        = ID(cause.CapacityLost.Drill)
 	OldVersionBroken    = ID(cause.OldVersionBroken.Drill)
@@ -67,7 +69,7 @@ type Finding struct {
 	ServingContainer string `json:"servingContainer,omitempty"`
 	// Inferred is set if losses were put down to this cause by their timing, because their pod is unknown.
 	Inferred bool `json:"inferred,omitempty"`
-	// Command is that of the child that was not signalled, with Secrets masked.
+	// Command is that of the child that was killed with PID 1, with Secrets masked.
 	Command []string `json:"command,omitempty"`
 	// Template is where a Helm chart defines the target: a file, with a line if that is known.
 	Template string `json:"template,omitempty"`

@@ -108,7 +108,7 @@ func (e *examination) examine() {
 	during := func(r timeline.Record) bool { return happened(r) && !r.Time.Before(e.Since) }
 	deleted := func(r *run) bool { return r.deleted() && during(r.Stopping) && e.Scenario.Fault != ColdStart }
 	for _, r := range runs {
-		if deleted(r) && r.serves() {
+		if deleted(r) && r.serves() && !r.crashedInHook() {
 			e.observeManners(r)
 		}
 	}

@@ -57,6 +57,8 @@ type Observation struct {
 	Blocked string
 	// Unsettled says what the workload was still waiting for when the drill gave up.
 	Unsettled string
+	// FailingSince is when a fault had ended and every pod was ready, if requests went on failing from then on.
+	FailingSince time.Time
 }
 
 // Safeguards are what the manifests already do to keep pods in service.
@@ -66,6 +68,8 @@ type Safeguards struct {
 	NoneUnavailable bool
 	// Budget is set if a PodDisruptionBudget lets no more than one pod go at a time.
 	Budget bool
+	// NoOverlap names what makes another pod unsafe, such as "the Recreate strategy". It is empty if nothing does.
+	NoOverlap string
 }
 
 // Tolerance is how many requests may be lost: Count, or Percent of those sent.

@@ -8,8 +8,9 @@ import (
 
 // roots are the causes that can bring others about, with those that lead to later ones first.
 var roots = []ID{
-	VolumeBlocksRollout, OldVersionBroken, NewVersionBroken, RollbackBroken, PreStopFailed, SignalNotForwarded,
-	SiblingExitedFirst, LivenessCascade, LivenessTooTight, KilledDuringStartup, Crashed,
+	ServiceMismatch, VolumeBlocksRollout, OldVersionBroken, NewVersionBroken, RollbackBroken, PreStopFailed,
+	SignalNotForwarded, ChildKilled, SiblingExitedFirst, LivenessCascade, LivenessTooTight, KilledDuringStartup,
+	Crashed,
 }
 
 // sortByRoot puts errors first, and among them a cause ahead of what follows from it.

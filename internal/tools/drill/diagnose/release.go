@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -22,6 +23,8 @@ type Release struct {
 	StuckPod string
 	// Claim is set if a new pod needs a PersistentVolumeClaim that an old one holds.
 	Claim *HeldClaim
+	// Service is set if the load's Service no longer fits the pods of both versions.
+	Service *ServiceChange
 }
 
 // Change is one object that a release applied.
@@ -55,28 +58,43 @@ func (r Release) command() string {
 	return "`kubectl rollout undo`"
 }
 
-// HeldClaim is a PersistentVolumeClaim that cannot be attached to an old and a new pod at once.
+// HeldClaim is a PersistentVolumeClaim that cannot be attached to two pods that need it at once.
 type HeldClaim struct {
 	Name, AccessMode string
 	// OldNode and NewNode are where the two pods were placed, if that was on different nodes.
 	OldNode, NewNode string
+	// Replicas all mount it. AmongReplicas is set if only they contend for it, and no old pod does.
+	Replicas      int
+	AmongReplicas bool
+}
+
+func (c *HeldClaim) cause() *instance {
+	need := " need the " + c.AccessMode + " PersistentVolumeClaim " + c.Name
+	text, holder := "the rollout keeps an old pod until a new one is ready, and both"+need, "the old one"
+	if c.AmongReplicas {
+		text, holder = "all "+strconv.Itoa(c.Replicas)+" replicas"+need, "another"
+	}
+	switch {
+	case c.AccessMode == "ReadWriteOncePod":
+		text += ", which only one pod may use"
+	case c.NewNode != "":
+		text += "; the new pod went to " + c.NewNode + " while " + holder + " held it on " + c.OldNode +
+			", and a disk cannot be attached to both"
+	default:
+		text += "; nothing keeps them on one node, and on another the new pod cannot attach it"
+	}
+	cause := &instance{id: VolumeBlocksRollout, always: true, text: text}
+	if c.Replicas > 1 {
+		cause.remedy = "Give each replica a claim of its own, with a StatefulSet's volumeClaimTemplates, or use " +
+			"ReadWriteMany storage if the application can share it. Otherwise run one replica, with Recreate."
+	}
+	return cause
 }
 
 func (e *examination) examineRelease() {
 	release := e.Release
-	if claim := release.Claim; claim != nil {
-		text := "the rollout keeps an old pod until a new one is ready, and both need the " + claim.AccessMode +
-			" PersistentVolumeClaim " + claim.Name
-		switch {
-		case claim.AccessMode == "ReadWriteOncePod":
-			text += ", which only one pod may use"
-		case claim.NewNode != "":
-			text += "; the new pod went to " + claim.NewNode + " while the old one held it on " + claim.OldNode +
-				", and a disk cannot be attached to both"
-		default:
-			text += "; nothing keeps them on one node, and on another the new pod cannot attach it"
-		}
-		e.add(&instance{id: VolumeBlocksRollout, always: true, text: text})
+	if release.Claim != nil {
+		e.add(release.Claim.cause())
 	}
 	if release.StuckPod != "" {
 		e.add(&instance{

@@ -55,8 +55,10 @@ func staleRouteRemedy(r *run) string {
 	case r.hookFailed():
 		return "The preStop hook failed, so nothing held the stop signal back. Once it works, it must last " +
 			"longer than the endpoint lag."
-	case r.stoppedListeningAt().Before(r.signalledAt().Add(-signalStamp)):
+	case r.exitedInHook(), r.stoppedListeningAt().Before(r.signalledAt().Add(-signalStamp)):
 		return "The preStop hook stops the server. Make it wait for longer than the endpoint lag before it does."
+	case !happened(r.Signal):
+		return "Make the preStop hook last longer than the endpoint lag, and allow for that in the grace period."
 	default:
 		return "The preStop hook held the stop signal back for only " +
 			timeline.Brief(r.signalledAt().Sub(r.Stopping.Time)) +
@@ -83,6 +85,10 @@ func handlerRemedy(r *run) string {
 }
 
 func (e *examination) capacityRemedy(goal string) string {
+	if obstacle := e.Safeguards.NoOverlap; obstacle != "" {
+		return "The workload has " + obstacle + ", so more pods at once may not be safe. Run more only if the " +
+			"application is built for that; otherwise plan for the gap, and have clients retry."
+	}
 	var missing []string
 	if e.Safeguards.Replicas < 2 {
 		missing = append(missing, "run at least two replicas")

@@ -48,8 +48,11 @@ func (r *run) hookOverran() bool {
 	return happened(r.Signal) && grace > slack && r.Signal.Time.Sub(r.Stopping.Time) >= grace-slack
 }
 
-// hookFailed leaves out a hook that failed because its container was killed (HOOK-3).
+// hookFailed leaves out a hook that failed because its container was killed (HOOK-3), or exited under it.
 func (r *run) hookFailed() bool {
+	if r.exitedInHook() && r.Exit.Time.Before(r.HookFailed.Time.Add(slack)) {
+		return false
+	}
 	return happened(r.HookFailed) && r.HookFailed.Time.Before(r.Stopping.Time.Add(r.Stopping.Duration-slack))
 }
 

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 )
@@ -18,6 +19,9 @@ func (e *examination) examineSiblings(server *run) {
 	slices.SortStableFunc(gone, func(a, b *run) int { return a.Exit.Time.Compare(b.Exit.Time) })
 	// A sibling may stop its work on the signal, and exit later.
 	gone = filter(gone, func(r *run) bool { return !e.failingAnyway(r.pod, r.signalledAt()) })
+	if len(gone) > 0 && !e.siblingIsToBlame(server, gone) {
+		return
+	}
 	failingAtClose := e.failingBefore(server.pod, closed)
 	// The last to go before the failures began is the likeliest cause.
 	for _, sibling := range slices.Backward(gone) {
@@ -34,6 +38,50 @@ func (e *examination) examineSiblings(server *run) {
 			return l.is(whileRunning) && notItsShutdown
 		})
 	}
+}
+
+// siblingIsToBlame looks for what tells a sibling's exit from the server's own shutdown: the failures began before
+// the server was told to stop, or it served well after that until a sibling went.
+func (e *examination) siblingIsToBlame(server *run, gone []*run) bool {
+	from := slices.MinFunc(gone, func(a, b *run) int { return a.signalledAt().Compare(b.signalledAt()) }).signalledAt()
+	failures := filter(e.lossesOf(server.pod), func(l *loss) bool {
+		return l.is(whileRunning) && !l.is(refused) && l.Ended.After(from.Add(-signalStamp))
+	})
+	if len(failures) == 0 {
+		return false
+	}
+	began := slices.MinFunc(failures, func(a, b *loss) int { return a.Ended.Compare(b.Ended) }).Ended
+	told := e.toldToStop(server)
+	if began.Before(told.Add(-signalStamp)) {
+		return true
+	}
+	for _, sibling := range gone {
+		servedOn := server.pod.answered(told.Add(slack), earliest(began, sibling.Exit.Time)) >= enoughToTell
+		if servedOn && between(began, sibling.Exit.Time.Add(-slack), sibling.Exit.Time.Add(e.longestLull())) {
+			return true
+		}
+	}
+	note := fmt.Sprintf("Container %s exited before %s did. Requests failed only after %[2]s's own stop signal, so "+
+		"drill cannot tell whether it needs %[1]s. If it does, make that a native sidecar.",
+		gone[0].Container, server.Container)
+	answeredBadly := slices.ContainsFunc(failures, func(l *loss) bool { return l.is(errorAnswer) })
+	if answeredBadly && !slices.Contains(e.Notes, note) {
+		e.note("%s", note)
+	}
+	return false
+}
+
+// toldToStop is when the container got its stop signal. Where that is not recorded, a preStop hook is taken to
+// have lasted for its sleep, or else until the container exited.
+func (e *examination) toldToStop(r *run) time.Time {
+	hooks := r.spec().Lifecycle
+	if happened(r.Signal) || hooks == nil || hooks.PreStop == nil {
+		return r.signalledAt()
+	}
+	if sleep := hooks.PreStop.Sleep; sleep != nil {
+		return r.Stopping.Time.Add(time.Duration(sleep.Seconds) * time.Second)
+	}
+	return e.end(r.Exit.Time)
 }
 
 func siblingCause(server, sibling *run, gone []*run) *instance {

@@ -10,6 +10,10 @@ import (
 
 // examineDeletion looks at how one container of a deleted pod stopped.
 func (e *examination) examineDeletion(r *run) {
+	if r.crashedInHook() {
+		e.examineCrashInHook(r)
+		return
+	}
 	var killed *instance
 	switch {
 	case happened(r.Kill):
@@ -26,6 +30,9 @@ func (e *examination) examineDeletion(r *run) {
 	// A kill stays a finding of its own, since programs rely on the id signal-ignored.
 	if child := notForwarded(r); child != nil {
 		killed = e.add(child)
+	}
+	if child := e.examineKilledChild(r); child != nil {
+		killed = child
 	}
 	if r.hookFailed() {
 		e.add(r.instance(PreStopFailed, "had its preStop hook fail after %s%s",
@@ -90,9 +97,7 @@ func beganToStop(r *run) bool {
 func (e *examination) examineStaleRoute(r *run) {
 	closed, signal := r.stoppedListeningAt(), r.signalledAt()
 	if !closed.IsZero() {
-		if margin := closed.Sub(r.Stopping.Time); e.SurvivesLag == nil || margin < *e.SurvivesLag {
-			e.SurvivesLag = &margin
-		}
+		e.survivedFor(closed.Sub(r.Stopping.Time))
 		e.examineRefusals(r, closed)
 	}
 	until := e.routedUntil(r.pod, signal)
@@ -114,6 +119,13 @@ func (e *examination) examineStaleRoute(r *run) {
 		sentSince := l.failure == refused || !l.Sent.Before(signal.Add(-slack))
 		return l.is(ways) && !l.kept && sentSince && l.during(signal.Add(-signalStamp), until.Add(slack))
 	})
+}
+
+// survivedFor takes in how long one deleted pod went on taking connections.
+func (e *examination) survivedFor(margin time.Duration) {
+	if e.SurvivesLag == nil || margin < *e.SurvivesLag {
+		e.SurvivesLag = &margin
+	}
 }
 
 // examineRefusals covers new connections from when the pod stopped listening.

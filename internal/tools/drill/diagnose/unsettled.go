@@ -9,7 +9,7 @@ import (
 
 // examineUnsettled covers a workload that had not come back when the drill gave up.
 func (e *examination) examineUnsettled() {
-	if e.Unsettled == "" {
+	if e.Unsettled == "" || !e.FailingSince.IsZero() {
 		return
 	}
 	// In an upgrade it is the rollout that stalled, and the undo came after that.
@@ -31,6 +31,20 @@ func (e *examination) examineUnsettled() {
 	if last := losses[len(losses)-1]; last.counts() && gaveUp.Sub(last.Ended) < recently+e.longestLull() {
 		cause.followsFrom = last.cause
 	}
+}
+
+// blameNoRecovery keeps the losses that outlasted the drill's own fault from being allowed as part of it.
+func (e *examination) blameNoRecovery() {
+	if e.FailingSince.IsZero() {
+		return
+	}
+	cause := e.add(&instance{
+		id: NeverReady, text: "the service did not recover: " + e.Unsettled,
+		remedy: "The fault left something broken in the application, such as dead connections in a pool. " +
+			"It must replace those by itself. Its log says why these requests failed.",
+	})
+	cause.take(filter(e.losses, func(l *loss) bool { return l.cause == nil && !l.Sent.Before(e.FailingSince) })...)
+	cause.always = len(cause.losses) == 0
 }
 
 func (e *examination) allReadyAt(t time.Time) bool {

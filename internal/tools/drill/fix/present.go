@@ -24,14 +24,17 @@ func (t *Trial) present(facts Facts) (*Outcome, error) {
 	f := fixer{Trial: t, facts: facts}
 	f.find(facts.Container)
 	outcome := &Outcome{Fix: report.Fix{Changes: t.Changes}, trial: t, target: f.document}
-	files, why := t.editFiles(facts, os.ReadFile)
+	files, why := t.editAllFiles(facts)
 	var err error
 	if why == nil {
 		outcome.files = files
 		outcome.Diff, err = t.diffOf(files)
 		return outcome, err
 	}
-	outcome.Patch, err = t.patches()
+	outcome.Patch, err = t.allPatches(facts)
+	if facts.To != nil {
+		outcome.LeaveToUser()
+	}
 	if !outcome.TouchesChart() {
 		outcome.advise("This is a patch and not a diff, since %v. Make the change in the source.", why)
 	}

@@ -58,9 +58,20 @@ func hasProblem(r *report.Report, p problem) bool {
 	return found
 }
 
+// stillCosts reports whether a finding fails any scenario or loses requests in one, in whichever container.
+func stillCosts(r *report.Report, id diagnose.ID) bool {
+	return slices.ContainsFunc(r.Scenarios, func(s report.Scenario) bool {
+		return slices.ContainsFunc(s.Findings, func(f diagnose.Finding) bool {
+			costs := f.Severity == diagnose.Error || f.Lost > 0
+			return f.ID == id && costs
+		})
+	})
+}
+
 // breakages are causes that hide all others, since the workload does not run properly.
 var breakages = []diagnose.ID{
 	diagnose.NeverReady, diagnose.Crashed, diagnose.NewVersionBroken, diagnose.VolumeBlocksRollout,
+	diagnose.ServiceMismatch,
 }
 
 // removed reports whether a later drill shows that a problem of an earlier one is gone.

@@ -31,6 +31,8 @@ type Facts struct {
 	Paths []trafficpath.Path
 	// Release holds the files given with --to or --from, if there were any.
 	Release *manifest.Set
+	// To holds the files given with --to. A trial changes them too, so they are part of its diff.
+	To *manifest.Set
 	// Scripts are those that the target's commands run.
 	Scripts Scripts
 }
@@ -150,7 +152,7 @@ func (s *searcher) giveUp(first *report.Report) (*Outcome, error) {
 	outcome := &Outcome{}
 	var gone []diagnose.ID
 	for p, finding := range problems(first) {
-		if removed(p, first, s.proof) && !slices.Contains(gone, finding.ID) {
+		if removed(p, first, s.proof) && !stillCosts(s.proof, finding.ID) && !slices.Contains(gone, finding.ID) {
 			gone = append(gone, finding.ID)
 		}
 	}
@@ -164,6 +166,7 @@ func (s *searcher) giveUp(first *report.Report) (*Outcome, error) {
 		// --write makes only a change that passes.
 		outcome.files = nil
 		outcome.Removed, outcome.Scenarios = gone, s.proof.Scenarios
+		outcome.adviseOfMoreLosses(first, s.proof)
 		left = s.proof
 	}
 	for _, dropped := range s.dropped {
@@ -178,4 +181,16 @@ func (s *searcher) giveUp(first *report.Report) (*Outcome, error) {
 		outcome.advise("%s: %s", finding.ID, cmp.Or(s.kept.withheld[p], finding.Remedy))
 	}
 	return outcome, nil
+}
+
+// adviseOfMoreLosses keeps a change that removes one finding from looking like a gain where it is not.
+func (o *Outcome) adviseOfMoreLosses(before, after *report.Report) {
+	for _, was := range before.Scenarios {
+		for _, now := range after.Scenarios {
+			if now.Name == was.Name && now.Behind == was.Behind && now.Lost > was.Lost {
+				o.advise("With this change %s lost more requests: %d of %d, against %d of %d without it.",
+					now.Name, now.Lost, now.Sent, was.Lost, was.Sent)
+			}
+		}
+	}
 }

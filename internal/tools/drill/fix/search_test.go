@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
@@ -148,5 +149,47 @@ func TestNoChangeRepeatsWhatTheManifestSays(t *testing.T) {
 	for scenario, text := range map[string]string{"rollout": web, "evict": web + oneAtATime} {
 		_, files := onDisk(t, text)
 		mustOfferNothing(t, search(t, files, failure(scenario, diagnose.NoReadyPods), passes))
+	}
+}
+
+func TestAFindingThatOneScenarioStillHasIsNotRemoved(t *testing.T) {
+	_, files := onDisk(t, web)
+	first := failure("rollout", diagnose.StoppedWhileRouted, diagnose.NoReadyPods)
+	first.Scenarios = append(first.Scenarios, failure("evict", diagnose.NoReadyPods).Scenarios...)
+	left := failure("rollout", diagnose.NoReadyPods)
+	left.Scenarios[0].Lost = 9
+	left.Scenarios = append(left.Scenarios, report.Scenario{Name: "evict", Verdict: report.Passed})
+	outcome := search(t, files, first, scripted(t, new([]string), left, left, left))
+	if !slices.Equal(outcome.Removed, []diagnose.ID{diagnose.StoppedWhileRouted}) {
+		t.Errorf("removed %q", outcome.Removed)
+	}
+	mustAdvise(t, outcome, "rollout lost more requests: 9")
+}
+
+func TestTheReleaseIsWrittenAsItWasDrilled(t *testing.T) {
+	next := strings.Replace(web, "web:1", "web:2", 1)
+	running, files := onDisk(t, web)
+	released, release := onDisk(t, next)
+	write := func(to *manifest.Set) *Outcome {
+		facts := facts
+		facts.To = to
+		outcome, err := Search(t.Context(), files, facts, stale, passes)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := outcome.Write(); err != nil {
+			t.Fatal(err)
+		}
+		return outcome
+	}
+	if piped := write(readFiles(t, "-", next)); len(piped.Written) > 0 || piped.Patch == "" {
+		t.Errorf("half of a change was written: %+v", piped)
+	}
+	outcome := write(release)
+	if !slices.Equal(outcome.Written, []string{running, released}) || strings.Count(outcome.Diff, "preStop") != 2 {
+		t.Errorf("wrote %q, with the diff\n%s", outcome.Written, outcome.Diff)
+	}
+	if text := string(readFiles(t, released, "").Documents[0].JSON); !strings.Contains(text, "preStop") {
+		t.Errorf("the release is %s", text)
 	}
 }

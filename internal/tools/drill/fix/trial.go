@@ -124,18 +124,11 @@ func (t *Trial) ApplyTo(release *manifest.Set) (_ *manifest.Set, err error) {
 }
 
 func (t *Trial) applyEdits(release *manifest.Set) (*manifest.Set, error) {
-	changed := clone(release)
-	for _, e := range t.edits {
-		for i := range changed.Documents {
-			document := &changed.Documents[i]
-			if e.document >= 0 && sameObject(document, &t.Files.Documents[e.document]) {
-				if err := e.applyTo(document); err != nil {
-					return nil, err
-				}
-			}
-		}
+	released, err := t.inRelease(release)
+	if err != nil {
+		return nil, err
 	}
-	return changed, nil
+	return released.Files, nil
 }
 
 func sameObject(a, b *manifest.Document) bool {

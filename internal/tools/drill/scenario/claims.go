@@ -20,15 +20,17 @@ import (
 // nodeLocalClasses are storage classes whose volumes draw every pod that uses them to one node.
 var nodeLocalClasses = []string{"local-path", "local-storage", "hostpath", "microk8s-hostpath", "openebs-hostpath"}
 
-// checkClaims looks for a PersistentVolumeClaim that an old pod holds while the rollout waits for a new one.
-// Logical nodes share their disk, so a throwaway cluster lets such a rollout through where a real one would not.
+// checkClaims looks for a PersistentVolumeClaim that two pods need at once: an old one and the new one that the
+// rollout waits for, or two replicas. Logical nodes share their disk, so a throwaway cluster lets such a rollout
+// through where a real one would not.
 func (s *scenarioRun) checkClaims(ctx context.Context, old []follow.PodHistory) error {
-	if !waitsForNewPod(s.current) {
-		return nil
-	}
 	for _, volume := range s.current.Template.Spec.Volumes {
 		source := volume.PersistentVolumeClaim
-		if source == nil || !mountsClaim(&s.Target.Template.Spec, source.ClaimName) {
+		if source == nil {
+			continue
+		}
+		heldByOld := waitsForNewPod(s.current) && mountsClaim(&s.Target.Template.Spec, source.ClaimName)
+		if !heldByOld && s.current.Replicas < 2 {
 			continue
 		}
 		claim, err := s.Client.CoreV1().PersistentVolumeClaims(s.Target.Namespace).
@@ -40,16 +42,21 @@ func (s *scenarioRun) checkClaims(ctx context.Context, old []follow.PodHistory) 
 		} else if err != nil {
 			return err
 		}
-		if held := s.heldClaim(claim, old); held != nil {
+		if held := s.heldClaim(claim, old, heldByOld); held != nil {
 			s.seen.Release.Claim = held
 		}
 	}
 	return nil
 }
 
-func (s *scenarioRun) heldClaim(claim *corev1.PersistentVolumeClaim, old []follow.PodHistory) *diagnose.HeldClaim {
+func (s *scenarioRun) heldClaim(
+	claim *corev1.PersistentVolumeClaim, old []follow.PodHistory, heldByOld bool,
+) *diagnose.HeldClaim {
 	modes := claim.Spec.AccessModes
-	held := &diagnose.HeldClaim{Name: claim.Name, AccessMode: string(corev1.ReadWriteOnce)}
+	held := &diagnose.HeldClaim{
+		Name: claim.Name, AccessMode: string(corev1.ReadWriteOnce),
+		Replicas: s.current.Replicas, AmongReplicas: !heldByOld,
+	}
 	switch {
 	case slices.Contains(modes, corev1.ReadWriteOncePod):
 		held.AccessMode = string(corev1.ReadWriteOncePod)
@@ -59,10 +66,16 @@ func (s *scenarioRun) heldClaim(claim *corev1.PersistentVolumeClaim, old []follo
 	case staysOnOneNode(s.current.Template), s.isNodeLocal(claim):
 		return nil
 	}
-	oldNode := old[0].Object.Spec.NodeName
-	for _, pod := range s.pods {
-		if node := pod.Object.Spec.NodeName; !includes(old, pod) && node != "" && node != oldNode {
-			held.OldNode, held.NewNode = oldNode, node
+	placed := keep(s.pods, func(pod follow.PodHistory) bool {
+		return !includes(old, pod) && pod.Object.Spec.NodeName != ""
+	})
+	holder := old[0]
+	if !heldByOld && len(placed) > 0 {
+		holder = placed[0]
+	}
+	for _, pod := range placed {
+		if node := pod.Object.Spec.NodeName; node != holder.Object.Spec.NodeName {
+			held.OldNode, held.NewNode = holder.Object.Spec.NodeName, node
 		}
 	}
 	// A real cluster has real disks, so it has shown what happens.
@@ -134,4 +147,22 @@ func (s *scenarioRun) isNodeLocal(claim *corev1.PersistentVolumeClaim) bool {
 		}
 		return volume.Spec.Local != nil || volume.Spec.HostPath != nil || volume.Spec.NFS != nil
 	})
+}
+
+// noOverlap names what makes it unsafe to advise another replica or a surge pod, or returns "".
+func noOverlap(w *workload.Workload) string {
+	deployment, isDeployment := w.Object.(*appsv1.Deployment)
+	set, isStatefulSet := w.Object.(*appsv1.StatefulSet)
+	switch {
+	case slices.ContainsFunc(w.Template.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.PersistentVolumeClaim != nil
+	}):
+		return "a PersistentVolumeClaim"
+	case isDeployment && deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
+		return "the Recreate strategy"
+	case isStatefulSet && len(set.Spec.VolumeClaimTemplates) > 0 && w.Replicas < 2:
+		return "one replica with volumeClaimTemplates"
+	default:
+		return ""
+	}
 }

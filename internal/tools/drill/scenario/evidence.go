@@ -113,6 +113,7 @@ func (s *Setup) safeguards(ctx context.Context) diagnose.Safeguards {
 		update := deployment.Spec.Strategy.RollingUpdate
 		found.NoneUnavailable = update != nil && scaled(update.MaxUnavailable, found.Replicas, false) == 0
 	}
+	found.NoOverlap = noOverlap(target)
 	budgets, err := s.Client.PolicyV1().PodDisruptionBudgets(s.Target.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return found // a drill needs no right to read them; the remedy then mentions one

@@ -313,6 +313,8 @@ type steadyLoad struct {
 	status  int
 	latency func(sent time.Time) time.Duration
 	start   time.Time
+	// loses, if it is set, says whether one of the requests sent at a time is lost.
+	loses func(sent time.Time) bool
 }
 
 func (c *fakeCluster) serveWith(status int) *steadyLoad {
@@ -333,6 +335,10 @@ func (l *steadyLoad) Tally(context.Context) (load.Tally, error) {
 	for sent := l.start; sent.Before(time.Now()); sent = sent.Add(load.SliceWidth) {
 		tally.Slices = append(tally.Slices, load.Slice{Sent: 10, Slowest: l.latency(sent)})
 		tally.Latency.Add(l.latency(sent))
+		if l.loses != nil && l.loses(sent) {
+			tally.Slices[len(tally.Slices)-1].Lost++
+			tally.Losses = append(tally.Losses, load.Loss{Sent: sent, Ended: sent, Failure: load.BadStatus})
+		}
 	}
 	tally.Paths = []load.PathTally{{Sent: tally.Sent(), Statuses: map[int]int{l.status: tally.Sent()}}}
 	return tally, nil

@@ -91,6 +91,7 @@ func (s *scenarioRun) release(ctx context.Context) error {
 	}
 	var err error
 	if s.Disposable {
+		s.seen.Release.Service = s.serviceChange()
 		err = s.applyRelease(ctx)
 	} else {
 		if len(s.Release.Documents) > 1 {

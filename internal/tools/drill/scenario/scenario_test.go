@@ -230,6 +230,59 @@ func TestReadinessMayEmptyTheServiceOnlyIfTheRequestNeedsTheDependency(t *testin
 	}
 }
 
+func TestAServiceMustBeCleanAgainAfterAFault(t *testing.T) {
+	for want, failsFor := range map[report.Verdict]time.Duration{
+		report.Passed: 12 * time.Second, report.Failed: time.Hour,
+	} {
+		for _, scenario := range []*Scenario{SlowDependency, Pause} {
+			withCluster(t, web, func(_ *testing.T, c *fakeCluster) {
+				from := time.Now().Add(3 * time.Second)
+				c.serveWith(http.StatusOK).loses = func(sent time.Time) bool {
+					since := sent.Sub(from)
+					return since > 0 && since < failsFor && since%time.Second < load.SliceWidth
+				}
+				c.addDependency(true)
+				c.expect(scenario, want)
+			})
+		}
+	}
+}
+
+func TestReplicasCannotShareAClaimThatAReleaseAdds(t *testing.T) {
+	const volume = "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]"
+	for replicas, want := range map[int]report.Verdict{1: report.Passed, 2: report.Failed} {
+		withCluster(t, deploymentYAML("v1", replicas, ""), func(_ *testing.T, c *fakeCluster) {
+			c.answers["data"] = `{"apiVersion": "v1", "kind": "PersistentVolumeClaim",
+				"spec": {"accessModes": ["ReadWriteOnce"]}}`
+			c.releaseTo(deploymentYAML("v2", replicas, volume))
+			c.expect(Rollout, want)
+		})
+	}
+}
+
+func TestWhatAReleaseDoesToTheService(t *testing.T) {
+	const service = `{apiVersion: v1, kind: Service, metadata: {name: web},
+  spec: {selector: {app: web}, ports: [{port: 80, targetPort: 8080}]}}`
+	for _, tt := range []struct{ from, to, want string }{
+		{"app: web", "app: wbe", "from {app=web} to {app=wbe}, which does not match the new pods"},
+		{"8080", "9090", "from 8080 to 9090"},
+		{"port: 80,", "port: 81,", "removed port 80"},
+		{"name: web", "name: web, labels: {a: b}", ""},
+	} {
+		withCluster(t, web, func(t *testing.T, c *fakeCluster) {
+			c.Service, c.Files = "web", filesOf(t, web, service)
+			c.releaseTo(web, strings.Replace(service, tt.from, tt.to, 1))
+			got := (&scenarioRun{Setup: c.Setup}).serviceChange()
+			if (got == nil) != (tt.want == "") {
+				t.Fatalf("%s: got %+v", tt.to, got)
+			}
+			if got != nil && !strings.Contains(got.What, tt.want) {
+				t.Errorf("%s: got %q", tt.to, got.What)
+			}
+		})
+	}
+}
+
 func TestMaxLatency(t *testing.T) {
 	for limit, want := range map[time.Duration]report.Verdict{
 		time.Microsecond: report.Inconclusive, time.Second: report.Failed, 3 * time.Second: report.Passed,

@@ -248,7 +248,7 @@ func (s *scenarioRun) outlastLag(ctx context.Context, done func() bool) error {
 // stretch puts the skipped time back, so that the diagnosis sees every wait at its full length.
 func stretch(o diagnose.Observation, skips timeskip.Log) diagnose.Observation {
 	o.Since, o.Until, o.Away = skips.Time(o.Since), skips.Time(o.Until), skips.Interval(o.Away)
-	o.Tally = skips.Tally(o.Tally)
+	o.Tally, o.FailingSince = skips.Tally(o.Tally), skips.Time(o.FailingSince)
 	o.CPUSaturated = slices.Clone(o.CPUSaturated)
 	for i := range o.CPUSaturated {
 		busy := &o.CPUSaturated[i]

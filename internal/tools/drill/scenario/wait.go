@@ -80,7 +80,9 @@ func (s *Setup) masked(records []timeline.Record) []timeline.Record {
 	for i, record := range records {
 		records[i].Message = s.Mask(record.Message)
 		if child := record.Child; child != nil {
-			records[i].Child = &timeline.Child{Command: maskAll(child.Command), Parent: maskAll(child.Parent)}
+			records[i].Child = &timeline.Child{
+				Command: maskAll(child.Command), Parent: maskAll(child.Parent), Draining: child.Draining,
+			}
 		}
 	}
 	return records
@@ -295,6 +297,9 @@ func (s *scenarioRun) settle(ctx context.Context, pending func() string) (err er
 	s.seen.Unsettled, err = s.await(ctx, "", pending)
 	if err != nil || s.seen.Unsettled != "" || !s.loaded {
 		return err
+	}
+	if s.mustRecover() {
+		return s.awaitRecovery(ctx)
 	}
 	return s.coolDown(ctx)
 }
