@@ -35,8 +35,8 @@ func (e *examination) examineKilledChild(r *run) *instance {
 		return nil // a PID 1 that was killed did wait
 	}
 	if !record.Child.Draining {
-		e.add(r.childInstance(ChildKilled, record,
-			"was still running, and was killed with it; drill cannot tell whether it had work to finish")).harmless = true
+		const fate = "was still running, and was killed with it; drill cannot tell whether it had work to finish"
+		e.add(r.childInstance(ChildKilled, record, fate)).harmless = true
 		return nil
 	}
 	cause := e.add(r.childInstance(ChildKilled, record, "was still handling the signal, and was killed with it"))
