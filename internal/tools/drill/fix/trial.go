@@ -3,6 +3,7 @@ package fix
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -22,6 +23,14 @@ type edit struct {
 	description string
 	// problem is what the edit is meant to remove.
 	problem problem
+}
+
+var numberValue = regexp.MustCompile(`: \d+`)
+
+// overwrites reports whether e only gives other numbers to the fields that an earlier edit set.
+func (e edit) overwrites(earlier edit) bool {
+	sameFields := numberValue.ReplaceAllString(e.yaml, "") == numberValue.ReplaceAllString(earlier.yaml, "")
+	return sameFields && e.document == earlier.document && e.toInit == earlier.toInit
 }
 
 func (e edit) applyTo(document *manifest.Document) error {
@@ -101,6 +110,11 @@ func (t *Trial) add(e edit) error {
 		before := document.JSON
 		if err := e.applyTo(document); err != nil || sameJSON(before, document.JSON) {
 			return err
+		}
+	}
+	for _, earlier := range t.edits {
+		if e.overwrites(earlier) {
+			t.Changes = slices.DeleteFunc(t.Changes, func(change string) bool { return change == earlier.description })
 		}
 	}
 	t.edits = append(t.edits, e)
