@@ -33,6 +33,8 @@ type Delivery struct {
 	Failure    DeliveryFailure `json:"failure,omitempty"`
 	// Pooled is set if the failure was that of a connection from a modelled proxy's pool.
 	Pooled bool `json:"pooled,omitempty"`
+	// Overdue is set if the time ran out while a modelled proxy waited for a pod whose address was there.
+	Overdue bool `json:"overdue,omitempty"`
 }
 
 // TraceBatch is one line of the stream GET services/NAME/trace.

@@ -20,4 +20,12 @@ var (
 		Remedy: `Turn on the load balancer's readiness gate, or set minReadySeconds to the time that it takes to add
 			a pod.`,
 	})
+	PathCheckFails = paths.add(Cause{
+		Drill: "path-check-fails",
+		Title: "Pods fail the load balancer's own health check",
+		Explanation: `A load balancer checks each pod by itself, often at / and not where the readiness probe asks. A pod
+			that fails gets no traffic, and its readiness gate stays shut, so a rollout stalls. It is only a warning
+			where the balancer has no gate on and sends to all pods while all fail, as AWS's do.`,
+		Remedy: "Point the load balancer's health check at a page that answers 200, such as the readiness probe's.",
+	})
 )

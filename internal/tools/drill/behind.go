@@ -123,7 +123,8 @@ func startModel(
 		return nil, err
 	}
 	keeper, err := routes.Start(ctx, routes.Config{
-		Path: path, Client: client, Service: e.service, Address: e.podAddress, SetBackends: proxy.SetBackends,
+		Path: path, Client: client, Service: e.service, Address: e.podAddress,
+		SetBackends: proxy.SetBackends, Admits: proxy.Admits,
 	})
 	if err != nil {
 		proxy.Close()
@@ -191,6 +192,17 @@ func (d *Drill) estimatePath(all inventory) error {
 	if err != nil || len(w.paths) == 0 {
 		return err
 	}
+	atService := options.URL == nil && options.Via != ViaIngress
+	if atService && len(options.Behind) == 0 && entersByIngress(w.paths[0]) && options.OwnProxy == "" {
+		options.OwnProxy = "the load goes to the Service, and not through its Ingress"
+		w, err = all.wayThrough(d.endpoint, d.target, options)
+		if err != nil {
+			return err
+		}
+	}
+	for _, kind := range all.forbidden {
+		w.paths[0].Notes = append(w.paths[0].Notes, "drill may not read this cluster's "+kind+" objects")
+	}
 	d.path, d.every, d.cluster.Lag = w.paths[0], w.every, w.paths[0].DropLag
 	return nil
 }
@@ -200,12 +212,22 @@ func (d *Drill) isWarm(ctx context.Context, pod *corev1.Pod) bool {
 	if len(d.askPod(ctx, pod).Losses) > 0 {
 		return false
 	}
-	check := d.path.HealthCheck
-	if check.Path == "" || check.FailsOpen || d.plan.Protocol != load.HTTP1 {
-		return true
+	return !d.failsCheck(ctx, pod, d.path)
+}
+
+// failsCheck reports whether a pod gives a bad status to a path's own check, where the path needs it to pass.
+func (d *Drill) failsCheck(ctx context.Context, pod *corev1.Pod, path trafficpath.Path) bool {
+	check := path.HealthCheck
+	if check.Path == "" || !path.NeedsCheckToPass() || d.plan.Protocol != load.HTTP1 {
+		return false
 	}
 	plan := load.Plan{Protocol: load.HTTP1, Host: d.plan.Host, Path: check.Path, Timeout: d.plan.Timeout}
-	return len(d.askPodFor(ctx, pod, plan).Losses) == 0
+	for status := range d.askPodFor(ctx, pod, plan).Paths[0].Statuses {
+		if !check.IsPassedBy(status) {
+			return true
+		}
+	}
+	return false
 }
 
 // withGate does to the target what the vendor's webhook does to its pods. It also takes out the vendors' gates

@@ -251,7 +251,7 @@ func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 		d.note("Waits that only evenkeel keeps were shortened, and the application's own time was not. " +
 			"Times are given at full length; the counts cover only the time that was run. --full-length runs it all.")
 	}
-	result.Behind, result.Outlook = d.describePath(), d.outlook(ctx, result.Scenarios)
+	result.Behind, result.Outlook = d.describePath(), d.outlook(ctx, result.Scenarios, follower.Pods())
 	result.Notes = d.notes
 	result.Conclude()
 	return result, err

@@ -8,9 +8,11 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
@@ -33,6 +35,12 @@ type survey struct {
 	proxied bool
 	// patience is how long the load waits for an answer.
 	patience time.Duration
+	// finishingTested is set if pods had requests in flight when they stopped.
+	finishingTested bool
+	// addLag is the time that new pods had to warm up in.
+	addLag time.Duration
+	// failsCheck reports whether the pods fail a health check that a path needs them to pass. It may be nil.
+	failsCheck func(trafficpath.Path) bool
 }
 
 // pathFaults are the causes that depend on the path, and that an assessment works out for each.
@@ -43,7 +51,7 @@ func replacesPods(s report.Scenario) bool {
 }
 
 // outlook has no rows unless pods were seen to stop under load.
-func (d *Drill) outlook(ctx context.Context, scenarios []report.Scenario) (rows []report.Outlook) {
+func (d *Drill) outlook(ctx context.Context, scenarios []report.Scenario, left []*corev1.Pod) (rows []report.Outlook) {
 	scenarios = keep(scenarios, replacesPods)
 	pods, measured := measurePods(scenarios)
 	if !measured {
@@ -56,6 +64,14 @@ func (d *Drill) outlook(ctx context.Context, scenarios []report.Scenario) (rows 
 	s := survey{
 		idle: d.idle, pooled: d.plan.Protocol == load.HTTP1, scenarios: scenarios,
 		proxied: setup.Proxied, patience: d.plan.Timeout,
+		finishingTested: !setup.Proxied || d.hadRequestsInFlight(pods), addLag: d.path.AddLag,
+	}
+	_, pods.CutsRequests = s.finding(diagnose.CutInFlight)
+	ready := keep(left, func(pod *corev1.Pod) bool {
+		return d.target.Owns(pod) && kube.IsReady(pod) && pod.DeletionTimestamp == nil
+	})
+	if setup.AskPod != nil && len(ready) > 0 {
+		s.failsCheck = func(path trafficpath.Path) bool { return d.failsCheck(ctx, ready[0], path) }
 	}
 	for _, drilled := range scenarios {
 		disruption := pods
@@ -84,6 +100,14 @@ func (d *Drill) outlook(ctx context.Context, scenarios []report.Scenario) (rows 
 	return rows
 }
 
+// hadRequestsInFlight reports whether a modelled path left each pod with several requests when it stopped.
+func (d *Drill) hadRequestsInFlight(pods trafficpath.Pods) bool {
+	const several = 3
+	window := min(d.path.DropLag, pods.Accepts) + pods.LongestRequest - pods.Accepts
+	perPod := d.plan.Rate / float64(pods.Replicas*len(d.plan.Paths()))
+	return d.model != nil && window.Seconds()*perPod >= several
+}
+
 func (d *Drill) rolloutLimits() (surge, unavailable int) {
 	deployment, isDeployment := d.target.Object.(*appsv1.Deployment)
 	if !isDeployment {
@@ -110,6 +134,11 @@ func measurePods(scenarios []report.Scenario) (pods trafficpath.Pods, measured b
 		if s.Latency != nil {
 			// The slowest answers may be those that a proxy repeated.
 			pods.LongestRequest = max(pods.LongestRequest, s.Latency.Median.Duration())
+		}
+		for _, path := range s.Paths {
+			if path.Latency != nil {
+				pods.LongestRequest = max(pods.LongestRequest, path.Latency.Median.Duration())
+			}
 		}
 		for _, pod := range s.Pods {
 			if took, started := startupOf(pod); started {
@@ -191,13 +220,60 @@ func (s survey) assess(path trafficpath.Path) report.Outlook {
 				note(reason.Text)
 			} else if reason.Cause.Title == cause.RolloutTakesAll.Title {
 				note("a fix for " + string(diagnose.NoReadyPods))
+			} else if reason.Cause.Title == cause.CutInFlight.Title {
+				note("a fix for " + string(diagnose.CutInFlight))
 			}
+		}
+	}
+	if safety, exposed := s.behindColdPods(path); exposed {
+		note("a fix for " + string(diagnose.NotReadyWhenRouted))
+		if row.Safety == report.Safe {
+			row.Safety = safety
 		}
 	}
 	for _, id := range s.otherFaults() {
 		note("a fix for " + string(id))
 	}
 	return row
+}
+
+// behindColdPods says how a path fares with pods that were ready too soon, where the drilled path hid that.
+func (s survey) behindColdPods(path trafficpath.Path) (_ report.Safety, exposed bool) {
+	found, _ := s.finding(diagnose.NotReadyWhenRouted)
+	if found.EarlyLoss == nil {
+		return report.Safe, false
+	}
+	switch pods := s.disruptions[0]; {
+	case path.RetriesColdPod(pods.Method, pods.HasBody, found.EarlyLoss.Status):
+		return report.Safe, true
+	case !path.RegistersPods():
+		return report.Unsafe, true
+	case path.AddLag < s.addLag:
+		return report.Unknown, true
+	default:
+		return report.Safe, false
+	}
+}
+
+// finding returns the first with an id, be it an error or a warning.
+func (s survey) finding(id diagnose.ID) (diagnose.Finding, bool) {
+	for _, drilled := range s.scenarios {
+		for _, f := range drilled.Findings {
+			if f.ID == id {
+				return f, true
+			}
+		}
+	}
+	return diagnose.Finding{}, false
+}
+
+// restsOnFinishing reports whether a path would lose requests if the server broke them off when it stops.
+func (s survey) restsOnFinishing(path trafficpath.Path) bool {
+	return slices.ContainsFunc(s.disruptions, func(pods trafficpath.Pods) bool {
+		pods.CutsRequests = true
+		reason, cuts := path.Assess(pods).Reason(cause.CutInFlight)
+		return cuts && !reason.Warning
+	})
 }
 
 // mended is the pods once they get the stop signal and obey it. They then serve only for as long as their hook lasts.
@@ -208,7 +284,7 @@ func (s survey) mended(pods trafficpath.Pods) trafficpath.Pods {
 	return pods
 }
 
-// qualify says what a safe row rests on.
+// qualify says what a safe row rests on, and makes it unknown if that is an idle timeout which was not seen.
 func (s survey) qualify(row *report.Outlook, path trafficpath.Path) {
 	if row.Safety != report.Safe {
 		return
@@ -222,6 +298,10 @@ func (s survey) qualify(row *report.Outlook, path trafficpath.Path) {
 	if s.pooled && s.idle.Unseen(path.PoolIdle) {
 		row.Notes = append(row.Notes,
 			fmt.Sprintf("an idle timeout over %g s, which was not seen", path.PoolIdle.Seconds()))
+		pods := s.disruptions[0]
+		if s.idle.Lasted == 0 || !path.Retry.RepeatsBrokenReused(pods.Method, pods.HasBody) {
+			row.Safety = report.Unknown
+		}
 	}
 }
 
@@ -253,6 +333,14 @@ func (s survey) workedOutRow(path trafficpath.Path) report.Outlook {
 	if row.Safety == report.Safe && s.proxied && !path.PerRequest {
 		row.Safety = report.Unknown
 		row.Notes = append(row.Notes, "a server that drains its kept connections, which was not tested")
+	}
+	if row.Safety == report.Safe && !s.finishingTested && s.restsOnFinishing(path) {
+		row.Safety = report.Unknown
+		row.Notes = append(row.Notes, "a server that finishes its requests when it stops, which was not tested")
+	}
+	if row.Safety != report.Unsafe && s.failsCheck != nil && s.failsCheck(path) {
+		row.Safety = report.Unsafe
+		row.Notes = append(row.Notes, "a fix for "+string(diagnose.PathCheckFails))
 	}
 	s.qualify(&row, path)
 	return row

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes"
 
@@ -25,6 +27,8 @@ type inventory struct {
 	workloads []*workload.Workload
 	services  []*graph.Service
 	graph     *graph.Graph
+	// forbidden are the kinds that would have shown the path, and that a cluster did not let drill read.
+	forbidden []string
 }
 
 func newInventory(g *graph.Graph, namespace string) inventory {
@@ -42,12 +46,45 @@ func inventoryOf(set *manifest.Set, namespace string) inventory {
 }
 
 func readInventory(ctx context.Context, client kubernetes.Interface, options Options) (inventory, error) {
-	kinds := append(slices.Clone(workload.Kinds), "Service")
-	if options.Via == ViaIngress {
-		kinds = append(kinds, "Ingress")
+	objects, err := graph.List(ctx, client, options.Namespace, append(slices.Clone(workload.Kinds), "Service")...)
+	if err != nil {
+		return inventory{}, err
 	}
-	objects, err := graph.List(ctx, client, options.Namespace, kinds...)
-	return newInventory(graph.FromObjects(objects), options.Namespace), err
+	var forbidden []string
+	for _, kind := range []string{"Ingress", "IngressClass", "Namespace"} {
+		more, err := readPathObjects(ctx, client, options.Namespace, kind)
+		needed := kind == "Ingress" && options.Via == ViaIngress
+		switch {
+		case apierrors.IsForbidden(err) && !needed:
+			forbidden = append(forbidden, kind)
+		case err != nil:
+			return inventory{}, err
+		}
+		objects = append(objects, more...)
+	}
+	all := newInventory(graph.FromObjects(objects), options.Namespace)
+	all.forbidden = forbidden
+	return all, nil
+}
+
+// readPathObjects reads a kind that shows the traffic path to a namespace's workloads.
+func readPathObjects(ctx context.Context, client kubernetes.Interface, namespace, kind string) ([]kube.Object, error) {
+	if kind == "Ingress" {
+		return graph.List(ctx, client, namespace, kind)
+	}
+	if kind != "Namespace" || namespace == "" {
+		return graph.List(ctx, client, "", kind)
+	}
+	// A role within a namespace can allow this, and cannot allow a list.
+	object, err := client.CoreV1().Namespaces().Get(ctx, namespace, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read namespace %s: %w", namespace, err)
+	}
+	object.SetGroupVersionKind(kube.KindNamed(kind).GroupVersionKind)
+	return []kube.Object{object}, nil
 }
 
 func (all inventory) nodeOf(w *workload.Workload) *graph.Workload {

@@ -1,6 +1,8 @@
 package graph
 
 import (
+	"encoding/json"
+
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -29,9 +31,11 @@ type Route struct {
 
 func (g *Graph) addRoutes(from *Node, ingress *networkingv1.Ingress) {
 	add := func(host, path string, backend *networkingv1.IngressServiceBackend) {
-		for _, s := range g.Services {
-			if backend != nil && backend.Name == s.Object.GetName() && from.SharesNamespace(s.Node) {
-				s.Routes = append(s.Routes, Route{ingress, host, path, backend.Port, from})
+		for _, target := range targetsOf(ingress, backend) {
+			for _, s := range g.Services {
+				if target.Name == s.Object.GetName() && from.SharesNamespace(s.Node) {
+					s.Routes = append(s.Routes, Route{ingress, host, path, target.Port, from})
+				}
 			}
 		}
 	}
@@ -45,6 +49,36 @@ func (g *Graph) addRoutes(from *Node, ingress *networkingv1.Ingress) {
 	if backend := ingress.Spec.DefaultBackend; backend != nil {
 		add("", "", backend.Service)
 	}
+}
+
+// targetsOf follows a backend that stands for an action of AWS's ALB to the Services that the action forwards to.
+func targetsOf(
+	ingress *networkingv1.Ingress, backend *networkingv1.IngressServiceBackend,
+) (targets []networkingv1.IngressServiceBackend) {
+	if backend == nil {
+		return nil
+	}
+	if backend.Port.Name != "use-annotation" {
+		return []networkingv1.IngressServiceBackend{*backend}
+	}
+	var action struct {
+		ForwardConfig struct {
+			TargetGroups []struct {
+				ServiceName string
+				ServicePort intstr.IntOrString
+			}
+		}
+	}
+	// An action that cannot be read leads nowhere. A path's notes say if it names the Service.
+	_ = json.Unmarshal([]byte(ingress.Annotations["alb.ingress.kubernetes.io/actions."+backend.Name]), &action)
+	for _, group := range action.ForwardConfig.TargetGroups {
+		port := networkingv1.ServiceBackendPort{Name: group.ServicePort.StrVal}
+		if number := intstr.Parse(group.ServicePort.String()); number.Type == intstr.Int {
+			port = networkingv1.ServiceBackendPort{Number: number.IntVal}
+		}
+		targets = append(targets, networkingv1.IngressServiceBackend{Name: group.ServiceName, Port: port})
+	}
+	return targets
 }
 
 // RouteTo returns the first route to one of the Service's ports, or nil.

@@ -34,6 +34,8 @@ type Pods struct {
 	Replicas, Surge, Unavailable int
 	// IdleTimeout is when the server closes an idle connection.
 	IdleTimeout time.Duration
+	// CutsRequests is set if the server does not finish the requests that it has begun when it stops.
+	CutsRequests bool
 	// Method is that of the requests. It is GET if empty.
 	Method  string
 	HasBody bool
@@ -116,12 +118,12 @@ func seconds(d time.Duration) string {
 }
 
 // Assess works out whether a rollout loses requests behind the path, and what would stop that.
-// It takes the server to finish what it has begun, which only a drill can show.
 func (p Path) Assess(pods Pods) Assessment {
 	pods.Method = cmp.Or(pods.Method, http.MethodGet)
 	pods.Accepts = max(pods.Accepts, pods.PreStop)
 	a := assessor{path: p, pods: pods}
 	a.assessStop()
+	a.assessRequestsInFlight()
 	a.assessGrace()
 	a.assessRollout()
 	a.assessSidecar()
@@ -167,6 +169,21 @@ func (a *assessor) assessStop() {
 			seconds(a.pods.Accepts), a.path.Name, seconds(a.path.DropLag)),
 	}, func(method string, hasBody bool) bool {
 		return a.path.PerRequest && a.path.Retry.hidesDeadPod(method, hasBody) && a.retryFindsLivePod()
+	})
+}
+
+func (a *assessor) assessRequestsInFlight() {
+	lastAnswer := a.path.DropLag + a.pods.LongestRequest
+	overInTime := a.path.PerRequest && lastAnswer <= a.pods.Accepts
+	if !a.pods.CutsRequests || overInTime {
+		return
+	}
+	a.addRetried(Reason{
+		Cause: cause.CutInFlight,
+		Text: fmt.Sprintf("a deleted pod breaks off its requests after %s, when it can still have some from %s",
+			seconds(a.pods.Accepts), a.path.Name),
+	}, func(method string, hasBody bool) bool {
+		return !a.path.Retry.SamePod && a.path.Retry.RepeatsBroken(method, hasBody)
 	})
 }
 

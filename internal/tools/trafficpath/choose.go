@@ -84,6 +84,10 @@ func (s *site) shown(hops []hop) Path {
 			p.note("%s, so check --behind %s too", h.why, h.path)
 		}
 	}
+	for _, n := range s.unreadWaysIn(hops) {
+		p.note("%s names %s, and may be a way in that is not modelled; name its path with --behind",
+			n.Name(), s.service.Name())
+	}
 	for _, other := range candidates {
 		if other.Name == p.Name && !slices.Equal(other.Figures(), p.Figures()) {
 			p.note("%s sets %s up differently, and is not modelled", other.Entry.Object, p.Name)

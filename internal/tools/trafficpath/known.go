@@ -194,6 +194,7 @@ func alb() Path {
 		ConnectTimeout: 10 * time.Second, AnswerTimeout: time.Minute,
 		HealthCheck: HealthCheck{
 			Path: "/", Interval: interval, Timeout: 5 * time.Second, Failures: 2, Passes: 2, FailsOpen: true,
+			Accepts: "200", Setting: "the annotations " + albPrefix + "healthcheck-path and success-codes",
 		},
 		Statuses: Statuses{NoPod: 503, Refused: 502, Silent: 504, Broken: 502, TimedOut: 504},
 	}
@@ -208,6 +209,7 @@ func nlb() Path {
 		Gate:    awsGate(),
 		HealthCheck: HealthCheck{
 			Interval: 10 * time.Second, Timeout: 10 * time.Second, Failures: 3, Passes: 3, FailsOpen: true,
+			Setting: "the Service's annotation " + nlbPrefix + "healthcheck-path",
 		},
 	}
 }
@@ -231,6 +233,8 @@ func gke() Path {
 		AnswerTimeout: 30 * time.Second,
 		HealthCheck: HealthCheck{
 			Path: "/", Interval: 15 * time.Second, Timeout: 15 * time.Second, Failures: 2, Passes: 1,
+			Accepts: "200",
+			Setting: "requestPath in a BackendConfig's healthCheck or, for a Gateway, in a HealthCheckPolicy",
 		},
 		Statuses: Statuses{NoPod: 503, Refused: 503, Silent: 503, Broken: 502, TimedOut: 504},
 	}
@@ -246,6 +250,7 @@ func agic() Path {
 		AnswerTimeout: 30 * time.Second,
 		HealthCheck: HealthCheck{
 			Path: "/", Interval: 30 * time.Second, Timeout: 30 * time.Second, Failures: 3, Passes: 1,
+			Setting: "the annotations " + agicPrefix + "health-probe-path and health-probe-status-codes",
 		},
 		Statuses: Statuses{NoPod: 502, Refused: 502, Silent: 504, Broken: 502, TimedOut: 504},
 	}

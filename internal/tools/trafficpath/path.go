@@ -45,6 +45,9 @@ type Path struct {
 // speaks HTTP and has a pool, but is not PerRequest.
 func (p Path) SpeaksHTTP() bool { return p.Statuses != Statuses{} }
 
+// RegistersPods is true for a balancer with a gate, which always takes its AddLag. Others can add a pod at once.
+func (p Path) RegistersPods() bool { return p.Gate.Condition != "" }
+
 // Entry is the Ingress, route or LoadBalancer Service by which a path reaches a Service.
 type Entry struct {
 	// Object is KIND/NAME.
@@ -108,6 +111,10 @@ type HealthCheck struct {
 	Probation bool
 	// FailsOpen is set if every pod gets traffic while all fail the check.
 	FailsOpen bool
+	// Accepts lists the statuses that pass, such as "200,300-399". If it is empty, all below 400 do.
+	Accepts string
+	// Setting says where a user changes what it asks for.
+	Setting string
 }
 
 // Statuses are what a client gets when the path gives up. They are 0 on a path that does not speak HTTP.

@@ -94,3 +94,12 @@ func listOrNone(words []string) string {
 	}
 	return strings.Join(words, ",")
 }
+
+// RetriesColdPod reports whether a request moves on from a pod that was ready too soon.
+// The status is what that pod answers, or 0 if it does not listen yet.
+func (p Path) RetriesColdPod(method string, hasBody bool, status int) bool {
+	if status != 0 {
+		return p.Retry.RepeatsAnswered(method, hasBody, status)
+	}
+	return !p.Retry.SamePod && p.Retry.RepeatsRefused(method, hasBody)
+}

@@ -27,7 +27,7 @@ func (b *builder) setUpALB() {
 	attributes.duration("idle_timeout.timeout_seconds", &p.PoolIdle)
 	p.AnswerTimeout = p.PoolIdle
 	registration := p.AddLag - p.HealthCheck.Interval
-	targetType := ""
+	targetType := b.applyBinding()
 	for _, s := range []settings{ingress, service} { // the Service's annotations win
 		targetType = cmp.Or(readTargetType(s, "target-type"), targetType)
 		s.checkPath("healthcheck-path")
@@ -35,10 +35,12 @@ func (b *builder) setUpALB() {
 		s.duration("healthcheck-timeout-seconds", &p.HealthCheck.Timeout)
 		s.count("healthy-threshold-count", 1, &p.HealthCheck.Passes)
 		s.count("unhealthy-threshold-count", 1, &p.HealthCheck.Failures)
-		s.unmodelled("success-codes", "healthcheck-port")
+		s.checkStatuses("success-codes")
 		s.attributes("target-group-attributes").
 			unmodelled("deregistration_delay.*", "slow_start.*", "stickiness.enabled", "load_balancing.*")
 	}
+	ingress.checkPort("healthcheck-port")
+	service.checkPort("healthcheck-port")
 	p.AddLag = registration + p.HealthCheck.Interval
 	b.applyAWSGate()
 	b.noteGatewayConfiguration()
@@ -96,12 +98,14 @@ func (b *builder) setUpNLB() {
 	s.duration("healthcheck-timeout", &p.HealthCheck.Timeout)
 	s.count("healthcheck-healthy-threshold", 1, &p.HealthCheck.Passes)
 	s.count("healthcheck-unhealthy-threshold", 1, &p.HealthCheck.Failures)
-	s.unmodelled("healthcheck-port", "healthcheck-success-codes", "listener-attributes*")
+	s.checkStatuses("healthcheck-success-codes")
+	s.checkPort("healthcheck-port")
+	s.unmodelled("listener-attributes*")
 	s.attributes("target-group-attributes").
 		unmodelled("deregistration_delay.*", "target_health_state.*", "stickiness.enabled")
 	b.noteGatewayConfiguration()
 
-	targetType := readTargetType(s, "nlb-target-type")
+	targetType := cmp.Or(b.applyBinding(), readTargetType(s, "nlb-target-type"))
 	ipByDefault := s.text("type") == "nlb-ip" || b.hop.assumed || b.hop.gateway != ""
 	if targetType == "" && ipByDefault {
 		targetType = "ip"
@@ -124,7 +128,8 @@ func (b *builder) setUpGKE() {
 	p, service := b.p, b.serviceAnnotations("")
 	change := p.AddLag - p.HealthCheck.Interval
 	if b.hop.gateway == "" {
-		if probe := b.httpProbe(func(c corev1.Container) *corev1.Probe { return c.ReadinessProbe }); probe != nil {
+		probe := b.httpProbe(func(c corev1.Container) *corev1.Probe { return c.ReadinessProbe })
+		if probe != nil && b.isServed(probe.HTTPGet.Port) {
 			p.HealthCheck.Path = probe.HTTPGet.Path
 		}
 		b.applyBackendConfig(service)
@@ -134,6 +139,7 @@ func (b *builder) setUpGKE() {
 		policy.unmodelled("connectionDraining", "sessionAffinity")
 		check := b.spec(b.policyOfService(gkeGroup, "HealthCheckPolicy")).under("default")
 		applyGKECheck(check, "config.httpHealthCheck.requestPath", "config.type")
+		check.checkPort("config.httpHealthCheck.port")
 	}
 	p.AddLag = change + p.HealthCheck.Interval
 
@@ -176,8 +182,9 @@ func (b *builder) applyBackendConfig(service settings) {
 	}
 	config := b.spec(object)
 	config.duration("timeoutSec", &b.p.AnswerTimeout)
-	config.unmodelled("connectionDraining", "sessionAffinity", "healthCheck.port")
+	config.unmodelled("connectionDraining", "sessionAffinity")
 	applyGKECheck(config.under("healthCheck"), "requestPath", "type")
+	config.checkPort("healthCheck.port")
 }
 
 func applyGKECheck(s settings, pathKey, typeKey string) {
@@ -213,10 +220,16 @@ func (b *builder) setUpAGIC() {
 		check.Timeout = time.Duration(probe.TimeoutSeconds) * time.Second
 	}
 	s.checkPath("health-probe-path")
+	s.checkStatuses("health-probe-status-codes")
+	s.checkPort("health-probe-port")
+	if probe != nil && !b.isServed(probe.HTTPGet.Port) {
+		check.Path = ""
+		b.p.note("the health check goes to the probe's port, which is not modelled, so it only connects")
+	}
 	s.duration("health-probe-interval", &check.Interval)
 	s.duration("health-probe-timeout", &check.Timeout)
 	s.count("health-probe-unhealthy-threshold", 1, &check.Failures)
 	s.duration("request-timeout", &b.p.AnswerTimeout)
-	s.unmodelled("connection-draining", "cookie-based-affinity", "health-probe-port", "health-probe-status-codes")
+	s.unmodelled("connection-draining", "cookie-based-affinity")
 	b.p.note("Microsoft advises a preStop sleep of 90 s, and publishes no idle timeout towards pods")
 }

@@ -110,6 +110,9 @@ func (s *site) hops() (hops []hop) {
 		add(s.routeHop(route))
 	}
 	add(s.serviceHop())
+	for _, binding := range s.find("", targetGroupBinding) {
+		add(s.bindingHop(binding))
+	}
 	return hops
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"os"
 	"sync/atomic"
 	"syscall"
 
@@ -59,12 +60,13 @@ func (b *Balancer) connect(ctx context.Context, p *pod) (*socket, failure) {
 	if errors.Is(err, syscall.EHOSTUNREACH) {
 		// The dialer is next to the pods, and finds an address gone sooner than a proxy does that has just used it.
 		<-ctx.Done()
+		return nil, silent
 	}
 	switch {
 	case err == nil:
 		return &socket{Conn: conn, forget: context.AfterFunc(p.reachable, func() { _ = conn.Close() })}, none
-	case ctx.Err() != nil:
-		return nil, silent
+	case ctx.Err() != nil, os.IsTimeout(err):
+		return nil, stalled
 	default:
 		return nil, refused
 	}

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
@@ -35,6 +37,7 @@ type records struct {
 	overflowed bool
 	endings    []load.Ending
 	counts     Counts
+	checks     map[types.UID]*checkRecord
 }
 
 // Deliveries returns one delivery for each try, and a second with a Failure for each that failed, oldest first.
@@ -73,6 +76,7 @@ func (r *records) noteTry(delivery timeline.Delivery, p *pod) (noteFailure func(
 	}
 	return func(f failure) {
 		delivery.Failure, delivery.Pooled = f.inTrace(), f == brokenReused
+		delivery.Overdue = f == stalled || f == timedOut
 		r.noteDelivery(delivery)
 	}
 }

@@ -2,6 +2,7 @@ package balancer
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
@@ -16,6 +17,7 @@ const (
 	noPod
 	refused
 	silent
+	stalled // the connect took too long, although the pod's address is there
 	broken
 	brokenReused
 	unsent // a pooled connection broke before it took any of the request
@@ -23,7 +25,9 @@ const (
 )
 
 // sent reports whether the request left for the pod.
-func (f failure) sent() bool { return f != noPod && f != refused && f != silent && f != unsent }
+func (f failure) sent() bool {
+	return !slices.Contains([]failure{noPod, refused, silent, stalled, unsent}, f)
+}
 
 func (f failure) broke() bool { return f == broken || f == brokenReused || f == unsent }
 
@@ -33,7 +37,7 @@ func (f failure) status(statuses trafficpath.Statuses) int {
 		return statuses.NoPod
 	case refused:
 		return statuses.Refused
-	case silent:
+	case silent, stalled:
 		return statuses.Silent
 	case timedOut:
 		return statuses.TimedOut
@@ -46,7 +50,7 @@ func (f failure) inTrace() timeline.DeliveryFailure {
 	switch f {
 	case noPod:
 		return timeline.NoPod
-	case refused, silent:
+	case refused, silent, stalled:
 		return timeline.Refused
 	default:
 		return timeline.NoAnswer
@@ -64,7 +68,7 @@ func repeats(rules trafficpath.Retry, got result, method string, hasBody bool) b
 	switch got.failure {
 	case refused:
 		return rules.RepeatsRefused(method, hasBody)
-	case silent:
+	case silent, stalled:
 		return rules.RepeatsSilent(method, hasBody)
 	case broken:
 		return rules.RepeatsBroken(method, hasBody)

@@ -241,9 +241,9 @@ func TestHealthChecksTakeAPodOutAndBringItBack(t *testing.T) {
 			Path: "/health", Interval: 10 * time.Second, Failures: 2, Passes: 3, FailsOpen: failsOpen,
 		}
 		inWorld(t, path, func(w *world) {
-			recovers := time.Now().Add(20 * time.Second)
+			sickens, recovers := time.Now().Add(time.Second), time.Now().Add(20*time.Second)
 			w.serve("a", func(rw http.ResponseWriter, r *http.Request) {
-				if r.URL.Path == "/health" && time.Now().Before(recovers) {
+				if r.URL.Path == "/health" && time.Now().After(sickens) && time.Now().Before(recovers) {
 					rw.WriteHeader(http.StatusServiceUnavailable)
 				}
 			})

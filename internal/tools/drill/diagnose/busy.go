@@ -60,7 +60,7 @@ func (e *examination) machineMayExplain(l *loss) bool {
 		return true
 	}
 	crossedSlowly := l.cause.closesIdle && l.kept && e.mayNotHaveArrived(l)
-	return crossedSlowly || l.failure == timedOut || l.cause.routeRanLate ||
+	return crossedSlowly || l.failure == timedOut || l.cause.routeRanLate || l.cause.checkOverdue ||
 		l.cause.id == Unexplained || l.cause.id == CapacityLost
 }
 

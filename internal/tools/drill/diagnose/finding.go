@@ -5,6 +5,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 )
 
 // ID names a cause. Programs rely on these, so none is ever renamed.
@@ -41,6 +42,7 @@ var (
 	VolumeBlocksRollout = ID(cause.VolumeBlocksRollout.Drill)
 	IdleTimeoutTooShort = ID(cause.IdleTimeoutTooShort.Drill)
 	RoutedTooLate       = ID(cause.RoutedTooLate.Drill)
+	PathCheckFails      = ID(cause.PathCheckFails.Drill)
 )
 
 // injected marks losses that the drill's own fault causes, which are no finding.
@@ -75,6 +77,8 @@ type Finding struct {
 	Template string `json:"template,omitempty"`
 	// Evidence is the timeline of the pod that Message names, which is the first of Pods.
 	Evidence []timeline.Record `json:"evidence,omitempty"`
+	// EarlyLoss is how a pod that was ready too soon failed drill's own request, where the path hid that.
+	EarlyLoss *load.Loss `json:"-"`
 
 	instances []*instance // the gravest first
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
@@ -27,6 +28,9 @@ type instance struct {
 	victims string
 	losses  []*loss
 	began   time.Time
+	// stale is when a pod had stopped listening and was still routed to.
+	stale     timeline.Interval
+	earlyLoss *load.Loss
 
 	always   bool // it is a finding even if it cost no request
 	proven   bool // it is sure to cost requests sooner or later
@@ -43,6 +47,7 @@ type instance struct {
 	drains       bool      // the server drains, if it is given the time
 	closesIdle   bool      // the server closes idle connections, and a delayed request may have crossed that
 	routeRanLate bool      // the route outlived the endpoint lag
+	checkOverdue bool      // the path's own check timed out
 }
 
 func (r *run) instance(id ID, format string, args ...any) *instance {
@@ -105,7 +110,7 @@ func findingOf(instances []*instance) Finding {
 	f := Finding{
 		ID: lead.id, Message: lead.text, Remedy: cmp.Or(lead.remedy, cause.Find(string(lead.id))[0].Remedy),
 		Container: lead.container, ServingContainer: lead.serving, Command: lead.command,
-		Evidence: lead.records(), instances: instances,
+		Evidence: lead.records(), EarlyLoss: lead.earlyLoss, instances: instances,
 	}
 	var paths []string
 	for _, in := range instances {

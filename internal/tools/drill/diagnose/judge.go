@@ -68,6 +68,7 @@ func Judge(o Observation) Diagnosis {
 	e.losses = e.readLosses()
 	e.examine()
 	e.attribute()
+	e.examineExhaustedRetries()
 	e.creditRetries()
 	e.examineUnsettled()
 	e.listLosses()
@@ -188,7 +189,8 @@ func (e *examination) grade() {
 			costly = costly || tooMany
 		}
 		tooSlow := f.has(func(in *instance) bool { return in.tooSlow })
-		fails := f.ID == NeverReady || tooSlow || e.Scenario.Fails(Impact{
+		keptOut := f.ID == PathCheckFails && proven
+		fails := f.ID == NeverReady || keptOut || tooSlow || e.Scenario.Fails(Impact{
 			ID: f.ID, Costly: costly, Loaded: e.Service != "", Unsettled: e.Unsettled != "",
 			Restart: restart, BadStop: f.has(func(in *instance) bool { return in.badStop }),
 			NeedlesslyUnready: f.ID == NoReadyPods && e.Unready == UnreadyAnswers,

@@ -116,6 +116,8 @@ func (o *Observation) failureOf(l load.Loss) failure {
 	switch {
 	case l.Delivery == timeline.NoPod:
 		return noEndpoint
+	case l.Overdue:
+		return timedOut
 	case l.Delivery == timeline.Refused:
 		return refused
 	case l.Failure == load.CutBody:

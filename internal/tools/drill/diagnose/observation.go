@@ -104,6 +104,10 @@ type Pod struct {
 	FailedTries int
 	// EarlyLosses are drill's own requests that the pod failed as it became ready, before a modelled path added it.
 	EarlyLosses []load.Loss
+	// BrokenTries are the requests that a modelled path gave the pod, and that broke before an answer.
+	BrokenTries []timeline.Interval
+	// Rejections are when a modelled path's own check kept the pod out.
+	Rejections []Rejection
 }
 
 // Check is one attempt to connect to a pod's port.

@@ -7,8 +7,6 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
-	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
-	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
 )
 
@@ -48,6 +46,7 @@ func (e *examination) examinePath(runs []*run) {
 	for _, r := range runs {
 		if r.serves() && r.deleted() && !r.Stopping.Time.Before(e.Since) {
 			e.examineSidecar(r)
+			e.examineHiddenCuts(r)
 		}
 		if r.serves() && !r.Started.Time.Before(e.Since) {
 			e.examineHiddenStart(r)
@@ -59,6 +58,7 @@ func (e *examination) examinePath(runs []*run) {
 			return l.failure == noEndpoint && !e.routedUntil(stale.pod, l.Sent).IsZero()
 		}})
 	}
+	e.examinePathCheck()
 }
 
 func (e *examination) examineIdleTimeout() {
@@ -176,39 +176,8 @@ func (e *examination) examineHiddenStart(r *run) {
 		"was counted ready while it still failed requests%s, which only the %s that %s may take to add a pod hid",
 		quote(early[0].Detail), timeline.Brief(e.Behind.AddLag), e.Behind.Name).regardless())
 	spared.evidence.To, spared.remedy = r.pod.Answered[0], readinessRemedy(r)
-	retry, method, hasBody := e.Behind.Retry, e.Behind.Method, e.Behind.HasBody
-	repeated := !retry.SamePod && retry.RepeatsRefused(method, hasBody)
-	if early[0].Failure == load.BadStatus {
-		repeated = retry.RepeatsAnswered(method, hasBody, early[0].Status)
-	}
-	registersPods := e.Behind.Gate.Condition != ""
-	spared.harmless = repeated || registersPods
+	spared.earlyLoss = &early[0]
+	repeated := e.Behind.RetriesColdPod(e.Behind.Method, e.Behind.HasBody, early[0].Status)
+	spared.harmless = repeated || e.Behind.RegistersPods()
 	spared.proven = !spared.harmless
-}
-
-// creditRetries reports a stopped pod that requests did reach, and whose failures the path's retries hid.
-func (e *examination) creditRetries() {
-	reached := filter(e.exposed, func(in *instance) bool { return in.pod.FailedTries > 0 })
-	lostSome := slices.ContainsFunc(e.losses, func(l *loss) bool { return l.cause.id == StoppedWhileRouted })
-	if e.Behind.Saved == 0 || len(reached) == 0 || lostSome {
-		return
-	}
-	for _, in := range reached {
-		in.text += ", which only the retries of " + e.Behind.Name + " hid"
-		in.always = true
-	}
-	e.exposed = nil
-}
-
-// noteRetries says what a pass owes to retries, and what they cost.
-func (e *examination) noteRetries() {
-	b := e.Behind
-	if b.SavedUnlikePost > 0 {
-		e.note("%s saved %s through retries that a POST would not get. Drill with --method POST to see those losses.",
-			b.Name, text.Count(b.SavedUnlikePost, b.Method+" request"))
-	}
-	if b.DeliveredTwice > 0 {
-		e.note("%s sent %s again that a pod had already been given, and may have acted on.",
-			b.Name, text.Count(b.DeliveredTwice, "request"))
-	}
 }

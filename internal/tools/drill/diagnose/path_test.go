@@ -47,6 +47,16 @@ func TestCausesBehindAPath(t *testing.T) {
 	}
 	cold := failedEarly(answers(503, lost(4, 0.5, 0.001, load.BadStatus, fresh)))
 	closed := failedEarly(lost(4, 0.5, 0.001, load.NoConnection, fresh))
+	stoppedAt := func(name string, s float64) Pod {
+		return pod(name, running, deleted(s, 30), term(s), exited(s+0.003, 0)).with(func(p *Pod) { p.FailedTries = 9 })
+	}
+	cutting := graceful.with(func(p *Pod) { p.BrokenTries = []timeline.Interval{{From: at(5), To: at(6.1)}} })
+	rejected := func(status int, until time.Time) Pod {
+		return pod("new", running).with(func(p *Pod) {
+			p.Rejections = []Rejection{{timeline.Interval{From: at(9), To: until}, status}}
+		})
+	}
+	gated := func(b *Behind) { b.Gate.On = true }
 
 	for name, tt := range map[string]struct {
 		seen       Observation
@@ -67,6 +77,39 @@ func TestCausesBehindAPath(t *testing.T) {
 		"a retry hid the refusals": {
 			observe(Rollout, nil, tried).with(behind("ingress-nginx", saved)),
 			"warning stopped-while-routed 0", "retries that a POST would not get",
+		},
+		"two stopped pods leave the third try a live one": {
+			observe(Rollout, nil, stoppedAt("a", 1), stoppedAt("b", 2), stoppedAt("c", 3.5)).
+				with(behind("ingress-nginx", saved)),
+			"warning stopped-while-routed 0", "only the retries",
+		},
+		"three can fail every try, though none did": {
+			observe(Rollout, nil, stoppedAt("a", 1), stoppedAt("b", 2), stoppedAt("c", 2.9)).
+				with(behind("ingress-nginx", saved)),
+			"error stopped-while-routed 0", "3 stopped pods at once",
+		},
+		"so can one, if there is no other": {
+			observe(Rollout, nil, tried, pod("new", started(0), ofPod(0.5, timeline.PodReady),
+				route(2, timeline.RouteAdded))).with(alone, behind("ingress-nginx", saved)),
+			"error stopped-while-routed 0", "1 stopped pod at once",
+		},
+		"a retry hid a cut request": {
+			observe(Rollout, nil, cutting).with(behind("ingress-nginx", saved)),
+			"warning cut-in-flight 0", "broke off 1 request",
+		},
+		"the path's check took the pods out": {
+			observe(Rollout, noPod, rejected(404, time.Time{})).with(behind("agic")),
+			"error path-check-fails 20", "health-probe-path",
+		},
+		"it keeps the gate shut": {
+			observe(Rollout, nil, rejected(404, time.Time{})).with(behind("alb", gated)),
+			"error path-check-fails 0", "a rollout stalls",
+		},
+		"with no gate, an ALB sends to failing pods": {
+			observe(Rollout, nil, rejected(404, time.Time{})).with(behind("alb")), "warning path-check-fails 0", "",
+		},
+		"a pod that passes in the end was warming up": {
+			observe(Rollout, nil, rejected(503, at(12))).with(behind("gke")), "", "",
 		},
 		"a classic sidecar stopped first": {
 			observe(Rollout, refusalsOf("old", 20, 1.5), graceful).with(behind("linkerd", classicSidecar)),
@@ -116,5 +159,42 @@ func TestCausesBehindAPath(t *testing.T) {
 				t.Errorf("got %q with doubts %q, want %q and %q in:\n%s", summary(d), d.Doubts, tt.want, tt.says, said)
 			}
 		})
+	}
+}
+
+func TestAModelsTimeoutsOnAStarvedMachineProveNothing(t *testing.T) {
+	overdue := func(failure timeline.DeliveryFailure, from float64) []load.Loss {
+		losses := by("old", undelivered(failure, answers(504, lost(5, from, 5, load.BadStatus, fresh))))
+		for i := range losses {
+			losses[i].Overdue = true
+		}
+		return losses
+	}
+	checkTimedOut := graceful.with(func(p *Pod) { p.Rejections = []Rejection{{timeline.Interval{From: at(0.1)}, 0}} })
+	noPod := undelivered(timeline.NoPod, answers(503, lost(5, 0.2, 0.001, load.BadStatus, fresh)))
+	starved := func(o *Observation) { o.CPUSaturated = []timeline.Interval{{From: at(0), To: at(40)}} }
+	young := pod("old", started(0.5), ready(1))
+	for name, seen := range map[string]Observation{
+		"a connect to a stopping pod": observe(Rollout, overdue(timeline.Refused, 2), graceful),
+		"a connect to a new pod":      observe(Rollout, overdue(timeline.Refused, 1.05), young),
+		"an answer":                   observe(Rollout, overdue(timeline.NoAnswer, 1.05), graceful),
+		"a health check":              observe(Rollout, noPod, checkTimedOut),
+	} {
+		if d := Judge(seen.with(behind("haproxy"), starved)); d.Failed() || len(d.Doubts) == 0 {
+			t.Errorf("%s: got %q with doubts %q, want only doubts", name, summary(d), d.Doubts)
+		}
+		if d := Judge(seen.with(behind("haproxy"))); !d.Failed() {
+			t.Errorf("%s: got %q on an idle machine, want an error", name, summary(d))
+		}
+	}
+}
+
+func TestADrainIsNotTheHooksTime(t *testing.T) {
+	drain := records{{Time: at(31), Kind: timeline.Drained, Container: "app", Duration: 20 * time.Second}}
+	stop := slices.Concat(running, deleted(1, 30), term(31), exited(31.03, 0))
+	for want, p := range map[string]Pod{"": pod("old", stop, drain), "warning grace-too-short 0": pod("old", stop)} {
+		if got := summary(Judge(observe(Rollout, nil, p))); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 }

@@ -45,7 +45,18 @@ func (r *run) crashed() bool {
 
 func (r *run) hookOverran() bool {
 	grace := r.Stopping.Duration
-	return happened(r.Signal) && grace > slack && r.Signal.Time.Sub(r.Stopping.Time) >= grace-slack
+	return happened(r.Signal) && grace > slack && r.Signal.Time.Sub(r.Stopping.Time)-r.drainTime() >= grace-slack
+}
+
+// drainTime is how long safe traffic held the stop signal back after the hook.
+func (r *run) drainTime() time.Duration {
+	for _, record := range r.pod.Records {
+		ofThisStop := record.Container == r.Container && !record.Time.Before(r.Stopping.Time)
+		if ofThisStop && record.Kind == timeline.Drained {
+			return record.Duration
+		}
+	}
+	return 0
 }
 
 // hookFailed leaves out a hook that failed because its container was killed (HOOK-3), or exited under it.

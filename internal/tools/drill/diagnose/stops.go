@@ -174,6 +174,7 @@ func (e *examination) examineRefusals(r *run, closed time.Time) {
 		cause = e.staleRouteCause(r, until, "%s and was routed to for %s more", what, timeline.Brief(until.Sub(closed)))
 	}
 	if !e.Inferred && until.Sub(closed) > slack {
+		cause.stale = timeline.Interval{From: closed, To: until}
 		e.exposed = append(e.exposed, cause)
 	}
 	cause.victims = "connection"

@@ -21,6 +21,12 @@ func (e *examination) examineUnsettled() {
 		id: NeverReady, always: true, needsCPU: gaveUp,
 		text: "the workload did not come back in time: " + e.Unsettled,
 	})
+	for _, in := range e.instances {
+		if in.id == PathCheckFails && in.proven {
+			cause.followsFrom = in
+			return
+		}
+	}
 	losses := filter(e.losses, func(l *loss) bool { return !l.Ended.After(gaveUp) })
 	if len(losses) == 0 || !e.allReadyAt(gaveUp) {
 		return

@@ -47,6 +47,8 @@ type Loss struct {
 	PerRequest bool `json:"-"`
 	// Pooled is set if it broke on a connection that a modelled proxy had used before.
 	Pooled bool `json:"-"`
+	// Overdue is set if the time ran out while a modelled proxy waited for a pod whose address was there.
+	Overdue bool `json:"-"`
 	// PathIndex is the path's place in Tally.Paths.
 	PathIndex int    `json:"-"`
 	Socket    Socket `json:"-"`

@@ -29,6 +29,8 @@ type Config struct {
 	// Address is where a pod serves the Service's port.
 	Address     func(*corev1.Pod) string
 	SetBackends func([]balancer.Backend)
+	// Admits reports whether a pod has passed the path's own check, without which its gate stays shut.
+	Admits func(types.UID) bool
 }
 
 // Keeper keeps one path's routes. It follows the pods at once until SetLagging is called.
@@ -85,16 +87,21 @@ func (k *Keeper) change(edit func(*table)) {
 func (k *Keeper) run(ctx context.Context) {
 	// A gate that could not be opened is tried again after this long.
 	const retry = 500 * time.Millisecond
+	const awaitCheck = 50 * time.Millisecond
 	for {
 		k.mu.Lock()
 		now := time.Now()
 		k.config.SetBackends(k.table.update(now))
 		next, gated := k.table.next(now), k.table.gatesToOpen()
 		k.mu.Unlock()
-		for _, pod := range gated {
-			_ = k.openGate(ctx, pod)
-		}
 		pause := retry
+		for _, pod := range gated {
+			if k.config.Admits(pod.UID) {
+				_ = k.openGate(ctx, pod)
+			} else {
+				pause = awaitCheck
+			}
+		}
 		if !next.IsZero() {
 			pause = min(pause, time.Until(next))
 		}

@@ -59,6 +59,9 @@ func (s *scenarioRun) baseline(ctx context.Context) error {
 }
 
 func (s *scenarioRun) baselineAdvice(loss load.Loss) string {
+	if advice := s.timeoutAdvice(); advice != "" {
+		return advice
+	}
 	advice := cmp.Or(idleAdvice(loss), "check --path, --protocol and --expect")
 	if loss.Failure == load.TimedOut {
 		advice = "raise --timeout if a request may take that long, or lower --rate"

@@ -3,6 +3,7 @@ package scenario
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -64,11 +65,17 @@ func (s *scenarioRun) joinModel(o *diagnose.Observation) {
 		return d.Time.Before(start)
 	}))
 	tries, failures := map[types.UID]int64{}, map[types.UID]int{}
+	began, broken := map[string]time.Time{}, map[types.UID][]timeline.Interval{}
 	for _, delivery := range log {
 		if delivery.Failure == "" {
 			tries[delivery.UID]++
-		} else {
-			failures[delivery.UID]++
+			began[delivery.RequestID] = delivery.Time
+			continue
+		}
+		failures[delivery.UID]++
+		if delivery.Failure == timeline.NoAnswer && !delivery.Overdue && delivery.RequestID != "" {
+			try := timeline.Interval{From: began[delivery.RequestID], To: delivery.Time}
+			broken[delivery.UID] = append(broken[delivery.UID], try)
 		}
 	}
 	if model.Overflowed() {
@@ -92,7 +99,8 @@ func (s *scenarioRun) joinModel(o *diagnose.Observation) {
 	for i := range o.Pods {
 		pod := &o.Pods[i]
 		pod.Answered, pod.Served, pod.FailedTries = answered[pod.UID], tries[pod.UID], failures[pod.UID]
-		pod.EarlyLosses = s.ports.earlyLossesOf(pod.UID)
+		pod.EarlyLosses, pod.BrokenTries = s.ports.earlyLossesOf(pod.UID), broken[pod.UID]
+		pod.Rejections = s.rejectionsOf(pod.UID)
 	}
 }
 
@@ -164,6 +172,25 @@ func (s *scenarioRun) lostOnlyToIdleRace(ctx context.Context) bool {
 	}
 	_, races := s.behind(ctx).IdleRace()
 	return races
+}
+
+// timeoutAdvice is for a baseline whose first loss is a request that the path itself gave up on.
+func (s *scenarioRun) timeoutAdvice() string {
+	if s.Model == nil {
+		return ""
+	}
+	o := diagnose.Observation{Tally: s.tally}
+	s.joinModel(&o)
+	switch loss := o.Tally.Losses[0]; {
+	case !loss.Overdue || loss.Failure != load.BadStatus:
+		return ""
+	case loss.Delivery == timeline.Refused:
+		return fmt.Sprintf("%s gave up connecting after its connect-timeout of %s, which a busy machine can cause",
+			s.Path.Name, timeline.Brief(s.Path.ConnectTimeout))
+	default:
+		return fmt.Sprintf("%s gave up after its answer-timeout of %s; raise the timeout in the manifests, "+
+			"or give the real one with --assume answer-timeout", s.Path.Name, timeline.Brief(s.Path.AnswerTimeout))
+	}
 }
 
 // idleAdvice is for a baseline that lost a request on a kept connection, with no proxy in between.

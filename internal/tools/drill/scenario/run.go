@@ -103,6 +103,11 @@ func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (_ report.S
 		s.result.Verdict, s.result.Reason = report.Inconclusive, string(why)
 		return s.result, nil
 	}
+	if errors.Is(err, errKeptOut) {
+		s.measure()
+		s.result.Verdict = report.Failed
+		return s.result, nil
+	}
 	if why, ok := errors.AsType[unsupported](err); ok {
 		s.result.Verdict, s.result.Reason = report.Unsupported, string(why)
 		return s.result, nil
@@ -136,6 +141,9 @@ func (s *scenarioRun) perform(ctx context.Context, c *Scenario) error {
 		}
 		s.seen.Scenario = Startup.Scenario
 		s.result.Findings = diagnose.Judge(s.observation()).Findings
+	}
+	if waiting != "" && s.keptOutForGood() {
+		return s.failAsKeptOut()
 	}
 	if waiting != "" {
 		return inconclusive(fmt.Sprintf("%s is not ready before any disruption: %s", s.Target.Ref, waiting))

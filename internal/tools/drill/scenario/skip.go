@@ -267,6 +267,12 @@ func stretch(o diagnose.Observation, skips timeskip.Log) diagnose.Observation {
 			check := &pod.Checks[j]
 			check.Began, check.Ended = skips.Span(check.Began, check.Ended)
 		}
+		for j := range pod.BrokenTries {
+			pod.BrokenTries[j] = skips.Interval(pod.BrokenTries[j])
+		}
+		for j := range pod.Rejections {
+			pod.Rejections[j].Interval = skips.Interval(pod.Rejections[j].Interval)
+		}
 		for j := range pod.Held {
 			held := &pod.Held[j]
 			held.Began, held.Ended = skips.Span(held.Began, held.Ended)

@@ -168,7 +168,8 @@ func (s *scenarioRun) await(ctx context.Context, subject string, pending func() 
 			waiting += "; " + trouble.Why
 		}
 		// A pod that restarted through an outage comes back when its back-off ends.
-		hopeless := trouble.Final && s.seen.Away.From.IsZero()
+		stuck := trouble.Final || s.keptOutForGood()
+		hopeless := stuck && s.seen.Away.From.IsZero()
 		if subject != "" && !told && time.Since(progressed) > noticeable {
 			told = true
 			s.step("waiting for %s: %s", subject, waiting)
@@ -215,6 +216,9 @@ func (s *scenarioRun) readyPods() []follow.PodHistory {
 
 // steady is a condition for await: every replica is up, and nothing is on its way in or out.
 func (s *scenarioRun) steady() string {
+	if waiting := s.awaitsCheck(); waiting != "" {
+		return waiting
+	}
 	if s.current.Pending != "" {
 		return s.current.Pending
 	}

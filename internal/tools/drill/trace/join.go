@@ -93,7 +93,7 @@ func (j *joiner) match(loss *load.Loss) bool {
 		delivery = j.longestTry(found, loss.Ended)
 	}
 	loss.Pod, loss.PodUID, loss.Delivery = delivery.Pod, delivery.UID, delivery.Failure
-	loss.Pooled = delivery.Pooled
+	loss.Pooled, loss.Overdue = delivery.Pooled, delivery.Overdue
 	return true
 }
 
