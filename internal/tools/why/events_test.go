@@ -150,7 +150,7 @@ func TestAnOrderlyStopIsAFindingOnlyOfItsOwnPod(t *testing.T) {
 	if len(asked.Findings) != 1 || asked.Findings[0].ID != cause.PreStopRunning.Why {
 		t.Errorf("the pod has the findings %+v", asked.Findings)
 	}
-	deployment := &appsv1.Deployment{Spec: appsv1.DeploymentSpec{Replicas: ptr.To[int32](0)}}
+	deployment := &appsv1.Deployment{Spec: appsv1.DeploymentSpec{Replicas: new(int32(0))}}
 	ofWorkload := p.snapshot.answer(&subject{target: Target{Kind: "Deployment"}, object: deployment, pods: []*pod{p}})
 	if slices.ContainsFunc(ofWorkload.Findings, func(f Finding) bool { return f.pod == p }) {
 		t.Errorf("its workload has the findings %+v", ofWorkload.Findings)
