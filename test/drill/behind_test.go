@@ -86,6 +86,14 @@ func TestBehind(t *testing.T) {
 				t.Errorf("the report hides that the idle timeout was not seen: %q", r.Notes)
 			}
 		})
+		g.run("a-check-that-never-passes-keeps-the-gate-shut", func(t *testing.T) {
+			class := strings.Replace(ingressOfClass("alb"), "{name: shop}",
+				"{name: shop, annotations: {alb.ingress.kubernetes.io/success-codes: '204'}}", 1)
+			r := drillFile(t, variant(t, graceful, theService, class), "rollout", "--assume=gate=on", "--wait=10s")
+			if !slices.Equal(r.errors(), ids{diagnose.PathCheckFails}) || r.Passed {
+				t.Errorf("got %s", r)
+			}
+		})
 		g.run("via-service-overrides-the-manifests", func(t *testing.T) {
 			r := drillFile(t, variant(t, graceful, theService, ingressOfClass("alb")), "rollout", "--via=service")
 			r.mustPass(t)

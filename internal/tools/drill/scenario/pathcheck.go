@@ -47,10 +47,11 @@ func (s *scenarioRun) awaitsCheck() string {
 }
 
 // keptOutForGood reports whether a pod has failed the path's check for longer than the user will wait.
+// One that is being rolled back holds nothing up.
 func (s *scenarioRun) keptOutForGood() bool {
 	return slices.ContainsFunc(s.live(), func(pod follow.PodHistory) bool {
 		since := s.keptOutSince(pod)
-		return !since.IsZero() && time.Since(since) > s.Wait
+		return !since.IsZero() && time.Since(since) > s.Wait && !includes(s.undone, pod)
 	})
 }
 
