@@ -216,11 +216,12 @@ func (s survey) assess(path trafficpath.Path) report.Outlook {
 			row.Safety = report.Unsafe
 		}
 		for _, reason := range assessment.Reasons {
-			if reason.Cause.Title == "" {
+			switch reason.Cause.Title {
+			case "":
 				note(reason.Text)
-			} else if reason.Cause.Title == cause.RolloutTakesAll.Title {
+			case cause.RolloutTakesAll.Title:
 				note("a fix for " + string(diagnose.NoReadyPods))
-			} else if reason.Cause.Title == cause.CutInFlight.Title {
+			case cause.CutInFlight.Title:
 				note("a fix for " + string(diagnose.CutInFlight))
 			}
 		}

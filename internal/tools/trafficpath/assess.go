@@ -223,8 +223,8 @@ func (a *assessor) batch() int { return max(1, a.pods.Surge+a.pods.Unavailable) 
 // lastDeletion is when a rollout deletes the last old pod, from when the first new pod's containers are ready.
 func (a *assessor) lastDeletion() time.Duration {
 	mustBeAvailable := max(0, a.pods.Replicas-a.pods.Unavailable)
-	rounds := time.Duration((mustBeAvailable + a.batch() - 1) / a.batch())
-	return rounds*(a.pods.Startup+a.wait()) - a.pods.Startup
+	rounds := (mustBeAvailable + a.batch() - 1) / a.batch()
+	return time.Duration(rounds)*(a.pods.Startup+a.wait()) - a.pods.Startup
 }
 
 // retryFindsLivePod reports whether, all through a rollout, the path has a live pod and no more dead ones than retries.

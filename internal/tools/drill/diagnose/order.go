@@ -25,6 +25,8 @@ func sortByRoot(findings []Finding) {
 		}
 	}
 	stalled := func(f Finding) bool { return f.ID == NeverReady }
+	// No preStop sleep helps while the Service is empty, whichever of the two lost more.
+	emptied := slices.ContainsFunc(findings, func(f Finding) bool { return f.ID == NoReadyPods && f.Lost > 0 })
 	rank := func(f Finding) int {
 		// Overload makes probes fail, and restarts take capacity, so the earlier of the two is the root.
 		overloadCameFirst := f.ID == CapacityLost &&
@@ -39,7 +41,7 @@ func sortByRoot(findings []Finding) {
 			return 2*slices.Index(roots, LivenessCascade) - 1
 		case f.ID == Unexplained:
 			return 2*len(roots) + 2
-		case f.ID == NeverReady || follows:
+		case f.ID == NeverReady, follows, f.ID == StoppedWhileRouted && emptied:
 			return 2*len(roots) + 1
 		default:
 			return 2 * len(roots)
