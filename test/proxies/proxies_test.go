@@ -127,6 +127,9 @@ func run(t *testing.T, tr trial) (pairs []pair, stalled bool) {
 	for _, st := range streams {
 		testenv.Eventually(t, "an answer from "+st.address, func() error { return st.warm(t.Context()) })
 	}
+	for _, proxy := range s.proxies {
+		testenv.Eventually(t, "the checks of "+proxy.name, func() error { return proxy.established(t.Context()) })
+	}
 	s.sendDuring(streams, s.disrupt)
 	return pairs, s.stalled.Load()
 }

@@ -4,6 +4,7 @@ package proxies_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -78,7 +79,8 @@ func (p *realProxy) setEndpoints(ctx context.Context, addresses []string) error 
 	case trafficpath.Traefik:
 		return p.configureTraefik(ctx, addresses)
 	default:
-		return p.command(ctx, p.assignSlots(addresses))
+		_, err := p.command(ctx, p.assignSlots(addresses))
+		return err
 	}
 }
 
@@ -135,17 +137,30 @@ func (p *realProxy) assignSlots(addresses []string) []string {
 
 const maxReplyBytes = 1 << 16
 
-func (p *realProxy) command(ctx context.Context, commands []string) error {
+func (p *realProxy) command(ctx context.Context, commands []string) (string, error) {
 	conn, err := p.dial(ctx, "tcp", p.control())
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(testenv.Patience))
 	fmt.Fprintln(conn, strings.Join(append(commands, "show version"), "; "))
 	reply, err := io.ReadAll(io.LimitReader(conn, maxReplyBytes))
 	if strings.Contains(string(reply), "No such server") {
-		return fmt.Errorf("haproxy has run out of slots: %s", reply)
+		return "", fmt.Errorf("haproxy has run out of slots: %s", reply)
+	}
+	return string(reply), err
+}
+
+// established fails while haproxy would take a pod out at its first failed check, as it does a new one.
+// A pod in production is long past that.
+func (p *realProxy) established(ctx context.Context) error {
+	if p.name != trafficpath.HAProxy {
+		return nil
+	}
+	stats, err := p.command(ctx, []string{"show stat"})
+	if strings.Contains(stats, ",UP ") { // such as "UP 1/3"
+		return errors.New("a pod is still on probation")
 	}
 	return err
 }

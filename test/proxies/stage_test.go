@@ -45,7 +45,8 @@ type stage struct {
 	mu      sync.Mutex
 	offered []balancer.Backend
 	// stalled is set if the machine was so busy that the sides may not have got the same load and endpoints.
-	stalled atomic.Bool
+	stalled   atomic.Bool
+	disrupted atomic.Bool
 }
 
 // longestStall is how late an endpoint change may be, beyond the lag.
@@ -120,8 +121,10 @@ func (s *stage) feed() {
 				}
 				lastServed[pod.UID] = time.Now()
 				address := net.JoinHostPort(pod.Status.PodIP, webPort)
-				backend := balancer.Backend{Pod: pod.Name, UID: pod.UID, Address: address}
-				if !slices.Contains(next, backend) {
+				backend := balancer.Backend{
+					Pod: pod.Name, UID: pod.UID, Address: address, Established: !s.disrupted.Load(),
+				}
+				if !slices.ContainsFunc(next, func(b balancer.Backend) bool { return b.UID == pod.UID }) {
 					next = append(next, backend)
 				}
 			}
@@ -185,6 +188,7 @@ const stuckFor = 6 * time.Second
 
 // disrupt does what drill would: it evicts every pod, restarts them, or rolls out a release and undoes that.
 func (s *stage) disrupt() {
+	s.disrupted.Store(true)
 	old, before := s.follower.Pods(), s.workload()
 	step := func() {}
 	switch {

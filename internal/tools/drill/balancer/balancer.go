@@ -26,6 +26,8 @@ type Backend struct {
 	Deleted time.Time
 	// Silent is set once the pod's address has gone, so that a connect hangs.
 	Silent bool
+	// Established is set, when the pod is first offered, if it stands for one that has long passed the path's checks.
+	Established bool
 }
 
 // Options say how the pods are spoken to.

@@ -109,7 +109,7 @@ func (b *Balancer) admit(ctx context.Context, p *pod) {
 }
 
 // watchHealth runs the path's own check of a pod.
-func (b *Balancer) watchHealth(ctx context.Context, p *pod) {
+func (b *Balancer) watchHealth(ctx context.Context, p *pod, established bool) {
 	if b.checksPage() {
 		b.admit(ctx, p)
 	}
@@ -118,7 +118,7 @@ func (b *Balancer) watchHealth(ctx context.Context, p *pod) {
 	next := time.NewTimer(check.Interval / 2)
 	defer next.Stop()
 	tolerated := check.Failures - 1
-	if check.Probation {
+	if check.Probation && !established {
 		tolerated = 0
 	}
 	var passes, failures int

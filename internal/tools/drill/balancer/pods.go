@@ -59,7 +59,7 @@ func (b *Balancer) findOrAdd(backend Backend) *pod {
 	checks, stop := context.WithCancel(b.alive)
 	p.stopChecks = stop
 	if b.path.HealthCheck.Interval > 0 {
-		b.running.Go(func() { b.watchHealth(checks, p) })
+		b.running.Go(func() { b.watchHealth(checks, p, backend.Established) })
 	}
 	return p
 }

@@ -272,6 +272,18 @@ func TestOnProbationOneFailureTakesANewPodOut(t *testing.T) {
 	}
 }
 
+func TestAnEstablishedPodIsNotOnProbation(t *testing.T) {
+	path := plainPath()
+	path.HealthCheck = trafficpath.HealthCheck{Interval: 2 * time.Second, Failures: 3, Probation: true}
+	inWorld(t, path, func(w *world) {
+		old := backend("stopped")
+		old.Established = true
+		w.offer(old)
+		time.Sleep(2 * time.Second)
+		w.expect(get, "/", reply{status: statuses.Refused})
+	})
+}
+
 func TestAConnectCheckLeavesOutOnlyTheDeadPod(t *testing.T) {
 	path := plainPath()
 	path.HealthCheck = trafficpath.HealthCheck{Interval: time.Second, Failures: 1, Passes: 1, FailsOpen: true}

@@ -99,6 +99,7 @@ func (t *table) update(now time.Time) (backends []balancer.Backend) {
 		if routed {
 			backends = append(backends, balancer.Backend{
 				Pod: e.pod.Name, UID: e.pod.UID, Address: e.address, Deleted: e.deleted, Silent: e.ended(),
+				Established: !t.lagging,
 			})
 		}
 	}
