@@ -80,7 +80,26 @@ func (e *examination) blameColdStart(s start) {
 		"was counted ready and routed to %s after it started, and requests failed %s",
 		timeline.Brief(s.routed.Sub(s.Started.Time)), howLong))
 	cause.evidence.To, cause.remedy = s.listening.Add(slack), readinessRemedy(s.run)
+	if sibling := s.siblingJustStartedAt(last.Sent); sibling != nil {
+		cause.harmless = true
+		cause.text += ", just as its container " + sibling.Container + " started"
+		cause.remedy = "Kubernetes seldom routes to a pod this soon, so this does not fail the drill. If " +
+			s.Container + " needs " + sibling.Container + ", give " + sibling.Container + " a readiness probe too."
+	}
 	cause.take(cold...)
+}
+
+// siblingJustStartedAt returns another container of the pod that was in its first moments at t, or nil.
+// Whether a request comes in those moments is luck, and a kubelet takes longer than that to report a pod ready.
+func (s start) siblingJustStartedAt(t time.Time) *run {
+	const firstMoments = 500 * time.Millisecond
+	for _, r := range s.pod.runs() {
+		stays := !happened(r.Exit) || r.deleted()
+		if !r.serves() && stays && between(t, r.Started.Time, r.Started.Time.Add(firstMoments)) {
+			return r
+		}
+	}
+	return nil
 }
 
 // warmedUp reports whether an episode of losses looks like a pod's warming up, and not like chance,

@@ -103,6 +103,16 @@ func TestCausesWhenThePodIsKnown(t *testing.T) {
 				abrupt, newcomer.answering(1.5, 40)),
 			"error stopped-while-routed 20, error not-ready-when-routed 7", "pod old",
 		},
+		"a request in a sibling's first moments": {
+			observe(Rollout, errorsOf("new", 500, 1, 1.1),
+				pod("new", newcomer.Records, ofContainer("proxy", started(0.9))).seen(true, 0.6).answering(1.2, 40)),
+			"warning not-ready-when-routed 1", "just as its container proxy started",
+		},
+		"a sibling that is slow to start": {
+			observe(Rollout, errorsOf("new", 500, 60, 1.1),
+				pod("new", newcomer.Records, ofContainer("proxy", started(0.9))).seen(true, 0.6).answering(8, 40)),
+			"error not-ready-when-routed 60", "",
+		},
 		"an old pod's whole 500 is not a new pod's start": {
 			observe(Rollout, errorsOf("bystander", 500, 9, 1.1), newcomer.answering(1, 40)),
 			"error unexplained 9", "pod bystander",
