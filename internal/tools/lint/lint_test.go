@@ -471,7 +471,8 @@ func FuzzScript(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, script string) {
 		d := delayOf([]string{"sh", "-c", script})
-		if d.certain < 0 || d.certain > d.likely || d.exact && d.certain != d.likely {
+		falselyExact := d.exact && d.certain != d.likely
+		if d.certain < 0 || d.certain > d.likely || falselyExact {
 			t.Errorf("got %+v", d)
 		}
 	})

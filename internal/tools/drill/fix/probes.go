@@ -80,7 +80,7 @@ func (f *fixer) probeLikeTheLoad(field string, existing *corev1.Probe, timing st
 
 // probeForAnswer makes a probe wait for a response, unless it already does.
 func (f *fixer) probeForAnswer(field string, existing *corev1.Probe, timing string) error {
-	if existing != nil && (existing.HTTPGet != nil || existing.GRPC != nil) {
+	if existing != nil && needsAnswer(existing) {
 		return nil
 	}
 	return f.probeLikeTheLoad(field, existing, timing)
@@ -150,3 +150,5 @@ func (f *fixer) writtenLivenessHandler() (string, error) {
 	text, err := yaml.Marshal(handler)
 	return strings.ReplaceAll(string(text), "  service: null\n", ""), err
 }
+
+func needsAnswer(probe *corev1.Probe) bool { return probe.HTTPGet != nil || probe.GRPC != nil }

@@ -86,7 +86,8 @@ func FuzzHTTP1Answer(f *testing.F) {
 	f.Fuzz(func(t *testing.T, reply []byte) {
 		conn := scripted{replies: bytes.NewReader(reply)}
 		got, err := newHTTP1(&Plan{Address: "web:80"}, conn, conn, true).exchange(t.Context(), "id")
-		if err == nil && !bytes.HasPrefix(reply, []byte("HTTP/")) || len(got.pod) > 253 {
+		acceptedJunk := err == nil && !bytes.HasPrefix(reply, []byte("HTTP/"))
+		if acceptedJunk || len(got.pod) > 253 {
 			t.Errorf("%q passed as an answer from %q", reply, got.pod)
 		}
 	})

@@ -11,7 +11,9 @@ func TestParseRef(t *testing.T) {
 		"svc/web":              "service/web",
 		"web":                  "", "pod/web": "", "deployment/": "",
 	} {
-		if ref, err := ParseRef(text); (err == nil) != (want != "") || err == nil && ref.String() != want {
+		ref, err := ParseRef(text)
+		misread := err == nil && ref.String() != want
+		if (err == nil) != (want != "") || misread {
 			t.Errorf("%q gave %s, %v", text, ref, err)
 		}
 	}
