@@ -69,7 +69,7 @@ func (log Log) Join(tally load.Tally) (_ load.Tally, answered map[types.UID][]ti
 // ofSocket returns a connection's deliveries. Its port may have been used for others before and after.
 func (j *joiner) ofSocket(socket load.Socket, until time.Time) []int {
 	return slices.DeleteFunc(slices.Clone(j.byKey[key{client: socket.Client}]), func(i int) bool {
-		return j.log[i].Time.Before(socket.Opened.Add(-joinMargin)) || j.log[i].Time.After(until.Add(joinMargin))
+		return j.log[i].Time.Before(socket.Opened.Add(-joinMargin)) || j.log[i].Time.After(until)
 	})
 }
 
@@ -78,7 +78,12 @@ func (j *joiner) match(loss *load.Loss) bool {
 	found := j.byKey[key{id: loss.ID}]
 	loss.PerRequest = len(found) > 0
 	if !loss.PerRequest {
-		found = j.ofSocket(loss.Socket, loss.Ended)
+		// A kept connection got its pod long ago, and once it is reset its port can go to the very next one.
+		until := loss.Ended
+		if !loss.Reused {
+			until = until.Add(joinMargin)
+		}
+		found = j.ofSocket(loss.Socket, until)
 	}
 	if len(found) == 0 {
 		return false

@@ -66,6 +66,18 @@ func TestJoinFindsEachLossesPod(t *testing.T) {
 	}
 }
 
+func TestJoinIgnoresTheNextConnectionFromAPort(t *testing.T) {
+	ended := at(9).Add(-time.Millisecond)
+	socket := load.Socket{Client: client(1), Opened: at(1)}
+	tally, _ := example.Join(load.Tally{
+		Losses:  []load.Loss{{ID: "x", Sent: at(8), Ended: ended, Failure: load.Closed, Reused: true, Socket: socket}},
+		Endings: []load.Ending{{Socket: socket, Found: ended}},
+	})
+	if tally.Losses[0].Pod != "a" || tally.Endings[0].Pod != "a" {
+		t.Errorf("the loss went to pod %q and the ending to %q, not to a", tally.Losses[0].Pod, tally.Endings[0].Pod)
+	}
+}
+
 func TestJoinCountsOnlyGoodAnswers(t *testing.T) {
 	tally, answered := example.Join(load.Tally{
 		Losses:  []load.Loss{{ID: "r1", Failure: load.BadStatus}},
