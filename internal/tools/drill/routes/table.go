@@ -73,9 +73,7 @@ func (t *table) serves(e *entry) bool {
 
 // Holds reports whether a pod's condition is true.
 func Holds(pod *corev1.Pod, condition corev1.PodConditionType) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == condition && c.Status == corev1.ConditionTrue
-	})
+	return kube.PodCondition(pod, condition).Status == corev1.ConditionTrue
 }
 
 // update brings the routes up to a time, and returns the pods that the path then sends to.
