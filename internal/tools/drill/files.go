@@ -21,6 +21,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/fix"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/supply"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
 
@@ -34,6 +35,8 @@ type FileDrill struct {
 	Options Options
 	// Upgrade is nil unless the rollout starts from an earlier release.
 	Upgrade *Upgrade
+	// StandIns take the place of what runs outside the cluster in production.
+	StandIns []supply.StandIn
 }
 
 // Result is a FileDrill's report, with what a fix needs to know.

@@ -13,6 +13,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/manifest/apply"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/idle"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/jobs"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/trace"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
@@ -54,6 +55,8 @@ type Settings struct {
 	Rollback *manifest.Set
 	// MaxLatency is the longest that a request may take; 0 sets no limit.
 	MaxLatency time.Duration
+	// Jobs is nil unless the target is a worker whose jobs are counted.
+	Jobs *jobs.Plan
 
 	Baseline, Pause time.Duration
 	// Outage is how long the dependency is away or slow; 0 means long enough for the probes to react.
