@@ -33,6 +33,8 @@ type FileDrill struct {
 	Start   Starter
 	Files   *manifest.Set
 	Options Options
+	// OptionsFor adapts Options to one workload, which is named with its namespace. It may be nil.
+	OptionsFor func(target workload.Ref, common Options) (Options, error)
 	// Upgrade is nil unless the rollout starts from an earlier release.
 	Upgrade *Upgrade
 	// StandIns take the place of what runs outside the cluster in production.

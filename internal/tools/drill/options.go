@@ -65,6 +65,14 @@ type Options struct {
 	// Namespace is where to look for the target; empty means everywhere.
 	Namespace          string
 	Target, Dependency workload.Ref
+	// Dependencies are each rolled while the target is under load, in a drill of files.
+	Dependencies []workload.Ref
+	// Skip says why a drill of every workload leaves this one out, or is empty.
+	Skip string
+	// NoLoad drills the target without load, whatever Services lead to it.
+	NoLoad bool
+	// OwnLoad is set if Plan was written for this workload, so that it holds even where the load flags would not.
+	OwnLoad bool
 
 	// Plan gives the load, less its address.
 	Plan               load.Plan

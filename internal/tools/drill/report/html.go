@@ -23,9 +23,10 @@ func WriteHTML(w io.Writer, r *Report) error {
 		"style":    lanes.Style,
 		"legend":   lanes.Legend,
 		"evidence": evidence,
-		"title":    r.Title,
+		"title":    func(s Scenario) string { return r.PartOf(s).Title(s) },
+		"label":    func(s Scenario) string { return r.Label(s.Target, s.Namespace) },
 		"inert":    textsafe.Line,
-		"draw":     func(s Scenario) (template.HTML, error) { return lanes.Draw(drawing(r, s)) },
+		"draw":     func(s Scenario) (template.HTML, error) { return lanes.Draw(drawing(r.PartOf(s), s)) },
 		"offset":   func(t, zero time.Time) string { return fmt.Sprintf("%+.3f s", t.Sub(zero).Seconds()) },
 	}).Parse(markup)
 	if err != nil {

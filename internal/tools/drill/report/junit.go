@@ -37,9 +37,51 @@ type junitProblem struct {
 	Text    string `xml:",chardata"`
 }
 
-// WriteJUnit writes one test case for each scenario.
+// WriteJUnit writes one test suite for each workload, with one test case for each scenario.
 // An inconclusive one is an error, and an unsupported one is skipped.
 func WriteJUnit(w io.Writer, r *Report) error {
+	var suites []junitSuite
+	for i, part := range r.Parts() {
+		shown := *part
+		shown.Target, shown.Notes = r.Label(part.Target, part.Namespace), slices.Concat(part.Notes, r.CommonNotes())
+		if i == 0 {
+			shown.Fix = r.Fix
+		}
+		suites = append(suites, suiteOf(&shown))
+	}
+	for _, workload := range r.Workloads {
+		if workload.Verdict == Skipped {
+			suites = append(suites, r.skippedSuite(workload))
+		}
+	}
+	text, err := xml.MarshalIndent(struct {
+		XMLName xml.Name     `xml:"testsuites"`
+		Suites  []junitSuite `xml:"testsuite"`
+	}{Suites: suites}, "", "  ")
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(w, "%s%s\n", xml.Header, text)
+	return err
+}
+
+// skippedSuite is an error if every workload was skipped, since a viewer shows skipped tests alone as a pass.
+func (r *Report) skippedSuite(w Workload) junitSuite {
+	name := r.Label(w.Target, w.Namespace)
+	suite := junitSuite{Name: "evenkeel drill " + name, Tests: 1}
+	test := junitCase{Name: "drill", Class: name, Time: "0.000"}
+	if len(r.Scenarios) == 0 {
+		suite.Errors = 1
+		test.Error = &junitProblem{Type: string(Inconclusive), Message: textsafe.Line(nothingDrilled + ": " + w.Reason)}
+	} else {
+		suite.Skipped = 1
+		test.Skipped = &junitProblem{Message: textsafe.Line(w.Reason)}
+	}
+	suite.Cases = []junitCase{test}
+	return suite
+}
+
+func suiteOf(r *Report) junitSuite {
 	suite := junitSuite{Name: "evenkeel drill " + r.Target, Tests: len(r.Scenarios)}
 	lines := r.outlookLines()
 	if f := r.Fix; f != nil {
@@ -79,20 +121,12 @@ func WriteJUnit(w io.Writer, r *Report) error {
 		case Inconclusive:
 			suite.Errors++
 			test.Error = &junitProblem{Type: string(s.Verdict), Message: textsafe.Line(s.Reason)}
-		case Unsupported:
+		case Unsupported, Skipped:
 			suite.Skipped++
 			test.Skipped = &junitProblem{Message: textsafe.Line(s.Reason)}
 		case Passed:
 		}
 		suite.Cases = append(suite.Cases, test)
 	}
-	text, err := xml.MarshalIndent(struct {
-		XMLName xml.Name   `xml:"testsuites"`
-		Suite   junitSuite `xml:"testsuite"`
-	}{Suite: suite}, "", "  ")
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintf(w, "%s%s\n", xml.Header, text)
-	return err
+	return suite
 }

@@ -130,12 +130,16 @@ func (r *Report) outlookLines() (lines []string) {
 	return lines
 }
 
-// Title names a scenario, with its path if the report has several.
+// Title names a scenario, with the dependency that it rolled, and with its path if the report has several.
 func (r *Report) Title(s Scenario) string {
-	if len(r.Behind) > 1 {
-		return s.Name + " behind " + s.Behind
+	title := s.Name
+	if s.Dependency != "" {
+		title += " of " + textsafe.Line(s.Dependency)
 	}
-	return s.Name
+	if len(r.Behind) > 1 {
+		title += " behind " + s.Behind
+	}
+	return title
 }
 
 // linesOn describes the path that a scenario ran behind.

@@ -26,9 +26,13 @@ const (
 	Inconclusive Verdict = "inconclusive"
 	// Unsupported means that the scenario cannot be done on this cluster.
 	Unsupported Verdict = "unsupported"
+	// Skipped is the verdict of a workload that was not drilled.
+	Skipped Verdict = "skipped"
 )
 
 // Report is the result of a drill. Its JSON form is a promise: fields are added, never changed.
+//
+// Passed, Verdict, Scenarios and Fix cover every workload. The other fields describe the first; Parts has the rest.
 type Report struct {
 	Passed    bool    `json:"passed"`
 	Verdict   Verdict `json:"verdict"`
@@ -46,6 +50,8 @@ type Report struct {
 	// Behind lists the paths that were drilled, and Outlook has a row for every path.
 	Behind  []Behind  `json:"behind,omitempty"`
 	Outlook []Outlook `json:"outlook,omitempty"`
+	// Workloads has the verdict on each workload, the drilled ones in the order of their scenarios.
+	Workloads []Workload `json:"workloads,omitempty"`
 }
 
 // Scenario is the result of one scenario.
@@ -53,6 +59,11 @@ type Scenario struct {
 	Name    string  `json:"name"`
 	Passed  bool    `json:"passed"`
 	Verdict Verdict `json:"verdict"`
+	// Target and Namespace name the workload that the scenario is about.
+	Target    string `json:"target"`
+	Namespace string `json:"namespace"`
+	// Dependency is the workload that was rolled while Target was under load, if that was the scenario.
+	Dependency string `json:"dependency,omitempty"`
 	// Behind names the traffic path.
 	Behind string `json:"behind,omitempty"`
 	// Reason says why the verdict is inconclusive or unsupported.
@@ -174,7 +185,9 @@ func (f *Fix) ValuesText() string {
 // Conclude sets the report's verdict from its scenarios'. A failure is a fact, whatever else could not be shown.
 func (r *Report) Conclude() {
 	some := func(verdicts ...Verdict) bool {
-		return slices.ContainsFunc(r.Scenarios, func(s Scenario) bool { return slices.Contains(verdicts, s.Verdict) })
+		inScenario := func(s Scenario) bool { return slices.Contains(verdicts, s.Verdict) }
+		inWorkload := func(w Workload) bool { return slices.Contains(verdicts, w.Verdict) }
+		return slices.ContainsFunc(r.Scenarios, inScenario) || slices.ContainsFunc(r.Workloads, inWorkload)
 	}
 	switch {
 	case some(Failed):

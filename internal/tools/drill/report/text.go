@@ -39,7 +39,7 @@ func (p *page) verdict(v Verdict) string {
 		style = p.good
 	case Failed:
 		style = p.bad
-	case Inconclusive, Unsupported:
+	case Inconclusive, Unsupported, Skipped:
 	}
 	return style.Bold(true).Render(strings.ToUpper(string(v)))
 }
@@ -47,34 +47,56 @@ func (p *page) verdict(v Verdict) string {
 // WriteText writes a short summary for a person.
 func WriteText(w io.Writer, r *Report) error {
 	p := newPage(w)
-	var shown []string
-	for _, s := range r.Scenarios {
-		p.line(0)
-		p.scenario(r.Title(s), s, &shown)
+	several := len(r.Workloads) > 1
+	for _, part := range r.Parts() {
+		if several {
+			p.line(0)
+			p.line(0, "==", textsafe.Line(r.Label(part.Target, part.Namespace)))
+		}
+		p.workload(part)
 	}
-	if len(r.Notes) > 0 {
-		p.line(0)
-	}
-	for _, note := range r.Notes {
-		p.line(0, p.faint.Render(textsafe.Line(note)))
-	}
-	p.paths(r)
+	p.notes(r.CommonNotes())
 	if r.Fix != nil {
 		p.fix(r.Fix)
 	}
-	if len(r.Scenarios) > 1 {
-		passed := 0
-		for _, s := range r.Scenarios {
-			if s.Passed {
-				passed++
-			}
-		}
+	switch {
+	case r.HasSummary():
+		p.summary(r)
+	case len(r.Scenarios) > 1:
 		p.line(0)
-		p.line(0, p.verdict(r.Verdict),
-			fmt.Sprintf("%s passed %d of %d scenarios", textsafe.Line(r.Target), passed, len(r.Scenarios)))
+		p.line(0, p.verdict(r.Verdict), textsafe.Line(r.Target), countPassed(r.Scenarios))
 	}
 	_, err := io.WriteString(w, p.String())
 	return err
+}
+
+func (p *page) workload(part *Report) {
+	var shown []string
+	for _, s := range part.Scenarios {
+		p.line(0)
+		p.scenario(part.Title(s), s, &shown)
+	}
+	p.notes(part.Notes)
+	p.paths(part)
+}
+
+func (p *page) notes(notes []string) {
+	if len(notes) > 0 {
+		p.line(0)
+	}
+	for _, note := range notes {
+		p.line(0, p.faint.Render(textsafe.Line(note)))
+	}
+}
+
+// summary has a line for each workload, and then the verdict on them all.
+func (p *page) summary(r *Report) {
+	p.line(0)
+	for _, w := range r.Workloads {
+		padding := strings.Repeat(" ", len(Inconclusive)-len(w.Verdict))
+		p.line(2, p.verdict(w.Verdict)+padding, textsafe.Line(r.Label(w.Target, w.Namespace)+": "+r.Outcome(w)))
+	}
+	p.line(0, p.verdict(r.Verdict), r.Summary())
 }
 
 // scenario gives each remedy, and the evidence for it, only the first time.
