@@ -196,8 +196,8 @@ func (d *Drill) askPod(ctx context.Context, pod *corev1.Pod) load.Tally {
 
 func (d *Drill) askPodFor(ctx context.Context, pod *corev1.Pod, plan load.Plan) load.Tally {
 	const each, within = 4, 500 * time.Millisecond
-	plan = d.straightTo(pod, plan)
-	plan.Rate = float64(each*len(plan.Paths())) / within.Seconds()
+	plan = d.straightTo(pod, plan.Evenly())
+	plan.Rate = float64(each*len(plan.Mix())) / within.Seconds()
 	generator := load.Start(ctx, plan, d.cluster.Dial)
 	time.Sleep(within)
 	return generator.Stop()
@@ -205,7 +205,7 @@ func (d *Drill) askPodFor(ctx context.Context, pod *corev1.Pod, plan load.Plan) 
 
 // suggestedPaths lists the paths of the Ingress rules and the probes, unless the user chose a path.
 func (d *Drill) suggestedPaths() (paths []string) {
-	if d.options.Plan.Path != "" {
+	if d.options.Plan.Path != "" || len(d.options.Plan.Requests) > 0 {
 		return nil
 	}
 	if d.files != nil {
@@ -232,9 +232,9 @@ func (d *Drill) describeLoad() string {
 		return ""
 	}
 	text := fmt.Sprintf("%g %s requests a second to %s", d.plan.Rate, d.plan.Protocol, d.destination)
-	for _, given := range d.plan.Paths() {
-		if path, _, _ := strings.Cut(given, "?"); path != "" {
-			text += ", path " + path
+	for _, request := range d.plan.EmptyTallies() {
+		if request.Path != "" {
+			text += ", " + cmp.Or(request.Method, "path") + " " + request.Path
 		}
 	}
 	if d.model != nil {

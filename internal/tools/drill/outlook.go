@@ -33,7 +33,8 @@ func (d *Drill) outlook(ctx context.Context, scenarios []report.Scenario, left [
 	setup := d.setup()
 	pods.Grace = time.Duration(ptr.Deref(d.target.Template.Spec.TerminationGracePeriodSeconds, 0)) * time.Second
 	pods.Replicas, pods.IdleTimeout = d.target.Replicas, d.idle.Timeout
-	pods.Method, pods.HasBody = setup.Method(), len(d.plan.Body) > 0
+	request := d.plan.LeastRepeatable()
+	pods.Method, pods.HasBody = request.SentMethod(), len(request.Body) > 0
 	s := survey{
 		idle: d.idle, pooled: d.plan.Protocol == load.HTTP1, scenarios: scenarios,
 		proxied: setup.Proxied, patience: d.plan.Timeout,
@@ -77,7 +78,7 @@ func (d *Drill) outlook(ctx context.Context, scenarios []report.Scenario, left [
 func (d *Drill) hadRequestsInFlight(pods trafficpath.Pods) bool {
 	const several = 3
 	window := min(d.path.DropLag, pods.Accepts) + pods.LongestRequest - pods.Accepts
-	perPod := d.plan.Rate / float64(pods.Replicas*len(d.plan.Paths()))
+	perPod := d.plan.Rate / float64(pods.Replicas*load.Rarity(d.plan.EmptyTallies()))
 	return d.model != nil && window.Seconds()*perPod >= several
 }
 

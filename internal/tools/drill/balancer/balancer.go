@@ -41,7 +41,7 @@ type Options struct {
 
 // OptionsFor returns the options for pods that take the plan's load.
 func OptionsFor(plan load.Plan) Options {
-	host := cmp.Or(plan.Header.Get("Host"), plan.Host, plan.Address)
+	host := cmp.Or(plan.Mix()[0].Header.Get("Host"), plan.Host, plan.Address)
 	return Options{Protocol: plan.Protocol, TLS: plan.TLS, VerifyTLS: plan.VerifyTLS, Host: host}
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 )
 
 // precedence orders the rules. Among those of one precedence, a pod's first rule that fits wins.
@@ -84,7 +85,7 @@ func unblamed(losses []*loss) []*loss {
 // longestLull is how long a pod that fails its requests can go without losing one, at this rate.
 func (e *examination) longestLull() time.Duration {
 	const turns = 12
-	perPod := e.Rate / 2 / float64(len(e.Pods)*max(len(e.Tally.Paths), 1))
+	perPod := e.Rate / 2 / float64(len(e.Pods)*load.Rarity(e.Tally.Paths))
 	return max(time.Second, time.Duration(turns/2/perPod*float64(time.Second)))
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 )
 
 // start is a new server that the Service began to route to.
@@ -120,7 +121,7 @@ func (e *examination) warmedUp(s start, cold []*loss) bool {
 	if len(cold) < enoughToTell || e.failingBefore(s.pod, s.routed.Add(-e.clockError())) {
 		return false
 	}
-	if s.pod.answered(s.routed, first.Sent) > enoughToTell*len(e.Tally.Paths) {
+	if s.pod.answered(s.routed, first.Sent) > enoughToTell*load.Rarity(e.Tally.Paths) {
 		return false
 	}
 	return !e.Upgrade || last.Sent.Add(e.longestLull()).Before(s.until)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 )
 
 // blameVersions covers the errors of one revision's running pods during an upgrade.
@@ -39,7 +40,7 @@ func (e *examination) isBroken(losses, ofOtherVersion []*loss) bool {
 		answered += ofPod[0].pod.answered(ofPod[0].Sent, ofPod[len(ofPod)-1].Sent)
 	}
 	const oneIn = 5
-	dense := e.Traced && len(losses)*oneIn*max(len(e.Tally.Paths), 1) >= answered
+	dense := e.Traced && len(losses)*oneIn*load.Rarity(e.Tally.Paths) >= answered
 	return dense || len(ofOtherVersion) < enoughToTell
 }
 

@@ -1,10 +1,8 @@
 package fix
 
 import (
-	"cmp"
 	"fmt"
 	"math"
-	"net/http"
 	"regexp"
 	"strings"
 
@@ -32,10 +30,7 @@ func (f *fixer) handler(connectOnly bool) (body, description string) {
 	case load.GRPC:
 		handlers["grpc"], description = fmt.Sprintf("{port: %d}", number), "calls the gRPC health check"
 	case load.HTTP1, load.HTTP2:
-		path, _, _ := strings.Cut(cmp.Or(plan.Path, "/"), "?")
-		if len(plan.Body) > 0 || cmp.Or(plan.Method, http.MethodGet) != http.MethodGet {
-			path = "/"
-		}
+		path := plan.ProbePath()
 		scheme, tlsPort := "", plan.TLS && number%1000 == 443
 		if tlsPort || strings.HasPrefix(port, "https") {
 			scheme = ", scheme: HTTPS"

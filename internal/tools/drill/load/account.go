@@ -96,7 +96,7 @@ func (g *Generator) lossOf(a attempt, ended time.Time) Loss {
 		loss.Status = a.answer.status
 	}
 	if len(g.tally.Paths) > 1 {
-		loss.Path = g.tally.Paths[a.path].Path
+		loss.Method, loss.Path = g.tally.Paths[a.path].Method, g.tally.Paths[a.path].Path
 	}
 	return loss
 }

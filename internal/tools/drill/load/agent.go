@@ -57,6 +57,9 @@ func (a *agent) Now(_ bool, now *time.Time) error {
 
 func (a *agent) Start(plan Plan, _ *bool) error { return a.source.Start(a.ctx, plan) }
 
+// StartMix is Start under a name that an agent lacks if it is too old to know a plan's Requests, and would drop them.
+func (a *agent) StartMix(plan Plan, started *bool) error { return a.Start(plan, started) }
+
 func (a *agent) Tally(query TallyQuery, tally *Tally) (err error) {
 	if query.Stop {
 		*tally, err = a.source.Stop(a.ctx)
@@ -120,7 +123,11 @@ func (r *Remote) Close() error { return r.client.Close() }
 // Start implements Source.
 func (r *Remote) Start(ctx context.Context, plan Plan) error {
 	r.losses, r.endings = nil, nil
-	_, err := call[Plan, bool](ctx, r, "Start", plan)
+	method := "Start"
+	if len(plan.Requests) > 0 {
+		method = "StartMix"
+	}
+	_, err := call[Plan, bool](ctx, r, method, plan)
 	return err
 }
 

@@ -28,6 +28,7 @@ type Generator struct {
 	dial   Dialer
 	prefix string
 	paths  []*pathLoad
+	turns  []int // one round of the mix, as indexes into paths
 
 	stop     context.CancelFunc
 	requests context.Context
@@ -54,12 +55,11 @@ func Start(ctx context.Context, plan Plan, dial Dialer) *Generator {
 			Start: time.Now(), Answers: map[string]int{}, Versions: map[string]int{}, Statuses: map[int]int{},
 		},
 	}
-	for _, path := range plan.Paths() {
-		plan.Path = path
-		g.paths = append(g.paths, &pathLoad{plan: plan, kept: pool{size: max(plan.Connections, 1)}})
-		withoutQuery, _, _ := strings.Cut(path, "?")
-		g.tally.Paths = append(g.tally.Paths, PathTally{Path: withoutQuery, Statuses: map[int]int{}})
+	for _, single := range plan.Mix() {
+		g.paths = append(g.paths, &pathLoad{plan: single, kept: pool{size: max(plan.Connections, 1)}})
 	}
+	g.tally.Paths = plan.EmptyTallies()
+	g.turns = turnsOf(g.tally.Paths)
 	g.running.Go(func() { g.schedule(schedule) })
 	return g
 }
@@ -125,10 +125,13 @@ func (g *Generator) admit(due time.Time) bool {
 // pathOf spreads the paths evenly over new and kept connections. Each round starts at another path,
 // or a proxy that takes its pods in turn could give one pod all requests for one path.
 func (g *Generator) pathOf(n int) int {
-	paths := uint64(len(g.paths))
-	pair := uint64(n / 2)
-	offset := mathrand.NewPCG(pair/paths, 0).Uint64() % paths
-	return int((pair + offset) % paths)
+	isWeighted := len(g.turns) > len(g.paths)
+	if isWeighted && n/2 < len(g.paths) {
+		return n / 2 // each goes once at the start, so that a baseline tries even the rarest
+	}
+	turns, pair := uint64(len(g.turns)), uint64(n/2)
+	offset := mathrand.NewPCG(pair/turns, 0).Uint64() % turns
+	return g.turns[(pair+offset)%turns]
 }
 
 func (g *Generator) send(n int, due time.Time) {

@@ -40,6 +40,7 @@ const (
 func (l *Local) Hold(ctx context.Context, plan Plan, limit time.Duration) ([]Held, error) {
 	// Two connections of each kind take turns, so that one is in the middle of a request at any moment.
 	parts := []unfinishedPart{endOfHeader, endOfBody, endOfHeader, endOfBody}
+	plan = plan.Mix()[0]
 	start := time.Now()
 	results := make([][]Held, len(parts))
 	var running sync.WaitGroup

@@ -48,11 +48,7 @@ func newRequest(ctx context.Context, plan *Plan, method, path, id string, body [
 }
 
 func (p *Plan) request(ctx context.Context, id string) (*http.Request, error) {
-	method := http.MethodGet
-	if len(p.Body) > 0 {
-		method = http.MethodPost
-	}
-	return newRequest(ctx, p, cmp.Or(p.Method, method), cmp.Or(p.Path, "/"), id, p.Body)
+	return newRequest(ctx, p, p.SentMethod(), cmp.Or(p.Path, "/"), id, p.Body)
 }
 
 // finish reads a response to its end and judges it.

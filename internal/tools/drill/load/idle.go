@@ -31,6 +31,7 @@ var keepAliveTimeout = regexp.MustCompile(`(?i)\btimeout\s*=\s*(\d{1,6})\b`)
 func OpenIdle(ctx context.Context, plan Plan, dial Dialer) (*IdleConn, error) {
 	ctx, cancel := context.WithTimeout(ctx, plan.Timeout)
 	defer cancel()
+	plan = plan.Mix()[0]
 	conn, _, err := connect(ctx, &plan, dial, true)
 	if err != nil {
 		return nil, err

@@ -34,9 +34,6 @@ const (
 // IDHeader carries each request's unique id.
 const IDHeader = timeline.RequestIDHeader
 
-// maxPaths bounds a mix, since each path keeps connections of its own.
-const maxPaths = 32
-
 // Plan describes a load.
 type Plan struct {
 	Protocol Protocol
@@ -56,6 +53,9 @@ type Plan struct {
 	// TCP connection. The last two send the request's id if it is empty.
 	Body   []byte
 	Expect Statuses
+	// Requests, if there are any, are the mix. Path stands in where one has no path. Method, Body, Expect and
+	// each of Header, where they are set, hold for all of them.
+	Requests []Request
 
 	Rate    float64 // requests a second
 	Timeout time.Duration
@@ -66,7 +66,7 @@ type Plan struct {
 
 // Validate reports what is wrong with the parts of a plan that a user gives.
 func (p Plan) Validate() error {
-	var problems []error
+	problems := []error{p.validateRequests()}
 	if !slices.Contains([]Protocol{"", HTTP1, HTTP2, GRPC, WebSocket, TCP}, p.Protocol) {
 		problems = append(problems, fmt.Errorf("--protocol %q is not http, http2, grpc, websocket or tcp", p.Protocol))
 	}
@@ -78,13 +78,13 @@ func (p Plan) Validate() error {
 	if p.Timeout <= 0 {
 		problems = append(problems, errors.New("--timeout must be above 0"))
 	}
-	for _, path := range p.Paths() {
-		if !validPath(path) {
+	for _, path := range append([]string{p.Path}, p.OtherPaths...) {
+		if !ValidPath(path) {
 			problems = append(problems, fmt.Errorf("--path %q is not a path such as /orders?id=1", path))
 		}
 	}
-	if len(p.OtherPaths) >= maxPaths {
-		problems = append(problems, fmt.Errorf("--path may be given at most %d times", maxPaths))
+	if len(p.OtherPaths) >= MaxRequests {
+		problems = append(problems, fmt.Errorf("--path may be given at most %d times", MaxRequests))
 	}
 	if p.Method != "" && !httpguts.ValidHeaderFieldName(p.Method) {
 		problems = append(problems, fmt.Errorf("--method %q is not an HTTP method", p.Method))
@@ -92,10 +92,8 @@ func (p Plan) Validate() error {
 	return errors.Join(problems...)
 }
 
-// Paths lists the paths of the mix, of which there is at least one. An empty one stands for the protocol's default.
-func (p Plan) Paths() []string { return append([]string{p.Path}, p.OtherPaths...) }
-
-func validPath(path string) bool {
+// ValidPath reports whether a path, with any query, can be requested. The empty one is the protocol's default.
+func ValidPath(path string) bool {
 	if path == "" {
 		return true
 	}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -37,6 +38,8 @@ type Loss struct {
 	Status int `json:"status,omitempty"`
 	// Path is set in a mix of paths. It leaves out the query, which may hold a credential.
 	Path string `json:"path,omitempty"`
+	// Method is set in a mix whose requests each have their own.
+	Method string `json:"method,omitempty"`
 	// Pod is the one that got the request, by the proxy's trace or else by the answer's X-Pod header.
 	Pod string `json:"pod,omitempty"`
 	// Delivery is set if the proxy's trace shows that it could not deliver the request.
@@ -78,12 +81,26 @@ type Ending struct {
 
 // PathTally accounts for one path of a mix.
 type PathTally struct {
-	// Path leaves out the query.
-	Path       string
-	Sent, Lost int
+	// Method is set for one of a plan's Requests, in HTTP. Path leaves out the query.
+	Method, Path string
+	Weight       int
+	Sent, Lost   int
 	// Statuses counts the HTTP answers, good and bad, by their status.
 	Statuses map[int]int
 	Latency  Histogram
+}
+
+// Name tells the request from the others of its mix.
+func (p *PathTally) Name() string { return strings.TrimSpace(p.Method + " " + p.Path) }
+
+// Rarity is n if the rarest request of a mix is one in n.
+func Rarity(mix []PathTally) int {
+	total, least := 0, MaxWeight
+	for i := range mix {
+		weight := max(mix[i].Weight, 1)
+		total, least = total+weight, min(least, weight)
+	}
+	return max((total+least-1)/least, 1)
 }
 
 // SliceWidth is the time that one Slice covers.

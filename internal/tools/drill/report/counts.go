@@ -12,6 +12,8 @@ import (
 
 // Path accounts for one path of a mix.
 type Path struct {
+	// Method is set if each request of the mix has its own.
+	Method   string      `json:"method,omitempty"`
 	Path     string      `json:"path"`
 	Sent     int         `json:"sent"`
 	Lost     int         `json:"lost"`
@@ -32,6 +34,7 @@ func (s *Scenario) Count(tally load.Tally) {
 	}
 	for _, path := range tally.Paths {
 		s.Paths = append(s.Paths, Path{
+			Method:   path.Method,
 			Path:     path.Path,
 			Sent:     path.Sent,
 			Lost:     path.Lost,

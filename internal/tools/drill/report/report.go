@@ -243,7 +243,8 @@ func (s Scenario) Figures() []string {
 			fmt.Sprintf("saved by retries %d, delivered twice %d", s.SavedByRetries, s.DeliveredTwice))
 	}
 	for _, path := range s.Paths {
-		figures = append(figures, fmt.Sprintf("%s lost %d of %d", textsafe.Line(path.Path), path.Lost, path.Sent))
+		name := strings.TrimSpace(path.Method + " " + path.Path)
+		figures = append(figures, fmt.Sprintf("%s lost %d of %d", textsafe.Line(name), path.Lost, path.Sent))
 	}
 	if s.Latency != nil {
 		figures = append(figures, fmt.Sprintf("latency p50 %s, p99 %s", s.Latency.Median, s.Latency.P99))

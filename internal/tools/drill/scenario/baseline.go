@@ -63,11 +63,14 @@ func (s *scenarioRun) baselineAdvice(loss load.Loss) string {
 		return advice
 	}
 	advice := cmp.Or(idleAdvice(loss), "check --path, --protocol and --expect")
+	if len(s.Plan.Requests) > 0 {
+		advice = cmp.Or(idleAdvice(loss), "check the workload's requests in the settings, and what they expect")
+	}
 	if loss.Failure == load.TimedOut {
 		advice = "raise --timeout if a request may take that long, or lower --rate"
 	}
 	if loss.Path != "" {
-		advice = "its path was " + loss.Path + "; " + advice
+		advice = "its path was " + strings.TrimSpace(loss.Method+" "+loss.Path) + "; " + advice
 	}
 	if loss.Failure == load.BadStatus && len(s.SuggestedPaths) > 0 {
 		advice += "; the manifests suggest --path " + strings.Join(s.SuggestedPaths, " or --path ")
@@ -77,10 +80,11 @@ func (s *scenarioRun) baselineAdvice(loss load.Loss) string {
 
 // checkBaselineAnswers refuses a baseline that lost nothing and still could not show a later loss.
 func (s *scenarioRun) checkBaselineAnswers() error {
-	for _, path := range s.tally.Paths {
+	mix := s.Plan.Mix()
+	for i, path := range s.tally.Paths {
 		redirects := redirectsOf(path)
 		onlyRedirects := len(redirects) > 0 && len(redirects) == len(path.Statuses)
-		if onlyRedirects && len(s.Plan.Expect) == 0 {
+		if onlyRedirects && len(mix[i].Expect) == 0 {
 			return inconclusive(fmt.Sprintf("every answer to %s in the baseline was a redirect (%d), as from a login "+
 				"or from HTTP to HTTPS, so the real handler was not tested; give the final --path and any --header "+
 				"that it needs, or --expect %[2]d", cmp.Or(path.Path, "/"), redirects[0]))
@@ -96,12 +100,13 @@ func (s *scenarioRun) checkBaselineAnswers() error {
 // doubtNewRedirects says why a pass would prove nothing if the pods began to redirect a path, or returns "".
 func (s *scenarioRun) doubtNewRedirects() string {
 	// A page that says "come back later" is a fair answer while a dependency is away.
-	if len(s.Plan.Expect) > 0 || s.seen.Scenario.Fault == diagnose.DependencyFault {
+	if s.seen.Scenario.Fault == diagnose.DependencyFault {
 		return ""
 	}
+	mix := s.Plan.Mix()
 	for i, before := range s.baselinePaths {
 		redirects := redirectsOf(s.tally.Paths[i])
-		if len(redirects) > 0 && len(redirectsOf(before)) == 0 {
+		if len(mix[i].Expect) == 0 && len(redirects) > 0 && len(redirectsOf(before)) == 0 {
 			return fmt.Sprintf("%s was never redirected in the baseline, and later it was (%d), as to a login or an "+
 				"error page; give --expect to say whether that is a good answer", cmp.Or(before.Path, "/"), redirects[0])
 		}
@@ -138,7 +143,9 @@ func (s *scenarioRun) tryBaseline(ctx context.Context) (first load.Slice, err er
 	// At a low rate it takes longer to reach each pod, and to open the kept connections.
 	const longest = 3 * time.Second
 	enough := time.Duration(float64(4*s.Plan.Connections) / s.Plan.Rate * float64(time.Second))
-	end := s.began.Add(max(s.Baseline, min(enough, longest)))
+	// A request that the baseline did not try could fail later by itself, and the disruption would get the blame.
+	eachOnce := time.Duration(float64(2*len(s.Plan.Requests)) / s.Plan.Rate * float64(time.Second))
+	end := s.began.Add(max(s.Baseline, min(enough, longest), eachOnce))
 	_, err = s.pollUntil(ctx, time.Until(end)+s.Plan.Timeout+time.Second, func() bool {
 		first = s.tally.Between(s.tally.Start, end)
 		answered := time.Now().After(end) && first.Pending == 0

@@ -1,10 +1,8 @@
 package scenario
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
@@ -30,14 +28,6 @@ type Model struct {
 func (m *Model) Close() {
 	m.Routes.Close()
 	m.Balancer.Close()
-}
-
-// Method is that of the load's requests.
-func (s *Setup) Method() string {
-	if len(s.Plan.Body) > 0 || s.Plan.Protocol == load.GRPC {
-		return cmp.Or(s.Plan.Method, http.MethodPost)
-	}
-	return cmp.Or(s.Plan.Method, http.MethodGet)
 }
 
 // HasBudget reports whether a PodDisruptionBudget lets a drain take only one pod at a time.
@@ -135,7 +125,10 @@ func (w *portWatcher) earlyLossesOf(uid types.UID) []load.Loss {
 
 // behind says what was seen of the path. It may wait for the server's idle timeout to show.
 func (s *scenarioRun) behind(ctx context.Context) diagnose.Behind {
-	b := diagnose.Behind{Path: s.Path, Modelled: s.Model != nil, Method: s.Method(), HasBody: len(s.Plan.Body) > 0}
+	request := s.Plan.LeastRepeatable()
+	b := diagnose.Behind{
+		Path: s.Path, Modelled: s.Model != nil, Method: request.SentMethod(), HasBody: len(request.Body) > 0,
+	}
 	if !s.loaded {
 		return b
 	}
