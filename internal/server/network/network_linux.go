@@ -23,6 +23,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/network/ingress"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/proxy"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/router"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
 )
 
@@ -78,6 +79,7 @@ type Network struct {
 
 	proxy   *proxy.Proxy
 	http    *proxy.HTTPServer
+	router  *router.Router
 	ingress *ingress.Ingress
 	zone    *clusterdns.Zone
 	conns   *connections
@@ -123,7 +125,8 @@ func New(config Config) *Network {
 	n.proxy = proxy.New(proxy.Config{
 		Mode: config.Mode, Dial: dialer.Dial, Metrics: config.Metrics, Memory: config.ProxyMemory,
 	})
-	n.ingress = ingress.New(n.proxy, config.CertificateDir)
+	n.router = router.New(router.Config{Proxy: n.proxy, Metrics: config.Metrics})
+	n.ingress = ingress.New(n.router, config.CertificateDir)
 	n.conns = newConnections(cmp.Or(config.MaxConnections, defaultMaxConnections), config.Metrics)
 	n.subscribe()
 	return n

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/support"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/router"
 )
 
 // unenforced lists the access rules of an Ingress, or of a Service behind it, that close paths.
@@ -84,7 +85,7 @@ func (c *compiler) reportClosed(ingress *networkingv1.Ingress, effect string, ru
 // closedPattern matches all that a closed path may have guarded. Controllers read a path as a literal, a glob or a
 // regular expression, and many applications ignore case and a final slash, so it takes each of those readings.
 func closedPattern(path string, kind networkingv1.PathType) *regexp.Regexp {
-	literal := strings.TrimRight(plainForm(path), "/")
+	literal := strings.TrimRight(router.PlainForm(path), "/")
 	if unescaped, err := url.PathUnescape(literal); err == nil {
 		literal = strings.ToValidUTF8(unescaped, "\uFFFD")
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/support"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/proxy"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/router"
 )
 
 const (
@@ -68,7 +69,7 @@ func serve(t *testing.T, objects ...*networkingv1.Ingress) func(host, target str
 		return net.Dial("tcp", pod.Listener.Addr().String())
 	}})
 	t.Cleanup(toPod.Close)
-	ingress := New(toPod, "")
+	ingress := New(router.New(router.Config{Proxy: toPod}), "")
 	must(ingress.Update(objects, Cluster{Routes: routes, Service: findService}))
 
 	server := toPod.NewHTTPServer()

@@ -1,5 +1,5 @@
 // Package ingress is the built-in Ingress controller: it turns Ingress objects
-// into rules and certificates, and hands each request to the proxy.
+// into rules and certificates, and hands each request to the router.
 //
 // It opens no listener and may not import the store.
 package ingress
@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"crypto/tls"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -20,6 +19,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/server/network/proxy"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/router"
 )
 
 const redirectAnnotation = "nginx.ingress.kubernetes.io/ssl-redirect"
@@ -42,27 +42,17 @@ type Problem struct {
 
 // rules is never changed once it is in use. Hosts are keyed as written: a name, a wildcard, or "" for any.
 type rules struct {
-	hosts        map[string]*host
+	table        router.Table
 	certificates map[string]*tls.Certificate
 	parsed       map[*corev1.Secret]*keyPair
-	fallback     *rule
 }
 
-type host struct {
-	paths    []*rule // the best match first
-	fallback *rule
-	closedBy *rule // set if an access rule guards the whole host
-}
-
-type rule struct {
-	path     string
-	kind     networkingv1.PathType
-	target   proxy.Target // with no Port if the Service or its port is missing
-	redirect bool
-	owner    *networkingv1.Ingress
-	// closed says that an access rule guards the path. pattern then decides what the rule matches.
-	closed  bool
-	pattern *regexp.Regexp
+// pathRule is a rule with what was written for it.
+type pathRule struct {
+	*router.Rule
+	owner *networkingv1.Ingress
+	path  string // in plain form
+	kind  networkingv1.PathType
 }
 
 type compiler struct {
@@ -72,7 +62,8 @@ type compiler struct {
 	lastGood *lastGood
 	now      time.Time
 
-	good     map[string]*keyPair // what lastGood is to keep
+	paths    map[string][]*pathRule // by host
+	good     map[string]*keyPair    // what lastGood is to keep
 	problems []Problem
 }
 
@@ -80,80 +71,91 @@ type compiler struct {
 func compile(ingresses []*networkingv1.Ingress, cluster Cluster, previous *rules, kept *lastGood) *compiler {
 	c := &compiler{cluster: cluster, previous: previous, lastGood: kept, now: time.Now(), good: map[string]*keyPair{}}
 	c.rules = &rules{
-		hosts:        map[string]*host{},
+		table:        router.Table{Hosts: map[string]*router.Host{}},
 		certificates: map[string]*tls.Certificate{},
 		parsed:       map[*corev1.Secret]*keyPair{},
+	}
+	c.paths = map[string][]*pathRule{}
+	certificates := c.certificates
+	c.table.Certified = func(name string) bool {
+		_, listed := byHost(certificates, name)
+		return listed
 	}
 	byAge := func(a, b *networkingv1.Ingress) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }
 	for _, ingress := range slices.SortedStableFunc(slices.Values(ingresses), byAge) {
 		c.addRules(ingress)
 		c.addCertificates(ingress)
 	}
-	for _, h := range c.hosts {
-		slices.SortStableFunc(h.paths, compareRules)
+	for name, paths := range c.paths {
+		slices.SortStableFunc(paths, compareRules)
+		host := c.table.Hosts[name]
+		for _, path := range paths {
+			host.Rules = append(host.Rules, path.Rule)
+		}
 	}
 	return c
 }
 
 func (c *compiler) addRules(ingress *networkingv1.Ingress) {
 	closed, wholeHost := c.checkIngressAccess(ingress)
-	var fallback *rule
+	var fallback *router.Rule
 	if backend := ingress.Spec.DefaultBackend; backend != nil {
 		fallback = c.newRule(ingress, *backend, closed)
-		c.fallback = cmp.Or(c.fallback, fallback)
+		c.table.Fallback = cmp.Or(c.table.Fallback, fallback)
 	}
 	for _, spec := range ingress.Spec.Rules {
-		h := c.hosts[spec.Host]
+		h := c.table.Hosts[spec.Host]
 		if h == nil {
-			h = &host{}
-			c.hosts[spec.Host] = h
+			h = &router.Host{}
+			c.table.Hosts[spec.Host] = h
 		}
-		h.fallback = cmp.Or(h.fallback, fallback)
+		h.Fallback = cmp.Or(h.Fallback, fallback)
 		// A host with no paths is how NGINX's controller sets rules for all Ingresses of that host.
 		hostOnly := spec.HTTP == nil && fallback == nil
 		guardsHost := wholeHost || hostOnly
 		if closed && guardsHost {
-			h.closedBy = &rule{owner: ingress, closed: true}
+			h.ClosedBy = &router.Rule{Route: routeOf(ingress), Closed: true}
 		}
 		if spec.HTTP == nil {
 			continue
 		}
 		for _, path := range spec.HTTP.Paths {
-			c.addPath(h, spec.Host, path, c.newRule(ingress, path.Backend, closed))
+			c.addPath(spec.Host, path, &pathRule{Rule: c.newRule(ingress, path.Backend, closed), owner: ingress})
 		}
 	}
 }
 
 // addPath lets a closed rule take a path from an older one, whose backend may be what the access rule guards.
-func (c *compiler) addPath(h *host, hostName string, path networkingv1.HTTPIngressPath, r *rule) {
-	r.path, r.kind = plainForm(path.Path), ptr.Deref(path.PathType, networkingv1.PathTypeImplementationSpecific)
+func (c *compiler) addPath(hostName string, path networkingv1.HTTPIngressPath, r *pathRule) {
+	r.path = router.PlainForm(path.Path)
+	r.kind = ptr.Deref(path.PathType, networkingv1.PathTypeImplementationSpecific)
 	if r.kind == networkingv1.PathTypePrefix {
 		r.path = strings.TrimRight(r.path, "/")
 	}
-	if r.closed {
-		r.pattern = closedPattern(path.Path, r.kind)
+	r.Match.Path = router.PathMatch{Kind: pathKinds[r.kind], Value: r.path}
+	if r.Closed {
+		r.Match.Path.Kind, r.Match.Path.Regexp = router.PathRegexp, closedPattern(path.Path, r.kind)
 	}
-	i := slices.IndexFunc(h.paths, func(other *rule) bool { return other.path == r.path && other.kind == r.kind })
+	paths := c.paths[hostName]
+	i := slices.IndexFunc(paths, func(other *pathRule) bool { return other.path == r.path && other.kind == r.kind })
 	if i < 0 {
-		h.paths = append(h.paths, r)
+		c.paths[hostName] = append(paths, r)
 		return
 	}
 	unused := r
-	if r.closed && !h.paths[i].closed {
-		h.paths[i], unused = r, h.paths[i]
+	if r.Closed && !paths[i].Closed {
+		paths[i], unused = r, paths[i]
 	}
-	owner := h.paths[i].owner
+	owner := paths[i].owner
 	c.report(unused.owner, "PathTaken",
 		"host %q and path %q are already served by Ingress %s/%s, so this rule is unused",
 		hostName, path.Path, owner.Namespace, owner.Name)
 }
 
-func (c *compiler) newRule(ingress *networkingv1.Ingress, backend networkingv1.IngressBackend, closed bool) *rule {
-	r := &rule{
-		owner:    ingress,
-		closed:   closed,
-		redirect: ingress.Annotations[redirectAnnotation] != "false",
-		target:   proxy.Target{Rewrite: setForwarded},
+func (c *compiler) newRule(ingress *networkingv1.Ingress, backend networkingv1.IngressBackend, closed bool) *router.Rule {
+	r := &router.Rule{Route: routeOf(ingress), Closed: closed, Backends: []router.Backend{{Weight: 1}}}
+	if ingress.Annotations[redirectAnnotation] != "false" {
+		r.HTTPS = router.HTTPSIfCertified
 	}
 	named := backend.Service
 	if named == nil {
@@ -165,7 +167,7 @@ func (c *compiler) newRule(ingress *networkingv1.Ingress, backend networkingv1.I
 		c.report(ingress, "BackendUnusable", "Service %q does not exist, so its paths answer 503", named.Name)
 		return r
 	}
-	r.closed = c.checkServiceAccess(ingress, service) || closed
+	r.Closed = c.checkServiceAccess(ingress, service) || closed
 	if service.Spec.Type == corev1.ServiceTypeExternalName {
 		c.report(ingress, "BackendUnusable",
 			"Service %q is of type ExternalName, so its paths answer 503; use a Service with an EndpointSlice",
@@ -176,15 +178,41 @@ func (c *compiler) newRule(ingress *networkingv1.Ingress, backend networkingv1.I
 		byName := named.Port.Name != "" && port.Name == named.Port.Name
 		isNamed := byName || port.Port == named.Port.Number
 		if isNamed && port.Protocol == corev1.ProtocolTCP {
-			r.target.Port = c.cluster.Routes.Port(
+			r.Backends[0].Port = c.cluster.Routes.Port(
 				types.NamespacedName{Namespace: service.Namespace, Name: service.Name}, port.Name)
-			r.target.Protocol = proxy.ProtocolOf(port)
+			r.Backends[0].Protocol = proxy.ProtocolOf(port)
 			return r
 		}
 	}
 	c.report(ingress, "BackendUnusable", "Service %q has no TCP port %s, so its paths answer 503",
 		named.Name, cmp.Or(named.Port.Name, fmt.Sprint(named.Port.Number)))
 	return r
+}
+
+func routeOf(ingress *networkingv1.Ingress) router.Route {
+	return router.Route{Kind: "Ingress", Namespace: ingress.Namespace, Name: ingress.Name}
+}
+
+var pathKinds = map[networkingv1.PathType]router.PathKind{
+	networkingv1.PathTypeExact:                  router.PathExact,
+	networkingv1.PathTypePrefix:                 router.PathPrefix,
+	networkingv1.PathTypeImplementationSpecific: router.PathStringPrefix,
+}
+
+// compareRules puts the longest path first. Among equals, an exact one goes first, and then a closed one.
+func compareRules(a, b *pathRule) int {
+	return cmp.Or(cmp.Compare(b.rank(), a.rank()), cmp.Compare(len(b.path), len(a.path)))
+}
+
+func (r *pathRule) rank() int {
+	rank := 4 * r.Match.Path.Length()
+	if r.kind == networkingv1.PathTypeExact {
+		rank += 2
+	}
+	if r.Closed {
+		rank++
+	}
+	return rank
 }
 
 func (c *compiler) report(ingress *networkingv1.Ingress, reason, format string, args ...any) {

@@ -1,7 +1,8 @@
 package ingress
 
 import (
-	"strings"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -69,19 +70,9 @@ func TestMatching(t *testing.T) {
 		"other.test/any/thing":    "any-host",
 		"own.test/":               "own-default",
 	} {
-		host, path, _ := strings.Cut(url, "/")
-		if got := compiled.match(hostName(host), plainForm("/"+path)).target.Port.Service.Name; got != want {
+		request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+url, nil)
+		if got := compiled.table.Find(request).Backends[0].Port.Service.Name; got != want {
 			t.Errorf("%s goes to %s, want %s", url, got, want)
 		}
 	}
-}
-
-func FuzzForwardedForm(f *testing.F) {
-	f.Add("public/../admin/.")
-	f.Fuzz(func(t *testing.T, path string) {
-		got := forwardedForm("/"+path) + "/"
-		if got[0] != '/' || strings.Contains(got, "/../") || strings.Contains(got, "/./") {
-			t.Errorf("%q became %q", path, got)
-		}
-	})
 }

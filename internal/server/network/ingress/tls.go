@@ -157,3 +157,15 @@ func (i *Ingress) TLSConfig() *tls.Config {
 		},
 	}
 }
+
+// byHost returns the entry for the name itself, for a wildcard of its first label, or for any host.
+func byHost[T any](entries map[string]T, name string) (entry T, found bool) {
+	entry, found = entries[name]
+	if dot := strings.IndexByte(name, '.'); !found && dot > 0 {
+		entry, found = entries["*"+name[dot:]]
+	}
+	if !found {
+		entry, found = entries[""]
+	}
+	return entry, found
+}

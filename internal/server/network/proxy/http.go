@@ -53,6 +53,27 @@ type Target struct {
 	Protocol Protocol
 	// Rewrite sets the forwarding headers. Without it they pass as the client sent them.
 	Rewrite func(*httputil.ProxyRequest)
+	// ConnectTimeout, if set, shortens the time that each pod has to accept. Running out of it gives 504.
+	ConnectTimeout time.Duration
+	// Reached, if set, receives the last pod that was tried.
+	Reached **route.Backend
+}
+
+// Cutoff, as the cause that ends a request's context, is the answer that the client gets in place of the pod's.
+type Cutoff struct {
+	Status  int
+	Message string
+}
+
+func (c *Cutoff) Error() string { return c.Message }
+
+// cutoffOf returns nil unless a Cutoff has ended the request.
+func cutoffOf(r *http.Request) *Cutoff {
+	if r.Context().Err() == nil {
+		return nil
+	}
+	cutoff, _ := errors.AsType[*Cutoff](context.Cause(r.Context()))
+	return cutoff
 }
 
 // silentLog is for failures that are the client's or the pod's, and are counted instead.
@@ -114,6 +135,9 @@ func (f *forwarding) RoundTrip(req *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 		f.flow = flow
+		if f.target.ConnectTimeout > 0 {
+			limit = min(limit, f.target.ConnectTimeout)
+		}
 		resp, stale, err := f.send(req, limit)
 		if err == nil {
 			flow.AwaitDelay(req.Context())
@@ -196,13 +220,20 @@ func (f *forwarding) chargeForAnswer(resp *http.Response) {
 	f.account.add(f.answerCost)
 }
 
-func (f *forwarding) fail(w http.ResponseWriter, _ *http.Request, err error) {
+func (f *forwarding) fail(w http.ResponseWriter, r *http.Request, err error) {
 	f.tries.proxy.countersOf(f.target.Port).failures.Inc()
-	if errors.Is(err, errNoEndpoint) {
+	cutoff := cutoffOf(r)
+	netErr, isNetErr := errors.AsType[net.Error](err)
+	switch {
+	case cutoff != nil:
+		http.Error(w, cutoff.Message, cutoff.Status)
+	case errors.Is(err, errNoEndpoint):
 		Unavailable(w)
-		return
+	case f.target.ConnectTimeout > 0 && isNetErr && netErr.Timeout():
+		http.Error(w, "the pod did not accept a connection in time", http.StatusGatewayTimeout)
+	default:
+		http.Error(w, "the pod did not answer", http.StatusBadGateway)
 	}
-	http.Error(w, "the pod did not answer", http.StatusBadGateway)
 }
 
 // Unavailable answers a request for a Service that has no route.
@@ -218,6 +249,9 @@ func (f *forwarding) end() {
 	}
 	if f.flow != nil {
 		f.flow.End()
+	}
+	if f.flow != nil && f.target.Reached != nil {
+		*f.target.Reached = f.flow.Backend
 	}
 }
 

@@ -23,7 +23,11 @@ const (
 func (p *Proxy) exchange(conn *podConn, req *http.Request, streamed bool) (*http.Response, error) {
 	body := &podBody{conn: conn, pool: p.idle}
 	body.stopWatching = context.AfterFunc(req.Context(), func() {
-		_ = conn.SetDeadline(time.Now().Add(halfCloseGrace))
+		deadline := time.Now()
+		if cutoffOf(req) == nil {
+			deadline = deadline.Add(halfCloseGrace)
+		}
+		_ = conn.SetDeadline(deadline)
 	})
 	if streamed {
 		// The pod may answer before it has read everything.
@@ -41,6 +45,9 @@ func (p *Proxy) exchange(conn *podConn, req *http.Request, streamed bool) (*http
 	resp, err := conn.readFinalHeader(req)
 	if err == nil && resp.StatusCode == http.StatusSwitchingProtocols && req.Header.Get("Upgrade") == "" {
 		err = errors.New("the pod switched protocols unasked")
+	}
+	if cutoff := cutoffOf(req); cutoff != nil {
+		err = cutoff // whatever the pod made of a body that broke off
 	}
 	if err != nil {
 		body.Close()

@@ -40,6 +40,8 @@ type pod struct {
 	// unwrittenReady is the node's word on readiness while it cannot write the pod's status.
 	unwrittenReady *bool
 
+	revision atomic.Pointer[string] // nil until the pod is seen
+
 	delay atomic.Pointer[answerDelay] // nil unless a drill has made the pod slow
 
 	draining atomic.Bool

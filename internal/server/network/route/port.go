@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 )
@@ -26,6 +27,9 @@ type Backend struct {
 
 // Pod names the pod at the address. It is empty for an endpoint that is not a pod.
 func (b *Backend) Pod() timeline.PodRef { return b.pod.ref }
+
+// Revision is the hash of the template that the pod was made from, or empty if it has none.
+func (b *Backend) Revision() string { return ptr.Deref(b.pod.revision.Load(), "") }
 
 // Port is the routes of one port of a Service. Choosing among them does not take the table's lock.
 type Port struct {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -117,6 +118,8 @@ func (t *Table) SetPod(old, current *corev1.Pod) {
 		p := t.pod(timeline.PodRef{Namespace: current.Namespace, Name: current.Name, UID: current.UID})
 		before := p.object
 		p.object = current
+		p.revision.Store(new(cmp.Or(current.Labels[appsv1.DefaultDeploymentUniqueLabelKey],
+			current.Labels[appsv1.ControllerRevisionHashLabelKey])))
 		if before == nil || kube.IsReady(before) != kube.IsReady(current) ||
 			isTerminating(before) != isTerminating(current) {
 			t.refreshPod(p)

@@ -1,4 +1,4 @@
-package ingress
+package router
 
 import (
 	"net/url"
@@ -8,8 +8,11 @@ import (
 	"strings"
 )
 
-// hostName is the name in a Host header, in lower case and without a port or final dots.
-func hostName(header string) string {
+// maxHostName is more than DNS allows. It bounds the work of trying wildcards.
+const maxHostName = 512
+
+// HostName is the name in a Host header, in lower case and without a port or final dots.
+func HostName(header string) string {
 	name, _, _ := strings.Cut(header, ":")
 	if strings.HasPrefix(header, "[") {
 		name = (&url.URL{Host: header}).Hostname()
@@ -17,13 +20,16 @@ func hostName(header string) string {
 	return strings.ToLower(strings.TrimRight(name, "."))
 }
 
-// plainForm merges the slashes and resolves the dots of a decoded path. It is what rules are matched against.
-func plainForm(p string) string {
+// PlainForm merges the slashes and resolves the dots of a decoded path. It is what rules are matched against.
+func PlainForm(p string) string {
 	if p == "" {
 		return "/"
 	}
 	clean := path.Clean(p)
 	if clean != "/" && strings.HasSuffix(p, "/") {
+		if p[:len(p)-1] == clean {
+			return p // saves an allocation
+		}
 		clean += "/"
 	}
 	return clean
@@ -32,10 +38,10 @@ func plainForm(p string) string {
 // forwardedForm is the path that the pod gets: as it was sent, unless it has dots to resolve or starts with two
 // slashes. Pods disagree on what those mean; some take //public/admin for the path /admin on the host "public".
 func forwardedForm(p string) string {
-	segments := p + "/"
-	if p == "" || strings.HasPrefix(p, "//") || strings.Contains(segments, "/./") ||
-		strings.Contains(segments, "/../") {
-		return plainForm(p)
+	endsInDots := strings.HasSuffix(p, "/.") || strings.HasSuffix(p, "/..")
+	hasDots := endsInDots || strings.Contains(p, "/./") || strings.Contains(p, "/../")
+	if p == "" || strings.HasPrefix(p, "//") || hasDots {
+		return PlainForm(p)
 	}
 	return p
 }
@@ -52,7 +58,7 @@ var quirks = []func(string) string{
 	func(p string) string { return strings.ReplaceAll(p, `\`, "/") },
 	func(p string) string { return pathParameter.ReplaceAllString(p, "") }, // as Java's servlet containers do
 	func(p string) string { return padding.ReplaceAllString(p, "$1") },
-	plainForm,
+	PlainForm,
 }
 
 func unescapeOne(escaped string) string {
@@ -67,6 +73,13 @@ func hasQuirks(p string) bool {
 
 // otherReadings lists what a pod may take a decoded path for, under any combination of quirks.
 func otherReadings(p string) []string {
+	// A reading that still has doubled slashes is in the list in its plain form too.
+	return slices.DeleteFunc(readingsUnder(quirks, p), func(reading string) bool {
+		return strings.Contains(reading, "//")
+	})
+}
+
+func readingsUnder(quirks []func(string) string, p string) []string {
 	readings := []string{p}
 	for _, quirk := range quirks {
 		for _, reading := range readings {
@@ -75,6 +88,14 @@ func otherReadings(p string) []string {
 			}
 		}
 	}
-	// A reading that still has doubled slashes is in the list in its plain form too.
-	return slices.DeleteFunc(readings, func(reading string) bool { return strings.Contains(reading, "//") })
+	return readings
+}
+
+// climbs reports whether a pod could find a ".." segment in a decoded path.
+func climbs(p string) bool {
+	hasDots := func(reading string) bool { return strings.Contains(reading+"/", "/../") }
+	if !hasQuirks(p) {
+		return hasDots(p)
+	}
+	return slices.ContainsFunc(readingsUnder(quirks[:len(quirks)-1], p), hasDots)
 }
