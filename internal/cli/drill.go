@@ -23,11 +23,12 @@ func init() { register(newDrillCommand, newLoadAgentCommand) }
 
 func newDrillCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "drill [SCENARIO...] (-f PATH... | --context NAME)",
+		Use:   "drill [SCENARIO...] [-f PATH... | --context NAME]",
 		Short: "Disrupt a workload under load, and say what it lost and why",
 		Long: `Put steady load on a workload, disrupt it, and account for every request.
 
 With -f the manifests run in a throwaway cluster. With --context a real cluster is drilled.
+With neither, evenkeel.yaml says what to drill; evenkeel init writes one.
 
 Scenarios (default: rollout and evict):
 ` + scenarioHelp() + `  all              those that apply
@@ -137,19 +138,13 @@ func throwawayStarter(options cluster.Options) drill.Starter {
 }
 
 func writeDrillReport(cmd *cobra.Command, flags *drillFlags, result *report.Report) error {
-	write, err := report.WriterFor(*flags.output)
-	if err != nil {
-		return err
-	}
-	problems := []error{write(cmd.OutOrStdout(), result)}
-	for _, extra := range flags.reports {
-		file, err := os.Create(extra.path)
-		if err == nil {
-			err = errors.Join(extra.write(file, result), file.Close())
+	return writeReports(cmd.OutOrStdout(), *flags.output, flags.reports, func(w io.Writer, format string) error {
+		write, err := report.WriterFor(format)
+		if err != nil {
+			return err
 		}
-		problems = append(problems, err)
-	}
-	return errors.Join(problems...)
+		return write(w, result)
+	})
 }
 
 func newLoadAgentCommand() *cobra.Command {

@@ -31,12 +31,16 @@ func drillContext(
 	if err != nil {
 		return nil, fmt.Errorf("--context %s: %w; `kubectl config get-contexts` lists them", flags.context, err)
 	}
-	prepared, err := drill.Prepare(ctx, drill.Cluster{
+	cluster := drill.Cluster{
 		Name:   "context " + flags.context,
 		Config: config,
 		Dial:   new(net.Dialer).DialContext,
 		Lag:    flags.cluster.EndpointLag,
-	}, options)
+	}
+	if options, err = flags.settingsIn(ctx, cluster, options); err != nil {
+		return nil, err
+	}
+	prepared, err := drill.Prepare(ctx, cluster, options)
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -16,8 +15,8 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
-	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
+	"github.com/evenkeel-project/evenkeel/internal/tools/settings"
 	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
 )
 
@@ -38,11 +37,11 @@ type drillFlags struct {
 	reports []reportFile
 	// warnings name the flags that are dropped.
 	warnings []string
-}
 
-type reportFile struct {
-	path  string
-	write report.Writer
+	settingsFlags *settingsFlags
+	// settings is nil if no file was read. ownManifests is set if files are those that it names.
+	settings     *settings.Drill
+	ownManifests bool
 }
 
 // The flags that make sense with only one of -f and --context.
@@ -62,14 +61,15 @@ func addDrillFlags(cmd *cobra.Command) *drillFlags {
 	flags.StringArrayVarP(&f.files, "filename", "f", nil,
 		"`path` of manifests or a Helm chart to run in a throwaway cluster; - is standard input (repeatable)")
 	addChartFlags(cmd, &f.chart)
+	f.settingsFlags = addSettingsFlags(cmd)
 	flags.StringVar(&f.context, "context", "", "drill the real cluster of this kubeconfig `context`")
 	flags.StringVar(&f.target, "target", "", "the workload to drill, as `KIND/NAME`; needed if there are several")
 	flags.StringVarP(&o.Namespace, "namespace", "n", "", "the target's `namespace`, and that of a chart's release")
 	flags.BoolVar(&f.fix, "fix", false, "look for a change to the manifests that passes, and print it")
 	flags.BoolVar(&f.write, "write", false, "make that change in the files (implies --fix)")
-	f.output = addOutputFlag(cmd, "text", "json", "junit", "html")
+	f.output = addOutputFlag(cmd, "text", "json", "junit", "html", "markdown")
 	flags.StringArrayVar(&f.reportPaths, "report", nil,
-		"also write a report to this `file`: .json, .xml or .html (repeatable)")
+		"also write a report to this `file`: .json, .xml, .html or .md (repeatable)")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "print what happens to each pod as it does")
 
 	flags.Float64Var(&o.Plan.Rate, "rate", o.Plan.Rate, "requests a second")
@@ -177,6 +177,9 @@ func (f *drillFlags) warnOfIdleFlags(given func(string) bool) {
 
 // resolve turns the flags into options, and reports everything that is wrong with them at once.
 func (f *drillFlags) resolve(cmd *cobra.Command, scenarios []string) (drill.Options, error) {
+	if err := f.readSettings(cmd, scenarios); err != nil {
+		return f.options, err
+	}
 	o := f.options
 	var problems []error
 	check := func(flag string, err error) {
@@ -228,11 +231,13 @@ func (f *drillFlags) resolve(cmd *cobra.Command, scenarios []string) (drill.Opti
 		o.Release, err = f.sourceOf(f.release).ReadUpgrade(cmd.Context(), cmd.InOrStdin())
 		check("--to", err)
 	}
-	for _, path := range f.reportPaths {
-		check("--report", f.addReport(path))
-	}
+	f.reports, err = parseReportFiles(f.reportPaths,
+		map[string]string{".json": "json", ".xml": "junit", ".html": "html", ".md": "markdown"})
+	check("", err)
 	check("", f.resolvePath(&o, cmd.Flags().Changed))
-	check("", o.Validate())
+	if f.settings == nil { // otherwise the options are whole only with each workload's settings
+		check("", o.Validate())
+	}
 	return o, errors.Join(problems...)
 }
 
@@ -266,8 +271,8 @@ func (f *drillFlags) resolvePath(o *drill.Options, given func(string) bool) erro
 
 func (f *drillFlags) checkMode(cmd *cobra.Command) error {
 	if (len(f.files) > 0) == (f.context != "") {
-		return errors.New(
-			"give either -f PATH, to drill manifests in a throwaway cluster, or --context NAME, to drill a real one")
+		return errors.New("give either -f PATH, to drill manifests in a throwaway cluster, or --context NAME, " +
+			"to drill a real one; `evenkeel init` writes settings that take the place of -f")
 	}
 	misplaced, needs := drillContextFlags, "--context"
 	if f.context != "" {
@@ -279,16 +284,4 @@ func (f *drillFlags) checkMode(cmd *cobra.Command) error {
 		}
 	}
 	return nil
-}
-
-// addReport refuses a path now that would otherwise fail only after the drill.
-func (f *drillFlags) addReport(path string) error {
-	write, err := report.WriterFor(
-		map[string]string{".json": "json", ".xml": "junit", ".html": "html"}[filepath.Ext(path)])
-	if err != nil {
-		return fmt.Errorf("%s must end in .json, .xml or .html", path)
-	}
-	f.reports = append(f.reports, reportFile{path, write})
-	_, err = os.Stat(filepath.Dir(path))
-	return err
 }

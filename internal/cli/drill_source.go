@@ -42,6 +42,10 @@ func (f *drillFlags) readFileDrill(ctx context.Context, cmd *cobra.Command, o dr
 		return drill.FileDrill{}, err
 	}
 	fileDrill := drill.FileDrill{Files: files, Options: o}
+	standIns, err := f.addSettings(ctx, &fileDrill)
+	if err != nil {
+		return fileDrill, err
+	}
 	var previous manifest.Previous
 	if len(f.from) > 0 {
 		previous, err = source.ReadPrevious(ctx, f.from)
@@ -53,7 +57,7 @@ func (f *drillFlags) readFileDrill(ctx context.Context, cmd *cobra.Command, o dr
 			return fileDrill, err
 		}
 	}
-	f.cluster.PreloadedImages, err = loadImages(ctx, f.images, files, o.Release, previous.Installed)
+	f.cluster.PreloadedImages, err = loadImages(ctx, f.images, append(standIns, files, o.Release, previous.Installed)...)
 	fileDrill.Start = throwawayStarter(f.cluster)
 	return fileDrill, err
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -18,6 +19,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 	"github.com/evenkeel-project/evenkeel/internal/tools/lint"
+	"github.com/evenkeel-project/evenkeel/internal/tools/settings"
 	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
 )
 
@@ -32,28 +34,42 @@ type lintFlags struct {
 	listRules, local bool
 	from             *clusterFlags
 	source           manifest.Source
+
+	reportPaths   []string
+	baseline      string
+	writeBaseline bool
+	settingsFlags *settingsFlags
+	// settings is nil if no file was read.
+	settings *settings.File
 }
 
 func newLintCommand() *cobra.Command {
 	f := lintFlags{failOn: string(cause.Error)}
 	cmd := &cobra.Command{
-		Use:   "lint PATH...",
+		Use:   "lint [PATH...]",
 		Short: "Find what will lose requests or block a drain, without running anything",
 		Long: `Checks probes, shutdown, rollouts and disruption budgets by doing their arithmetic
 across objects. A PATH is a file, a directory, a kustomization, a Helm chart, or - for
-standard input.
+standard input. With no PATH, lint checks what evenkeel.yaml names.
 
 An error will fail; a warning is likely to. To waive rules for one object, annotate it
 with ` + lint.IgnoreAnnotation + `: ID,ID.`,
 		Example: `  evenkeel lint manifests/
   evenkeel lint ./chart --values production.yaml
+  evenkeel lint --baseline lint-baseline.json -o markdown
   evenkeel lint --explain web.yaml
   evenkeel lint --behind alb --assume drop-lag=30s web.yaml
   evenkeel lint --context production -n shop -o json`,
 		RunE: f.run,
 	}
 	flags := cmd.Flags()
-	f.output = addOutputFlag(cmd, "text", "json", "sarif")
+	f.output = addOutputFlag(cmd, "text", "json", "sarif", "markdown")
+	flags.StringArrayVar(&f.reportPaths, "report", nil,
+		"also write a report to this `file`: .json, .sarif or .md (repeatable)")
+	flags.StringVar(&f.baseline, "baseline", "", "leave out the known findings that this `file` lists")
+	flags.BoolVar(&f.writeBaseline, "write-baseline", false,
+		"list today's findings in the baseline, so that only new ones fail")
+	f.settingsFlags = addSettingsFlags(cmd)
 	flags.BoolVar(&f.options.Explain, "explain", false, "also say what each workload's timings come to")
 	flags.Var(choiceFlag{&f.failOn, []string{"error", "warning", "info", "never"}},
 		"fail-on", "exit with 1 on a finding this grave or graver")
@@ -88,26 +104,47 @@ func (f *lintFlags) run(cmd *cobra.Command, paths []string) error {
 	if err := f.readPathFlags(cmd); err != nil {
 		return err
 	}
+	reports, err := parseReportFiles(f.reportPaths,
+		map[string]string{".json": "json", ".sarif": "sarif", ".md": "markdown"})
+	if err != nil {
+		return err
+	}
+	if err := f.readSettings(cmd, paths); err != nil {
+		return err
+	}
 	f.options.FindImage = findStoredImage()
 
 	report, unread := f.check(cmd, paths)
 	if report == nil {
 		return unread
 	}
-	var err error
-	switch *f.output {
-	case "json":
-		err = printJSON(out, report)
-	case "sarif":
-		err = printJSON(out, report.SARIF())
-	default:
-		err = report.WriteText(out)
+	if unread != nil {
+		report.Notes = append(report.Notes, "Some of the input could not be read, so this report is not complete.")
 	}
+	if err := f.applyBaseline(cmd, report, unread); err != nil {
+		return err
+	}
+	err = writeReports(out, *f.output, reports, func(w io.Writer, format string) error {
+		return writeLintReport(w, format, report)
+	})
 	err = errors.Join(unread, err)
 	if err == nil && report.Reaches(cause.Severity(f.failOn)) {
 		return exitStatus(exitBad)
 	}
 	return err
+}
+
+func writeLintReport(w io.Writer, format string, report *lint.Report) error {
+	switch format {
+	case "json":
+		return printJSON(w, report)
+	case "sarif":
+		return printJSON(w, report.SARIF())
+	case "markdown":
+		return report.WriteMarkdown(w)
+	default:
+		return report.WriteText(w)
+	}
 }
 
 func (f *lintFlags) readPathFlags(cmd *cobra.Command) (err error) {
@@ -128,25 +165,29 @@ func (f *lintFlags) readPathFlags(cmd *cobra.Command) (err error) {
 
 // check may return both a report of what could be read and the reason that the rest could not.
 func (f *lintFlags) check(cmd *cobra.Command, paths []string) (*lint.Report, error) {
-	f.source.Paths = paths
+	f.source.Paths, f.source.Namespace = paths, f.from.namespace
+	fromCluster := f.namesCluster(cmd, paths)
+	if f.settings != nil && !fromCluster {
+		var err error
+		if f.source, err = f.settings.Source(f.source); err != nil {
+			return nil, err
+		}
+	}
 	if err := f.source.Validate(); err != nil {
 		return nil, err
 	}
-	onlyDataDir := cmd.Flags().Changed("data-dir") && len(paths) == 0
-	fromCluster := f.local || f.from.context != "" || f.from.kubeconfig != "" || onlyDataDir
 	switch {
 	case fromCluster && len(paths) > 0:
 		return nil, errors.New("give paths or a cluster, not both")
 	case fromCluster:
 		return f.checkCluster(cmd)
-	case len(paths) == 0:
-		return nil, errors.New(
-			"name files or directories, - for standard input, or a cluster with --cluster or --context")
+	case len(f.source.Paths) == 0:
+		return nil, errors.New("name files or directories, - for standard input, or a cluster with --cluster or " +
+			"--context; or write the settings with `evenkeel init`")
 	case f.from.namespace != "" && !f.source.HasChart():
 		return nil, errors.New("--namespace applies only to a cluster or a chart; name the files to check instead")
 	}
-	f.source.Namespace = f.from.namespace
-	set, err := f.source.Read(cmd.Context(), cmd.InOrStdin())
+	set, err := f.source.WithPaths(f.source.Paths).Read(cmd.Context(), cmd.InOrStdin())
 	for _, warning := range set.Warnings {
 		if !strings.Contains(warning, manifest.RepeatWarning) { // lint applies nothing, so nothing is replaced
 			fmt.Fprintln(cmd.ErrOrStderr(), "note:", textsafe.Line(warning))
@@ -155,7 +196,17 @@ func (f *lintFlags) check(cmd *cobra.Command, paths []string) (*lint.Report, err
 	if len(set.Documents) == 0 {
 		return nil, err
 	}
+	if err == nil && f.settings != nil && len(paths) == 0 { // paths may name a part of the release
+		if err := f.settings.CheckNames(set); err != nil {
+			return nil, err
+		}
+	}
 	return lint.Files(set, f.options), err
+}
+
+func (f *lintFlags) namesCluster(cmd *cobra.Command, paths []string) bool {
+	onlyDataDir := cmd.Flags().Changed("data-dir") && len(paths) == 0
+	return f.local || f.from.context != "" || f.from.kubeconfig != "" || onlyDataDir
 }
 
 func (f *lintFlags) checkCluster(cmd *cobra.Command) (*lint.Report, error) {

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -72,6 +73,15 @@ func Closest(word string, candidates []string) string {
 		}
 	}
 	return best
+}
+
+// Nearest is Closest for a word that may be far from every candidate, of which there must be one.
+func Nearest(word string, candidates []string) string {
+	const longest = 300 // the work grows with the word
+	word = strings.ToLower(word[:min(len(word), longest)])
+	return slices.MinFunc(candidates, func(a, b string) int {
+		return editDistance(word, strings.ToLower(a)) - editDistance(word, strings.ToLower(b))
+	})
 }
 
 // editDistance counts insertions, deletions, replacements and swaps of neighbours.

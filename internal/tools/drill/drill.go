@@ -66,7 +66,7 @@ func prepare(ctx context.Context, cluster Cluster, options Options, by passage) 
 	if err != nil {
 		return nil, err
 	}
-	d := &Drill{cluster: cluster, options: options, client: client, secrets: secretHider(options.Release), passage: by}
+	d := &Drill{cluster: cluster, options: options, client: client, secrets: options.secretHider(nil), passage: by}
 	if d.cluster.Records, err = follow.Served(ctx, client); err != nil {
 		return nil, err
 	}

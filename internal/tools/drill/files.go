@@ -192,7 +192,7 @@ func (r FileDrill) runBy(ctx context.Context, by *passage, e *endpoint, minLag t
 	if err != nil {
 		return Result{}, err
 	}
-	d.files, d.secrets = files, secretHider(files, options.Release)
+	d.files, d.secrets = files, options.secretHider(files)
 	d.noteOtherWorkloads(files)
 	if d.endpoint != nil {
 		d.step("drilling %s with %s", d.target.Ref, d.describeLoad())

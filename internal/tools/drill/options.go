@@ -79,6 +79,8 @@ type Options struct {
 	Service, Port, Via string
 	URL                *url.URL
 	LoadFrom           string
+	// Secrets are values in the load, such as tokens, to hide wherever a report quotes a pod.
+	Secrets []string
 
 	// Behind names the traffic paths to drill behind. With none, the manifests show the path.
 	Behind []string

@@ -7,6 +7,15 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
+// secretHider masks the load's secrets, and those of the running files and of the release that replaces them.
+func (o Options) secretHider(files *manifest.Set) text.Masker {
+	secrets := secretHider(files, o.Release)
+	for _, value := range o.Secrets {
+		secrets.Add(value)
+	}
+	return secrets
+}
+
 // secretHider masks the values of the files' Secrets, which the output of a probe or a hook may quote.
 func secretHider(sets ...*manifest.Set) (secrets text.Masker) {
 	for _, set := range keep(sets, func(set *manifest.Set) bool { return set != nil }) {

@@ -55,6 +55,12 @@ type Report struct {
 	Workloads []Timing  `json:"workloads,omitempty"`
 	// Paths leaves out kube-proxy, unless there is something to note.
 	Paths []Behind `json:"paths,omitempty"`
+	// Waivers gives the reason for each object's findings that Options.Waivers covered.
+	Waivers []Waiver `json:"waivers,omitempty"`
+	// Known counts the findings that were left out, since the baseline has them.
+	Known int `json:"known,omitempty"`
+	// Notes are about the run, and no object.
+	Notes []string `json:"notes,omitempty"`
 
 	explains bool
 }
@@ -80,6 +86,11 @@ type Options struct {
 	// Behind and Assume choose the traffic paths. They must come from trafficpath's ParseNames and ParseOverrides.
 	Behind []string
 	Assume trafficpath.Overrides
+	// PathsFor replaces Behind and Assume for each workload, which it gets as Kind/name. It may be nil.
+	PathsFor func(object string) (behind []string, assume trafficpath.Overrides)
+	// Severities replace those of the rules, by id.
+	Severities map[string]cause.Severity
+	Waivers    []Waiver
 	// FindImage looks in the local store. It may be nil.
 	FindImage func(name string) (Image, bool)
 }
@@ -148,8 +159,9 @@ func mayInvolve(object, other kube.Object) bool {
 
 type linter struct {
 	*graph.Graph
-	options Options
-	report  Report
+	options     Options
+	report      Report
+	usedWaivers []Waiver
 	// midApply is set while objects are being written one by one, so that more may follow.
 	midApply bool
 }
@@ -162,6 +174,10 @@ func check(g *graph.Graph, options Options) *Report {
 			l.checkAccepted(s)
 		}
 	}
+	for i, f := range l.report.Findings {
+		l.report.Findings[i].Severity = cmp.Or(options.Severities[f.ID], f.Severity)
+	}
+	l.noteUnusedWaivers()
 	if options.Explain {
 		l.report.explains = true
 		for _, w := range l.Workloads {
@@ -213,7 +229,7 @@ func (l *linter) checkAccepted(s *graph.Node) {
 // add records a finding about s, unless it is waived there or on one of the others involved.
 func (l *linter) add(rule cause.Cause, s *graph.Node, at *field.Path, message, remedy string, others ...*graph.Node) {
 	involved := append([]*graph.Node{s}, others...)
-	if slices.Contains(l.options.Ignore, rule.Lint) ||
+	if l.waive(rule.Lint, involved) || slices.Contains(l.options.Ignore, rule.Lint) ||
 		slices.ContainsFunc(involved, func(s *graph.Node) bool { return waives(s, rule.Lint) }) {
 		l.report.Waived++
 		return

@@ -48,11 +48,15 @@ func (l *linter) routesTo(w *graph.Workload) (routes []route) {
 	if l.midApply || !w.KeepsRunning() { // no finding about a path is an error
 		return nil
 	}
+	behind, assume := l.options.Behind, l.options.Assume
+	if l.options.PathsFor != nil {
+		behind, assume = l.options.PathsFor(w.Name())
+	}
 	for _, s := range w.Services {
 		if s.Spec.PublishNotReadyAddresses {
 			continue
 		}
-		paths, err := trafficpath.Choose(l.Graph, w, s, l.options.Behind, l.options.Assume)
+		paths, err := trafficpath.Choose(l.Graph, w, s, behind, assume)
 		if err != nil {
 			panic(err) // Options says that both were checked
 		}

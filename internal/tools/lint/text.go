@@ -14,9 +14,7 @@ import (
 func (r *Report) WriteText(out io.Writer) error {
 	var page strings.Builder
 	line := func(format string, args ...any) { page.WriteString(textsafe.Line(fmt.Sprintf(format, args...)) + "\n") }
-	counts := map[cause.Severity]int{}
 	for _, f := range r.Findings {
-		counts[f.Severity]++
 		line("%s: %s [%s] %s %s", place(f.File, f.Line, f.Namespace), f.Severity, f.ID, f.Object, f.Field)
 		if f.Template != "" {
 			line("  In the template %s.", f.Template)
@@ -51,14 +49,31 @@ func (r *Report) WriteText(out io.Writer) error {
 		}
 		line("")
 	}
+	for _, w := range r.Waivers {
+		line("Waived [%s] %s: %s", w.ID, w.Object, w.Reason)
+	}
+	for _, note := range r.Notes {
+		line("%s", note)
+	}
+	line("%s", r.summary())
+	_, err := io.WriteString(out, page.String())
+	return err
+}
+
+func (r *Report) summary() string {
+	counts := map[cause.Severity]int{}
+	for _, f := range r.Findings {
+		counts[f.Severity]++
+	}
 	summary := fmt.Sprintf("%s checked: %s, %s, %d info", text.Count(r.Objects, "object"),
 		text.Count(counts[cause.Error], "error"), text.Count(counts[cause.Warning], "warning"), counts[cause.Info])
 	if r.Waived > 0 {
 		summary += fmt.Sprintf(", %d waived", r.Waived)
 	}
-	line("%s", summary)
-	_, err := io.WriteString(out, page.String())
-	return err
+	if r.Known > 0 {
+		summary += fmt.Sprintf(", %d in the baseline", r.Known)
+	}
+	return summary
 }
 
 func place(file string, line int, namespace string) string {

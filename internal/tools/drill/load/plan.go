@@ -34,6 +34,9 @@ const (
 // IDHeader carries each request's unique id.
 const IDHeader = timeline.RequestIDHeader
 
+// The bounds of a plan's rate.
+const MinRate, MaxRate = 0.01, 1e7
+
 // Plan describes a load.
 type Plan struct {
 	Protocol Protocol
@@ -70,10 +73,9 @@ func (p Plan) Validate() error {
 	if !slices.Contains([]Protocol{"", HTTP1, HTTP2, GRPC, WebSocket, TCP}, p.Protocol) {
 		problems = append(problems, fmt.Errorf("--protocol %q is not http, http2, grpc, websocket or tcp", p.Protocol))
 	}
-	const maxRate = 1e7
-	if !(p.Rate >= 0.01 && p.Rate <= maxRate) {
+	if !(p.Rate >= MinRate && p.Rate <= MaxRate) {
 		problems = append(problems,
-			fmt.Errorf("--rate %v is not between 0.01 and %d requests a second", p.Rate, int(maxRate)))
+			fmt.Errorf("--rate %v is not between %g and %d requests a second", p.Rate, MinRate, int(MaxRate)))
 	}
 	if p.Timeout <= 0 {
 		problems = append(problems, errors.New("--timeout must be above 0"))

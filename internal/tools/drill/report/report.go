@@ -1,4 +1,4 @@
-// Package report holds the result of a drill, and writes it as text, JSON, JUnit or HTML.
+// Package report holds the result of a drill, and writes it as text, JSON, JUnit, HTML or Markdown.
 package report
 
 import (
@@ -214,8 +214,10 @@ func WriterFor(format string) (Writer, error) {
 		return WriteJUnit, nil
 	case "html":
 		return WriteHTML, nil
+	case "markdown":
+		return WriteMarkdown, nil
 	default:
-		return nil, fmt.Errorf("output format %q is not text, json, junit or html", format)
+		return nil, fmt.Errorf("output format %q is not text, json, junit, html or markdown", format)
 	}
 }
 
