@@ -25,6 +25,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 )
 
 // Object is a Kubernetes object. Custom resources are *unstructured.Unstructured.
@@ -111,6 +112,15 @@ var kinds = []*Kind{
 	builtIn[coordinationv1.Lease](coordinationv1.SchemeGroupVersion, "leases", namespaced),
 	builtIn[nodev1.RuntimeClass](nodev1.SchemeGroupVersion, "runtimeclasses", clusterWide),
 	builtIn[discoveryv1.EndpointSlice](discoveryv1.SchemeGroupVersion, "endpointslices", namespaced),
+	builtIn[admissionv1.ValidatingAdmissionPolicy](admissionv1.SchemeGroupVersion,
+		"validatingadmissionpolicies", withStatus),
+	builtIn[admissionv1.ValidatingAdmissionPolicyBinding](admissionv1.SchemeGroupVersion,
+		"validatingadmissionpolicybindings", clusterWide),
+	builtIn[gatewayv1.GatewayClass](gatewayVersion, "gatewayclasses", withStatus, "gc"),
+	builtIn[gatewayv1.Gateway](gatewayVersion, "gateways", namespaced|withStatus, "gtw"),
+	builtIn[gatewayv1.HTTPRoute](gatewayVersion, "httproutes", namespaced|withStatus),
+	builtIn[gatewayv1.GRPCRoute](gatewayVersion, "grpcroutes", namespaced|withStatus),
+	builtIn[gatewayv1.ReferenceGrant](gatewayVersion, "referencegrants", namespaced, "refgrant"),
 }
 
 func builtIn[T any, P interface {
@@ -134,6 +144,9 @@ func builtIn[T any, P interface {
 	}
 	if has&inAll != 0 {
 		kind.Categories = []string{"all"}
+	}
+	if kind.IsGatewayAPI() {
+		kind.Categories = []string{"gateway-api"}
 	}
 	return kind
 }

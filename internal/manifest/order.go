@@ -16,6 +16,7 @@ var applyFirst = []string{
 	"PriorityClass", "RuntimeClass", "StorageClass", "IngressClass", "NetworkPolicy", "ResourceQuota", "LimitRange",
 	"ServiceAccount", "Secret", "ConfigMap", "PersistentVolume", "PersistentVolumeClaim",
 	"ClusterRole", "Role", "ClusterRoleBinding", "RoleBinding", "PodDisruptionBudget", "Service",
+	"GatewayClass", "ReferenceGrant", "Gateway",
 }
 
 type stage int

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
@@ -184,7 +185,7 @@ func newObjectFor(node *yaml.Node, name typeName) (kube.Object, *Problem) {
 	if gvk == autoscalingv1.SchemeGroupVersion.WithKind("HorizontalPodAutoscaler") {
 		return &autoscalingv1.HorizontalPodAutoscaler{}, nil
 	}
-	if kind := kube.KindFor(gvk.GroupKind()); kind != nil && kind.Version == gvk.Version {
+	if kind := kube.KindFor(gvk.GroupKind()); kind != nil && slices.Contains(kind.Versions(), gvk.Version) {
 		return kind.New(), nil
 	}
 	if problem := explainUnservedType(gvk); problem != nil {
@@ -253,6 +254,9 @@ func explainUnservedType(gvk schema.GroupVersionKind) *Problem {
 	ownGroup := slices.ContainsFunc(kube.Kinds(), func(kind *kube.Kind) bool { return kind.Group == gvk.Group })
 	if !ownGroup && strings.Contains(gvk.Group, ".") {
 		return nil
+	}
+	if gvk.Group == gatewayv1.GroupName && kube.KindFor(gvk.GroupKind()) == nil {
+		return nil // TLSRoute and others are not built in
 	}
 	if gvk.Kind == "PodSecurityPolicy" {
 		return &Problem{

@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
@@ -87,6 +88,12 @@ func Apply(obj kube.Object) {
 		defaultFailurePolicy(o.Spec.JobTemplate.Spec.PodFailurePolicy)
 	case *autoscalingv2.HorizontalPodAutoscaler:
 		defaultAutoscaler(&o.Spec)
+	case *gatewayv1.Gateway:
+		defaultGateway(&o.Spec)
+	case *gatewayv1.HTTPRoute:
+		defaultHTTPRoute(&o.Spec)
+	case *gatewayv1.GRPCRoute:
+		defaultGRPCRoute(&o.Spec)
 	case *networkingv1.NetworkPolicy:
 		defaultNetworkPolicy(&o.Spec)
 	case *networkingv1.IngressClass:

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
@@ -44,6 +45,8 @@ func Warnings(obj kube.Object) []string {
 	switch obj := obj.(type) {
 	case *networkingv1.Ingress:
 		warnings = append(warnings, ingressWarnings(obj)...)
+	case *gatewayv1.Gateway, *gatewayv1.HTTPRoute, *gatewayv1.GRPCRoute:
+		warnings = append(warnings, gatewayWarnings(obj)...)
 	case *corev1.Service:
 		warnings = append(warnings, serviceWarnings(obj)...)
 	}

@@ -30,6 +30,9 @@ var storedOnly = map[string]string{
 	"LimitRange":                     "pods get no default requests or limits, and none is refused",
 	"ResourceQuota":                  "nothing is counted or refused",
 	"ReplicationController":          "no pod is started; use a Deployment",
+
+	"ValidatingAdmissionPolicy":        "no write is checked against it",
+	"ValidatingAdmissionPolicyBinding": "no write is checked against its policy",
 }
 
 const (
@@ -177,6 +180,7 @@ var gaps = slices.Concat(
 		func(c *apiextensionsv1.CustomResourceConversion) bool {
 			return c.Strategy == apiextensionsv1.WebhookConverter
 		}),
+	gatewayGaps,
 )
 
 // gap is a field that is accepted and not honoured.

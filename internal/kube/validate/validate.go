@@ -25,8 +25,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/kube/gatewayapi"
 )
 
 var (
@@ -83,6 +85,18 @@ func Object(obj, old kube.Object) field.ErrorList {
 		c.ingress(o, old == nil)
 	case *networkingv1.IngressClass:
 		c.ingressClass(o, as(o, old))
+	case *gatewayv1.GatewayClass:
+		c.gatewayClass(o, as(o, old))
+	case *gatewayv1.Gateway:
+		c.gateway(&o.Spec)
+	case *gatewayv1.HTTPRoute:
+		c.route(gatewayapi.RouteOf(o))
+		c.httpMatches(o.Spec.Rules)
+	case *gatewayv1.GRPCRoute:
+		c.route(gatewayapi.RouteOf(o))
+		c.grpcMatches(o.Spec.Rules)
+	case *gatewayv1.ReferenceGrant:
+		c.referenceGrant(&o.Spec)
 	case *networkingv1.NetworkPolicy:
 		c.networkPolicy(&o.Spec)
 	case *corev1.ConfigMap:

@@ -75,7 +75,7 @@ func builtInResources() []*resource {
 	var resources []*resource
 	for _, kind := range kube.Kinds() {
 		versions := []*resource{{Kind: kind, stored: kind}}
-		if view := views[kind.GroupKind()]; view != nil {
+		for _, view := range viewsOf(kind) {
 			versions = append(versions, &resource{Kind: view.kind(kind), stored: kind, view: view})
 		}
 		resources = append(resources, completed(versions)...)
@@ -83,6 +83,7 @@ func builtInResources() []*resource {
 	return slices.Concat(resources, reviewResources(), usageResources())
 }
 
+// customResources leaves out a definition that has none of the kinds, as one of a built-in kind does.
 func (s *Server) customResources(kinds []*kube.Kind) []*resource {
 	var resources []*resource
 	for _, definition := range s.registry.CustomResourceDefinitions.List("") {

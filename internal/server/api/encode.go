@@ -69,7 +69,7 @@ func (c *call) canGive(f format) bool {
 	binary := f.mediaType == runtime.ContentTypeProtobuf
 	switch f.as {
 	case "":
-		builtInBinary := binary && c.resource.defined == nil
+		builtInBinary := binary && c.resource.defined == nil && !c.resource.IsGatewayAPI()
 		return text || builtInBinary
 	case asTable:
 		return text && c.resource.stored != nil && c.endpoint.body == c.resource.Kind

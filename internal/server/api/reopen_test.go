@@ -60,6 +60,10 @@ var seeds = map[string]string{
 	"APIService":    `spec: {group: NAME.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1}`,
 	"RuntimeClass":  `handler: a`,
 	"EndpointSlice": `addressType: IPv4`,
+
+	"GatewayClass":   `spec: {controllerName: example.com/a}`,
+	"Gateway":        `spec: {gatewayClassName: a, listeners: [{name: a, port: 80, protocol: HTTP}]}`,
+	"ReferenceGrant": `spec: {from: [{kind: A, namespace: a}], to: [{kind: A}]}`,
 }
 
 // TestEveryKindIsTheSameAfterReopening grows random valid objects of every kind, custom ones included.

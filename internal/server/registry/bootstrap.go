@@ -8,7 +8,9 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
 )
 
@@ -25,6 +27,10 @@ func (r *Registry) bootstrap() error {
 		&corev1.Namespace{ObjectMeta: named(corev1.NamespaceNodeLease)},
 		&nodev1.RuntimeClass{ObjectMeta: named("oci"), Handler: "oci"},
 		&nodev1.RuntimeClass{ObjectMeta: named("process"), Handler: "process"},
+		&gatewayv1.GatewayClass{
+			ObjectMeta: named(kube.DefaultGatewayClass),
+			Spec:       gatewayv1.GatewayClassSpec{ControllerName: kube.GatewayController},
+		},
 		&schedulingv1.PriorityClass{ObjectMeta: named("system-cluster-critical"), Value: 2000000000},
 		&schedulingv1.PriorityClass{ObjectMeta: named("system-node-critical"), Value: 2000001000},
 		&storagev1.StorageClass{

@@ -39,6 +39,9 @@ func (r *Registry) rebuildKinds() {
 		table.add(kind, true, true)
 	}
 	for _, crd := range r.CustomResourceDefinitions.List("") {
+		if restatesBuiltIn(crd) {
+			continue
+		}
 		for _, version := range crd.Spec.Versions {
 			table.add(customKind(crd, version), version.Served, version.Storage)
 		}
@@ -67,7 +70,7 @@ func customKind(crd *definition, version apiextensionsv1.CustomResourceDefinitio
 
 // definedVersion returns the part of a definition that describes a custom kind, or nil.
 func (r *Registry) definedVersion(kind *kube.Kind) *apiextensionsv1.CustomResourceDefinitionVersion {
-	if crd, ok := r.CustomResourceDefinitions.Get("", resourceOf(kind)); ok {
+	if crd, ok := r.CustomResourceDefinitions.Get("", resourceOf(kind)); ok && !restatesBuiltIn(crd) {
 		for i, version := range crd.Spec.Versions {
 			if version.Name == kind.Version {
 				return &crd.Spec.Versions[i]
@@ -93,7 +96,7 @@ func (r *Registry) establish(crd *definition) error {
 	for _, kind := range r.Kinds() {
 		taken := kind.Group == crd.Spec.Group && kind.Kind == crd.Spec.Names.Kind
 		if resourceOf(kind) == crd.Name { // an earlier version of this definition, or a built-in kind
-			taken = builtInByResource[crd.Name] != nil
+			taken = builtInByResource[crd.Name] != nil && !restatesBuiltIn(crd)
 		}
 		if taken {
 			return apierrors.NewConflict(r.CustomResourceDefinitions.Kind().Resource(), crd.Name,
@@ -129,6 +132,9 @@ func (r *Registry) requireDefinition(tx *store.Tx, kind *kube.Kind) error {
 
 // removeInstances deletes a definition's objects in the write that deletes it.
 func removeInstances(tx *store.Tx, crd *definition) {
+	if restatesBuiltIn(crd) {
+		return
+	}
 	for _, object := range tx.List(crd.Name, "") {
 		tx.Delete(store.Key{Resource: crd.Name, Namespace: object.GetNamespace(), Name: object.GetName()},
 			clone(object))

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
@@ -82,7 +83,9 @@ func firstGeneration(object Object) int64 {
 		*batchv1.Job, *batchv1.CronJob, *policyv1.PodDisruptionBudget, *discoveryv1.EndpointSlice,
 		*networkingv1.Ingress, *networkingv1.IngressClass, *networkingv1.NetworkPolicy, *schedulingv1.PriorityClass,
 		*admissionv1.MutatingWebhookConfiguration, *admissionv1.ValidatingWebhookConfiguration,
-		*definition, *unstructured.Unstructured:
+		*admissionv1.ValidatingAdmissionPolicy, *admissionv1.ValidatingAdmissionPolicyBinding,
+		*gatewayv1.GatewayClass, *gatewayv1.Gateway, *gatewayv1.HTTPRoute, *gatewayv1.GRPCRoute,
+		*gatewayv1.ReferenceGrant, *definition, *unstructured.Unstructured:
 		return 1
 	}
 	return 0

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
@@ -54,6 +55,10 @@ func (r *Registry) prepare(object, old Object) error {
 	case *corev1.PersistentVolume:
 		o.Status.Phase, o.Status.LastPhaseTransitionTime = corev1.VolumePending, new(metav1.Now())
 		addFinalizer(o, VolumeProtection)
+	case *gatewayv1.GatewayClass:
+		o.Status.Conditions = awaitingController("Accepted")
+	case *gatewayv1.Gateway:
+		o.Status.Conditions = awaitingController("Accepted", "Programmed")
 	case *networkingv1.Ingress:
 		if o.Spec.IngressClassName == nil && o.Annotations[kube.IngressClassAnnotation] == "" {
 			o.Spec.IngressClassName = newestDefault(r.IngressClasses.List(""),

@@ -24,6 +24,7 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/store"
@@ -46,6 +47,10 @@ type Registry struct {
 	EndpointSlices            Objects[*discoveryv1.EndpointSlice]
 	Endpoints                 Objects[*corev1.Endpoints]
 	Events                    Objects[*corev1.Event]
+	GRPCRoutes                Objects[*gatewayv1.GRPCRoute]
+	GatewayClasses            Objects[*gatewayv1.GatewayClass]
+	Gateways                  Objects[*gatewayv1.Gateway]
+	HTTPRoutes                Objects[*gatewayv1.HTTPRoute]
 	IngressClasses            Objects[*networkingv1.IngressClass]
 	Ingresses                 Objects[*networkingv1.Ingress]
 	Jobs                      Objects[*batchv1.Job]
@@ -57,6 +62,7 @@ type Registry struct {
 	PodDisruptionBudgets      Objects[*policyv1.PodDisruptionBudget]
 	Pods                      Objects[*corev1.Pod]
 	PriorityClasses           Objects[*schedulingv1.PriorityClass]
+	ReferenceGrants           Objects[*gatewayv1.ReferenceGrant]
 	ReplicaSets               Objects[*appsv1.ReplicaSet]
 	RoleBindings              Objects[*rbacv1.RoleBinding]
 	Roles                     Objects[*rbacv1.Role]
@@ -109,6 +115,10 @@ func newRegistry(objects *store.Store, logger *slog.Logger) *Registry {
 	bind(r, &r.EndpointSlices)
 	bind(r, &r.Endpoints)
 	bind(r, &r.Events)
+	bind(r, &r.GRPCRoutes)
+	bind(r, &r.GatewayClasses)
+	bind(r, &r.Gateways)
+	bind(r, &r.HTTPRoutes)
 	bind(r, &r.IngressClasses)
 	bind(r, &r.Ingresses)
 	bind(r, &r.Jobs)
@@ -120,6 +130,7 @@ func newRegistry(objects *store.Store, logger *slog.Logger) *Registry {
 	bind(r, &r.PodDisruptionBudgets)
 	bind(r, &r.Pods)
 	bind(r, &r.PriorityClasses)
+	bind(r, &r.ReferenceGrants)
 	bind(r, &r.ReplicaSets)
 	bind(r, &r.RoleBindings)
 	bind(r, &r.Roles)

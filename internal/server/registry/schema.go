@@ -13,16 +13,18 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/defaults"
+	"github.com/evenkeel-project/evenkeel/internal/kube/gatewayapi"
 	"github.com/evenkeel-project/evenkeel/internal/server/store"
 )
 
 // An encoded object starts with one of these bytes.
 const (
 	encodedProtobuf = 'p' // built-in kinds
-	encodedJSON     = 'j' // custom resources
+	encodedJSON     = 'j' // custom resources and the Gateway API
 )
 
 type protobufMessage interface {
@@ -50,12 +52,15 @@ func (storeSchema) Decode(resource string, data []byte) (store.Object, error) {
 	if len(data) == 0 {
 		return nil, errors.New("the record is empty")
 	}
+	kind := builtInByResource[resource]
 	if data[0] == encodedJSON {
+		if kind != nil && kind.IsGatewayAPI() {
+			return decodeGatewayAPI(kind, data[1:])
+		}
 		object := &unstructured.Unstructured{}
 		return object, object.UnmarshalJSON(data[1:])
 	}
-	kind := builtInByResource[resource]
-	if kind == nil || data[0] != encodedProtobuf {
+	if kind == nil || kind.IsGatewayAPI() || data[0] != encodedProtobuf {
 		return nil, fmt.Errorf("unknown kind or encoding %q", data[0])
 	}
 	object := kind.New()
@@ -103,6 +108,10 @@ func (storeSchema) Terms(object store.Object) []string {
 	switch object := object.(type) {
 	case *corev1.Pod:
 		terms = append(terms, nodeTerm(object.Spec.NodeName))
+	case *gatewayv1.Gateway:
+		if address := gatewayapi.AddressOf(object); address.IsValid() {
+			terms = append(terms, clusterIPTerm(address.String()))
+		}
 	case *corev1.Service:
 		terms = append(terms, clusterIPTerm(object.Spec.ClusterIP))
 		for _, port := range nodePortsOf(object) {

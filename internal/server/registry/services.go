@@ -169,6 +169,16 @@ func allocateClusterIP(service *corev1.Service, taken func(term string) bool) fi
 			field.Invalid(path, spec.ClusterIPs, fmt.Sprintf("failed to allocate IP %s: %s", spec.ClusterIP, problem)),
 		}
 	}
+	address, err := freeClusterIP(taken)
+	if err != nil {
+		return field.ErrorList{field.InternalError(path, err)}
+	}
+	spec.ClusterIP = address
+	spec.ClusterIPs = []string{spec.ClusterIP}
+	return nil
+}
+
+func freeClusterIP(taken func(term string) bool) (string, error) {
 	base := binary.BigEndian.Uint32(addressing.Services.Addr().AsSlice())
 	addressAt := func(offset int) string {
 		return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, base+uint32(offset)))).String()
@@ -178,11 +188,9 @@ func allocateClusterIP(service *corev1.Service, taken func(term string) bool) fi
 		return !taken(clusterIPTerm(addressAt(offset)))
 	})
 	if !ok {
-		return field.ErrorList{field.InternalError(path, errors.New("every cluster IP is in use"))}
+		return "", errors.New("every cluster IP is in use")
 	}
-	spec.ClusterIP = addressAt(offset)
-	spec.ClusterIPs = []string{spec.ClusterIP}
-	return nil
+	return addressAt(offset), nil
 }
 
 func allocateNodePorts(service *corev1.Service, taken func(term string) bool) (faults field.ErrorList) {

@@ -8,6 +8,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/server/pki"
 )
@@ -68,6 +69,7 @@ func defaultRoles() []*rbacv1.ClusterRole {
 		feeding("admin", role("system:aggregate-to-admin",
 			allow("create", "authorization.k8s.io", "localsubjectaccessreviews"),
 			allow(readVerbs+" "+writeVerbs, rbacv1.GroupName, "rolebindings roles"),
+			allow(writeVerbs, gatewayv1.GroupName, "gateways referencegrants"),
 		)),
 		feeding("edit", role("system:aggregate-to-edit",
 			allow(readVerbs, "", "pods/attach pods/exec pods/portforward pods/proxy secrets services/proxy"),
@@ -83,6 +85,7 @@ func defaultRoles() []*rbacv1.ClusterRole {
 			allow(writeVerbs, "autoscaling", "horizontalpodautoscalers"),
 			allow(writeVerbs, "batch", "cronjobs jobs"),
 			allow(writeVerbs, "events.k8s.io", "events"),
+			allow(writeVerbs, gatewayv1.GroupName, "grpcroutes httproutes"),
 			allow(writeVerbs, "networking.k8s.io", "ingresses networkpolicies"),
 			allow(writeVerbs, "policy", "poddisruptionbudgets"),
 			allow(readVerbs+" "+writeVerbs, "coordination.k8s.io", "leases"),
@@ -99,6 +102,8 @@ func defaultRoles() []*rbacv1.ClusterRole {
 			allow(readVerbs, "batch", "cronjobs cronjobs/status jobs jobs/status"),
 			allow(readVerbs, "discovery.k8s.io", "endpointslices"),
 			allow(readVerbs, "events.k8s.io", "events"),
+			allow(readVerbs, gatewayv1.GroupName,
+				"gateways gateways/status grpcroutes grpcroutes/status httproutes httproutes/status referencegrants"),
 			allow(readVerbs, "metrics.k8s.io", "nodes pods"),
 			allow(readVerbs, "networking.k8s.io", "ingresses ingresses/status networkpolicies"),
 			allow(readVerbs, "policy", "poddisruptionbudgets poddisruptionbudgets/status"),

@@ -88,6 +88,17 @@ var listKeys = map[string]string{
 	"core/v1.VolumeHealthStatus.healthConditions":             "status reason",
 	"core/v1.VolumeMount.bindMountOptions":                    byValue,
 	"discovery/v1.Endpoint.addresses":                         byValue,
+
+	"admissionregistration/v1.ValidatingAdmissionPolicyBindingSpec.validationActions": byValue,
+	"admissionregistration/v1.ValidatingAdmissionPolicyStatus.conditions":             "type",
+
+	// The Gateway API.
+	"apis/v1.GatewayClassStatus.conditions":        "type",
+	"apis/v1.GatewayClassStatus.supportedFeatures": "name",
+	"apis/v1.GatewaySpec.listeners":                "name",
+	"apis/v1.GatewayStatus.conditions":             "type",
+	"apis/v1.GatewayStatus.listeners":              "name",
+	"apis/v1.ListenerStatus.conditions":            "type",
 }
 
 // keyDefaults are the values of list keys that an item may leave out.
@@ -100,6 +111,8 @@ var keyDefaults = map[string]string{
 // Atomic structs and fields have one owner for all that is in them.
 var (
 	atomicStructs = setOf(`
+		admissionregistration/v1.MatchResources admissionregistration/v1.NamedRuleWithOperations
+		admissionregistration/v1.ParamKind admissionregistration/v1.ParamRef admissionregistration/v1.Variable
 		autoscaling/v1.CrossVersionObjectReference
 		core/v1.ConfigMapKeySelector core/v1.EndpointAddress core/v1.EndpointPort core/v1.EvictionResponder
 		core/v1.FileKeySelector core/v1.LocalObjectReference core/v1.NodeSelector core/v1.NodeSelectorTerm

@@ -75,7 +75,7 @@ func (m *models) schemaOf(t reflect.Type) spec.Schema {
 		return *spec.MapProperty(new(m.schemaOf(t.Elem())))
 	case reflect.Bool:
 		return *spec.BoolProperty()
-	case reflect.Int32:
+	case reflect.Int32, reflect.Uint16:
 		return *spec.Int32Property()
 	case reflect.Int, reflect.Int64:
 		return *spec.Int64Property()
@@ -126,6 +126,9 @@ func (m *models) describeCustom(model *spec.Schema, custom customEncoding) {
 }
 
 func descriptions(t reflect.Type) map[string]string {
+	if isGatewayAPI(t) {
+		return gatewayDescriptions[t.Name()]
+	}
 	if documented, ok := reflect.New(t).Interface().(interface{ SwaggerDoc() map[string]string }); ok {
 		return documented.SwaggerDoc()
 	}

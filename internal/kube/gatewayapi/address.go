@@ -1,0 +1,27 @@
+package gatewayapi
+
+import (
+	"net/netip"
+
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
+)
+
+// StandIn is where a throwaway cluster serves, over plain HTTP, the routes whose Gateways it does not have.
+var StandIn = netip.AddrPortFrom(addressing.Gateway, 61080)
+
+// OnHostCondition is in the status of every Gateway that evenkeel is responsible for, and of no other.
+// It says whether all the Gateway's ports are open on the host.
+const OnHostCondition = "evenkeel/OnHost"
+
+// AddressOf is the cluster IP that evenkeel has given a Gateway. It is not valid if there is none.
+func AddressOf(gateway *gatewayv1.Gateway) netip.Addr {
+	for _, entry := range gateway.Status.Addresses {
+		address, err := netip.ParseAddr(entry.Value)
+		if err == nil && addressing.Services.Contains(address) {
+			return address
+		}
+	}
+	return netip.Addr{}
+}
