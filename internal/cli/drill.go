@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -120,21 +119,6 @@ func throwawayOptions() cluster.Options {
 	options.Traffic, options.AllowEgress = cluster.TrafficKubernetes, false
 	options.WatchSignals = true
 	return options
-}
-
-func throwawayStarter(options cluster.Options) drill.Starter {
-	return func(ctx context.Context, minLag time.Duration) (drill.Cluster, func() error, error) {
-		options := options
-		options.EndpointLag = max(options.EndpointLag, minLag)
-		local, err := cluster.Start(ctx, options)
-		if err != nil {
-			return drill.Cluster{}, nil, err
-		}
-		return drill.Cluster{
-			Name: "a throwaway cluster", Config: local.Config, Dial: local.Dial, Lag: options.EndpointLag,
-			Capabilities: scenario.Capabilities{Disposable: true, Local: true},
-		}, local.Kill, nil
-	}
 }
 
 func writeDrillReport(cmd *cobra.Command, flags *drillFlags, result *report.Report) error {

@@ -28,10 +28,10 @@ type drillFlags struct {
 	chart manifest.Source
 
 	files, images, release, headers, paths, reportPaths []string
-	behind, assume, from                                []string
+	behind, assume, from, standIns                      []string
 	context, kubeconfig, target, dependency             string
 	url, protocol, body, expect, maxLost, cpu           string
-	yes, insecure, fix, write, verbose                  bool
+	yes, insecure, fix, write, verbose, keep            bool
 
 	output  *string
 	reports []reportFile
@@ -48,7 +48,7 @@ type drillFlags struct {
 var (
 	drillFileFlags = []string{
 		"fix", "write", "image", "allow-egress", "allow-host-loopback", "nodes", "runtime", "local", "traffic",
-		"full-length", "from",
+		"full-length", "from", "stand-in", "keep",
 	}
 	drillContextFlags = []string{"url", "kubeconfig", "load-from", "load-image", "load-binary"}
 )
@@ -112,6 +112,12 @@ func addDrillFlags(cmd *cobra.Command) *drillFlags {
 	flags.DurationVar(&o.Wait, "wait", o.Wait, "how long to wait for a workload that makes no progress")
 
 	addRuntimeFlags(cmd, &f.cluster)
+	flags.Lookup("nodes").DefValue = "0"
+	flags.Lookup("nodes").Usage += " (default: as many as the manifests need)"
+	flags.StringArrayVar(&f.standIns, "stand-in", nil,
+		"manifests to start first, and the production host names that their Service answers to, "+
+			"as `PATH[=HOST,...]` (repeatable)")
+	flags.BoolVar(&f.keep, "keep", false, "leave the cluster up if the drill does not pass")
 	flags.StringArrayVar(&f.images, "image", nil,
 		"use the images in this `archive`, whatever the pull policy (repeatable)")
 	flags.BoolVar(&f.cluster.AllowEgress, "allow-egress", false, "let pods connect to addresses outside the cluster")

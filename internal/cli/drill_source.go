@@ -46,6 +46,17 @@ func (f *drillFlags) readFileDrill(ctx context.Context, cmd *cobra.Command, o dr
 	if err != nil {
 		return fileDrill, err
 	}
+	given, err := f.readStandIns(ctx, cmd)
+	if err != nil {
+		return fileDrill, err
+	}
+	for _, standIn := range given {
+		fileDrill.StandIns, standIns = append(fileDrill.StandIns, standIn), append(standIns, standIn.Files)
+	}
+	fileDrill.Keep = f.keep
+	if cmd.Flags().Changed("nodes") || (f.settings != nil && f.settings.Nodes > 0) {
+		fileDrill.Nodes = f.cluster.Nodes
+	}
 	var previous manifest.Previous
 	if len(f.from) > 0 {
 		previous, err = source.ReadPrevious(ctx, f.from)

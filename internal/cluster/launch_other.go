@@ -12,6 +12,9 @@ var errNeedsLinux = errors.New("a local cluster needs Linux; use --context to wo
 // Start fails: clusters run on Linux.
 func Start(context.Context, Options) (*Cluster, error) { return nil, errNeedsLinux }
 
+// StartDetached fails: clusters run on Linux.
+func StartDetached(context.Context, Options) (*Cluster, error) { return nil, errNeedsLinux }
+
 // Find fails: clusters run on Linux.
 func Find(Dir) (*Cluster, error) { return nil, ErrNotRunning }
 

@@ -46,6 +46,9 @@ type Options struct {
 	// AnyHostPorts serves every exposed port on one that the kernel picks, so that throwaway clusters never collide.
 	AnyHostPorts bool `json:"anyHostPorts,omitempty"`
 
+	// HostAliases map production host names to the Services that stand in for them in a drill.
+	HostAliases map[string]string `json:"hostAliases,omitempty"`
+
 	// WatchSignals traces stopping containers, to record an application that PID 1 does not pass its signal to.
 	WatchSignals bool `json:"watchSignals,omitempty"`
 

@@ -9,6 +9,8 @@ const (
 	RootCAConfigMap = "kube-root-ca.crt"
 	// FailedAnnotation, set to "true" on a Node, kills its containers and silences it.
 	FailedAnnotation = "evenkeel/failed"
+	// KeepCapacityAnnotation, set to "true" on a Node, keeps the capacity in its status from being reset.
+	KeepCapacityAnnotation = "evenkeel/keep-capacity"
 	// ThrottleAnnotation starts a pod's containers capped at that many millicores.
 	ThrottleAnnotation = "evenkeel/throttle-millicpu"
 )

@@ -38,15 +38,15 @@ func (s *Set) MissingReferences() []Reference {
 		if spec == nil {
 			continue
 		}
-		visitReferences(spec, path, func(kind, name string, optional *bool, at *field.Path) {
-			id := identity{doc.Namespace(), kind + "/" + name}
-			if !accounted[id] && !ptr.Deref(optional, false) && id.name != "ConfigMap/"+kube.RootCAConfigMap {
+		for _, use := range Uses(spec, path) {
+			id := identity{doc.Namespace(), use.Kind + "/" + use.Name}
+			if !accounted[id] && !use.Optional && id.name != "ConfigMap/"+kube.RootCAConfigMap {
 				accounted[id] = true
 				missing = append(missing, Reference{
-					Kind: kind, Namespace: id.namespace, Name: name, From: doc, Field: at.String(),
+					Kind: use.Kind, Namespace: id.namespace, Name: use.Name, From: doc, Field: use.At.String(),
 				})
 			}
-		})
+		}
 	}
 	return missing
 }
@@ -54,24 +54,36 @@ func (s *Set) MissingReferences() []Reference {
 // SecretNames tells, of each Secret that a pod's containers can read, whether the pod requires it.
 func SecretNames(spec *corev1.PodSpec) map[string]bool {
 	required := map[string]bool{}
-	visitReferences(spec, field.NewPath("spec"), func(kind, name string, optional *bool, _ *field.Path) {
-		if kind == "Secret" {
-			required[name] = required[name] || !ptr.Deref(optional, false)
+	for _, use := range Uses(spec, field.NewPath("spec")) {
+		if use.Kind == "Secret" {
+			required[use.Name] = required[use.Name] || !use.Optional
 		}
-	})
+	}
 	return required
 }
 
-func visitReferences(
-	spec *corev1.PodSpec, path *field.Path, visit func(kind, name string, optional *bool, at *field.Path),
-) {
+// Use is one place where a pod reads a Secret or a ConfigMap.
+type Use struct {
+	Kind, Name string
+	// Keys are those that it names. With none, it takes whichever there are.
+	Keys []string
+	// Mounted is set for a volume.
+	Optional, Mounted bool
+	At                *field.Path
+}
+
+// Uses lists where a pod, whose spec is at path, reads Secrets and ConfigMaps.
+func Uses(spec *corev1.PodSpec, path *field.Path) (uses []Use) {
+	inEnvironment := func(kind, name string, optional *bool, at *field.Path, keys ...string) {
+		uses = append(uses, Use{Kind: kind, Name: name, Keys: keys, Optional: ptr.Deref(optional, false), At: at})
+	}
 	for container, at := range kube.ContainersAt(spec, path) {
 		for i, source := range container.EnvFrom {
 			if ref := source.ConfigMapRef; ref != nil {
-				visit("ConfigMap", ref.Name, ref.Optional, at.Child("envFrom").Index(i))
+				inEnvironment("ConfigMap", ref.Name, ref.Optional, at.Child("envFrom").Index(i))
 			}
 			if ref := source.SecretRef; ref != nil {
-				visit("Secret", ref.Name, ref.Optional, at.Child("envFrom").Index(i))
+				inEnvironment("Secret", ref.Name, ref.Optional, at.Child("envFrom").Index(i))
 			}
 		}
 		for i, variable := range container.Env {
@@ -79,31 +91,40 @@ func visitReferences(
 				continue
 			}
 			if ref := variable.ValueFrom.ConfigMapKeyRef; ref != nil {
-				visit("ConfigMap", ref.Name, ref.Optional, at.Child("env").Index(i))
+				inEnvironment("ConfigMap", ref.Name, ref.Optional, at.Child("env").Index(i), ref.Key)
 			}
 			if ref := variable.ValueFrom.SecretKeyRef; ref != nil {
-				visit("Secret", ref.Name, ref.Optional, at.Child("env").Index(i))
+				inEnvironment("Secret", ref.Name, ref.Optional, at.Child("env").Index(i), ref.Key)
 			}
 		}
 	}
 	for i, volume := range spec.Volumes {
-		at := path.Child("volumes").Index(i)
-		if source := volume.ConfigMap; source != nil {
-			visit("ConfigMap", source.Name, source.Optional, at)
+		uses = append(uses, usesOfVolume(volume, path.Child("volumes").Index(i))...)
+	}
+	return uses
+}
+
+func usesOfVolume(volume corev1.Volume, at *field.Path) (uses []Use) {
+	mount := func(kind, name string, optional *bool, items []corev1.KeyToPath) {
+		use := Use{Kind: kind, Name: name, Optional: ptr.Deref(optional, false), Mounted: true, At: at}
+		for _, item := range items {
+			use.Keys = append(use.Keys, item.Key)
 		}
-		if source := volume.Secret; source != nil {
-			visit("Secret", source.SecretName, source.Optional, at)
+		uses = append(uses, use)
+	}
+	if source := volume.ConfigMap; source != nil {
+		mount("ConfigMap", source.Name, source.Optional, source.Items)
+	}
+	if source := volume.Secret; source != nil {
+		mount("Secret", source.SecretName, source.Optional, source.Items)
+	}
+	for _, part := range ptr.Deref(volume.Projected, corev1.ProjectedVolumeSource{}).Sources {
+		if source := part.ConfigMap; source != nil {
+			mount("ConfigMap", source.Name, source.Optional, source.Items)
 		}
-		if volume.Projected == nil {
-			continue
-		}
-		for _, part := range volume.Projected.Sources {
-			if source := part.ConfigMap; source != nil {
-				visit("ConfigMap", source.Name, source.Optional, at)
-			}
-			if source := part.Secret; source != nil {
-				visit("Secret", source.Name, source.Optional, at)
-			}
+		if source := part.Secret; source != nil {
+			mount("Secret", source.Name, source.Optional, source.Items)
 		}
 	}
+	return uses
 }

@@ -127,7 +127,8 @@ func (s *server) assemble(ctx context.Context) (err error) {
 		ProxyMemory:       int64(options.ProxyMemory) << 20,
 		ServeEveryIngress: options.AnyHostPorts, CertificateDir: filepath.Join(dir.Keys(), "ingress"),
 		AllowEgress: options.AllowEgress, AllowHostLoopback: options.AllowHostLoopback,
-		Timeline: s.feed, Metrics: s.metrics, Logger: s.logger,
+		HostAliases: options.HostAliases,
+		Timeline:    s.feed, Metrics: s.metrics, Logger: s.logger,
 	})
 	s.node, err = node.New(node.Config{
 		Registry: node.InProcess(s.registry), Runtime: containers, Images: images,

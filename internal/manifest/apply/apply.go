@@ -23,7 +23,12 @@ type Options struct {
 	Applied func(document *manifest.Document, outcome string)
 	// Waiting says what a hook is waiting for.
 	Waiting func(message string)
+	// Explain is asked about a hook that fails, in place of pointing the user to its log.
+	Explain Explainer
 }
+
+// Explainer says how a Job or a Pod is doing, as a clause that begins with a semicolon, or returns "".
+type Explainer func(ctx context.Context, kind, namespace, name string) string
 
 // Set applies the documents in order. It checks them all first, here and by
 // dry run on the server, so that a faulty set changes nothing.
@@ -157,5 +162,5 @@ func (c *client) applyInTurn(ctx context.Context, t target, options Options) err
 	if t.Hook == nil {
 		return nil
 	}
-	return c.finishHook(ctx, t, options.Waiting)
+	return c.finishHook(ctx, t, options)
 }

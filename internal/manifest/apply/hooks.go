@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,33 +19,48 @@ import (
 
 const (
 	// hookTimeout is Helm's default.
-	hookTimeout  = 5 * time.Minute
-	hookInterval = 100 * time.Millisecond
+	hookTimeout     = 5 * time.Minute
+	hookInterval    = 100 * time.Millisecond
+	explainInterval = 500 * time.Millisecond
 )
 
 func samePhase(a, b *manifest.Hook) bool { return a != nil && b != nil && a.Post == b.Post }
 
 // finishHook waits for a hook that runs, and deletes a failed one that asks for that.
-func (c *client) finishHook(ctx context.Context, t target, waiting func(string)) error {
+func (c *client) finishHook(ctx context.Context, t target, options Options) error {
 	if t.kind.Kind != "Job" && t.kind.Kind != "Pod" {
 		return nil
 	}
 	name := t.kind.Kind + "/" + t.Object.GetName()
-	waiting("waiting for the hook " + name)
-	var failure string
+	options.Waiting("waiting for the hook " + name)
+	var failure, explanation string
+	var explained time.Time
 	err := wait.PollUntilContextTimeout(ctx, hookInterval, hookTimeout,
 		true, func(ctx context.Context) (done bool, err error) {
 			done, failure, err = c.hookOutcome(ctx, t)
+			// A Job that restarts its container in place deletes the pod when it fails, so the log is read early too.
+			due := failure != "" || time.Since(explained) > explainInterval
+			if options.Explain != nil && due {
+				explanation = cmp.Or(options.Explain(ctx, t.kind.Kind, t.namespace, t.Object.GetName()), explanation)
+				explained = time.Now()
+			}
 			return done, err
 		})
+	see := func(command string) string {
+		if options.Explain != nil {
+			return explanation
+		}
+		return fmt.Sprintf("; see `kubectl %s -n %s %s`", command, t.namespace, name)
+	}
 	switch {
 	case wait.Interrupted(err) && ctx.Err() == nil:
-		return fmt.Errorf("the hook did not finish in %s; see `kubectl describe -n %s %s`",
-			hookTimeout, t.namespace, name)
+		return fmt.Errorf("the hook did not finish in %s%s", hookTimeout, see("describe"))
+	case err != nil && explanation != "":
+		return fmt.Errorf("the hook did not finish (%w)%s", err, explanation)
 	case err != nil:
 		return err
 	case failure != "":
-		err = fmt.Errorf("the hook failed (%s); see `kubectl logs -n %s %s`", failure, t.namespace, name)
+		err = fmt.Errorf("the hook failed (%s)%s", failure, see("logs"))
 	}
 	if err != nil && t.Hook.DeleteOnFailure {
 		return errors.Join(err, c.remove(ctx, t))

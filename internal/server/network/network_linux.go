@@ -62,6 +62,8 @@ type Config struct {
 	ServeEveryIngress bool
 	// CertificateDir, if set, keeps the Ingress's last good certificates for the next server.
 	CertificateDir string
+	// HostAliases map names outside the cluster to the names that answer for them.
+	HostAliases map[string]string
 	// OnExposure, if set, is told of each port that opens on the host. It may not block.
 	OnExposure        func(Exposure)
 	AllowEgress       bool

@@ -30,6 +30,7 @@ func (n *Network) reconcileEgress(ctx context.Context) error {
 // openDNS takes the name server's sockets and returns the function that serves them.
 func (n *Network) openDNS(ctx context.Context) (func(context.Context) error, error) {
 	server := &clusterdns.Server{Zone: n.zone, Hosts: map[string]netip.Addr{egress.HostName + ".": {}}}
+	server.Aliases = n.config.HostAliases
 	if n.config.AllowHostLoopback {
 		server.Hosts[egress.HostName+"."] = egress.HostLoopback
 	}

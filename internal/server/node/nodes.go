@@ -127,7 +127,9 @@ func (n *Node) describeNode(node *corev1.Node) {
 	if status.Capacity == nil {
 		status.Capacity = corev1.ResourceList{}
 	}
-	maps.Copy(status.Capacity, n.machine.capacity)
+	if node.Annotations[kube.KeepCapacityAnnotation] != "true" {
+		maps.Copy(status.Capacity, n.machine.capacity)
+	}
 	status.Allocatable = status.Capacity.DeepCopy()
 	status.NodeInfo = n.machine.info
 	status.Addresses = []corev1.NodeAddress{

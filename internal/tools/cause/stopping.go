@@ -118,6 +118,20 @@ var (
 			work.`,
 		Remedy: "On the stop signal, the application must finish its work and exit 0.",
 	})
+	WorkDropped = stopping.add(Cause{
+		Drill: "work-dropped", Title: "A worker was stopped with a job in hand, and the job was lost",
+		Explanation: `The job had left the queue, was never listed as done, and was not handed out again. Drill counts
+			jobs only for a workload that has job commands in the settings.`,
+		Remedy: `On the stop signal, the worker must take no new job, finish those that it holds within the grace
+			period, and only then exit. Or have it acknowledge a job only when that is done.`,
+	})
+	WorkRepeated = stopping.add(Cause{
+		Drill: "work-repeated", Title: "A job was done twice",
+		Explanation: `A worker did the job and stopped before the queue knew, so another did it again. This is a warning
+			unless the settings forbid it.`,
+		Remedy: `Make the job safe to repeat, for example by recording its id with its effect. To make repeats rarer,
+			have the worker acknowledge its last job before it exits.`,
+	})
 	PreStopRunning = stopping.add(Cause{
 		Why: "prestop-running", Title: "The preStop hook is still running",
 		Explanation: "The container gets the stop signal when the hook returns, or when the grace period ends.",

@@ -83,7 +83,9 @@ func prepare(ctx context.Context, cluster Cluster, options Options, by passage) 
 	if d.endpoint, err = all.endpointOf(d.target, options); err != nil {
 		return nil, err
 	}
-	if d.endpoint == nil {
+	if d.endpoint == nil && options.Jobs != nil {
+		d.note("%s was kept busy with jobs, and sent no requests.", d.target.Ref)
+	} else if d.endpoint == nil {
 		d.note("No Service with an address leads to %s, so it was drilled without load: "+
 			"does it exit cleanly within its grace period?", d.target.Ref)
 	} else if err := d.resolveAddress(ctx); err != nil {
@@ -129,7 +131,7 @@ func releaseOf(target workload.Ref, options Options) (*workload.Workload, error)
 func (d *Drill) setup() *scenario.Setup {
 	s := &scenario.Setup{
 		Settings: d.options.Settings, Capabilities: d.cluster.Capabilities, Lag: d.cluster.Lag,
-		Client: d.client, Files: d.files, Apply: d.apply, Mask: d.secrets.Mask,
+		Client: d.client, Files: d.files, Apply: d.apply, Mask: d.secrets.Mask, OpenShell: d.openShell,
 		Target: d.target, Dependency: d.dependency, NewVersion: d.release,
 		Container: d.target.Template.Spec.Containers[0].Name, Plan: d.plan, Source: d.source,
 	}
@@ -139,7 +141,7 @@ func (d *Drill) setup() *scenario.Setup {
 	}
 	s.Proxied = d.options.URL != nil || d.options.Via == ViaIngress
 	s.Path, s.Model = d.path, d.model
-	s.Shorten = d.mayShorten() && !d.options.FullLength
+	s.Shorten = d.mayShorten() && !d.options.FullLength && d.options.Jobs == nil // a job takes real time
 	if d.model != nil {
 		s.Proxied = d.model.Balancer.ReadsHTTP() && d.path.PerRequest
 		s.Lag, s.IsWarm = d.path.DropLag, d.isWarm
@@ -179,6 +181,7 @@ func (d *Drill) Intentions() []string {
 	if d.endpoint != nil {
 		lines = append(lines, "  load: "+d.describeLoad())
 	}
+	lines = append(lines, d.describeJobs()...)
 	if d.fromPod {
 		lines = append(lines, "  The temporary pod runs the image "+d.options.LoadImage+", and is deleted afterwards.")
 	}

@@ -1,6 +1,7 @@
 package drill
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,8 +26,8 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
 
-// Starter starts a throwaway cluster whose routes outlive their endpoints by at least minLag.
-type Starter func(ctx context.Context, minLag time.Duration) (_ Cluster, discard func() error, _ error)
+// Starter starts a throwaway cluster.
+type Starter func(context.Context, Needs) (_ Cluster, discard func() error, _ error)
 
 // FileDrill is a drill of manifests, in throwaway clusters.
 type FileDrill struct {
@@ -39,6 +40,10 @@ type FileDrill struct {
 	Upgrade *Upgrade
 	// StandIns take the place of what runs outside the cluster in production.
 	StandIns []supply.StandIn
+	// Nodes is the user's number of nodes, or 0 to have as many as the files need.
+	Nodes int
+	// Keep leaves the cluster up if the drill does not pass.
+	Keep bool
 }
 
 // Result is a FileDrill's report, with what a fix needs to know.
@@ -78,7 +83,7 @@ func (r FileDrill) Redrill(failed Result) fix.Redrill {
 	return func(ctx context.Context, trial fix.Trial) (_ *report.Report, err error) {
 		r.Options.Progress.Step("drilling again with: " + strings.Join(trial.Changes, "; "))
 		again := r
-		again.Files = trial.Files
+		again.Files, again.Keep = trial.Files, false
 		// More replicas must not change the guess.
 		again.Options.Target = failed.Facts.Target
 		again.Options.Service = failed.Service
@@ -141,26 +146,31 @@ func (r *Result) add(next Result) {
 }
 
 // runBy drills behind one path, and adds to by what it learned of the server's idle timeout.
-func (r FileDrill) runBy(ctx context.Context, by *passage, e *endpoint, minLag time.Duration) (_ Result, err error) {
+func (r FileDrill) runBy(ctx context.Context, by *passage, e *endpoint, lag time.Duration) (result Result, err error) {
 	options, modelled := r.Options, needsModel(by.path, r.Options)
-	files, err := suspendCronJobs(r.Files)
+	plan, err := r.planSupplies()
 	if err != nil {
 		return Result{}, err
 	}
-	if files, err = withGate(files, options.Target, by.path); err != nil {
+	files, err := withGate(r.Files, options.Target, by.path)
+	if err != nil {
 		return Result{}, err
 	}
 	if options.Release, err = withGate(options.Release, options.Target, by.path); err != nil {
 		return Result{}, err
 	}
 	if modelled {
-		minLag = 0
+		lag = 0
 	}
-	cluster, discard, err := r.Start(ctx, minLag)
+	cluster, discard, err := r.Start(ctx, Needs{MinLag: lag, Nodes: plan.Nodes, HostAliases: plan.Aliases, Keepable: r.Keep})
 	if err != nil {
 		return Result{}, err
 	}
 	defer func() {
+		err = disclose(plan, result.Report, err)
+		if r.leave(ctx, cluster, result.Report) {
+			return
+		}
 		if discardErr := discard(); discardErr != nil {
 			err = errors.Join(err, fmt.Errorf("%w: %w", scenario.ErrLeftBehind, discardErr))
 		}
@@ -175,8 +185,6 @@ func (r FileDrill) runBy(ctx context.Context, by *passage, e *endpoint, minLag t
 		by.path.DropLag = cluster.Lag
 	}
 
-	applying, cancel := context.WithTimeoutCause(ctx, options.Wait, errors.New("--wait ran out"))
-	defer cancel()
 	warn := func(message string) {
 		if modelled {
 			message = strings.Replace(message, support.IgnoredAnnotation,
@@ -184,15 +192,14 @@ func (r FileDrill) runBy(ctx context.Context, by *passage, e *endpoint, minLag t
 		}
 		options.Progress.Step("warning: " + message)
 	}
-	if err := apply.Set(applying, cluster.Config, files,
-		apply.Options{Warn: warn, Waiting: options.Progress.Step}); err != nil {
-		return Result{}, errors.Join(err, context.Cause(applying))
+	if err := r.install(ctx, cluster, plan, files, warn); err != nil {
+		return Result{}, err
 	}
 	d, err := prepare(ctx, cluster, options, *by)
 	if err != nil {
 		return Result{}, err
 	}
-	d.files, d.secrets = files, options.secretHider(files)
+	d.files, d.secrets = files, r.secrets()
 	d.noteOtherWorkloads(files)
 	if d.endpoint != nil {
 		d.step("drilling %s with %s", d.target.Ref, d.describeLoad())
@@ -200,7 +207,7 @@ func (r FileDrill) runBy(ctx context.Context, by *passage, e *endpoint, minLag t
 	if err := d.awaitDependencies(ctx); err != nil {
 		return Result{}, err
 	}
-	result := Result{
+	result = Result{
 		Facts: fix.Facts{
 			Target: d.target.Ref, Container: d.setup().Container, Plan: d.plan, Lag: cluster.Lag, Pause: options.Pause,
 			Release: options.Release,
@@ -247,6 +254,11 @@ func (d *Drill) apply(ctx context.Context, files *manifest.Set, options apply.Op
 	if err != nil {
 		return err
 	}
+	files, err = withLocalVolumes(files)
+	if err != nil {
+		return err
+	}
+	options.Explain = explainHook(d.client, d.secrets.Mask)
 	return apply.Set(ctx, d.cluster.Config, files, options)
 }
 
@@ -266,9 +278,9 @@ func suspendCronJobs(files *manifest.Set) (*manifest.Set, error) {
 
 // awaitDependencies waits for the other workloads to be ready and for the Jobs to complete.
 func (d *Drill) awaitDependencies(ctx context.Context) error {
-	told, progressed := map[string]bool{}, time.Now()
+	told, said, progressed := map[string]bool{}, map[string]string{}, time.Now()
 	return wait.PollUntilContextCancel(ctx, 200*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		subject, state, err := d.pendingDependency(ctx)
+		subject, state, err := d.pendingDependency(ctx, said)
 		if err != nil || subject == "" {
 			return true, err
 		}
@@ -277,13 +289,17 @@ func (d *Drill) awaitDependencies(ctx context.Context) error {
 			d.step("waiting for %s", line)
 		}
 		if time.Since(progressed) > d.options.Wait {
+			if !strings.Contains(state, "; ") {
+				state += said[subject]
+			}
 			err = fmt.Errorf("gave up waiting for %s: %s; raise --wait, or leave it out of the files", subject, state)
 		}
 		return false, err
 	})
 }
 
-func (d *Drill) pendingDependency(ctx context.Context) (subject, state string, _ error) {
+// pendingDependency keeps in said, for each thing that is pending, what its pods wrote last.
+func (d *Drill) pendingDependency(ctx context.Context, said map[string]string) (subject, state string, _ error) {
 	workloads, err := workload.List(ctx, d.client, "")
 	if err != nil {
 		return "", "", err
@@ -308,6 +324,10 @@ func (d *Drill) pendingDependency(ctx context.Context) (subject, state string, _
 				break
 			}
 		}
+		// A Job that restarts its container in place deletes the pod when it fails, so this is read early.
+		if at := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return owns(&pod) }); at >= 0 {
+			said[name] = cmp.Or(workload.Explain(ctx, d.client, &pods.Items[at], d.secrets.Mask), said[name])
+		}
 		if subject == "" {
 			subject, state = name, why
 		}
@@ -319,7 +339,9 @@ func (d *Drill) pendingDependency(ctx context.Context) (subject, state string, _
 	}
 	for _, job := range jobs.Items {
 		if failed := jobCondition(&job, batchv1.JobFailed); failed != nil {
-			return "", "", fmt.Errorf("job/%s failed: %s", job.Name, failed.Message)
+			last := workload.ExplainRun(ctx, d.client, "Job", job.Namespace, job.Name, d.secrets.Mask)
+			last = cmp.Or(last, said["job/"+job.Name])
+			return "", "", fmt.Errorf("job/%s failed: %s%s", job.Name, failed.Message, last)
 		}
 		if jobCondition(&job, batchv1.JobComplete) == nil && jobCondition(&job, batchv1.JobSuspended) == nil {
 			pending("job/"+job.Name, "it has not completed", func(pod *corev1.Pod) bool {

@@ -35,6 +35,8 @@ type Cluster struct {
 	Dial load.Dialer
 	// Lag is how long a route outlives its endpoint. For a real cluster it is an estimate.
 	Lag time.Duration
+	// Directions say how to reach and remove a throwaway cluster that is kept.
+	Directions string
 }
 
 func (c Cluster) client() (kubernetes.Interface, error) {

@@ -8,8 +8,8 @@ import (
 )
 
 // secretHider masks the load's secrets, and those of the running files and of the release that replaces them.
-func (o Options) secretHider(files *manifest.Set) text.Masker {
-	secrets := secretHider(files, o.Release)
+func (o Options) secretHider(files ...*manifest.Set) text.Masker {
+	secrets := secretHider(append(files, o.Release)...)
 	for _, value := range o.Secrets {
 		secrets.Add(value)
 	}

@@ -133,6 +133,7 @@ func (r *Result) addRest(next Result) {
 		}
 	}
 	r.Scenarios = append(r.Scenarios, next.Scenarios...)
+	r.AddSupplied(next.Supplied)
 	r.Notes = append(r.Notes, keep(next.Notes, func(note string) bool { return !slices.Contains(r.Notes, note) })...)
 	r.Conclude()
 }

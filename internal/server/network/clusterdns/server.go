@@ -25,6 +25,8 @@ type Server struct {
 	Outside *Outside
 	// Hosts are further names, in lower case and with the final dot. One with no valid address does not exist.
 	Hosts map[string]netip.Addr
+	// Aliases map names outside the cluster to others. Both are in lower case, and have no final dot.
+	Aliases map[string]string
 }
 
 // Run serves both sockets until ctx ends, and closes them.
@@ -107,6 +109,9 @@ func (s *Server) local(name string) (records []dns.RR, exists, ours bool) {
 			return nil, false, true
 		}
 		return []dns.RR{addressRecord(name, addr)}, true, true
+	}
+	if target, listed := s.Aliases[strings.TrimSuffix(name, ".")]; listed {
+		return []dns.RR{&dns.CNAME{Hdr: header(name, dns.TypeCNAME), Target: dns.Fqdn(target)}}, true, true
 	}
 	if owns(name) {
 		records, exists = s.Zone.lookup(name)

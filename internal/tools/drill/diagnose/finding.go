@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"slices"
+	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
@@ -43,6 +44,8 @@ var (
 	IdleTimeoutTooShort = ID(cause.IdleTimeoutTooShort.Drill)
 	RoutedTooLate       = ID(cause.RoutedTooLate.Drill)
 	PathCheckFails      = ID(cause.PathCheckFails.Drill)
+	WorkDropped         = ID(cause.WorkDropped.Drill)
+	WorkRepeated        = ID(cause.WorkRepeated.Drill)
 )
 
 // injected marks losses that the drill's own fault causes, which are no finding.
@@ -73,6 +76,10 @@ type Finding struct {
 	Inferred bool `json:"inferred,omitempty"`
 	// Command is that of the child that was killed with PID 1, with Secrets masked.
 	Command []string `json:"command,omitempty"`
+	// Jobs are the ids of the first jobs that were lost, or done twice.
+	Jobs []string `json:"jobs,omitempty"`
+	// NeedsGrace is a grace period in which the worker could have finished its job, if it had too little.
+	NeedsGrace time.Duration `json:"-"`
 	// Template is where a Helm chart defines the target: a file, with a line if that is known.
 	Template string `json:"template,omitempty"`
 	// Evidence is the timeline of the pod that Message names, which is the first of Pods.

@@ -77,6 +77,7 @@ func Judge(o Observation) Diagnosis {
 	if o.Service != "" {
 		e.allowForBusyMachine()
 	}
+	e.examineJobs()
 	sortByRoot(e.Findings)
 	if o.Service != "" {
 		e.doubt()

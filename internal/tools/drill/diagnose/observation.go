@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/jobs"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 )
 
@@ -39,6 +40,8 @@ type Observation struct {
 	MaxLatency time.Duration
 
 	Behind Behind
+	// Jobs is nil unless a worker's jobs were counted.
+	Jobs *jobs.Ledger
 
 	// CPUSaturated is when the machine that runs the pods had no processor to spare, where that is known.
 	CPUSaturated []timeline.Interval

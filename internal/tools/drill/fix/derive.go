@@ -98,6 +98,11 @@ func (f *fixer) fix() error {
 		return f.setGrace(max(2*grace, grace+20))
 	case diagnose.SignalIgnored:
 		return f.tryLongerGrace()
+	case diagnose.WorkDropped:
+		if needed := int64(f.NeedsGrace.Seconds()); needed > f.grace() {
+			return f.setGrace(needed)
+		}
+		return nil
 	case diagnose.NotReadyWhenRouted:
 		return f.probeLikeTheLoad("readinessProbe", f.container.ReadinessProbe, "periodSeconds: 2\n")
 	case diagnose.HangUnnoticed:

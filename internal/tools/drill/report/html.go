@@ -25,6 +25,7 @@ func WriteHTML(w io.Writer, r *Report) error {
 		"evidence": evidence,
 		"title":    func(s Scenario) string { return r.PartOf(s).Title(s) },
 		"label":    func(s Scenario) string { return r.Label(s.Target, s.Namespace) },
+		"beside":   beside,
 		"inert":    textsafe.Line,
 		"draw":     func(s Scenario) (template.HTML, error) { return lanes.Draw(drawing(r.PartOf(s), s)) },
 		"offset":   func(t, zero time.Time) string { return fmt.Sprintf("%+.3f s", t.Sub(zero).Seconds()) },

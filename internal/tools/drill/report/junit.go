@@ -99,7 +99,7 @@ func suiteOf(r *Report) junitSuite {
 			}
 		}
 		took := s.Ended.Sub(s.Began) - s.Skipped.Duration()
-		test := junitCase{Name: r.Title(s), Class: r.Target, Time: fmt.Sprintf("%.3f", took.Seconds())}
+		test := junitCase{Name: r.Title(s) + beside(s), Class: r.Target, Time: fmt.Sprintf("%.3f", took.Seconds())}
 		// Many viewers show only a case's own output, so each repeats the notes on the whole drill.
 		output := slices.Concat(s.Figures(), s.Notes, r.Notes, r.linesOn(s))
 		if s.Verdict != Failed {

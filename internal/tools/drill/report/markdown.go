@@ -12,7 +12,7 @@ import (
 // The verdicts and the fix come first, since a page that is too long loses its end.
 func WriteMarkdown(w io.Writer, r *Report) error {
 	var page markdown.Page
-	page.Heading(2, "evenkeel drill: "+markdown.Text(string(r.Verdict)))
+	page.Heading(2, "evenkeel drill: "+markdown.Text(string(r.Verdict)+r.Beside()))
 	if r.HasSummary() {
 		page.Paragraph(markdown.Text(r.Summary()))
 		page.Table("Workload", "Verdict", "Outcome")
@@ -58,7 +58,8 @@ func markdownWorkload(page *markdown.Page, part *Report) {
 	}
 	page.Table("Scenario", "Verdict", "Figures")
 	for _, s := range part.Scenarios {
-		page.Row(markdown.Text(part.Title(s)), markdownVerdict(s.Verdict), markdown.Text(strings.Join(s.Figures(), "; ")))
+		verdict := markdownVerdict(s.Verdict) + markdown.Text(beside(s))
+		page.Row(markdown.Text(part.Title(s)), verdict, markdown.Text(strings.Join(s.Figures(), "; ")))
 	}
 	var remedies []string
 	for _, s := range part.Scenarios {

@@ -12,7 +12,9 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/jobs"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/supply"
 )
 
 // Verdict is the outcome of a scenario or of a whole drill.
@@ -34,11 +36,13 @@ const (
 //
 // Passed, Verdict, Scenarios and Fix cover every workload. The other fields describe the first; Parts has the rest.
 type Report struct {
-	Passed    bool    `json:"passed"`
-	Verdict   Verdict `json:"verdict"`
-	Target    string  `json:"target"`
-	Namespace string  `json:"namespace"`
-	Cluster   string  `json:"cluster"`
+	Passed  bool    `json:"passed"`
+	Verdict Verdict `json:"verdict"`
+	// Caveats are what the verdict must be read with.
+	Caveats   []string `json:"caveats,omitempty"`
+	Target    string   `json:"target"`
+	Namespace string   `json:"namespace"`
+	Cluster   string   `json:"cluster"`
 	// Load says where the load went, and is empty if there was none.
 	Load    string `json:"load,omitempty"`
 	Service string `json:"service,omitempty"`
@@ -50,6 +54,8 @@ type Report struct {
 	// Behind lists the paths that were drilled, and Outlook has a row for every path.
 	Behind  []Behind  `json:"behind,omitempty"`
 	Outlook []Outlook `json:"outlook,omitempty"`
+	// Supplied lists what the files expect a cluster to have, and drill put there.
+	Supplied []supply.Item `json:"supplied,omitempty"`
 	// Workloads has the verdict on each workload, the drilled ones in the order of their scenarios.
 	Workloads []Workload `json:"workloads,omitempty"`
 }
@@ -68,6 +74,10 @@ type Scenario struct {
 	Behind string `json:"behind,omitempty"`
 	// Reason says why the verdict is inconclusive or unsupported.
 	Reason string `json:"reason,omitempty"`
+	// Caveats are what the verdict must be read with.
+	Caveats []string `json:"caveats,omitempty"`
+	// Jobs is nil unless a worker's jobs were counted.
+	Jobs *jobs.Counts `json:"jobs,omitempty"`
 
 	Sent int `json:"sent"`
 	Lost int `json:"lost"`
@@ -197,7 +207,7 @@ func (r *Report) Conclude() {
 	default:
 		r.Verdict = Passed
 	}
-	r.Passed = r.Verdict == Passed
+	r.Passed, r.Caveats = r.Verdict == Passed, caveatsOf(r.Scenarios)
 }
 
 // Writer writes a report in one format.
@@ -233,7 +243,7 @@ func (s Scenario) Figures() []string {
 	if s.Ended.IsZero() {
 		return nil
 	}
-	var figures []string
+	figures := s.jobFigures()
 	if s.Sent > 0 {
 		figures = append(figures, fmt.Sprintf("sent %d, lost %d", s.Sent, s.Lost))
 	}

@@ -64,7 +64,7 @@ func WriteText(w io.Writer, r *Report) error {
 		p.summary(r)
 	case len(r.Scenarios) > 1:
 		p.line(0)
-		p.line(0, p.verdict(r.Verdict), textsafe.Line(r.Target), countPassed(r.Scenarios))
+		p.line(0, p.verdict(r.Verdict), textsafe.Line(r.Target), countPassed(r.Scenarios)+r.Beside())
 	}
 	_, err := io.WriteString(w, p.String())
 	return err
@@ -74,7 +74,7 @@ func (p *page) workload(part *Report) {
 	var shown []string
 	for _, s := range part.Scenarios {
 		p.line(0)
-		p.scenario(part.Title(s), s, &shown)
+		p.scenario(part.Title(s)+beside(s), s, &shown)
 	}
 	p.notes(part.Notes)
 	p.paths(part)
@@ -96,7 +96,7 @@ func (p *page) summary(r *Report) {
 		padding := strings.Repeat(" ", len(Inconclusive)-len(w.Verdict))
 		p.line(2, p.verdict(w.Verdict)+padding, textsafe.Line(r.Label(w.Target, w.Namespace)+": "+r.Outcome(w)))
 	}
-	p.line(0, p.verdict(r.Verdict), r.Summary())
+	p.line(0, p.verdict(r.Verdict), r.Summary()+r.Beside())
 }
 
 // scenario gives each remedy, and the evidence for it, only the first time.

@@ -16,6 +16,7 @@ type Workload struct {
 	Verdict   Verdict `json:"verdict"`
 	// Reason says why it was skipped.
 	Reason  string    `json:"reason,omitempty"`
+	Caveats []string  `json:"caveats,omitempty"`
 	Load    string    `json:"load,omitempty"`
 	Service string    `json:"service,omitempty"`
 	Notes   []string  `json:"notes,omitempty"`
@@ -41,7 +42,9 @@ func Combine(drilled []*Report, skipped []Workload) *Report {
 		all.Workloads = append(all.Workloads, Workload{
 			Target: part.Target, Namespace: part.Namespace, Passed: part.Passed, Verdict: part.Verdict,
 			Load: part.Load, Service: part.Service, Notes: part.Notes, Behind: part.Behind, Outlook: part.Outlook,
+			Caveats: caveatsOf(part.Scenarios),
 		})
+		all.AddSupplied(part.Supplied)
 	}
 	all.Workloads = append(all.Workloads, skipped...)
 	all.Conclude()
@@ -90,13 +93,13 @@ func (r *Report) PartOf(s Scenario) *Report {
 	return r
 }
 
-// CommonNotes are the notes that none of Parts has.
+// CommonNotes are the notes that none of Parts has, and the list of what was supplied.
 func (r *Report) CommonNotes() []string {
 	notes := slices.Clone(r.Notes)
 	for _, part := range r.Parts() {
 		notes = slices.DeleteFunc(notes, func(note string) bool { return slices.Contains(part.Notes, note) })
 	}
-	return notes
+	return append(notes, r.suppliedLines()...)
 }
 
 // Label names a workload, with its namespace if another has the same name.
@@ -133,8 +136,9 @@ func (r *Report) Outcome(w Workload) string {
 		return w.Reason
 	}
 	scenarios := r.partOn(w).Scenarios
-	outcome := countPassed(scenarios)
-	if w.Load == "" && w.Passed {
+	outcome := countPassed(scenarios) + beside(scenarios...)
+	countedJobs := slices.ContainsFunc(scenarios, func(s Scenario) bool { return s.Jobs != nil })
+	if w.Load == "" && w.Passed && !countedJobs {
 		outcome += ", without load"
 	}
 	var causes []string

@@ -80,6 +80,7 @@ func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (_ report.S
 		s.result.Verdict, s.result.Reason = report.Unsupported, why
 		return s.result, nil
 	}
+	s.result.Caveats = setup.caveats(c)
 	if !last || !s.Disposable {
 		defer func() { err = errors.Join(err, s.restore(ctx)) }()
 	}
@@ -161,11 +162,7 @@ func (s *scenarioRun) perform(ctx context.Context, c *Scenario) error {
 	if err := s.letWorkersStart(ctx); err != nil {
 		return err
 	}
-	if s.Service == "" && c.TestsDraining {
-		s.note("Jobs were not counted: this shows how the pods exit, not whether they lose work in progress.")
-	}
-	s.step("%s: %s", c.Name, c.Describe(s.Setup))
-	return c.run(s, ctx)
+	return s.disruptWithJobs(ctx, c)
 }
 
 func (s *Setup) step(format string, args ...any) { s.Progress.Step(fmt.Sprintf(format, args...)) }

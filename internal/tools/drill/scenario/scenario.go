@@ -103,6 +103,8 @@ type Setup struct {
 	Container, Service string
 	Plan               load.Plan
 	Source             load.Source
+	// OpenShell gives the place where the commands of Jobs run.
+	OpenShell func(context.Context) (jobs.Shell, error)
 	// Proxied is set if the load goes through an Ingress or to a URL.
 	Proxied bool
 	// Trace starts to record which pod gets each request. It is nil where the cluster cannot tell.

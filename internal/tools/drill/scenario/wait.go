@@ -178,9 +178,22 @@ func (s *scenarioRun) await(ctx context.Context, subject string, pending func() 
 	})
 	// A real cluster's Secrets are not read, so they could not be masked in a log.
 	if waiting != "" && s.Disposable {
-		waiting += trouble.LastLine(ctx, s.Client, s.Mask)
+		waiting += s.lastLines(ctx, trouble)
 	}
 	return waiting, errors.Join(err, skipErr)
+}
+
+// lastLines quotes the pod that is in trouble, or else one that runs and does not get ready.
+func (s *scenarioRun) lastLines(ctx context.Context, trouble workload.Trouble) string {
+	if trouble.Why != "" {
+		return trouble.LastLine(ctx, s.Client, s.Mask)
+	}
+	for _, pod := range s.live() {
+		if !kube.IsReady(pod.Object) && pod.Object.DeletionTimestamp == nil && !includes(s.undone, pod) {
+			return workload.Explain(ctx, s.Client, pod.Object, s.Mask)
+		}
+	}
+	return ""
 }
 
 // trouble is that of the first pod that has any, and is not being rolled back.

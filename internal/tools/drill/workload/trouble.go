@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
@@ -60,20 +59,5 @@ func (t Trouble) LastLine(ctx context.Context, client kubernetes.Interface, mask
 	if t.crashing == "" {
 		return ""
 	}
-	options := &corev1.PodLogOptions{
-		Container: t.crashing, Previous: true, TailLines: new(int64(40)), LimitBytes: new(int64(1 << 20)),
-	}
-	log, err := client.CoreV1().Pods(t.pod.Namespace).GetLogs(t.pod.Name, options).DoRaw(ctx)
-	text := strings.TrimSpace(string(log))
-	if err != nil || text == "" {
-		return "" // the trouble itself is what matters
-	}
-	lines := strings.Split(text, "\n")
-	last := lines[len(lines)-1]
-	quoted := fmt.Sprintf("; its last line was: %.300s", mask(last))
-	// A stack trace or a version often follows the line that matters.
-	if at := slices.IndexFunc(lines, errorLine.MatchString); at >= 0 && !errorLine.MatchString(last) {
-		quoted += fmt.Sprintf("; an earlier one: %.300s", mask(lines[at]))
-	}
-	return quoted
+	return quoteLog(ctx, client, t.pod, t.crashing, true, mask)
 }
