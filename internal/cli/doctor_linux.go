@@ -17,7 +17,7 @@ func newDoctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check what this machine lets evenkeel do",
-		Long: `Try namespaces, the pod network, a container, overlay and cgroups in a throwaway
+		Long: `Try namespaces, the pod network, containers, overlay and cgroups in a throwaway
 cluster. For each that is missing, say what stops working and how to get it.
 The exit code is 1 only if no cluster can run.`,
 		Example: `  evenkeel doctor

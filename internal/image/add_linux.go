@@ -47,13 +47,12 @@ func (s *Store) add(
 	}
 	defer turn.Close()
 
-	owners := w.canChown()
-	keys := layerKeys(p.config.RootFS.DiffIDs, owners)
+	layers := layersOf(p, w.canChown(), files.OnOverlay(w.path))
 	var missing []int
-	for i, key := range keys {
-		hold, err := lockDir(s.layerDir(key), unix.LOCK_SH)
+	for _, layer := range layers {
+		hold, err := lockDir(s.layerDir(layer.key), unix.LOCK_SH)
 		if errors.Is(err, fs.ErrNotExist) {
-			missing = append(missing, i)
+			missing = append(missing, layer.positions()...)
 			continue
 		}
 		if err != nil {
@@ -65,18 +64,13 @@ func (s *Store) add(
 	img := newImage(p, digest)
 	open := fetch(missing)
 	var lower Rootfs
-	for i, key := range keys {
-		if slices.Contains(missing, i) {
-			layer := newLayer{
-				key:    key,
-				diffID: p.config.RootFS.DiffIDs[i],
-				lower:  lower,
-				owners: owners,
-				limit:  c.maxImageSize() - img.Size,
-			}
-			hold, err := s.addLayer(ctx, w, layer, func() (io.ReadCloser, error) { return open(i) })
+	for _, layer := range layers {
+		key := layer.key
+		if slices.Contains(missing, layer.archives[0].position) {
+			layer.lower, layer.limit = lower, c.maxImageSize()-img.Size
+			hold, err := s.addLayer(ctx, w, layer, open)
 			if err != nil {
-				return nil, fmt.Errorf("layer %s: %w", p.layers[i].Digest, err)
+				return nil, err
 			}
 			defer hold.Close()
 		}
@@ -143,29 +137,52 @@ func (s *Store) readLayerInfo(key string) (info layerInfo, err error) {
 	return info, json.Unmarshal(data, &info)
 }
 
+// newLayer is a directory of the store. It is made from one archive, or from all of an image's if they are merged.
 type newLayer struct {
-	key    string
-	diffID v1.Hash
-	lower  Rootfs
-	owners bool
-	limit  int64
+	key      string
+	archives []layerArchive
+	merged   bool
+	lower    Rootfs
+	owners   bool
+	limit    int64
+}
+
+// layerArchive is one layer as the image has it.
+type layerArchive struct {
+	position       int
+	digest, diffID v1.Hash
+}
+
+func layersOf(p plan, owners, merged bool) (layers []newLayer) {
+	var archives []layerArchive
+	for i, key := range layerKeys(p.config.RootFS.DiffIDs, owners) {
+		archives = append(archives, layerArchive{i, p.layers[i].Digest, p.config.RootFS.DiffIDs[i]})
+		if merged {
+			layers = []newLayer{{key: key + mergedSuffix, archives: archives, merged: true, owners: owners}}
+		} else {
+			layers = append(layers, newLayer{key: key, archives: archives[i:], owners: owners})
+		}
+	}
+	return layers
+}
+
+func (l newLayer) positions() (positions []int) {
+	for _, archive := range l.archives {
+		positions = append(positions, archive.position)
+	}
+	return positions
 }
 
 // addLayer unpacks and verifies a layer in a work directory, moves it into place and returns its lock.
 func (s *Store) addLayer(
-	ctx context.Context, w *workDir, layer newLayer, open func() (io.ReadCloser, error),
+	ctx context.Context, w *workDir, layer newLayer, open func(position int) (io.ReadCloser, error),
 ) (*os.File, error) {
-	blob, err := open()
-	if err != nil {
-		return nil, err
-	}
-	defer blob.Close()
 	dir := filepath.Join(w.path, layer.key)
 	// A mirror's attempt at this layer may have left files that failed verification.
 	if err := files.RemoveTree(dir); err != nil {
 		return nil, err
 	}
-	if err := layer.unpackInto(dir, cancelable{ctx, blob}); err != nil {
+	if err := layer.fill(ctx, dir, open); err != nil {
 		return nil, err
 	}
 	hold, err := lockDir(dir, unix.LOCK_SH)
@@ -186,35 +203,24 @@ func (s *Store) addLayer(
 	return nil, err
 }
 
-func (l newLayer) unpackInto(dir string, blob io.Reader) error {
-	archive, err := decompress(blob)
-	if err != nil {
-		return err
-	}
-	defer archive.Close()
+func (l newLayer) fill(ctx context.Context, dir string, open func(position int) (io.ReadCloser, error)) error {
 	root := filepath.Join(dir, "fs")
 	if err := os.MkdirAll(root, 0o755); err != nil {
 		return err
 	}
-	hash, err := v1.Hasher(l.diffID.Algorithm)
-	if err != nil {
-		return err
-	}
-	// Headers and padding take no disk space, but are limited too, so that unpacking ends.
-	bounded := &io.LimitedReader{R: archive, N: l.limit + maxMetadataSize}
-	content := io.TeeReader(bounded, hash)
 	var info layerInfo
-	if info.Size, err = unpack(content, root, l.lower, l.owners, l.limit); err == nil {
-		_, err = io.Copy(io.Discard, content)
-	}
-	if bounded.N == 0 {
-		return errTooLarge
-	}
-	if err != nil {
-		return err
-	}
-	if got := (v1.Hash{Algorithm: l.diffID.Algorithm, Hex: fmt.Sprintf("%x", hash.Sum(nil))}); got != l.diffID {
-		return fmt.Errorf("%w, and the configuration expects %s", corrupt(got), l.diffID)
+	for _, archive := range l.archives {
+		var size int64
+		blob, err := open(archive.position)
+		if err == nil {
+			size, err = l.unpackInto(root, cancelable{ctx, blob}, archive.diffID)
+			blob.Close()
+		}
+		if err != nil {
+			return fmt.Errorf("layer %s: %w", archive.digest, err)
+		}
+		info.Size += size
+		l.limit -= size
 	}
 	if len(l.lower) > 0 {
 		info.Parent = layerKey(l.lower[len(l.lower)-1])
@@ -224,6 +230,39 @@ func (l newLayer) unpackInto(dir string, blob io.Reader) error {
 		return err
 	}
 	return os.WriteFile(filepath.Join(dir, "layer.json"), data, 0o600)
+}
+
+func (l newLayer) unpackInto(root string, blob io.Reader, diffID v1.Hash) (size int64, _ error) {
+	archive, err := decompress(blob)
+	if err != nil {
+		return 0, err
+	}
+	defer archive.Close()
+	hash, err := v1.Hasher(diffID.Algorithm)
+	if err != nil {
+		return 0, err
+	}
+	// Headers and padding take no disk space, but are limited too, so that unpacking ends.
+	bounded := &io.LimitedReader{R: archive, N: l.limit + maxMetadataSize}
+	content := io.TeeReader(bounded, hash)
+	if l.merged {
+		size, err = unpackOver(content, root, l.owners, l.limit)
+	} else {
+		size, err = unpack(content, root, l.lower, l.owners, l.limit)
+	}
+	if err == nil {
+		_, err = io.Copy(io.Discard, content)
+	}
+	if bounded.N == 0 {
+		return 0, errTooLarge
+	}
+	if err != nil {
+		return 0, err
+	}
+	if got := (v1.Hash{Algorithm: diffID.Algorithm, Hex: fmt.Sprintf("%x", hash.Sum(nil))}); got != diffID {
+		return 0, fmt.Errorf("%w, and the configuration expects %s", corrupt(got), diffID)
+	}
+	return size, nil
 }
 
 func layerKey(layer string) string { return filepath.Base(filepath.Dir(layer)) }

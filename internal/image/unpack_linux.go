@@ -41,15 +41,23 @@ type unpacker struct {
 
 	parents map[string]string      // names in the archive, resolved
 	dirs    map[string]*tar.Header // attributes are set last: a read-only directory must fill first
+	written map[string]bool        // this layer's files; nil unless dir holds the layers below too
 	buffer  []byte
 }
 
 // unpack returns the layer's size, which it keeps within limit.
 func unpack(archive io.Reader, dir string, lower Rootfs, owners bool, limit int64) (int64, error) {
-	u := &unpacker{
+	return newUnpacker(dir, lower, owners, limit).run(archive)
+}
+
+func newUnpacker(dir string, lower Rootfs, owners bool, limit int64) *unpacker {
+	return &unpacker{
 		dir: dir, lower: lower, view: append(slices.Clone(lower), dir), owners: owners, limit: limit,
 		parents: map[string]string{}, dirs: map[string]*tar.Header{}, buffer: make([]byte, 128<<10),
 	}
+}
+
+func (u *unpacker) run(archive io.Reader) (int64, error) {
 	entries := tar.NewReader(archive)
 	for {
 		header, err := entries.Next()
@@ -116,6 +124,7 @@ func (u *unpacker) add(header *tar.Header, content io.Reader) error {
 	if err := u.remove(name); err != nil {
 		return err
 	}
+	u.noteWritten(header, name)
 	switch header.Typeflag {
 	case tar.TypeReg, tar.TypeGNUSparse:
 		err = u.writeFile(name, content)
@@ -189,6 +198,9 @@ func (u *unpacker) makeDir(name string) error {
 	if err := errors.Join(unix.Unlink(u.dir+name), unix.Mkdir(u.dir+name, 0o700)); err != nil {
 		return err
 	}
+	if u.isMerging() {
+		return nil
+	}
 	return markOpaque(u.dir + name)
 }
 
@@ -210,6 +222,9 @@ func (u *unpacker) hide(parent, base string) error {
 		return errors.New("the whiteout names no file")
 	}
 	name := path.Join(parent, base)
+	if u.isMerging() {
+		return u.deleteLower(name)
+	}
 	if info, err := os.Lstat(u.dir + name); err == nil {
 		if info.IsDir() {
 			return markOpaque(u.dir + name)
@@ -226,6 +241,9 @@ func (u *unpacker) hide(parent, base string) error {
 
 func (u *unpacker) hideAll(dir string) error {
 	clear(u.parents)
+	if u.isMerging() {
+		return u.deleteLowerIn(dir)
+	}
 	if dir != "/" {
 		return markOpaque(u.dir + dir)
 	}

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -12,8 +13,25 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/evenkeel-project/evenkeel/internal/image"
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testimage"
 )
+
+// A store on overlayfs merges layers, so the same tables are run there, in a mount namespace of their own.
+func TestStoreOnOverlay(t *testing.T) {
+	testenv.NeedRoot(t)
+	const script = `cd "$1" && mount -t tmpfs tmpfs . && cd "$1" && mkdir lower upper work merged &&
+		mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay merged &&
+		TMPDIR=$1/merged exec "$2" -test.v -test.run='^Test(LayersStack|LayersStayInside|UnpackedSizeIsBounded)$'`
+	self, err := os.Executable()
+	must(t, err)
+	command := exec.CommandContext(t.Context(), "sh", "-c", script, "sh", t.TempDir(), self)
+	command.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS}
+	output, err := command.CombinedOutput()
+	if err != nil || !strings.Contains(string(output), "--- PASS: TestLayersStack ") {
+		t.Errorf("%v\n%s", err, output)
+	}
+}
 
 func TestLayersStack(t *testing.T) {
 	base := layer{

@@ -52,8 +52,14 @@ func Examine(ctx context.Context, insideArgs []string) []Check {
 		privilege = "user namespaces are allowed"
 	}
 	inside, err := examineInside(ctx, insideArgs)
-	checks := []Check{Check{Name: "namespaces", Status: Broken, Effect: "no cluster can start"}.outcome(privilege, err)}
-	if os.Geteuid() != 0 {
+	namespaces := Check{Name: "namespaces", Status: Broken, Effect: "no cluster can start"}
+	if os.Geteuid() == 0 && !hasSystemd() {
+		namespaces.Remedy = containerRemedy
+	}
+	checks := []Check{namespaces.outcome(privilege, err)}
+	if os.Geteuid() == 0 {
+		checks = append(checks, checkCapabilities())
+	} else {
 		users, _, err := keeper.SubordinateIDs()
 		checks = append(checks, Check{
 			Name: "subordinate-ids", Status: Limited,

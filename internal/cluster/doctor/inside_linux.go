@@ -6,18 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/google/nftables"
-	"golang.org/x/sys/unix"
 
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/cgroup"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/podnet"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime/driver"
+	"github.com/evenkeel-project/evenkeel/internal/server/runtime/oci"
 	"github.com/evenkeel-project/evenkeel/internal/server/runtime/process"
 )
 
@@ -48,11 +46,10 @@ func Inside(ctx context.Context, out io.Writer) error {
 			Effect: "pods cannot reach the outside",
 			Remedy: "load the kernel's modules: `sudo modprobe -a nf_tables nft_chain_nat nft_redir`",
 		}.outcome("nftables works in the cluster's network", tryNAT()),
-		Check{
-			Name: "overlay", Status: Limited, Effect: "images cannot run",
-			Remedy: "use Linux 5.12 or later with `sudo modprobe overlay`, " +
-				"and keep the data directory on a local file system",
-		}.outcome("layers can be mounted", tryOverlay(client.DataDir())))
+		checkOverlay(client.DataDir()))
+	if _, noLauncher := oci.FindLauncher(); err == nil && noLauncher == nil {
+		checks = append(checks, checkImages(ctx, containers, client))
+	}
 	return json.NewEncoder(out).Encode(append(checks, cgroupChecks(client.Info().Cgroup)...))
 }
 
@@ -63,7 +60,9 @@ func startSandbox(ctx context.Context, client *keeper.Client) (*driver.Driver, e
 	}
 	containers, err := driver.New(ctx, driver.Config{
 		Keeper: client, DataDir: client.DataDir(), Network: network,
-		Backends: map[runtime.Kind]driver.Backend{runtime.Process: process.New(client.DataDir())},
+		Backends: map[runtime.Kind]driver.Backend{
+			runtime.Process: process.New(client.DataDir()), runtime.OCI: oci.New(),
+		},
 	})
 	if err == nil {
 		_, err = containers.StartSandbox(ctx, runtime.SandboxSpec{PodUID: trialPod, Hostname: trialPod})
@@ -103,27 +102,15 @@ func tryNAT() error {
 	return conn.Flush()
 }
 
-// tryOverlay mounts under the keeper's directory, which the keeper clears.
-func tryOverlay(dataDir string) error {
-	if err := os.Chdir(keeper.RunDir(dataDir)); err != nil {
-		return err
-	}
-	for _, name := range []string{"a", "b", "merged"} {
-		if err := os.MkdirAll(filepath.Join("layers", name), 0o700); err != nil {
-			return err
-		}
-	}
-	if err := unix.Mount("overlay", "layers/merged",
-		"overlay", unix.MS_RDONLY, "lowerdir=layers/a:layers/b"); err != nil {
-		return fmt.Errorf("cannot mount an overlay: %w", err)
-	}
-	return nil
-}
-
 func cgroupChecks(group cgroup.Group) []Check {
 	version := "cgroup v1"
 	if group.V2 {
 		version = "cgroup v2"
+	}
+	remedy := cgroup.Remedy
+	if !hasSystemd() {
+		remedy = "give evenkeel a writable cgroup that no other process is in: in a container, use --privileged, " +
+			"and with cgroup v2 make evenkeel its only process"
 	}
 	var checks []Check
 	for _, need := range []struct {
@@ -139,7 +126,7 @@ func cgroupChecks(group cgroup.Group) []Check {
 			err = errors.New("this controller is not delegated to evenkeel")
 		}
 		check := Check{
-			Name: "cgroup-" + string(need.controller), Status: Limited, Effect: need.effect, Remedy: cgroup.Remedy,
+			Name: "cgroup-" + string(need.controller), Status: Limited, Effect: need.effect, Remedy: remedy,
 		}
 		checks = append(checks, check.outcome(version, err))
 	}

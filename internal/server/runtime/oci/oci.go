@@ -54,7 +54,7 @@ func (b *Backend) findLauncher() (launcher Launcher, err error) {
 }
 
 func prepareBundle(plan driver.Plan, launcher Launcher) (driver.Launch, error) {
-	rootfs, err := mountRoot(plan.Dir, plan.Spec.Layers)
+	rootfs, err := MountRoot(plan.Dir, plan.Spec.Layers)
 	if err != nil {
 		return driver.Launch{}, err
 	}

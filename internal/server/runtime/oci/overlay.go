@@ -9,11 +9,27 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/files"
 )
 
-// mountRoot mounts the layers beneath a fresh writable one, all in dir.
-func mountRoot(dir string, layers []string) (rootfs string, err error) {
-	rootfs, upper, work := filepath.Join(dir, "rootfs"), filepath.Join(dir, "upper"), filepath.Join(dir, "work")
+// MountRoot mounts the layers beneath a fresh writable one, all in dir.
+func MountRoot(dir string, layers []string) (rootfs string, err error) {
+	writable := dir
+	if files.OnOverlay(dir) {
+		// The kernel takes no writable layer that is itself on an overlay, so this one is kept in memory.
+		writable = filepath.Join(dir, "memory")
+		if err := os.Mkdir(writable, 0o700); err != nil {
+			return "", err
+		}
+		if err := unix.Mount("tmpfs", writable, "tmpfs", 0, "mode=700"); err != nil {
+			return "", fmt.Errorf("mount a tmpfs for the container's writable layer: %w", err)
+		}
+		// The overlay keeps it for as long as it is mounted itself.
+		defer func() { _ = unix.Unmount(writable, unix.MNT_DETACH) }()
+	}
+	rootfs = filepath.Join(dir, "rootfs")
+	upper, work := filepath.Join(writable, "upper"), filepath.Join(writable, "work")
 	for _, sub := range []string{rootfs, upper, work} {
 		if err := os.Mkdir(sub, 0o700); err != nil {
 			return "", err
@@ -50,8 +66,8 @@ func mountRoot(dir string, layers []string) (rootfs string, err error) {
 	switch {
 	case errors.Is(err, unix.EINVAL):
 		return "",
-			fmt.Errorf("mount the image with overlay: %w; the data directory must be on a local file system such as "+
-				"ext4, xfs or btrfs, not on overlay or NFS", err)
+			fmt.Errorf("mount the image with overlay: %w; the data directory (for a drill, TMPDIR) and the image "+
+				"store must be on a local file system such as ext4, xfs or btrfs, not on NFS", err)
 	case errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENODEV):
 		return "",
 			fmt.Errorf("mount the image with overlay: %w; that needs the kernel's overlay module and, without root, "+
