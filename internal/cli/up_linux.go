@@ -66,6 +66,13 @@ directory needs none of them.`,
 		"let pods reach services on this host's loopback")
 	flags.Uint32Var(&up.given.ProxyMemory, "proxy-memory", 0,
 		"how many `MiB` the connections to Services and the Ingress may hold together (default 96)")
+	flags.Uint16Var(&up.given.HTTPPort, "http-port", 0,
+		"serve the Ingress's HTTP on exactly this host `port`, or fail (default 80, or another if that is taken)")
+	flags.Uint16Var(&up.given.HTTPSPort, "https-port", 0,
+		"serve the Ingress's HTTPS on exactly this host `port`, or fail (default 443, or another if that is taken)")
+	flags.StringSliceVar(&up.given.TrustedProxies, "trusted-proxy", nil,
+		"believe X-Forwarded-For and X-Forwarded-Proto from this address or `range` (repeatable)")
+	flags.BoolVar(&up.given.NoAccessLog, "no-access-log", false, "keep no log of the requests to the Ingress")
 	flags.StringVar(&up.given.APIBind, "api-bind", up.given.APIBind,
 		"the API's `address:port` on the host; port 0 picks one and keeps it")
 	flags.StringArrayVar(&up.given.APISANs, "api-san", nil,
@@ -113,6 +120,12 @@ func (up *upCommand) options(dir cluster.Dir, given func(flag string) bool) (clu
 	remember(keep, "allow-egress", &options.AllowEgress, saved.AllowEgress)
 	remember(keep, "allow-host-loopback", &options.AllowHostLoopback, saved.AllowHostLoopback)
 	remember(keep, "proxy-memory", &options.ProxyMemory, saved.ProxyMemory)
+	remember(keep, "http-port", &options.HTTPPort, saved.HTTPPort)
+	remember(keep, "https-port", &options.HTTPSPort, saved.HTTPSPort)
+	keep("trusted-proxy", len(saved.TrustedProxies) > 0, strings.Join(saved.TrustedProxies, ","), func() {
+		options.TrustedProxies = saved.TrustedProxies
+	})
+	remember(keep, "no-access-log", &options.NoAccessLog, saved.NoAccessLog)
 	remember(keep, "api-bind", &options.APIBind, saved.APIBind)
 	keep("api-san", len(saved.APISANs) > 0, strings.Join(saved.APISANs, ","), func() {
 		options.APISANs = saved.APISANs

@@ -79,6 +79,9 @@ func (d Dir) Volumes() string { return d.path(VolumesDir) }
 // Log is the path of the keeper's and the server's own log.
 func (d Dir) Log() string { return d.path("evenkeel.log") }
 
+// AccessLog is the path of the log of requests to the Ingress.
+func (d Dir) AccessLog() string { return d.path("access.log") }
+
 // Exists reports whether a cluster was ever started in the directory.
 func (d Dir) Exists() bool {
 	return slices.ContainsFunc([]string{d.settings(), d.Store()}, func(path string) bool {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/kube/nginx"
 )
 
 // The values of Options.Runtime and Options.Traffic.
@@ -43,6 +44,12 @@ type Options struct {
 	AllowHostLoopback bool          `json:"allowHostLoopback"`
 	// ProxyMemory is in MiB. 0 stands for the proxy's default.
 	ProxyMemory uint32 `json:"proxyMemoryMiB,omitempty"`
+	// HTTPPort and HTTPSPort pin the Ingress's ports on the host. 0 asks for 80 or 443, and takes another if it must.
+	HTTPPort  uint16 `json:"httpPort,omitempty"`
+	HTTPSPort uint16 `json:"httpsPort,omitempty"`
+	// TrustedProxies are addresses and ranges.
+	TrustedProxies []string `json:"trustedProxies,omitempty"`
+	NoAccessLog    bool     `json:"noAccessLog,omitempty"`
 	// AnyHostPorts serves every exposed port on one that the kernel picks, so that throwaway clusters never collide.
 	AnyHostPorts bool `json:"anyHostPorts,omitempty"`
 
@@ -86,6 +93,12 @@ func (o Options) Validate() error {
 	}
 	if _, err := netip.ParseAddrPort(o.APIBind); err != nil {
 		refuse("--api-bind %q: give an IP address and a port, such as 0.0.0.0:6443", o.APIBind)
+	}
+	if o.HTTPPort != 0 && o.HTTPPort == o.HTTPSPort {
+		refuse("--https-port %d: --http-port has that port; give each its own", o.HTTPSPort)
+	}
+	if _, err := nginx.ParseRanges(o.TrustedProxies); err != nil {
+		refuse("--trusted-proxy %w", err)
 	}
 	return errors.Join(problems...)
 }

@@ -21,6 +21,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
 	"github.com/evenkeel-project/evenkeel/internal/image"
+	"github.com/evenkeel-project/evenkeel/internal/kube/nginx"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper"
 	"github.com/evenkeel-project/evenkeel/internal/server/api"
@@ -121,11 +122,20 @@ func (s *server) assemble(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	trustedProxies, err := nginx.ParseRanges(options.TrustedProxies)
+	if err != nil {
+		return err
+	}
+	accessLog := dir.AccessLog()
+	if options.NoAccessLog || options.AnyHostPorts {
+		accessLog = ""
+	}
 	s.network = network.New(network.Config{
 		Registry: s.registry, Sockets: s.keeper, Mode: mode, EndpointLag: options.EndpointLag,
 		Bind: bind, AnyHostPorts: options.AnyHostPorts, OnExposure: s.feed.exposed,
 		ProxyMemory:       int64(options.ProxyMemory) << 20,
 		ServeEveryIngress: options.AnyHostPorts, CertificateDir: filepath.Join(dir.Keys(), "ingress"),
+		HTTPPort: options.HTTPPort, HTTPSPort: options.HTTPSPort, TrustedProxies: trustedProxies, AccessLog: accessLog,
 		AllowEgress: options.AllowEgress, AllowHostLoopback: options.AllowHostLoopback,
 		HostAliases: options.HostAliases,
 		Timeline:    s.feed, Metrics: s.metrics, Logger: s.logger,
@@ -160,6 +170,9 @@ func (s *server) openJournal() (err error) {
 func (s *server) serve(ctx context.Context, signals <-chan os.Signal) error {
 	listeners, err := s.listen(ctx)
 	if err != nil {
+		return err
+	}
+	if err := s.network.ClaimPinnedPorts(ctx); err != nil {
 		return err
 	}
 	wire := api.New(api.Config{

@@ -18,7 +18,7 @@ func TestEveryToolSaysWhyAnIngressIsNotServed(t *testing.T) {
 	}
 	kubectl := func(args ...string) string { return run(append([]string{"kubectl", "-n", w.namespace}, args...)...) }
 	for _, tt := range []struct{ annotation, named, status string }{
-		{"nginx.ingress.kubernetes.io/auth-url=http://login", "auth-url", "503"},
+		{"nginx.ingress.kubernetes.io/auth-snippet=deny all;", "auth-snippet", "503"},
 		{"kubernetes.io/ingress.class=office-only", "office-only", ""},
 	} {
 		if out := kubectl("annotate", "ingress/web", tt.annotation); !strings.Contains(out, tt.named) {

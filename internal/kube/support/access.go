@@ -8,11 +8,14 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/nginx"
 )
 
 // This file is the one list of the annotations that restrict who may reach a workload.
-// evenkeel enforces none of them, so it closes what they guard.
+// evenkeel closes what they guard, unless package nginx can read them and they stand on an Ingress.
 
 // IgnoreAccessRules, set to "true" on an Ingress or a Service, serves it in spite of its access rules.
 const IgnoreAccessRules = "evenkeel/ignore-access-rules"
@@ -24,6 +27,8 @@ type AccessRule struct {
 	Purpose string
 	// WholeHost says that the rule guards every path of the Ingress's hosts, other Ingresses' paths included.
 	WholeHost bool
+	// Fault is set for a rule that would be enforced if it were sound. It follows the annotation in a sentence.
+	Fault string
 }
 
 // accessPattern recognises access rules by the part of the key after the slash, since controllers borrow each
@@ -47,10 +52,9 @@ const (
 )
 
 var (
-	switchedOff = regexp.MustCompile(`^(|false|off|none|no|0)$`)
-
 	// notAccess are names that resemble an access rule's: exemptions, and details that mean nothing alone.
 	notAccess = regexp.MustCompile(`^(limit-|rate-limit|global-rate-limit|cors-|proxy-ssl-|allow_public_)|-realm$|` +
+		`^auth-(cache-(key|duration)|keepalive(-requests|-timeout|-share-vars)?)$|` +
 		`^auth-tls-(verify-depth|error-page|pass-certificate-to-upstream|cert-header)$`)
 )
 
@@ -105,9 +109,20 @@ var loadBalancerPrefix = regexp.MustCompile(
 	`^(service\.(beta\.)?kubernetes\.io|networking\.gke\.io|cloud\.google\.com|` +
 		`load-balancer\.hetzner\.cloud|oci-network-load-balancer\.oraclecloud\.com)/`)
 
-// IngressAccessRules lists the access rules that an Ingress, or a Service behind one, has for an ingress controller.
+// IngressAccessRules lists the access rules that an Ingress, or a Service behind one, has for an ingress controller
+// and that evenkeel cannot enforce.
 func IngressAccessRules(object metav1.Object) []AccessRule {
-	return findAccessRules(object, isForIngressController, ingressPatterns)
+	if _, isIngress := object.(*networkingv1.Ingress); !isIngress {
+		return findAccessRules(object, isForIngressController, ingressPatterns)
+	}
+	isForeign := func(key string) bool { return isForIngressController(key) && !nginx.Knows(key) }
+	rules := findAccessRules(object, isForeign, ingressPatterns)
+	for _, fault := range nginx.Read(object.GetAnnotations()).Faults {
+		if fault.Closes {
+			rules = append(rules, AccessRule{Annotation: fault.Annotation, Fault: fault.Message})
+		}
+	}
+	return rules
 }
 
 // LoadBalancerAccessRules lists the access rules that a Service has for a cloud's load balancer.
@@ -130,7 +145,7 @@ func findAccessRules(object metav1.Object, relevant func(key string) bool, patte
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		names := spellings(key[strings.IndexByte(key, '/')+1:])
 		value := strings.ToLower(strings.TrimSpace(annotations[key]))
-		if !relevant(key) || slices.ContainsFunc(names, notAccess.MatchString) || switchedOff.MatchString(value) {
+		if !relevant(key) || slices.ContainsFunc(names, notAccess.MatchString) || nginx.SwitchedOff.MatchString(value) {
 			continue
 		}
 		i := slices.IndexFunc(patterns, func(p accessPattern) bool {
@@ -158,8 +173,14 @@ func spellings(name string) []string {
 // warning says what follows from the rule on object. closed is the effect, such as "its paths answer 503".
 func (r AccessRule) warning(object metav1.Object, closed string) string {
 	start := fmt.Sprintf("metadata.annotations[%s]: %s, which evenkeel does not enforce", r.Annotation, r.Purpose)
+	if r.Fault != "" {
+		start = fmt.Sprintf("metadata.annotations[%s]: %s", r.Annotation, r.Fault)
+	}
 	if IgnoresAccessRules(object) {
 		return fmt.Sprintf("%s; because of %s, everyone is let in", start, IgnoreAccessRules)
+	}
+	if r.Fault != "" {
+		return fmt.Sprintf("%s; until that is corrected, %s", start, closed)
 	}
 	return fmt.Sprintf(`%s, so %s; to let everyone in, add the annotation %s: "true"`, start, closed, IgnoreAccessRules)
 }

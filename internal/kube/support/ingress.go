@@ -12,13 +12,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/kube/nginx"
 )
 
 // IgnoredAnnotation ends the warning about an annotation that is meant for another Ingress controller.
 const IgnoredAnnotation = "is ignored by evenkeel's Ingress"
 
 var (
-	honouredIngressAnnotations = []string{kube.IngressClassAnnotation, "nginx.ingress.kubernetes.io/ssl-redirect"}
+	// honouredIngressAnnotations are those besides package nginx's.
+	honouredIngressAnnotations = []string{kube.IngressClassAnnotation}
 	// An annotation whose key contains one of controllerWords is meant for an ingress controller.
 	controllerWords = []string{
 		"ingress", "nginx.org/", "nginx.com/", "f5.com/", "haproxy.", "traefik.", "konghq.com", "projectcontour.io/",
@@ -42,8 +44,19 @@ func ingressWarnings(ingress *networkingv1.Ingress) (warnings []string) {
 		warnings = append(warnings, rule.warning(ingress, closed))
 		explained = append(explained, rule.Annotation)
 	}
+	settings := nginx.Read(ingress.Annotations)
+	for _, fault := range settings.Faults {
+		if !fault.Closes {
+			warnings = append(warnings,
+				fmt.Sprintf("metadata.annotations[%s]: %s, so it is ignored", fault.Annotation, fault.Message))
+		}
+	}
+	if settings.Access.Restricts() && IgnoresAccessRules(ingress) {
+		warnings = append(warnings, fmt.Sprintf("metadata.annotations[%s]: everyone is let in; "+
+			"remove it to have this Ingress's access rules enforced", IgnoreAccessRules))
+	}
 	for _, key := range slices.Sorted(maps.Keys(ingress.Annotations)) {
-		if isForIngressController(key) && !slices.Contains(explained, key) {
+		if isForIngressController(key) && !nginx.Knows(key) && !slices.Contains(explained, key) {
 			warnings = append(warnings, fmt.Sprintf("metadata.annotations[%s]: %s", key, IgnoredAnnotation))
 		}
 	}
@@ -68,13 +81,16 @@ const ProblemsAnnotation = "evenkeel/problems"
 // The reasons of the problems that ProblemsAnnotation lists. Events have the same ones.
 const (
 	AccessRuleNotEnforced = "AccessRuleNotEnforced"
+	PathUnusable          = "PathUnusable"
 	ClassNotServed        = "ClassNotServed"
 	CertificateUnusable   = "CertificateUnusable"
 	CertificateMismatch   = "CertificateMismatch"
 )
 
 // ProblemReasons lists them.
-var ProblemReasons = []string{AccessRuleNotEnforced, ClassNotServed, CertificateUnusable, CertificateMismatch}
+var ProblemReasons = []string{
+	AccessRuleNotEnforced, PathUnusable, ClassNotServed, CertificateUnusable, CertificateMismatch,
+}
 
 // Problem is one entry of ProblemsAnnotation.
 type Problem struct {

@@ -19,6 +19,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/kube/nginx"
 	"github.com/evenkeel-project/evenkeel/internal/testkit"
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testmanifest"
 )
@@ -62,9 +63,9 @@ func TestWarnings(t *testing.T) {
 			[]string{"spec.jobTemplate.spec.template.spec.volumes[0].nfs: " + noDriver},
 		},
 		"annotations of other controllers": {
-			`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: i, annotations: {team: a, kubernetes.io/ingress.class: nginx, nginx.ingress.kubernetes.io/rewrite-target: /}}}`,
+			`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: i, annotations: {team: a, kubernetes.io/ingress.class: nginx, nginx.ingress.kubernetes.io/affinity: cookie}}}`,
 			[]string{
-				"metadata.annotations[nginx.ingress.kubernetes.io/rewrite-target]: is ignored by evenkeel's Ingress",
+				"metadata.annotations[nginx.ingress.kubernetes.io/affinity]: is ignored by evenkeel's Ingress",
 			},
 		},
 	} {
@@ -141,9 +142,10 @@ func supportPage() string {
 		line("| %s | %s | %s | %s |", first.in.Name(), code(names), condition, first.effect)
 	}
 	line("| Container | `restartPolicy` | on an app container, or other than Always | %s |", gateOff)
-	line("\nOf the annotations meant for an ingress controller, %s are honoured. Each other one gets a warning, "+
-		"and an [access rule](ingress.md#access-rules) also closes its paths.",
-		code(honouredIngressAnnotations))
+	line("\nOf the annotations meant for an ingress controller, %s are honoured, and these after `%s`: %s. "+
+		"Each other one gets a warning, and an [access rule](ingress.md#access-rules) also closes its paths.",
+		code(honouredIngressAnnotations), nginx.Prefix,
+		code(slices.Concat(nginx.RoutingAnnotations, nginx.AccessAnnotations)))
 	line("\n`image` volumes are refused, as in Kubernetes 1.34. `windowsOptions` have no effect, " +
 		"as on any Linux node. A claim's size is not enforced. `hostNetwork` means the network of the logical nodes, " +
 		"not the machine's.")

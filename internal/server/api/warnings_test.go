@@ -10,7 +10,7 @@ import (
 func TestEveryWriteThatBringsInAnIgnoredAnnotationWarns(t *testing.T) {
 	const (
 		ingresses = "/apis/networking.k8s.io/v1/namespaces/default/ingresses"
-		key       = "nginx.ingress.kubernetes.io/auth-url"
+		key       = "nginx.ingress.kubernetes.io/auth-snippet"
 		annotated = `{"` + key + `": "http://auth"}`
 		patch     = `{"metadata": {"annotations": ` + annotated + `}}`
 		jsonPatch = `[{"op": "add", "path": "/metadata/annotations", "value": ` + annotated + `}]`

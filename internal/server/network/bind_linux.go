@@ -46,7 +46,7 @@ func (p purpose) socket(port uint16) keeper.Socket {
 func (n *Network) bind(ctx context.Context, key owner, p purpose) (l *listener, err error) {
 	for _, port := range n.candidates(key, p) {
 		err = syscall.EADDRINUSE
-		if !n.recordedForAnother(key, p, port) {
+		if !n.recordedForAnother(key, p, port) && !n.pinnedForAnother(key, p, port) {
 			l, err = n.open(ctx, p, port)
 		}
 		if !errors.Is(err, syscall.EADDRINUSE) && !errors.Is(err, syscall.EACCES) {
@@ -89,6 +89,9 @@ func (n *Network) candidates(key owner, p purpose) []uint16 {
 	if p.via == "" {
 		return ports
 	}
+	if pinned := n.pinnedPort(key, p); pinned != 0 {
+		return []uint16{pinned}
+	}
 	first := int(asked) + 10000
 	switch {
 	case n.config.AnyHostPorts:
@@ -109,6 +112,9 @@ func (n *Network) candidates(key owner, p purpose) []uint16 {
 }
 
 func (n *Network) recordedForAnother(key owner, p purpose, port uint16) bool {
+	if n.pinnedPort(key, p) == port {
+		return false
+	}
 	for record, recorded := range n.recorded {
 		if p.via != "" && recorded == port && record.protocol == p.protocol && record.owner != key {
 			return true

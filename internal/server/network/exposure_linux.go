@@ -41,13 +41,13 @@ type Exposure struct {
 	Sources []netip.Prefix
 }
 
-func exposure(key owner, p purpose, l *listener) Exposure {
+func (n *Network) exposure(key owner, p purpose, l *listener) Exposure {
 	addr := l.address.Addr()
 	if addr.IsUnspecified() {
 		addr = defaultBind
 	}
-	return Exposure{Kind: key.kind, Namespace: key.Namespace, Name: key.Name, Via: p.via, Asked: p.address.Port(),
-		Listening: l.address, Sources: l.sources(),
+	return Exposure{Kind: key.kind, Namespace: key.Namespace, Name: key.Name, Via: p.via,
+		Asked: cmp.Or(n.pinnedPort(key, p), p.address.Port()), Listening: l.address, Sources: l.sources(),
 		Entry: hostaddr.Entry{Port: p.port, Protocol: p.protocol, Address: netip.AddrPortFrom(addr, l.address.Port())}}
 }
 
@@ -80,7 +80,7 @@ func (n *Network) Exposed() (all []Exposure) {
 func (n *Network) exposedBy(key owner) (own []Exposure) {
 	for p, l := range n.listeners[key] {
 		if p.via != "" {
-			own = append(own, exposure(key, p, l))
+			own = append(own, n.exposure(key, p, l))
 		}
 	}
 	slices.SortFunc(own, func(a, b Exposure) int {

@@ -3,6 +3,7 @@ package network
 import (
 	"context"
 	"errors"
+	"net/http"
 	"net/netip"
 	"slices"
 	"time"
@@ -34,7 +35,7 @@ func (n *Network) ingressCluster() ingress.Cluster {
 	reg := n.config.Registry
 	return ingress.Cluster{
 		Class: reg.IngressClasses.Get, Service: reg.Services.Get, Secret: reg.Secrets.Get, Routes: n.Table,
-		ServeEverything: n.config.ServeEveryIngress,
+		ConfigMap: reg.ConfigMaps.Get, AuthTransports: n.authTransports, ServeEverything: n.config.ServeEveryIngress,
 	}
 }
 
@@ -54,6 +55,14 @@ func (n *Network) Warnings(object kube.Object) (warnings []string) {
 		warnings = ingress.SecretWarnings(object, n.config.Registry.Ingresses.List(object.Namespace))
 	}
 	return warnings
+}
+
+// noteForAccessRules takes a Secret or a ConfigMap that has changed.
+func (n *Network) noteForAccessRules(object kube.Object) {
+	needs := func(candidate *networkingv1.Ingress) bool { return ingress.Needs(candidate, object) }
+	if slices.ContainsFunc(n.config.Registry.Ingresses.List(object.GetNamespace()), needs) {
+		n.queue.Add(theIngress)
+	}
 }
 
 func (n *Network) reconcileIngress(ctx context.Context) error {
@@ -77,7 +86,7 @@ func (n *Network) reconcileIngress(ctx context.Context) error {
 
 	var wants []wanted
 	// An Ingress of an unknown class always has a problem. It gets 404, which says more than a refusal.
-	if len(served) > 0 || len(problems) > 0 {
+	if len(served) > 0 || len(problems) > 0 || n.hasPinnedPorts() {
 		wants = n.wantedByIngress()
 	}
 	remapped, listenErr := n.ensure(ctx, theIngress, wants)
@@ -120,13 +129,20 @@ func (n *Network) wantedByIngress() []wanted {
 	}
 	secureOnHost := at(ViaIngress, n.config.Bind, ingress.HTTPSPort)
 	inside := n.ingress.Handler(func() uint16 { return ingress.HTTPSPort })
-	onHost := n.ingress.Handler(func() uint16 {
+	direct := n.ingress.Handler(func() uint16 {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		if l := n.listeners[theIngress][secureOnHost]; l != nil {
 			return l.address.Port()
 		}
 		return ingress.HTTPSPort
+	})
+	onHost := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if n.wasForwarded(r) {
+			inside.ServeHTTP(w, r)
+		} else {
+			direct.ServeHTTP(w, r)
+		}
 	})
 	return []wanted{
 		{

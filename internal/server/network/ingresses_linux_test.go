@@ -57,9 +57,9 @@ tls: [{hosts: [shop.test], secretName: shop}]
 rules:
 - {host: shop.test, http: {paths: [{path: /, pathType: Prefix, backend: {service: {name: web, port: {number: 80}}}}]}}
 - {host: plain.test, http: {paths: [{path: /, pathType: Prefix, backend: {service: {name: web, port: {name: http}}}}]}}`)}
-	object.Annotations = map[string]string{"nginx.ingress.kubernetes.io/rewrite-target": "/"}
+	object.Annotations = map[string]string{"nginx.ingress.kubernetes.io/affinity": "cookie"}
 	must(f.reg.Ingresses.Create(object))
-	f.expectEvent("rewrite-target")
+	f.expectEvent("affinity")
 	f.expectEvent(`Service "web" does not exist`)
 	f.expectEvent(`Secret "shop" does not exist`)
 	f.expectPage(plain, "http://plain.test/", nil, "HTTP/1.1 503")
@@ -73,7 +73,7 @@ rules:
 	f.endpoints(f.service("web", `ports: [{name: http, port: 80}]`), web.addr)
 	f.expectPage(plain, "http://plain.test/forwarded", nil, "200 web-pod 127.0.0.1 plain.test http 80")
 	f.expectPage(plain, "http://shop.test/a?b", nil, "308 https://shop.test:8443/a?b")
-	f.expect(web.ns, "tcp", "10.244.0.1:80", "no Ingress rule")
+	f.expect(web.ns, "tcp", "10.244.0.1:80", "no rule matches")
 
 	data, roots := newCertificate("shop.test")
 	f.expectPage(secure, "https://shop.test/", roots, "x509")

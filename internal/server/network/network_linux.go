@@ -18,9 +18,11 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/access"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/clusterdns"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/egress"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/ingress"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/logfile"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/proxy"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/router"
@@ -60,6 +62,12 @@ type Config struct {
 	AnyHostPorts bool
 	// ServeEveryIngress ignores Ingresses' classes and access rules, as a throwaway cluster does.
 	ServeEveryIngress bool
+	// HTTPPort and HTTPSPort, if set, are the Ingress's ports on the host, which then never give way to others.
+	HTTPPort, HTTPSPort uint16
+	// TrustedProxies stand before the Ingress, and are believed about a request's client and scheme.
+	TrustedProxies []netip.Prefix
+	// AccessLog, if set, is the file that gets a line for each request to the Ingress.
+	AccessLog string
 	// CertificateDir, if set, keeps the Ingress's last good certificates for the next server.
 	CertificateDir string
 	// HostAliases map names outside the cluster to the names that answer for them.
@@ -85,6 +93,9 @@ type Network struct {
 	ingress *ingress.Ingress
 	zone    *clusterdns.Zone
 	conns   *connections
+
+	authTransports *access.Transports
+	accessLog      *logfile.File // optional
 
 	queue       workqueue.TypedRateLimitingInterface[owner]
 	unsubscribe []func()
@@ -127,7 +138,13 @@ func New(config Config) *Network {
 	n.proxy = proxy.New(proxy.Config{
 		Mode: config.Mode, Dial: dialer.Dial, Metrics: config.Metrics, Memory: config.ProxyMemory,
 	})
-	n.router = router.New(router.Config{Proxy: n.proxy, Metrics: config.Metrics})
+	n.authTransports = access.NewTransports(dialByName(dialer.Dial))
+	routing := router.Config{Proxy: n.proxy, TrustedProxies: config.TrustedProxies, Metrics: config.Metrics}
+	if config.AccessLog != "" {
+		n.accessLog = newAccessLog(config.AccessLog, config.Metrics)
+		routing.AccessLog = n.accessLog
+	}
+	n.router = router.New(routing)
 	n.ingress = ingress.New(n.router, config.CertificateDir)
 	n.conns = newConnections(cmp.Or(config.MaxConnections, defaultMaxConnections), config.Metrics)
 	n.subscribe()
@@ -138,6 +155,8 @@ func New(config Config) *Network {
 // and leaves the listening sockets with the keeper for the next server.
 func (n *Network) Run(ctx context.Context) error {
 	n.http = n.proxy.NewHTTPServer()
+	stopLog := n.writeAccessLog()
+	defer stopLog()
 	defer n.stop()
 	if err := n.inherit(ctx); err != nil {
 		return fmt.Errorf("list the keeper's sockets: %w", err)
@@ -186,5 +205,6 @@ func (n *Network) stop() {
 	n.http.Close(ctx)
 	n.AwaitQuiet(ctx)
 	n.conns.closeAll()
+	n.authTransports.Close()
 	n.proxy.Close()
 }

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,7 @@ var (
 func (n *Network) subscribe() {
 	reg := n.config.Registry
 	n.queue.Add(theEgress)
+	n.queue.Add(theIngress)
 	n.unsubscribe = []func(){
 		reg.Pods.OnChange(func(old, current *corev1.Pod) {
 			n.SetPod(old, current)
@@ -59,7 +61,9 @@ func (n *Network) subscribe() {
 			if hasCertificate(old) || hasCertificate(current) {
 				n.queue.Add(theIngress)
 			}
+			n.noteForAccessRules(cmp.Or(current, old))
 		}),
+		reg.ConfigMaps.OnChange(func(old, current *corev1.ConfigMap) { n.noteForAccessRules(cmp.Or(current, old)) }),
 	}
 }
 
@@ -136,10 +140,11 @@ func (n *Network) ensure(ctx context.Context, key owner, wants []wanted) (remapp
 			l.destination.Store(want.destination)
 			n.accepting.Go(func() { n.accept(l) })
 			if want.via != "" && n.config.OnExposure != nil {
-				n.config.OnExposure(exposure(key, want.purpose, l))
+				n.config.OnExposure(n.exposure(key, want.purpose, l))
 			}
-			if l.address != want.address && !n.inherited[l.socket] && !n.config.AnyHostPorts {
-				remapped = append(remapped, exposure(key, want.purpose, l))
+			moved := l.address != want.address && n.pinnedPort(key, want.purpose) == 0
+			if moved && !n.inherited[l.socket] && !n.config.AnyHostPorts {
+				remapped = append(remapped, n.exposure(key, want.purpose, l))
 			}
 		}
 		l.destination.Store(want.destination)

@@ -5,10 +5,16 @@ var ingresses = &Topic{Name: "Ingresses", Page: "reference/ingress.md#access-rul
 var (
 	AccessRuleNotEnforced = ingresses.add(Cause{
 		Why: "access-rule-not-enforced", Title: "An Ingress's paths are closed",
-		Explanation: `The Ingress, or a Service behind it, has another controller's annotation that restricts access
-			or may do so. evenkeel does not enforce it, so the paths answer 503 rather than let everyone in.`,
-		Remedy: `Check access in the application or in a proxy pod, and remove the annotation. If the paths may be
-			public, add the annotation evenkeel/ignore-access-rules: "true".`,
+		Explanation: `The Ingress, or a Service behind it, has an annotation that restricts access or may do so. It is
+			faulty, names a Secret that cannot be used, or is one that evenkeel does not enforce. The paths answer 503
+			rather than let everyone in.`,
+		Remedy: `Correct what the message names, or use ingress-nginx's basic auth, auth-url or source ranges in its
+			place. If the paths may be public, add the annotation evenkeel/ignore-access-rules: "true".`,
+	})
+	IngressPathUnusable = ingresses.add(Cause{
+		Why: "ingress-path-unusable", Title: "An Ingress's path is not a regular expression that evenkeel reads",
+		Explanation: "With use-regex or rewrite-target, paths are read in RE2's syntax, which has no lookahead.",
+		Remedy:      "Write the path without lookahead. To leave out a path, give it a longer rule of its own.",
 	})
 	IngressClassNotServed = ingresses.add(Cause{
 		Why: "ingress-class-not-served", Title: "Nobody serves an Ingress's class",

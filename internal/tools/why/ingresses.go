@@ -15,6 +15,7 @@ import (
 
 var ingressCauses = map[string]cause.Cause{
 	support.AccessRuleNotEnforced: cause.AccessRuleNotEnforced,
+	support.PathUnusable:          cause.IngressPathUnusable,
 	support.ClassNotServed:        cause.IngressClassNotServed,
 	support.CertificateUnusable:   cause.CertificateUnusable,
 	support.CertificateMismatch:   cause.CertificateUnusable,

@@ -23,19 +23,20 @@ func (c *compiler) unenforced(ingress *networkingv1.Ingress, carrier metav1.Obje
 	return support.IngressAccessRules(carrier)
 }
 
-// checkIngressAccess reports whether the Ingress's own paths are closed, and whether all of its hosts are.
-func (c *compiler) checkIngressAccess(ingress *networkingv1.Ingress) (closed, wholeHost bool) {
-	rules := c.unenforced(ingress, ingress)
+// checkAccess gives an Ingress its policy, or closes it.
+func (c *compiler) checkAccess(from *source) {
+	rules := c.unenforced(from.Ingress, from.Ingress)
 	if len(rules) == 0 {
-		return false, false
+		from.policy, from.closed = c.policyOf(from.Ingress, from.settings.Access)
+		return
 	}
-	wholeHost = slices.ContainsFunc(rules, func(r support.AccessRule) bool { return r.WholeHost })
+	from.closed = true
+	from.closesHosts = slices.ContainsFunc(rules, func(r support.AccessRule) bool { return r.WholeHost })
 	effect := "its paths answer 503"
-	if wholeHost {
+	if from.closesHosts {
 		effect = "every path of its hosts answers 503"
 	}
-	c.reportClosed(ingress, effect, rules)
-	return true, wholeHost
+	c.reportClosed(from.Ingress, effect, rules)
 }
 
 // checkServiceAccess reports whether the paths to a Service are closed. Some controllers read rules there too.
@@ -74,12 +75,18 @@ func (c Cluster) ServiceProblems(ingress *networkingv1.Ingress) []Problem {
 func (c *compiler) reportClosed(ingress *networkingv1.Ingress, effect string, rules []support.AccessRule) {
 	var annotations []string
 	for _, rule := range rules {
-		annotations = append(annotations, rule.Annotation)
+		if rule.Fault != "" {
+			c.report(ingress, support.AccessRuleNotEnforced, "%s, because %s %s", effect, rule.Annotation, rule.Fault)
+		} else {
+			annotations = append(annotations, rule.Annotation)
+		}
 	}
-	c.report(ingress, support.AccessRuleNotEnforced,
-		`%s, because evenkeel does not enforce the access rule in %s; `+
-			`to let everyone in, add the annotation %s: "true"`,
-		effect, strings.Join(annotations, ", "), support.IgnoreAccessRules)
+	if len(annotations) > 0 {
+		c.report(ingress, support.AccessRuleNotEnforced,
+			`%s, because evenkeel does not enforce the access rule in %s; `+
+				`to let everyone in, add the annotation %s: "true"`,
+			effect, strings.Join(annotations, ", "), support.IgnoreAccessRules)
+	}
 }
 
 // closedPattern matches all that a closed path may have guarded. Controllers read a path as a literal, a glob or a

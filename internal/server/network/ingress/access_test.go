@@ -1,26 +1,14 @@
 package ingress
 
 import (
-	"bufio"
-	"context"
-	"fmt"
-	"io"
-	"net"
-	"net/http"
-	"net/http/httptest"
-	"net/netip"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/support"
-	"github.com/evenkeel-project/evenkeel/internal/server/network/proxy"
-	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
-	"github.com/evenkeel-project/evenkeel/internal/server/network/router"
 )
 
 const (
@@ -43,50 +31,9 @@ func object(rule string, annotations ...string) *networkingv1.Ingress {
 	return ingress
 }
 
-// serve returns a function that sends a request's target as written, and gives the status and what the pod got.
-// Every Service but "nobody" exists, and "guarded" has an access rule of its own.
+// serve returns a function that sends a request's target as written, and gives the status or what the pod got.
 func serve(t *testing.T, objects ...*networkingv1.Ingress) func(host, target string, header ...string) string {
-	pod := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprint(w, r.RequestURI, r.Header.Get("Upgrade"))
-	}))
-	t.Cleanup(pod.Close)
-	routes := route.NewTable(route.Config{})
-	findService := func(_, name string) (*corev1.Service, bool) {
-		service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: name}}
-		service.Spec.Ports = []corev1.ServicePort{{Port: 80, Protocol: corev1.ProtocolTCP}}
-		if name == "guarded" {
-			service.Annotations = map[string]string{"konghq.com/plugins": "key-auth"}
-		}
-		routes.SetService(nil, service)
-		routes.SetSlice(nil, &discoveryv1.EndpointSlice{
-			ObjectMeta:  metav1.ObjectMeta{Name: name, Labels: map[string]string{discoveryv1.LabelServiceName: name}},
-			AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{{Port: new(int32(80))}},
-			Endpoints: []discoveryv1.Endpoint{{Addresses: []string{"10.244.0.2"}}},
-		})
-		return service, name != "nobody"
-	}
-	toPod := proxy.New(proxy.Config{Dial: func(context.Context, string, netip.AddrPort) (net.Conn, error) {
-		return net.Dial("tcp", pod.Listener.Addr().String())
-	}})
-	t.Cleanup(toPod.Close)
-	ingress := New(router.New(router.Config{Proxy: toPod}), "")
-	must(ingress.Update(objects, Cluster{Routes: routes, Service: findService}))
-
-	server := toPod.NewHTTPServer()
-	front := must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
-	t.Cleanup(func() { front.Close(); server.Close(t.Context()) })
-	return func(host, target string, header ...string) string {
-		conn := must(net.Dial("tcp", front.Addr().String()))
-		defer conn.Close()
-		server.Serve(t.Context(), must(front.AcceptTCP()), nil, ingress.Handler(nil), func() {})
-		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", target, host, strings.Join(header, ""))
-		resp := must(http.ReadResponse(bufio.NewReader(conn), nil))
-		defer resp.Body.Close()
-		if resp.StatusCode != http.StatusOK {
-			return fmt.Sprint(resp.StatusCode)
-		}
-		return string(must(io.ReadAll(resp.Body)))
-	}
+	return (&site{}).start(t, objects...).get
 }
 
 func must[T any](value T, err error) T {

@@ -9,28 +9,31 @@ import (
 	"crypto/tls"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube/nginx"
+	"github.com/evenkeel-project/evenkeel/internal/kube/support"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/access"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/proxy"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/router"
 )
 
-const redirectAnnotation = "nginx.ingress.kubernetes.io/ssl-redirect"
-
 // Cluster finds the objects that an Ingress names.
 type Cluster struct {
-	Class   func(namespace, name string) (*networkingv1.IngressClass, bool)
-	Service func(namespace, name string) (*corev1.Service, bool)
-	Secret  func(namespace, name string) (*corev1.Secret, bool)
-	Routes  *route.Table
-	// ServeEverything ignores classes and access rules, for a throwaway cluster that only its own load reaches.
+	Class     func(namespace, name string) (*networkingv1.IngressClass, bool)
+	Service   func(namespace, name string) (*corev1.Service, bool)
+	Secret    func(namespace, name string) (*corev1.Secret, bool)
+	ConfigMap func(namespace, name string) (*corev1.ConfigMap, bool)
+	Routes    *route.Table
+	// AuthTransports reach the services that auth-url names.
+	AuthTransports *access.Transports
+	// ServeEverything ignores classes, access rules and redirects,
+	// for a throwaway cluster that only its own load reaches.
 	ServeEverything bool
 }
 
@@ -45,14 +48,21 @@ type rules struct {
 	table        router.Table
 	certificates map[string]*tls.Certificate
 	parsed       map[*corev1.Secret]*keyPair
+	users        map[usersKey]*access.Users
 }
 
-// pathRule is a rule with what was written for it.
-type pathRule struct {
-	*router.Rule
-	owner *networkingv1.Ingress
-	path  string // in plain form
-	kind  networkingv1.PathType
+type usersKey struct {
+	secret *corev1.Secret
+	isMap  bool
+}
+
+// source is an Ingress with what its annotations come to.
+type source struct {
+	*networkingv1.Ingress
+	settings *nginx.Settings
+	policy   *access.Policy // nil if everyone may pass
+	// closed says that an access rule cannot be enforced, and closesHosts that it guards all paths of the hosts.
+	closed, closesHosts bool
 }
 
 type compiler struct {
@@ -62,48 +72,78 @@ type compiler struct {
 	lastGood *lastGood
 	now      time.Time
 
-	paths    map[string][]*pathRule // by host
-	good     map[string]*keyPair    // what lastGood is to keep
-	problems []Problem
+	hostNames   map[string]bool
+	regexpHosts map[string]bool
+	paths       map[string][]*pathRule // by host
+	good        map[string]*keyPair    // what lastGood is to keep
+	problems    []Problem
+}
+
+func newCompiler(cluster Cluster, previous *rules, kept *lastGood) *compiler {
+	compiled := &rules{
+		table:        router.Table{Hosts: map[string]*router.Host{}},
+		certificates: map[string]*tls.Certificate{},
+		parsed:       map[*corev1.Secret]*keyPair{},
+		users:        map[usersKey]*access.Users{},
+	}
+	compiled.table.Certified = func(name string) bool {
+		_, listed := byHost(compiled.certificates, name)
+		return listed
+	}
+	return &compiler{
+		rules: compiled, cluster: cluster, previous: previous, lastGood: kept, now: time.Now(),
+		hostNames: map[string]bool{}, regexpHosts: map[string]bool{},
+		paths: map[string][]*pathRule{}, good: map[string]*keyPair{},
+	}
 }
 
 // compile lets the older Ingress win where two claim the same thing.
 func compile(ingresses []*networkingv1.Ingress, cluster Cluster, previous *rules, kept *lastGood) *compiler {
-	c := &compiler{cluster: cluster, previous: previous, lastGood: kept, now: time.Now(), good: map[string]*keyPair{}}
-	c.rules = &rules{
-		table:        router.Table{Hosts: map[string]*router.Host{}},
-		certificates: map[string]*tls.Certificate{},
-		parsed:       map[*corev1.Secret]*keyPair{},
-	}
-	c.paths = map[string][]*pathRule{}
-	certificates := c.certificates
-	c.table.Certified = func(name string) bool {
-		_, listed := byHost(certificates, name)
-		return listed
-	}
+	c := newCompiler(cluster, previous, kept)
 	byAge := func(a, b *networkingv1.Ingress) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }
+	var sources []*source
 	for _, ingress := range slices.SortedStableFunc(slices.Values(ingresses), byAge) {
-		c.addRules(ingress)
-		c.addCertificates(ingress)
+		sources = append(sources, c.read(ingress))
+	}
+	for _, from := range sources {
+		c.checkAccess(from)
+		c.addRules(from)
+		c.addCertificates(from.Ingress)
 	}
 	for name, paths := range c.paths {
-		slices.SortStableFunc(paths, compareRules)
-		host := c.table.Hosts[name]
-		for _, path := range paths {
-			host.Rules = append(host.Rules, path.Rule)
+		order := orderLiterals
+		if c.regexpHosts[name] {
+			order = orderRegexps
 		}
+		c.table.Hosts[name].Rules = order(paths)
+	}
+	for _, from := range slices.Backward(sources) { // the last redirect to be added goes first
+		c.addHostRedirects(from)
 	}
 	return c
 }
 
-func (c *compiler) addRules(ingress *networkingv1.Ingress) {
-	closed, wholeHost := c.checkIngressAccess(ingress)
+// read also notes what the Ingress means for the others of its hosts.
+func (c *compiler) read(ingress *networkingv1.Ingress) *source {
+	settings := nginx.Read(ingress.Annotations)
+	for _, spec := range ingress.Spec.Rules {
+		c.hostNames[spec.Host] = true
+		c.regexpHosts[spec.Host] = c.regexpHosts[spec.Host] || settings.HasRegexps()
+	}
+	if c.cluster.ServeEverything {
+		// A drill would count a redirect as an answer, though no pod gave it.
+		settings.Redirect, settings.AppRoot, settings.ForceSSLRedirect = nil, "", false
+	}
+	return &source{Ingress: ingress, settings: settings}
+}
+
+func (c *compiler) addRules(from *source) {
 	var fallback *router.Rule
-	if backend := ingress.Spec.DefaultBackend; backend != nil {
-		fallback = c.newRule(ingress, *backend, closed)
+	if backend := from.Spec.DefaultBackend; backend != nil {
+		fallback = c.newRule(from, *backend)
 		c.table.Fallback = cmp.Or(c.table.Fallback, fallback)
 	}
-	for _, spec := range ingress.Spec.Rules {
+	for _, spec := range from.Spec.Rules {
 		h := c.table.Hosts[spec.Host]
 		if h == nil {
 			h = &router.Host{}
@@ -112,67 +152,70 @@ func (c *compiler) addRules(ingress *networkingv1.Ingress) {
 		h.Fallback = cmp.Or(h.Fallback, fallback)
 		// A host with no paths is how NGINX's controller sets rules for all Ingresses of that host.
 		hostOnly := spec.HTTP == nil && fallback == nil
-		guardsHost := wholeHost || hostOnly
-		if closed && guardsHost {
-			h.ClosedBy = &router.Rule{Route: routeOf(ingress), Closed: true}
+		if hostOnly && from.policy != nil {
+			c.report(from.Ingress, support.AccessRuleNotEnforced, "every path of host %q answers 503, because "+
+				"its access rules have no path to guard; put them on the Ingresses that have the paths", spec.Host)
+		}
+		guarded := from.closed || from.policy != nil
+		guardsHost := from.closesHosts || hostOnly
+		if guarded && guardsHost {
+			h.ClosedBy = &router.Rule{Route: routeOf(from.Ingress), Closed: true}
 		}
 		if spec.HTTP == nil {
 			continue
 		}
 		for _, path := range spec.HTTP.Paths {
-			c.addPath(spec.Host, path, &pathRule{Rule: c.newRule(ingress, path.Backend, closed), owner: ingress})
+			c.addPath(from, spec.Host, path)
 		}
 	}
 }
 
-// addPath lets a closed rule take a path from an older one, whose backend may be what the access rule guards.
-func (c *compiler) addPath(hostName string, path networkingv1.HTTPIngressPath, r *pathRule) {
-	r.path = router.PlainForm(path.Path)
-	r.kind = ptr.Deref(path.PathType, networkingv1.PathTypeImplementationSpecific)
-	if r.kind == networkingv1.PathTypePrefix {
-		r.path = strings.TrimRight(r.path, "/")
+func (c *compiler) newRule(from *source, backend networkingv1.IngressBackend) *router.Rule {
+	settings := from.settings
+	r := &router.Rule{
+		Route: routeOf(from.Ingress), Closed: from.closed, MaxBodyBytes: settings.MaxBodyBytes,
+		Timeouts: router.Timeouts{
+			Connect: settings.ConnectTimeout, Send: settings.SendTimeout, Read: settings.ReadTimeout,
+		},
 	}
-	r.Match.Path = router.PathMatch{Kind: pathKinds[r.kind], Value: r.path}
-	if r.Closed {
-		r.Match.Path.Kind, r.Match.Path.Regexp = router.PathRegexp, closedPattern(path.Path, r.kind)
-	}
-	paths := c.paths[hostName]
-	i := slices.IndexFunc(paths, func(other *pathRule) bool { return other.path == r.path && other.kind == r.kind })
-	if i < 0 {
-		c.paths[hostName] = append(paths, r)
-		return
-	}
-	unused := r
-	if r.Closed && !paths[i].Closed {
-		paths[i], unused = r, paths[i]
-	}
-	owner := paths[i].owner
-	c.report(unused.owner, "PathTaken",
-		"host %q and path %q are already served by Ingress %s/%s, so this rule is unused",
-		hostName, path.Path, owner.Namespace, owner.Name)
-}
-
-func (c *compiler) newRule(ingress *networkingv1.Ingress, backend networkingv1.IngressBackend, closed bool) *router.Rule {
-	r := &router.Rule{Route: routeOf(ingress), Closed: closed, Backends: []router.Backend{{Weight: 1}}}
-	if ingress.Annotations[redirectAnnotation] != "false" {
+	switch {
+	case settings.ForceSSLRedirect:
+		r.HTTPS = router.HTTPSAlways
+	case settings.SSLRedirect:
 		r.HTTPS = router.HTTPSIfCertified
 	}
+	if from.policy != nil {
+		r.Access = from.policy
+		if hidesPassword(from.policy) {
+			r.RequestHeaders.Remove = []string{"Authorization"}
+		}
+	}
+	if settings.Redirect != nil {
+		r.Redirect = redirectTo(settings.Redirect, nil)
+	} else {
+		c.setBackend(r, from.Ingress, backend)
+	}
+	return r
+}
+
+func (c *compiler) setBackend(r *router.Rule, ingress *networkingv1.Ingress, backend networkingv1.IngressBackend) {
+	r.Backends = []router.Backend{{Weight: 1}}
 	named := backend.Service
 	if named == nil {
 		c.report(ingress, "BackendUnusable", "a resource backend is not supported and answers 503; name a Service")
-		return r
+		return
 	}
 	service, found := c.cluster.Service(ingress.Namespace, named.Name)
 	if !found {
 		c.report(ingress, "BackendUnusable", "Service %q does not exist, so its paths answer 503", named.Name)
-		return r
+		return
 	}
-	r.Closed = c.checkServiceAccess(ingress, service) || closed
+	r.Closed = c.checkServiceAccess(ingress, service) || r.Closed
 	if service.Spec.Type == corev1.ServiceTypeExternalName {
 		c.report(ingress, "BackendUnusable",
 			"Service %q is of type ExternalName, so its paths answer 503; use a Service with an EndpointSlice",
 			named.Name)
-		return r
+		return
 	}
 	for _, port := range service.Spec.Ports {
 		byName := named.Port.Name != "" && port.Name == named.Port.Name
@@ -181,38 +224,15 @@ func (c *compiler) newRule(ingress *networkingv1.Ingress, backend networkingv1.I
 			r.Backends[0].Port = c.cluster.Routes.Port(
 				types.NamespacedName{Namespace: service.Namespace, Name: service.Name}, port.Name)
 			r.Backends[0].Protocol = proxy.ProtocolOf(port)
-			return r
+			return
 		}
 	}
 	c.report(ingress, "BackendUnusable", "Service %q has no TCP port %s, so its paths answer 503",
 		named.Name, cmp.Or(named.Port.Name, fmt.Sprint(named.Port.Number)))
-	return r
 }
 
 func routeOf(ingress *networkingv1.Ingress) router.Route {
 	return router.Route{Kind: "Ingress", Namespace: ingress.Namespace, Name: ingress.Name}
-}
-
-var pathKinds = map[networkingv1.PathType]router.PathKind{
-	networkingv1.PathTypeExact:                  router.PathExact,
-	networkingv1.PathTypePrefix:                 router.PathPrefix,
-	networkingv1.PathTypeImplementationSpecific: router.PathStringPrefix,
-}
-
-// compareRules puts the longest path first. Among equals, an exact one goes first, and then a closed one.
-func compareRules(a, b *pathRule) int {
-	return cmp.Or(cmp.Compare(b.rank(), a.rank()), cmp.Compare(len(b.path), len(a.path)))
-}
-
-func (r *pathRule) rank() int {
-	rank := 4 * r.Match.Path.Length()
-	if r.kind == networkingv1.PathTypeExact {
-		rank += 2
-	}
-	if r.Closed {
-		rank++
-	}
-	return rank
 }
 
 func (c *compiler) report(ingress *networkingv1.Ingress, reason, format string, args ...any) {

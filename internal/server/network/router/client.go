@@ -7,6 +7,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/nginx"
 )
 
 // Client is who made a request and how, seen through any trusted proxies.
@@ -22,6 +24,11 @@ type Client struct {
 
 // Port is the one that the client asked for.
 func (c Client) Port() string { return cmp.Or((&url.URL{Host: c.Host}).Port(), usualPort(c.Scheme)) }
+
+// Variables gives a request to nginx's templates.
+func (c Client) Variables(r *http.Request) *nginx.Request {
+	return &nginx.Request{Request: r, Client: c.Addr, Scheme: c.Scheme, HostName: HostName(c.Host)}
+}
 
 func usualPort(scheme string) string {
 	if scheme == "https" {

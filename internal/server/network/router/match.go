@@ -28,7 +28,7 @@ const (
 // PathMatch is compared with a path's PlainForm.
 type PathMatch struct {
 	Kind PathKind
-	// Value is in plain form. For PathRegexp it is the path as written, and only its length counts.
+	// Value is in plain form. For PathRegexp it is the literal start, and only its length counts.
 	Value  string
 	Regexp *regexp.Regexp
 }

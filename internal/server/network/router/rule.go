@@ -36,6 +36,8 @@ type Rule struct {
 	// Guards, if set, matches further paths that a pod may take for this rule's, such as /Admin for /admin.
 	// A request for one needs Access even if a later rule serves it.
 	Guards *regexp.Regexp
+	// GuardOnly leaves every request to later rules, so that only Guards counts.
+	GuardOnly bool
 
 	// HostRewrite, if set, is the Host that the pod gets.
 	HostRewrite     string

@@ -128,7 +128,7 @@ func (t *Table) match(r *http.Request, name, path string) choice {
 // match returns the first rule that matches, and appends to guards the earlier ones that guard the path.
 func (h *Host) match(r *http.Request, path string, guards []*Rule) (*Rule, []*Rule) {
 	for _, rule := range h.Rules {
-		if rule.Match.matches(r, path) {
+		if !rule.GuardOnly && rule.Match.matches(r, path) {
 			return rule, guards
 		}
 		if rule.Guards != nil && rule.Guards.MatchString(path) && rule.Match.matchesBesidesPath(r) {
