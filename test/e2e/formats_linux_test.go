@@ -58,6 +58,7 @@ func openFixture(t *testing.T, format string, fill func(*testenv.Cluster)) *test
 			t.Errorf("missing: %s", line)
 		}
 	}
+	c.Kubectl(t, "get", "storageclass", "local-path") // built in since these formats were written
 	if size := c.Kubectl(t, "get", "widget", "blue", "-o", "jsonpath={.spec.size}"); size != "3" {
 		t.Errorf("the custom resource holds %q", size)
 	}

@@ -209,6 +209,10 @@ func (c *checker) storageClass(class, old *storagev1.StorageClass) {
 	if old == nil {
 		return
 	}
+	// Manifests that define this class themselves must apply over the built-in one.
+	if old.Name == "local-path" && old.Provisioner == "evenkeel/local" {
+		return
+	}
 	for _, change := range []choice{
 		{"parameters", !maps.Equal(class.Parameters, old.Parameters)},
 		{"provisioner", class.Provisioner != old.Provisioner},

@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -198,4 +199,24 @@ func TestEphemeralVolumeGoesWithItsPod(t *testing.T) {
 		c.pass(stopTime)
 		expect(c, "volumes", names(c.PersistentVolumes.List("")), nil)
 	})
+}
+
+func TestLocalPathClassMakesVolumes(t *testing.T) {
+	for name, provisioner := range map[string]string{"built in": "", "as k3s defines it": "rancher.io/local-path"} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, 1, func(c *cluster) {
+				if provisioner != "" {
+					edit(c, c.StorageClasses, "local-path", func(class *storagev1.StorageClass) {
+						class.Provisioner = provisioner
+					})
+				}
+				c.createClaim("storageClassName: local-path,")
+				c.createPod("pod", "web", mountsData)
+				expect(c, "placement", c.placement("pod"), "node-1")
+				volume := get(c, c.PersistentVolumes, get(c, c.PersistentVolumeClaims, "data").Spec.VolumeName)
+				_, err := os.Stat(volume.Spec.Local.Path)
+				c.must(err)
+			})
+		})
+	}
 }

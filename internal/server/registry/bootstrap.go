@@ -14,8 +14,12 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
 )
 
-// LocalProvisioner makes the volumes of the built-in StorageClass.
-const LocalProvisioner = "evenkeel/local"
+const (
+	// LocalProvisioner makes the volumes of the built-in StorageClasses.
+	LocalProvisioner = "evenkeel/local"
+	// LocalPathProvisioner is k3s's, for which LocalProvisioner stands in.
+	LocalPathProvisioner = "rancher.io/local-path"
+)
 
 // bootstrap creates the objects that every cluster has, unless they exist.
 func (r *Registry) bootstrap() error {
@@ -37,6 +41,11 @@ func (r *Registry) bootstrap() error {
 			ObjectMeta: metav1.ObjectMeta{
 				Name: "local", Annotations: map[string]string{defaultStorageClass: "true"},
 			},
+			Provisioner:       LocalProvisioner,
+			VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
+		},
+		&storagev1.StorageClass{
+			ObjectMeta:        named("local-path"), // k3s's default, which many manifests name
 			Provisioner:       LocalProvisioner,
 			VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
 		},

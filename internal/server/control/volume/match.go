@@ -57,7 +57,7 @@ func CanBind(reg *registry.Registry, claim *corev1.PersistentVolumeClaim, node *
 // refusal says why no volume can be made for a claim, if that is so.
 func refusal(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) string {
 	switch {
-	case class.Provisioner != registry.LocalProvisioner:
+	case class.Provisioner != registry.LocalProvisioner && class.Provisioner != registry.LocalPathProvisioner:
 		return "storage class " + class.Name + " has provisioner " + class.Provisioner +
 			", which evenkeel does not run; give the class the provisioner " +
 			registry.LocalProvisioner + ", or create a matching PersistentVolume"
