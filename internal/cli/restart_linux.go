@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
 )
@@ -30,9 +32,22 @@ flight; new connections wait for the new one.`,
 			return fmt.Errorf("%w; see %s", err, local.Dir.Log())
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), "The new server is running.")
+		noteNetworkPolicies(cmd, local)
 		return nil
 	}
 	return cmd
+}
+
+// noteNetworkPolicies is for an upgrade from a release that stored policies without enforcing them.
+func noteNetworkPolicies(cmd *cobra.Command, local *cluster.Cluster) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), statusTimeout)
+	defer cancel()
+	policies, err := local.Client.NetworkingV1().NetworkPolicies("").List(ctx, metav1.ListOptions{})
+	if err != nil || len(policies.Items) == 0 {
+		return // the restart itself has succeeded
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "It enforces every stored NetworkPolicy (%d), which the first release did not. "+
+		"`evenkeel kubectl get networkpolicies -A` lists them.\n", len(policies.Items))
 }
 
 func findCluster(dataDir func() (string, error)) (*cluster.Cluster, error) {

@@ -46,8 +46,8 @@ func TestWarnings(t *testing.T) {
 	}{
 		"an ordinary pod": {testmanifest.PodWith(`resources: {limits: {cpu: 1, memory: 1Gi}}`), nil},
 		"a stored kind": {
-			"{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: deny}}",
-			[]string{"evenkeel stores this NetworkPolicy and does not act on it: no traffic is blocked"},
+			"{apiVersion: v1, kind: ResourceQuota, metadata: {name: small}}",
+			[]string{"evenkeel stores this ResourceQuota and does not act on it: nothing is counted or refused"},
 		},
 		"a dropped field": {
 			testmanifest.PodWith(`lifecycle: {stopSignal: SIGQUIT}`),

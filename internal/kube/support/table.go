@@ -23,7 +23,6 @@ import (
 
 // storedOnly gives, for each kind that evenkeel does not act on, what that means.
 var storedOnly = map[string]string{
-	"NetworkPolicy":                  "no traffic is blocked",
 	"MutatingWebhookConfiguration":   "the webhooks are never called",
 	"ValidatingWebhookConfiguration": "the webhooks are never called",
 	"APIService":                     "no request is passed to the Service",
@@ -138,9 +137,10 @@ var gaps = slices.Concat(
 		"has no effect: the data is kept", func(s *corev1.PersistentVolumeSpec) bool {
 			return s.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRecycle
 		}),
-	when("provisioner", "other than evenkeel/local",
+	when("provisioner", "other than evenkeel/local or rancher.io/local-path",
 		"makes no volumes, so claims of this class stay Pending", func(c *storagev1.StorageClass) bool {
-			return c.Provisioner != "evenkeel/local" && c.Provisioner != "kubernetes.io/no-provisioner"
+			served := []string{"evenkeel/local", "rancher.io/local-path", "kubernetes.io/no-provisioner"}
+			return !slices.Contains(served, c.Provisioner)
 		}),
 
 	always[corev1.ServiceSpec]("has no effect: the Service is reached at the host address that `evenkeel status` prints", "externalIPs", "loadBalancerIP"),

@@ -218,8 +218,7 @@ func TestWarnings(t *testing.T) {
 	a := startAPI(t, func(c *Config) {
 		c.Lint = func(o kube.Object) []string { return []string{o.GetName() + " is bad\r\nX-Injected: \x1b[2J"} }
 	})
-	a.create("/apis/networking.k8s.io/v1/namespaces/default/networkpolicies",
-		`{metadata: {name: np}, spec: {podSelector: {}}}`).warns("NetworkPolicy")
+	a.create("/api/v1/namespaces/default/resourcequotas", `{metadata: {name: small}}`).warns("ResourceQuota")
 	a.create(deployments, webDeployment).warns(`web is bad\\r\\nX-Injected: \\x1b[2J`)
 	relabelled := a.do("PATCH "+deployments+"/web", mergeType, `{"metadata":{"labels":{"a":"b"}}}`)
 	if relabelled.header.Get("Warning") != "" {

@@ -75,6 +75,9 @@ func newFixture(t *testing.T, config Config) *fixture {
 func (f *fixture) start(config Config) {
 	config.Registry = f.reg
 	config.Sockets = f
+	if config.Bridge == nil {
+		config.Bridge = f.bridge
+	}
 	config.Mode = route.Safe
 	config.Logger = slog.New(slog.NewTextHandler(f.Output(), nil))
 	f.network = New(config)

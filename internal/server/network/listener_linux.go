@@ -1,6 +1,7 @@
 package network
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -147,14 +148,16 @@ func setUDPOpen(fd int, open bool) error {
 
 // accept runs until l is closed.
 func (n *Network) accept(l *listener) {
+	defer n.noteOwnPort(l)()
+	ctx := proxy.WithGuard(n.conns.lifetime, n.guardOf(l))
 	if l.udp != nil {
-		n.proxy.ServeUDP(n.conns.lifetime, l.udp, l.portForDatagrams)
+		n.proxy.ServeUDP(ctx, l.udp, l.portForDatagrams)
 		return
 	}
 	for {
 		conn, err := l.tcp.AcceptTCP()
 		if err == nil {
-			n.serve(l, conn)
+			n.serve(ctx, l, conn)
 			continue
 		}
 		var retry <-chan time.Time
@@ -170,7 +173,7 @@ func (n *Network) accept(l *listener) {
 	}
 }
 
-func (n *Network) serve(l *listener, conn *net.TCPConn) {
+func (n *Network) serve(ctx context.Context, l *listener, conn *net.TCPConn) {
 	to := l.destination.Load()
 	if !to.admits(proxy.ClientOf(conn)) || !n.conns.admit(&l.conns) {
 		proxy.Reset(conn)
@@ -180,7 +183,7 @@ func (n *Network) serve(l *listener, conn *net.TCPConn) {
 		if to.port != nil {
 			n.proxy.Accepted(to.port)
 		}
-		n.http.Serve(n.conns.lifetime, conn, to.tls, to.handler, func() { n.conns.leave(&l.conns) })
+		n.http.Serve(ctx, conn, to.tls, to.handler, func() { n.conns.leave(&l.conns) })
 		return
 	}
 	go func() {
@@ -194,7 +197,7 @@ func (n *Network) serve(l *listener, conn *net.TCPConn) {
 			}
 			port = route.Fixed(address)
 		}
-		n.proxy.ServeTCP(n.conns.lifetime, conn, port)
+		n.proxy.ServeTCP(ctx, conn, port)
 	}()
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/network/egress"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/ingress"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/logfile"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/policy"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/proxy"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/router"
@@ -50,6 +51,7 @@ type Sockets interface {
 type Config struct {
 	Registry    *registry.Registry
 	Sockets     Sockets
+	Bridge      policy.Kernel
 	Mode        route.Mode
 	EndpointLag time.Duration
 	// Bind is the host address for node ports, load balancers, host ports and the Ingress. The default is 127.0.0.1.
@@ -96,6 +98,10 @@ type Network struct {
 
 	authTransports *access.Transports
 	accessLog      *logfile.File // optional
+
+	policies *policy.Enforcer
+	// ownPorts holds the listeners inside the cluster network, by their ownPort.
+	ownPorts sync.Map
 
 	queue       workqueue.TypedRateLimitingInterface[owner]
 	unsubscribe []func()
@@ -148,6 +154,7 @@ func New(config Config) *Network {
 	n.ingress = ingress.New(n.router, config.CertificateDir)
 	n.conns = newConnections(cmp.Or(config.MaxConnections, defaultMaxConnections), config.Metrics)
 	n.subscribe()
+	n.followPolicies()
 	return n
 }
 
@@ -167,6 +174,10 @@ func (n *Network) Run(ctx context.Context) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return dns(ctx) })
+	group.Go(func() error {
+		n.policies.Run(ctx)
+		return nil
+	})
 	group.Go(func() error {
 		if err := egress.SetTrap(); err != nil {
 			n.config.Logger.Warn("pods cannot reach the outside", "error", err)

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"log/slog"
+	"net/netip"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -34,6 +35,8 @@ type Config struct {
 	Timeline timeline.Recorder
 	Metrics  prometheus.Registerer
 	Logger   *slog.Logger
+	// Admit, if set, returns once the NetworkPolicies hold for a pod at its new address. No container starts before.
+	Admit func(*corev1.Pod, netip.Addr) error
 
 	// DataDir is the cluster's data directory; the node uses DataDir/node.
 	DataDir string

@@ -77,6 +77,11 @@ func (t taskRun) startSandbox(ctx context.Context) (ip string, err error) {
 	if err != nil {
 		return "", err
 	}
+	if admit := t.node.config.Admit; admit != nil {
+		if err := admit(pod, sandbox.IP); err != nil {
+			return "", err
+		}
+	}
 	ip = sandbox.IP.String()
 	return ip, errors.Join(t.files.WriteFile(hostsFile, hosts(pod, ip)), t.files.WriteFile(resolverFile, resolver(pod)))
 }

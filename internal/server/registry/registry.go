@@ -56,6 +56,7 @@ type Registry struct {
 	Jobs                      Objects[*batchv1.Job]
 	Leases                    Objects[*coordinationv1.Lease]
 	Namespaces                Objects[*corev1.Namespace]
+	NetworkPolicies           Objects[*networkingv1.NetworkPolicy]
 	Nodes                     Objects[*corev1.Node]
 	PersistentVolumeClaims    Objects[*corev1.PersistentVolumeClaim]
 	PersistentVolumes         Objects[*corev1.PersistentVolume]
@@ -124,6 +125,7 @@ func newRegistry(objects *store.Store, logger *slog.Logger) *Registry {
 	bind(r, &r.Jobs)
 	bind(r, &r.Leases)
 	bind(r, &r.Namespaces)
+	bind(r, &r.NetworkPolicies)
 	bind(r, &r.Nodes)
 	bind(r, &r.PersistentVolumeClaims)
 	bind(r, &r.PersistentVolumes)

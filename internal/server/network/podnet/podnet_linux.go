@@ -132,7 +132,7 @@ func (n *Network) addPort(podNetNS *os.File) (netip.Addr, netlink.Link, error) {
 		delete(n.pool.taken, addr)
 		return addr, nil, err
 	}
-	attrs := linkAttrs(fmt.Sprintf("pod%x", addr.AsSlice()))
+	attrs := linkAttrs(portName(addr))
 	attrs.MasterIndex = n.bridge.Attrs().Index
 	port := netlink.NewVeth(attrs)
 	port.PeerName = podLinkName

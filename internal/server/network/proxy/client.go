@@ -25,6 +25,7 @@ type stream interface {
 type clientConn struct {
 	stream
 	client  netip.AddrPort
+	guard   Guard
 	handler http.Handler
 	meter   *meter
 	done    func()
@@ -115,11 +116,14 @@ type answerBody struct {
 	// backlog is what can pile up from the pod meanwhile.
 	backlog int64
 	writing bool
+	// broken says that the body ended early.
+	broken bool
 }
 
 func (b *answerBody) Read(p []byte) (int, error) {
 	b.written()
 	n, err := b.ReadCloser.Read(p)
+	b.broken = err != nil && !errors.Is(err, io.EOF)
 	b.writing = true
 	b.account.stall(b.backlog)
 	return n, err

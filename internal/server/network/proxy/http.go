@@ -82,10 +82,11 @@ var silentLog = log.New(io.Discard, "", 0)
 // Forward sends one request, which must come from an HTTPServer, to one of target's pods.
 func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, target Target) {
 	conn := connOf(r.Context())
-	tries := attempts{proxy: p, port: target.Port, client: conn.client, header: r.Header}
+	tries := attempts{proxy: p, port: target.Port, client: conn.client, header: r.Header, guard: conn.guard}
 	f := &forwarding{target: target, tries: tries, account: conn.meter.account}
 	p.countersOf(target.Port).requests.Inc()
 	defer f.end()
+	defer f.countEnding(r)
 	if err := f.body.take(w, r, f.account); err != nil {
 		http.Error(w, "the request's body could not be read", http.StatusBadRequest)
 		return
@@ -104,6 +105,9 @@ type forwarding struct {
 	body    requestBody
 	flow    *route.Flow
 	account *account
+	// answer is the body of the pod's answer, and soundSoFar its header if that showed no fault.
+	answer     *answerBody
+	soundSoFar *http.Response
 	// answerCost is what copying the answer has been charged.
 	answerCost int64
 	// upgrade is closed here, because ReverseProxy leaves it open when it refuses a 101.
@@ -141,12 +145,15 @@ func (f *forwarding) RoundTrip(req *http.Request) (*http.Response, error) {
 		resp, stale, err := f.send(req, limit)
 		if err == nil {
 			flow.AwaitDelay(req.Context())
+			f.countAnswer(resp)
 			f.answered(resp)
 			return resp, nil
 		}
 		if errors.As(err, &unreachedError{}) {
+			flow.Refused()
 			f.tries.trace(flow, timeline.Refused)
 		} else {
+			f.countLoss(req)
 			f.tries.trace(flow, timeline.NoAnswer)
 			deliveries++
 			if !idempotent(req.Method) || f.body.streamed() || deliveries == maxDeliveries {
@@ -215,7 +222,7 @@ func (f *forwarding) chargeForAnswer(resp *http.Response) {
 		if resp.ProtoMajor == 2 {
 			body.backlog = podStreamWindow
 		}
-		resp.Body = body
+		resp.Body, f.answer = body, body
 	}
 	f.account.add(f.answerCost)
 }
@@ -227,6 +234,8 @@ func (f *forwarding) fail(w http.ResponseWriter, r *http.Request, err error) {
 	switch {
 	case cutoff != nil:
 		http.Error(w, cutoff.Message, cutoff.Status)
+	case errors.Is(err, errForbidden):
+		panic(http.ErrAbortHandler) // no answer, so that the client does not think that it got through
 	case errors.Is(err, errNoEndpoint):
 		Unavailable(w)
 	case f.target.ConnectTimeout > 0 && isNetErr && netErr.Timeout():

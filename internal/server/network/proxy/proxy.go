@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
@@ -75,12 +76,14 @@ type attempts struct {
 	port   *route.Port
 	client netip.AddrPort
 	header http.Header // of the request; nil for a connection
+	guard  Guard
 
 	tried []*route.Backend
 	// timedOut holds the backends that ran into acceptTimeout. They get a second try with the full dialTimeout,
 	// since on a busy machine every pod can be slow at once.
 	timedOut    []*route.Backend
 	secondRound bool
+	forbidden   bool // the guard turned a backend down
 	lastErr     error
 }
 
@@ -89,15 +92,17 @@ func (a *attempts) next() (*route.Flow, time.Duration, error) {
 	if a.lastErr != nil && !a.proxy.safe {
 		return nil, 0, a.lastErr
 	}
-	flow := a.port.Begin(a.client.Addr(), a.tried)
+	flow := a.begin(corev1.ProtocolTCP)
 	if flow == nil && len(a.timedOut) > 0 && !a.secondRound {
 		a.secondRound = true
 		a.tried = slices.DeleteFunc(a.tried, func(b *route.Backend) bool { return slices.Contains(a.timedOut, b) })
-		flow = a.port.Begin(a.client.Addr(), a.tried)
+		flow = a.begin(corev1.ProtocolTCP)
 	}
 	switch {
 	case flow == nil && a.lastErr != nil:
 		return nil, 0, a.lastErr
+	case flow == nil && a.forbidden:
+		return nil, 0, errForbidden
 	case flow == nil:
 		a.trace(nil, timeline.NoPod)
 		return nil, 0, errNoEndpoint

@@ -56,7 +56,7 @@ func (p *Proxy) ServeTCP(ctx context.Context, client *net.TCPConn, port *route.P
 }
 
 func (p *Proxy) connect(ctx context.Context, port *route.Port, client *net.TCPConn) (*net.TCPConn, *route.Flow, error) {
-	tries := attempts{proxy: p, port: port, client: peerOf(client)}
+	tries := attempts{proxy: p, port: port, client: peerOf(client), guard: guardOf(ctx)}
 	for {
 		flow, limit, err := tries.next()
 		if err != nil {
@@ -66,6 +66,7 @@ func (p *Proxy) connect(ctx context.Context, port *route.Port, client *net.TCPCo
 		if err == nil {
 			return conn.(*net.TCPConn), flow, nil
 		}
+		flow.Refused()
 		tries.trace(flow, timeline.Refused)
 		tries.failed(flow, err)
 	}
@@ -80,6 +81,7 @@ type relay struct {
 
 	streaming  atomic.Bool
 	askedHead  atomic.Bool
+	owesHTTP   atomic.Bool // an HTTP/1 request awaits the start of its answer
 	answering  atomic.Bool // the pod has spoken since the client last did
 	active     atomic.Bool // something moved since the idle limit was last checked
 	halfClosed atomic.Bool
@@ -128,6 +130,7 @@ func (r *relay) copyRequests(from *receiver, data []byte, err error) error {
 	for ; ; data, err = from.receive() {
 		switch {
 		case errors.Is(err, io.EOF):
+			r.countUnanswered()        // the client has given up
 			_ = r.backend.CloseWrite() // a broken backend shows in copyAnswers
 			return err
 		case errors.Is(err, os.ErrDeadlineExceeded) && r.active.Swap(false):
@@ -140,6 +143,9 @@ func (r *relay) copyRequests(from *receiver, data []byte, err error) error {
 		r.answering.Store(false)
 		if !r.streaming.Load() {
 			r.askedHead.Store(bytes.HasPrefix(data, []byte("HEAD ")))
+			if isHTTPRequest(data) {
+				r.owesHTTP.Store(true)
+			}
 			r.flow.AwaitReply()
 		}
 		if err := r.write(r.backend, data); err != nil {
@@ -169,6 +175,7 @@ func (r *relay) copyAnswers(ctx context.Context) {
 		}
 		state := replyUnfinished
 		if !r.streaming.Load() {
+			r.countReply(data)
 			state = reply.see(data, r.askedHead.Load())
 			r.flow.Delivering()
 		}
@@ -183,6 +190,7 @@ func (r *relay) copyAnswers(ctx context.Context) {
 			r.flow.Delivered(quietPeriod)
 		}
 	}
+	r.countUnanswered()
 	if !errors.Is(err, io.EOF) {
 		r.abort()
 		return

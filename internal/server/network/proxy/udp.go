@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
 )
 
@@ -33,6 +35,7 @@ type udpRelay struct {
 	proxy    *Proxy
 	listener *net.UDPConn
 	portFor  func(client netip.AddrPort) *route.Port
+	guard    Guard
 
 	running  sync.WaitGroup
 	mu       sync.Mutex
@@ -43,7 +46,7 @@ type udpRelay struct {
 
 // ServeUDP relays listener's datagrams until it is closed. portFor says where a new client's go; nil drops them.
 func (p *Proxy) ServeUDP(ctx context.Context, listener *net.UDPConn, portFor func(client netip.AddrPort) *route.Port) {
-	r := &udpRelay{proxy: p, listener: listener, portFor: portFor,
+	r := &udpRelay{proxy: p, listener: listener, portFor: portFor, guard: guardOf(ctx),
 		sessions: map[netip.AddrPort]*udpSession{}, retired: map[*udpSession]struct{}{}}
 	defer r.stop()
 	data := make([]byte, bufferSize)
@@ -66,7 +69,7 @@ func (r *udpRelay) session(ctx context.Context, client netip.AddrPort) *udpSessi
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	session := r.sessions[client]
-	if session != nil && !session.port.Has(session.flow.Backend) {
+	if session != nil && !r.mayKeep(session, client) {
 		delete(r.sessions, client)
 		r.retired[session] = struct{}{}
 		session = nil
@@ -84,6 +87,11 @@ func (r *udpRelay) session(ctx context.Context, client netip.AddrPort) *udpSessi
 	return session
 }
 
+func (r *udpRelay) mayKeep(session *udpSession, client netip.AddrPort) bool {
+	return session.port.Has(session.flow.Backend) &&
+		r.guard.allows(client.Addr().Unmap(), corev1.ProtocolUDP, session.flow.Address)
+}
+
 // touch notes a datagram. Between two, the session counts as stalled.
 func (s *udpSession) touch() {
 	s.lastUsed = time.Now()
@@ -98,7 +106,9 @@ func (r *udpRelay) open(ctx context.Context, client netip.AddrPort) *udpSession 
 	}
 	counters := r.proxy.countersOf(port)
 	counters.connections.Inc()
-	if flow := port.Begin(client.Addr().Unmap(), nil); flow != nil {
+	from := netip.AddrPortFrom(client.Addr().Unmap(), client.Port())
+	tries := attempts{proxy: r.proxy, port: port, client: from, guard: r.guard}
+	if flow := tries.begin(corev1.ProtocolUDP); flow != nil {
 		if conn, err := r.proxy.dial(ctx, "udp", flow.Address); err == nil {
 			listener := r.listener.LocalAddr().(*net.UDPAddr).AddrPort()
 			account := r.proxy.budget.open(listener, func() { conn.Close() })

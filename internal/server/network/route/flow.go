@@ -43,6 +43,7 @@ type pod struct {
 	revision atomic.Pointer[string] // nil until the pod is seen
 
 	delay atomic.Pointer[answerDelay] // nil unless a drill has made the pod slow
+	tally tally
 
 	draining atomic.Bool
 	waiters  atomic.Int32 // for the flows to fall quiet

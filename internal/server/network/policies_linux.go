@@ -1,0 +1,77 @@
+package network
+
+import (
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/policy"
+)
+
+// followPolicies returns with the stored policies in force, so that no listener serves before them.
+func (n *Network) followPolicies() {
+	reg := n.config.Registry
+	n.policies = policy.NewEnforcer(n.config.Bridge, n.reportUnenforced)
+	n.unsubscribe = append(n.unsubscribe,
+		reg.Namespaces.OnChange(n.policies.SetNamespace),
+		reg.Pods.OnChange(n.policies.SetPod),
+		reg.Services.OnChange(n.policies.SetService),
+		reg.EndpointSlices.OnChange(n.policies.SetSlice),
+		reg.NetworkPolicies.OnChange(n.policies.SetPolicy),
+	)
+	_ = n.policies.Sync() // reportUnenforced has said why
+}
+
+func (n *Network) reportUnenforced(policies []*networkingv1.NetworkPolicy, err error) {
+	n.config.Logger.Error("cannot enforce NetworkPolicies", "error", err)
+	for _, object := range policies {
+		n.events.Event(object, corev1.EventTypeWarning, "CannotEnforce", err.Error())
+	}
+}
+
+// Admit returns once the NetworkPolicies hold for a pod at its new address.
+func (n *Network) Admit(pod *corev1.Pod, addr netip.Addr) error { return n.policies.Admit(pod, addr) }
+
+// PolicyWarnings says where NetworkPolicies do not do what they seem to, for the client that writes object.
+func (n *Network) PolicyWarnings(object kube.Object) (warnings []string) {
+	switch object := object.(type) {
+	case *networkingv1.NetworkPolicy:
+		if err := n.policies.Sync(); err != nil {
+			warnings = append(warnings, err.Error())
+		}
+		return append(warnings, n.neighbourhood(object.Namespace).PolicyWarnings(object)...)
+	case *networkingv1.Ingress:
+		return n.neighbourhood(object.Namespace).RouteWarnings(policy.BackendsOf(object))
+	}
+	return nil
+}
+
+func (n *Network) neighbourhood(namespace string) policy.Neighbourhood {
+	reg := n.config.Registry
+	around := policy.Neighbourhood{
+		Policies: reg.NetworkPolicies.List(namespace), Services: reg.Services.List(namespace),
+	}
+	for _, object := range reg.Ingresses.List(namespace) {
+		around.Routed = append(around.Routed, policy.BackendsOf(object)...)
+	}
+	add := func(name string, template corev1.PodTemplateSpec) {
+		around.Workloads = append(around.Workloads, policy.Workload{Name: name, Template: template})
+	}
+	for _, object := range reg.Deployments.List(namespace) {
+		add("Deployment "+object.Name, object.Spec.Template)
+	}
+	for _, object := range reg.StatefulSets.List(namespace) {
+		add("StatefulSet "+object.Name, object.Spec.Template)
+	}
+	for _, object := range reg.DaemonSets.List(namespace) {
+		add("DaemonSet "+object.Name, object.Spec.Template)
+	}
+	for _, pod := range reg.Pods.List(namespace) {
+		if len(pod.OwnerReferences) == 0 {
+			add("Pod "+pod.Name, corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec})
+		}
+	}
+	return around
+}
