@@ -2,6 +2,7 @@ package server
 
 import (
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/server/control/deployment"
 )
 
 // Linter returns the errors that an object has by itself or together with its neighbours.
@@ -20,6 +21,8 @@ func (s *server) lintErrors(object kube.Object) []string {
 		neighbours = appendObjects(neighbours, r.DaemonSets.List(namespace))
 		return appendObjects(neighbours, r.Pods.List(namespace)) // a bare pod counts toward a budget
 	})
+	errors = append(errors, deployment.Warnings(object)...)
+	errors = append(errors, s.network.PolicyWarnings(object)...)
 	return append(errors, s.network.Warnings(object)...)
 }
 

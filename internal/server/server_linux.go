@@ -27,6 +27,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/api"
 	"github.com/evenkeel-project/evenkeel/internal/server/api/auth"
 	"github.com/evenkeel-project/evenkeel/internal/server/control"
+	"github.com/evenkeel-project/evenkeel/internal/server/control/deployment"
 	"github.com/evenkeel-project/evenkeel/internal/server/journal"
 	"github.com/evenkeel-project/evenkeel/internal/server/network"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/podnet"
@@ -131,7 +132,7 @@ func (s *server) assemble(ctx context.Context) (err error) {
 		accessLog = ""
 	}
 	s.network = network.New(network.Config{
-		Registry: s.registry, Sockets: s.keeper, Mode: mode, EndpointLag: options.EndpointLag,
+		Registry: s.registry, Sockets: s.keeper, Bridge: pods, Mode: mode, EndpointLag: options.EndpointLag,
 		Bind: bind, AnyHostPorts: options.AnyHostPorts, OnExposure: s.feed.exposed,
 		ProxyMemory:       int64(options.ProxyMemory) << 20,
 		ServeEveryIngress: options.AnyHostPorts, CertificateDir: filepath.Join(dir.Keys(), "ingress"),
@@ -142,7 +143,7 @@ func (s *server) assemble(ctx context.Context) (err error) {
 	})
 	s.node, err = node.New(node.Config{
 		Registry: node.InProcess(s.registry), Runtime: containers, Images: images,
-		Tokens: auth.NewTokens(s.registry, s.keys.TokenKey), Traffic: s.network,
+		Tokens: auth.NewTokens(s.registry, s.keys.TokenKey), Traffic: s.network, Admit: s.network.Admit,
 		Timeline: s.feed, Metrics: s.metrics, Logger: s.logger,
 		DataDir: string(dir), Nodes: options.Nodes, DefaultRuntime: runtime.Kind(options.Runtime),
 		Local: options.Local, PreloadedImages: options.PreloadedImages,
@@ -199,7 +200,7 @@ func (s *server) serve(ctx context.Context, signals <-chan os.Signal) error {
 	running.controllers = parts.start("the controllers", func(ctx context.Context) error {
 		return control.Run(ctx, control.Config{
 			Registry: s.registry, Logger: s.logger, Metrics: s.metrics,
-			RootCA: s.keys.CA, VolumeRoot: string(s.options.DataDir), Usage: s.node.Usage,
+			RootCA: s.keys.CA, VolumeRoot: string(s.options.DataDir), Usage: s.node.Usage, Answers: s.answers(),
 		})
 	})
 	running.api = parts.start("the API", func(ctx context.Context) error { return wire.Serve(ctx, listeners...) })
@@ -215,6 +216,14 @@ func (s *server) serve(ctx context.Context, signals <-chan os.Signal) error {
 		s.exitAfter(releaseLimit, "close the store", 1)
 		return err
 	}
+}
+
+// answers is nil for a drill that stands in for Kubernetes, where no canary would hold a rollout back.
+func (s *server) answers() deployment.AnswersFunc {
+	if s.options.AnyHostPorts && s.options.Traffic == string(route.Kubernetes) {
+		return nil
+	}
+	return s.network.Answers
 }
 
 func (s *server) serveStore(w http.ResponseWriter, _ *http.Request) {

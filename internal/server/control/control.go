@@ -43,6 +43,8 @@ type Config struct {
 	VolumeRoot string
 	// Usage returns a pod's measured CPU and memory, if there is a measurement.
 	Usage func(*corev1.Pod) (metricsv1beta1.PodMetrics, bool)
+	// Answers reads the proxy's counts. Without it no rollout is judged by its errors.
+	Answers deployment.AnswersFunc
 }
 
 // Run runs every controller until ctx ends, and returns when all have stopped.
@@ -64,7 +66,7 @@ func Run(ctx context.Context, config Config) error {
 	running.Go(func() { scheduler.Run(ctx, reg, log("scheduler")) })
 	running.Go(func() { serviceaccount.Run(ctx, reg, log("serviceaccount"), config.RootCA) })
 	running.Go(func() { replicaset.Run(ctx, reg, log("replicaset")) })
-	running.Go(func() { deployment.Run(ctx, reg, log("deployment"), stopwatch) })
+	running.Go(func() { deployment.Run(ctx, reg, log("deployment"), stopwatch, config.Answers) })
 	running.Go(func() { autoscaler.Run(ctx, reg, log("autoscaler"), config.Usage) })
 	running.Go(func() { cronjob.Run(ctx, reg, log("cronjob")) })
 	running.Go(func() { daemonset.Run(ctx, reg, log("daemonset")) })

@@ -109,6 +109,12 @@ var (
 		Explanation: "Kubernetes reports the failure, and does not roll back by itself.",
 		Remedy:      "Fix the new pods, or go back with `kubectl rollout undo`.",
 	})
+	ReleaseFailsRequests = rollouts.add(Cause{
+		Why: "release-fails-requests", Title: "A release failed more requests than the one before",
+		Explanation: `Its first pod was ready, and its answers were worse than those of the old pods over the same time.
+			With evenkeel/rollback-on-failure, evenkeel rolls such a release back.`,
+		Remedy: "Find out why the new version fails, and release again.",
+	})
 	RolloutPaused = rollouts.add(Cause{
 		Why: "rollout-paused", Title: "A rollout is paused",
 		Explanation: "Changes to the pod template reach no pod until it is resumed.",

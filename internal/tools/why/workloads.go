@@ -21,7 +21,10 @@ func (s *snapshot) diagnoseWorkload(object kube.Object, pods []*pod) (state stri
 	case *appsv1.Deployment:
 		wanted := ptr.Deref(o.Spec.Replicas, 1)
 		state = fmt.Sprintf(counts, o.Status.ReadyReplicas, wanted, o.Status.UpdatedReplicas)
-		found = s.deploymentRollout(o)
+		found = s.failedCanary(o)
+		if len(found) == 0 {
+			found = s.deploymentRollout(o)
+		}
 		short = o.Status.UpdatedReplicas < wanted
 	case *appsv1.StatefulSet:
 		wanted := ptr.Deref(o.Spec.Replicas, 1)
@@ -131,6 +134,9 @@ func (s *snapshot) deploymentRollout(d *appsv1.Deployment) []Finding {
 	}
 	f.note("Revision %s has %d of %s ready, and older revisions have %d.",
 		revision, newReady, text.Count(wanted, "pod"), oldReady)
+	if s.awaitsCanary(d) {
+		f.note("Its first new pod is a canary: the rollout goes on once that pod's answers have been judged.")
+	}
 	if !progress.LastUpdateTime.IsZero() && f.ID == cause.RolloutWaiting.Why {
 		f.note("It last made progress %s ago.", span(s.now.Sub(progress.LastUpdateTime.Time)))
 	}

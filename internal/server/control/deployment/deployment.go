@@ -1,5 +1,5 @@
 // Package deployment rolls Deployments out by resizing their ReplicaSets.
-// plan.go and status.go decide; the other files read and write.
+// The plans, status.go and trial.go decide; the other files read and write.
 package deployment
 
 import (
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/kube/canary"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 	"github.com/evenkeel-project/evenkeel/internal/server/registry"
@@ -24,6 +26,10 @@ type controller struct {
 	reg    *registry.Registry
 	events registry.Recorder
 	queue  *loop.Queue[loop.Key]
+	log    *slog.Logger
+
+	answers AnswersFunc // nil if no rollout is judged by its answers
+	trials  sync.Map    // loop.Key to *trial
 }
 
 // rollout is a Deployment and its sets, as one pass found them.
@@ -33,11 +39,12 @@ type rollout struct {
 	sets    []*appsv1.ReplicaSet // oldest first
 	current *appsv1.ReplicaSet   // nil if none has the template
 	created bool                 // this pass made the current set
+	onTrial bool                 // the canary's answers are being judged, which counts as progress
 }
 
 // Run looks after Deployments until ctx ends.
-func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger, stopwatch *Stopwatch) {
-	c := &controller{reg: reg, events: reg.Recorder("deployment-controller")}
+func Run(ctx context.Context, reg *registry.Registry, log *slog.Logger, stopwatch *Stopwatch, answers AnswersFunc) {
+	c := &controller{reg: reg, events: reg.Recorder("deployment-controller"), log: log, answers: answers}
 	c.queue = loop.New(log, c.sync)
 	selectorOf := func(d *appsv1.Deployment) *metav1.LabelSelector { return d.Spec.Selector }
 	defer workload.Watch(c.queue, "Deployment", reg.Deployments, selectorOf, reg.ReplicaSets)()
@@ -67,6 +74,7 @@ func (c *controller) podChanged(old, now *corev1.Pod) {
 func (c *controller) sync(key loop.Key) error {
 	d, ok := c.reg.Deployments.Get(key.Namespace, key.Name)
 	if !ok {
+		c.trials.Delete(key)
 		return nil
 	}
 	sets, err := workload.Claim(c.reg.Deployments, d, loop.Selector(d.Spec.Selector), c.reg.ReplicaSets)
@@ -83,11 +91,14 @@ func (c *controller) sync(key loop.Key) error {
 	if err := c.refreshCurrent(r); err != nil {
 		return err
 	}
+	if err := c.judge(r); err != nil {
+		return err
+	}
 	if err := c.advance(r); err != nil {
 		return err
 	}
 	// Recorded before it is reported, so whoever sees a rollout complete can return to it.
-	if r.current != nil && r.complete(r.count()) {
+	if r.current != nil && r.complete(r.count()) && !r.rejected() {
 		if err := c.markCompleted(r); err != nil {
 			return err
 		}
@@ -105,8 +116,13 @@ func (c *controller) advance(r *rollout) error {
 		return nil // the set's status will wake us
 	}
 	recreate := r.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
+	scaling, gated := r.Spec.Paused || r.rescaled(), c.gated(r)
 	switch {
-	case r.Spec.Paused || r.rescaled():
+	case r.rejected() && !recreate:
+		return c.resize(r, planRetreat(r.bounds, shares, slices.Index(r.sets, r.fallback())))
+	case scaling && gated:
+		return c.resize(r, keepOneCanary(shares, planScaling(r.bounds, shares)))
+	case scaling:
 		return c.resize(r, planScaling(r.bounds, shares))
 	case recreate:
 		gone := c.oldPodsGone(r)
@@ -116,7 +132,13 @@ func (c *controller) advance(r *rollout) error {
 		return c.resize(r, planRecreate(r.bounds, shares, gone))
 	case r.current == nil:
 		_, total := shares.sizes()
-		return c.createCurrent(r, min(r.bounds.replicas, max(r.bounds.ceiling()-total, 0)))
+		size := min(r.bounds.replicas, max(r.bounds.ceiling()-total, 0))
+		if gated {
+			size = min(size, 1)
+		}
+		return c.createCurrent(r, size)
+	case gated:
+		return c.resize(r, planCanary(r.bounds, shares))
 	}
 	return c.resize(r, planRolling(r.bounds, shares))
 }
@@ -195,7 +217,9 @@ func (c *controller) report(r *rollout) error {
 		d.Status = status
 		if r.revisionChanged() {
 			metav1.SetMetaDataAnnotation(&d.ObjectMeta, revisionAnnotation, r.current.Annotations[revisionAnnotation])
-			delete(d.Annotations, completedAnnotation) // `kubectl rollout undo` copies it from the set
+			// `kubectl rollout undo` copies these from the set.
+			delete(d.Annotations, completedAnnotation)
+			delete(d.Annotations, canary.Annotation)
 		}
 	})
 }

@@ -2,16 +2,19 @@ package deployment
 
 import (
 	"fmt"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 )
 
 const (
-	// RollbackAnnotation, set to "true" on a Deployment, undoes a rollout that passes its progress deadline.
+	// RollbackAnnotation, set to "true" on a Deployment, undoes a rollout whose canary fails,
+	// or that passes its progress deadline.
 	RollbackAnnotation = "evenkeel/rollback-on-failure"
 	// completedAnnotation holds the latest revision under which a set was rolled out in full.
 	completedAnnotation = "evenkeel/completed-revision"
@@ -36,19 +39,36 @@ func (r *rollout) rollbackTarget() *appsv1.ReplicaSet {
 	condition := findCondition(&r.Status, appsv1.DeploymentProgressing)
 	failed := condition != nil && condition.Reason == reasonTimedOut &&
 		r.Status.ObservedGeneration == r.Generation && r.current != nil && !r.revisionChanged()
-	if !failed || r.Annotations[RollbackAnnotation] != "true" || r.Spec.Paused {
+	if !failed || r.Spec.Paused || time.Now().Before(r.rollbackDue()) {
 		return nil
 	}
-	target := r.current
+	return r.fallback()
+}
+
+// rollbackDue is the earliest time for a rollback. It is zero unless the canary has failed.
+func (r *rollout) rollbackDue() time.Time {
+	if !r.rejected() {
+		return time.Time{}
+	}
+	return r.verdict().Time.Add(failureShown)
+}
+
+// fallback returns the set that a failure would go back to: the last that completed, unless that is
+// the current one. It is nil without the annotation.
+func (r *rollout) fallback() (last *appsv1.ReplicaSet) {
+	if r.Annotations[RollbackAnnotation] != "true" {
+		return nil
+	}
+	latest := 0
 	for _, set := range r.sets {
-		if number(set, completedAnnotation) > number(target, completedAnnotation) {
-			target = set
+		if completed := number(set, completedAnnotation); completed > latest {
+			last, latest = set, completed
 		}
 	}
-	if target == r.current {
+	if last == r.current {
 		return nil
 	}
-	return target
+	return last
 }
 
 func (c *controller) rollBack(r *rollout, target *appsv1.ReplicaSet) error {
@@ -68,9 +88,37 @@ func (c *controller) rollBack(r *rollout, target *appsv1.ReplicaSet) error {
 		return err
 	}
 	c.events.Event(r.Deployment, corev1.EventTypeWarning, "RolledBack", fmt.Sprintf(
-		"Revision %d made no progress for %ds, with %d of its %d pods available; rolled back to revision %d, "+
-			"the last that completed",
+		"%s; rolled back to revision %d, the last that completed", c.failure(r), number(target, completedAnnotation)))
+	return nil
+}
+
+func (c *controller) failure(r *rollout) string {
+	if r.rejected() {
+		return r.verdict().Message
+	}
+	text := fmt.Sprintf("Revision %d made no progress for %ds, with %d of its %d pods available",
 		number(r.current, revisionAnnotation), *r.Spec.ProgressDeadlineSeconds,
-		r.current.Status.AvailableReplicas, *r.current.Spec.Replicas, number(target, completedAnnotation)))
+		r.current.Status.AvailableReplicas, *r.current.Spec.Replicas)
+	if c.gated(r) && r.current.Status.AvailableReplicas > 0 && c.trialOf(r).seenNewer.total == 0 {
+		text += ", and no answer from them was seen"
+	}
+	return text
+}
+
+// Warnings tells the client that writes object where the annotation does less than it may expect.
+func Warnings(object kube.Object) []string {
+	if object.GetAnnotations()[RollbackAnnotation] != "true" {
+		return nil
+	}
+	switch object := object.(type) {
+	case *appsv1.StatefulSet, *appsv1.DaemonSet:
+		return []string{RollbackAnnotation + " has no effect here: only Deployments are rolled back"}
+	case *appsv1.Deployment:
+		r := &rollout{Deployment: object, bounds: boundsOf(object)}
+		if r.bounds.replicas > 0 && !r.overlaps() {
+			return []string{RollbackAnnotation + " cannot catch a release that answers with errors, because no old " +
+				"pod runs beside the new one; use a rolling update with maxSurge: 1"}
+		}
+	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube/canary"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/loop"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/workload"
 )
@@ -32,7 +33,7 @@ const (
 // notInherited are the annotations that a set does not take from its Deployment.
 var notInherited = []string{
 	corev1.LastAppliedConfigAnnotation, revisionAnnotation, revisionHistoryAnnotation,
-	desiredReplicasAnnotation, maxReplicasAnnotation, completedAnnotation,
+	desiredReplicasAnnotation, maxReplicasAnnotation, completedAnnotation, canary.Annotation,
 }
 
 func newRollout(d *appsv1.Deployment, sets []*appsv1.ReplicaSet) *rollout {

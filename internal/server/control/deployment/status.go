@@ -55,6 +55,14 @@ func (r *rollout) status(now time.Time) (status appsv1.DeploymentStatus, deadlin
 	setCondition(&status, r.availability(status), stamp)
 	r.copyReplicaFailure(&status)
 
+	if r.rejected() {
+		// No other reason makes `kubectl rollout status` and Helm fail.
+		setCondition(&status, progressing(corev1.ConditionFalse, reasonTimedOut, r.verdict().Message+"."), stamp)
+		if due := r.rollbackDue(); now.Before(due) {
+			deadline = due
+		}
+		return status, deadline
+	}
 	limit := r.Spec.ProgressDeadlineSeconds
 	if limit == nil || *limit == math.MaxInt32 {
 		removeCondition(&status, appsv1.DeploymentProgressing)
@@ -64,6 +72,10 @@ func (r *rollout) status(now time.Time) (status appsv1.DeploymentStatus, deadlin
 	condition := findCondition(&status, appsv1.DeploymentProgressing)
 	if condition == nil || r.Spec.Paused || condition.Reason == reasonComplete || condition.Reason == reasonTimedOut {
 		return status, time.Time{}
+	}
+	// A trial renews the deadline, though not with every sample, since that is a write.
+	if r.onTrial && now.Sub(condition.LastUpdateTime.Time) > workload.Seconds(*limit)/2 {
+		condition.LastUpdateTime = stamp
 	}
 	deadline = condition.LastUpdateTime.Add(workload.Seconds(*limit))
 	if now.Before(deadline) {
