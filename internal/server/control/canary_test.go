@@ -137,9 +137,8 @@ func TestCanaryStopsABadReleaseAndPassesAGoodOne(t *testing.T) {
 				c.expectEvent("RolledBack", "Revision 2 failed")
 				expect(c, "template", get(c, c.Deployments, "web").Spec.Template.Spec.Containers[0].Image, "v1")
 				expect(c, "the bad set's sizes", workload.Filter(*steps, func(step string) bool {
-					return strings.HasPrefix(step, failing)
-				})[:1], []string{"failing 1"})
-				expect(c, "more than one bad pod", slices.Contains(*steps, "failing 2"), false)
+					return strings.HasPrefix(step, failing) && step != "failing 0"
+				}), []string{"failing 1"})
 				proxy.set(func() { expect(c, "under 50 failed", proxy.failed < 50, true) })
 
 				c.setImage("v2")

@@ -75,6 +75,9 @@ func (c *comparison) worse() bool   { return c.harmful() && c.evidence() >= proo
 // for the new revision's part of a slice's failures.
 func logLikelihoodRatio(newer, older tally, odds float64) float64 {
 	failures := newer.failed + older.failed
+	if failures == 0 {
+		return 0
+	}
 	logOdds := math.Log(odds)
 	logMean := math.Inf(-1) // of odds to the power of the new revision's failures, if they fall by chance
 	for own := failures - min(failures, older.total); own <= min(failures, newer.total); own++ {

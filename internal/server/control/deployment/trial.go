@@ -40,7 +40,8 @@ type trial struct {
 	sampled, lastRefusal time.Time
 	seenNewer, seenOlder tally
 	// elapsed is the time for which the canary could have answered.
-	elapsed time.Duration
+	elapsed     time.Duration
+	couldAnswer bool // at the last sample
 	// mute says that the canary gets requests and has answered none. That is neither a verdict nor progress.
 	mute bool
 }
@@ -58,10 +59,11 @@ func (t *trial) sample(now time.Time, counts map[types.UID]route.Answers, newPod
 	hangs := newer.Waiting >= hungRequests && t.seenOlder.total > 0
 	asked := refuses || hangs
 	t.mute = asked && t.seenNewer.total == 0
-	if serving && !t.mute && !t.sampled.IsZero() {
+	couldAnswer := serving && !t.mute
+	if couldAnswer && t.couldAnswer {
 		t.elapsed += min(now.Sub(t.sampled), time.Second) // a longer gap was not watched
 	}
-	t.last, t.sampled = counts, now
+	t.last, t.sampled, t.couldAnswer = counts, now, couldAnswer
 }
 
 // since adds up what pods have done since the last sample. A pod's first sample only sets its starting point.

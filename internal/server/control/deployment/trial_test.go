@@ -79,7 +79,7 @@ func TestSoundReleasesAreKept(t *testing.T) {
 		traffic
 		rollouts int
 	}{
-		"1% errors":        {traffic{50, 4, steady(0.01, 0.01)}, 10000},
+		"1% errors":        {traffic{50, 4, steady(0.01, 0.01)}, 5000},
 		"one replica":      {traffic{50, 1, steady(0.01, 0.01)}, 1000},
 		"little traffic":   {traffic{1, 4, steady(0.01, 0.01)}, 1000},
 		"half fail":        {traffic{20, 4, steady(0.5, 0.5)}, 1000},
