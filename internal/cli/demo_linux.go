@@ -81,7 +81,7 @@ func runDemo(ctx context.Context, out io.Writer) error {
 	if err := trial.Answer(broken.Report, broken.Facts); err != nil {
 		return err
 	}
-	diff, err := trial.Diff(broken.Facts, func(string) ([]byte, error) { return examples.Demo, nil })
+	diff, err := trial.Diff(func(string) ([]byte, error) { return examples.Demo, nil })
 	if err != nil {
 		return err
 	}

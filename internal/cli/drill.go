@@ -26,11 +26,12 @@ func newDrillCommand() *cobra.Command {
 		Short: "Disrupt a workload under load, and say what it lost and why",
 		Long: `Put steady load on a workload, disrupt it, and account for every request.
 
-With -f the manifests run in a throwaway cluster. With --context a real cluster is drilled.
+With -f every workload of the manifests is drilled, in throwaway clusters.
+With --context one workload of a real cluster is.
 With neither, evenkeel.yaml says what to drill; evenkeel init writes one.
 
 Scenarios (default: rollout and evict):
-` + scenarioHelp() + `  all              those that apply
+` + scenarioHelp() + `  all                those that apply
 
 Exit codes: 0 passed, 1 failed, 2 inconclusive or not done.`,
 		Example: `  evenkeel drill -f manifests/ --fix
@@ -53,7 +54,7 @@ Exit codes: 0 passed, 1 failed, 2 inconclusive or not done.`,
 			return errors.Join(explainInterrupt(ctx, err), writeErr)
 		}
 		switch {
-		case result.Passed, result.Fix != nil && len(result.Fix.Written) > 0:
+		case result.Passed, result.Fix != nil && result.Fix.Verified && len(result.Fix.Written) > 0:
 			return nil
 		case result.Verdict == report.Failed:
 			return exitStatus(exitBad)
@@ -66,7 +67,7 @@ Exit codes: 0 passed, 1 failed, 2 inconclusive or not done.`,
 
 func scenarioHelp() (lines string) {
 	for _, s := range scenario.All {
-		lines += fmt.Sprintf("  %-16s %s\n", s.Name, s.Help)
+		lines += fmt.Sprintf("  %-18s %s\n", s.Name, s.Help)
 	}
 	return lines
 }
@@ -99,8 +100,12 @@ func runDrill(ctx context.Context, cmd *cobra.Command, flags *drillFlags, args [
 	if err != nil {
 		return nil, err
 	}
+	fileDrill.Parallel, fileDrill.Watch = flags.parallel, progress.watch
+	if flags.parallel == 0 && flags.cluster.AllowEgress {
+		fileDrill.Parallel = 1 // the clusters would share whatever they reach outside
+	}
 	result, err := fileDrill.Run(ctx)
-	if err != nil || !flags.fix || result.Passed {
+	if err != nil || !flags.fix || result.Passed || len(result.Scenarios) == 0 {
 		return result.Report, err
 	}
 	outcome, err := fileDrill.Fix(ctx, result)

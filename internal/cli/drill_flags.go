@@ -33,8 +33,9 @@ type drillFlags struct {
 	url, protocol, body, expect, maxLost, cpu           string
 	yes, insecure, fix, write, verbose, keep            bool
 
-	output  *string
-	reports []reportFile
+	parallel int
+	output   *string
+	reports  []reportFile
 	// warnings name the flags that are dropped.
 	warnings []string
 
@@ -48,7 +49,7 @@ type drillFlags struct {
 var (
 	drillFileFlags = []string{
 		"fix", "write", "image", "allow-egress", "allow-host-loopback", "nodes", "runtime", "local", "traffic",
-		"full-length", "from", "stand-in", "keep",
+		"full-length", "from", "stand-in", "keep", "parallel",
 	}
 	drillContextFlags = []string{"url", "kubeconfig", "load-from", "load-image", "load-binary"}
 )
@@ -63,7 +64,7 @@ func addDrillFlags(cmd *cobra.Command) *drillFlags {
 	addChartFlags(cmd, &f.chart)
 	f.settingsFlags = addSettingsFlags(cmd)
 	flags.StringVar(&f.context, "context", "", "drill the real cluster of this kubeconfig `context`")
-	flags.StringVar(&f.target, "target", "", "the workload to drill, as `KIND/NAME`; needed if there are several")
+	flags.StringVar(&f.target, "target", "", "drill only this workload, given as `KIND/NAME` (default with -f: all)")
 	flags.StringVarP(&o.Namespace, "namespace", "n", "", "the target's `namespace`, and that of a chart's release")
 	flags.BoolVar(&f.fix, "fix", false, "look for a change to the manifests that passes, and print it")
 	flags.BoolVar(&f.write, "write", false, "make that change in the files (implies --fix)")
@@ -72,6 +73,7 @@ func addDrillFlags(cmd *cobra.Command) *drillFlags {
 		"also write a report to this `file`: .json, .xml, .html or .md (repeatable)")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "print what happens to each pod as it does")
 
+	flags.BoolVar(&o.NoLoad, "no-load", false, "send no load, and only see how the pods stop")
 	flags.Float64Var(&o.Plan.Rate, "rate", o.Plan.Rate, "requests a second")
 	flags.StringArrayVar(&f.paths, "path", nil,
 		"`path` to request, or the gRPC method (default /, or the health check); repeat it for a mix")
@@ -102,7 +104,7 @@ func addDrillFlags(cmd *cobra.Command) *drillFlags {
 	flags.StringArrayVar(&f.from, "from", nil,
 		"rollout: upgrade to -f from the release at this `path` (repeatable) or git revision, then roll back")
 	flags.StringVar(&f.dependency, "dependency", "",
-		"outage, slow-dependency: the workload to take away or slow down, as `KIND/NAME`")
+		"outage, slow-dependency, dependency-rollout: the workload to disrupt, as `KIND/NAME`")
 	flags.DurationVar(&o.Outage, "outage", 0, "outage, slow-dependency: how long (default: until the probes react)")
 	flags.DurationVar(&o.DependencyDelay, "dependency-delay", 0,
 		"slow-dependency: how late it answers (default: never)")
@@ -111,6 +113,8 @@ func addDrillFlags(cmd *cobra.Command) *drillFlags {
 		"startup: the `CPU` of the second start, such as 250m (default: the container's request)")
 	flags.DurationVar(&o.Wait, "wait", o.Wait, "how long to wait for a workload that makes no progress")
 
+	flags.IntVar(&f.parallel, "parallel", 0,
+		"run this `many` throwaway clusters at once (default: as the machine has room)")
 	addRuntimeFlags(cmd, &f.cluster)
 	flags.Lookup("nodes").DefValue = "0"
 	flags.Lookup("nodes").Usage += " (default: as many as the manifests need)"
@@ -198,6 +202,9 @@ func (f *drillFlags) resolve(cmd *cobra.Command, scenarios []string) (drill.Opti
 	check("", f.checkMode(cmd))
 	check("", f.checkSources(o))
 	check("", f.cluster.Validate())
+	if f.parallel < 0 {
+		check("", errors.New("--parallel cannot be negative; give 1 to run one drill at a time"))
+	}
 	f.fix = f.fix || f.write
 	f.warnOfIdleFlags(cmd.Flags().Changed)
 	cmd.Flags().Visit(func(flag *pflag.Flag) { o.Flags = append(o.Flags, flag.Name) })

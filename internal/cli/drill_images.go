@@ -39,7 +39,7 @@ func imagesIn(sets []*manifest.Set) (names []string) {
 			continue
 		}
 		for _, document := range set.Documents {
-			if spec, _ := kube.PodSpec(document.Object); spec != nil {
+			if spec, _ := kube.PodSpec(document.Typed()); spec != nil {
 				for container := range kube.Containers(spec) {
 					names = append(names, fullImageName(container.Image))
 				}

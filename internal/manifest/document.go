@@ -52,6 +52,10 @@ type Document struct {
 	Chart *Chart
 	// Hook is nil unless the object is a Helm hook.
 	Hook *Hook
+	// Rollout is nil unless the object is an Argo Rollout.
+	Rollout *Rollout
+	// LendsTemplate is set for a Deployment whose pods a Rollout runs in its place.
+	LendsTemplate bool
 
 	node *yaml.Node
 }

@@ -46,6 +46,7 @@ func newReader(operation Operation) *reader {
 // finish orders what was read from paths, and completes the list of its problems.
 func (r *reader) finish(paths []string) (*Set, error) {
 	r.order()
+	r.set.LinkRollouts()
 	if len(r.set.Documents)+len(r.problems) == 0 && len(paths) > 0 {
 		message := "holds no Kubernetes objects; expected YAML or JSON documents with apiVersion and kind"
 		r.refuse(Problem{

@@ -23,9 +23,9 @@ func (d *Document) Namespace() string {
 	return cmp.Or(d.Object.GetNamespace(), corev1.NamespaceDefault)
 }
 
-// Defaulted returns a copy of the object with its namespace and defaults filled in.
+// Defaulted returns a copy of Typed with its namespace and defaults filled in.
 func (d *Document) Defaulted() kube.Object {
-	obj := d.Object.DeepCopyObject().(kube.Object)
+	obj := d.Typed().DeepCopyObject().(kube.Object)
 	obj.SetNamespace(d.Namespace())
 	defaults.Apply(obj)
 	return obj

@@ -29,6 +29,9 @@ import (
 // Drills mostly wait, so more run at once than there are cores, each at a low rate.
 const rate = "--rate=30"
 
+// The tests run side by side themselves.
+const oneAtATime = "--parallel=1"
+
 var atOnce = flag.Int("at-once", 0, "run this many drills side by side (default: 3, and up to 12 while CPU is spare)")
 
 var slots = sync.OnceValue(func() chan struct{} { return make(chan struct{}, cmp.Or(*atOnce, 12)) })
@@ -168,7 +171,7 @@ func read(t *testing.T, o outcome) result {
 
 func drillCommand(t *testing.T, path string, args ...string) *exec.Cmd {
 	t.Helper()
-	common := []string{"drill", "-f", path, "-o", "json", "--runtime=process", "--timeout=10s", "-v", rate}
+	common := []string{"drill", "-f", path, "-o", "json", "--runtime=process", "--timeout=10s", "-v", rate, oneAtATime}
 	return command(t, append(common, args...)...)
 }
 

@@ -10,7 +10,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
-	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/idle"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/loadpod"
@@ -33,6 +32,9 @@ type Drill struct {
 	secrets text.Masker
 
 	target, dependency, release *workload.Workload
+	// caller gets the load while its dependency, which is then the target, rolls. whyNoCaller says why that cannot be.
+	caller      *workload.Workload
+	whyNoCaller string
 	// endpoint is nil for a workload that is drilled without load.
 	endpoint    *endpoint
 	plan        load.Plan
@@ -43,6 +45,8 @@ type Drill struct {
 
 	passage
 	notes []string
+	// missing names the workloads that did not start, and that the drill goes on without.
+	missing []string
 }
 
 // passage is the traffic path that one drill goes by.
@@ -54,6 +58,8 @@ type passage struct {
 	model *scenario.Model
 	// idle is what is known of the server's idle timeout.
 	idle idle.Result
+	// lane hands out the scenarios. With none, the drill runs them all.
+	lane *lane
 }
 
 // Prepare finds the target and the way to it.
@@ -74,7 +80,7 @@ func prepare(ctx context.Context, cluster Cluster, options Options, by passage) 
 	if err != nil {
 		return nil, err
 	}
-	if d.target, d.dependency, err = all.choose(options, false); err != nil {
+	if d.target, d.dependency, err = all.choose(options); err != nil {
 		return nil, err
 	}
 	if d.release, err = releaseOf(d.target.Ref, options); err != nil {
@@ -86,8 +92,8 @@ func prepare(ctx context.Context, cluster Cluster, options Options, by passage) 
 	if d.endpoint == nil && options.Jobs != nil {
 		d.note("%s was kept busy with jobs, and sent no requests.", d.target.Ref)
 	} else if d.endpoint == nil {
-		d.note("No Service with an address leads to %s, so it was drilled without load: "+
-			"does it exit cleanly within its grace period?", d.target.Ref)
+		d.note("%s, so it was drilled without load: does it exit cleanly within its grace period?",
+			all.whyNoLoad(d.target, options))
 	} else if err := d.resolveAddress(ctx); err != nil {
 		return nil, err
 	}
@@ -95,6 +101,10 @@ func prepare(ctx context.Context, cluster Cluster, options Options, by passage) 
 		if err := d.estimatePath(all); err != nil {
 			return nil, err
 		}
+	}
+	d.noteRollout()
+	if options.rollsDependency() && d.cluster.Disposable {
+		d.turnToDependency(all)
 	}
 	if !d.cluster.Records {
 		d.note("This cluster records no timelines, so they were inferred from pods, EndpointSlices and events.")
@@ -156,11 +166,16 @@ func (d *Drill) setup() *scenario.Setup {
 	if d.nearPods && !d.fromPod {
 		s.AskPod = d.askPod
 	}
+	s.Caller, s.WhyNoCaller = d.caller, d.whyNoCaller
+	if d.caller != nil {
+		// The load's requests are the caller's, and must not go straight to the dependency.
+		s.Proxied, s.AskPod, s.SuggestedPaths = true, nil, nil
+	}
 	return s
 }
 
 func (d *Drill) note(format string, args ...any) {
-	d.notes = append(d.notes, fmt.Sprintf(format, args...))
+	d.notes = withNew(d.notes, []string{fmt.Sprintf(format, args...)})
 }
 
 func (d *Drill) step(format string, args ...any) {
@@ -215,13 +230,24 @@ func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 		d.source, d.nearPods = pod, true
 	}
 
+	if d.lane == nil {
+		d.lane = onlyLane(d.options.Scenarios)
+	}
 	setup := d.setup()
 	setup.Follower = follower
+	setup.Steady = func(ctx context.Context, pod *corev1.Pod) {
+		d.learnStatus(ctx, pod)
+		setup.Plan = d.plan
+		if d.lane.slot != nil {
+			d.lane.slot.Up()
+		}
+	}
 	if setup.AskPod != nil && d.path.Name != "" && d.plan.Protocol == load.HTTP1 {
-		setup.Idle = idle.Watch(ctx, d.idle,
+		plan := d.plan
+		setup.Idle = idle.Watch(ctx, d.lane.idle.add(d.idle),
 			func() []*corev1.Pod { return keep(follower.Pods(), d.target.Owns) },
 			func(ctx context.Context, pod *corev1.Pod) (*load.IdleConn, error) {
-				return load.OpenIdle(ctx, d.straightTo(pod, d.plan), d.cluster.Dial)
+				return load.OpenIdle(ctx, d.straightTo(pod, plan), d.cluster.Dial)
 			})
 		defer setup.Idle.Close()
 	}
@@ -229,50 +255,40 @@ func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 		Target: d.target.String(), Namespace: d.target.Namespace, Cluster: d.cluster.Name,
 		Load: d.describeLoad(), Service: setup.Service, Inferred: !d.cluster.Records, Scenarios: []report.Scenario{},
 	}
-	for i, s := range d.options.Scenarios {
+	for d.lane.current != nil && err == nil {
 		var outcome report.Scenario
-		outcome, err = s.Run(ctx, setup, i == len(d.options.Scenarios)-1)
+		outcome, err = d.lane.current.Run(ctx, setup, d.lane.agenda.isEmpty())
 		if err != nil {
-			err = fmt.Errorf("%s: %w", s.Name, err)
-			result.Scenarios = append(result.Scenarios, cutShort(outcome, d.options.Scenarios[i+1:], err)...)
-			break
+			err = fmt.Errorf("%s: %w", outcome.Name, err)
 		}
-		if d.options.All && outcome.Verdict == report.Unsupported {
-			d.note("Left out %s: %s.", s.Name, outcome.Reason)
-		} else {
-			result.Scenarios = append(result.Scenarios, outcome)
+		if setup.Idle != nil {
+			d.lane.idle.add(setup.Idle.Result())
 		}
+		outcome.Target, outcome.Namespace = result.Target, result.Namespace
+		d.lane.finish(outcome, err)
 	}
 	if err != nil && ctx.Err() != nil {
 		return nil, err
 	}
-	if setup.Idle != nil {
-		d.idle = setup.Idle.Result()
-	}
-	d.noteUnseenIdleTimeout(result.Scenarios)
-	if slices.ContainsFunc(result.Scenarios, func(s report.Scenario) bool { return s.Skipped > 0 }) {
-		d.note("Waits that only evenkeel keeps were shortened, and the application's own time was not. " +
-			"Times are given at full length; the counts cover only the time that was run. --full-length runs it all.")
-	}
-	result.Behind, result.Outlook = d.describePath(), d.outlook(ctx, result.Scenarios, follower.Pods())
-	result.Notes = d.notes
-	result.Conclude()
+	d.conclude(ctx, result, follower.Pods())
 	return result, err
 }
 
-// cutShort reports the scenario that an error ended, and those that it kept from running.
-func cutShort(outcome report.Scenario, rest []*scenario.Scenario, err error) []report.Scenario {
-	if outcome.Verdict == report.Failed {
-		outcome.Notes = append(outcome.Notes, err.Error())
-	} else {
-		outcome.Verdict, outcome.Passed, outcome.Reason = report.Inconclusive, false, err.Error()
+// conclude adds the outcomes so far and, if no other cluster still runs a scenario, what follows from them all.
+func (d *Drill) conclude(ctx context.Context, result *report.Report, left []*corev1.Pod) {
+	outcomes, complete := d.lane.agenda.outcomes()
+	var leftOut []string
+	result.Scenarios, leftOut = d.options.withoutLeftOut(outcomes)
+	result.Behind = d.describePath()
+	if complete {
+		d.notes, d.idle = withNew(d.notes, leftOut), d.lane.idle.add(d.idle)
+		d.noteUnseenIdleTimeout(result.Scenarios)
+		if slices.ContainsFunc(result.Scenarios, func(s report.Scenario) bool { return s.Skipped > 0 }) {
+			d.note("Waits that only evenkeel keeps were shortened, and the application's own time was not. Times " +
+				"are given at full length; the counts cover only the time that was run. --full-length runs it all.")
+		}
+		result.Outlook = d.outlook(ctx, result.Scenarios, left)
 	}
-	outcomes := []report.Scenario{outcome}
-	for _, s := range rest {
-		outcomes = append(outcomes, report.Scenario{
-			Name: s.Name, Behind: outcome.Behind, Verdict: report.Inconclusive, Findings: []diagnose.Finding{},
-			Reason: "it was not run, after the error in " + outcome.Name,
-		})
-	}
-	return outcomes
+	result.Notes = d.notes
+	result.Conclude()
 }

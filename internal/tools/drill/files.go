@@ -18,12 +18,13 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/support"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/manifest/apply"
-	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/fix"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pace"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/supply"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
+	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
 )
 
 // Starter starts a throwaway cluster.
@@ -38,98 +39,61 @@ type FileDrill struct {
 	OptionsFor func(target workload.Ref, common Options) (Options, error)
 	// Upgrade is nil unless the rollout starts from an earlier release.
 	Upgrade *Upgrade
+	// Parallel is how many clusters run at once; 0 leaves that to the machine's headroom.
+	Parallel int
+	// Watch shows the drills that run side by side. Without it they all report to Options.Progress.
+	Watch Watcher
 	// StandIns take the place of what runs outside the cluster in production.
 	StandIns []supply.StandIn
 	// Nodes is the user's number of nodes, or 0 to have as many as the files need.
 	Nodes int
 	// Keep leaves the cluster up if the drill does not pass.
 	Keep bool
+
+	pool *pace.Pool
+	// occasion ends the name of each drill that is watched.
+	occasion string
 }
 
 // Result is a FileDrill's report, with what a fix needs to know.
 type Result struct {
 	*report.Report
+	// Facts are those of the first workload.
 	Facts fix.Facts
+	done  []taskResult
 }
 
-// Run starts a cluster, applies the files, waits for them and drills the target.
-func (r FileDrill) Run(ctx context.Context) (Result, error) { return r.runRelease(ctx, 0) }
-
-// Fix looks for a change to the files with which a failed drill passes.
-func (r FileDrill) Fix(ctx context.Context, failed Result) (*fix.Outcome, error) {
-	failed.Facts.To = r.Options.Release
-	outcome, err := fix.Search(ctx, r.Files, failed.Facts, failed.Report, r.Redrill(failed))
-	if err == nil && r.Options.Release != nil && len(outcome.Changes) > 0 {
-		outcome.Advice = append(outcome.Advice, "This was drilled with the change already in the running version. "+
-			"If that is deployed without it, the next deploy stops pods that lack it, and may still lose requests.")
-	}
-	if err == nil && r.Upgrade != nil && len(outcome.Changes) > 0 {
-		outcome.Advice = append(outcome.Advice, "This was drilled with the change made in the previous release too. "+
-			"The deploy that first ships it stops pods that lack it, and may still lose requests.")
-	}
-	if err != nil || !outcome.TouchesChart() {
-		return outcome, err
-	}
-	r.Options.Progress.Step("looking for the chart's values that make this change")
-	outcome, err = fix.InChart(ctx, r.Files, []*fix.Outcome{outcome}, r.Redrill(failed))
-	if err == nil && r.Options.Release != nil {
-		outcome.LeaveToUser()
-	}
-	return outcome, err
-}
-
-// Redrill repeats a drill with a trial's changes.
-func (r FileDrill) Redrill(failed Result) fix.Redrill {
-	return func(ctx context.Context, trial fix.Trial) (_ *report.Report, err error) {
-		r.Options.Progress.Step("drilling again with: " + strings.Join(trial.Changes, "; "))
-		again := r
-		again.Files, again.Keep = trial.Files, false
-		// More replicas must not change the guess.
-		again.Options.Target = failed.Facts.Target
-		again.Options.Service = failed.Service
-		if r.Options.Release != nil {
-			again.Options.Release, err = trial.ApplyTo(r.Options.Release)
-		} else if r.Upgrade != nil {
-			again.Upgrade, err = r.Upgrade.with(ctx, trial)
-		}
-		if err != nil {
-			return nil, err
-		}
-		result, err := again.runRelease(ctx, trial.Lag)
-		return result.Report, err
-	}
-}
-
-// run drills behind each path in turn, each in a cluster of its own, since a path can change the pods.
-func (r FileDrill) run(ctx context.Context, minLag time.Duration) (Result, error) {
+// run drills behind each path, each in clusters of its own, since a path can change the pods.
+func (r FileDrill) run(ctx context.Context, minLag time.Duration) (all Result, _ error) {
 	way, err := r.Options.chooseAmong(r.Files)
 	if err != nil {
 		return Result{}, err
 	}
-	by := passage{every: way.every}
-	if len(way.paths) == 0 {
-		return r.runBy(ctx, &by, nil, minLag)
+	plan, err := r.planSupplies()
+	if err != nil {
+		return Result{}, err
 	}
-	var all Result
-	for _, path := range way.paths {
-		by.path = path
-		result, err := r.runBy(ctx, &by, way.endpoint, minLag)
+	paths, known := way.paths, &idleKnowledge{}
+	if len(paths) == 0 {
+		paths = []trafficpath.Path{{}}
+	}
+	results, problems := sideBySide(paths, func(path trafficpath.Path) (Result, error) {
+		by := passage{path: path, every: way.every}
+		c := &course{FileDrill: r, supplies: plan, by: by, endpoint: way.endpoint, minLag: minLag, idle: known}
+		result, err := c.complete(ctx)
+		return result, disclose(plan, result.Report, err)
+	})
+	for _, result := range results {
 		all.add(result)
-		all.Facts.Paths = way.paths
-		if err != nil && all.Report != nil && result.Report == nil {
-			all.Scenarios = append(all.Scenarios, notRun(r.Options.Scenarios, path.Name, err)...)
+	}
+	all.Facts.Paths = way.paths
+	for i, result := range results {
+		if all.Report != nil && result.Report == nil {
+			all.Scenarios = append(all.Scenarios, notRun(r.Options.Scenarios, paths[i].Name, problems[i])...)
 			all.Conclude()
 		}
-		if err != nil {
-			return all, err
-		}
 	}
-	return all, nil
-}
-
-func notRun(scenarios []*scenario.Scenario, behind string, err error) []report.Scenario {
-	first := report.Scenario{Name: scenarios[0].Name, Behind: behind, Findings: []diagnose.Finding{}}
-	return cutShort(first, scenarios[1:], err)
+	return all, gravest(problems)
 }
 
 // add takes in the result behind one more path.
@@ -145,13 +109,11 @@ func (r *Result) add(next Result) {
 	}
 }
 
-// runBy drills behind one path, and adds to by what it learned of the server's idle timeout.
-func (r FileDrill) runBy(ctx context.Context, by *passage, e *endpoint, lag time.Duration) (result Result, err error) {
+// runBy starts a cluster, applies the files, waits for them and runs a lane's scenarios behind one path.
+func (r FileDrill) runBy(
+	ctx context.Context, plan *supply.Plan, by passage, e *endpoint, lag time.Duration,
+) (result Result, err error) {
 	options, modelled := r.Options, needsModel(by.path, r.Options)
-	plan, err := r.planSupplies()
-	if err != nil {
-		return Result{}, err
-	}
 	files, err := withGate(r.Files, options.Target, by.path)
 	if err != nil {
 		return Result{}, err
@@ -167,7 +129,6 @@ func (r FileDrill) runBy(ctx context.Context, by *passage, e *endpoint, lag time
 		return Result{}, err
 	}
 	defer func() {
-		err = disclose(plan, result.Report, err)
 		if r.leave(ctx, cluster, result.Report) {
 			return
 		}
@@ -175,7 +136,6 @@ func (r FileDrill) runBy(ctx context.Context, by *passage, e *endpoint, lag time
 			err = errors.Join(err, fmt.Errorf("%w: %w", scenario.ErrLeftBehind, discardErr))
 		}
 	}()
-	by.model = nil
 	if modelled {
 		if by.model, err = startModel(ctx, cluster, by.path, e, options); err != nil {
 			return Result{}, err
@@ -195,29 +155,31 @@ func (r FileDrill) runBy(ctx context.Context, by *passage, e *endpoint, lag time
 	if err := r.install(ctx, cluster, plan, files, warn); err != nil {
 		return Result{}, err
 	}
-	d, err := prepare(ctx, cluster, options, *by)
+	d, err := prepare(ctx, cluster, options, by)
 	if err != nil {
 		return Result{}, err
 	}
 	d.files, d.secrets = files, r.secrets()
-	d.noteOtherWorkloads(files)
+	if !options.amongOthers {
+		d.noteOtherWorkloads(files)
+	}
 	if d.endpoint != nil {
-		d.step("drilling %s with %s", d.target.Ref, d.describeLoad())
+		d.step("drilling %s with %s", options.Target, d.describeLoad())
 	}
 	if err := d.awaitDependencies(ctx); err != nil {
 		return Result{}, err
 	}
 	result = Result{
 		Facts: fix.Facts{
-			Target: d.target.Ref, Container: d.setup().Container, Plan: d.plan, Lag: cluster.Lag, Pause: options.Pause,
-			Release: options.Release,
+			Target: d.target.Ref, Container: d.setup().Container, Lag: cluster.Lag, Pause: options.Pause,
+			Release: options.Release, ThroughCaller: d.caller != nil,
 		},
 	}
 	if d.endpoint != nil {
 		result.Facts.Port = &d.endpoint.port.TargetPort
 	}
 	result.Report, err = d.Run(ctx)
-	by.idle = d.idle
+	result.Facts.Plan = d.plan
 	// After a release, the pods may be of either version.
 	if err == nil && !result.Passed && options.Release == nil {
 		result.Facts.Scripts = d.readWrappers(ctx)
@@ -232,7 +194,7 @@ func (o *Options) chooseAmong(files *manifest.Set) (way, error) {
 		return way{}, err
 	}
 	all := inventoryOf(files, o.Namespace)
-	target, _, err := all.choose(*o, true)
+	target, _, err := all.choose(*o)
 	if err != nil {
 		return way{}, err
 	}
@@ -288,7 +250,7 @@ func (d *Drill) awaitDependencies(ctx context.Context) error {
 			told[line], progressed = true, time.Now()
 			d.step("waiting for %s", line)
 		}
-		if time.Since(progressed) > d.options.Wait {
+		if time.Since(progressed) > d.options.Wait && !d.goesOnWithout(subject, state) {
 			if !strings.Contains(state, "; ") {
 				state += said[subject]
 			}
@@ -296,6 +258,17 @@ func (d *Drill) awaitDependencies(ctx context.Context) error {
 		}
 		return false, err
 	})
+}
+
+// goesOnWithout gives up on a workload that has a verdict of its own, and reports whether that may be done.
+func (d *Drill) goesOnWithout(name, why string) bool {
+	if !slices.ContainsFunc(d.options.dispensable, func(ref workload.Ref) bool { return ref.String() == name }) {
+		return false
+	}
+	d.missing = append(d.missing, name)
+	d.step("going on without %s: %s", name, why)
+	d.note("This was drilled without %s, which did not start.", name)
+	return true
 }
 
 // pendingDependency keeps in said, for each thing that is pending, what its pods wrote last.
@@ -318,6 +291,9 @@ func (d *Drill) pendingDependency(ctx context.Context, said map[string]string) (
 		for i := range pods.Items {
 			if t := workload.TroubleOf(&pods.Items[i]); t.Why != "" && owns(&pods.Items[i]) {
 				why += "; " + t.Why + t.LastLine(ctx, d.client, d.secrets.Mask)
+				if t.NoImage && d.goesOnWithout(name, t.Why) {
+					return
+				}
 				if t.NoImage {
 					hopeless = fmt.Errorf("%s cannot start: %s; supply the image with --image ARCHIVE", name, t.Why)
 				}
@@ -333,7 +309,7 @@ func (d *Drill) pendingDependency(ctx context.Context, said map[string]string) (
 		}
 	}
 	for _, w := range workloads {
-		if w.Ref != d.target.Ref && w.Pending != "" && w.Manual == "" {
+		if w.Ref != d.target.Ref && w.Pending != "" && w.Manual == "" && !slices.Contains(d.missing, w.String()) {
 			pending(w.String(), w.Pending, w.Owns)
 		}
 	}

@@ -16,7 +16,7 @@ func FindTarget(ctx context.Context, cluster Cluster, options Options) (workload
 	if err != nil {
 		return workload.Ref{}, err
 	}
-	target, _, err := all.choose(options, false)
+	target, _, err := all.choose(options)
 	if err != nil {
 		return workload.Ref{}, err
 	}

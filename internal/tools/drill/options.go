@@ -98,6 +98,18 @@ type Options struct {
 
 	// LoadImage and LoadBinary make the temporary pod that sends load, where one is needed.
 	LoadImage, LoadBinary string
+
+	// The rest are set by a drill of files, for each workload.
+	// amongOthers is set if the report covers the other workloads too.
+	amongOthers bool
+	// secondary is set for all but the workload that stands out, and leaves out the scenarios that do not apply.
+	secondary bool
+	// guessedLoad is set if the user has not said what to ask this workload, and may not have thought of it.
+	guessedLoad bool
+	// onlyIfReplicated leaves out the rollout of a dependency that is sure to be missed, and was not asked for.
+	onlyIfReplicated bool
+	// dispensable are the workloads that the drill goes on without, if they cannot start.
+	dispensable []workload.Ref
 }
 
 // DefaultOptions are those of a plain `evenkeel drill`, less Progress.
@@ -162,7 +174,8 @@ func (o Options) Validate() error {
 	refuse(o.IdleWatch < 0, "--idle-watch cannot be negative")
 	refuse(o.Wait <= 0, "--wait must be above 0")
 	for _, s := range o.Scenarios {
-		refuse(!o.All && slices.Contains(s.Flags, "dependency") && o.Dependency.Name == "",
+		// The settings can name the dependencies to roll.
+		refuse(!o.All && needsDependency(s) && s != scenario.DependencyRollout && o.Dependency.Name == "",
 			s.Name+" needs --dependency KIND/NAME, the workload to take away or slow down")
 	}
 	refuse(o.Release != nil && !slices.Contains(o.Scenarios, scenario.Rollout), "--to is for the scenario rollout")

@@ -128,40 +128,56 @@ func (all inventory) find(flag string, ref workload.Ref) (*workload.Workload, er
 	}
 }
 
-// choose finds the target and the dependency. With guess set, it picks the one that faces users among several.
-func (all inventory) choose(options Options, guess bool) (target, dependency *workload.Workload, err error) {
+// choose finds the target and the dependency. It does not guess among several.
+func (all inventory) choose(options Options) (target, dependency *workload.Workload, err error) {
+	candidates, dependency, err := all.candidates(options)
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(candidates) > 1 {
+		return nil, nil, fmt.Errorf("there are several workloads; choose one with --target: %s", namesOf(candidates))
+	}
+	return candidates[0], dependency, nil
+}
+
+// candidates lists the workloads that can be the target, which are at least one.
+func (all inventory) candidates(options Options) (_ []*workload.Workload, dependency *workload.Workload, err error) {
 	if options.Dependency.Name != "" {
 		if dependency, err = all.find("--dependency", options.Dependency); err != nil {
 			return nil, nil, err
 		}
 	}
 	if options.Target.Name != "" {
-		target, err = all.find("--target", options.Target)
+		target, err := all.find("--target", options.Target)
 		if err == nil && target == dependency {
 			err = fmt.Errorf("%s cannot be both the target and the dependency", target.Ref)
 		}
-		return target, dependency, err
+		return []*workload.Workload{target}, dependency, err
 	}
 	candidates := keep(all.workloads, func(w *workload.Workload) bool { return w != dependency })
 	if len(candidates) == 0 {
 		return nil, nil, errors.New("there is no Deployment, StatefulSet or DaemonSet to drill")
 	}
-	left := candidates
-	for _, likelier := range []func(*workload.Workload) bool{
-		func(w *workload.Workload) bool { return slices.ContainsFunc(all.services, w.SelectedBy) },
-		func(w *workload.Workload) bool {
-			return slices.ContainsFunc(keep(all.services, w.SelectedBy), facesUsers)
-		},
-		func(w *workload.Workload) bool { return w.Kind == workload.Deployment && w.Replicas > 1 },
-	} {
-		if narrowed := keep(left, likelier); guess && len(narrowed) > 0 {
-			left = narrowed
-		}
+	return candidates, dependency, nil
+}
+
+// likeliest keeps the workloads that face users most.
+func (all inventory) likeliest(candidates []*workload.Workload) []*workload.Workload {
+	candidates = narrow(candidates, func(w *workload.Workload) bool {
+		return slices.ContainsFunc(all.services, w.SelectedBy)
+	})
+	candidates = narrow(candidates, func(w *workload.Workload) bool {
+		return slices.ContainsFunc(keep(all.services, w.SelectedBy), facesUsers)
+	})
+	return narrow(candidates, func(w *workload.Workload) bool { return w.IsDeployment() && w.Replicas > 1 })
+}
+
+// narrow keeps the preferred workloads, if there are any.
+func narrow(workloads []*workload.Workload, preferred func(*workload.Workload) bool) []*workload.Workload {
+	if narrowed := keep(workloads, preferred); len(narrowed) > 0 {
+		return narrowed
 	}
-	if len(left) > 1 {
-		return nil, nil, fmt.Errorf("there are several workloads; choose one with --target: %s", namesOf(candidates))
-	}
-	return left[0], dependency, nil
+	return workloads
 }
 
 func facesUsers(service *graph.Service) bool {
@@ -176,10 +192,7 @@ type endpoint struct {
 	container string
 	route     *graph.Route // nil if no Ingress leads to the port
 	node      *graph.Service
-}
-
-func (e *endpoint) isForMetrics() bool {
-	return strings.Contains(e.port.Name+e.service.Name, "metrics")
+	store     string // empty unless a store serves the port
 }
 
 func (e *endpoint) podAddress(pod *corev1.Pod) string {
@@ -187,7 +200,7 @@ func (e *endpoint) podAddress(pod *corev1.Pod) string {
 	return net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(port)))
 }
 
-// endpointOf returns nil for a workload that has no Service with an address.
+// endpointOf returns nil for a workload that takes no load.
 func (all inventory) endpointOf(target *workload.Workload, options Options) (*endpoint, error) {
 	choices, err := all.endpointsOf(target, options)
 	if err != nil || len(choices) == 0 {
@@ -196,28 +209,41 @@ func (all inventory) endpointOf(target *workload.Workload, options Options) (*en
 	return &choices[0], nil
 }
 
+// portsOf lists the TCP ports of the Services that lead to a workload.
+func (all inventory) portsOf(w *workload.Workload, withHeadless bool) (ports []endpoint) {
+	for _, node := range keep(all.services, w.SelectedBy) {
+		service := node.Object.(*corev1.Service)
+		for _, port := range service.Spec.Ports {
+			noAddress := service.Spec.ClusterIP == corev1.ClusterIPNone && !withHeadless
+			if noAddress || port.Protocol != corev1.ProtocolTCP {
+				continue
+			}
+			e := endpoint{service: service, port: port, route: node.RouteTo(port), node: node}
+			e.container, _ = servedBy(&w.Template.Spec, port.TargetPort)
+			e.store = e.storeBehind(&w.Template.Spec)
+			ports = append(ports, e)
+		}
+	}
+	return ports
+}
+
 // endpointsOf lists the ports that the options allow, the likeliest first.
 func (all inventory) endpointsOf(target *workload.Workload, options Options) ([]endpoint, error) {
+	if options.NoLoad {
+		return nil, nil
+	}
 	name := options.Service
 	if name == "" && options.Target.Kind == workload.Service {
 		name = options.Target.Name
 	}
 	var offered []string
 	var choices []endpoint
-	for _, node := range keep(all.services, target.SelectedBy) {
-		service := node.Object.(*corev1.Service)
-		for _, port := range service.Spec.Ports {
-			noAddress := service.Spec.ClusterIP == corev1.ClusterIPNone && options.URL == nil
-			if noAddress || port.Protocol != corev1.ProtocolTCP {
-				continue
-			}
-			number := strconv.Itoa(int(port.Port))
-			offered = append(offered, service.Name+":"+number)
-			portFits := slices.Contains([]string{"", port.Name, number}, options.Port)
-			if portFits && cmp.Or(name, service.Name) == service.Name {
-				container, _ := servedBy(&target.Template.Spec, port.TargetPort)
-				choices = append(choices, endpoint{service, port, container, node.RouteTo(port), node})
-			}
+	for _, e := range all.portsOf(target, options.URL != nil) {
+		number := strconv.Itoa(int(e.port.Port))
+		offered = append(offered, e.service.Name+":"+number)
+		portFits := slices.Contains([]string{"", e.port.Name, number}, options.Port)
+		if portFits && cmp.Or(name, e.service.Name) == e.service.Name {
+			choices = append(choices, e)
 		}
 	}
 	if len(choices) == 0 {
@@ -230,11 +256,23 @@ func (all inventory) endpointsOf(target *workload.Workload, options Options) ([]
 	if options.Via == ViaIngress && !slices.ContainsFunc(choices, func(e endpoint) bool { return e.route != nil }) {
 		return nil, fmt.Errorf("--via ingress: no Ingress leads to service/%s", choices[0].service.Name)
 	}
+	loadable := keep(choices, func(e endpoint) bool { return e.takesLoad(options) })
+	if len(loadable) == 0 && options.Port != "" {
+		return nil, fmt.Errorf("--port %s of %s is a store's (%s); say what it speaks with --protocol, such as tcp",
+			options.Port, target.Ref, choices[0].store)
+	}
+	sortLikeliestFirst(loadable, options)
+	return loadable, nil
+}
+
+func sortLikeliestFirst(ports []endpoint, options Options) {
 	unlikeliness := func(e endpoint) int {
 		switch {
 		case options.Via == ViaIngress && e.route == nil:
-			return 3
+			return 4
 		case e.isForMetrics():
+			return 3
+		case e.store != "":
 			return 2
 		case strings.HasPrefix(e.port.Name, "http") || e.port.Port == 80:
 			return 0
@@ -242,8 +280,7 @@ func (all inventory) endpointsOf(target *workload.Workload, options Options) ([]
 			return 1
 		}
 	}
-	slices.SortStableFunc(choices, func(a, b endpoint) int { return unlikeliness(a) - unlikeliness(b) })
-	return choices, nil
+	slices.SortStableFunc(ports, func(a, b endpoint) int { return unlikeliness(a) - unlikeliness(b) })
 }
 
 // servedBy finds the container behind a Service's targetPort, and the port's number (EP-2).

@@ -63,7 +63,7 @@ func TestChoosingTheTarget(t *testing.T) {
 			files: two, options: Options{Target: ref(workload.Service, "api")}, want: "deployment/api",
 		},
 		"no guess between equals": {
-			files: two, want: "there are several workloads; choose one with --target: deployment/web, deployment/api",
+			files: two, want: "deployment/web, deployment/api",
 		},
 		"no guess on a real cluster": {files: two[:3], real: true, want: "there are several"},
 		"a target that is not there": {
@@ -76,14 +76,18 @@ func TestChoosingTheTarget(t *testing.T) {
 			options: Options{Target: ref(workload.Service, "api"), Dependency: ref(workload.Deployment, "api")},
 			want:    "deployment/api cannot be both",
 		},
-		"nothing that can be disrupted": {files: two[1:2], want: "there is no Deployment"},
+		"nothing that can be disrupted": {files: two[1:2], want: "there is no Deployment, StatefulSet or"},
 	} {
-		target, _, err := inventoryOf(filesOf(t, tt.files...), "").choose(tt.options, !tt.real)
+		all := inventoryOf(filesOf(t, tt.files...), "")
+		leaders, _, err := all.leaders(tt.options)
+		if tt.real {
+			_, _, err = all.choose(tt.options)
+		}
 		got := fmt.Sprint(err)
 		if err == nil {
-			got = target.String()
+			got = namesOf(leaders)
 		}
-		if !strings.HasPrefix(got, tt.want) {
+		if !strings.HasPrefix(got, tt.want) || strings.HasPrefix(got, tt.want+", ") {
 			t.Errorf("%s: got %q, want %q", name, got, tt.want)
 		}
 	}

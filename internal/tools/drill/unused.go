@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
@@ -69,17 +67,12 @@ func (d *Drill) noteOtherWorkloads(files *manifest.Set) {
 		if w := workload.Of(document.Defaulted()); w != nil && w.Ref != d.target.Ref {
 			others = append(others, w.String())
 		}
-		custom, isCustom := document.Object.(*unstructured.Unstructured)
-		if !isCustom {
-			continue
-		}
-		_, runsPods, _ := unstructured.NestedSlice(custom.Object, "spec", "template", "spec", "containers")
-		if runsPods {
+		if isUnknownWorkload(document) {
 			d.note("%s was not drilled: drill does not know that kind of workload.", document.Name())
 		}
 	}
 	if len(others) > 0 {
-		d.note("Not drilled: %s. The verdict is about %s alone; drill each of the others with --target.",
+		d.note("Not drilled: %s. The verdict is about %s alone; leave out --target to drill them all.",
 			strings.Join(others, ", "), d.target.Ref)
 	}
 }

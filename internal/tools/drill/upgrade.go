@@ -41,7 +41,7 @@ func (u *Upgrade) with(ctx context.Context, trial fix.Trial) (_ *Upgrade, err er
 // runRelease runs all the scenarios, and names the target's template in their findings.
 func (r FileDrill) runRelease(ctx context.Context, minLag time.Duration) (Result, error) {
 	run := r.run
-	if r.Upgrade != nil {
+	if r.Upgrade != nil && slices.Contains(r.Options.Scenarios, scenario.Rollout) {
 		run = r.runUpgrade
 	}
 	result, err := run(ctx, minLag)
@@ -72,43 +72,45 @@ func documentOf(files *manifest.Set, target workload.Ref) *manifest.Document {
 
 // runUpgrade drills the rollout in a cluster that starts with the earlier release, and the rest in one with the new.
 func (r FileDrill) runUpgrade(ctx context.Context, minLag time.Duration) (Result, error) {
-	chosen := r.Options
-	if _, err := chosen.chooseAmong(r.Files); err != nil {
-		return Result{}, err
-	}
-	r.Options.Target = chosen.Target
 	from := r.Upgrade.From
-	if documentOf(from.Installed, chosen.Target) == nil {
-		return Result{}, fmt.Errorf("--from: the previous release has no %s, so there is no upgrade of it to drill; "+
-			"leave out --from, or choose another workload with --target", chosen.Target)
+	if documentOf(from.Installed, r.Options.Target) == nil {
+		result, err := r.run(ctx, minLag)
+		if result.Report != nil {
+			result.Notes = append(result.Notes, "The previous release has no "+r.Options.Target.String()+
+				", so its rollout was a restart of the new one.")
+		}
+		return result, err
 	}
 	upgrade, rest := r, r
 	upgrade.Options, rest.Options = r.Options.splitOffRollout()
 	upgrade.Files, upgrade.Options.Release, upgrade.Options.Rollback = from.Installed, r.Upgrade.To, from.Rollback
-	r.Options.Progress.Step("installing the previous release")
-	all, err := upgrade.run(ctx, minLag)
+	// The previous release may have had another Service or port.
+	if _, err := new(upgrade.Options).chooseAmong(from.Installed); err != nil {
+		upgrade.Options.Service, upgrade.Options.Port = "", ""
+	}
+	halves := keep([]FileDrill{upgrade, rest}, func(half FileDrill) bool { return len(half.Options.Scenarios) > 0 })
+	results, problems := sideBySide(halves, func(half FileDrill) (Result, error) { return half.run(ctx, minLag) })
+	all := results[0]
 	if all.Report == nil {
-		return all, fmt.Errorf("the previous release: %w", err)
+		return all, gravest(append([]error{fmt.Errorf("the previous release: %w", problems[0])}, problems[1:]...))
 	}
 	all.Facts.Release = from.Installed
 	all.Notes = append(all.Notes, "The rollout was the upgrade from the previous release, and its rollback. "+
 		"The pods that the upgrade stops are the previous release's, and stop as that one says.")
-	if err != nil || len(rest.Options.Scenarios) == 0 {
-		return all, err
+	if len(halves) > 1 {
+		next := results[1]
+		if next.Report == nil {
+			next.Report, next.Facts = &report.Report{Scenarios: notRun(rest.Options.Scenarios, "", problems[1])}, all.Facts
+		}
+		all.addRest(next)
 	}
-	r.Options.Progress.Step("installing the new release")
-	next, err := rest.run(ctx, minLag)
-	if next.Report == nil {
-		next = Result{&report.Report{Scenarios: notRun(rest.Options.Scenarios, "", err)}, all.Facts}
-	}
-	all.addRest(next)
-	return all, err
+	return all, gravest(problems)
 }
 
 // splitOffRollout gives each flag to one of the two drills, so that neither reports the other's as unused.
 func (o Options) splitOffRollout() (rollout, rest Options) {
 	rollout, rest = o, o
-	rollout.Scenarios, rollout.All = []*scenario.Scenario{scenario.Rollout}, false
+	rollout.Scenarios, rollout.All = []*scenario.Scenario{scenario.Rollout}, o.All && o.secondary
 	rest.Scenarios = keep(o.Scenarios, func(s *scenario.Scenario) bool { return s != scenario.Rollout })
 	onlyForRest := func(flag string) bool {
 		uses := func(s *scenario.Scenario) bool { return slices.Contains(s.Flags, flag) }
@@ -134,6 +136,6 @@ func (r *Result) addRest(next Result) {
 	}
 	r.Scenarios = append(r.Scenarios, next.Scenarios...)
 	r.AddSupplied(next.Supplied)
-	r.Notes = append(r.Notes, keep(next.Notes, func(note string) bool { return !slices.Contains(r.Notes, note) })...)
+	r.Notes = withNew(r.Notes, next.Notes)
 	r.Conclude()
 }

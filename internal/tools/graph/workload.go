@@ -33,7 +33,8 @@ func newWorkload(n *Node) *Workload {
 	}
 	owner := metav1.GetControllerOfNoCopy(n.Object)
 	owned := owner != nil && slices.Contains(owners, owner.Kind)
-	if owned || n.Kind() == "PodTemplate" {
+	lent := n.Doc != nil && n.Doc.LendsTemplate
+	if owned || lent || n.Kind() == "PodTemplate" {
 		return nil
 	}
 	pod, _ := kube.PodSpec(n.Object)

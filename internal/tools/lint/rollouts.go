@@ -49,7 +49,7 @@ func hasMovingTag(image string) bool {
 // writtenReplicas is the count in the user's manifest, which a cluster remembers in an annotation.
 func writtenReplicas(w *graph.Workload) *int32 {
 	if w.Doc != nil {
-		written, _ := graph.Replicas(w.Doc.Object)
+		written, _ := graph.Replicas(w.Doc.Typed())
 		return written
 	}
 	var applied struct {

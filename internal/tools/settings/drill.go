@@ -57,7 +57,9 @@ func (d Drill) OptionsFor(target workload.Ref, flags drill.Options) (drill.Optio
 	if !d.RealCluster {
 		applyCompanions(&o, own)
 	}
-	o.NoLoad = own.hasNoLoad() && !givesRequest(flags)
+	if own.hasNoLoad() && !givesRequest(flags) {
+		o.NoLoad = true
+	}
 	asksForLoad := own.Load != nil && *own.Load
 	o.OwnLoad = asksForLoad || len(own.Requests) > 0 || own.Service+string(own.Port)+string(own.Protocol) != ""
 	if !givesRequest(flags) {

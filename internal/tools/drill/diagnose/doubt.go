@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
 // doubt lists what would make a pass false.
@@ -18,6 +19,10 @@ func (e *examination) doubt() {
 		}
 	}
 	if e.Failed() {
+		return
+	}
+	if e.Scenario.ThroughCaller {
+		e.doubtCalls()
 		return
 	}
 	var original []*Pod
@@ -36,6 +41,18 @@ func (e *examination) doubt() {
 	e.doubtManners()
 	if len(e.exposed) > 0 && e.countedLosses() == 0 {
 		e.Doubts = append(e.Doubts, e.exposed[0].text+", but no connection arrived in that time; raise --rate")
+	}
+}
+
+// doubtCalls tells a caller that makes up for a failed call from one that had luck.
+func (e *examination) doubtCalls() {
+	switch {
+	case e.countedLosses() > 0:
+	case e.FailedCalls > 0:
+		e.note("The caller lost no request, though %s to its dependency failed.", text.Count(e.FailedCalls, "connection"))
+	case len(e.exposed) > 0:
+		e.Doubts = append(e.Doubts, e.exposed[0].text+", but the caller made no connection to it in that time, "+
+			"which may be luck; raise --rate")
 	}
 }
 

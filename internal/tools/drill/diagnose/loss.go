@@ -77,6 +77,10 @@ func (e *examination) readLosses() []*loss {
 			kept:     lost.Reused && !rerouted,
 			slowPath: lost.PathIndex < len(slow) && slow[lost.PathIndex],
 		}
+		if e.Scenario.ThroughCaller {
+			// The load's own connection is not the one that the pod had.
+			losses[i].kept = lost.Delivery == ""
+		}
 		if l := losses[i]; l.failure == timedOut && !l.kept && l.pod != nil && l.pod.finishedBy(l.Sent) {
 			l.failure = refused // a pod whose network has gone is silent
 		}
@@ -120,6 +124,8 @@ func (o *Observation) failureOf(l load.Loss) failure {
 		return timedOut
 	case l.Delivery == timeline.Refused:
 		return refused
+	case o.Scenario.ThroughCaller && l.Failure != load.TimedOut:
+		return broken // whatever answer the caller made of that
 	case l.Failure == load.CutBody:
 		return cutShort
 	case !o.Traced && l.Pod == "":

@@ -32,6 +32,8 @@ type Observation struct {
 	Tally    load.Tally
 	// Traced is set if the proxy said which pod got each request. Otherwise causes are inferred from timing.
 	Traced bool
+	// FailedCalls counts the caller's connections that no pod took, if the load went through a caller.
+	FailedCalls int
 	// Proxied is set if the load went through an HTTP proxy, which answers by itself for a pod that does not.
 	Proxied bool
 	Rate    float64

@@ -8,6 +8,8 @@ type Scenario struct {
 	Fault Fault
 	// TestsDraining is set if pods are deleted while they serve requests.
 	TestsDraining bool
+	// ThroughCaller is set if the load goes to another workload, which calls the pods.
+	ThroughCaller bool
 	// NeedsReadyPod makes a time with no ready pod a finding, even if it cost no request.
 	NeedsReadyPod bool
 	// NoteIfNoneReady is noted if no pod was ready at some time, and terminating ones kept the service up.

@@ -87,7 +87,7 @@ func (f *fixer) leaveReplicasToAutoscaler() error {
 }
 
 func setsReplicas(document *manifest.Document) bool {
-	switch object := document.Object.(type) {
+	switch object := document.Typed().(type) {
 	case *appsv1.Deployment:
 		return object.Spec.Replicas != nil
 	case *appsv1.StatefulSet:
@@ -141,7 +141,11 @@ func (f *fixer) surgeFirst() error {
 		if !surges {
 			body += "maxSurge: 1\n"
 		}
-		return f.patch(f.document, nest(body, "spec", "strategy", "rollingUpdate"), description)
+		strategy := "rollingUpdate"
+		if f.target.Kind == workload.Rollout {
+			strategy = "canary" // a blue-green one surges already
+		}
+		return f.patch(f.document, nest(body, "spec", "strategy", strategy), description)
 	case *appsv1.DaemonSet:
 		rolling := object.Spec.UpdateStrategy.RollingUpdate
 		if rolling == nil || f.pods(rolling.MaxSurge, true) > 0 || !f.mayAddPod() {

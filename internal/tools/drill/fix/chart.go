@@ -36,7 +36,7 @@ func (o *Outcome) chartEdits() (edits []chartEdit) {
 	for _, e := range o.trial.edits {
 		home := e.document
 		if home < 0 {
-			home = o.target
+			home = e.beside
 		}
 		edits = append(edits, chartEdit{e, objectName(&o.trial.Files.Documents[home])})
 	}
@@ -78,10 +78,7 @@ func InChart(ctx context.Context, files *manifest.Set, found []*Outcome, redrill
 			trial.searched, trial.Lag = append(trial.searched, o.trial), max(trial.Lag, o.trial.Lag)
 		}
 	}
-	result, err := redrill(ctx, *trial)
-	if err == nil && result.Verdict == report.Inconclusive {
-		result, err = redrill(ctx, *trial)
-	}
+	result, err := redrill.patiently(ctx, trial)
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
@@ -103,7 +100,11 @@ func combine(found []*Outcome) *Outcome {
 	all := &Outcome{Fix: report.Fix{Verified: true}}
 	for _, o := range found {
 		all.Verified = all.Verified && o.Verified
-		all.Removed = append(all.Removed, o.Removed...)
+		for _, id := range o.Removed {
+			if !slices.Contains(all.Removed, id) {
+				all.Removed = append(all.Removed, id)
+			}
+		}
 		all.Changes = append(all.Changes, o.Changes...)
 		all.Scenarios = append(all.Scenarios, o.Scenarios...)
 		for _, advice := range o.Advice {
@@ -232,7 +233,7 @@ func placeOfChange(home manifest.Document, changed *manifest.Document) string {
 		return home.Place()
 	}
 	path := slices.Clone(changes[0].path[1:])
-	spec, _ := kube.PodSpec(home.Object)
+	spec, _ := kube.PodSpec(home.Typed())
 	if at := slices.IndexFunc(path, isContainerList); at >= 0 && at+1 < len(path) && spec != nil {
 		containers := spec.Containers
 		if path[at] == "initContainers" {

@@ -258,7 +258,7 @@ func describeEffect(change field, before, after rendering) (effect string, harml
 	case document == nil:
 		return "removes " + findDocument(before.set, change.path[0]).Name(), false
 	case findDocument(before.set, change.path[0]) == nil:
-		runsPods, _ := kube.PodSpec(document.Object)
+		runsPods, _ := kube.PodSpec(document.Typed())
 		return "adds " + document.Name(), runsPods == nil
 	}
 	setting := lastOf(partOf(change.path), 1)[0]

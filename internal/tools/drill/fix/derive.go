@@ -30,6 +30,8 @@ type fixer struct {
 	document  int
 	target    *workload.Workload // defaulted
 	container *corev1.Container
+	// letsSignalKill marks the edits that are made from now on.
+	letsSignalKill bool
 }
 
 // Answer makes the changes that a report's findings call for. Each problem is handled once.
@@ -97,13 +99,16 @@ func (f *fixer) fix() error {
 		grace := f.grace()
 		return f.setGrace(max(2*grace, grace+20))
 	case diagnose.SignalIgnored:
-		return f.tryLongerGrace()
+		return f.endIgnoredSignal()
 	case diagnose.WorkDropped:
 		if needed := int64(f.NeedsGrace.Seconds()); needed > f.grace() {
 			return f.setGrace(needed)
 		}
 		return nil
 	case diagnose.NotReadyWhenRouted:
+		if f.facts.ThroughCaller {
+			return nil // what the caller asks of it is not known
+		}
 		return f.probeLikeTheLoad("readinessProbe", f.container.ReadinessProbe, "periodSeconds: 2\n")
 	case diagnose.HangUnnoticed:
 		if err := f.probeForAnswer("readinessProbe", f.container.ReadinessProbe, "periodSeconds: 2\n"); err != nil {
@@ -148,12 +153,15 @@ func indent(text, by string) string {
 }
 
 func (f *fixer) patchPod(body, description string) error {
-	return f.patch(f.document, nest(body, "spec", "template", "spec"), description)
+	return f.patch(f.Files.TemplateOf(f.document), nest(body, "spec", "template", "spec"), description)
 }
 
 // patch changes a document or, if document is negative, adds one.
 func (f *fixer) patch(document int, yaml, description string) error {
-	return f.add(edit{document: document, yaml: yaml, description: description, problem: f.problem})
+	return f.add(edit{
+		document: document, beside: f.document, yaml: yaml, description: description,
+		problem: f.problem, letsSignalKill: f.letsSignalKill,
+	})
 }
 
 // withhold records why the usual change is not safe here, and what to do instead.
@@ -204,6 +212,10 @@ func (f *fixer) sleepBeforeStop(hookFailed bool) error {
 		return nil
 	}
 	seconds := int64(cause.PreStopFor(lag).Seconds())
+	return f.sleepFor(seconds, fmt.Sprintf("an endpoint lag of %g s", lag.Seconds()), hookFailed)
+}
+
+func (f *fixer) sleepFor(seconds int64, covers string, hookFailed bool) error {
 	hook := preStop(f.container)
 	body := fmt.Sprintf("sleep: {seconds: %d}\nexec: null\nhttpGet: null\ntcpSocket: null\n", seconds)
 	switch {
@@ -231,7 +243,7 @@ func (f *fixer) sleepBeforeStop(hookFailed bool) error {
 		}
 	}
 	err := f.patchContainer(nest(body, "lifecycle", "preStop"),
-		fmt.Sprintf("a preStop sleep of %d s, which covers an endpoint lag of %g s", seconds, lag.Seconds()))
+		fmt.Sprintf("a preStop sleep of %d s, which covers %s", seconds, covers))
 	if len(f.edits) > before {
 		f.Lag = max(f.facts.Lag, cause.CoveredLag)
 	}

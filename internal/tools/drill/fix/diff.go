@@ -11,8 +11,8 @@ import (
 )
 
 // Diff returns the trial's changes as a unified diff of the files that read returns.
-func (t *Trial) Diff(facts Facts, read func(path string) ([]byte, error)) (string, error) {
-	files, err := t.editFiles(facts, read)
+func (t *Trial) Diff(read func(path string) ([]byte, error)) (string, error) {
+	files, err := t.editFiles(read)
 	if err != nil {
 		return "", err
 	}

@@ -327,7 +327,7 @@ func FuzzEdit(f *testing.F) {
 			facts) != nil {
 			return
 		}
-		changed, err := trial.editFiles(facts, func(string) ([]byte, error) { return []byte(text), nil })
+		changed, err := trial.editFiles(func(string) ([]byte, error) { return []byte(text), nil })
 		if err != nil || len(changed) == 0 {
 			return
 		}

@@ -85,6 +85,6 @@ func (f *fixer) keepMeshSidecar() error {
 		return nil
 	}
 	annotation := nest(sidecar.NativeAnnotation+": \"true\"\n", "spec", "template", "metadata", "annotations")
-	return f.patch(f.document, annotation,
+	return f.patch(f.Files.TemplateOf(f.document), annotation,
 		"a native sidecar from "+sidecar.Mesh+", which stops last (Kubernetes 1.29 or later)")
 }

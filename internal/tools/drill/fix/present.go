@@ -19,48 +19,51 @@ import (
 
 type changedFile struct{ path, before, after string }
 
-// present writes the trial as a diff of the user's files or, where they cannot be edited, as patches.
+// present is the outcome that offers the trial.
 func (t *Trial) present(facts Facts) (*Outcome, error) {
-	f := fixer{Trial: t, facts: facts}
-	f.find(facts.Container)
-	outcome := &Outcome{Fix: report.Fix{Changes: t.Changes}, trial: t, target: f.document}
-	files, why := t.editAllFiles(facts)
-	var err error
-	if why == nil {
-		outcome.files = files
-		outcome.Diff, err = t.diffOf(files)
-		return outcome, err
-	}
-	outcome.Patch, err = t.allPatches(facts)
-	if facts.To != nil {
-		outcome.LeaveToUser()
-	}
-	if !outcome.TouchesChart() {
-		outcome.advise("This is a patch and not a diff, since %v. Make the change in the source.", why)
-	}
-	for _, e := range t.edits {
-		if e.toInit != "" {
-			outcome.advise("Put %s after any other init containers.", e.toInit)
-		}
-	}
+	outcome := &Outcome{Fix: report.Fix{Changes: t.Changes}}
+	err := outcome.show(t, facts)
+	outcome.onHowToApply = len(outcome.Advice)
 	return outcome, err
 }
 
+// show writes a trial as a diff of the user's files or, where they cannot be edited, as patches.
+func (o *Outcome) show(t *Trial, facts Facts) (err error) {
+	o.trial = t
+	files, why := t.editAllFiles(facts)
+	if why == nil {
+		o.files = files
+		o.Diff, err = t.diffOf(files)
+		return err
+	}
+	o.Patch, err = t.allPatches(facts)
+	if facts.To != nil {
+		o.LeaveToUser()
+	}
+	if !o.TouchesChart() {
+		o.advise("This is a patch and not a diff, since %v. Make the change in the source.", why)
+	}
+	for _, e := range t.edits {
+		if e.toInit != "" {
+			o.advise("Put %s after any other init containers.", e.toInit)
+		}
+	}
+	return err
+}
+
 // editFiles makes the trial's changes in the text of the files that read returns.
-func (t *Trial) editFiles(facts Facts, read func(path string) ([]byte, error)) ([]changedFile, error) {
-	f := fixer{Trial: t, facts: facts}
-	f.find(facts.Container)
+func (t *Trial) editFiles(read func(path string) ([]byte, error)) ([]changedFile, error) {
 	var files []changedFile
 	for _, e := range t.edits {
-		// A new object goes in the target's file.
-		home := &t.Files.Documents[f.document]
-		if e.document >= 0 && e.document < len(t.original.Documents) {
-			home = &t.Files.Documents[e.document]
+		at := e.document
+		if at < 0 || at >= len(t.original.Documents) {
+			at = e.beside
 		}
+		home := &t.Files.Documents[at]
 		if home.Rendered || home.File == manifest.StdinName {
 			return nil, errors.New("the input was rendered or piped in")
 		}
-		at := slices.IndexFunc(files, func(file changedFile) bool { return file.path == home.File })
+		at = slices.IndexFunc(files, func(file changedFile) bool { return file.path == home.File })
 		if at < 0 {
 			text, err := read(home.File)
 			if err != nil {
@@ -124,7 +127,7 @@ func (t *Trial) patches() (string, error) {
 			if err != nil {
 				return "", err
 			}
-			body, err = strategicpatch.CreateTwoWayMergePatch(t.original.Documents[i].JSON, body, document.Object)
+			body, err = strategicpatch.CreateTwoWayMergePatch(t.original.Documents[i].JSON, body, document.PatchSchema())
 			if err != nil {
 				return "", err
 			}

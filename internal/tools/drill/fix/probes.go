@@ -136,7 +136,7 @@ func (f *fixer) allowForStartup() error {
 // writtenLivenessHandler returns the liveness probe's handler without the defaults.
 func (f *fixer) writtenLivenessHandler() (string, error) {
 	handler := f.container.LivenessProbe.ProbeHandler
-	spec, _ := kube.PodSpec(f.Files.Documents[f.document].Object)
+	spec, _ := kube.PodSpec(f.Files.Documents[f.document].Typed())
 	for written := range kube.Containers(spec) {
 		if written.Name == f.container.Name {
 			handler = written.LivenessProbe.ProbeHandler

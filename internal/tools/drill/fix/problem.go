@@ -88,6 +88,6 @@ func removed(p problem, before, after *report.Report) bool {
 	// Its absence proves nothing in a scenario that reached no verdict.
 	return slices.ContainsFunc(after.Scenarios, func(s report.Scenario) bool {
 		judged := s.Verdict == report.Passed || s.Verdict == report.Failed
-		return judged && s.Name == seenIn.Name && s.Behind == seenIn.Behind
+		return judged && s.Repeats(*seenIn)
 	})
 }

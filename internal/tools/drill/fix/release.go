@@ -31,7 +31,7 @@ func (t *Trial) inRelease(release *manifest.Set) (*Trial, error) {
 
 // editAllFiles edits the files given with -f and those given with --to, since both were changed for the drill.
 func (t *Trial) editAllFiles(facts Facts) ([]changedFile, error) {
-	files, err := t.editFiles(facts, os.ReadFile)
+	files, err := t.editFiles(os.ReadFile)
 	if err != nil || facts.To == nil {
 		return files, err
 	}
@@ -39,7 +39,7 @@ func (t *Trial) editAllFiles(facts Facts) ([]changedFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	ofRelease, err := released.editFiles(facts, os.ReadFile)
+	ofRelease, err := released.editFiles(os.ReadFile)
 	if err != nil {
 		return nil, fmt.Errorf("of the files given with --to, %w", err)
 	}

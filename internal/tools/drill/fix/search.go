@@ -33,6 +33,8 @@ type Facts struct {
 	Release *manifest.Set
 	// To holds the files given with --to. A trial changes them too, so they are part of its diff.
 	To *manifest.Set
+	// ThroughCaller is set if Plan is the load of a caller, and says nothing of what the target answers.
+	ThroughCaller bool
 	// Scripts are those that the target's commands run.
 	Scripts Scripts
 }
@@ -40,13 +42,23 @@ type Facts struct {
 // Redrill drills a trial as the original files were drilled.
 type Redrill func(context.Context, Trial) (*report.Report, error)
 
+// patiently repeats an inconclusive drill, since a busy moment on this machine says nothing about the change.
+func (redrill Redrill) patiently(ctx context.Context, trial *Trial) (*report.Report, error) {
+	result, err := redrill(ctx, *trial)
+	if err == nil && result.Verdict == report.Inconclusive {
+		return redrill(ctx, *trial)
+	}
+	return result, err
+}
+
 // Outcome is the end of a search.
 type Outcome struct {
 	report.Fix
 	files []changedFile
-	// trial has the change, if one was found, and target is the drilled workload's place in its files.
-	trial  *Trial
-	target int
+	// trial has the change, if one was found.
+	trial *Trial
+	// onHowToApply counts the first pieces of advice, which are about the form of the change.
+	onHowToApply int
 }
 
 func (o *Outcome) advise(format string, args ...any) {
@@ -86,17 +98,14 @@ func Search(
 		if len(trial.edits) == len(s.proved.edits) {
 			break
 		}
-		result, err := redrill(ctx, *trial)
-		if err == nil && result.Verdict == report.Inconclusive {
-			// A busy moment on this machine says nothing about the change.
-			result, err = redrill(ctx, *trial)
-		}
+		result, err := redrill.patiently(ctx, trial)
 		if err != nil {
 			return nil, fmt.Errorf("drill the changed manifests: %w", err)
 		}
 		if result.Passed {
 			outcome, err := trial.present(facts)
 			outcome.Verified, outcome.Scenarios = true, result.Scenarios
+			outcome.adviseOfAbruptStop()
 			return outcome, err
 		}
 		if err := s.keepWhatHelped(trial, result); err != nil {
@@ -111,14 +120,17 @@ func (s *searcher) keepWhatHelped(trial *Trial, result *report.Report) error {
 	helped := map[problem]bool{}
 	allHelped := true
 	for _, e := range trial.edits[len(s.kept.edits):] {
-		if removed(e.problem, s.findings, result) {
+		if removed(e.problem, s.findings, result) && !e.madeItAbrupt(result) {
 			helped[e.problem] = true
 			continue
 		}
 		allHelped = false
 		trial.rejected[e] = true
 		s.dropped = append(s.dropped, whyDropped(e, result))
-		if e.problem.id == diagnose.GraceTooShort && hasProblem(result, e.problem) {
+		if e.madeItAbrupt(result) {
+			trial.withheld[e.problem] = "Once the stop signal could end the server, it lost requests. On that " +
+				"signal, the application must finish its requests, close its connections and exit."
+		} else if e.problem.id == diagnose.GraceTooShort && !e.letsSignalKill && hasProblem(result, e.problem) {
 			trial.withheld[e.problem] = "The container was killed with a longer grace period too. On the stop " +
 				"signal, the application must end whatever it waits for, such as open streams, and exit."
 		}
@@ -187,7 +199,7 @@ func (s *searcher) giveUp(first *report.Report) (*Outcome, error) {
 func (o *Outcome) adviseOfMoreLosses(before, after *report.Report) {
 	for _, was := range before.Scenarios {
 		for _, now := range after.Scenarios {
-			if now.Name == was.Name && now.Behind == was.Behind && now.Lost > was.Lost {
+			if now.Repeats(was) && now.Lost > was.Lost {
 				o.advise("With this change %s lost more requests: %d of %d, against %d of %d without it.",
 					now.Name, now.Lost, now.Sent, was.Lost, was.Sent)
 			}

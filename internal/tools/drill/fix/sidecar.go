@@ -23,7 +23,8 @@ func (f *fixer) keepSibling() error {
 	before := len(f.edits)
 	always := fmt.Sprintf("initContainers:\n- name: %q\n  restartPolicy: Always\n", name)
 	err := f.add(edit{
-		document: f.document, toInit: name, yaml: nest(always, "spec", "template", "spec"), problem: f.problem,
+		document: f.Files.TemplateOf(f.document), beside: f.document,
+		toInit: name, yaml: nest(always, "spec", "template", "spec"), problem: f.problem,
 		description: name + " as a native sidecar, which stops last (Kubernetes 1.29 or later)",
 	})
 	if err != nil || len(f.edits) > before {
@@ -42,7 +43,7 @@ func (f *fixer) keepSibling() error {
 
 // moveToInit moves a container, exactly as it was written, to the end of a workload's init containers.
 func moveToInit(document *manifest.Document, name string) error {
-	spec, _ := kube.PodSpec(document.Object)
+	spec, _ := kube.PodSpec(document.Typed())
 	at := slices.IndexFunc(spec.Containers, named(name))
 	if at < 0 {
 		return nil

@@ -19,6 +19,10 @@ type edit struct {
 	yaml     string
 	// toInit names a container that moves to the end of initContainers before the patch is applied.
 	toInit string
+	// beside is the document of the workload that the edit is for, which is where a new object goes.
+	beside int
+	// letsSignalKill is set if the server then dies on the stop signal, where it used to ignore it.
+	letsSignalKill bool
 
 	description string
 	// problem is what the edit is meant to remove.
@@ -104,6 +108,9 @@ func (t *Trial) add(e edit) error {
 		if err != nil {
 			return err
 		}
+		if indexOfDocument(t.Files, objectName(&added)) >= len(t.original.Documents) {
+			return nil // another workload's change has added it
+		}
 		t.Files.Documents = append(t.Files.Documents, added)
 	} else {
 		document := &t.Files.Documents[e.document]
@@ -111,6 +118,7 @@ func (t *Trial) add(e edit) error {
 		if err := e.applyTo(document); err != nil || sameJSON(before, document.JSON) {
 			return err
 		}
+		t.Files.LinkRollouts()
 	}
 	for _, earlier := range t.edits {
 		if e.overwrites(earlier) {
@@ -149,11 +157,11 @@ func sameObject(a, b *manifest.Document) bool {
 	return a.Name() == b.Name() && a.Namespace() == b.Namespace()
 }
 
-// Patch applies a strategic merge patch, written in YAML, to a document of a built-in kind.
+// Patch applies a strategic merge patch, written in YAML, to a document of a built-in kind or an Argo Rollout.
 func Patch(document *manifest.Document, patch string) error {
 	asJSON, err := yaml.YAMLToJSON([]byte(patch))
 	if err == nil {
-		asJSON, err = strategicpatch.StrategicMergePatch(document.JSON, asJSON, document.Object)
+		asJSON, err = strategicpatch.StrategicMergePatch(document.JSON, asJSON, document.PatchSchema())
 	}
 	var patched manifest.Document
 	if err == nil {

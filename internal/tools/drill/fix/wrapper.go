@@ -54,7 +54,7 @@ const deepestWrapper = 4
 func (f *fixer) checkWrapper(child *timeline.Child) error {
 	command := slices.Concat(f.container.Command, f.container.Args)
 	if released := f.released(); released != nil {
-		spec, _ := kube.PodSpec(released.Object)
+		spec, _ := kube.PodSpec(released.Typed())
 		for c := range kube.Containers(spec) {
 			if c.Name == f.container.Name && !slices.Equal(slices.Concat(c.Command, c.Args), command) {
 				return errors.New("the release has another command")

@@ -8,6 +8,9 @@ import (
 	"time"
 )
 
+// Saturated is the share of spare time below which a machine may starve what runs on it.
+const Saturated = 0.1
+
 // Reading is the kernel's account of all processors at one moment. It is empty on a system that keeps none.
 type Reading struct {
 	Time        time.Time

@@ -46,6 +46,22 @@ func (r Result) Unseen(poolIdle time.Duration) bool {
 	return poolIdle > 0 && r.Timeout == 0 && !r.KeepsNone && r.Lasted <= poolIdle
 }
 
+// With adds what another Watcher saw of the same server.
+func (r Result) With(other Result) Result {
+	measuredToo := other.Timeout == r.Timeout && !other.Advertised
+	r.saw(other.Timeout, other.Advertised)
+	r.Advertised = r.Advertised && !measuredToo
+	r.Lasted = max(r.Lasted, other.Lasted)
+	if other.KeepsNone {
+		r.KeepsNone = true
+	}
+	r.KeepsNone = r.KeepsNone && r.Lasted == 0
+	if r.Header == nil {
+		r.Header = other.Header
+	}
+	return r
+}
+
 // Watcher holds idle connections to ready pods.
 type Watcher struct {
 	pods    func() []*corev1.Pod

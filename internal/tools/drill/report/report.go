@@ -78,6 +78,8 @@ type Scenario struct {
 	Caveats []string `json:"caveats,omitempty"`
 	// Jobs is nil unless a worker's jobs were counted.
 	Jobs *jobs.Counts `json:"jobs,omitempty"`
+	// Starved is set if it did not pass, and a machine with more time to spare might have judged otherwise.
+	Starved bool `json:"-"`
 
 	Sent int `json:"sent"`
 	Lost int `json:"lost"`
@@ -117,6 +119,12 @@ type Scenario struct {
 	Slices []load.Slice `json:"-"`
 }
 
+// Repeats reports whether two scenarios are runs of the same thing.
+func (s Scenario) Repeats(other Scenario) bool {
+	sameWorkloads := s.Target == other.Target && s.Namespace == other.Namespace && s.Dependency == other.Dependency
+	return sameWorkloads && s.Name == other.Name && s.Behind == other.Behind
+}
+
 // MaxLosses is how many lost requests a Scenario lists.
 const MaxLosses = 100
 
@@ -145,8 +153,12 @@ func (s Seconds) String() string { return timeline.Brief(s.Duration()) }
 
 // Fix is the outcome of looking for a change to the manifests.
 type Fix struct {
-	// Verified is set if a drill of the changed manifests passed. Only then are they written.
+	// Verified is set if a drill of the changed manifests passed.
 	Verified bool `json:"verified"`
+	// Fixed names the workloads that pass with the change, and Left those that still do not, if there are several.
+	// A change that fixes some is written too, once a drill of all but those that are left has passed with it.
+	Fixed []string `json:"fixed,omitempty"`
+	Left  []string `json:"left,omitempty"`
 	// Removed lists the findings that the change removes, if the drill still fails with it.
 	Removed []diagnose.ID `json:"removed,omitempty"`
 	Changes []string      `json:"changes,omitempty"`
@@ -170,6 +182,10 @@ type Fix struct {
 func (f *Fix) Headline() string {
 	if f.Verified {
 		return "With this change, the drill passes:"
+	}
+	if len(f.Fixed) > 0 {
+		return textsafe.Line("This change fixes " + strings.Join(f.Fixed, ", ") + ". The drill still does not pass for " +
+			strings.Join(f.Left, ", ") + ":")
 	}
 	if len(f.Removed) == 0 {
 		return "No change to the manifests was found that passes."

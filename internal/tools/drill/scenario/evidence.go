@@ -49,6 +49,10 @@ func (s *scenarioRun) joinTrace(o *diagnose.Observation) {
 	if err != nil {
 		s.noteUntraced(err)
 	}
+	if s.Caller != nil {
+		joinCalls(o, log)
+		return
+	}
 	if len(log) == 0 {
 		return // the load did not go through this cluster's proxy
 	}

@@ -66,7 +66,7 @@ var ErrLeftBehind = errors.New("a change could not be undone, and must be undone
 
 // Run goes through steady state, baseline, disruption, judgement and restoration.
 // The last scenario of a drill leaves a disposable cluster as it is.
-func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (_ report.Scenario, err error) {
+func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (outcome report.Scenario, err error) {
 	s := &scenarioRun{
 		Setup: setup, began: time.Now(), shown: map[shownRecord]bool{},
 		sleepSkipped: map[types.UID]time.Duration{}, warm: map[types.UID]bool{},
@@ -85,6 +85,7 @@ func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (_ report.S
 		defer func() { err = errors.Join(err, s.restore(ctx)) }()
 	}
 	defer s.setLagging(false)
+	defer func() { outcome.Starved = s.mayHaveStarved(outcome) }()
 	loading, abandon := context.WithCancel(ctx)
 	defer abandon()
 	s.ports = s.watchPorts(loading)
@@ -151,6 +152,9 @@ func (s *scenarioRun) perform(ctx context.Context, c *Scenario) error {
 	}
 	if s.current.Replicas == 0 {
 		return inconclusive(s.Target.String() + " has no replicas to disrupt")
+	}
+	if s.Steady != nil {
+		s.Steady(ctx, s.readyPods()[0].Object)
 	}
 	s.began = time.Now()
 	s.seen.Release.OldRevision = workload.Revision(s.readyPods()[0].Object)

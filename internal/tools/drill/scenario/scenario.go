@@ -22,7 +22,7 @@ import (
 )
 
 // All lists the scenarios, in the order in which `drill all` runs them.
-var All = []*Scenario{Rollout, Evict, Outage, SlowDependency, Pause, Hang, Startup, BadRelease}
+var All = []*Scenario{Rollout, Evict, Outage, SlowDependency, DependencyRollout, Pause, Hang, Startup, BadRelease}
 
 // Scenario is one way to disrupt a workload.
 type Scenario struct {
@@ -99,6 +99,11 @@ type Setup struct {
 
 	// NewVersion is the target as Release has it.
 	Target, Dependency, NewVersion *workload.Workload
+	// Caller gets the load in DependencyRollout, and passes it on to Service. If it is nil, WhyNoCaller says why.
+	Caller      *workload.Workload
+	WhyNoCaller string
+	// Steady is told of a ready pod before each disruption, and may change Plan. It may be nil.
+	Steady func(context.Context, *corev1.Pod)
 	// Container serves the load that goes through Service. With no Service there is no load.
 	Container, Service string
 	Plan               load.Plan

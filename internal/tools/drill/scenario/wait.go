@@ -15,6 +15,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/headroom"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
@@ -89,11 +90,30 @@ func (s *Setup) masked(records []timeline.Record) []timeline.Record {
 }
 
 func (s *scenarioRun) noteCPUSaturation() {
-	const least = 0.1
 	before := s.cpu
 	s.cpu = headroom.Read()
-	if !before.Time.IsZero() && s.cpu.SpareSince(before) < least {
+	if !before.Time.IsZero() && s.cpu.SpareSince(before) < headroom.Saturated {
 		s.seen.CPUSaturated = append(s.seen.CPUSaturated, timeline.Interval{From: before.Time, To: s.cpu.Time})
+	}
+}
+
+// mayHaveStarved reports whether an idle machine might have given another verdict.
+// The diagnosis allows for a busy one only where requests are lost.
+func (s *scenarioRun) mayHaveStarved(outcome report.Scenario) bool {
+	var saturated time.Duration
+	for _, busy := range s.seen.CPUSaturated {
+		saturated += busy.To.Sub(busy.From)
+	}
+	often := saturated > time.Since(s.began)/4
+	switch {
+	case outcome.Verdict == report.Failed:
+		return outcome.Lost == 0 && often
+	case outcome.Verdict != report.Inconclusive:
+		return false
+	case s.loaded:
+		return saturated > 0 || s.tally.Late > 0 || s.tally.Behind()
+	default:
+		return often
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
@@ -28,6 +29,8 @@ const (
 	StatefulSet = "statefulset"
 	DaemonSet   = "daemonset"
 	Service     = "service"
+	// Rollout is an Argo Rollout, for which a Deployment stands in.
+	Rollout = "rollout"
 )
 
 // Kinds are the kinds of workload, as the API spells them.
@@ -37,6 +40,21 @@ var Kinds = []string{"Deployment", "StatefulSet", "DaemonSet"}
 type Ref struct{ Kind, Namespace, Name string }
 
 func (r Ref) String() string { return r.Kind + "/" + r.Name }
+
+// RefOf names any object as a workload would be named.
+func RefOf(object kube.Object) Ref {
+	return Ref{strings.ToLower(object.GetObjectKind().GroupVersionKind().Kind), object.GetNamespace(), object.GetName()}
+}
+
+// IsDeployment reports whether the workload is a Deployment in the cluster.
+func (r Ref) IsDeployment() bool { return r.Kind == Deployment || r.Kind == Rollout }
+
+func (r Ref) resource() string {
+	if r.IsDeployment() {
+		return "deployments"
+	}
+	return r.Kind + "s"
+}
 
 // Names reports whether an object from a file, which may have no namespace, is this workload.
 func (r Ref) Names(object kube.Object) bool {
@@ -50,15 +68,16 @@ func ParseRef(text string) (Ref, error) {
 		return Ref{}, nil
 	}
 	kind, name, _ := strings.Cut(text, "/")
-	kind = strings.TrimSuffix(strings.ToLower(kind), ".apps")
+	kind = strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(kind), ".apps"), ".argoproj.io")
 	for short, full := range map[string]string{
-		"deploy": Deployment, "sts": StatefulSet, "ds": DaemonSet, "svc": Service,
+		"deploy": Deployment, "sts": StatefulSet, "ds": DaemonSet, "svc": Service, "ro": Rollout,
 	} {
 		if name != "" && slices.Contains([]string{short, full, full + "s"}, kind) {
 			return Ref{Kind: full, Name: name}, nil
 		}
 	}
-	return Ref{}, fmt.Errorf("%q is not deployment/NAME, statefulset/NAME, daemonset/NAME or service/NAME", text)
+	return Ref{}, fmt.Errorf(
+		"%q is not deployment/NAME, statefulset/NAME, daemonset/NAME, rollout/NAME or service/NAME", text)
 }
 
 // Workload is one state of a workload.
@@ -88,6 +107,9 @@ func Of(object kube.Object) *Workload {
 		total = o.Status.Replicas
 		updated = o.Status.UpdatedReplicas
 		available = o.Status.AvailableReplicas
+		if o.Annotations[manifest.StandsForRollout] != "" {
+			w.Kind = Rollout
+		}
 		if o.Spec.Paused {
 			w.Manual = "its rollout is paused"
 		}
@@ -141,7 +163,7 @@ func (w *Workload) Owns(pod *corev1.Pod) bool {
 	if owner == nil || pod.Namespace != w.Namespace {
 		return false
 	}
-	if w.Kind == Deployment {
+	if w.IsDeployment() {
 		return owner.Kind == "ReplicaSet" && owner.Name == w.Name+"-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
 	}
 	return owner.UID == w.Object.GetUID()
@@ -166,7 +188,7 @@ func blank(kind string) kube.Object {
 // Get reads a workload.
 func Get(ctx context.Context, client kubernetes.Interface, ref Ref) (*Workload, error) {
 	object := blank(ref.Kind)
-	err := client.AppsV1().RESTClient().Get().Namespace(ref.Namespace).Resource(ref.Kind + "s").Name(ref.Name).Do(ctx).
+	err := client.AppsV1().RESTClient().Get().Namespace(ref.Namespace).Resource(ref.resource()).Name(ref.Name).Do(ctx).
 		Into(object)
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", ref, err)
@@ -219,7 +241,7 @@ func patch(ctx context.Context, client kubernetes.Interface, from, to *Workload)
 	difference, err := strategicpatch.CreateTwoWayMergePatch(old, next, from.Object)
 	if err == nil {
 		err = client.AppsV1().RESTClient().Patch(types.StrategicMergePatchType).Namespace(from.Namespace).
-			Resource(from.Kind+"s").Name(from.Name).
+			Resource(from.resource()).Name(from.Name).
 			Param("fieldManager", "evenkeel-drill").Body(difference).Do(ctx).Error()
 	}
 	if err != nil {
