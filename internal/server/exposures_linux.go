@@ -13,9 +13,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
+	"github.com/evenkeel-project/evenkeel/internal/kube/gatewayapi"
 	"github.com/evenkeel-project/evenkeel/internal/server/network"
 )
 
@@ -67,6 +70,13 @@ func (s *server) allBound() bool {
 		external := service.Spec.Type == corev1.ServiceTypeNodePort ||
 			service.Spec.Type == corev1.ServiceTypeLoadBalancer
 		if external && !bound(network.KindService, service.Namespace, service.Name) {
+			return false
+		}
+	}
+	for _, gateway := range s.registry.Gateways.List("") {
+		class, found := s.registry.GatewayClasses.Get("", string(gateway.Spec.GatewayClassName))
+		served := found && class.Spec.ControllerName == kube.GatewayController
+		if served && meta.FindStatusCondition(gateway.Status.Conditions, gatewayapi.OnHostCondition) == nil {
 			return false
 		}
 	}

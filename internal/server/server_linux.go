@@ -138,8 +138,9 @@ func (s *server) assemble(ctx context.Context) (err error) {
 		ServeEveryIngress: options.AnyHostPorts, CertificateDir: filepath.Join(dir.Keys(), "ingress"),
 		HTTPPort: options.HTTPPort, HTTPSPort: options.HTTPSPort, TrustedProxies: trustedProxies, AccessLog: accessLog,
 		AllowEgress: options.AllowEgress, AllowHostLoopback: options.AllowHostLoopback,
-		HostAliases: options.HostAliases,
-		Timeline:    s.feed, Metrics: s.metrics, Logger: s.logger,
+		GatewayCertificateDir: filepath.Join(dir.Keys(), "gateway"),
+		HostAliases:           options.HostAliases,
+		Timeline:              s.feed, Metrics: s.metrics, Logger: s.logger,
 	})
 	s.node, err = node.New(node.Config{
 		Registry: node.InProcess(s.registry), Runtime: containers, Images: images,

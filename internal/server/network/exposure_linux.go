@@ -24,12 +24,13 @@ const (
 	ViaLoadBalancer Via = "LoadBalancer"
 	ViaHostPort     Via = "hostPort"
 	ViaIngress      Via = "Ingress"
+	ViaGateway      Via = "Gateway"
 )
 
 // Exposure is one port that can be reached from the host.
 type Exposure struct {
 	Kind string
-	// Namespace and Name are empty for the Ingress, whose ports all Ingress objects share.
+	// Namespace and Name are empty for the Ingress and for Gateways, since all such objects share their ports.
 	Namespace, Name string
 	Via             Via
 	hostaddr.Entry
@@ -137,6 +138,15 @@ func (n *Network) readPublished() map[recordKey]uint16 {
 	}
 	for _, object := range reg.Ingresses.List("") {
 		read(KindIngress, ViaIngress, object.ObjectMeta)
+	}
+	for _, object := range reg.Gateways.List("") {
+		for _, entry := range hostaddr.Parse(object.Annotations[hostaddr.Annotation]) {
+			key := recordKey{theGateways, ViaGateway, entry.Protocol, entry.Port}
+			if isSharedPort(entry.Port) {
+				key.owner, key.via = theIngress, ViaIngress
+			}
+			recorded[key] = entry.Address.Port()
+		}
 	}
 	for _, pod := range reg.Pods.List("") {
 		read(KindPod, ViaHostPort, pod.ObjectMeta)

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/types"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
@@ -51,6 +52,8 @@ func (n *Network) Warnings(object kube.Object) (warnings []string) {
 		for _, problem := range problems {
 			warnings = append(warnings, problem.Message)
 		}
+	case *gatewayv1.Gateway:
+		warnings = n.gatewayWarnings(object)
 	case *corev1.Secret:
 		warnings = ingress.SecretWarnings(object, n.config.Registry.Ingresses.List(object.Namespace))
 	}
@@ -89,7 +92,7 @@ func (n *Network) reconcileIngress(ctx context.Context) error {
 	if len(served) > 0 || len(problems) > 0 || n.hasPinnedPorts() {
 		wants = n.wantedByIngress()
 	}
-	remapped, listenErr := n.ensure(ctx, theIngress, wants)
+	remapped, listenErr := n.ensure(ctx, theIngress, n.sharedWithGateways(wants))
 	err := errors.Join(saveErr, listenErr)
 	for _, object := range served {
 		n.announce(object, remapped, listenErr)

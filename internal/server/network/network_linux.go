@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -21,6 +22,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/network/access"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/clusterdns"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/egress"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/gateway"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/ingress"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/logfile"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/policy"
@@ -72,6 +74,8 @@ type Config struct {
 	AccessLog string
 	// CertificateDir, if set, keeps the Ingress's last good certificates for the next server.
 	CertificateDir string
+	// GatewayCertificateDir does the same for Gateways.
+	GatewayCertificateDir string
 	// HostAliases map names outside the cluster to the names that answer for them.
 	HostAliases map[string]string
 	// OnExposure, if set, is told of each port that opens on the host. It may not block.
@@ -102,6 +106,9 @@ type Network struct {
 	policies *policy.Enforcer
 	// ownPorts holds the listeners inside the cluster network, by their ownPort.
 	ownPorts sync.Map
+
+	gateways    atomic.Pointer[gateway.Plan]
+	gatewayKeys *ingress.Keyring
 
 	queue       workqueue.TypedRateLimitingInterface[owner]
 	unsubscribe []func()
@@ -152,6 +159,7 @@ func New(config Config) *Network {
 	}
 	n.router = router.New(routing)
 	n.ingress = ingress.New(n.router, config.CertificateDir)
+	n.gatewayKeys = ingress.NewKeyring(config.GatewayCertificateDir)
 	n.conns = newConnections(cmp.Or(config.MaxConnections, defaultMaxConnections), config.Metrics)
 	n.subscribe()
 	n.followPolicies()

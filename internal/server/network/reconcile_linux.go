@@ -16,6 +16,7 @@ import (
 const (
 	KindService = "Service"
 	KindIngress = "Ingress"
+	KindGateway = "Gateway"
 	KindPod     = "Pod"
 
 	kindEgress = "egress"
@@ -65,6 +66,7 @@ func (n *Network) subscribe() {
 		}),
 		reg.ConfigMaps.OnChange(func(old, current *corev1.ConfigMap) { n.noteForAccessRules(cmp.Or(current, old)) }),
 	}
+	n.unsubscribe = append(n.unsubscribe, n.subscribeToGateways()...)
 }
 
 func (n *Network) work(ctx context.Context) {
@@ -101,7 +103,7 @@ func (n *Network) reconcile(ctx context.Context, key owner) error {
 	case KindService:
 		return n.reconcileService(ctx, key)
 	case KindIngress:
-		return n.reconcileIngress(ctx)
+		return n.reconcileFrontDoor(ctx)
 	case KindPod:
 		return n.reconcileHostPorts(ctx, key)
 	}

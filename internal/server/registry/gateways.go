@@ -51,17 +51,6 @@ func decodeGatewayAPI(kind *kube.Kind, record []byte) (Object, error) {
 	return object, nil
 }
 
-// awaitingController is the status of a GatewayClass or a Gateway that no controller has looked at.
-func awaitingController(conditionTypes ...string) (conditions []metav1.Condition) {
-	for _, conditionType := range conditionTypes {
-		conditions = append(conditions, metav1.Condition{
-			Type: conditionType, Status: metav1.ConditionUnknown, LastTransitionTime: metav1.Unix(0, 0),
-			Reason: string(gatewayv1.GatewayReasonPending), Message: "no controller has taken this up",
-		})
-	}
-	return conditions
-}
-
 // AssignGatewayAddress writes a free cluster IP into the status of a Gateway that has none of its own.
 // Gateways and Services draw on one range, inside the write, so no address is given twice.
 func (r *Registry) AssignGatewayAddress(namespace, name string) error {

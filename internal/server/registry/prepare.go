@@ -16,6 +16,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/kube/gatewayapi"
 )
 
 // Finalizers that keep storage while it is in use.
@@ -56,9 +57,9 @@ func (r *Registry) prepare(object, old Object) error {
 		o.Status.Phase, o.Status.LastPhaseTransitionTime = corev1.VolumePending, new(metav1.Now())
 		addFinalizer(o, VolumeProtection)
 	case *gatewayv1.GatewayClass:
-		o.Status.Conditions = awaitingController("Accepted")
+		o.Status.Conditions = gatewayapi.Pending("Accepted")
 	case *gatewayv1.Gateway:
-		o.Status.Conditions = awaitingController("Accepted", "Programmed")
+		o.Status.Conditions = gatewayapi.Pending("Accepted", "Programmed")
 	case *networkingv1.Ingress:
 		if o.Spec.IngressClassName == nil && o.Annotations[kube.IngressClassAnnotation] == "" {
 			o.Spec.IngressClassName = newestDefault(r.IngressClasses.List(""),

@@ -3,6 +3,7 @@ package gatewayapi
 import (
 	"net/netip"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
@@ -24,4 +25,15 @@ func AddressOf(gateway *gatewayv1.Gateway) netip.Addr {
 		}
 	}
 	return netip.Addr{}
+}
+
+// Pending gives the conditions of a GatewayClass or a Gateway that no controller has taken up.
+func Pending(conditionTypes ...string) (conditions []metav1.Condition) {
+	for _, conditionType := range conditionTypes {
+		conditions = append(conditions, metav1.Condition{
+			Type: conditionType, Status: metav1.ConditionUnknown, LastTransitionTime: metav1.Unix(0, 0),
+			Reason: string(gatewayv1.GatewayReasonPending), Message: "no controller has taken this up",
+		})
+	}
+	return conditions
 }
