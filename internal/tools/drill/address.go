@@ -42,6 +42,9 @@ func (d *Drill) resolveAddress(ctx context.Context) error {
 	d.plan.Connections = max(8, 3*d.target.Replicas)
 	d.source = &load.Local{Dial: d.cluster.Dial}
 	d.fromPod = d.options.LoadFrom == FromPod
+	if err := d.planPastPolicies(ctx); err != nil {
+		return err
+	}
 	protocol, secure := protocolOf(d.endpoint.port)
 	switch {
 	case d.model != nil:

@@ -41,6 +41,7 @@ type Drill struct {
 	destination string
 	source      load.Source
 	fromPod     bool
+	opening     loadpod.Opening
 	nearPods    bool // the source is inside the cluster network
 
 	passage
@@ -200,6 +201,9 @@ func (d *Drill) Intentions() []string {
 	if d.fromPod {
 		lines = append(lines, "  The temporary pod runs the image "+d.options.LoadImage+", and is deleted afterwards.")
 	}
+	if d.fromPod && d.opening.Needed() {
+		lines = append(lines, "  NetworkPolicies that let it reach "+d.target.Ref.String()+" come and go with it.")
+	}
 	return lines
 }
 
@@ -227,6 +231,9 @@ func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 				err = errors.Join(err, fmt.Errorf("%w: %w", scenario.ErrLeftBehind, closeErr))
 			}
 		}()
+		if err := pod.LetIn(ctx, d.opening); err != nil {
+			return nil, err
+		}
 		d.source, d.nearPods = pod, true
 	}
 

@@ -194,7 +194,7 @@ func (p *Pod) exec(ctx context.Context, command []string, stdin io.Reader, stdou
 // manifest meets the restricted Pod Security Standard, and has no label that a Service would select.
 func (p *Pod) manifest(image, architecture string) *corev1.Pod {
 	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: p.name, Labels: map[string]string{"evenkeel/role": "load"}},
+		ObjectMeta: metav1.ObjectMeta{Name: p.name, Labels: labelsOf(p.name)},
 		Spec: corev1.PodSpec{
 			RestartPolicy:                 corev1.RestartPolicyNever,
 			ActiveDeadlineSeconds:         new(int64(lifetime)),
