@@ -38,11 +38,15 @@ Exit codes: 0 passed, 1 failed, 2 inconclusive or not done.`,
   evenkeel drill -f manifests/ --behind alb --assume gate=on
   evenkeel drill all -f ./chart --values ci.yaml --image app.tar -o junit
   evenkeel drill -f ./chart --from origin/main
-  evenkeel drill rollout --context staging --target deployment/web`,
+  evenkeel drill rollout --context staging --target deployment/web
+  evenkeel drill --context staging --during -- helm upgrade web ./chart`,
 		ValidArgs: drill.ScenarioNames(),
 	}
 	flags := addDrillFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if flags.restore {
+			return restoreContext(cmd, flags, args)
+		}
 		ctx, _, release := interrupts(cmd.Context())
 		defer release()
 		result, err := runDrill(ctx, cmd, flags, args)
@@ -51,7 +55,7 @@ Exit codes: 0 passed, 1 failed, 2 inconclusive or not done.`,
 		}
 		result.Notes = append(result.Notes, flags.notes()...)
 		if writeErr := writeDrillReport(cmd, flags, result); writeErr != nil || err != nil {
-			return errors.Join(explainInterrupt(ctx, err), writeErr)
+			return errors.Join(writeErr, explainInterrupt(ctx, err))
 		}
 		switch {
 		case result.Passed, result.Fix != nil && result.Fix.Verified && len(result.Fix.Written) > 0:
@@ -93,7 +97,7 @@ func runDrill(ctx context.Context, cmd *cobra.Command, flags *drillFlags, args [
 		progress.Step("warning: " + warning)
 	}
 	if flags.context != "" {
-		return drillContext(ctx, cmd, flags, options)
+		return drillContext(ctx, cmd, flags, options, progress)
 	}
 
 	fileDrill, err := flags.readFileDrill(ctx, cmd, options)

@@ -1,12 +1,16 @@
 package cli
 
 import (
-	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/tools/clientcmd"
@@ -14,52 +18,110 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 )
 
-func drillContext(
-	ctx context.Context, cmd *cobra.Command, flags *drillFlags, options drill.Options,
-) (*report.Report, error) {
+// realCluster opens --context. It also gives the context's own namespace.
+func (f *drillFlags) realCluster() (_ drill.Cluster, namespace string, _ error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = flags.kubeconfig
+	rules.ExplicitPath = f.kubeconfig
 	kubeconfig := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{
-		CurrentContext: flags.context,
+		CurrentContext: f.context,
 	})
 	config, err := kubeconfig.ClientConfig()
-	if err == nil && options.Namespace == "" {
-		options.Namespace, _, err = kubeconfig.Namespace()
+	if err == nil {
+		namespace, _, err = kubeconfig.Namespace()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("--context %s: %w; `kubectl config get-contexts` lists them", flags.context, err)
+		return drill.Cluster{}, "", fmt.Errorf("--context %s: %w; `kubectl config get-contexts` lists them", f.context, err)
 	}
-	cluster := drill.Cluster{
-		Name:   "context " + flags.context,
+	return drill.Cluster{
+		Name:   "context " + f.context,
 		Config: config,
 		Dial:   new(net.Dialer).DialContext,
-		Lag:    flags.cluster.EndpointLag,
-	}
-	if options, err = flags.settingsIn(ctx, cluster, options); err != nil {
-		return nil, err
-	}
-	prepared, err := drill.Prepare(ctx, cluster, options)
+		Lag:    f.cluster.EndpointLag,
+	}, namespace, nil
+}
+
+func drillContext(
+	ctx context.Context, cmd *cobra.Command, flags *drillFlags, options drill.Options, progress *drillProgress,
+) (*report.Report, error) {
+	cluster, namespace, err := flags.realCluster()
 	if err != nil {
 		return nil, err
 	}
-	for _, line := range prepared.Intentions() {
-		fmt.Fprintln(cmd.ErrOrStderr(), textsafe.Line(line))
+	options.Namespace = cmp.Or(options.Namespace, namespace)
+	interrupted, interruptedTwice, release := interrupts(cmd.Context())
+	defer release()
+	options.GiveUp = interruptedTwice.Done()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	surviveClosedPipe()
+	progress.out = watchedOutput{progress.out, stop}
+
+	leftovers, err := finishEarlierDrills(ctx, cmd, flags, cluster, options)
+	if err != nil {
+		return nil, flags.withWayToFinish(err, options.Namespace)
 	}
-	if !flags.yes && !agreed(ctx, cmd) {
-		return nil, errors.New("nothing was changed; answer yes, or pass --yes")
+	options, err = flags.settingsIn(ctx, cluster, options)
+	if err != nil {
+		return nil, err
 	}
-	return prepared.Run(ctx)
+	if flags.during {
+		options.Scenarios, options.All = []*scenario.Scenario{scenario.During}, false
+		options.Command = userCommand(interrupted, interruptedTwice, cmd, flags.command)
+		// The command writes to the same terminal, so no line can be kept up to date.
+		progress.size = func() (width, height int) { return 0, 0 }
+	}
+	prepared, err := drill.Prepare(ctx, cluster, options)
+	if err == nil {
+		err = leftovers.InTheWay(prepared)
+	}
+	if err != nil {
+		return nil, err
+	}
+	warnings, err := prepared.Check(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, line := range append(prepared.Intentions(), warnings...) {
+		progress.Step(line)
+	}
+	// With --during the disruption is the user's own.
+	if !flags.during && !flags.agreed(ctx, cmd, "Real users may lose requests. Go ahead?") {
+		return nil, errNotAgreed
+	}
+	result, err := prepared.Run(ctx)
+	return result, flags.withWayToFinish(err, options.Namespace)
 }
 
-func agreed(ctx context.Context, cmd *cobra.Command) bool {
-	fmt.Fprint(cmd.ErrOrStderr(), "Real users may lose requests. Go ahead? [y/N] ")
+// surviveClosedPipe keeps a write to a closed standard error, as after Ctrl-C on `| tee`, from ending the process.
+// The signal is caught and not ignored, since a child would inherit that.
+func surviveClosedPipe() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
+
+// watchedOutput tells when nobody reads the output any more.
+type watchedOutput struct {
+	io.Writer
+	closed func()
+}
+
+func (w watchedOutput) Write(data []byte) (int, error) {
+	n, err := w.Writer.Write(data)
+	if err != nil {
+		w.closed()
+	}
+	return n, err
+}
+
+var errNotAgreed = errors.New("nothing was changed; answer yes, or pass --yes")
+
+func (f *drillFlags) agreed(ctx context.Context, cmd *cobra.Command, question string) bool {
+	if f.yes {
+		return true
+	}
+	fmt.Fprint(cmd.ErrOrStderr(), textsafe.Line(question), " [y/N] ")
 	answers := make(chan string, 1)
-	go func() {
-		answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no answer is a no
-		answers <- answer
-	}()
+	go func() { answers <- readAnswer(cmd.InOrStdin()) }()
 	select {
 	case answer := <-answers:
 		if !strings.HasSuffix(answer, "\n") {
@@ -70,4 +132,17 @@ func agreed(ctx context.Context, cmd *cobra.Command) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// readAnswer reads no further than the line's end, since the next line may answer the next question.
+func readAnswer(in io.Reader) string {
+	const longest = 256
+	var answer []byte
+	for next := make([]byte, 1); len(answer) < longest && next[0] != '\n'; {
+		if _, err := io.ReadFull(in, next); err != nil {
+			break // no answer is a no
+		}
+		answer = append(answer, next[0])
+	}
+	return string(answer)
 }

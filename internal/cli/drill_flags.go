@@ -33,6 +33,10 @@ type drillFlags struct {
 	url, protocol, body, expect, maxLost, cpu           string
 	yes, insecure, fix, write, verbose, keep            bool
 
+	restore, during bool
+	// command is that of --during.
+	command []string
+
 	parallel int
 	output   *string
 	reports  []reportFile
@@ -51,7 +55,9 @@ var (
 		"fix", "write", "image", "allow-egress", "allow-host-loopback", "nodes", "runtime", "local", "traffic",
 		"full-length", "from", "stand-in", "keep", "parallel",
 	}
-	drillContextFlags = []string{"url", "kubeconfig", "load-from", "load-image", "load-binary"}
+	drillContextFlags = []string{
+		"url", "kubeconfig", "load-from", "load-image", "load-binary", "during", "evict-all-at-once",
+	}
 )
 
 func addDrillFlags(cmd *cobra.Command) *drillFlags {
@@ -129,6 +135,11 @@ func addDrillFlags(cmd *cobra.Command) *drillFlags {
 		"with --allow-egress, let pods reach this machine's loopback too")
 
 	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask before disrupting a real cluster")
+	flags.BoolVar(&f.during, "during", false,
+		"disrupt nothing, and judge the command after -- instead, such as a deploy or a drain")
+	flags.BoolVar(&f.restore, "restore", false, "finish the undo of a drill that was killed, and run no scenario")
+	flags.BoolVar(&o.EvictAllAtOnce, "evict-all-at-once", false,
+		"evict: take every pod of a real cluster at once, not one node's at a time")
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `file` (default $KUBECONFIG, or ~/.kube/config)")
 	flags.StringVar(&f.url, "url", "", "send the load to this `URL`")
 	flags.BoolVar(&f.insecure, "insecure", false, "do not check the certificate of --url or of a real Ingress")
@@ -187,6 +198,10 @@ func (f *drillFlags) warnOfIdleFlags(given func(string) bool) {
 
 // resolve turns the flags into options, and reports everything that is wrong with them at once.
 func (f *drillFlags) resolve(cmd *cobra.Command, scenarios []string) (drill.Options, error) {
+	scenarios, err := f.takeCommand(cmd, scenarios)
+	if err != nil {
+		return f.options, err
+	}
 	if err := f.readSettings(cmd, scenarios); err != nil {
 		return f.options, err
 	}
@@ -209,7 +224,6 @@ func (f *drillFlags) resolve(cmd *cobra.Command, scenarios []string) (drill.Opti
 	f.warnOfIdleFlags(cmd.Flags().Changed)
 	cmd.Flags().Visit(func(flag *pflag.Flag) { o.Flags = append(o.Flags, flag.Name) })
 
-	var err error
 	o.Target, err = workload.ParseRef(f.target)
 	check("--target", err)
 	o.Dependency, err = workload.ParseRef(f.dependency)

@@ -248,10 +248,3 @@ func inNamespace(namespace, name string) string {
 	}
 	return name + " (" + namespace + ")"
 }
-
-func shellQuote(text string) string {
-	if strings.Trim(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-") == "" {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}

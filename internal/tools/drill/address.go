@@ -117,6 +117,9 @@ func (d *Drill) aimAtService(ctx context.Context) {
 			// an error is ctx's, which the next call reports
 			if reply, _ := d.source.CheckPort(ctx, address, 2*time.Second); reply == load.Accepted {
 				d.plan.Address, d.nearPods = address, address == inside
+				if !d.nearPods && !d.cluster.Records {
+					d.destination = "the load balancer of service/" + service.Name + " at " + address
+				}
 				return
 			}
 		}

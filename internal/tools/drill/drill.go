@@ -185,9 +185,13 @@ func (d *Drill) step(format string, args ...any) {
 
 // Intentions says what Run will do, for the user to agree to.
 func (d *Drill) Intentions() []string {
+	verb := "disrupt"
+	if slices.Contains(d.options.Scenarios, scenario.During) {
+		verb = "watch"
+	}
 	lines := []string{
-		fmt.Sprintf("In namespace %s of %s, drill will disrupt %s (%d replicas):",
-			d.target.Namespace, d.cluster.Name, d.target.Ref, d.target.Replicas),
+		fmt.Sprintf("In namespace %s of %s, drill will %s %s (%d replicas):",
+			d.target.Namespace, d.cluster.Name, verb, d.target.Ref, d.target.Replicas),
 	}
 	for _, s := range d.options.Scenarios {
 		if s.Unsupported(d.setup()) == "" {
@@ -217,12 +221,7 @@ func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 	defer follower.Close()
 	if d.fromPod {
 		d.step("starting a pod to send the load from")
-		pod, startErr := loadpod.Start(ctx, d.cluster.Config, d.client, loadpod.Options{
-			Namespace: d.target.Namespace,
-			Image:     d.options.LoadImage,
-			Binary:    d.options.LoadBinary,
-			Wait:      d.options.Wait,
-		})
+		pod, startErr := loadpod.Start(ctx, d.cluster.Config, d.client, d.loadPodOptions())
 		if startErr != nil {
 			return nil, startErr
 		}
@@ -295,7 +294,17 @@ func (d *Drill) conclude(ctx context.Context, result *report.Report, left []*cor
 				"are given at full length; the counts cover only the time that was run. --full-length runs it all.")
 		}
 		result.Outlook = d.outlook(ctx, result.Scenarios, left)
+		result.Measured = report.MeasurePath(d.path.Name, result.Scenarios)
 	}
 	result.Notes = d.notes
 	result.Conclude()
+}
+
+func (d *Drill) loadPodOptions() loadpod.Options {
+	return loadpod.Options{
+		Namespace: d.target.Namespace,
+		Image:     d.options.LoadImage,
+		Binary:    d.options.LoadBinary,
+		Wait:      d.options.Wait,
+	}
 }

@@ -51,7 +51,7 @@ func (d *Drill) outlook(ctx context.Context, scenarios []report.Scenario, left [
 		disruption := pods
 		switch {
 		case drilled.Name == scenario.Rollout.Name:
-			disruption.MinReady = scenario.MinReady(d.target.Object)
+			disruption.MinReady = d.target.MinReady()
 			disruption.Surge, disruption.Unavailable = d.rolloutLimits()
 		case setup.HasBudget(ctx):
 			disruption.Unavailable = 1

@@ -62,7 +62,7 @@ func (e *examination) whyKilled(r *run) *instance {
 	case r.hookOverran() || neverSignalled:
 		return r.instance(GraceTooShort,
 			"spent its whole grace period of %s in its preStop hook, and was killed", grace)
-	case !beganToStop(r):
+	case !e.beganToStop(r):
 		cause := r.instance(SignalIgnored, "showed no sign of stopping in the %s after %s, and was killed",
 			left, r.signalName())
 		cause.remedy = handlerRemedy(r)
@@ -84,12 +84,14 @@ func (e *examination) whyKilled(r *run) *instance {
 }
 
 // beganToStop reports a sign of life after the signal: a closed port, or a new kind of log line.
-func beganToStop(r *run) bool {
+func (e *examination) beganToStop(r *run) bool {
 	const noticeably = 500 * time.Millisecond
 	_, closed := r.pod.portClosed()
 	graceEnd := earliest(r.Kill.Time, r.Stopping.Time.Add(r.Stopping.Duration))
 	closedPort := r.serves() && !closed.IsZero() && closed.Before(graceEnd.Add(-noticeably))
-	justAfter := timeline.Interval{From: r.signalledAt().Add(-signalStamp), To: r.signalledAt().Add(time.Second)}
+	justAfter := timeline.Interval{
+		From: r.signalledAt().Add(-signalStamp), To: r.signalledAt().Add(time.Second + e.clockError()),
+	}
 	return closedPort || slices.ContainsFunc(r.pod.NewLogLinesAt, justAfter.Contains)
 }
 

@@ -22,6 +22,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/restore"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
 
@@ -49,6 +50,8 @@ type podShell struct {
 	pod       *corev1.Pod
 	container string
 	temporary bool
+	// release ends the heartbeat of a temporary pod.
+	release func()
 }
 
 // CheckPlace refuses to run the commands in the pods that the drill stops.
@@ -84,6 +87,7 @@ func Open(ctx context.Context, plan *Plan, place Place) (Shell, error) {
 	}
 	s.pod = podLike(host, s.container)
 	name := s.pod.Name
+	s.release = restore.HoldPod(s.Client, host.Namespace, name)
 	_, err = s.Client.CoreV1().Pods(host.Namespace).Create(ctx, s.pod, metav1.CreateOptions{})
 	if err == nil {
 		err = s.awaitPod(ctx, host.Namespace, roleLabel+"=jobs", func(pod *corev1.Pod) bool { return pod.Name == name })
@@ -259,6 +263,7 @@ func (s *podShell) Close(ctx context.Context) error {
 	if !s.temporary {
 		return nil
 	}
+	s.release()
 	err := s.Client.CoreV1().Pods(s.pod.Namespace).Delete(ctx, s.pod.Name, metav1.DeleteOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete pod %s: %w", s.pod.Name, err)

@@ -74,10 +74,24 @@ func (g *Generator) account(a attempt) {
 		g.tally.Losses = append(g.tally.Losses, g.lossOf(a, now))
 	}
 	path.Sent++
+	g.noteReached(a)
 	if a.answer.status != 0 && g.plan.hasStatuses() {
 		g.tally.Statuses[a.answer.status]++
 		path.Statuses[a.answer.status]++
 	}
+}
+
+func (g *Generator) noteReached(a attempt) {
+	span, known := g.tally.Reached[a.answer.pod]
+	hasRoom := known || len(g.tally.Reached) < maxNames
+	if a.reused || a.answer.pod == "" || !hasRoom {
+		return
+	}
+	sent := a.sent.Sub(g.tally.Start)
+	if !known {
+		span = Span{sent, sent}
+	}
+	g.tally.Reached[a.answer.pod] = Span{min(span.First, sent), max(span.Last, sent)}
 }
 
 func (p *Plan) hasStatuses() bool { return p.Protocol != GRPC && p.Protocol != WebSocket }

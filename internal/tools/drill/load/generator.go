@@ -53,6 +53,7 @@ func Start(ctx context.Context, plan Plan, dial Dialer) *Generator {
 		prefix: strings.ToLower(rand.Text()[:8]) + "-",
 		tally: Tally{
 			Start: time.Now(), Answers: map[string]int{}, Versions: map[string]int{}, Statuses: map[int]int{},
+			Reached: map[string]Span{},
 		},
 	}
 	for _, single := range plan.Mix() {

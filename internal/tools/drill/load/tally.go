@@ -115,6 +115,9 @@ type Slice struct {
 	Slowest time.Duration
 }
 
+// Span is when the first and the last of some requests were sent, counted from Tally.Start.
+type Span struct{ First, Last time.Duration }
+
 // Tally accounts for a load so far. Its size grows with time and losses, not with the rate.
 type Tally struct {
 	Start  time.Time
@@ -122,7 +125,9 @@ type Tally struct {
 	Losses []Loss
 	// Answers counts good answers by their X-Pod header, and Versions by X-Version.
 	Answers, Versions map[string]int
-	Latency           Histogram
+	// Reached says, by X-Pod header, when new connections went to each pod.
+	Reached map[string]Span
+	Latency Histogram
 	// Statuses counts the HTTP answers, good and bad, by their status. gRPC, WebSocket and TCP have none.
 	Statuses map[int]int
 	// Paths has an entry for each of the plan's paths. Its counts leave out requests in flight.
@@ -167,6 +172,7 @@ func (t Tally) Behind() bool { return t.Unsent > 0 || t.Late*5 > t.Sent() }
 func (t Tally) clone() Tally {
 	t.Slices = slices.Clone(t.Slices)
 	t.Losses, t.Endings = slices.Clip(t.Losses), slices.Clip(t.Endings) // only ever appended to
+	t.Reached = maps.Clone(t.Reached)
 	t.Answers, t.Versions = maps.Clone(t.Answers), maps.Clone(t.Versions)
 	t.Statuses, t.Paths = maps.Clone(t.Statuses), slices.Clone(t.Paths)
 	for i := range t.Paths {

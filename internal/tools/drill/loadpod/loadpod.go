@@ -29,6 +29,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/restore"
 )
 
 // AgentCommand is the hidden subcommand that runs in the pod.
@@ -56,6 +57,7 @@ type Pod struct {
 	client          kubernetes.Interface
 	namespace, name string
 	hangUp          context.CancelFunc
+	release         func()
 }
 
 // Start creates the pod and attaches to an agent in it. The caller must Close it.
@@ -73,12 +75,29 @@ func Start(ctx context.Context, config *rest.Config, client kubernetes.Interface
 		name:      "evenkeel-load-" + rand.String(5),
 		hangUp:    func() {},
 	}
+	p.release = restore.HoldPod(client, p.namespace, p.name)
 	if err := p.start(ctx, options, binary, architecture); err != nil {
 		cleanUp, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 		defer cancel()
 		return nil, errors.Join(fmt.Errorf("the pod that sends the load: %w", err), p.Close(cleanUp))
 	}
 	return p, nil
+}
+
+// DryRun finds out whether Start would have its binary, and whether the cluster would admit the pod.
+func DryRun(ctx context.Context, client kubernetes.Interface, options Options) error {
+	binary, architecture, err := openBinary(options.Binary)
+	if err != nil {
+		return err
+	}
+	defer binary.Close()
+	p := &Pod{name: "evenkeel-load-" + rand.String(5)}
+	_, err = client.CoreV1().Pods(options.Namespace).
+		Create(ctx, p.manifest(options.Image, architecture), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	if err != nil {
+		return fmt.Errorf("the cluster would refuse the pod that sends the load: %w", err)
+	}
+	return nil
 }
 
 func openBinary(path string) (_ *os.File, architecture string, err error) {
@@ -228,6 +247,7 @@ func (p *Pod) Close(ctx context.Context) error {
 		_ = p.Remote.Close() // the pod goes in any case
 	}
 	p.hangUp()
+	p.release()
 	err := p.client.CoreV1().Pods(p.namespace).Delete(ctx, p.name, metav1.DeleteOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete pod %s: %w", p.name, err)

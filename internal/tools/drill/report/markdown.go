@@ -32,6 +32,10 @@ func WriteMarkdown(w io.Writer, r *Report) error {
 			}
 		}
 	}
+	if r.Measured != nil {
+		page.Paragraph(markdown.Text(r.Measured.Headline()))
+		page.Code("yaml", r.Measured.Settings)
+	}
 	if notes := r.CommonNotes(); len(notes) > 0 {
 		page.Heading(3, "Notes")
 		markdownList(&page, notes)

@@ -13,6 +13,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/jobs"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/lag"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/supply"
 )
@@ -54,6 +55,8 @@ type Report struct {
 	// Behind lists the paths that were drilled, and Outlook has a row for every path.
 	Behind  []Behind  `json:"behind,omitempty"`
 	Outlook []Outlook `json:"outlook,omitempty"`
+	// Measured is set where a real cluster showed how late its path is.
+	Measured *MeasuredPath `json:"measured,omitempty"`
 	// Supplied lists what the files expect a cluster to have, and drill put there.
 	Supplied []supply.Item `json:"supplied,omitempty"`
 	// Workloads has the verdict on each workload, the drilled ones in the order of their scenarios.
@@ -117,6 +120,8 @@ type Scenario struct {
 	Pods   []timeline.Pod  `json:"pods,omitempty"`
 	// Slices count requests from Began on.
 	Slices []load.Slice `json:"-"`
+	// Lag goes into the report's Measured.
+	Lag lag.Bounds `json:"-"`
 }
 
 // Repeats reports whether two scenarios are runs of the same thing.

@@ -56,6 +56,11 @@ func WriteText(w io.Writer, r *Report) error {
 		p.workload(part)
 	}
 	p.notes(r.CommonNotes())
+	if r.Measured != nil {
+		p.line(0)
+		p.line(0, r.Measured.Headline())
+		p.WriteString(textsafe.Block(r.Measured.Settings))
+	}
 	if r.Fix != nil {
 		p.fix(r.Fix)
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
@@ -15,7 +17,8 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
 
-// Evict evicts every replica at once, and keeps asking for the evictions that are refused.
+// Evict evicts every replica, and keeps asking for the evictions that are refused.
+// On a real cluster it goes node by node, and otherwise takes them all at once.
 var Evict = &Scenario{
 	Scenario: diagnose.Scenario{
 		Name: "evict", Began: "the evictions began", TestsDraining: true,
@@ -27,15 +30,40 @@ var Evict = &Scenario{
 		},
 	},
 	Help:  "evict all replicas, as a drain would",
-	Flags: []string{"max-lost"},
+	Flags: []string{"max-lost", "evict-all-at-once"},
 	Unsupported: func(s *Setup) string {
 		if s.Target.Kind == workload.DaemonSet {
 			return "a drain does not evict the pods of a DaemonSet"
 		}
 		return ""
 	},
-	Describe: func(s *Setup) string { return "evict every pod of " + s.Target.String() + ", as a drain would" },
-	run:      (*scenarioRun).evict,
+	Describe: func(s *Setup) string {
+		how := ", as a drain would"
+		if s.evictsByNode() {
+			how = ", one node's at a time, as a drain would"
+		} else if !s.Disposable {
+			how = " at once"
+		}
+		return "evict every pod of " + s.Target.String() + how
+	},
+	run: (*scenarioRun).evict,
+}
+
+func (s *Setup) evictsByNode() bool { return !s.Disposable && !s.EvictAllAtOnce }
+
+// evictionRounds groups the pods that are evicted together.
+func (s *Setup) evictionRounds(pods []follow.PodHistory) (rounds [][]follow.PodHistory) {
+	if !s.evictsByNode() {
+		return [][]follow.PodHistory{pods}
+	}
+	byNode := map[string][]follow.PodHistory{}
+	for _, pod := range pods {
+		byNode[pod.Object.Spec.NodeName] = append(byNode[pod.Object.Spec.NodeName], pod)
+	}
+	for _, node := range slices.Sorted(maps.Keys(byNode)) {
+		rounds = append(rounds, byNode[node])
+	}
+	return rounds
 }
 
 // blockedAfter is how long a PodDisruptionBudget may refuse while every replica is ready. Its status lags by less.
@@ -43,11 +71,43 @@ const blockedAfter = 4 * time.Second
 
 func (s *scenarioRun) evict(ctx context.Context) error {
 	old := s.live()
-	left := old
+	rounds := s.evictionRounds(old)
+	if len(rounds) > 1 {
+		s.seen.Scenario.NoteIfNoneReady = "A node was drained before the last one's pods had been replaced. Only " +
+			"terminating pods kept the service up; a PodDisruptionBudget would not leave that to chance."
+	}
+	s.disrupt()
+	for i, round := range rounds {
+		if len(rounds) > 1 {
+			s.step("%s: the pods on node %s", s.result.Name, round[0].Object.Spec.NodeName)
+		}
+		err := s.evictTogether(ctx, round)
+		if err == nil && s.seen.Unsettled == "" && s.seen.Blocked == "" && i < len(rounds)-1 {
+			err = s.awaitGone(ctx, round)
+		}
+		if err != nil || s.seen.Unsettled != "" || s.seen.Blocked != "" {
+			return err
+		}
+	}
+	return s.settle(ctx, s.replaced(old))
+}
+
+// awaitGone is when a drain ends: it waits for its pods to go, and not for those that replace them.
+func (s *scenarioRun) awaitGone(ctx context.Context, pods []follow.PodHistory) (err error) {
+	s.seen.Unsettled, err = s.await(ctx, "", func() string {
+		left := keep(s.live(), func(pod follow.PodHistory) bool { return includes(pods, pod) })
+		if len(left) == 0 {
+			return ""
+		}
+		return "pod " + left[0].Name + " is terminating"
+	})
+	return err
+}
+
+func (s *scenarioRun) evictTogether(ctx context.Context, left []follow.PodHistory) error {
 	var refusal string
 	var failure error
 	var refusedSince, asked time.Time
-	s.disrupt()
 	waiting, err := s.await(ctx, "", func() string {
 		const retry = 500 * time.Millisecond
 		if time.Since(asked) >= retry {
@@ -68,10 +128,7 @@ func (s *scenarioRun) evict(ctx context.Context) error {
 		return fmt.Sprintf("%d pods are still to be evicted", len(left))
 	})
 	s.seen.Unsettled = waiting
-	if err != nil || failure != nil || waiting != "" || s.seen.Blocked != "" {
-		return errors.Join(err, failure)
-	}
-	return s.settle(ctx, s.replaced(old))
+	return errors.Join(err, failure)
 }
 
 func (s *scenarioRun) tryEvictions(

@@ -118,16 +118,25 @@ func (s *Setup) safeguards(ctx context.Context) diagnose.Safeguards {
 		found.NoneUnavailable = update != nil && scaled(update.MaxUnavailable, found.Replicas, false) == 0
 	}
 	found.NoOverlap = noOverlap(target)
+	budgets, _ := s.budgets(ctx) // a drill needs no right to read them; the remedy then mentions one
+	for _, budget := range budgets {
+		found.Budget = found.Budget || mayGoAtOnce(budget, found.Replicas) <= 1
+	}
+	return found
+}
+
+// budgets are the PodDisruptionBudgets that cover the target.
+func (s *Setup) budgets(ctx context.Context) (covering []policyv1.PodDisruptionBudgetSpec, _ error) {
 	budgets, err := s.Client.PolicyV1().PodDisruptionBudgets(s.Target.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return found // a drill needs no right to read them; the remedy then mentions one
+		return nil, err
 	}
 	for i := range budgets.Items {
 		if budget := &budgets.Items[i]; graph.Selects(budget, s.Target.Template.Labels) {
-			found.Budget = found.Budget || mayGoAtOnce(budget.Spec, found.Replicas) <= 1
+			covering = append(covering, budget.Spec)
 		}
 	}
-	return found
+	return covering, nil
 }
 
 func mayGoAtOnce(budget policyv1.PodDisruptionBudgetSpec, replicas int) int {

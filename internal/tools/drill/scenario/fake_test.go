@@ -15,6 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -143,6 +144,7 @@ func (c *fakeCluster) setDeployment(next *appsv1.Deployment) {
 	same := c.deployment != nil && workload.Revision(c.pods[len(c.pods)-1].Object) == revision
 	replicas := *next.Spec.Replicas
 	next.Status = appsv1.DeploymentStatus{Replicas: replicas, UpdatedReplicas: replicas, AvailableReplicas: replicas}
+	next.ResourceVersion = "1"
 	c.deployment = next
 	switch {
 	case same:
@@ -170,6 +172,7 @@ func (c *fakeCluster) addPod(revision string) {
 		Object: pod, Pod: timeline.Pod{PodRef: timeline.PodRef{Namespace: "default", Name: name, UID: pod.UID}},
 	})
 	last := len(c.pods) - 1
+	pod.Spec.NodeName = fmt.Sprint("node-", last%2)
 	c.record(last, timeline.Record{Kind: timeline.PodCreated}, ofApp(timeline.ContainerStarted, ""))
 	if c.added != nil {
 		c.added(last)
@@ -275,6 +278,8 @@ func (c *fakeCluster) serve(path string, body []byte) (status int, answer string
 			c.patch(body)
 		}
 		return http.StatusOK, c.encode(c.deployment)
+	case path == "replicasets":
+		return http.StatusOK, "{}"
 	case last == "eviction" && c.refusesEviction:
 		return http.StatusTooManyRequests, ""
 	case last == "eviction":
@@ -293,6 +298,9 @@ func (c *fakeCluster) serve(path string, body []byte) (status int, answer string
 func (c *fakeCluster) patch(patch []byte) {
 	next := &appsv1.Deployment{}
 	patched, err := strategicpatch.StrategicMergePatch([]byte(c.encode(c.deployment)), patch, next)
+	if operations, notJSONPatch := jsonpatch.DecodePatch(patch); notJSONPatch == nil {
+		patched, err = operations.Apply([]byte(c.encode(c.deployment)))
+	}
 	if err != nil || json.Unmarshal(patched, next) != nil {
 		c.t.Errorf("patch %s: %v", patch, err)
 	}

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
@@ -144,6 +145,7 @@ func (w *portWatcher) readLog(ctx context.Context, pod *corev1.Pod, seen *watche
 		TailLines:  new(int64(100)),
 		LimitBytes: new(int64(16 << 20)),
 	}
+	skew := w.clockSkew(pod)
 	stream, err := w.Client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, options).Stream(ctx)
 	if err != nil {
 		return // it is gone already, so it was not slow to stop
@@ -152,8 +154,18 @@ func (w *portWatcher) readLog(ctx context.Context, pod *corev1.Pod, seen *watche
 	eachNewKindOfLine(stream, func(at time.Time) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		seen.newLogLinesAt = append(seen.newLogLinesAt, at)
+		seen.newLogLinesAt = append(seen.newLogLinesAt, at.Add(skew))
 	})
+}
+
+// clockSkew is this machine's clock less a real cluster's, read off a pod whose deletion has just been seen.
+// The API stamps whole seconds, so it is up to a second too high.
+func (w *portWatcher) clockSkew(deleted *corev1.Pod) time.Duration {
+	if w.Records {
+		return 0
+	}
+	grace := time.Duration(ptr.Deref(deleted.DeletionGracePeriodSeconds, 0)) * time.Second
+	return time.Since(deleted.DeletionTimestamp.Add(-grace))
 }
 
 func (w *portWatcher) of(uid types.UID) (checks []diagnose.Check, newLogLinesAt []time.Time) {

@@ -12,6 +12,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/balancer"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/headroom"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/lag"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/timeskip"
@@ -30,6 +31,9 @@ type scenarioRun struct {
 	recording *trace.Recording // nil where the proxy cannot be traced
 	loaded    bool
 	undo      []workload.Undo
+	guarded   map[workload.Ref]*guarded
+	// unproven says why the scenario cannot pass, though it can still fail.
+	unproven string
 	// undone are the pods of a version that has been rolled back.
 	undone []follow.PodHistory
 
@@ -62,7 +66,7 @@ type unsupported string
 func (u unsupported) Error() string { return string(u) }
 
 // ErrLeftBehind marks a failure to put something back, which the user must hear of even after an interrupt.
-var ErrLeftBehind = errors.New("a change could not be undone, and must be undone by hand")
+var ErrLeftBehind = errors.New("a change could not be undone")
 
 // Run goes through steady state, baseline, disruption, judgement and restoration.
 // The last scenario of a drill leaves a disposable cluster as it is.
@@ -70,7 +74,8 @@ func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (outcome re
 	s := &scenarioRun{
 		Setup: setup, began: time.Now(), shown: map[shownRecord]bool{},
 		sleepSkipped: map[types.UID]time.Duration{}, warm: map[types.UID]bool{},
-		result: report.Scenario{Name: c.Name, Behind: setup.Path.Name, Findings: []diagnose.Finding{}},
+		guarded: map[workload.Ref]*guarded{},
+		result:  report.Scenario{Name: c.Name, Behind: setup.Path.Name, Findings: []diagnose.Finding{}},
 		seen: diagnose.Observation{
 			Scenario: c.Scenario, Inferred: !setup.Records, Lag: setup.Lag,
 			Rate: setup.Plan.Rate, MaxLost: setup.MaxLost, MaxLatency: setup.MaxLatency,
@@ -100,6 +105,12 @@ func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (outcome re
 		}
 		s.tally = tally
 	}
+	if err == nil {
+		err = s.refresh(ctx)
+	}
+	if err == nil && s.seen.Unsettled != "" && !s.Disposable {
+		err = s.doubtIfAwaitingNode(ctx)
+	}
 	if why, ok := errors.AsType[inconclusive](err); ok {
 		s.measure()
 		s.result.Verdict, s.result.Reason = report.Inconclusive, string(why)
@@ -113,9 +124,6 @@ func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (outcome re
 	if why, ok := errors.AsType[unsupported](err); ok {
 		s.result.Verdict, s.result.Reason = report.Unsupported, string(why)
 		return s.result, nil
-	}
-	if err == nil {
-		err = s.refresh(ctx)
 	}
 	if err == nil {
 		s.judge(ctx)
@@ -157,6 +165,9 @@ func (s *scenarioRun) perform(ctx context.Context, c *Scenario) error {
 		s.Steady(ctx, s.readyPods()[0].Object)
 	}
 	s.began = time.Now()
+	if c.Name != duringName {
+		s.guard(s.current)
+	}
 	s.seen.Release.OldRevision = workload.Revision(s.readyPods()[0].Object)
 	if s.Service != "" && !coldStart {
 		if err := s.baseline(ctx); err != nil {
@@ -196,6 +207,9 @@ func (s *scenarioRun) change(ctx context.Context, ref workload.Ref, edit func(*w
 	}
 	// An interrupted patch could reach the server after its undo.
 	return Uninterrupted(ctx, func(ctx context.Context) error {
+		if !s.Disposable {
+			return s.changeForReal(ctx, ref, edit)
+		}
 		undo, err := workload.Change(ctx, s.Client, ref, edit)
 		if undo != nil {
 			s.undo = append(s.undo, undo)
@@ -270,8 +284,15 @@ func (s *scenarioRun) judge(ctx context.Context) {
 	r.SurvivesLag = report.SecondsOf(found.SurvivesLag)
 	r.UnreadyAfter = report.SecondsOf(found.UnreadyAfter)
 	r.RestartedAfter = report.SecondsOf(found.RestartedAfter)
+	if !s.Disposable {
+		r.Lag = lag.Measure(observed.Since, r.Pods, observed.Tally, found.Losses)
+	}
 	redirected := s.doubtNewRedirects()
 	switch {
+	case s.unproven != "" && found.Failed():
+		r.Verdict, r.Notes = report.Failed, append(r.Notes, "Besides, "+s.unproven+".")
+	case s.unproven != "":
+		r.Verdict, r.Reason = report.Inconclusive, s.unproven
 	case len(found.Doubts) > 0:
 		r.Verdict, r.Reason = report.Inconclusive, found.Doubts[0]
 	case found.Failed():

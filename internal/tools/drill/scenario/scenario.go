@@ -68,7 +68,13 @@ type Settings struct {
 	// IdleWatch is how long an idle connection is watched at most, behind a path that has a pool.
 	IdleWatch time.Duration
 	// Wait is how long to wait for a workload that makes no progress.
-	Wait     time.Duration
+	Wait time.Duration
+	// EvictAllAtOnce makes evict on a real cluster ignore which node a pod is on.
+	EvictAllAtOnce bool
+	// Command is what During runs.
+	Command Command
+	// GiveUp ends the wait for an undo on a real cluster. It may be nil.
+	GiveUp   <-chan struct{}
 	Progress Progress
 }
 

@@ -7,12 +7,10 @@ import (
 	"sync"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
@@ -146,25 +144,11 @@ func (s *scenarioRun) addSleeps(waits *ownWaits, pod follow.PodHistory) bool {
 	return sleeps
 }
 
-// MinReady is a workload's minReadySeconds.
-func MinReady(workload kube.Object) time.Duration {
-	var seconds int32
-	switch o := workload.(type) {
-	case *appsv1.Deployment:
-		seconds = o.Spec.MinReadySeconds
-	case *appsv1.StatefulSet:
-		seconds = o.Spec.MinReadySeconds
-	case *appsv1.DaemonSet:
-		seconds = o.Spec.MinReadySeconds
-	}
-	return time.Duration(seconds) * time.Second
-}
-
 // availableAt is zero for a pod that is not ready.
 func (s *scenarioRun) availableAt(pod *corev1.Pod) time.Time {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue {
-			return condition.LastTransitionTime.Add(MinReady(s.current.Object))
+			return condition.LastTransitionTime.Add(s.current.MinReady())
 		}
 	}
 	return time.Time{}
@@ -211,7 +195,7 @@ func (s *scenarioRun) moveForward(ctx context.Context, waits ownWaits, by time.D
 		}
 	}
 	for _, pod := range waits.maturing {
-		readySince := s.availableAt(pod.Object).Add(-MinReady(s.current.Object) - by)
+		readySince := s.availableAt(pod.Object).Add(-s.current.MinReady() - by)
 		var patch struct {
 			Status corev1.PodStatus `json:"status"`
 		}

@@ -27,9 +27,7 @@ func (s *scenarioRun) undoRollout(ctx context.Context, before *workload.Workload
 	if err := s.applyRollback(ctx); err != nil {
 		return err
 	}
-	if err := Uninterrupted(ctx, func(ctx context.Context) error {
-		return workload.RollBack(ctx, s.Client, before, s.current)
-	}); err != nil {
+	if err := s.rollBack(ctx, before); err != nil {
 		return err
 	}
 	if err := s.deleteStuckPod(ctx); err != nil {
@@ -68,8 +66,9 @@ func (s *scenarioRun) deleteStuckPod(ctx context.Context) error {
 
 // deleteBrokenPodsAfterUndo must be called before the scenario's first change. Once all is restored, it deletes
 // new pods that are not ready: a StatefulSet would wait for them, and the next scenario for their back-off.
+// On a real cluster the undo itself sees to that.
 func (s *scenarioRun) deleteBrokenPodsAfterUndo() {
-	if s.Target.Kind != workload.StatefulSet && !s.Disposable {
+	if !s.Disposable {
 		return
 	}
 	s.undo = append(s.undo, func(ctx context.Context) error {

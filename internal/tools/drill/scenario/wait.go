@@ -66,7 +66,7 @@ func (s *scenarioRun) refresh(ctx context.Context) (err error) {
 	if s.Local {
 		s.noteCPUSaturation()
 	}
-	return nil
+	return s.checkGuarded(ctx)
 }
 
 // masked copies records, and hides the Secrets that their text may quote.
@@ -165,7 +165,7 @@ func never() bool { return false }
 // await polls until pending returns "". It gives up and returns what is pending if that stays the same
 // for too long, or if a pod cannot recover. With a subject, the user is told of a long wait.
 func (s *scenarioRun) await(ctx context.Context, subject string, pending func() string) (waiting string, err error) {
-	patience := s.Wait + s.grace() + s.Lag + s.Path.AddLag + MinReady(s.Target.Object)
+	patience := s.Wait + s.grace() + s.Lag + s.Path.AddLag + s.Target.MinReady()
 	seen, progressed, told := map[string]bool{}, time.Now(), false
 	var trouble workload.Trouble
 	const forever, noticeable = 24 * time.Hour, 2 * time.Second

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -49,7 +50,8 @@ func RefOf(object kube.Object) Ref {
 // IsDeployment reports whether the workload is a Deployment in the cluster.
 func (r Ref) IsDeployment() bool { return r.Kind == Deployment || r.Kind == Rollout }
 
-func (r Ref) resource() string {
+// Resource is where the API serves the workload, in the group apps.
+func (r Ref) Resource() string {
 	if r.IsDeployment() {
 		return "deployments"
 	}
@@ -185,10 +187,51 @@ func blank(kind string) kube.Object {
 	}
 }
 
+// Decode reads a workload of a kind from JSON.
+func Decode(kind string, text []byte) (*Workload, error) {
+	object := blank(kind)
+	if err := json.Unmarshal(text, object); err != nil {
+		return nil, err
+	}
+	return Of(object), nil
+}
+
+// HistoryLimit points into the object at its revisionHistoryLimit, and is nil if it has none.
+func (w *Workload) HistoryLimit() *int32 {
+	switch o := w.Object.(type) {
+	case *appsv1.Deployment:
+		return o.Spec.RevisionHistoryLimit
+	case *appsv1.StatefulSet:
+		return o.Spec.RevisionHistoryLimit
+	case *appsv1.DaemonSet:
+		return o.Spec.RevisionHistoryLimit
+	}
+	return nil
+}
+
+// MinReady is its minReadySeconds.
+func (w *Workload) MinReady() time.Duration {
+	var seconds int32
+	switch o := w.Object.(type) {
+	case *appsv1.Deployment:
+		seconds = o.Spec.MinReadySeconds
+	case *appsv1.StatefulSet:
+		seconds = o.Spec.MinReadySeconds
+	case *appsv1.DaemonSet:
+		seconds = o.Spec.MinReadySeconds
+	}
+	return time.Duration(seconds) * time.Second
+}
+
+// Turnover is how long its spec lets one pod take to stop, and the next to count as available.
+func (w *Workload) Turnover() time.Duration {
+	return time.Duration(ptr.Deref(w.Template.Spec.TerminationGracePeriodSeconds, 0))*time.Second + w.MinReady()
+}
+
 // Get reads a workload.
 func Get(ctx context.Context, client kubernetes.Interface, ref Ref) (*Workload, error) {
 	object := blank(ref.Kind)
-	err := client.AppsV1().RESTClient().Get().Namespace(ref.Namespace).Resource(ref.resource()).Name(ref.Name).Do(ctx).
+	err := client.AppsV1().RESTClient().Get().Namespace(ref.Namespace).Resource(ref.Resource()).Name(ref.Name).Do(ctx).
 		Into(object)
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", ref, err)
@@ -241,8 +284,8 @@ func patch(ctx context.Context, client kubernetes.Interface, from, to *Workload)
 	difference, err := strategicpatch.CreateTwoWayMergePatch(old, next, from.Object)
 	if err == nil {
 		err = client.AppsV1().RESTClient().Patch(types.StrategicMergePatchType).Namespace(from.Namespace).
-			Resource(from.resource()).Name(from.Name).
-			Param("fieldManager", "evenkeel-drill").Body(difference).Do(ctx).Error()
+			Resource(from.Resource()).Name(from.Name).
+			Param("fieldManager", FieldManager).Body(difference).Do(ctx).Error()
 	}
 	if err != nil {
 		return fmt.Errorf("change %s: %w", from.Ref, err)
