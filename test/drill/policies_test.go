@@ -4,8 +4,6 @@ package drill_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
@@ -22,12 +20,12 @@ spec: {podSelector: {}, policyTypes: [Ingress, Egress]}
 func TestLoadGetsPastNetworkPolicies(t *testing.T) {
 	together(t, func(g *group) {
 		g.run("behind a modelled proxy", func(t *testing.T) {
-			path := filepath.Join(t.TempDir(), "closed.yaml")
-			testenv.Must(t, os.WriteFile(path, []byte(readFile(t, example(t, "web.yaml"))+denyAll), 0o644))
+			path := variant(t, "web.yaml", "replicas: 3", "replicas: 1", "\n---\n", denyAll+"---\n")
 			drillFile(t, path, "rollout", "--behind=ingress-nginx").mustPass(t)
 		})
 		g.run("on a standing cluster", func(t *testing.T) {
 			s := deploy(t, "web.yaml")
+			s.Kubectl(t, "-n", s.namespace, "scale", "deployment/web", "--replicas=1")
 			s.publish(t)
 			s.ApplyIn(t, s.namespace, denyAll)
 			read(t, patiently(t, func() outcome { return finish(t, s.drill(t, "rollout", "--yes")) })).mustPass(t)

@@ -1,7 +1,9 @@
 package network
 
 import (
+	"maps"
 	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -14,6 +16,7 @@ import (
 func (n *Network) followPolicies() {
 	reg := n.config.Registry
 	n.policies = policy.NewEnforcer(n.config.Bridge, n.reportUnenforced)
+	n.policies.Throwaway = n.config.AnyHostPorts
 	n.unsubscribe = append(n.unsubscribe,
 		reg.Namespaces.OnChange(n.policies.SetNamespace),
 		reg.Pods.OnChange(n.policies.SetPod),
@@ -36,16 +39,17 @@ func (n *Network) Admit(pod *corev1.Pod, addr netip.Addr) error { return n.polic
 
 // PolicyWarnings says where NetworkPolicies do not do what they seem to, for the client that writes object.
 func (n *Network) PolicyWarnings(object kube.Object) (warnings []string) {
-	switch object := object.(type) {
-	case *networkingv1.NetworkPolicy:
+	if object, ok := object.(*networkingv1.NetworkPolicy); ok {
 		if err := n.policies.Sync(); err != nil {
 			warnings = append(warnings, err.Error())
 		}
 		return append(warnings, n.neighbourhood(object.Namespace).PolicyWarnings(object)...)
-	case *networkingv1.Ingress:
-		return n.neighbourhood(object.Namespace).RouteWarnings(policy.BackendsOf(object))
 	}
-	return nil
+	backends := policy.BackendsOf(object)
+	for _, namespace := range slices.Sorted(maps.Keys(backends)) {
+		warnings = append(warnings, n.neighbourhood(namespace).RouteWarnings(backends[namespace])...)
+	}
+	return warnings
 }
 
 func (n *Network) neighbourhood(namespace string) policy.Neighbourhood {
@@ -54,7 +58,13 @@ func (n *Network) neighbourhood(namespace string) policy.Neighbourhood {
 		Policies: reg.NetworkPolicies.List(namespace), Services: reg.Services.List(namespace),
 	}
 	for _, object := range reg.Ingresses.List(namespace) {
-		around.Routed = append(around.Routed, policy.BackendsOf(object)...)
+		around.Routed = append(around.Routed, policy.BackendsOf(object)[namespace]...)
+	}
+	for _, object := range reg.HTTPRoutes.List("") {
+		around.Routed = append(around.Routed, policy.BackendsOf(object)[namespace]...)
+	}
+	for _, object := range reg.GRPCRoutes.List("") {
+		around.Routed = append(around.Routed, policy.BackendsOf(object)[namespace]...)
 	}
 	add := func(name string, template corev1.PodTemplateSpec) {
 		around.Workloads = append(around.Workloads, policy.Workload{Name: name, Template: template})

@@ -31,8 +31,9 @@ const (
 	// silence is how long a test listens before it believes that a packet was dropped.
 	silence = 100 * time.Millisecond
 
-	onlyAppToDB = `{podSelector: {matchLabels: {app: db}}, ingress: [{from: [{podSelector: {matchLabels: {app: app}}}]}]}`
-	bothPorts   = `ports: [{name: tcp, port: 80}, {name: udp, port: 80, protocol: UDP}]`
+	onlyAppToDB = `{podSelector: {matchLabels: {app: db}},
+      ingress: [{from: [{podSelector: {matchLabels: {app: app}}}]}]}`
+	bothPorts = `ports: [{name: tcp, port: 80}, {name: udp, port: 80, protocol: UDP}]`
 )
 
 func (p testPod) address() string { return p.addr.String() + ":8080" }

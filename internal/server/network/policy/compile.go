@@ -42,36 +42,23 @@ type Cluster struct {
 type compiler struct {
 	Cluster
 	members []*member // by address
+	exempt  []netip.Addr
 }
 
-// Compile resolves the policies' selectors and named ports.
-func Compile(cluster Cluster) *Rules {
+// Compile resolves the policies' selectors and named ports. No policy stops a connection with an exempt pod.
+func Compile(cluster Cluster, exempt ...netip.Addr) *Rules {
 	r := &Rules{pods: map[netip.Addr]*member{addressing.DNS: {Pod: nameServer, addr: addressing.DNS}}}
 	for addr, pod := range cluster.Pods {
 		r.pods[addr] = &member{Pod: pod, addr: addr}
 	}
 	c := compiler{Cluster: cluster, members: r.members()}
+	c.exempt = slices.SortedFunc(slices.Values(exempt), netip.Addr.Compare)
 	for _, policy := range cluster.Policies {
-		subjects := c.selectPods(policy.Namespace, networkingv1.NetworkPolicyPeer{PodSelector: &policy.Spec.PodSelector})
-		if len(subjects) == 0 {
-			continue
-		}
-		if isolates(policy, networkingv1.PolicyTypeIngress) {
-			for _, m := range subjects {
-				m.ingress.isolated = true
-			}
-			for _, rule := range policy.Spec.Ingress {
-				r.ingress = append(r.ingress, ingressGrants(subjects, c.peersOf(policy.Namespace, rule.From), rule.Ports)...)
-			}
-		}
-		if isolates(policy, networkingv1.PolicyTypeEgress) {
-			for _, m := range subjects {
-				m.egress.isolated = true
-			}
-			for _, rule := range policy.Spec.Egress {
-				r.egress = append(r.egress, c.egressGrants(subjects, c.peersOf(policy.Namespace, rule.To), rule.Ports)...)
-			}
-		}
+		c.addPolicy(r, policy)
+	}
+	if len(exempt) > 0 {
+		withExempt := &grant{subjects: c.members, peers: peers{pods: c.exempt}}
+		r.ingress, r.egress = append(r.ingress, withExempt), append(r.egress, withExempt)
 	}
 	for _, g := range r.ingress {
 		for _, m := range g.subjects {
@@ -84,6 +71,31 @@ func Compile(cluster Cluster) *Rules {
 		}
 	}
 	return r
+}
+
+func (c *compiler) addPolicy(r *Rules, policy *networkingv1.NetworkPolicy) {
+	namespace := policy.Namespace
+	subjects := c.selectPods(namespace, networkingv1.NetworkPolicyPeer{PodSelector: &policy.Spec.PodSelector})
+	subjects = slices.DeleteFunc(subjects, func(m *member) bool { return slices.Contains(c.exempt, m.addr) })
+	if len(subjects) == 0 {
+		return
+	}
+	if isolates(policy, networkingv1.PolicyTypeIngress) {
+		for _, m := range subjects {
+			m.ingress.isolated = true
+		}
+		for _, rule := range policy.Spec.Ingress {
+			r.ingress = append(r.ingress, ingressGrants(subjects, c.peersOf(namespace, rule.From), rule.Ports)...)
+		}
+	}
+	if isolates(policy, networkingv1.PolicyTypeEgress) {
+		for _, m := range subjects {
+			m.egress.isolated = true
+		}
+		for _, rule := range policy.Spec.Egress {
+			r.egress = append(r.egress, c.egressGrants(subjects, c.peersOf(namespace, rule.To), rule.Ports)...)
+		}
+	}
 }
 
 func (r *Rules) members() []*member {

@@ -17,6 +17,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube/throwaway"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/podnet"
 )
 
@@ -31,6 +32,9 @@ type Kernel interface {
 
 // Enforcer keeps the proxy's Rules and the kernel's filter up with the objects. It is safe for concurrent use.
 type Enforcer struct {
+	// Throwaway honours throwaway.BeyondPoliciesLabel. Set it before the first Sync.
+	Throwaway bool
+
 	kernel Kernel
 	report func([]*networkingv1.NetworkPolicy, error)
 	rules  atomic.Pointer[Rules]
@@ -138,7 +142,8 @@ func (e *Enforcer) Sync() error {
 	var rules *Rules
 	var filter *podnet.Filter
 	if len(current.policies) > 0 {
-		rules = Compile(current.cluster())
+		cluster := current.cluster()
+		rules = Compile(cluster, e.exemptIn(cluster)...)
 		filter = rules.filter(current.frontends())
 	}
 	e.rules.Store(rules)
@@ -151,6 +156,15 @@ func (e *Enforcer) Sync() error {
 		e.report(inOrder(current.policies), e.failure)
 	}
 	return e.failure
+}
+
+func (e *Enforcer) exemptIn(cluster Cluster) (exempt []netip.Addr) {
+	for addr, pod := range cluster.Pods {
+		if e.Throwaway && pod.Labels[throwaway.BeyondPoliciesLabel] == "true" {
+			exempt = append(exempt, addr)
+		}
+	}
+	return exempt
 }
 
 // takeChanged returns a copy of the objects, or nil if nothing has changed since the last.

@@ -43,7 +43,8 @@ func frontendsOf(service *corev1.Service, endpoints []*discoveryv1.EndpointSlice
 		if len(backends) == 0 {
 			continue
 		}
-		frontends = append(frontends, frontend{port.Protocol, netip.AddrPortFrom(clusterIP, uint16(port.Port)), backends})
+		address := netip.AddrPortFrom(clusterIP, uint16(port.Port))
+		frontends = append(frontends, frontend{port.Protocol, address, backends})
 		if port.NodePort != 0 {
 			nodePort := netip.AddrPortFrom(addressing.Gateway, uint16(port.NodePort))
 			frontends = append(frontends, frontend{port.Protocol, nodePort, backends})
@@ -90,7 +91,9 @@ func (r *Rules) filter(frontends []frontend) *podnet.Filter {
 	for _, front := range frontends {
 		block := podnet.Block{Protocol: protocolNumbers[front.protocol], Address: front.address}
 		for _, client := range filter.Pods {
-			allowed := func(backend netip.AddrPort) bool { return r.Allows(Client{Addr: client}, front.protocol, backend) }
+			allowed := func(backend netip.AddrPort) bool {
+				return r.Allows(Client{Addr: client}, front.protocol, backend)
+			}
 			if !slices.ContainsFunc(front.backends, allowed) {
 				block.Clients = append(block.Clients, client)
 			}

@@ -38,7 +38,8 @@ func TestRulesAgreeWithTheOracle(t *testing.T) {
 					want := world.Allows(client.Addr, client.Outside, protocol, to)
 					verdicts[want]++
 					if got := rules.Allows(client, protocol, to); got != want {
-						t.Fatalf("seed %d: %+v to %s %s is %t, want %t, under\n%s", seed, client, protocol, to, got, want, world)
+						t.Fatalf("seed %d: %+v to %s %s is %t, want %t, under\n%s",
+							seed, client, protocol, to, got, want, world)
 					}
 				}
 			}
@@ -120,7 +121,8 @@ func TestWarnings(t *testing.T) {
 		Workloads: []Workload{web, agent},
 		Routed:    []Backend{{"Ingress shop", "web", networkingv1.ServiceBackendPort{Number: 80}}},
 		Services: []*corev1.Service{{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: corev1.ServiceSpec{
-			Selector: web.Template.Labels, Ports: []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromString("http")}},
+			Selector: web.Template.Labels,
+			Ports:    []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromString("http")}},
 		}}},
 	}
 	for _, c := range []struct {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
+	"github.com/evenkeel-project/evenkeel/internal/kube/gatewayapi"
 )
 
 // Neighbourhood is the objects of one namespace.
@@ -36,8 +37,30 @@ type Backend struct {
 	Port    networkingv1.ServiceBackendPort
 }
 
-// BackendsOf lists what an Ingress leads to.
-func BackendsOf(ingress *networkingv1.Ingress) (backends []Backend) {
+// BackendsOf lists what an Ingress or a Gateway's route leads to, by namespace. Other objects lead nowhere.
+func BackendsOf(object kube.Object) map[string][]Backend {
+	if ingress, ok := object.(*networkingv1.Ingress); ok {
+		return map[string][]Backend{ingress.Namespace: ingressBackends(ingress)}
+	}
+	route := gatewayapi.RouteOf(object)
+	if route == nil {
+		return nil
+	}
+	name := string(route.Kind) + " " + route.GetName()
+	backends := map[string][]Backend{}
+	for _, rule := range route.Rules {
+		for _, ref := range rule.BackendRefs {
+			if ref.Port != nil && gatewayapi.IsService(ref.BackendObjectReference) {
+				namespace := gatewayapi.NamespaceOf(ref.Namespace, route)
+				port := networkingv1.ServiceBackendPort{Number: *ref.Port}
+				backends[namespace] = append(backends[namespace], Backend{name, string(ref.Name), port})
+			}
+		}
+	}
+	return backends
+}
+
+func ingressBackends(ingress *networkingv1.Ingress) (backends []Backend) {
 	add := func(backend *networkingv1.IngressBackend) {
 		if backend != nil && backend.Service != nil {
 			backends = append(backends, Backend{"Ingress " + ingress.Name, backend.Service.Name, backend.Service.Port})
@@ -155,8 +178,8 @@ func blockContains(block *networkingv1.IPBlock, addr netip.Addr) bool {
 }
 
 func probedPorts(w Workload) (ports []intstr.IntOrString) {
-	for container := range kube.Containers(&w.Template.Spec) {
-		for _, probe := range []*corev1.Probe{container.StartupProbe, container.ReadinessProbe, container.LivenessProbe} {
+	for c := range kube.Containers(&w.Template.Spec) {
+		for _, probe := range []*corev1.Probe{c.StartupProbe, c.ReadinessProbe, c.LivenessProbe} {
 			switch {
 			case probe == nil:
 			case probe.HTTPGet != nil:

@@ -135,7 +135,9 @@ func TestGuardKeepsAClientToThePodsThatItMayReach(t *testing.T) {
 	flow.End()
 	closed := f.httpPod(answer)
 	guard := func(_ netip.Addr, _ corev1.Protocol, backend netip.AddrPort) bool { return backend == flow.Address }
-	front := f.front(func(ctx context.Context, conn *net.TCPConn) { f.proxy.ServeTCP(WithGuard(ctx, guard), conn, f.port) })
+	front := f.front(func(ctx context.Context, conn *net.TCPConn) {
+		f.proxy.ServeTCP(WithGuard(ctx, guard), conn, f.port)
+	})
 	for range 4 {
 		testenv.Must(t, post(t.Context(), front, ""))
 	}

@@ -22,6 +22,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/kube/throwaway"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/restore"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
@@ -179,7 +180,7 @@ func podLike(worker *workload.Workload, container string) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: worker.Namespace, Name: "evenkeel-jobs-" + rand.String(5),
-			Labels: map[string]string{roleLabel: "jobs"},
+			Labels: map[string]string{roleLabel: "jobs", throwaway.BeyondPoliciesLabel: "true"},
 		},
 		Spec: spec,
 	}

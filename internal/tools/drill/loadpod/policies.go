@@ -63,11 +63,12 @@ func (p *Pod) LetIn(ctx context.Context, opening Opening) error {
 		return err
 	}
 	self := metav1.LabelSelector{MatchLabels: labelsOf(p.name)}
+	fromSelf := []networkingv1.NetworkPolicyPeer{{PodSelector: &self}}
 	var specs []networkingv1.NetworkPolicySpec
 	for _, selector := range opening.into {
 		specs = append(specs, networkingv1.NetworkPolicySpec{
 			PodSelector: selector,
-			Ingress:     []networkingv1.NetworkPolicyIngressRule{{From: []networkingv1.NetworkPolicyPeer{{PodSelector: &self}}}},
+			Ingress:     []networkingv1.NetworkPolicyIngressRule{{From: fromSelf}},
 		})
 	}
 	if opening.out {

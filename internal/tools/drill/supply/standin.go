@@ -61,6 +61,9 @@ func (p *planner) planStandIn(standIn StandIn, namespace string) error {
 	if err != nil {
 		return err
 	}
+	if err := exemptFromPolicies(files); err != nil {
+		return err
+	}
 	var names []string
 	for i := range files.Documents {
 		s := source{Document: &files.Documents[i], object: files.Documents[i].Object}

@@ -47,7 +47,9 @@ func NewWorld(random *rand.Rand, addrs []netip.Addr) World {
 	g := generator{random, addrs}
 	w := World{Pods: map[netip.Addr]*corev1.Pod{}, Namespaces: map[string]labels.Set{"a": g.labels(), "b": g.labels()}}
 	for _, addr := range addrs {
-		named := corev1.ContainerPort{Name: "main", ContainerPort: int32(pick(g, Ports...)), Protocol: pick(g, Protocols...)}
+		named := corev1.ContainerPort{
+			Name: "main", ContainerPort: int32(pick(g, Ports...)), Protocol: pick(g, Protocols...),
+		}
 		w.Pods[addr] = &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Namespace: pick(g, "a", "b"), Labels: g.labels()},
 			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Ports: []corev1.ContainerPort{named}}}},
