@@ -14,6 +14,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/kube/acme"
 	"github.com/evenkeel-project/evenkeel/internal/kube/support"
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 )
@@ -39,6 +40,8 @@ type clusterStatus struct {
 	ReadyPods  int                `json:"readyPods"`
 	Exposures  []cluster.Exposure `json:"exposures"`
 	Problems   []ingressProblem   `json:"problems,omitempty"`
+	// Certificates are the automatic ones.
+	Certificates []acme.Status `json:"certificates,omitempty"`
 }
 
 // ingressProblem is why an Ingress is not served as it was written.
@@ -119,6 +122,9 @@ func readStatus(ctx context.Context, dir cluster.Dir) (clusterStatus, error) {
 	if status.Exposures, err = local.Exposures(ctx); err != nil {
 		return status, err
 	}
+	if status.Certificates, err = readCertificates(ctx, local); err != nil {
+		return status, err
+	}
 	status.Problems, err = readIngressProblems(ctx, local)
 	return status, err
 }
@@ -153,6 +159,7 @@ func (s clusterStatus) print(out io.Writer) error {
 	if err := tabulateExposures(out, s.Exposures); err != nil {
 		return err
 	}
+	printCertificates(out, s.Certificates)
 	for _, problem := range s.Problems {
 		name := inNamespace(problem.Namespace, "ingress/"+problem.Ingress)
 		fmt.Fprintf(out, "Warning: %s: %s\n", textsafe.Line(name), textsafe.Line(problem.Message))

@@ -27,6 +27,8 @@ type upCommand struct {
 	detach bool
 	watch  bool
 	reset  bool
+	// acmeCAFile is read into the options.
+	acmeCAFile string
 
 	in       io.Reader
 	out, err io.Writer
@@ -77,6 +79,7 @@ directory needs none of them.`,
 		"the API's `address:port` on the host; port 0 picks one and keeps it")
 	flags.StringArrayVar(&up.given.APISANs, "api-san", nil,
 		"another `name` or address for the API's certificate (repeatable)")
+	up.addACMEFlags(flags)
 	cmd.MarkFlagsMutuallyExclusive("detach", "watch")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -87,6 +90,9 @@ directory needs none of them.`,
 		up.in, up.out, up.err = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
 		options, err := up.options(cluster.Dir(dir), flags.Changed)
 		if err != nil {
+			return err
+		}
+		if err := up.settleACME(&options); err != nil {
 			return err
 		}
 		if err := up.recallChartFlags(options.DataDir, flags.Changed); err != nil {
@@ -126,6 +132,11 @@ func (up *upCommand) options(dir cluster.Dir, given func(flag string) bool) (clu
 		options.TrustedProxies = saved.TrustedProxies
 	})
 	remember(keep, "no-access-log", &options.NoAccessLog, saved.NoAccessLog)
+	remember(keep, "acme-email", &options.ACMEEmail, saved.ACMEEmail)
+	remember(keep, "acme-directory", &options.ACMEDirectory, saved.ACMEDirectory)
+	keep("acme-ca", saved.ACMECA != "" && options.ACMEDirectory == saved.ACMEDirectory, "(a copy)", func() {
+		options.ACMECA = saved.ACMECA
+	})
 	remember(keep, "api-bind", &options.APIBind, saved.APIBind)
 	keep("api-san", len(saved.APISANs) > 0, strings.Join(saved.APISANs, ","), func() {
 		options.APISANs = saved.APISANs

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/mail"
 	"net/netip"
+	"net/url"
 	"os"
 	"time"
 
@@ -50,6 +52,10 @@ type Options struct {
 	// TrustedProxies are addresses and ranges.
 	TrustedProxies []string `json:"trustedProxies,omitempty"`
 	NoAccessLog    bool     `json:"noAccessLog,omitempty"`
+	// ACMEEmail turns automatic certificates on. ACMEDirectory defaults to Let's Encrypt's, and ACMECA is PEM.
+	ACMEEmail     string `json:"acmeEmail,omitempty"`
+	ACMEDirectory string `json:"acmeDirectory,omitempty"`
+	ACMECA        string `json:"acmeCA,omitempty"`
 	// AnyHostPorts serves every exposed port on one that the kernel picks, so that throwaway clusters never collide.
 	AnyHostPorts bool `json:"anyHostPorts,omitempty"`
 
@@ -100,7 +106,23 @@ func (o Options) Validate() error {
 	if _, err := nginx.ParseRanges(o.TrustedProxies); err != nil {
 		refuse("--trusted-proxy %w", err)
 	}
+	if o.ACMEEmail != "" && !isPlainAddress(o.ACMEEmail) {
+		refuse("--acme-email %q: give one address, such as ops@example.com", o.ACMEEmail)
+	}
+	if o.ACMEDirectory != "" && !isHTTPS(o.ACMEDirectory) {
+		refuse("--acme-directory %q: give a URL such as https://ca.example.com/acme/directory", o.ACMEDirectory)
+	}
 	return errors.Join(problems...)
+}
+
+func isPlainAddress(text string) bool {
+	address, err := mail.ParseAddress(text)
+	return err == nil && address.Address == text
+}
+
+func isHTTPS(text string) bool {
+	address, err := url.Parse(text)
+	return err == nil && address.Scheme == "https" && address.Host != ""
 }
 
 // Format is the version of the data directory's layout.

@@ -97,6 +97,7 @@ func (s *server) assemble(ctx context.Context) (err error) {
 	if err := s.openJournal(); err != nil {
 		return err
 	}
+	s.defineCertManagerKinds()
 	s.feed = newFeed(s.journal, s.registry)
 
 	pods, err := podnet.Open()
@@ -137,6 +138,7 @@ func (s *server) assemble(ctx context.Context) (err error) {
 		ProxyMemory:       int64(options.ProxyMemory) << 20,
 		ServeEveryIngress: options.AnyHostPorts, CertificateDir: filepath.Join(dir.Keys(), "ingress"),
 		HTTPPort: options.HTTPPort, HTTPSPort: options.HTTPSPort, TrustedProxies: trustedProxies, AccessLog: accessLog,
+		ACME:        options.ACMEEmail != "",
 		AllowEgress: options.AllowEgress, AllowHostLoopback: options.AllowHostLoopback,
 		GatewayCertificateDir: filepath.Join(dir.Keys(), "gateway"),
 		HostAliases:           options.HostAliases,
@@ -199,6 +201,8 @@ func (s *server) serve(ctx context.Context, signals <-chan os.Signal) error {
 	running.network = parts.start("the network", s.network.Run)
 	running.node = parts.start("the node", s.node.Run)
 	running.controllers = parts.start("the controllers", func(ctx context.Context) error {
+		stopCertificates := s.runCertificates(ctx)
+		defer stopCertificates()
 		return control.Run(ctx, control.Config{
 			Registry: s.registry, Logger: s.logger, Metrics: s.metrics,
 			RootCA: s.keys.CA, VolumeRoot: string(s.options.DataDir), Usage: s.node.Usage, Answers: s.answers(),

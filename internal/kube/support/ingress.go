@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/kube/acme"
 	"github.com/evenkeel-project/evenkeel/internal/kube/nginx"
 )
 
@@ -20,7 +21,7 @@ const IgnoredAnnotation = "is ignored by evenkeel's Ingress"
 
 var (
 	// honouredIngressAnnotations are those besides package nginx's.
-	honouredIngressAnnotations = []string{kube.IngressClassAnnotation}
+	honouredIngressAnnotations = append([]string{kube.IngressClassAnnotation}, acme.Annotations...)
 	// An annotation whose key contains one of controllerWords is meant for an ingress controller.
 	controllerWords = []string{
 		"ingress", "nginx.org/", "nginx.com/", "f5.com/", "haproxy.", "traefik.", "konghq.com", "projectcontour.io/",

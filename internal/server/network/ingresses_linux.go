@@ -57,7 +57,7 @@ func (n *Network) Warnings(object kube.Object) (warnings []string) {
 	case *corev1.Secret:
 		warnings = ingress.SecretWarnings(object, n.config.Registry.Ingresses.List(object.Namespace))
 	}
-	return warnings
+	return append(warnings, n.certManagerWarnings(object)...)
 }
 
 // noteForAccessRules takes a Secret or a ConfigMap that has changed.
@@ -89,7 +89,7 @@ func (n *Network) reconcileIngress(ctx context.Context) error {
 
 	var wants []wanted
 	// An Ingress of an unknown class always has a problem. It gets 404, which says more than a refusal.
-	if len(served) > 0 || len(problems) > 0 || n.hasPinnedPorts() {
+	if len(served) > 0 || len(problems) > 0 || n.hasPinnedPorts() || n.router.HasChallenges() {
 		wants = n.wantedByIngress()
 	}
 	remapped, listenErr := n.ensure(ctx, theIngress, n.sharedWithGateways(wants))

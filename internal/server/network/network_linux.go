@@ -72,6 +72,8 @@ type Config struct {
 	TrustedProxies []netip.Prefix
 	// AccessLog, if set, is the file that gets a line for each request to the Ingress.
 	AccessLog string
+	// ACME says that certificates are fetched from an authority.
+	ACME bool
 	// CertificateDir, if set, keeps the Ingress's last good certificates for the next server.
 	CertificateDir string
 	// GatewayCertificateDir does the same for Gateways.

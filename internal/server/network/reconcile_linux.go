@@ -64,6 +64,7 @@ func (n *Network) subscribe() {
 			}
 			n.noteForAccessRules(cmp.Or(current, old))
 		}),
+		reg.ConfigMaps.OnChange(n.setChallenges),
 		reg.ConfigMaps.OnChange(func(old, current *corev1.ConfigMap) { n.noteForAccessRules(cmp.Or(current, old)) }),
 	}
 	n.unsubscribe = append(n.unsubscribe, n.subscribeToGateways()...)

@@ -13,6 +13,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/client-go/util/cert"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube/acme"
 	"github.com/evenkeel-project/evenkeel/internal/kube/support"
 )
 
@@ -29,12 +30,12 @@ var selfSigned = sync.OnceValues(func() (*tls.Certificate, error) {
 // addCertificates lists each TLS host, with a nil certificate if there is none to serve.
 func (c *compiler) addCertificates(ingress *networkingv1.Ingress) {
 	for _, entry := range ingress.Spec.TLS {
-		secret, found := c.cluster.Secret(ingress.Namespace, entry.SecretName)
+		secret, found := c.cluster.Secret(ingress.Namespace, acme.SecretOf(ingress, entry))
 		if !found && entry.SecretName != "" {
 			c.report(ingress, support.CertificateUnusable,
 				"Secret %q does not exist; a self-signed certificate is served until it does", entry.SecretName)
 		}
-		for _, name := range hostsOf(ingress, entry) {
+		for _, name := range HostsOf(ingress, entry) {
 			var certificate *tls.Certificate
 			if found {
 				certificate = c.choose(ingress, secret, name)
@@ -110,8 +111,8 @@ func SecretWarnings(secret *corev1.Secret, ingresses []*networkingv1.Ingress) (w
 	var hosts []string
 	for _, ingress := range ingresses {
 		for _, entry := range ingress.Spec.TLS {
-			if entry.SecretName == secret.Name {
-				hosts = append(hosts, hostsOf(ingress, entry)...)
+			if acme.SecretOf(ingress, entry) == secret.Name {
+				hosts = append(hosts, HostsOf(ingress, entry)...)
 			}
 		}
 	}
@@ -131,7 +132,8 @@ func SecretWarnings(secret *corev1.Secret, ingresses []*networkingv1.Ingress) (w
 	return slices.Compact(warnings)
 }
 
-func hostsOf(ingress *networkingv1.Ingress, entry networkingv1.IngressTLS) (hosts []string) {
+// HostsOf lists the hosts of an entry under tls. "" stands for any.
+func HostsOf(ingress *networkingv1.Ingress, entry networkingv1.IngressTLS) (hosts []string) {
 	if len(entry.Hosts) > 0 {
 		return entry.Hosts
 	}

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,13 +26,16 @@ type Config struct {
 
 // Router serves the requests of every Table.
 type Router struct {
-	config  Config
-	metrics *metrics
+	config     Config
+	metrics    *metrics
+	challenges atomic.Pointer[map[string]string]
 }
 
 // New returns a Router.
 func New(config Config) *Router {
-	return &Router{config: config, metrics: newMetrics(config.Metrics)}
+	rt := &Router{config: config, metrics: newMetrics(config.Metrics)}
+	rt.SetChallenges(nil)
+	return rt
 }
 
 // Serve answers a request, which must come from a proxy.HTTPServer, by the table's rules.
@@ -42,6 +46,9 @@ func (rt *Router) Serve(w http.ResponseWriter, r *http.Request, table *Table, ht
 	x.client = clientOf(r, rt.config.TrustedProxies)
 	defer rt.record(x, r) // also when a broken answer ends the handler with a panic
 
+	if rt.answerChallenge(x, r) {
+		return
+	}
 	name := HostName(r.Host)
 	if len(name) > maxHostName {
 		http.Error(x, "the host's name is too long", http.StatusBadRequest)
