@@ -43,6 +43,7 @@ nfpms:
       - {src: packaging/evenkeel.default, dst: /etc/default/evenkeel, type: config}
       - {src: packaging/evenkeel.apparmor, dst: /usr/share/evenkeel/evenkeel.apparmor}
       - {src: packaging/github-workflow.yaml, dst: /usr/share/evenkeel/github-workflow.yaml}
+      - {src: packaging/gitlab-ci.yaml, dst: /usr/share/evenkeel/gitlab-ci.yaml}
       - {src: packaging/completions/evenkeel.bash, dst: /usr/share/bash-completion/completions/evenkeel}
       - {src: packaging/completions/evenkeel.fish, dst: /usr/share/fish/vendor_completions.d/evenkeel.fish}
       - {src: packaging/completions/evenkeel.zsh, dst: /usr/share/zsh/vendor-completions/_evenkeel}

@@ -1,8 +1,6 @@
-# Fails a pull request whose manifests have lint findings, or whose image loses requests in a
-# rollout or an eviction.
+# Fails a pull request whose release has lint findings, or loses requests or jobs in a rollout or an eviction.
 #
-# Copy this to .github/workflows/evenkeel.yaml, change IMAGE and MANIFESTS, and set the repository
-# variables EVENKEEL_DEB_URL and EVENKEEL_DEB_SHA256 to a package of evenkeel for amd64.
+# Write evenkeel.yaml with `evenkeel init`, copy this to .github/workflows/evenkeel.yaml, and change the image's name.
 name: evenkeel
 
 on: pull_request
@@ -10,46 +8,17 @@ on: pull_request
 permissions:
   contents: read
 
-env:
-  IMAGE: myapp:dev # exactly as the manifests name it
-  MANIFESTS: manifests/
-
 jobs:
-  drill:
+  gate:
     runs-on: ubuntu-24.04
-    timeout-minutes: 20
+    timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
 
-      - name: Install evenkeel
-        env:
-          URL: ${{ vars.EVENKEEL_DEB_URL }}
-          SHA256: ${{ vars.EVENKEEL_DEB_SHA256 }}
-        run: |
-          curl --fail --silent --show-error --location --output "$RUNNER_TEMP/evenkeel.deb" "$URL"
-          echo "$SHA256  $RUNNER_TEMP/evenkeel.deb" | sha256sum --check
-          sudo dpkg --install "$RUNNER_TEMP/evenkeel.deb"
+      # The name must be the one that the manifests use.
+      - run: docker build --tag myapp:ci . && docker save --output app.tar myapp:ci
 
-      - name: Lint the manifests
-        run: evenkeel lint "$MANIFESTS"
-
-      - name: Build the image
-        run: |
-          docker build --tag "$IMAGE" .
-          docker save --output "$RUNNER_TEMP/image.tar" "$IMAGE"
-
-      # The scope is a cgroup of evenkeel's own, without which limits are not enforced.
-      - name: Drill the image
-        run: |
-          sudo systemd-run --quiet --scope --property Delegate=yes \
-            evenkeel drill -f "$MANIFESTS" --image "$RUNNER_TEMP/image.tar" --report drill.html --report drill.xml
-
-      - name: Keep the report
-        if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+      - uses: evenkeel-project/evenkeel@main # pin a tag or a commit
         with:
-          name: drill
-          path: |
-            drill.html
-            drill.xml
-          if-no-files-found: ignore
+          images: app.tar
+          drill-arguments: --fix

@@ -55,7 +55,9 @@ func (f *drillFlags) readSettings(cmd *cobra.Command, scenarios []string) error 
 }
 
 // addSettings gives a drill of files its stand-ins, and each workload's options.
-func (f *drillFlags) addSettings(ctx context.Context, fileDrill *drill.FileDrill) (standIns []*manifest.Set, err error) {
+func (f *drillFlags) addSettings(
+	ctx context.Context, fileDrill *drill.FileDrill,
+) (standIns []*manifest.Set, err error) {
 	if f.settings == nil {
 		return nil, nil
 	}
@@ -86,7 +88,7 @@ func (f *drillFlags) settingsIn(ctx context.Context, cluster drill.Cluster, o dr
 		return o, err
 	}
 	if len(f.settings.Workloads) > 0 && !f.settings.Describes(target) {
-		f.warn(o.Progress, fmt.Errorf("%s has no entry for %s, so none of its requests is sent", f.settings.Path, target))
+		f.warn(o.Progress, fmt.Errorf("%s has no entry, and so no requests, for %s", f.settings.Path, target))
 	}
 	return f.settings.OptionsFor(target, o)
 }

@@ -137,8 +137,8 @@ func TestCommandsInTheDocsParse(t *testing.T) {
 			commandsIn(t, page, block[1])
 		}
 	}
-	used := commandsIn(t, "the workflow", readText(t, "../../packaging/github-workflow.yaml"))
+	used := commandsIn(t, "the GitLab job", readText(t, "../../packaging/gitlab-ci.yaml"))
 	if !used["evenkeel lint"] || !used["evenkeel drill"] {
-		t.Errorf("the workflow should run lint and drill, and runs %v", used)
+		t.Errorf("the GitLab job should run lint and drill, and runs %v", used)
 	}
 }

@@ -67,11 +67,12 @@ func followGuide(t *testing.T, page string) {
 	env := append(os.Environ(), "PATH="+home+":"+os.Getenv("PATH"),
 		"KUBECACHEDIR="+t.TempDir(), "EVENKEEL_IMAGE_DIR="+t.TempDir(),
 		"EVENKEEL_DATA_DIR="+filepath.Join(home, "data"))
+	dir := home
 	run := func(line string) (string, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), 3*testenv.Patience)
 		defer cancel()
 		command := exec.CommandContext(ctx, "bash", "-c", line)
-		command.Dir, command.Env = home, env
+		command.Dir, command.Env = dir, env
 		output, err := command.CombinedOutput()
 		return string(output), err
 	}
@@ -83,6 +84,10 @@ func followGuide(t *testing.T, page string) {
 	}
 	for _, s := range steps {
 		if strings.HasPrefix(s.command, "export EVENKEEL_DATA_DIR=") { // env has done that
+			continue
+		}
+		if below, isChange := strings.CutPrefix(s.command, "cd "); isChange {
+			dir = filepath.Join(dir, below)
 			continue
 		}
 		output, err := run(s.command)

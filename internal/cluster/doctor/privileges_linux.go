@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const containerRemedy = "run the container with --privileged (in GitLab, `privileged = true` for the runner); or give " +
-	"it SYS_ADMIN, NET_ADMIN and SYS_PTRACE, and no seccomp or AppArmor profile"
+const containerRemedy = "run the container with --privileged (in GitLab, `privileged = true` for the runner); " +
+	"or give it SYS_ADMIN, NET_ADMIN and SYS_PTRACE, and no seccomp or AppArmor profile"
 
 // checkCapabilities covers those that root needs and that a container does not get by default.
 func checkCapabilities() Check {

@@ -49,7 +49,8 @@ func TestAFullPageKeepsItsStartAndSaysThatItWasCut(t *testing.T) {
 	if len(got) > MaxSize || !utf8.ValidString(got) || strings.Count(got, "```")%2 != 0 {
 		t.Errorf("%d bytes, with %d fences", len(got), strings.Count(got, "```"))
 	}
-	if !strings.HasPrefix(got, "## verdict\n") || !strings.HasSuffix(got, cutNote+"\n") || strings.Contains(got, "late") {
+	if !strings.HasPrefix(got, "## verdict\n") || !strings.HasSuffix(got, cutNote+"\n") ||
+		strings.Contains(got, "late") {
 		t.Errorf("the page begins %q and ends %q", got[:20], got[len(got)-100:])
 	}
 }

@@ -62,7 +62,7 @@ func (d Drill) OptionsFor(target workload.Ref, flags drill.Options) (drill.Optio
 	}
 	asksForLoad := own.Load != nil && *own.Load
 	o.OwnLoad = asksForLoad || len(own.Requests) > 0 || own.Service+string(own.Port)+string(own.Protocol) != ""
-	if !givesRequest(flags) {
+	if !givesRequest(flags) && !o.NoLoad {
 		if err := d.addRequests(&o, name); err != nil {
 			return o, err
 		}

@@ -85,6 +85,9 @@ func parse(path string, data []byte) (*File, error) {
 }
 
 func isObject(root *yaml.Node) bool {
+	if root.Kind != yaml.MappingNode {
+		return false
+	}
 	keys := map[string]bool{}
 	for pair := range slices.Chunk(root.Content, 2) {
 		keys[pair[0].Value] = true

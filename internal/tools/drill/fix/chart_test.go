@@ -138,6 +138,17 @@ func TestAChangeBecomesTheValuesThatReachIt(t *testing.T) {
 	}
 }
 
+func TestAChartWithNoValuesFileGetsOne(t *testing.T) {
+	t.Parallel()
+	dir := chartOf(t, inContainer(lifecycleValue), "").Charts[0].Path
+	testkit.Must(t, os.Remove(filepath.Join(dir, "values.yaml")))
+	files := readFiles(t, dir, "")
+	testkit.Must(t, inChart(t, files, passes, search(t, files, stale, passes)).Write())
+	if got, err := os.ReadFile(filepath.Join(dir, "values.yaml")); string(got) != sleepValues {
+		t.Errorf("values.yaml holds %q (%v)", got, err)
+	}
+}
+
 func TestValuesThatFailTheirDrillAreNotOffered(t *testing.T) {
 	t.Parallel()
 	files := chartOf(t, inContainer(lifecycleValue), "")

@@ -23,6 +23,9 @@ func (o *Outcome) prepareValuesFile(charts []*manifest.Chart, values []field) {
 	} else if chart.Packed || len(charts) > 1 {
 		o.advise("Save these values in a file, and give it with --values.")
 		return
+	} else if _, err := os.Lstat(file.Path); errors.Is(err, os.ErrNotExist) {
+		o.files, o.ValuesFile = []changedFile{{path: file.Path, after: toYAML(values)}}, file.Path
+		return
 	}
 	changed, err := editValuesFile(file, values)
 	if err != nil {

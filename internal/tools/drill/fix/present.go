@@ -158,6 +158,9 @@ func (o *Outcome) Write() error {
 // write replaces the file in one step, keeping its mode and any link to it.
 func (f changedFile) write() error {
 	path, err := filepath.EvalSymlinks(f.path)
+	if errors.Is(err, os.ErrNotExist) && f.before == "" {
+		return os.WriteFile(f.path, []byte(f.after), 0o644) // a chart's first values
+	}
 	if err != nil {
 		return err
 	}

@@ -79,7 +79,7 @@ func (p Plan) SentMethod() string {
 // LeastRepeatable returns the plan of the request that a proxy is least willing to send again.
 func (p Plan) LeastRepeatable() Plan {
 	return slices.MaxFunc(p.Mix(), func(a, b Plan) int {
-		return cmp.Or(cmp.Compare(riskOf(a.SentMethod()), riskOf(b.SentMethod())), cmp.Compare(len(a.Body), len(b.Body)))
+		return cmp.Or(riskOf(a.SentMethod())-riskOf(b.SentMethod()), len(a.Body)-len(b.Body))
 	})
 }
 

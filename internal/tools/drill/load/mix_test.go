@@ -15,7 +15,8 @@ func TestAgentSendsEachRequestAsWrittenAndAccountsForIt(t *testing.T) {
 	statuses := map[string]int{"GET /items?key=k  ": 200, "POST /orders Bearer t {}": 202, "DELETE /orders  ": 200}
 	plan := planFor(HTTP1, serveHTTP(t, false, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		status, known := statuses[fmt.Sprintf("%s %s %s %s", r.Method, r.RequestURI, r.Header.Get("Authorization"), body)]
+		request := fmt.Sprintf("%s %s %s %s", r.Method, r.RequestURI, r.Header.Get("Authorization"), body)
+		status, known := statuses[request]
 		if !known {
 			status = http.StatusBadRequest
 		}
@@ -76,7 +77,9 @@ func TestTheRarestRequestGoesAtTheStartAndThenByItsWeight(t *testing.T) {
 func TestThePlansOwnFieldsHoldForEveryRequest(t *testing.T) {
 	plan := Plan{
 		Path: "/prefix", Method: http.MethodPut, Header: http.Header{"A": {"flag"}},
-		Requests: []Request{{Method: http.MethodPost, Header: http.Header{"A": {"file"}, "B": {"file"}}}, {Path: "/own"}},
+		Requests: []Request{
+			{Method: http.MethodPost, Header: http.Header{"A": {"file"}, "B": {"file"}}}, {Path: "/own"},
+		},
 	}
 	var got []string
 	for _, single := range plan.Mix() {
