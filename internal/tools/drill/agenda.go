@@ -116,13 +116,15 @@ func (o Options) withoutLeftOut(outcomes []report.Scenario) (kept []report.Scena
 	kept = []report.Scenario{}
 	for _, outcome := range outcomes {
 		if o.All && outcome.Verdict == report.Unsupported {
-			notes = append(notes, fmt.Sprintf("Left out %s: %s.", outcome.Name, outcome.Reason))
+			notes = append(notes, leftOut(outcome.Name, outcome.Reason))
 		} else {
 			kept = append(kept, outcome)
 		}
 	}
 	return kept, notes
 }
+
+func leftOut(name, why string) string { return fmt.Sprintf("Left out %s: %s.", name, why) }
 
 // idleKnowledge is what the clusters that drill one workload have learned of its server's idle timeout.
 type idleKnowledge struct {

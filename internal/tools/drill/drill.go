@@ -114,7 +114,7 @@ func prepare(ctx context.Context, cluster Cluster, options Options, by passage) 
 		d.options.Scenarios = slices.DeleteFunc(slices.Clone(options.Scenarios), func(s *scenario.Scenario) bool {
 			why := s.Unsupported(d.setup())
 			if why != "" {
-				d.note("Left out %s: %s.", s.Name, why)
+				d.note("%s", leftOut(s.Name, why))
 			}
 			return why != ""
 		})
@@ -283,11 +283,11 @@ func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 // conclude adds the outcomes so far and, if no other cluster still runs a scenario, what follows from them all.
 func (d *Drill) conclude(ctx context.Context, result *report.Report, left []*corev1.Pod) {
 	outcomes, complete := d.lane.agenda.outcomes()
-	var leftOut []string
-	result.Scenarios, leftOut = d.options.withoutLeftOut(outcomes)
+	var notes []string
+	result.Scenarios, notes = d.options.withoutLeftOut(outcomes)
 	result.Behind = d.describePath()
 	if complete {
-		d.notes, d.idle = withNew(d.notes, leftOut), d.lane.idle.add(d.idle)
+		d.notes, d.idle = withNew(d.notes, notes), d.lane.idle.add(d.idle)
 		d.noteUnseenIdleTimeout(result.Scenarios)
 		if slices.ContainsFunc(result.Scenarios, func(s report.Scenario) bool { return s.Skipped > 0 }) {
 			d.note("Waits that only evenkeel keeps were shortened, and the application's own time was not. Times " +

@@ -32,10 +32,12 @@ func (r FileDrill) Run(ctx context.Context) (Result, error) {
 	}
 	planned, err := r.schedule()
 	if err != nil {
-		return Result{}, err
+		return Result{}, errors.Join(err, rolloutProblems(r.Files))
 	}
 	r.pool = r.newPool()
-	if len(planned.tasks) == 1 && planned.tasks[0].isOneScenario() {
+	alone := len(planned.tasks) == 1 && planned.tasks[0].isOneScenario()
+	// The way to a kept cluster must stay on the screen.
+	if alone || r.Keep {
 		r.Watch = nil
 	}
 	done, err := r.runTasks(ctx, planned.tasks, func(workload.Ref) time.Duration { return 0 })
@@ -155,18 +157,7 @@ func reportOn(done []taskResult, skipped []report.Workload) *report.Report {
 		part.Scenarios, part.Notes = slices.Concat(part.Scenarios, next.Scenarios), withNew(part.Notes, next.Notes)
 		part.Conclude()
 	}
-	var drilled []*report.Report
-	for _, part := range parts {
-		if len(part.Scenarios) > 0 || len(parts) == 1 {
-			drilled = append(drilled, part)
-			continue
-		}
-		skipped = append(skipped, report.Workload{
-			Target: part.Target, Namespace: part.Namespace, Verdict: report.Skipped, Notes: part.Notes,
-			Reason: "none of the scenarios applies to it",
-		})
-	}
-	all := report.Combine(drilled, skipped)
+	all := report.Combine(parts, skipped)
 	all.Cluster = cluster
 	return all
 }

@@ -173,6 +173,7 @@ func (r FileDrill) runBy(
 		Facts: fix.Facts{
 			Target: d.target.Ref, Container: d.setup().Container, Lag: cluster.Lag, Pause: options.Pause,
 			Release: options.Release, ThroughCaller: d.caller != nil,
+			Store: inventoryOf(files, "").storeOf(d.target),
 		},
 	}
 	if d.endpoint != nil {
@@ -291,7 +292,7 @@ func (d *Drill) pendingDependency(ctx context.Context, said map[string]string) (
 		for i := range pods.Items {
 			if t := workload.TroubleOf(&pods.Items[i]); t.Why != "" && owns(&pods.Items[i]) {
 				why += "; " + t.Why + t.LastLine(ctx, d.client, d.secrets.Mask)
-				if t.NoImage && d.goesOnWithout(name, t.Why) {
+				if t.CannotStart() && d.goesOnWithout(name, t.Why) {
 					return
 				}
 				if t.NoImage {

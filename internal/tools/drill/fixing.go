@@ -51,8 +51,14 @@ func (r FileDrill) Fix(ctx context.Context, failed Result) (*fix.Outcome, error)
 			found[i].Outcome = fix.Failure(err)
 		}
 	}
+	if len(r.Files.Charts) > 0 {
+		r.Options.Progress.Step("looking for the chart's values that make the change")
+	}
 	outcome, err := fix.Together(ctx, r.Files, found, func(lags map[workload.Ref]time.Duration) fix.Redrill {
-		covered := keep(subjects, func(s *subject) bool { _, is := lags[s.ref]; return is })
+		covered := keep(subjects, func(s *subject) bool {
+			_, isCovered := lags[s.ref]
+			return isCovered
+		})
 		return r.redrill(covered, lags)
 	})
 	if err != nil || len(outcome.Changes) == 0 {

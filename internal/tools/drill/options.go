@@ -102,8 +102,6 @@ type Options struct {
 	// The rest are set by a drill of files, for each workload.
 	// amongOthers is set if the report covers the other workloads too.
 	amongOthers bool
-	// secondary is set for all but the workload that stands out, and leaves out the scenarios that do not apply.
-	secondary bool
 	// guessedLoad is set if the user has not said what to ask this workload, and may not have thought of it.
 	guessedLoad bool
 	// onlyIfReplicated leaves out the rollout of a dependency that is sure to be missed, and was not asked for.

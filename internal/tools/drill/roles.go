@@ -142,8 +142,9 @@ func (e *endpoint) isForMetrics() bool {
 // describesLoad reports whether the user has said what to send, or where.
 func (o Options) describesLoad() bool {
 	request := o.Plan.Path != "" || o.Plan.Protocol != "" || len(o.Plan.Requests) > 0 || o.OwnLoad
+	details := o.Plan.Method != "" || len(o.Plan.Header)+len(o.Plan.Body) > 0
 	place := o.Service != "" || o.Port != "" || o.Target.Kind == workload.Service || o.URL != nil
-	return request || place || o.Via == ViaIngress
+	return request || details || place || o.Via == ViaIngress
 }
 
 // takesLoad is false for a store and for metrics, unless the options ask for a load that suits them.

@@ -37,6 +37,16 @@ func (d *Drill) noteRollout() {
 	}
 }
 
+// rolloutProblems says why Rollouts could not be drilled, which may be why no target was found.
+func rolloutProblems(files *manifest.Set) (err error) {
+	for _, document := range files.Documents {
+		if document.Rollout != nil {
+			err = errors.Join(err, errors.New(document.Rollout.Problem))
+		}
+	}
+	return err
+}
+
 // addUnknownKinds accounts for whatever else keeps pods running.
 func (s *schedule) addUnknownKinds(files *manifest.Set, options Options) {
 	for _, document := range files.Documents {

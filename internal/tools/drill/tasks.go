@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
@@ -81,9 +82,15 @@ func (r FileDrill) schedule() (s schedule, _ error) {
 			s.skip(w.Ref, why)
 			continue
 		}
+		if !leads {
+			notes = append(notes, options.leaveOutUnfit(w)...)
+		}
+		if len(options.Scenarios) == 0 {
+			s.skip(w.Ref, strings.Join(notes, " "))
+			continue
+		}
 		options.amongOthers = true
 		options.guessedLoad = !leads && !options.describesLoad()
-		options.secondary = !leads
 		tasks, err := r.tasksOf(all, w, options)
 		if err != nil && slices.Contains(described, w) {
 			return s, err
@@ -134,6 +141,22 @@ func (all inventory) whySkipped(w *workload.Workload, options Options, leads, on
 	}
 }
 
+// leaveOutUnfit drops the scenarios that a workload's kind or strategy rules out, and says so.
+func (o *Options) leaveOutUnfit(w *workload.Workload) (notes []string) {
+	replacePods := []*scenario.Scenario{scenario.Rollout, scenario.Evict, scenario.BadRelease}
+	o.Scenarios = keep(o.Scenarios, func(s *scenario.Scenario) bool {
+		why := ""
+		if slices.Contains(replacePods, s) {
+			why = s.Unsupported(&scenario.Setup{Target: w})
+		}
+		if why != "" {
+			notes = append(notes, leftOut(s.Name, why))
+		}
+		return why == ""
+	})
+	return notes
+}
+
 // tasksOf gives each rollout of a dependency a task of its own, since it is judged by the dependency's pods.
 func (r FileDrill) tasksOf(all inventory, w *workload.Workload, options Options) ([]task, error) {
 	if options.Target.Name == "" {
@@ -155,7 +178,6 @@ func (r FileDrill) tasksOf(all inventory, w *workload.Workload, options Options)
 		return nil, err
 	}
 	own.options = options
-	own.options.All = options.All || options.secondary
 	own.options.Scenarios = keep(options.Scenarios, func(s *scenario.Scenario) bool {
 		return s != scenario.DependencyRollout
 	})

@@ -110,7 +110,7 @@ func (r FileDrill) runUpgrade(ctx context.Context, minLag time.Duration) (Result
 // splitOffRollout gives each flag to one of the two drills, so that neither reports the other's as unused.
 func (o Options) splitOffRollout() (rollout, rest Options) {
 	rollout, rest = o, o
-	rollout.Scenarios, rollout.All = []*scenario.Scenario{scenario.Rollout}, o.All && o.secondary
+	rollout.Scenarios, rollout.All = []*scenario.Scenario{scenario.Rollout}, false
 	rest.Scenarios = keep(o.Scenarios, func(s *scenario.Scenario) bool { return s != scenario.Rollout })
 	onlyForRest := func(flag string) bool {
 		uses := func(s *scenario.Scenario) bool { return slices.Contains(s.Flags, flag) }

@@ -216,6 +216,9 @@ func (e *examination) qualify() {
 	if slices.ContainsFunc(e.Findings, func(f Finding) bool { return f.Inferred }) {
 		e.note("This cluster does not say which pod got each request, so causes marked inferred rest on timing alone.")
 	}
+	if e.Scenario.ThroughCaller && len(e.losses) > 0 {
+		e.note("No id links a request to the calls that it made, so each loss was given to a pod by its time.")
+	}
 	e.noteRetries()
 	if e.Scenario.TestsDraining {
 		e.noteUntestedDraining()

@@ -42,6 +42,8 @@ func (f *fixer) mayAddPod() bool {
 		why = "mounts a PersistentVolumeClaim, so another pod would be a second writer, or could not attach it"
 	case isDeployment && deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
 		why = "has the Recreate strategy, which says that its pods must not overlap"
+	case f.facts.Store != "":
+		why = "is a store (" + f.facts.Store + "), so another pod would have data of its own"
 	default:
 		return true
 	}

@@ -33,6 +33,8 @@ type Facts struct {
 	Release *manifest.Set
 	// To holds the files given with --to. A trial changes them too, so they are part of its diff.
 	To *manifest.Set
+	// Store names the database or cache that the target is, or is empty.
+	Store string
 	// ThroughCaller is set if Plan is the load of a caller, and says nothing of what the target answers.
 	ThroughCaller bool
 	// Scripts are those that the target's commands run.

@@ -2,8 +2,11 @@ package scenario
 
 import (
 	"context"
+	"net/netip"
 	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
@@ -60,7 +63,7 @@ func (s *scenarioRun) rollDependency(ctx context.Context) error {
 // to a call that failed while the request was under way, or else to a pod that was stopping then.
 func joinCalls(o *diagnose.Observation, calls trace.Log) {
 	const margin = 50 * time.Millisecond
-	failed := keep(calls, func(call timeline.Delivery) bool { return call.Failure != "" })
+	failed := failedCalls(calls, o.Pods)
 	o.Traced, o.Proxied, o.FailedCalls = true, false, len(failed)
 	o.Tally.Losses, o.Tally.Endings = slices.Clone(o.Tally.Losses), nil
 	for i := range o.Tally.Losses {
@@ -73,6 +76,36 @@ func joinCalls(o *diagnose.Observation, calls trace.Log) {
 			blameStoppingPod(loss, o.Pods)
 		}
 	}
+}
+
+// failedCalls lists the calls that no pod took, each at the time when it was made.
+func failedCalls(calls trace.Log, pods []diagnose.Pod) (failed trace.Log) {
+	finished := map[types.UID]time.Time{}
+	for _, pod := range pods {
+		if record, hasFinished := pod.First(timeline.PodFinished, time.Time{}); hasFinished {
+			finished[pod.UID] = record.Time
+		}
+	}
+	// A refusal repeats the call of the same client, and may come long after it.
+	refused := map[netip.AddrPort]bool{}
+	for _, call := range slices.Backward(calls) {
+		if call.Failure == timeline.Refused {
+			refused[call.Client] = true
+			continue
+		}
+		// A pod whose network has gone is silent.
+		gone, hasGone := finished[call.UID]
+		unheard := hasGone && call.Time.After(gone)
+		if refused[call.Client] || unheard {
+			call.Failure = timeline.Refused
+		}
+		delete(refused, call.Client)
+		if call.Failure != "" {
+			failed = append(failed, call)
+		}
+	}
+	slices.Reverse(failed)
+	return failed
 }
 
 // blameStoppingPod picks the pod that was signalled last, of those that stopped around the time of the request.

@@ -22,6 +22,9 @@ type Trouble struct {
 	crashing string // the container that keeps exiting
 }
 
+// CannotStart reports whether the container's program never ran, so that no other workload's start can help it.
+func (t Trouble) CannotStart() bool { return t.Final && t.crashing == "" }
+
 // TroubleOf reads a pod's status.
 func TroubleOf(pod *corev1.Pod) Trouble {
 	if kube.IsReady(pod) || pod.DeletionTimestamp != nil {
