@@ -14,7 +14,9 @@ import (
 )
 
 func TestACallersLossGoesToItsDependencysPod(t *testing.T) {
-	at := func(milliseconds time.Duration) time.Time { return time.Unix(1000, 0).Add(milliseconds * time.Millisecond) }
+	at := func(milliseconds time.Duration) time.Time {
+		return time.Unix(1000, 0).Add(milliseconds * time.Millisecond)
+	}
 	call := func(when time.Duration, port uint16, pod string, failure timeline.DeliveryFailure) timeline.Delivery {
 		client := netip.AddrPortFrom(netip.IPv6Loopback(), port)
 		return timeline.Delivery{Time: at(when), Client: client, Pod: pod, UID: types.UID(pod), Failure: failure}
