@@ -146,10 +146,12 @@ var gaps = slices.Concat(
 	always[corev1.ServiceSpec]("has no effect: the Service is reached at the host address that `evenkeel status` prints", "externalIPs", "loadBalancerIP"),
 	always[corev1.ServiceSpec]("has no effect: every ready pod gets traffic", "trafficDistribution"),
 	when("externalTrafficPolicy", "Local",
-		"has no effect: every ready pod gets traffic, no health check port is served, and pods see every client "+
-			"as 10.244.0.1, so their own address rules cannot keep anyone out; use loadBalancerSourceRanges",
+		"keeps only TCP clients' addresses: pods see every UDP client as 10.244.0.1, so their own address rules "+
+			"cannot keep anyone out; use loadBalancerSourceRanges",
 		func(s *corev1.ServiceSpec) bool {
-			return s.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+			isUDP := func(port corev1.ServicePort) bool { return port.Protocol == corev1.ProtocolUDP }
+			return s.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal &&
+				slices.ContainsFunc(s.Ports, isUDP)
 		}),
 	when("internalTrafficPolicy", "Local",
 		"has no effect: every ready pod gets traffic", func(s *corev1.ServiceSpec) bool {

@@ -36,6 +36,8 @@ type destination struct {
 	tls     *tls.Config
 	outside bool           // clients go where they were going before the trap caught them
 	sources []netip.Prefix // if any, the clients that are let in
+	// keepsClient lets the pods see the addresses of TCP clients.
+	keepsClient bool
 }
 
 func (d *destination) admits(client netip.Addr) bool {
@@ -178,6 +180,9 @@ func (n *Network) serve(ctx context.Context, l *listener, conn *net.TCPConn) {
 	if !to.admits(proxy.ClientOf(conn)) || !n.conns.admit(&l.conns) {
 		proxy.Reset(conn)
 		return
+	}
+	if to.keepsClient {
+		ctx = proxy.WithSource(ctx, egress.SourceFor(proxy.ClientOf(conn)))
 	}
 	if to.handler != nil {
 		if to.port != nil {

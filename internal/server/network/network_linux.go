@@ -102,6 +102,7 @@ type Network struct {
 	zone    *clusterdns.Zone
 	conns   *connections
 
+	catchAnswers   func() error
 	authTransports *access.Transports
 	accessLog      *logfile.File // optional
 
@@ -151,8 +152,9 @@ func New(config Config) *Network {
 		AllowEgress: config.AllowEgress, AllowHostLoopback: config.AllowHostLoopback, DialHost: config.Sockets.DialHost,
 	}
 	n.proxy = proxy.New(proxy.Config{
-		Mode: config.Mode, Dial: dialer.Dial, Metrics: config.Metrics, Memory: config.ProxyMemory,
+		Mode: config.Mode, Dial: dialAsSource(dialer.Dial), Metrics: config.Metrics, Memory: config.ProxyMemory,
 	})
+	n.catchAnswers = sync.OnceValue(egress.CatchAnswers)
 	n.authTransports = access.NewTransports(dialByName(dialer.Dial))
 	routing := router.Config{Proxy: n.proxy, TrustedProxies: config.TrustedProxies, Metrics: config.Metrics}
 	if config.AccessLog != "" {

@@ -35,6 +35,7 @@ func (n *Network) wantedByService(key owner, service *corev1.Service) (wants []w
 		return nil
 	}
 	balancerSources, nodePortSources := n.admittedSources(service)
+	keepsClient := n.keepsClientAddress(service)
 	for _, spec := range service.Spec.Ports {
 		port := n.Port(key.NamespacedName, spec.Name)
 		if port == nil || !isProxied(spec.Protocol) {
@@ -48,11 +49,11 @@ func (n *Network) wantedByService(key owner, service *corev1.Service) (wants []w
 		add("", clusterIP, spec.Port, to)
 		if spec.NodePort != 0 {
 			add("", addressing.Gateway, spec.NodePort, to)
-			to.sources = nodePortSources
+			to.sources, to.keepsClient = nodePortSources, keepsClient
 			add(ViaNodePort, n.config.Bind, spec.NodePort, to)
 		}
 		if hasLoadBalancer(service) {
-			to.sources = balancerSources
+			to.sources, to.keepsClient = balancerSources, keepsClient
 			add(ViaLoadBalancer, n.config.Bind, spec.Port, to)
 		}
 	}

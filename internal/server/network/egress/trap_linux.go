@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
@@ -23,8 +24,10 @@ const (
 
 // internalRanges are the destinations that are not egress: the cluster, loopback, and multicast with broadcast.
 var internalRanges = []netip.Prefix{
-	addressing.Pods, addressing.Services, netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("224.0.0.0/3"),
+	addressing.Pods, addressing.Services, netip.MustParsePrefix("127.0.0.0/8"), reserved,
 }
+
+var reserved = netip.MustParsePrefix("224.0.0.0/3")
 
 // SetTrap sends every TCP connection and UDP datagram for the outside to Trap, where it is
 // refused unless something listens. It fails anywhere but in the cluster network.
@@ -51,6 +54,7 @@ func SetTrap() error {
 		}
 		addChain("-untracked", nftables.ChainTypeFilter, nftables.ChainPriorityRaw, untrackedRules()...)
 		addChain("-egress", nftables.ChainTypeNAT, nftables.ChainPriorityNATDest,
+			append(addressIn(destinationOffset, addressing.Pods), &expr.Verdict{Kind: expr.VerdictAccept}),
 			trapRule(unix.IPPROTO_TCP), trapRule(unix.IPPROTO_UDP))
 	}
 	if err := conn.Flush(); err != nil {
@@ -87,6 +91,12 @@ func untrackedRules() [][]expr.Any {
 	rules := [][]expr.Any{
 		answersFromTrap, append(protocolIs(unix.IPPROTO_ICMP), &expr.Verdict{Kind: expr.VerdictAccept}),
 	}
+	// A connection of DialAs is tracked, or the trap would take the pod's answers for new connections.
+	asClient := slices.Concat(protocolIs(unix.IPPROTO_TCP), addressIn(destinationOffset, addressing.Pods))
+	for _, prefix := range internalRanges {
+		asClient = append(asClient, compareAddress(sourceOffset, expr.CmpOpNeq, prefix)...)
+	}
+	rules = append(rules, append(asClient, &expr.Verdict{Kind: expr.VerdictAccept}))
 	for _, prefix := range internalRanges {
 		rules = append(rules, append(addressIn(destinationOffset, prefix), &expr.Notrack{}))
 	}
@@ -105,12 +115,16 @@ func protocolIs(protocol byte) []expr.Any {
 }
 
 func addressIn(offset uint32, prefix netip.Prefix) []expr.Any {
+	return compareAddress(offset, expr.CmpOpEq, prefix)
+}
+
+func compareAddress(offset uint32, op expr.CmpOp, prefix netip.Prefix) []expr.Any {
 	return []expr.Any{
 		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: 4},
 		&expr.Bitwise{
 			SourceRegister: 1, DestRegister: 1, Len: 4, Mask: net.CIDRMask(prefix.Bits(), 32), Xor: make([]byte, 4),
 		},
-		&expr.Cmp{Register: 1, Data: prefix.Addr().AsSlice()},
+		&expr.Cmp{Op: op, Register: 1, Data: prefix.Addr().AsSlice()},
 	}
 }
 

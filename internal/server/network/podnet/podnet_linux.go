@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	bridgeName  = "evenkeel0"
+	// Bridge is the name of the link that all pods are on.
+	Bridge      = "evenkeel0"
 	podLinkName = "eth0"
 	// addrGenNone stops a link from announcing an IPv6 address, which the bridge would copy to every pod.
 	addrGenNone = 1
@@ -53,7 +54,7 @@ func Open() (*Network, error) {
 func (n *Network) Close() { n.netlink.Close() }
 
 func (n *Network) setUp() error {
-	bridge, err := n.netlink.LinkByName(bridgeName)
+	bridge, err := n.netlink.LinkByName(Bridge)
 	if err != nil {
 		if bridge, err = n.addBridge(); err != nil {
 			return err
@@ -91,12 +92,12 @@ func (n *Network) addBridge() (netlink.Link, error) {
 		return nil, errors.New("this network namespace is in use; the cluster needs an empty one")
 	}
 	// Left to itself a bridge takes the address of one of its ports, which come and go.
-	attrs := linkAttrs(bridgeName)
+	attrs := linkAttrs(Bridge)
 	attrs.HardwareAddr = hardwareAddr(addressing.Gateway)
 	if err := n.netlink.LinkAdd(&netlink.Bridge{LinkAttrs: attrs, MulticastSnooping: new(false)}); err != nil {
 		return nil, fmt.Errorf("add a bridge (is the kernel module `bridge` loaded?): %w", err)
 	}
-	return n.netlink.LinkByName(bridgeName)
+	return n.netlink.LinkByName(Bridge)
 }
 
 // Attach joins an empty network namespace to the bridge and returns its address.

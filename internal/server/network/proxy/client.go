@@ -26,6 +26,7 @@ type clientConn struct {
 	stream
 	client  netip.AddrPort
 	guard   Guard
+	source  netip.Addr // see WithSource
 	handler http.Handler
 	meter   *meter
 	done    func()

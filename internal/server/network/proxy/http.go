@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"net/netip"
 	"strings"
 	"time"
 
@@ -83,7 +84,7 @@ var silentLog = log.New(io.Discard, "", 0)
 func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, target Target) {
 	conn := connOf(r.Context())
 	tries := attempts{proxy: p, port: target.Port, client: conn.client, header: r.Header, guard: conn.guard}
-	f := &forwarding{target: target, tries: tries, account: conn.meter.account}
+	f := &forwarding{target: target, tries: tries, account: conn.meter.account, source: conn.source}
 	p.countersOf(target.Port).requests.Inc()
 	defer f.end()
 	defer f.countEnding(r)
@@ -105,6 +106,7 @@ type forwarding struct {
 	body    requestBody
 	flow    *route.Flow
 	account *account
+	source  netip.Addr
 	// answer is the body of the pod's answer, and soundSoFar its header if that showed no fault.
 	answer     *answerBody
 	soundSoFar *http.Response
@@ -173,7 +175,8 @@ func (f *forwarding) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // send makes one attempt. stale says that it used a connection from an earlier request.
 func (f *forwarding) send(req *http.Request, limit time.Duration) (resp *http.Response, stale bool, err error) {
-	p, address, protocol := f.tries.proxy, f.flow.Address, f.target.Protocol
+	p, protocol := f.tries.proxy, f.target.Protocol
+	way := link{source: f.source, pod: f.flow.Address}
 	if req.Body != nil {
 		req.Body = f.body.open()
 	}
@@ -186,16 +189,16 @@ func (f *forwarding) send(req *http.Request, limit time.Duration) (resp *http.Re
 	wantsHTTP2 := grpc || protocol == H2C
 	useHTTP2 := wantsHTTP2 && req.Header.Get("Upgrade") == ""
 	if protocol == HTTPS || useHTTP2 {
-		resp, err = p.multiplexed.roundTrip(req, protocol, address, limit)
+		resp, err = p.multiplexed.roundTrip(req, protocol, way, limit)
 		return resp, false, err
 	}
-	conn := p.idle.take(address)
+	conn := p.idle.take(way)
 	if conn == nil {
-		dialled, err := p.dialWithin(context.WithoutCancel(req.Context()), limit, address)
+		dialled, err := p.dialWithin(WithSource(context.WithoutCancel(req.Context()), way.source), limit, way.pod)
 		if err != nil {
 			return nil, false, unreachedError{err}
 		}
-		conn = newPodConn(dialled.(*net.TCPConn), address)
+		conn = newPodConn(dialled.(*net.TCPConn), way)
 	}
 	stale = conn.reused
 	resp, err = p.exchange(conn, req, f.body.streamed())

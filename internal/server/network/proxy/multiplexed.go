@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"strings"
 	"time"
 )
 
@@ -46,11 +47,11 @@ func (p *Proxy) newMultiplexed() *multiplexed {
 type multiplexed struct{ plain, secure *http.Transport }
 
 func (m *multiplexed) roundTrip(
-	req *http.Request, protocol Protocol, address netip.AddrPort, limit time.Duration,
+	req *http.Request, protocol Protocol, way link, limit time.Duration,
 ) (*http.Response, error) {
-	req = req.WithContext(context.WithValue(req.Context(), dialLimitKey{}, limit))
+	req = req.WithContext(context.WithValue(WithSource(req.Context(), way.source), dialLimitKey{}, limit))
 	url := *req.URL
-	req.URL, url.Host = &url, address.String()
+	req.URL, url.Host = &url, way.String()
 	if protocol == HTTPS {
 		url.Scheme = "https"
 		return m.secure.RoundTrip(req)
@@ -64,7 +65,7 @@ func (m *multiplexed) close() {
 }
 
 func (p *Proxy) dialForTransport(ctx context.Context, _, address string) (net.Conn, error) {
-	parsed, err := netip.ParseAddrPort(address)
+	parsed, err := netip.ParseAddrPort(address[strings.IndexByte(address, '-')+1:]) // see link.String
 	if err != nil {
 		return nil, err
 	}

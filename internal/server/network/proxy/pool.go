@@ -6,7 +6,6 @@ import (
 	"io"
 	"math"
 	"net"
-	"net/netip"
 	"slices"
 	"sync"
 	"syscall"
@@ -17,14 +16,14 @@ const (
 	// reuseLimit is below any common server's keep-alive timeout, so a pod does not close a
 	// connection just as a POST, which cannot be repeated, is written to it.
 	reuseLimit = time.Second
-	// maxIdleConns is for each pod.
+	// maxIdleConns is for each link.
 	maxIdleConns = 256
 )
 
 // podConn is an HTTP/1.1 connection to a pod.
 type podConn struct {
 	*net.TCPConn
-	address   netip.AddrPort
+	link      link
 	limit     io.LimitedReader // bounds a response's header
 	in        *bufio.Reader
 	out       *bufio.Writer
@@ -32,8 +31,8 @@ type podConn struct {
 	idleSince time.Time
 }
 
-func newPodConn(conn *net.TCPConn, address netip.AddrPort) *podConn {
-	c := &podConn{TCPConn: conn, address: address, limit: io.LimitedReader{R: conn, N: math.MaxInt64}}
+func newPodConn(conn *net.TCPConn, key link) *podConn {
+	c := &podConn{TCPConn: conn, link: key, limit: io.LimitedReader{R: conn, N: math.MaxInt64}}
 	// Hiding ReadFrom keeps a small body in the same packet as its header.
 	c.in, c.out = bufio.NewReader(&c.limit), bufio.NewWriter(struct{ io.Writer }{conn})
 	return c
@@ -56,15 +55,15 @@ func (c *podConn) stillIdle() bool {
 // connPool keeps idle connections to pods, the most recently used last.
 type connPool struct {
 	mu     sync.Mutex
-	idle   map[netip.AddrPort][]*podConn
+	idle   map[link][]*podConn
 	sweep  *time.Timer // set while any connection is idle
 	closed bool
 }
 
-func newConnPool() *connPool { return &connPool{idle: map[netip.AddrPort][]*podConn{}} }
+func newConnPool() *connPool { return &connPool{idle: map[link][]*podConn{}} }
 
-func (p *connPool) take(address netip.AddrPort) *podConn {
-	for conn := p.pop(address); conn != nil; conn = p.pop(address) {
+func (p *connPool) take(key link) *podConn {
+	for conn := p.pop(key); conn != nil; conn = p.pop(key) {
 		if time.Since(conn.idleSince) < reuseLimit && conn.stillIdle() {
 			return conn
 		}
@@ -73,16 +72,16 @@ func (p *connPool) take(address netip.AddrPort) *podConn {
 	return nil
 }
 
-func (p *connPool) pop(address netip.AddrPort) *podConn {
+func (p *connPool) pop(key link) *podConn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	conns := p.idle[address]
+	conns := p.idle[key]
 	last := len(conns) - 1
 	if last < 0 {
 		return nil
 	}
 	conn := conns[last]
-	p.idle[address] = slices.Delete(conns, last, last+1)
+	p.idle[key] = slices.Delete(conns, last, last+1)
 	return conn
 }
 
@@ -90,11 +89,11 @@ func (p *connPool) put(conn *podConn) {
 	conn.reused, conn.idleSince = true, time.Now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed || len(p.idle[conn.address]) >= maxIdleConns {
+	if p.closed || len(p.idle[conn.link]) >= maxIdleConns {
 		conn.Close()
 		return
 	}
-	p.idle[conn.address] = append(p.idle[conn.address], conn)
+	p.idle[conn.link] = append(p.idle[conn.link], conn)
 	if p.sweep == nil {
 		p.sweep = time.AfterFunc(reuseLimit, p.closeExpired)
 	}
@@ -103,16 +102,16 @@ func (p *connPool) put(conn *podConn) {
 func (p *connPool) closeExpired() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for address, conns := range p.idle {
-		p.idle[address] = slices.DeleteFunc(conns, func(conn *podConn) bool {
+	for key, conns := range p.idle {
+		p.idle[key] = slices.DeleteFunc(conns, func(conn *podConn) bool {
 			expired := p.closed || time.Since(conn.idleSince) >= reuseLimit
 			if expired {
 				conn.Close()
 			}
 			return expired
 		})
-		if len(p.idle[address]) == 0 {
-			delete(p.idle, address)
+		if len(p.idle[key]) == 0 {
+			delete(p.idle, key)
 		}
 	}
 	if p.sweep != nil {

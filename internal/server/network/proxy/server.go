@@ -65,7 +65,9 @@ func (p *Proxy) NewHTTPServer() *HTTPServer {
 func (s *HTTPServer) Serve(
 	ctx context.Context, conn *net.TCPConn, secure *tls.Config, handler http.Handler, done func(),
 ) {
-	s.serve(ctx, conn, secure, &clientConn{client: peerOf(conn), guard: guardOf(ctx), handler: handler, done: done})
+	s.serve(ctx, conn, secure, &clientConn{
+		client: peerOf(conn), guard: guardOf(ctx), source: SourceOf(ctx), handler: handler, done: done,
+	})
 }
 
 func (s *HTTPServer) serve(ctx context.Context, conn stream, secure *tls.Config, client *clientConn) {
