@@ -19,6 +19,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
 	"github.com/evenkeel-project/evenkeel/internal/kube/hostaddr"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 )
 
 // ParseURL reads the value of --url. The empty text gives nil.
@@ -215,7 +216,7 @@ func (d *Drill) suggestedPaths() (paths []string) {
 		return nil
 	}
 	if d.files != nil {
-		for _, service := range keep(inventoryOf(d.files, "").services, d.target.SelectedBy) {
+		for _, service := range pick.If(inventoryOf(d.files, "").services, d.target.SelectedBy) {
 			for _, route := range service.Routes {
 				paths = append(paths, route.Path)
 			}
@@ -229,7 +230,7 @@ func (d *Drill) suggestedPaths() (paths []string) {
 			}
 		}
 	}
-	return slices.Compact(keep(paths, func(path string) bool { return len(path) > 1 && path != d.plan.Path }))
+	return slices.Compact(pick.If(paths, func(path string) bool { return len(path) > 1 && path != d.plan.Path }))
 }
 
 // describeLoad leaves out the query, which may hold a credential.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/idle"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 )
@@ -70,7 +71,7 @@ func (a *agenda) record(s *scenario.Scenario, outcome report.Scenario, err error
 func (a *agenda) reopen(void func(*scenario.Scenario) bool) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.pending = keep(a.all, void)
+	a.pending = pick.If(a.all, void)
 	for _, s := range a.pending {
 		delete(a.done, s)
 	}

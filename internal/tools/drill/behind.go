@@ -15,6 +15,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/balancer"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/fix"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/routes"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
@@ -62,7 +63,7 @@ func (all inventory) wayThrough(e *endpoint, target *workload.Workload, options 
 	}
 	// Only the routes to this port say how it is reached.
 	service := *e.node
-	service.Routes = keep(service.Routes, func(route graph.Route) bool {
+	service.Routes = pick.If(service.Routes, func(route graph.Route) bool {
 		byName := e.port.Name != "" && route.Port.Name == e.port.Name
 		return byName || route.Port.Number == e.port.Port
 	})
@@ -244,7 +245,7 @@ func withGate(files *manifest.Set, target workload.Ref, path trafficpath.Path) (
 			continue
 		}
 		spec, _ := kube.PodSpec(document.Object)
-		gates := keep(spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool {
+		gates := pick.If(spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool {
 			return !isVendorsGate(gate.ConditionType)
 		})
 		if path.Gate.On {

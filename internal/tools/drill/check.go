@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/loadpod"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/preflight"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/restore"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
@@ -20,7 +21,7 @@ import (
 // It returns what the user should know before agreeing to it.
 func (d *Drill) Check(ctx context.Context) (warnings []string, _ error) {
 	setup := d.setup()
-	chosen := keep(d.options.Scenarios, func(s *scenario.Scenario) bool { return s.Unsupported(setup) == "" })
+	chosen := pick.If(d.options.Scenarios, func(s *scenario.Scenario) bool { return s.Unsupported(setup) == "" })
 	if err := preflight.CheckAccess(ctx, d.client, d.needs(chosen)); err != nil {
 		return nil, err
 	}

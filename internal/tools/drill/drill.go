@@ -13,6 +13,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/idle"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/loadpod"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/trace"
@@ -251,7 +252,7 @@ func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 	if setup.AskPod != nil && d.path.Name != "" && d.plan.Protocol == load.HTTP1 {
 		plan := d.plan
 		setup.Idle = idle.Watch(ctx, d.lane.idle.add(d.idle),
-			func() []*corev1.Pod { return keep(follower.Pods(), d.target.Owns) },
+			func() []*corev1.Pod { return pick.If(follower.Pods(), d.target.Owns) },
 			func(ctx context.Context, pod *corev1.Pod) (*load.IdleConn, error) {
 				return load.OpenIdle(ctx, d.straightTo(pod, plan), d.cluster.Dial)
 			})

@@ -12,6 +12,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pace"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
@@ -118,7 +119,7 @@ func (r FileDrill) runTasks(
 
 // gravest returns all that was left behind or else the first error, since drills side by side mostly fail alike.
 func gravest(problems []error) error {
-	leftBehind := keep(problems, func(err error) bool { return errors.Is(err, scenario.ErrLeftBehind) })
+	leftBehind := pick.If(problems, func(err error) bool { return errors.Is(err, scenario.ErrLeftBehind) })
 	return cmp.Or(errors.Join(leftBehind...), cmp.Or(problems...))
 }
 

@@ -124,7 +124,8 @@ func (r FileDrill) runBy(
 	if modelled {
 		lag = 0
 	}
-	cluster, discard, err := r.Start(ctx, Needs{MinLag: lag, Nodes: plan.Nodes, HostAliases: plan.Aliases, Keepable: r.Keep})
+	needs := Needs{MinLag: lag, Nodes: plan.Nodes, HostAliases: plan.Aliases, Keepable: r.Keep}
+	cluster, discard, err := r.Start(ctx, needs)
 	if err != nil {
 		return Result{}, err
 	}

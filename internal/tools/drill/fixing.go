@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/fix"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
@@ -55,7 +56,7 @@ func (r FileDrill) Fix(ctx context.Context, failed Result) (*fix.Outcome, error)
 		r.Options.Progress.Step("looking for the chart's values that make the change")
 	}
 	outcome, err := fix.Together(ctx, r.Files, found, func(lags map[workload.Ref]time.Duration) fix.Redrill {
-		covered := keep(subjects, func(s *subject) bool {
+		covered := pick.If(subjects, func(s *subject) bool {
 			_, isCovered := lags[s.ref]
 			return isCovered
 		})
@@ -101,7 +102,8 @@ func (r FileDrill) redrill(subjects []*subject, lags map[workload.Ref]time.Durat
 		tasks, names = append(tasks, s.tasks...), append(names, s.ref.String())
 	}
 	return func(ctx context.Context, trial fix.Trial) (_ *report.Report, err error) {
-		r.Options.Progress.Step(strings.Join(names, ", ") + ": drilling again with: " + strings.Join(trial.Changes, "; "))
+		changes := strings.Join(trial.Changes, "; ")
+		r.Options.Progress.Step(strings.Join(names, ", ") + ": drilling again with: " + changes)
 		again := r
 		again.Files, again.Keep, again.occasion = trial.Files, false, " with the change"
 		if r.Options.Release != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/headroom"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pace"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/supply"
@@ -111,7 +112,7 @@ type laneEnd struct {
 // complete runs the scenarios side by side, and then repeats alone those that had too little of the machine.
 func (c *course) complete(ctx context.Context) (Result, error) {
 	// Those that need a dependency, and have none, are not worth a cluster.
-	c.agenda = newAgenda(keep(c.Options.Scenarios, func(s *scenario.Scenario) bool {
+	c.agenda = newAgenda(pick.If(c.Options.Scenarios, func(s *scenario.Scenario) bool {
 		return c.Options.Dependency.Name != "" || !needsDependency(s)
 	}))
 	ended := c.runLanes(ctx, false)
@@ -224,7 +225,7 @@ func (c *course) merge(ctx context.Context, ended []laneEnd) (all Result, err er
 
 // withNew adds the notes that are not there yet.
 func withNew(notes, more []string) []string {
-	return slices.Concat(notes, keep(more, func(note string) bool { return !slices.Contains(notes, note) }))
+	return slices.Concat(notes, pick.If(more, func(note string) bool { return !slices.Contains(notes, note) }))
 }
 
 // sideBySide calls do for each item at once, and returns the results in the items' order.

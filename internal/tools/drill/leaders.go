@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
 
@@ -15,7 +16,7 @@ func (all inventory) leaders(options Options) (leaders, described []*workload.Wo
 	if err != nil {
 		return nil, nil, err
 	}
-	named := keep(candidates, func(w *workload.Workload) bool {
+	named := pick.If(candidates, func(w *workload.Workload) bool {
 		_, err := all.endpointsOf(w, Options{Service: options.Service, Port: options.Port, Plan: options.Plan})
 		return err == nil
 	})
@@ -27,7 +28,7 @@ func (all inventory) leaders(options Options) (leaders, described []*workload.Wo
 	if all.takesLoad(leaders[0], options) || !slices.ContainsFunc(candidates, serves) {
 		return leaders, leaders, nil
 	}
-	return leaders, all.likeliest(keep(candidates, serves)), nil
+	return leaders, all.likeliest(pick.If(candidates, serves)), nil
 }
 
 func (all inventory) takesLoad(w *workload.Workload, options Options) bool {
@@ -68,7 +69,7 @@ func (o Options) forOthers(all inventory, w *workload.Workload, described []*wor
 	if !o.All {
 		o.Scenarios = slices.DeleteFunc(slices.Clone(o.Scenarios), needsDependency)
 	}
-	services := keep(all.services, w.SelectedBy)
+	services := pick.If(all.services, w.SelectedBy)
 	if !slices.ContainsFunc(services, facesUsers) {
 		o.Behind, o.Assume, dropped = nil, nil, append(dropped, "behind", "assume")
 	}
@@ -76,7 +77,7 @@ func (o Options) forOthers(all inventory, w *workload.Workload, described []*wor
 		o.Via, dropped = ViaService, append(dropped, "via")
 	}
 	isDropped := func(flag string) bool { return slices.Contains(dropped, flag) }
-	unused := keep(o.Flags, isDropped)
+	unused := pick.If(o.Flags, isDropped)
 	o.Flags = slices.DeleteFunc(slices.Clone(o.Flags), isDropped)
 	if len(unused) == 0 || !all.takesLoad(w, o) {
 		return o, nil

@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/restore"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 )
@@ -33,8 +34,8 @@ func FindLeftovers(ctx context.Context, cluster Cluster, options Options) (*Left
 			" whether it still runs")
 	})
 	return &Leftovers{
-		Abandoned: keep(found, func(l restore.Leftover) bool { return !l.Running }),
-		Running:   keep(found, func(l restore.Leftover) bool { return l.Running }),
+		Abandoned: pick.If(found, func(l restore.Leftover) bool { return !l.Running }),
+		Running:   pick.If(found, func(l restore.Leftover) bool { return l.Running }),
 		client:    client, options: options,
 	}, err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
@@ -25,7 +26,7 @@ func replacesPods(s report.Scenario) bool {
 
 // outlook has no rows unless pods were seen to stop under load.
 func (d *Drill) outlook(ctx context.Context, scenarios []report.Scenario, left []*corev1.Pod) (rows []report.Outlook) {
-	scenarios = keep(scenarios, replacesPods)
+	scenarios = pick.If(scenarios, replacesPods)
 	pods, measured := measurePods(scenarios)
 	if !measured {
 		return nil
@@ -41,7 +42,7 @@ func (d *Drill) outlook(ctx context.Context, scenarios []report.Scenario, left [
 		finishingTested: !setup.Proxied || d.hadRequestsInFlight(pods), addLag: d.path.AddLag,
 	}
 	_, pods.CutsRequests = s.finding(diagnose.CutInFlight)
-	ready := keep(left, func(pod *corev1.Pod) bool {
+	ready := pick.If(left, func(pod *corev1.Pod) bool {
 		return d.target.Owns(pod) && kube.IsReady(pod) && pod.DeletionTimestamp == nil
 	})
 	if setup.AskPod != nil && len(ready) > 0 {

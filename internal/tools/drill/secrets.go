@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
@@ -18,7 +19,7 @@ func (o Options) secretHider(files ...*manifest.Set) text.Masker {
 
 // secretHider masks the values of the files' Secrets, which the output of a probe or a hook may quote.
 func secretHider(sets ...*manifest.Set) (secrets text.Masker) {
-	for _, set := range keep(sets, func(set *manifest.Set) bool { return set != nil }) {
+	for _, set := range pick.If(sets, func(set *manifest.Set) bool { return set != nil }) {
 		for _, document := range set.Documents {
 			if secret, is := document.Object.(*corev1.Secret); is {
 				for _, value := range secret.Data {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
@@ -93,10 +94,6 @@ func (all inventory) nodeOf(w *workload.Workload) *graph.Workload {
 	})]
 }
 
-func keep[T any](items []T, wanted func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !wanted(item) })
-}
-
 func namesOf(workloads []*workload.Workload) string {
 	var names []string
 	for _, w := range workloads {
@@ -106,7 +103,7 @@ func namesOf(workloads []*workload.Workload) string {
 }
 
 func (all inventory) find(flag string, ref workload.Ref) (*workload.Workload, error) {
-	found := keep(all.workloads, func(w *workload.Workload) bool {
+	found := pick.If(all.workloads, func(w *workload.Workload) bool {
 		if ref.Namespace != "" && ref.Namespace != w.Namespace {
 			return false
 		}
@@ -154,7 +151,7 @@ func (all inventory) candidates(options Options) (_ []*workload.Workload, depend
 		}
 		return []*workload.Workload{target}, dependency, err
 	}
-	candidates := keep(all.workloads, func(w *workload.Workload) bool { return w != dependency })
+	candidates := pick.If(all.workloads, func(w *workload.Workload) bool { return w != dependency })
 	if len(candidates) == 0 {
 		return nil, nil, errors.New("there is no Deployment, StatefulSet or DaemonSet to drill")
 	}
@@ -167,14 +164,14 @@ func (all inventory) likeliest(candidates []*workload.Workload) []*workload.Work
 		return slices.ContainsFunc(all.services, w.SelectedBy)
 	})
 	candidates = narrow(candidates, func(w *workload.Workload) bool {
-		return slices.ContainsFunc(keep(all.services, w.SelectedBy), facesUsers)
+		return slices.ContainsFunc(pick.If(all.services, w.SelectedBy), facesUsers)
 	})
 	return narrow(candidates, func(w *workload.Workload) bool { return w.IsDeployment() && w.Replicas > 1 })
 }
 
 // narrow keeps the preferred workloads, if there are any.
 func narrow(workloads []*workload.Workload, preferred func(*workload.Workload) bool) []*workload.Workload {
-	if narrowed := keep(workloads, preferred); len(narrowed) > 0 {
+	if narrowed := pick.If(workloads, preferred); len(narrowed) > 0 {
 		return narrowed
 	}
 	return workloads
@@ -211,7 +208,7 @@ func (all inventory) endpointOf(target *workload.Workload, options Options) (*en
 
 // portsOf lists the TCP ports of the Services that lead to a workload.
 func (all inventory) portsOf(w *workload.Workload, withHeadless bool) (ports []endpoint) {
-	for _, node := range keep(all.services, w.SelectedBy) {
+	for _, node := range pick.If(all.services, w.SelectedBy) {
 		service := node.Object.(*corev1.Service)
 		for _, port := range service.Spec.Ports {
 			noAddress := service.Spec.ClusterIP == corev1.ClusterIPNone && !withHeadless
@@ -256,7 +253,7 @@ func (all inventory) endpointsOf(target *workload.Workload, options Options) ([]
 	if options.Via == ViaIngress && !slices.ContainsFunc(choices, func(e endpoint) bool { return e.route != nil }) {
 		return nil, fmt.Errorf("--via ingress: no Ingress leads to service/%s", choices[0].service.Name)
 	}
-	loadable := keep(choices, func(e endpoint) bool { return e.takesLoad(options) })
+	loadable := pick.If(choices, func(e endpoint) bool { return e.takesLoad(options) })
 	if len(loadable) == 0 && options.Port != "" {
 		return nil, fmt.Errorf("--port %s of %s is a store's (%s); say what it speaks with --protocol, such as tcp",
 			options.Port, target.Ref, choices[0].store)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
@@ -144,7 +145,7 @@ func (all inventory) whySkipped(w *workload.Workload, options Options, leads, on
 // leaveOutUnfit drops the scenarios that a workload's kind or strategy rules out, and says so.
 func (o *Options) leaveOutUnfit(w *workload.Workload) (notes []string) {
 	replacePods := []*scenario.Scenario{scenario.Rollout, scenario.Evict, scenario.BadRelease}
-	o.Scenarios = keep(o.Scenarios, func(s *scenario.Scenario) bool {
+	o.Scenarios = pick.If(o.Scenarios, func(s *scenario.Scenario) bool {
 		why := ""
 		if slices.Contains(replacePods, s) {
 			why = s.Unsupported(&scenario.Setup{Target: w})
@@ -178,11 +179,11 @@ func (r FileDrill) tasksOf(all inventory, w *workload.Workload, options Options)
 		return nil, err
 	}
 	own.options = options
-	own.options.Scenarios = keep(options.Scenarios, func(s *scenario.Scenario) bool {
+	own.options.Scenarios = pick.If(options.Scenarios, func(s *scenario.Scenario) bool {
 		return s != scenario.DependencyRollout
 	})
 	if len(rolls) > 0 {
-		own.options.Flags = keep(options.Flags, func(flag string) bool { return flag != "dependency" })
+		own.options.Flags = pick.If(options.Flags, func(flag string) bool { return flag != "dependency" })
 	}
 	if len(own.options.Scenarios) > 0 {
 		return append([]task{own}, rolls...), nil
@@ -244,7 +245,7 @@ func (s *schedule) tolerateOutages() {
 	}
 	for i := range s.tasks {
 		options := &s.tasks[i].options
-		options.dispensable = keep(judged, func(ref workload.Ref) bool {
+		options.dispensable = pick.If(judged, func(ref workload.Ref) bool {
 			isDependency := ref.Name == options.Dependency.Name && ref.Kind == options.Dependency.Kind
 			return ref != options.Target && !isDependency
 		})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
@@ -29,7 +30,7 @@ func (d *Drill) whyUnused(flag string) string {
 	among := func(flags ...string) bool { return slices.Contains(flags, flag) }
 	uses := func(s *scenario.Scenario) bool { return among(s.Flags...) }
 	var users []string
-	for _, s := range keep(scenario.All, uses) {
+	for _, s := range pick.If(scenario.All, uses) {
 		users = append(users, s.Name)
 	}
 	protocol, url := d.plan.Protocol, d.options.URL

@@ -9,6 +9,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/fix"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
@@ -88,7 +89,7 @@ func (r FileDrill) runUpgrade(ctx context.Context, minLag time.Duration) (Result
 	if _, err := new(upgrade.Options).chooseAmong(from.Installed); err != nil {
 		upgrade.Options.Service, upgrade.Options.Port = "", ""
 	}
-	halves := keep([]FileDrill{upgrade, rest}, func(half FileDrill) bool { return len(half.Options.Scenarios) > 0 })
+	halves := pick.If([]FileDrill{upgrade, rest}, func(half FileDrill) bool { return len(half.Options.Scenarios) > 0 })
 	results, problems := sideBySide(halves, func(half FileDrill) (Result, error) { return half.run(ctx, minLag) })
 	all := results[0]
 	if all.Report == nil {
@@ -100,7 +101,8 @@ func (r FileDrill) runUpgrade(ctx context.Context, minLag time.Duration) (Result
 	if len(halves) > 1 {
 		next := results[1]
 		if next.Report == nil {
-			next.Report, next.Facts = &report.Report{Scenarios: notRun(rest.Options.Scenarios, "", problems[1])}, all.Facts
+			next.Report = &report.Report{Scenarios: notRun(rest.Options.Scenarios, "", problems[1])}
+			next.Facts = all.Facts
 		}
 		all.addRest(next)
 	}
@@ -111,12 +113,12 @@ func (r FileDrill) runUpgrade(ctx context.Context, minLag time.Duration) (Result
 func (o Options) splitOffRollout() (rollout, rest Options) {
 	rollout, rest = o, o
 	rollout.Scenarios, rollout.All = []*scenario.Scenario{scenario.Rollout}, false
-	rest.Scenarios = keep(o.Scenarios, func(s *scenario.Scenario) bool { return s != scenario.Rollout })
+	rest.Scenarios = pick.If(o.Scenarios, func(s *scenario.Scenario) bool { return s != scenario.Rollout })
 	onlyForRest := func(flag string) bool {
 		uses := func(s *scenario.Scenario) bool { return slices.Contains(s.Flags, flag) }
 		return !uses(scenario.Rollout) && slices.ContainsFunc(rest.Scenarios, uses)
 	}
-	rest.Flags = keep(o.Flags, onlyForRest)
+	rest.Flags = pick.If(o.Flags, onlyForRest)
 	rollout.Flags = slices.DeleteFunc(slices.Clone(o.Flags), onlyForRest)
 	return rollout, rest
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 )
 
 // precedence orders the rules. Among those of one precedence, a pod's first rule that fits wins.
@@ -79,7 +80,7 @@ func (e *examination) causeOf(l *loss) *instance {
 
 // unblamed returns the losses that have no cause yet, and that a running process may have caused.
 func unblamed(losses []*loss) []*loss {
-	return filter(losses, func(l *loss) bool { return l.cause == nil && !l.ambiguous && l.is(whileRunning) })
+	return pick.If(losses, func(l *loss) bool { return l.cause == nil && !l.ambiguous && l.is(whileRunning) })
 }
 
 // longestLull is how long a pod that fails its requests can go without losing one, at this rate.
@@ -116,7 +117,7 @@ func (e *examination) blameDependency() {
 }
 
 func (e *examination) blameNothing() {
-	rest := filter(e.losses, func(l *loss) bool { return l.cause == nil })
+	rest := pick.If(e.losses, func(l *loss) bool { return l.cause == nil })
 	if len(rest) == 0 {
 		return
 	}

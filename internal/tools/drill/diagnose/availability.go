@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 )
 
 // census counts the pods from one moment until the next census.
@@ -32,7 +33,7 @@ func (e *examination) takeCensus(runs []*run) (all []census) {
 			moments = append(moments, closed)
 		}
 	}
-	moments = filter(moments, func(t time.Time) bool { return between(t, e.Since, e.Until) })
+	moments = pick.If(moments, func(t time.Time) bool { return between(t, e.Since, e.Until) })
 	slices.SortFunc(moments, time.Time.Compare)
 
 	for _, moment := range moments {
@@ -78,7 +79,7 @@ func (e *examination) periods(holds func(census) bool) (periods []timeline.Inter
 
 // censusDuring returns the counts that began in an interval.
 func (e *examination) censusDuring(period timeline.Interval) []census {
-	return filter(e.census, func(c census) bool { return period.Contains(c.at) })
+	return pick.If(e.census, func(c census) bool { return period.Contains(c.at) })
 }
 
 // outage is a time when no pod was ready.

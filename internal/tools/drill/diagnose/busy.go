@@ -8,6 +8,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
@@ -87,7 +88,7 @@ func (e *examination) certain(instances []*instance) bool {
 			return true
 		default:
 			lost += len(in.losses)
-			suspect += len(filter(in.losses, e.machineMayExplain))
+			suspect += len(pick.If(in.losses, e.machineMayExplain))
 		}
 	}
 	// The machine's load is sampled, so a few of its victims fall between the samples.
@@ -103,7 +104,7 @@ func (e *examination) allowForBusyMachine() {
 			doubtful = append(doubtful, string(f.ID))
 		}
 	}
-	suspects := len(filter(e.losses, e.machineMayExplain))
+	suspects := len(pick.If(e.losses, e.machineMayExplain))
 	switch {
 	case len(doubtful) > 0 && !e.Failed():
 		e.Doubts = append(e.Doubts, tooBusy+": it had no CPU to spare, which can cause "+

@@ -8,6 +8,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 )
 
 // byPod groups losses by their pod, in the order of the pods' first losses. Unknown pods make one group.
@@ -87,7 +88,7 @@ func (e *examination) versionFailedBefore(pod *Pod, t time.Time) bool {
 	if !e.Upgrade || pod == nil {
 		return false
 	}
-	failed := filter(unblamed(e.losses), func(l *loss) bool {
+	failed := pick.If(unblamed(e.losses), func(l *loss) bool {
 		return l.pod != nil && l.pod.Revision == pod.Revision && l.Ended.Before(t)
 	})
 	return len(failed) >= enoughToTell
@@ -96,7 +97,7 @@ func (e *examination) versionFailedBefore(pod *Pod, t time.Time) bool {
 // looksOverloaded tells overload from a version that is broken, which fails in any way and whatever the load.
 func (e *examination) looksOverloaded(episode []*loss) bool {
 	first, last := episode[0], episode[len(episode)-1]
-	otherErrors := filter(episode, func(l *loss) bool { return l.failure == errorAnswer && !saysBusy(l.Status) })
+	otherErrors := pick.If(episode, func(l *loss) bool { return l.failure == errorAnswer && !saysBusy(l.Status) })
 	if 2*len(otherErrors) > len(episode) {
 		// A server that runs out of something may also answer 500. In a restart, nothing else has changed.
 		serverErrors := !slices.ContainsFunc(otherErrors, func(l *loss) bool { return l.Status < 500 })

@@ -49,7 +49,8 @@ func (e *examination) doubtCalls() {
 	switch {
 	case e.countedLosses() > 0:
 	case e.FailedCalls > 0:
-		e.note("The caller lost no request, though %s to its dependency failed.", text.Count(e.FailedCalls, "connection"))
+		e.note("The caller lost no request, though %s to its dependency failed.",
+			text.Count(e.FailedCalls, "connection"))
 	case len(e.exposed) > 0:
 		e.Doubts = append(e.Doubts, e.exposed[0].text+", but the caller made no connection to it in that time, "+
 			"which may be luck; raise --rate")

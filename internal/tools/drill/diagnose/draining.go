@@ -8,6 +8,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 )
 
 // crossing is the longest that a request and the close of its idle connection can take to pass each other.
@@ -111,7 +112,7 @@ func (e *examination) examineShutdownErrors(r *run) {
 		return
 	}
 	// One error can be chance.
-	if len(filter(e.lossesOf(r.pod), fits)) < 2 {
+	if len(pick.If(e.lossesOf(r.pod), fits)) < 2 {
 		return
 	}
 	cause := e.add(r.instance(CutInFlight, "answered its %s with errors once it had got %s",

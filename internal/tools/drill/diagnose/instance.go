@@ -10,6 +10,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
@@ -84,7 +85,7 @@ func (i *instance) reported() bool {
 
 // merge makes one finding of each cause's instances, in the words of the gravest.
 func merge(instances []*instance) []Finding {
-	instances = filter(instances, (*instance).reported)
+	instances = pick.If(instances, (*instance).reported)
 	first := func(is bool) int {
 		if is {
 			return 0
@@ -99,7 +100,7 @@ func merge(instances []*instance) []Finding {
 	for _, in := range instances {
 		if !slices.ContainsFunc(findings, func(f Finding) bool { return f.ID == in.id }) {
 			findings = append(findings,
-				findingOf(filter(instances, func(other *instance) bool { return other.id == in.id })))
+				findingOf(pick.If(instances, func(other *instance) bool { return other.id == in.id })))
 		}
 	}
 	return findings
@@ -147,7 +148,7 @@ func (i *instance) records() []timeline.Record {
 	if i.pod == nil {
 		return nil
 	}
-	records := filter(i.pod.Records, func(r timeline.Record) bool { return i.evidence.Contains(r.Time) })
+	records := pick.If(i.pod.Records, func(r timeline.Record) bool { return i.evidence.Contains(r.Time) })
 	// A probe that keeps failing says nothing new.
 	records = slices.CompactFunc(records, func(a, b timeline.Record) bool {
 		return a.Kind == timeline.ProbeFailed && a.Kind == b.Kind && a.Reason == b.Reason

@@ -7,6 +7,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/jobs"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
@@ -69,7 +70,7 @@ func (r *run) endedAt() time.Time { return latest(latest(r.Exit.Time, r.Kill.Tim
 func (e *examination) stopThatExplains(job jobs.Job, stops []*run) (_ *run, sure bool) {
 	from, to := e.Jobs.InHand(job)
 	allowance := slack + e.clockError()
-	fits := filter(stops, func(r *run) bool {
+	fits := pick.If(stops, func(r *run) bool {
 		began := r.endedAt()
 		if happened(r.Stopping) {
 			began = r.Stopping.Time
@@ -80,7 +81,7 @@ func (e *examination) stopThatExplains(job jobs.Job, stops []*run) (_ *run, sure
 		return nil, false
 	}
 	// Of a pod's containers, a sidecar is the less likely to have held the job.
-	if serving := filter(fits, (*run).serves); len(serving) > 0 {
+	if serving := pick.If(fits, (*run).serves); len(serving) > 0 {
 		fits = serving
 	}
 	turn := e.Jobs.Turn(job)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
@@ -153,12 +154,12 @@ func (e *examination) listLosses() {
 // counts reports whether a loss is held against the workload.
 func (l *loss) counts() bool { return l.cause.id != injected && !l.cause.harmless }
 
-func (e *examination) countedLosses() int { return len(filter(e.losses, (*loss).counts)) }
+func (e *examination) countedLosses() int { return len(pick.If(e.losses, (*loss).counts)) }
 
 // lostTooMany holds each path of a mix to the tolerance too, so that good paths cannot dilute a bad one.
 func (e *examination) lostTooMany() bool {
 	byPath := map[int]int{}
-	for _, l := range filter(e.losses, (*loss).counts) {
+	for _, l := range pick.If(e.losses, (*loss).counts) {
 		byPath[l.PathIndex]++
 	}
 	for i, path := range e.Tally.Paths {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 )
 
 // Loss is a lost request, and what it is put down to.
@@ -164,7 +165,7 @@ func (o *Observation) possibleFailures(l load.Loss) failure {
 
 // lossesOf returns the losses that the pod had or, where the pod is unknown, may have had.
 func (e *examination) lossesOf(pod *Pod) []*loss {
-	return filter(e.losses, func(l *loss) bool { return e.mayBeOf(l, pod) })
+	return pick.If(e.losses, func(l *loss) bool { return e.mayBeOf(l, pod) })
 }
 
 func (e *examination) mayBeOf(l *loss, pod *Pod) bool {
@@ -175,7 +176,7 @@ func (e *examination) mayBeOf(l *loss, pod *Pod) bool {
 // failingBefore reports whether the pod was failing requests just before t. What happened at t is then not the cause.
 func (e *examination) failingBefore(pod *Pod, t time.Time) bool {
 	const window, enough = 2 * time.Second, 2
-	failed := filter(e.lossesOf(pod), func(l *loss) bool {
+	failed := pick.If(e.lossesOf(pod), func(l *loss) bool {
 		return l.is(whileRunning) && !l.is(refused) && between(l.Ended, t.Add(-window), t.Add(-slack/2))
 	})
 	return len(failed) >= enough
@@ -184,7 +185,7 @@ func (e *examination) failingBefore(pod *Pod, t time.Time) bool {
 // failingAnyway reports whether the pod would have failed requests had it not been stopped at t. A release can
 // break a version so shortly before that only the version's other pods show it.
 func (e *examination) failingAnyway(pod *Pod, t time.Time) bool {
-	ofItsVersion := filter(e.losses, func(l *loss) bool {
+	ofItsVersion := pick.If(e.losses, func(l *loss) bool {
 		nearby := between(l.Ended, t.Add(-2*time.Second), t.Add(time.Second))
 		if !e.Upgrade || !nearby || l.pod == nil || l.pod.Revision != pod.Revision {
 			return false
@@ -194,13 +195,4 @@ func (e *examination) failingAnyway(pod *Pod, t time.Time) bool {
 		return inService && l.is(whileRunning) && l.pod.answered(time.Time{}, l.Sent) > 0
 	})
 	return len(ofItsVersion) >= enoughToTell || e.failingBefore(pod, t)
-}
-
-func filter[T any](all []T, keep func(T) bool) (kept []T) {
-	for _, item := range all {
-		if keep(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
 }

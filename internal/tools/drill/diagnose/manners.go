@@ -6,6 +6,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 )
 
 // manners is how the pods of one revision treated open connections when they stopped.
@@ -41,7 +42,7 @@ func (e *examination) shutdownBegan(r *run) time.Time {
 func (e *examination) endingsOf(r *run) []load.Ending {
 	// An idle connection's end is found at its next turn.
 	from, to := e.shutdownBegan(r), e.end(r.Exit.Time).Add(e.longestTurn()+e.clockError())
-	return filter(e.Tally.Endings, func(ending load.Ending) bool {
+	return pick.If(e.Tally.Endings, func(ending load.Ending) bool {
 		pod := e.findPod(ending.Pod, ending.PodUID, ending.Found)
 		unknown := pod == nil && !e.Traced && !e.Proxied
 		mayBeIts := unknown || pod == r.pod
@@ -62,7 +63,7 @@ func (e *examination) observeManners(r *run) {
 			m.closedIdle = true
 		}
 	}
-	held := filter(r.pod.Held, func(held load.Held) bool { return !held.Ended.Before(began) })
+	held := pick.If(r.pod.Held, func(held load.Held) bool { return !held.Ended.Before(began) })
 	if slices.ContainsFunc(held, func(held load.Held) bool { return held.Drained }) {
 		m.drained = true
 	}
@@ -97,7 +98,7 @@ func (e *examination) keptConnectionsUntilKilled(r *run) bool {
 		return false
 	}
 	kill := r.Kill.Time.Add(-signalStamp - e.clockError())
-	dropped := filter(e.lossesOf(r.pod), func(l *loss) bool {
+	dropped := pick.If(e.lossesOf(r.pod), func(l *loss) bool {
 		return l.Reused && l.is(broken) && between(l.Ended, e.shutdownBegan(r), kill.Add(e.longestTurn()))
 	})
 	endings := e.endingsOf(r)

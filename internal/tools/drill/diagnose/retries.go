@@ -6,13 +6,14 @@ import (
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
 // examineHiddenCuts covers requests that a stopping pod broke off, and that the path then sent to another.
 func (e *examination) examineHiddenCuts(r *run) {
 	began := e.shutdownBegan(r)
-	cut := filter(r.pod.BrokenTries, func(try timeline.Interval) bool {
+	cut := pick.If(r.pod.BrokenTries, func(try timeline.Interval) bool {
 		return try.From.Before(began.Add(-slowRequest)) && try.To.After(began)
 	})
 	if e.Behind.Saved == 0 || len(cut) <= len(e.lossesOf(r.pod)) || happened(r.Kill) {
@@ -29,7 +30,7 @@ func (e *examination) examineExhaustedRetries() {
 	if !e.Behind.Modelled || retry.Times == 0 || retry.SamePod {
 		return
 	}
-	exposed := filter(e.exposed, func(in *instance) bool { return !in.routeRanLate })
+	exposed := pick.If(e.exposed, func(in *instance) bool { return !in.routeRanLate })
 	// The share of stopped pods grows only when one stops, or when another's route ends.
 	var moments []time.Time
 	for _, in := range exposed {
@@ -42,8 +43,8 @@ func (e *examination) examineExhaustedRetries() {
 		}
 	}
 	for _, at := range moments {
-		stopped := filter(exposed, func(in *instance) bool { return in.stale.Contains(at) })
-		routed := filter(routes, func(route timeline.Interval) bool { return route.Contains(at) })
+		stopped := pick.If(exposed, func(in *instance) bool { return in.stale.Contains(at) })
+		routed := pick.If(routes, func(route timeline.Interval) bool { return route.Contains(at) })
 		if len(stopped) == 0 || len(stopped) < min(retry.Times+1, len(routed)) {
 			continue
 		}
@@ -59,7 +60,7 @@ func (e *examination) examineExhaustedRetries() {
 
 // creditRetries reports a stopped pod that requests did reach, and whose failures the path's retries hid.
 func (e *examination) creditRetries() {
-	reached := filter(e.exposed, func(in *instance) bool { return in.pod.FailedTries > 0 })
+	reached := pick.If(e.exposed, func(in *instance) bool { return in.pod.FailedTries > 0 })
 	lostSome := slices.ContainsFunc(e.losses, func(l *loss) bool { return l.cause.id == StoppedWhileRouted })
 	if e.Behind.Saved == 0 || len(reached) == 0 || lostSome {
 		return

@@ -1,5 +1,7 @@
 package diagnose
 
+import "github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
+
 // ServiceChange is how a release parted the load's Service from its pods.
 type ServiceChange struct {
 	// What follows "the release", as in "changed the targetPort of port 80 in Service web from 8080 to 9090".
@@ -18,7 +20,7 @@ func (e *examination) blameService() {
 	}
 	cause := e.add(&instance{id: ServiceMismatch, text: "the release " + change.What, always: change.MissesNewPods})
 	cause.proven = change.MissesNewPods
-	cause.take(filter(e.losses, func(l *loss) bool {
+	cause.take(pick.If(e.losses, func(l *loss) bool {
 		reachedNoPod := e.Traced && l.pod == nil && !l.is(errorAnswer)
 		unreached := l.is(noEndpoint|refused) || reachedNoPod
 		return l.cause == nil && unreached && l.Ended.After(e.Since)

@@ -8,17 +8,18 @@ import (
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 )
 
 // examineSiblings covers the requests that a deleted pod's server fails once another of its containers has gone.
 func (e *examination) examineSiblings(server *run) {
 	exit, closed := e.end(server.Exit.Time), e.end(server.stoppedListeningAt())
-	gone := filter(server.pod.runs(), func(r *run) bool {
+	gone := pick.If(server.pod.runs(), func(r *run) bool {
 		return !r.serves() && r.deleted() && happened(r.Exit) && r.Exit.Time.Before(exit)
 	})
 	slices.SortStableFunc(gone, func(a, b *run) int { return a.Exit.Time.Compare(b.Exit.Time) })
 	// A sibling may stop its work on the signal, and exit later.
-	gone = filter(gone, func(r *run) bool { return !e.failingAnyway(r.pod, r.signalledAt()) })
+	gone = pick.If(gone, func(r *run) bool { return !e.failingAnyway(r.pod, r.signalledAt()) })
 	if len(gone) > 0 && !e.siblingIsToBlame(server, gone) {
 		return
 	}
@@ -44,7 +45,7 @@ func (e *examination) examineSiblings(server *run) {
 // the server was told to stop, or it served well after that until a sibling went.
 func (e *examination) siblingIsToBlame(server *run, gone []*run) bool {
 	from := slices.MinFunc(gone, func(a, b *run) int { return a.signalledAt().Compare(b.signalledAt()) }).signalledAt()
-	failures := filter(e.lossesOf(server.pod), func(l *loss) bool {
+	failures := pick.If(e.lossesOf(server.pod), func(l *loss) bool {
 		return l.is(whileRunning) && !l.is(refused) && l.Ended.After(from.Add(-signalStamp))
 	})
 	if len(failures) == 0 {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 )
 
 // start is a new server that the Service began to route to.
@@ -58,7 +59,7 @@ func (e *examination) examineStart(r *run) {
 
 // blameColdStart covers a new container that fails from its first request on, and then stops failing.
 func (e *examination) blameColdStart(s start) {
-	losses := filter(e.lossesOf(s.pod), func(l *loss) bool {
+	losses := pick.If(e.lossesOf(s.pod), func(l *loss) bool {
 		// Where the port cannot be checked and the pod is unknown, a refusal may be this pod's.
 		unchecked := l.is(refused) && !e.Traced && len(s.pod.Checks) == 0
 		possible := l.is(whileRunning) || unchecked

@@ -10,6 +10,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 )
 
 func traced(o *Observation) { o.Traced = true }
@@ -292,7 +293,7 @@ func TestCausesWhenThePodIsKnown(t *testing.T) {
 				t.Errorf("got %q, want the words %q", got.Findings[0].Message, tt.says)
 			}
 			for _, f := range got.Findings {
-				if listed := filter(got.Losses, func(l Loss) bool { return l.Cause == f.ID }); len(listed) != f.Lost {
+				if listed := pick.If(got.Losses, func(l Loss) bool { return l.Cause == f.ID }); len(listed) != f.Lost {
 					t.Errorf("%s counts %d losses, and %d name it", f.ID, f.Lost, len(listed))
 				}
 				if f.Inferred {

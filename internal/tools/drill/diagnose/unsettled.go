@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 )
 
 // examineUnsettled covers a workload that had not come back when the drill gave up.
@@ -27,7 +28,7 @@ func (e *examination) examineUnsettled() {
 			return
 		}
 	}
-	losses := filter(e.losses, func(l *loss) bool { return !l.Ended.After(gaveUp) })
+	losses := pick.If(e.losses, func(l *loss) bool { return !l.Ended.After(gaveUp) })
 	if len(losses) == 0 || !e.allReadyAt(gaveUp) {
 		return
 	}
@@ -49,7 +50,7 @@ func (e *examination) blameNoRecovery() {
 		remedy: "The fault left something broken in the application, such as dead connections in a pool. " +
 			"It must replace those by itself. Its log says why these requests failed.",
 	})
-	cause.take(filter(e.losses, func(l *loss) bool { return l.cause == nil && !l.Sent.Before(e.FailingSince) })...)
+	cause.take(pick.If(e.losses, func(l *loss) bool { return l.cause == nil && !l.Sent.Before(e.FailingSince) })...)
 	cause.always = len(cause.losses) == 0
 }
 
@@ -59,7 +60,7 @@ func (e *examination) allReadyAt(t time.Time) bool {
 			return span.Contains(t) && span.State != timeline.Ready
 		})
 	})
-	counts := filter(e.census, func(c census) bool { return !c.at.After(t) })
+	counts := pick.If(e.census, func(c census) bool { return !c.at.After(t) })
 	return !someNotReady && counts[len(counts)-1].ready >= e.Safeguards.Replicas
 }
 

@@ -127,7 +127,8 @@ func (t *Trial) patches() (string, error) {
 			if err != nil {
 				return "", err
 			}
-			body, err = strategicpatch.CreateTwoWayMergePatch(t.original.Documents[i].JSON, body, document.PatchSchema())
+			before := t.original.Documents[i].JSON
+			body, err = strategicpatch.CreateTwoWayMergePatch(before, body, document.PatchSchema())
 			if err != nil {
 				return "", err
 			}

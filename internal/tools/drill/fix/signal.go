@@ -71,8 +71,8 @@ func (e edit) madeItAbrupt(result *report.Report) bool {
 
 func (o *Outcome) adviseOfAbruptStop() {
 	if slices.ContainsFunc(o.trial.edits, func(e edit) bool { return e.letsSignalKill }) {
-		o.advise("The server has no handler for the stop signal, so it dies when the sleep ends. That lost none of the " +
-			"drilled requests; a longer request, or work in the background, would be cut off. " +
+		o.advise("The server has no handler for the stop signal, so it dies when the sleep ends. That lost none " +
+			"of the drilled requests; a longer request, or work in the background, would be cut off. " +
 			"With shareProcessNamespace, the pod's containers can see each other's processes.")
 	}
 }

@@ -189,8 +189,8 @@ func (f *Fix) Headline() string {
 		return "With this change, the drill passes:"
 	}
 	if len(f.Fixed) > 0 {
-		return textsafe.Line("This change fixes " + strings.Join(f.Fixed, ", ") + ". The drill still does not pass for " +
-			strings.Join(f.Left, ", ") + ":")
+		return textsafe.Line("This change fixes " + strings.Join(f.Fixed, ", ") +
+			". The drill still does not pass for " + strings.Join(f.Left, ", ") + ":")
 	}
 	if len(f.Removed) == 0 {
 		return "No change to the manifests was found that passes."

@@ -53,7 +53,8 @@ func Combine(drilled []*Report, skipped []Workload) *Report {
 
 // HasSummary reports whether the report needs a line for each workload: it has several, or drilled none.
 func (r *Report) HasSummary() bool {
-	return len(r.Workloads) > 1 || slices.ContainsFunc(r.Workloads, func(w Workload) bool { return w.Verdict == Skipped })
+	skipped := slices.ContainsFunc(r.Workloads, func(w Workload) bool { return w.Verdict == Skipped })
+	return len(r.Workloads) > 1 || skipped
 }
 
 // Parts gives a report on each workload that was drilled. A writer adds CommonNotes and Fix to them.
@@ -104,7 +105,8 @@ func (r *Report) CommonNotes() []string {
 
 // Label names a workload, with its namespace if another has the same name.
 func (r *Report) Label(target, namespace string) string {
-	if slices.ContainsFunc(r.Workloads, func(w Workload) bool { return w.Target == target && w.Namespace != namespace }) {
+	isNamesake := func(w Workload) bool { return w.Target == target && w.Namespace != namespace }
+	if slices.ContainsFunc(r.Workloads, isNamesake) {
 		return target + " in " + namespace
 	}
 	return target

@@ -15,6 +15,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
 
@@ -115,7 +116,7 @@ func (s *scenarioRun) doubtNewRedirects() string {
 }
 
 func redirectsOf(path load.PathTally) []int {
-	return keep(slices.Sorted(maps.Keys(path.Statuses)), isRedirect)
+	return pick.If(slices.Sorted(maps.Keys(path.Statuses)), isRedirect)
 }
 
 func isRedirect(status int) bool { return status/100 == 3 && status != http.StatusNotModified }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
@@ -66,7 +67,7 @@ func (s *scenarioRun) heldClaim(
 	case staysOnOneNode(s.current.Template), s.isNodeLocal(claim):
 		return nil
 	}
-	placed := keep(s.pods, func(pod follow.PodHistory) bool {
+	placed := pick.If(s.pods, func(pod follow.PodHistory) bool {
 		return !includes(old, pod) && pod.Object.Spec.NodeName != ""
 	})
 	holder := old[0]

@@ -12,6 +12,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
 
@@ -105,5 +106,5 @@ func (s *scenarioRun) dependencyPods(ctx context.Context) ([]corev1.Pod, error) 
 	if err != nil {
 		return nil, err
 	}
-	return keep(pods.Items, func(pod corev1.Pod) bool { return s.Dependency.Owns(&pod) }), nil
+	return pick.If(pods.Items, func(pod corev1.Pod) bool { return s.Dependency.Owns(&pod) }), nil
 }

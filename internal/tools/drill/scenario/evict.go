@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
@@ -95,7 +96,7 @@ func (s *scenarioRun) evict(ctx context.Context) error {
 // awaitGone is when a drain ends: it waits for its pods to go, and not for those that replace them.
 func (s *scenarioRun) awaitGone(ctx context.Context, pods []follow.PodHistory) (err error) {
 	s.seen.Unsettled, err = s.await(ctx, "", func() string {
-		left := keep(s.live(), func(pod follow.PodHistory) bool { return includes(pods, pod) })
+		left := pick.If(s.live(), func(pod follow.PodHistory) bool { return includes(pods, pod) })
 		if len(left) == 0 {
 			return ""
 		}
@@ -155,7 +156,7 @@ func (s *scenarioRun) tryEvictions(
 			why = cause.Message
 		}
 	}
-	return keep(refused, func(pod follow.PodHistory) bool { return includes(s.live(), pod) }), why, nil
+	return pick.If(refused, func(pod follow.PodHistory) bool { return includes(s.live(), pod) }), why, nil
 }
 
 // vanished reports success, or that the pod is gone or is another of the same name.

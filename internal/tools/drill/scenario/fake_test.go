@@ -28,6 +28,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/manifest/apply"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
@@ -234,7 +235,7 @@ func (c *fakeCluster) record(pod int, records ...timeline.Record) {
 func (c *fakeCluster) Pods() (pods []*corev1.Pod) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, pod := range keep(c.pods, func(pod follow.PodHistory) bool { return !pod.Gone }) {
+	for _, pod := range pick.If(c.pods, func(pod follow.PodHistory) bool { return !pod.Gone }) {
 		pods = append(pods, pod.Object)
 	}
 	return pods

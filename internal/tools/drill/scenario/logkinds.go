@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 )
 
 const (
@@ -46,7 +48,7 @@ func fixedWords(text string) []string {
 // isKnownKind also knows a line by all but one word, once two earlier lines have shown that word to vary.
 func isKnownKind(kinds [][]string, words []string) bool {
 	variants := map[int]int{}
-	for _, kind := range keep(kinds, func(kind []string) bool { return len(kind) == len(words) }) {
+	for _, kind := range pick.If(kinds, func(kind []string) bool { return len(kind) == len(words) }) {
 		var differing []int
 		for i := range kind {
 			if kind[i] != words[i] {

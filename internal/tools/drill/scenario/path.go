@@ -13,6 +13,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/balancer"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/routes"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/trace"
 	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
@@ -76,7 +77,7 @@ func (s *scenarioRun) joinModel(o *diagnose.Observation) {
 		return
 	}
 	tally, answered := log.Join(o.Tally)
-	tally.Endings = append(tally.Endings, keep(model.Endings(), func(e load.Ending) bool {
+	tally.Endings = append(tally.Endings, pick.If(model.Endings(), func(e load.Ending) bool {
 		return e.Found.After(start)
 	})...)
 	for i := range tally.Losses {
@@ -105,7 +106,7 @@ func (s *Setup) waitsToBeAdded(pod *corev1.Pod) bool {
 // askEarly finds out what a pod would have done with requests, had the path added it at once.
 func (w *portWatcher) askEarly(ctx context.Context, pod *corev1.Pod, seen *watchedPod) {
 	// A busy machine can cause a timeout, and a single failure makes no pattern.
-	losses := keep(w.AskPod(ctx, pod).Losses, func(loss load.Loss) bool { return loss.Failure != load.TimedOut })
+	losses := pick.If(w.AskPod(ctx, pod).Losses, func(loss load.Loss) bool { return loss.Failure != load.TimedOut })
 	if len(losses) < 2 {
 		return
 	}

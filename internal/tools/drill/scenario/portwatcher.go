@@ -12,6 +12,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 )
 
 const (
@@ -54,7 +55,7 @@ func (s *Setup) watchPorts(ctx context.Context) *portWatcher {
 	}
 	w.running.Go(func() {
 		for {
-			for _, pod := range keep(s.Follower.Pods(), s.Target.Owns) {
+			for _, pod := range pick.If(s.Follower.Pods(), s.Target.Owns) {
 				w.startCheck(ctx, pod)
 			}
 			if sleep(ctx, checkEvery) != nil {

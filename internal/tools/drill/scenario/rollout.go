@@ -14,6 +14,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/manifest/apply"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
 
@@ -113,7 +114,7 @@ func (s *scenarioRun) release(ctx context.Context) error {
 
 // applyRelease applies all the files, and waits for their hooks. The next scenario gets the first files back.
 func (s *scenarioRun) applyRelease(ctx context.Context) error {
-	originals := keep(s.Files.Documents, func(d manifest.Document) bool {
+	originals := pick.If(s.Files.Documents, func(d manifest.Document) bool {
 		return d.Hook == nil && slices.ContainsFunc(s.Release.Documents, func(next manifest.Document) bool {
 			return next.Name() == d.Name() && next.Namespace() == d.Namespace()
 		})

@@ -14,6 +14,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/routes"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/timeskip"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
@@ -160,7 +161,7 @@ func (s *scenarioRun) newPodsAreWarm(ctx context.Context) bool {
 	if s.IsWarm == nil || !s.loaded {
 		return true
 	}
-	cold := keep(s.live(), func(pod follow.PodHistory) bool {
+	cold := pick.If(s.live(), func(pod follow.PodHistory) bool {
 		waitsForTraffic := len(pod.Routes(s.Service)) == 0 && pod.Object.DeletionTimestamp == nil
 		return waitsForTraffic && !s.warm[pod.UID] && startedWithin(listenWithin)(pod)
 	})

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 )
@@ -20,7 +21,7 @@ const stuckAfter = 4 * time.Second
 func (s *scenarioRun) undoRollout(ctx context.Context, before *workload.Workload) error {
 	s.step("%s: undo", s.result.Name)
 	release := &s.seen.Release
-	s.undone = keep(s.live(), func(pod follow.PodHistory) bool {
+	s.undone = pick.If(s.live(), func(pod follow.PodHistory) bool {
 		return workload.Revision(pod.Object) != release.OldRevision
 	})
 	release.Undone = time.Now()
@@ -50,7 +51,7 @@ func (s *scenarioRun) deleteStuckPod(ctx context.Context) error {
 	}
 	var stuck []follow.PodHistory
 	unstuck, err := s.pollUntil(ctx, stuckAfter, func() bool {
-		stuck = keep(s.live(), func(pod follow.PodHistory) bool {
+		stuck = pick.If(s.live(), func(pod follow.PodHistory) bool {
 			return includes(s.undone, pod) && !kube.IsReady(pod.Object) && pod.Object.DeletionTimestamp == nil
 		})
 		return len(stuck) == 0
@@ -72,7 +73,7 @@ func (s *scenarioRun) deleteBrokenPodsAfterUndo() {
 		return
 	}
 	s.undo = append(s.undo, func(ctx context.Context) error {
-		for _, pod := range keep(s.Follower.Pods(), s.Target.Owns) {
+		for _, pod := range pick.If(s.Follower.Pods(), s.Target.Owns) {
 			isNew := !pod.CreationTimestamp.Time.Before(s.seen.Since.Truncate(time.Second))
 			if !isNew || kube.IsReady(pod) || pod.DeletionTimestamp != nil {
 				continue

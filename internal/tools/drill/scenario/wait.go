@@ -15,6 +15,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/headroom"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
@@ -47,7 +48,7 @@ func (s *scenarioRun) refresh(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.pods = keep(pods, func(pod follow.PodHistory) bool { return s.Target.Owns(pod.Object) })
+	s.pods = pick.If(pods, func(pod follow.PodHistory) bool { return s.Target.Owns(pod.Object) })
 	for i := range s.pods {
 		if s.Model != nil {
 			s.pods[i].Pod = s.Model.Routes.Reroute(s.pods[i].Pod)
@@ -236,13 +237,13 @@ func (s *scenarioRun) grace() time.Duration {
 
 // live returns the pods that exist and have not finished.
 func (s *scenarioRun) live() []follow.PodHistory {
-	return keep(s.pods, func(pod follow.PodHistory) bool {
+	return pick.If(s.pods, func(pod follow.PodHistory) bool {
 		return !pod.Gone && !kube.IsFinished(pod.Object)
 	})
 }
 
 func (s *scenarioRun) readyPods() []follow.PodHistory {
-	return keep(s.live(), func(pod follow.PodHistory) bool {
+	return pick.If(s.live(), func(pod follow.PodHistory) bool {
 		return kube.IsReady(pod.Object) && pod.Object.DeletionTimestamp == nil
 	})
 }
@@ -306,7 +307,7 @@ func restarting(pod follow.PodHistory) bool {
 // replaced is steady, once none of the given pods is left.
 func (s *scenarioRun) replaced(old []follow.PodHistory) func() string {
 	return func() string {
-		left := keep(s.live(), func(pod follow.PodHistory) bool { return includes(old, pod) })
+		left := pick.If(s.live(), func(pod follow.PodHistory) bool { return includes(old, pod) })
 		if waiting := s.steady(); waiting != "" || len(left) == 0 {
 			return waiting
 		}
@@ -318,7 +319,7 @@ func (s *scenarioRun) replaced(old []follow.PodHistory) func() string {
 // it runs, and with no load only time shows whether it can.
 func (s *scenarioRun) stayedUp(pending func() string) func() string {
 	return func() string {
-		young := keep(s.live(), startedWithin(s.workerStartTime()))
+		young := pick.If(s.live(), startedWithin(s.workerStartTime()))
 		if waiting := pending(); waiting != "" || len(young) == 0 {
 			return waiting
 		}
@@ -367,8 +368,4 @@ func (s *scenarioRun) coolDown(ctx context.Context) error {
 		}
 	}
 	return err
-}
-
-func keep[T any](items []T, wanted func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !wanted(item) })
 }
