@@ -47,7 +47,7 @@ func (s step) holds(output string, err error) bool {
 
 func TestGuides(t *testing.T) {
 	for page, programs := range map[string][]string{
-		"tour.md": nil, "ci.md": {"helm"}, "restarts.md": nil, "server.md": nil,
+		"tour.md": nil, "ci.md": {"helm"}, "restarts.md": nil, "server.md": {"curl"},
 	} {
 		t.Run(page, func(t *testing.T) {
 			t.Parallel()
@@ -68,6 +68,11 @@ func followGuide(t *testing.T, page string) {
 		"KUBECACHEDIR="+t.TempDir(), "EVENKEEL_IMAGE_DIR="+t.TempDir(),
 		"EVENKEEL_DATA_DIR="+filepath.Join(home, "data"))
 	dir := home
+	var upFlags string
+	if page == "server.md" {
+		upFlags = standInForTheInternet(t, home)
+		env = append(env, "CURL_HOME="+home)
+	}
 	run := func(line string) (string, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), 3*testenv.Patience)
 		defer cancel()
@@ -89,6 +94,16 @@ func followGuide(t *testing.T, page string) {
 		if below, isChange := strings.CutPrefix(s.command, "cd "); isChange {
 			dir = filepath.Join(dir, below)
 			continue
+		}
+		if line, inBackground := strings.CutSuffix(s.command, " &"); inBackground {
+			command := exec.CommandContext(t.Context(), "bash", "-c", "exec "+line)
+			command.Dir, command.Env = dir, env
+			testenv.Must(t, command.Start())
+			t.Cleanup(func() { _ = command.Wait() }) // the end of the test has killed it
+			continue
+		}
+		if strings.HasPrefix(s.command, "evenkeel up ") {
+			s.command += upFlags
 		}
 		output, err := run(s.command)
 		// On a busy machine a drill declines to judge, and a pod may be between two states.

@@ -31,6 +31,8 @@ type Authority struct {
 	Directory, CAFile string
 	// Roots verify the certificates that it issues.
 	Roots *x509.CertPool
+	// RootPEM is the same, for a program that reads a file.
+	RootPEM []byte
 	// Down, while it is set, has every request answered with 503.
 	Down atomic.Bool
 }
@@ -48,6 +50,7 @@ func Start(t *testing.T, httpPort int, lifetime time.Duration) *Authority {
 
 	a := &Authority{CAFile: filepath.Join(t.TempDir(), "ca.pem"), Roots: x509.NewCertPool()}
 	a.Roots.AddCert(issuer.GetRootCert(0).Cert)
+	a.RootPEM = issuer.GetRootCert(0).PEM()
 	handler := front.Handler()
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if a.Down.Load() {
