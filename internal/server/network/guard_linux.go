@@ -47,6 +47,7 @@ func (n *Network) guardOf(l *listener) proxy.Guard {
 		}
 		// On a second pass through the proxy, the client would be taken for the node.
 		if backend.Addr() == addressing.Gateway {
+			<-n.started // until then, a port that the keeper holds open may not be noted yet
 			if _, isOwn := n.ownPorts.Load(ownPort{protocol, backend}); isOwn {
 				return false
 			}

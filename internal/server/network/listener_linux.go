@@ -150,7 +150,6 @@ func setUDPOpen(fd int, open bool) error {
 
 // accept runs until l is closed.
 func (n *Network) accept(l *listener) {
-	defer n.noteOwnPort(l)()
 	ctx := proxy.WithGuard(n.conns.lifetime, n.guardOf(l))
 	if l.udp != nil {
 		n.proxy.ServeUDP(ctx, l.udp, l.portForDatagrams)

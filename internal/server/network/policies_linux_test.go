@@ -64,9 +64,9 @@ func (f *fixture) policy(name, spec string) {
 }
 
 // connects reports whether a TCP handshake ends, or a datagram is answered, within limit.
-func connects(from *os.File, dialer net.Dialer, network, address string, limit time.Duration) bool {
+func connects(from *os.File, network, address string, limit time.Duration) bool {
 	var conn net.Conn
-	dialer.Timeout = limit
+	dialer := net.Dialer{Timeout: limit}
 	if inNamespace(from, func() (err error) { conn, err = dialer.Dial(network, address); return err }) != nil {
 		return false
 	}
@@ -79,7 +79,7 @@ func connects(from *os.File, dialer net.Dialer, network, address string, limit t
 
 func (f *fixture) expectDropped(from *os.File, network, address string) {
 	f.Helper()
-	if connects(from, net.Dialer{}, network, address, silence) {
+	if connects(from, network, address, silence) {
 		f.Errorf("%s %s was reached", network, address)
 	}
 }
@@ -174,7 +174,7 @@ func TestEgressPolicyCoversDNSTheAPIAndTheOutside(t *testing.T) {
        podSelector: {matchLabels: {k8s-app: kube-dns}}}]}]}`)
 	f.expect(app.ns, "tcp", outsideAddr+":8080", "outside")
 	f.expect(app.ns, "udp", outsideAddr+":8080", "outside")
-	if !connects(app.ns, net.Dialer{}, "tcp", "10.96.0.10:53", time.Minute) {
+	if !connects(app.ns, "tcp", "10.96.0.10:53", time.Minute) {
 		t.Error("the name server was not reached")
 	}
 	f.expectDropped(app.ns, "tcp", "10.96.0.1:443")
@@ -307,7 +307,7 @@ func TestBridgeAgreesWithTheOracle(t *testing.T) {
 			if want {
 				limit = 10 * time.Second
 			}
-			if connects(pods[from].ns, net.Dialer{}, strings.ToLower(string(protocol)), to.String(), limit) != want {
+			if connects(pods[from].ns, strings.ToLower(string(protocol)), to.String(), limit) != want {
 				t.Errorf("seed %d: %s to %s %s should be %t", seed, from, protocol, to, want)
 			}
 		}

@@ -141,7 +141,11 @@ func (n *Network) ensure(ctx context.Context, key owner, wants []wanted) (remapp
 				continue
 			}
 			l.destination.Store(want.destination)
-			n.accepting.Go(func() { n.accept(l) })
+			forget := n.noteOwnPort(l)
+			n.accepting.Go(func() {
+				defer forget()
+				n.accept(l)
+			})
 			if want.via != "" && n.config.OnExposure != nil {
 				n.config.OnExposure(n.exposure(key, want.purpose, l))
 			}
