@@ -13,6 +13,9 @@ const (
 	suspicion = 2
 	// leastHarm is the share of requests by which a revision must be worse to matter.
 	leastHarm = 0.01
+	// mostCarried is how many requests of one revision may wait for the other's next. More would let an earlier,
+	// healthy time outweigh an outage that both are in now.
+	mostCarried = 7
 )
 
 // oddsRatios are the ways of being worse that are tested: by how much the odds of a failure have risen.
@@ -43,6 +46,9 @@ type comparison struct {
 }
 
 func (c *comparison) add(newer, older tally) {
+	if c.pendingNewer.total+c.pendingOlder.total > mostCarried {
+		c.pendingNewer, c.pendingOlder = tally{}, tally{}
+	}
 	c.pendingNewer.add(newer)
 	c.pendingOlder.add(older)
 	newer, older = c.pendingNewer, c.pendingOlder

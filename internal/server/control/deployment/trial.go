@@ -40,14 +40,17 @@ type trial struct {
 	sampled, lastRefusal time.Time
 	seenNewer, seenOlder tally
 	// elapsed is the time for which the canary could have answered.
-	elapsed     time.Duration
-	couldAnswer bool // at the last sample
+	elapsed              time.Duration
+	serving, couldAnswer bool // at the last sample
 	// mute says that the canary gets requests and has answered none. That is neither a verdict nor progress.
 	mute bool
 }
 
 // sample takes in the proxy's running totals. serving says that a new pod is ready.
 func (t *trial) sample(now time.Time, counts map[types.UID]route.Answers, newPods, oldPods []types.UID, serving bool) {
+	if !t.serving {
+		t.last = nil // what the old pods did while no new one served was not over the same time
+	}
 	newer, older := t.since(counts, newPods), t.since(counts, oldPods)
 	t.add(tally{newer.Total, newer.Failed}, tally{older.Total, older.Failed})
 	t.seenNewer.add(tally{newer.Total, newer.Failed})
@@ -63,7 +66,8 @@ func (t *trial) sample(now time.Time, counts map[types.UID]route.Answers, newPod
 	if couldAnswer && t.couldAnswer {
 		t.elapsed += min(now.Sub(t.sampled), time.Second) // a longer gap was not watched
 	}
-	t.last, t.sampled, t.couldAnswer = counts, now, couldAnswer
+	t.last, t.sampled = counts, now
+	t.serving, t.couldAnswer = serving, couldAnswer
 }
 
 // since adds up what pods have done since the last sample. A pod's first sample only sets its starting point.

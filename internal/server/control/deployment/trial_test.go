@@ -118,3 +118,29 @@ func TestBadReleasesAreRolledBack(t *testing.T) {
 		}
 	}
 }
+
+// The canary's first requests come only with an outage: it was starting, or clients had kept their connections.
+func TestEarlierHealthIsNotHeldAgainstTheCanary(t *testing.T) {
+	for _, servingBefore := range []bool{false, true} {
+		var tr trial
+		var newer, older route.Answers
+		now := time.Now()
+		sample := func(serving bool) {
+			now = now.Add(samplePeriod)
+			counts := map[types.UID]route.Answers{"new": newer, "old": older}
+			tr.sample(now, counts, []types.UID{"new"}, []types.UID{"old"}, serving)
+		}
+		for range 80 {
+			older.Total += 50
+			sample(servingBefore)
+		}
+		for range 3 {
+			newer.Total, newer.Failed = newer.Total+10, newer.Failed+10
+			older.Total, older.Failed = older.Total+40, older.Failed+40
+			sample(true)
+			if tr.outcome() == canary.Failed {
+				t.Fatalf("serving before: %t; %s", servingBefore, tr.describe(canary.Failed))
+			}
+		}
+	}
+}
