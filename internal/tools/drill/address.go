@@ -18,6 +18,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
 	"github.com/evenkeel-project/evenkeel/internal/kube/hostaddr"
+	"github.com/evenkeel-project/evenkeel/internal/kube/nginx"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 )
@@ -50,6 +51,7 @@ func (d *Drill) resolveAddress(ctx context.Context) error {
 	switch {
 	case d.model != nil:
 		d.aimAtModel()
+		d.followRewrites()
 	case d.options.URL != nil:
 		protocol = d.aimAtURL(protocol)
 	case d.options.Via == ViaIngress:
@@ -59,6 +61,10 @@ func (d *Drill) resolveAddress(ctx context.Context) error {
 	default:
 		d.plan.TLS, d.plan.VerifyTLS = secure, false
 		d.aimAtService(ctx)
+		d.plan.Protocol = cmp.Or(d.plan.Protocol, protocol)
+		if len(d.options.Behind) > 1 { // the paths share one load
+			d.followRewrites()
+		}
 	}
 	d.plan.Protocol = cmp.Or(d.plan.Protocol, protocol)
 	return nil
@@ -159,13 +165,23 @@ func (d *Drill) aimAtIngress() error {
 	way := d.endpoint.route // endpointOf chose a port that has one
 	d.destination = "ingress/" + way.Ingress.Name
 	d.plan.Host = strings.Replace(way.Host, "*", "drill", 1)
-	if d.plan.Path == "" && way.Path != "/" {
-		d.plan.Path = way.Path
+	settings := nginx.Read(way.Ingress.Annotations)
+	if settings.Redirect != nil && !d.cluster.Disposable {
+		return fmt.Errorf("%s redirects every request, so none would reach a pod; give another address with --url",
+			d.destination)
+	}
+	if path := requestPathOf(way); d.plan.Path == "" && path != "/" {
+		if path == "" && len(d.plan.Requests) == 0 {
+			return fmt.Errorf("drill finds no path that matches %s of %s; give one with --path", way.Path, d.destination)
+		}
+		d.plan.Path = path
 	}
 	port := "80"
 	d.plan.TLS = slices.ContainsFunc(way.Ingress.Spec.TLS, func(t networkingv1.IngressTLS) bool {
 		return slices.ContainsFunc(t.Hosts, func(host string) bool { return coversHost(host, way.Host) })
 	})
+	// A redirect to HTTPS would count as an answer.
+	d.plan.TLS = d.plan.TLS || settings.ForceSSLRedirect
 	if d.plan.TLS {
 		port = "443"
 	}
@@ -198,7 +214,7 @@ func (d *Drill) straightTo(pod *corev1.Pod, plan load.Plan) load.Plan {
 
 // askPod sends each of the load's requests to a pod a few times, past the Service and any Ingress.
 func (d *Drill) askPod(ctx context.Context, pod *corev1.Pod) load.Tally {
-	return d.askPodFor(ctx, pod, d.plan)
+	return d.askPodFor(ctx, pod, d.planForPods())
 }
 
 func (d *Drill) askPodFor(ctx context.Context, pod *corev1.Pod, plan load.Plan) load.Tally {
@@ -218,7 +234,7 @@ func (d *Drill) suggestedPaths() (paths []string) {
 	if d.files != nil {
 		for _, service := range pick.If(inventoryOf(d.files, "").services, d.target.SelectedBy) {
 			for _, route := range service.Routes {
-				paths = append(paths, route.Path)
+				paths = append(paths, requestPathOf(&route))
 			}
 		}
 	}

@@ -250,7 +250,7 @@ func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 		}
 	}
 	if setup.AskPod != nil && d.path.Name != "" && d.plan.Protocol == load.HTTP1 {
-		plan := d.plan
+		plan := d.planForPods()
 		setup.Idle = idle.Watch(ctx, d.lane.idle.add(d.idle),
 			func() []*corev1.Pod { return pick.If(follower.Pods(), d.target.Owns) },
 			func(ctx context.Context, pod *corev1.Pod) (*load.IdleConn, error) {

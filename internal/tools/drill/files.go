@@ -181,7 +181,7 @@ func (r FileDrill) runBy(
 		result.Facts.Port = &d.endpoint.port.TargetPort
 	}
 	result.Report, err = d.Run(ctx)
-	result.Facts.Plan = d.plan
+	result.Facts.Plan = d.planForPods()
 	// After a release, the pods may be of either version.
 	if err == nil && !result.Passed && options.Release == nil {
 		result.Facts.Scripts = d.readWrappers(ctx)
