@@ -22,7 +22,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
-	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
+	drilled "github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
 
 var corpus = flag.String("corpus", "", "measure how far drill gets with the repositories in this `directory`")
@@ -119,7 +119,7 @@ func (r *registry) ServeHTTP(_ http.ResponseWriter, request *http.Request) {
 // firstObstacle returns "" if all the workloads of a release ask for their images.
 func firstObstacle(t *testing.T, paths []string) (obstacle string, drillable bool) {
 	set, err := manifest.Read(paths, nil)
-	at := slices.IndexFunc(set.Documents, func(d manifest.Document) bool { return workload.Of(d.Object) != nil })
+	at := slices.IndexFunc(set.Documents, func(d manifest.Document) bool { return drilled.Of(d.Object) != nil })
 	if at < 0 {
 		return "", false
 	}
@@ -129,7 +129,7 @@ func firstObstacle(t *testing.T, paths []string) (obstacle string, drillable boo
 	images := &registry{wanted: map[string]string{}, all: make(chan struct{})}
 	server := httptest.NewServer(images)
 	defer server.Close()
-	target := workload.Of(set.Documents[at].Defaulted())
+	target := drilled.Of(set.Documents[at].Defaulted())
 	cmd := command(t, "drill", "rollout", "-f", "-", "--target", target.String(), "-n", target.Namespace)
 	var output bytes.Buffer
 	cmd.Stdin = strings.NewReader(contain(t, set, server.Listener.Addr().String(), images.wanted))
@@ -184,8 +184,8 @@ func contain(t *testing.T, set *manifest.Set, registry string, wanted map[string
 			for _, volume := range spec.Volumes {
 				move(volume.HostPath)
 			}
-			w := workload.Of(document.Defaulted())
-			if w != nil && (w.Replicas > 0 || w.Kind == workload.DaemonSet) {
+			w := drilled.Of(document.Defaulted())
+			if w != nil && (w.Replicas > 0 || w.Kind == drilled.DaemonSet) {
 				wanted[name] = w.String()
 			}
 			// A later definition of the same workload replaces this one.
