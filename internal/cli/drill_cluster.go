@@ -85,3 +85,13 @@ func (f *drillFlags) readStandIns(ctx context.Context, cmd *cobra.Command) (stan
 	}
 	return standIns, nil
 }
+
+// asApplied fills in the namespace that the files were written for, if they show one.
+func (f *drillFlags) asApplied(files *manifest.Set, progress scenario.Progress) (*manifest.Set, error) {
+	files, namespace, err := supply.AsApplied(files)
+	if namespace != "" && err == nil {
+		f.warn(progress, fmt.Errorf("objects that name no namespace went into %s, where the files have what they read",
+			namespace))
+	}
+	return files, err
+}

@@ -41,6 +41,12 @@ func (f *drillFlags) readFileDrill(ctx context.Context, cmd *cobra.Command, o dr
 	if err != nil {
 		return drill.FileDrill{}, err
 	}
+	if len(f.from)+len(f.release) == 0 {
+		files, err = f.asApplied(files, o.Progress)
+		if err != nil {
+			return drill.FileDrill{}, err
+		}
+	}
 	fileDrill := drill.FileDrill{Files: files, Options: o}
 	standIns, err := f.addSettings(ctx, &fileDrill)
 	if err != nil {

@@ -130,7 +130,7 @@ func firstObstacle(t *testing.T, paths []string) (obstacle string, drillable boo
 	server := httptest.NewServer(images)
 	defer server.Close()
 	target := drilled.Of(set.Documents[at].Defaulted())
-	cmd := command(t, "drill", "rollout", "-f", "-", "--target", target.String(), "-n", target.Namespace)
+	cmd := command(t, "drill", "rollout", "-f", "-", "--target", target.String())
 	var output bytes.Buffer
 	cmd.Stdin = strings.NewReader(contain(t, set, server.Listener.Addr().String(), images.wanted))
 	cmd.Stdout, cmd.Stderr = &output, &output

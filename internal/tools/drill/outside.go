@@ -11,6 +11,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/manifest/apply"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/fix"
@@ -34,9 +35,14 @@ type Needs struct {
 
 // planSupplies works out what the files expect a cluster to have, and refuses what would stop the drill later.
 func (r FileDrill) planSupplies() (*supply.Plan, error) {
+	all := inventoryOf(r.Files, "")
+	isStore := func(object kube.Object) bool {
+		return slices.ContainsFunc(all.workloads, func(w *workload.Workload) bool {
+			return w.Ref.Names(object) && all.storeOf(w) != ""
+		})
+	}
 	plan, err := supply.For(supply.Request{
-		Files: r.Files, Release: r.Options.Release, StandIns: r.StandIns, Nodes: r.Nodes,
-		Target: r.Options.Target.Names,
+		Files: r.Files, Release: r.Options.Release, StandIns: r.StandIns, Nodes: r.Nodes, IsStore: isStore,
 	})
 	return plan, errors.Join(err, r.checkJobs())
 }
@@ -80,7 +86,7 @@ func (r FileDrill) install(
 	if err := plan.Prepare(ctx, client); err != nil {
 		return err
 	}
-	for _, item := range plan.Items {
+	for _, item := range plan.Items() {
 		r.Options.Progress.Step("supplying " + item.String())
 	}
 	objects, err := plan.Objects()
@@ -134,9 +140,9 @@ func explainHook(client kubernetes.Interface, mask func(string) string) apply.Ex
 
 // disclose adds to a drill's outcome what was supplied, and that it may hang on what was made up.
 func disclose(plan *supply.Plan, result *report.Report, err error) error {
-	made := strings.Join(supply.Placeholders(plan.Items), ", ")
+	made := strings.Join(supply.Placeholders(plan.Items()), ", ")
 	if result != nil {
-		result.AddSupplied(plan.Items)
+		result.AddSupplied(plan.Items())
 	}
 	if made == "" {
 		return err

@@ -218,6 +218,7 @@ func (all inventory) dependencyRollouts(caller *workload.Workload, options Optio
 		roll := options
 		roll.Scenarios, roll.Dependency = []*scenario.Scenario{scenario.DependencyRollout}, dependency.Ref
 		roll.All = options.All && i >= listed
+		roll.Jobs = nil
 		roll.Release, roll.Flags, roll.Behind, roll.Assume = nil, nil, nil, nil
 		// The caller is left alone, so the path that leads to it does not matter.
 		roll.OwnProxy = "calls to a dependency go through its Service"

@@ -102,7 +102,7 @@ func (p *Plan) equip(ctx context.Context, client kubernetes.Interface, index int
 			item.Detail = fmt.Sprintf("nodes offer %s as a placeholder; the pods get none", &offered)
 			item.Placeholder = true
 		}
-		p.Items = append(p.Items, item)
+		p.list(item)
 	}
 	return nil
 }

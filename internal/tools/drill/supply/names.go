@@ -19,7 +19,8 @@ var builtIn = []key{
 	{"Namespace", "", metav1.NamespaceDefault}, {"Namespace", "", metav1.NamespaceSystem},
 	{"Namespace", "", metav1.NamespacePublic}, {"Namespace", "", corev1.NamespaceNodeLease},
 	{"PriorityClass", "", "system-cluster-critical"}, {"PriorityClass", "", "system-node-critical"},
-	{"RuntimeClass", "", "oci"}, {"RuntimeClass", "", "process"}, {"StorageClass", "", "local"},
+	{"RuntimeClass", "", "oci"}, {"RuntimeClass", "", "process"},
+	{"StorageClass", "", "local"}, {"StorageClass", "", "local-path"},
 }
 
 // missing reports whether a document names an object that neither the files nor the cluster has.

@@ -233,7 +233,7 @@ func (p *planner) sizePools(pools []pool) {
 		added := min(size-pools[i].size, spare)
 		pools[i].size, spare = pools[i].size+added, spare-added
 		if pools[i].size > 1 && p.request.Nodes == 0 {
-			p.Items = append(p.Items, Item{Kind: "Node", Name: "count", Detail: fmt.Sprintf(
+			p.list(Item{Kind: "Node", Name: "count", Detail: fmt.Sprintf(
 				"%d, to keep the pods of %s apart with room for a rollout; with fewer, as --nodes can show, one may stall",
 				pools[i].size, member.Name())})
 		}
@@ -259,7 +259,7 @@ func (p *planner) listLabels(first int) {
 		}
 	}
 	for _, label := range slices.Sorted(maps.Keys(values)) {
-		p.Items = append(p.Items, Item{
+		p.list(Item{
 			Kind: "NodeLabel", Name: label,
 			Detail: strings.Join(values[label], ", ") + ", on " + text.Count(len(p.nodeLabels)-first, "node"),
 		})

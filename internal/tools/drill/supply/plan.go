@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -37,19 +38,22 @@ type Request struct {
 	// Files are installed first. Release, if not nil, is applied over them later.
 	Files, Release *manifest.Set
 	StandIns       []StandIn
-	// Target is the workload that is drilled.
-	Target func(kube.Object) bool
+	// IsStore reports whether an object of Files is a workload that runs a database, a cache or a queue.
+	IsStore func(kube.Object) bool
 	// Nodes is the user's number of nodes, or 0 to have as many as are needed.
 	Nodes int
 }
 
 // Plan is what a cluster must be given.
 type Plan struct {
-	Items []Item
 	// Nodes is how many the cluster needs.
 	Nodes int
 	// Aliases map production host names to the names of Services in the cluster.
 	Aliases map[string]string
+
+	// mu guards items, which the clusters that share a plan add to.
+	mu    sync.Mutex
+	items []Item
 
 	objects []kube.Object
 	// nodeLabels has an entry for each node.
@@ -58,6 +62,21 @@ type Plan struct {
 	room, largest corev1.ResourceList
 	// first holds what is ready before the files are applied: the stand-ins, and what the hooks connect to.
 	first []*manifest.Set
+}
+
+// Items lists what is supplied. Prepare adds what depends on the machine.
+func (p *Plan) Items() []Item {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.items)
+}
+
+func (p *Plan) list(item Item) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !slices.Contains(p.items, item) {
+		p.items = append(p.items, item)
+	}
 }
 
 // Obstacles is the error of For: all that cannot be supplied, each with the way out.
@@ -189,7 +208,8 @@ func (p *planner) supply(k key, object kube.Object, item Item) {
 	object.SetName(k.name)
 	item.Kind, item.Namespace, item.Name = k.kind, k.namespace, k.name
 	p.supplied[k] = true
-	p.objects, p.Items = append(p.objects, object), append(p.Items, item)
+	p.objects = append(p.objects, object)
+	p.list(item)
 }
 
 func (p *planner) refuse(s source, at *field.Path, format string, args ...any) {

@@ -79,7 +79,7 @@ const (
 )
 
 func plan(request Request) (*Plan, error) {
-	request.Target = func(o kube.Object) bool { return o.GetName() == "web" }
+	request.IsStore = func(o kube.Object) bool { return o.GetName() == "db" || o.GetName() == "cache" }
 	return For(request)
 }
 
@@ -112,7 +112,7 @@ func TestWhatIsOnlyANameIsSupplied(t *testing.T) {
 				t.Fatal(err)
 			}
 			var got []string
-			for _, item := range p.Items {
+			for _, item := range p.Items() {
 				got = append(got, item.Kind+" "+item.Name)
 			}
 			if !slices.Equal(got, test.want) {
@@ -153,8 +153,8 @@ func TestPlaceholderSecrets(t *testing.T) {
 				got = append(got, name+"="+string(value))
 			}
 			slices.Sort(got)
-			if strings.Join(got, " ") != test.want || !slices.Equal(Placeholders(p.Items), []string{"Secret s"}) {
-				t.Errorf("got %q and %v, want %q", got, p.Items, test.want)
+			if strings.Join(got, " ") != test.want || !slices.Equal(Placeholders(p.Items()), []string{"Secret s"}) {
+				t.Errorf("got %q and %v, want %q", got, p.Items(), test.want)
 			}
 		})
 	}
@@ -256,7 +256,7 @@ func TestAReleaseThatNeedsASecretFromNowhereIsLeftToFail(t *testing.T) {
 	p, err := plan(Request{
 		Files: read(t, deployment("web", "", "")), Release: read(t, deployment("web", "", readsKey("new", "k"))),
 	})
-	if err != nil || len(p.Items) > 0 {
+	if err != nil || len(p.Items()) > 0 {
 		t.Errorf("got %v, %v", p, err)
 	}
 }
@@ -269,8 +269,8 @@ func TestStandIns(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if p.Aliases["db.corp"] != "db.shop.svc.cluster.local" || len(Placeholders(p.Items)) > 0 {
-		t.Errorf("got %v and %v", p.Aliases, p.Items)
+	if p.Aliases["db.corp"] != "db.shop.svc.cluster.local" || len(Placeholders(p.Items())) > 0 {
+		t.Errorf("got %v and %v", p.Aliases, p.Items())
 	}
 	for want, standIn := range map[string]StandIn{
 		"is an address":      {Files: read(t, db), Hosts: []string{"10.0.0.1"}},
@@ -294,14 +294,25 @@ func TestOnlyAnotherFileStartsBeforeAHook(t *testing.T) {
 		files []string
 		first int
 	}{
-		"another file":       {[]string{release, db}, 1},
-		"the hook's own":     {[]string{release + db}, 0},
-		"rendered by Helm":   {[]string{release, "---\n# Source: chart/templates/db.yaml\n" + db[4:]}, 0},
-		"one it never names": {[]string{release, deployment("cache", "", "") + service("cache")}, 0},
+		"another file":            {[]string{release, db}, 1},
+		"one with an application": {[]string{release, db + deployment("api", "", "")}, 0},
+		"the hook's own":          {[]string{release + db}, 0},
+		"rendered by Helm":        {[]string{release, "---\n# Source: chart/templates/db.yaml\n" + db[4:]}, 0},
+		"one it never names":      {[]string{release, deployment("cache", "", "") + service("cache")}, 0},
 	} {
 		p, err := plan(Request{Files: read(t, test.files...)})
 		if err != nil || len(p.First()) != test.first {
 			t.Errorf("%s: got %v, %v", name, p, err)
+		}
+	}
+}
+
+func TestFilesGoWhereTheirConfigMapIs(t *testing.T) {
+	web := deployment("web", "", "envFrom: [{configMapRef: {name: c}}]")
+	for namespace, want := range map[string]string{"shop": "shop", "default": ""} {
+		files, got, err := AsApplied(read(t, web+object("v1", "ConfigMap", "c, namespace: "+namespace, "")))
+		if err != nil || got != want || len(files.MissingReferences()) > 0 {
+			t.Errorf("got %q, %v, want %q", got, err, want)
 		}
 	}
 }

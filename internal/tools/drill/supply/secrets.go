@@ -103,8 +103,8 @@ func (p *planner) planUse(pod podSource, use manifest.Use, secrets []*wanted) []
 		p.checkKeys(p.held[k], pod, use)
 	case p.misspelt(k, pod, use.At):
 	case use.Kind == "ConfigMap":
-		p.refuseFor(pod, use.At, "needs the ConfigMap %q, whose content drill cannot guess; add it with -f or "+
-			"--stand-in, or mark the reference optional", k.name)
+		p.refuseFor(pod, use.At, "needs the ConfigMap %q in namespace %s, and drill cannot guess its content; add it "+
+			"with -f or --stand-in, or mark the reference optional", k.name, k.namespace)
 	case !pod.later: // a release that needs a Secret which nothing makes is a fault for the rollout to find
 		secret := &wanted{declaration: declaration{values: map[string]string{}, open: true}, key: k, origin: pod.source}
 		p.addKeys(secret, pod, use)

@@ -88,7 +88,7 @@ func (p *planner) planStandIn(standIn StandIn, namespace string) error {
 			item.Detail += "; " + service.Name() + " answers to " + strings.Join(standIn.Hosts, ", ")
 		}
 	}
-	p.Items = append(p.Items, item)
+	p.list(item)
 	return nil
 }
 
@@ -164,8 +164,8 @@ func (p *planner) alias(hosts []string, service *manifest.Document) error {
 	return nil
 }
 
-// planHookServices starts a file first if a pre-install hook connects to a Service in it. That holds only for
-// a plain file that needs no other: Helm would not have the objects of the hook's own release ready for it.
+// planHookServices starts a file of stores first if a pre-install hook names a Service in it. That holds only for
+// a plain file: Helm would not have the objects of the hook's own release ready for it.
 func (p *planner) planHookServices() {
 	byFile := map[string][]manifest.Document{}
 	var order []string
@@ -178,25 +178,28 @@ func (p *planner) planHookServices() {
 	for _, file := range order {
 		set := &manifest.Set{Documents: byFile[file]}
 		ofTheRelease := slices.ContainsFunc(set.Documents, func(d manifest.Document) bool {
-			return d.Hook != nil || d.Rendered || d.Template != "" || p.request.Target(d.Object)
+			return d.Hook != nil || d.Rendered || d.Template != ""
 		})
 		if ofTheRelease || !p.standsAlone(file) {
 			continue
 		}
 		if hook, service := p.hookThatNames(set); hook != "" {
 			p.first = append(p.first, set)
-			p.Items = append(p.Items, Item{
+			p.list(Item{
 				Kind: "StandIn", Name: file, Detail: "started before the hooks, since " + hook + " names its " + service,
 			})
 		}
 	}
 }
 
-// standsAlone reports whether a file's pods need no object of another file.
+// standsAlone reports whether a file runs only stores, which need no object of another file.
 func (p *planner) standsAlone(file string) bool {
 	for _, pod := range p.pods {
 		if pod.File != file {
 			continue
+		}
+		if !p.request.IsStore(pod.object) {
+			return false
 		}
 		needs := []key{
 			{"ServiceAccount", pod.Namespace(), pod.spec.ServiceAccountName},

@@ -18,14 +18,15 @@ const LocalProvisioner = "evenkeel/local"
 
 // NeedsLocalProvisioner reports whether a StorageClass of the files makes no volumes here as it is written.
 func NeedsLocalProvisioner(class *storagev1.StorageClass) bool {
-	return class.Provisioner != LocalProvisioner && class.Provisioner != volumehelper.NotSupportedProvisioner
+	served := []string{LocalProvisioner, "rancher.io/local-path", volumehelper.NotSupportedProvisioner}
+	return !slices.Contains(served, class.Provisioner)
 }
 
 func (p *planner) planStorage() {
 	for _, s := range p.sources {
 		class, is := s.object.(*storagev1.StorageClass)
 		if is && NeedsLocalProvisioner(class) && p.held[s.key()].Document == s.Document {
-			p.Items = append(p.Items, Item{
+			p.list(Item{
 				Kind: "StorageClass", Name: class.Name,
 				Detail: "makes directories on this machine, in place of the volumes of " + class.Provisioner,
 			})
@@ -96,7 +97,7 @@ func (p *planner) planClaim(pod podSource, holder source, claim *corev1.Persiste
 		}
 	}
 	class := volumehelper.GetPersistentVolumeClaimClass(claim)
-	_, volumeHeld := p.held[key{"PersistentVolume", "", claim.Spec.VolumeName}]
+	named, volumeHeld := p.held[key{"PersistentVolume", "", claim.Spec.VolumeName}]
 	static := slices.ContainsFunc(p.sources, func(s source) bool {
 		volume, is := s.object.(*corev1.PersistentVolume)
 		return is && volumehelper.GetPersistentVolumeClass(volume) == class
@@ -106,6 +107,12 @@ func (p *planner) planClaim(pod podSource, holder source, claim *corev1.Persiste
 		refuse("volumeMode", "volumes are directories here, never block devices")
 	case spec.VolumeName != "" && !volumeHeld:
 		refuse("volumeName", fmt.Sprintf("it needs the PersistentVolume %q, which is not in the files", spec.VolumeName))
+	case volumeHeld && class == "" && spec.StorageClassName == nil:
+		its := volumehelper.GetPersistentVolumeClass(named.object.(*corev1.PersistentVolume))
+		if its != "local" && pod.awaited() {
+			p.refuse(holder, at.Child("volumeName"), "the claim gets the cluster's default class, and so cannot bind "+
+				"to this volume; give it storageClassName: %q", its)
+		}
 	case static, volumeHeld:
 	case spec.Selector != nil:
 		refuse("selector", "it selects a PersistentVolume, and the files hold none")
