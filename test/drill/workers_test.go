@@ -74,7 +74,8 @@ func (r result) mustAccount(t *testing.T, verdict report.Verdict, causes ...diag
 	for _, s := range r.Scenarios {
 		dropped, repeated := slices.Contains(causes, diagnose.WorkDropped), slices.Contains(causes, diagnose.WorkRepeated)
 		jobs := s.Jobs
-		if jobs == nil || jobs.Done+jobs.Lost != jobs.Enqueued || (jobs.Lost > 0) != dropped || (jobs.DoneTwice > 0) != repeated {
+		addsUp := jobs != nil && jobs.Done+jobs.Lost == jobs.Enqueued
+		if !addsUp || (jobs.Lost > 0) != dropped || (jobs.DoneTwice > 0) != repeated {
 			t.Errorf("the jobs do not add up: %s", r)
 		}
 	}
@@ -86,7 +87,8 @@ func drillEachManner(g *group, queue, jobs string, scenarios ...string) {
 		r := worker{queue: queue, manner: "drops", jobs: jobs}.drill(t, append(scenarios, "--fix")...)
 		r.mustAccount(t, report.Failed, diagnose.WorkDropped)
 		// Each of the two pods holds one job at a time.
-		if lost := r.Scenarios[0].Jobs.Lost; lost > 2 || len(r.Scenarios[0].Findings[0].Jobs) != lost {
+		lost, finding := r.Scenarios[0].Jobs.Lost, r.Scenarios[0].Findings[0]
+		if lost > 2 || len(finding.Jobs) != lost || len(finding.Pods) == 0 {
 			t.Errorf("got %s", r)
 		}
 		if r.Fix.Verified || !strings.Contains(strings.Join(r.Fix.Advice, " "), "The code must change") {
@@ -133,8 +135,8 @@ func TestWorkersInOtherWays(t *testing.T) {
 			t.Log(r)
 		})
 		g.run("a command fails", func(t *testing.T) {
-			r := worker{queue: "redis", manner: "drains", jobs: `enqueue: [sh, -c, "echo no $(JOB_ID) >&2; exit 3"], done: [cat]`}.
-				drill(t, "evict")
+			const jobs = `enqueue: [sh, -c, "echo no $(JOB_ID) >&2; exit 3"], done: [cat]`
+			r := worker{queue: "redis", manner: "drains", jobs: jobs}.drill(t, "evict")
 			if r.code != 2 || !strings.Contains(r.Scenarios[0].Reason, "no evenkeel-") {
 				t.Errorf("want the command's complaint, got %s", r)
 			}

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -37,9 +38,8 @@ func (e *examination) examineJobs() {
 		return
 	}
 	for _, r := range stops {
-		if r.deleted() && r.serves() && !ledger.BusyAt(r.Stopping.Time) {
-			e.Doubts = append(e.Doubts, "pod "+r.pod.Name+" may have been idle when it was stopped, since no job "+
-				"was waiting then; enqueue a job that takes longer")
+		if doubt := e.doubtStop(r); doubt != "" {
+			e.Doubts = append(e.Doubts, doubt)
 			break
 		}
 	}
@@ -49,6 +49,26 @@ func (e *examination) examineJobs() {
 			e.Findings[i].Severity = Warning
 		}
 	}
+}
+
+// doubtStop says why a stop that lost no job does not show that the next one will lose none, or returns "".
+func (e *examination) doubtStop(r *run) string {
+	if !r.deleted() || !r.serves() {
+		return ""
+	}
+	if !e.Jobs.BusyAt(r.Stopping.Time) {
+		return "pod " + r.pod.Name + " may have been idle when it was stopped, since no job was waiting then; " +
+			"enqueue a job that takes longer"
+	}
+	// Takes includes the time that the commands need, and a worker needs a moment to exit.
+	const moment = time.Second
+	finishedItsJob := !happened(r.Kill) && r.Exit.Time.Sub(r.signalledAt()) > moment
+	if finishedItsJob && e.Jobs.Takes-moment > r.Stopping.Duration {
+		return fmt.Sprintf("pod %s finished its job in time, but a whole job takes up to %s, and its grace period is "+
+			"%s; raise terminationGracePeriodSeconds", r.pod.Name, timeline.Brief(e.Jobs.Takes),
+			timeline.Brief(r.Stopping.Duration))
+	}
+	return ""
 }
 
 // stopsOfWorkers lists the containers that ended during the scenario.
@@ -67,7 +87,8 @@ func (e *examination) stopsOfWorkers() (stops []*run) {
 func (r *run) endedAt() time.Time { return latest(latest(r.Exit.Time, r.Kill.Time), r.Stopping.Time) }
 
 // stopThatExplains finds the stop at which a job can have been in hand. sure is false if other pods' fit as well.
-func (e *examination) stopThatExplains(job jobs.Job, stops []*run) (_ *run, sure bool) {
+// blamed counts the jobs that were put down to each stop before.
+func (e *examination) stopThatExplains(job jobs.Job, stops []*run, blamed map[*run]int) (_ *run, sure bool) {
 	from, to := e.Jobs.InHand(job)
 	allowance := slack + e.clockError()
 	fits := pick.If(stops, func(r *run) bool {
@@ -85,9 +106,12 @@ func (e *examination) stopThatExplains(job jobs.Job, stops []*run) (_ *run, sure
 		fits = serving
 	}
 	turn := e.Jobs.Turn(job)
-	nearest := slices.MinFunc(fits, func(a, b *run) int {
-		return int(a.endedAt().Sub(turn).Abs() - b.endedAt().Sub(turn).Abs())
-	})
+	distance := func(r *run) time.Duration { return r.endedAt().Sub(turn).Abs() }
+	slices.SortStableFunc(fits, func(a, b *run) int { return cmp.Compare(distance(a), distance(b)) })
+	// Stops within one job of each other cannot be told apart, and each pod had work in hand.
+	alike := filter(fits, func(r *run) bool { return distance(r) <= distance(fits[0])+e.Jobs.Takes })
+	nearest := slices.MinFunc(alike, func(a, b *run) int { return blamed[a] - blamed[b] })
+	blamed[nearest]++
 	return nearest, !slices.ContainsFunc(fits, func(r *run) bool { return r.pod != nearest.pod })
 }
 
@@ -95,9 +119,9 @@ func (e *examination) stopThatExplains(job jobs.Job, stops []*run) (_ *run, sure
 func (e *examination) jobFinding(id ID, affected []jobs.Job, stops []*run) (f Finding, lead *run, rest []jobs.Job) {
 	var instances []*instance
 	var ids []string
-	inferred := false
+	inferred, blamed := false, map[*run]int{}
 	for _, job := range affected {
-		r, sure := e.stopThatExplains(job, stops)
+		r, sure := e.stopThatExplains(job, stops, blamed)
 		if r == nil {
 			rest = append(rest, job)
 			continue

@@ -55,6 +55,11 @@ func Start(ctx context.Context, plan *Plan, shell Shell, workers int, patience t
 		return nil, err
 	}
 	f.feeding.Go(func() { f.failure = f.feed(ctx) })
+	// The workers began together, and the baseline lasts a whole number of jobs. A stop should fall inside one.
+	select {
+	case <-time.After(f.queue.Takes / 2):
+	case <-ctx.Done():
+	}
 	return f, nil
 }
 
