@@ -62,6 +62,9 @@ func (e *examination) whyKilled(r *run) *instance {
 	case r.hookOverran() || neverSignalled:
 		return r.instance(GraceTooShort,
 			"spent its whole grace period of %s in its preStop hook, and was killed", grace)
+	case e.Jobs != nil && r.Kill.Time.Sub(r.signalledAt()) < e.Jobs.Takes:
+		return r.instance(GraceTooShort, "was killed %s after %s, and a job takes up to %s",
+			left, r.signalName(), timeline.Brief(e.Jobs.Takes))
 	case !e.beganToStop(r):
 		cause := r.instance(SignalIgnored, "showed no sign of stopping in the %s after %s, and was killed",
 			left, r.signalName())
