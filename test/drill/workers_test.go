@@ -22,8 +22,8 @@ var (
 	rabbitMQ   = flag.String("rabbitmq", "", "drill workers of RabbitMQ too, from the conda environment in this `directory`")
 )
 
-// worker is a queue worker of testdata/workers. Its queue is a stand-in.
-type worker struct {
+// consumer is a queue worker of testdata/workers. Its queue is a stand-in.
+type consumer struct {
 	queue, manner, jobSeconds, grace string
 	// jobs is the body of the setting of that name.
 	jobs string
@@ -44,7 +44,7 @@ func writeFile(t *testing.T, path, text string) string {
 	return path
 }
 
-func (w worker) drill(t *testing.T, args ...string) result {
+func (w consumer) drill(t *testing.T, args ...string) result {
 	t.Helper()
 	testkit.Need(t, "/usr/bin/python3")
 	if w.queue == "redis" {
@@ -84,7 +84,7 @@ func (r result) mustAccount(t *testing.T, verdict report.Verdict, causes ...diag
 
 func drillEachManner(g *group, queue, jobs string, scenarios ...string) {
 	g.run("drops", func(t *testing.T) {
-		r := worker{queue: queue, manner: "drops", jobs: jobs}.drill(t, append(scenarios, "--fix")...)
+		r := consumer{queue: queue, manner: "drops", jobs: jobs}.drill(t, append(scenarios, "--fix")...)
 		r.mustAccount(t, report.Failed, diagnose.WorkDropped)
 		// Each of the two pods holds one job at a time.
 		lost, finding := r.Scenarios[0].Jobs.Lost, r.Scenarios[0].Findings[0]
@@ -97,7 +97,7 @@ func drillEachManner(g *group, queue, jobs string, scenarios ...string) {
 	})
 	for _, manner := range []string{"drains", "redelivered"} {
 		g.run(manner, func(t *testing.T) {
-			worker{queue: queue, manner: manner, jobs: jobs}.drill(t, scenarios...).mustAccount(t, report.Passed)
+			consumer{queue: queue, manner: manner, jobs: jobs}.drill(t, scenarios...).mustAccount(t, report.Passed)
 		})
 	}
 }
@@ -119,15 +119,15 @@ func TestWorkersInOtherWays(t *testing.T) {
 	}
 	together(t, func(g *group) {
 		g.run("a repeat is a warning", func(t *testing.T) {
-			r := worker{queue: "redis", manner: "repeats", jobs: ownJobs}.drill(t, "evict")
+			r := consumer{queue: "redis", manner: "repeats", jobs: ownJobs}.drill(t, "evict")
 			r.mustAccount(t, report.Passed, diagnose.WorkRepeated)
 		})
 		g.run("unless it is forbidden", func(t *testing.T) {
-			r := worker{queue: "redis", manner: "repeats", jobs: redisJobs + ", forbidDuplicates: true"}.drill(t, "evict")
+			r := consumer{queue: "redis", manner: "repeats", jobs: redisJobs + ", forbidDuplicates: true"}.drill(t, "evict")
 			r.mustAccount(t, report.Failed, diagnose.WorkRepeated)
 		})
 		g.run("a longer grace period", func(t *testing.T) {
-			w := worker{queue: "redis", manner: "drains", jobSeconds: "7", grace: "1", jobs: redisJobs}
+			w := consumer{queue: "redis", manner: "drains", jobSeconds: "7", grace: "1", jobs: redisJobs}
 			r := w.drill(t, "evict", "--fix")
 			if !slices.Contains(r.causes(), diagnose.WorkDropped) || !r.Fix.Verified {
 				t.Errorf("want dropped work and a fix, got %s", r)
@@ -136,7 +136,7 @@ func TestWorkersInOtherWays(t *testing.T) {
 		})
 		g.run("a command fails", func(t *testing.T) {
 			const jobs = `enqueue: [sh, -c, "echo no $(JOB_ID) >&2; exit 3"], done: [cat]`
-			r := worker{queue: "redis", manner: "drains", jobs: jobs}.drill(t, "evict")
+			r := consumer{queue: "redis", manner: "drains", jobs: jobs}.drill(t, "evict")
 			if r.code != 2 || !strings.Contains(r.Scenarios[0].Reason, "no evenkeel-") {
 				t.Errorf("want the command's complaint, got %s", r)
 			}
