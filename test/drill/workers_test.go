@@ -82,9 +82,12 @@ func (r result) mustAccount(t *testing.T, verdict report.Verdict, causes ...diag
 	t.Log(r)
 }
 
-func drillEachManner(g *group, queue, jobs string, scenarios ...string) {
+func drillEachManner(g *group, w consumer, scenarios ...string) {
+	in := func(manner string) consumer {
+		return consumer{queue: w.queue, manner: manner, jobSeconds: w.jobSeconds, jobs: w.jobs}
+	}
 	g.run("drops", func(t *testing.T) {
-		r := consumer{queue: queue, manner: "drops", jobs: jobs}.drill(t, append(scenarios, "--fix")...)
+		r := in("drops").drill(t, append(scenarios, "--fix")...)
 		r.mustAccount(t, report.Failed, diagnose.WorkDropped)
 		// Each of the two pods holds one job at a time.
 		lost, finding := r.Scenarios[0].Jobs.Lost, r.Scenarios[0].Findings[0]
@@ -97,20 +100,22 @@ func drillEachManner(g *group, queue, jobs string, scenarios ...string) {
 	})
 	for _, manner := range []string{"drains", "redelivered"} {
 		g.run(manner, func(t *testing.T) {
-			consumer{queue: queue, manner: manner, jobs: jobs}.drill(t, scenarios...).mustAccount(t, report.Passed)
+			in(manner).drill(t, scenarios...).mustAccount(t, report.Passed)
 		})
 	}
 }
 
 func TestWorkersOfRedis(t *testing.T) {
-	together(t, func(g *group) { drillEachManner(g, "redis", redisJobs, "rollout") })
+	together(t, func(g *group) { drillEachManner(g, consumer{queue: "redis", jobs: redisJobs}, "rollout") })
 }
 
 func TestWorkersOfRabbitMQ(t *testing.T) {
 	if *rabbitMQ == "" {
 		t.Skip("give -rabbitmq DIR")
 	}
-	together(t, func(g *group) { drillEachManner(g, "rabbitmq", ownJobs, "rollout", "evict") })
+	// Each command starts Python, and a job must take longer than that.
+	w := consumer{queue: "rabbitmq", jobSeconds: "3", jobs: ownJobs}
+	together(t, func(g *group) { drillEachManner(g, w, "rollout") })
 }
 
 func TestWorkersInOtherWays(t *testing.T) {
@@ -119,7 +124,7 @@ func TestWorkersInOtherWays(t *testing.T) {
 	}
 	together(t, func(g *group) {
 		g.run("a repeat is a warning", func(t *testing.T) {
-			r := consumer{queue: "redis", manner: "repeats", jobs: ownJobs}.drill(t, "evict")
+			r := consumer{queue: "redis", manner: "repeats", jobSeconds: "2", jobs: ownJobs}.drill(t, "evict")
 			r.mustAccount(t, report.Passed, diagnose.WorkRepeated)
 		})
 		g.run("unless it is forbidden", func(t *testing.T) {

@@ -138,10 +138,14 @@ func excerpt(output string) string {
 func (f *Feeder) longWait() time.Duration { return 2*f.queue.Takes + pollInterval }
 
 func (f *Feeder) buildBacklog(ctx context.Context) error {
+	// filling is the longest that a top-up took.
+	var filling time.Duration
 	for {
+		began := time.Now()
 		if err := f.topUp(ctx); err != nil {
 			return err
 		}
+		filling = max(filling, time.Since(began))
 		if err := pause(ctx); err != nil {
 			return err
 		}
@@ -152,9 +156,11 @@ func (f *Feeder) buildBacklog(ctx context.Context) error {
 		if gauge.Unfinished.Sub(gauge.Accepted) > f.longWait() {
 			return nil
 		}
-		if gauge.Times > 0 && f.backlog == maxBacklog {
+		// Workers that kept up with a long run of commands will keep up with a longer one.
+		hopeless := f.backlog == maxBacklog || filling > 4*f.longWait()
+		if gauge.Times > 0 && hopeless {
 			return fmt.Errorf("the workers cannot be kept busy: they finish jobs as fast as drill enqueues them, "+
-				"%d at a time; enqueue a job that takes a second or more", maxBacklog)
+				"%d at a time; enqueue a job that takes longer, or with a quicker command", f.backlog)
 		}
 	}
 }
