@@ -109,7 +109,7 @@ func (e *examination) stopThatExplains(job jobs.Job, stops []*run, blamed map[*r
 	distance := func(r *run) time.Duration { return r.endedAt().Sub(turn).Abs() }
 	slices.SortStableFunc(fits, func(a, b *run) int { return cmp.Compare(distance(a), distance(b)) })
 	// Stops within one job of each other cannot be told apart, and each pod had work in hand.
-	alike := filter(fits, func(r *run) bool { return distance(r) <= distance(fits[0])+e.Jobs.Takes })
+	alike := pick.If(fits, func(r *run) bool { return distance(r) <= distance(fits[0])+e.Jobs.Takes })
 	nearest := slices.MinFunc(alike, func(a, b *run) int { return blamed[a] - blamed[b] })
 	blamed[nearest]++
 	return nearest, !slices.ContainsFunc(fits, func(r *run) bool { return r.pod != nearest.pod })
