@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
@@ -75,9 +76,10 @@ func (e *examination) creditRetries() {
 // noteRetries says what a pass owes to retries, and what they cost.
 func (e *examination) noteRetries() {
 	b := e.Behind
-	if b.SavedUnlikePost > 0 {
+	// A mix that has a POST in it shows those losses already.
+	if b.SavedUnlikePost > 0 && b.Method != http.MethodPost {
 		e.note("%s saved %s through retries that a POST would not get. Drill with --method POST to see those losses.",
-			b.Name, text.Count(b.SavedUnlikePost, b.Method+" request"))
+			b.Name, text.Count(b.SavedUnlikePost, "request"))
 	}
 	if b.DeliveredTwice > 0 {
 		e.note("%s sent %s again that a pod had already been given, and may have acted on.",
