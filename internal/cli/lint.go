@@ -222,6 +222,11 @@ func (f *lintFlags) checkCluster(cmd *cobra.Command) (*lint.Report, error) {
 	if err != nil {
 		return nil, to.explain(err)
 	}
+	gatewayAPI, err := graph.ListGatewayAPI(cmd.Context(), client, f.from.namespace, false)
+	if err != nil {
+		return nil, to.explain(err)
+	}
+	objects = append(objects, gatewayAPI.Objects...)
 	checked := len(objects)
 	for _, kind := range lint.ClusterKinds {
 		more, err := graph.List(cmd.Context(), client, "", kind)

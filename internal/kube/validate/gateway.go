@@ -41,6 +41,14 @@ func (c *checker) gatewayClass(class, old *gatewayv1.GatewayClass) {
 func (c *checker) gateway(spec *gatewayv1.GatewaySpec) {
 	c.present(specPath.Child("gatewayClassName"), string(spec.GatewayClassName))
 	c.oneToMany(specPath.Child("listeners"), len(spec.Listeners), maxListeners)
+	for i, address := range spec.Addresses {
+		at := specPath.Child("addresses").Index(i).Child("value")
+		if *address.Type == gatewayv1.IPAddressType && address.Value != "" {
+			c.ip(at, address.Value)
+		} else if *address.Type == gatewayv1.HostnameAddressType {
+			c.matchIfSet(at, address.Value, hostOrWildcard)
+		}
+	}
 	names, places := map[gatewayv1.SectionName]bool{}, map[string]bool{}
 	for i, listener := range spec.Listeners {
 		at := specPath.Child("listeners").Index(i)

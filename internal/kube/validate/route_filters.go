@@ -69,15 +69,22 @@ func (c *checker) headerFilter(at *field.Path, filter *gatewayv1.HTTPHeaderFilte
 	if filter == nil {
 		return
 	}
-	c.atMost(at.Child("set"), len(filter.Set), maxRouteItems)
-	for i, header := range filter.Set {
-		c.header(at.Child("set").Index(i), header.Name, header.Value)
-	}
-	c.atMost(at.Child("add"), len(filter.Add), maxRouteItems)
-	for i, header := range filter.Add {
-		c.header(at.Child("add").Index(i), header.Name, header.Value)
-	}
+	c.headers(at.Child("set"), filter.Set)
+	c.headers(at.Child("add"), filter.Add)
 	c.atMost(at.Child("remove"), len(filter.Remove), maxRouteItems)
+	seen := map[string]bool{}
+	for i, name := range filter.Remove {
+		unique(c, at.Child("remove").Index(i), seen, name)
+	}
+}
+
+func (c *checker) headers(at *field.Path, headers []gatewayv1.HTTPHeader) {
+	c.atMost(at, len(headers), maxRouteItems)
+	seen := map[gatewayv1.HTTPHeaderName]bool{}
+	for i, header := range headers {
+		c.header(at.Index(i), header.Name, header.Value)
+		unique(c, at.Index(i).Child("name"), seen, header.Name)
+	}
 }
 
 func (c *checker) redirect(at *field.Path, redirect *gatewayv1.HTTPRequestRedirectFilter) {
@@ -102,9 +109,11 @@ func (c *checker) newURL(
 		return
 	}
 	at = at.Child("path")
-	mustBeOneOf(c, at.Child("type"), path.Type, gatewayv1.FullPathHTTPPathModifier, gatewayv1.PrefixMatchHTTPPathModifier)
+	mustBeOneOf(c, at.Child("type"), path.Type,
+		gatewayv1.FullPathHTTPPathModifier, gatewayv1.PrefixMatchHTTPPathModifier)
 	if (path.Type == gatewayv1.FullPathHTTPPathModifier) != (path.ReplaceFullPath != nil) {
-		c.invalid(at.Child("replaceFullPath"), field.OmitValueType{}, "goes with the type ReplaceFullPath, and no other")
+		c.invalid(at.Child("replaceFullPath"), field.OmitValueType{},
+			"goes with the type ReplaceFullPath, and no other")
 	}
 	if (path.Type == gatewayv1.PrefixMatchHTTPPathModifier) != (path.ReplacePrefixMatch != nil) {
 		c.invalid(at.Child("replacePrefixMatch"), field.OmitValueType{},

@@ -68,12 +68,7 @@ func (c *checker) parents(parents []gatewayv1.ParentReference) {
 func (c *checker) routeRule(at *field.Path, rule gatewayv1.HTTPRouteRule) {
 	c.atMost(at.Child("matches"), len(rule.Matches), maxRuleMatches)
 	for i, match := range rule.Matches {
-		for j, header := range match.Headers {
-			c.header(at.Child("matches").Index(i).Child("headers").Index(j), header.Name, header.Value)
-			oneOfIfSet(c, at.Child("matches").Index(i).Child("headers").Index(j).Child("type"), header.Type,
-				gatewayv1.HeaderMatchExact, gatewayv1.HeaderMatchRegularExpression)
-		}
-		c.atMost(at.Child("matches").Index(i).Child("headers"), len(match.Headers), maxRouteItems)
+		c.headerMatches(at.Child("matches").Index(i).Child("headers"), match.Headers)
 	}
 	c.filters(at.Child("filters"), rule.Filters, rule.Matches)
 	redirects := slices.ContainsFunc(rule.Filters,
@@ -95,6 +90,17 @@ func (c *checker) routeRule(at *field.Path, rule gatewayv1.HTTPRouteRule) {
 	}
 }
 
+func (c *checker) headerMatches(at *field.Path, headers []gatewayv1.HTTPHeaderMatch) {
+	c.atMost(at, len(headers), maxRouteItems)
+	seen := map[gatewayv1.HTTPHeaderName]bool{}
+	for i, header := range headers {
+		c.header(at.Index(i), header.Name, header.Value)
+		unique(c, at.Index(i).Child("name"), seen, header.Name)
+		oneOfIfSet(c, at.Index(i).Child("type"), header.Type,
+			gatewayv1.HeaderMatchExact, gatewayv1.HeaderMatchRegularExpression)
+	}
+}
+
 func (c *checker) routeTimeout(at *field.Path, written *gatewayv1.Duration) time.Duration {
 	if written == nil {
 		return 0
@@ -108,6 +114,8 @@ func (c *checker) routeTimeout(at *field.Path, written *gatewayv1.Duration) time
 
 func (c *checker) routeBackend(at *field.Path, backend gatewayv1.BackendRef) {
 	c.reference(at, backend.Name, backend.Namespace)
+	c.matchIfSet(at.Child("group"), string(*backend.Group), dnsSubdomain)
+	c.match(at.Child("kind"), strings.ToLower(string(*backend.Kind)), dnsLabel)
 	if backend.Port != nil {
 		c.port(at.Child("port"), *backend.Port)
 	} else if gatewayapi.IsService(backend.BackendObjectReference) {
@@ -127,7 +135,9 @@ func (c *checker) httpMatches(rules []gatewayv1.HTTPRouteRule) {
 				http.MethodPut, http.MethodDelete, http.MethodConnect, http.MethodOptions, http.MethodTrace,
 				http.MethodPatch)
 			c.atMost(at.Child("queryParams"), len(match.QueryParams), maxRouteItems)
+			seen := map[gatewayv1.HTTPHeaderName]bool{}
 			for k, parameter := range match.QueryParams {
+				unique(c, at.Child("queryParams").Index(k).Child("name"), seen, parameter.Name)
 				c.header(at.Child("queryParams").Index(k), parameter.Name, parameter.Value)
 				oneOf(c, at.Child("queryParams").Index(k).Child("type"), *parameter.Type,
 					gatewayv1.QueryParamMatchExact, gatewayv1.QueryParamMatchRegularExpression)

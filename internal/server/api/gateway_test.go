@@ -10,7 +10,8 @@ import (
 const (
 	gatewayRoot = "/apis/gateway.networking.k8s.io/"
 	httpRoutes  = gatewayRoot + "v1/namespaces/default/httproutes"
-	webRoute    = `{metadata: {name: web}, spec: {parentRefs: [{name: edge}], rules: [{backendRefs: [{name: web, port: 80}]}]}}`
+	webRoute    = `{metadata: {name: web}, spec: {parentRefs: [{name: edge}],
+  rules: [{backendRefs: [{name: web, port: 80}]}]}}`
 )
 
 func TestGatewayKindsAreServedInEachVersion(t *testing.T) {
@@ -32,7 +33,8 @@ func TestGatewayKindsAreServedInEachVersion(t *testing.T) {
 	a.get(httpRoutes+"/web").want(200, `"kind":"Gateway"`, `"type":"PathPrefix"`, `"generation":1`)
 	a.get(httpRoutes, "Accept", tableAccept).want(200, "Hostnames")
 	a.do("PATCH "+httpRoutes+"/web?fieldManager=a", applyType,
-		`{apiVersion: gateway.networking.k8s.io/v1, kind: HTTPRoute, metadata: {name: web}, spec: {hostnames: [a.test]}}`).
+		`{apiVersion: gateway.networking.k8s.io/v1, kind: HTTPRoute, metadata: {name: web},
+  spec: {hostnames: [a.test]}}`).
 		want(200, "a.test", `"name":"edge"`, `"generation":2`)
 }
 
@@ -65,7 +67,8 @@ func TestFaultyRoutesAreRefusedAndUnappliedFiltersWarn(t *testing.T) {
 		`filters: [{type: URLRewrite}]`:                    "filters[0].urlRewrite",
 		`timeouts: {request: 1s, backendRequest: 2s}`:      "timeouts.backendRequest",
 
-		`filters: [{type: RequestHeaderModifier, requestHeaderModifier: {set: [{name: a, value: "b\r\nc: d"}]}}]`: "filters[0].requestHeaderModifier.set[0].value",
+		`filters: [{type: RequestHeaderModifier,
+  requestHeaderModifier: {set: [{name: a, value: "b\r\nc: d"}]}}]`: "filters[0].requestHeaderModifier.set",
 	} {
 		post(rule).want(422, "spec.rules[0]."+field)
 	}

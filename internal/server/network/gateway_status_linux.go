@@ -142,7 +142,8 @@ func timed(conditions, earlier []metav1.Condition) []metav1.Condition {
 	conditions = slices.Clone(conditions)
 	for i := range conditions {
 		conditions[i].LastTransitionTime = metav1.Now()
-		if old := apimeta.FindStatusCondition(earlier, conditions[i].Type); old != nil && old.Status == conditions[i].Status {
+		old := apimeta.FindStatusCondition(earlier, conditions[i].Type)
+		if old != nil && old.Status == conditions[i].Status {
 			conditions[i].LastTransitionTime = old.LastTransitionTime
 		}
 	}

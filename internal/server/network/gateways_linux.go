@@ -158,13 +158,15 @@ func preferring(base *tls.Config, choose func(*tls.ClientHelloInfo) *tls.Certifi
 
 // sharedWithGateways lets the Ingress's listeners serve the Gateways too, and opens them if only Gateways need them.
 func (n *Network) sharedWithGateways(wants []wanted) []wanted {
-	if host := n.gateways.Load().Host; wants == nil && slices.ContainsFunc(slices.Collect(maps.Keys(host)), isSharedPort) {
+	onHost := slices.Collect(maps.Keys(n.gateways.Load().Host))
+	if wants == nil && slices.ContainsFunc(onHost, isSharedPort) {
 		wants = n.wantedByIngress()
 	}
 	for i, want := range wants {
 		// portFor is nil for a host that is the Ingress's.
 		portFor := func(host string) *gateway.Port {
-			if port := n.gateways.Load().Host[want.port]; port != nil && port.Takes(router.HostName(host), n.ingress.Table()) {
+			port := n.gateways.Load().Host[want.port]
+			if port.Takes(router.HostName(host), n.ingress.Table()) {
 				return port
 			}
 			return nil

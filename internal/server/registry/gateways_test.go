@@ -33,7 +33,8 @@ func TestRoutesStoredAsCustomResourcesOpenWhole(t *testing.T) {
 	for name, record := range records {
 		object := &unstructured.Unstructured{}
 		testkit.Must(t, yaml.Unmarshal([]byte(`{apiVersion: gateway.networking.k8s.io/v1beta1, kind: HTTPRoute, `+
-			`metadata: {namespace: default, name: `+name+`, uid: `+name+`, labels: {a: b}}, `+record.content+`}`), object))
+			`metadata: {namespace: default, name: `+name+`, uid: `+name+`, labels: {a: b}}, `+record.content+`}`),
+			object))
 		key := store.Key{Resource: "httproutes.gateway.networking.k8s.io", Namespace: "default", Name: name}
 		testkit.Must(t, earlier.Write(func(tx *store.Tx) error { return tx.Put(key, object) }))
 	}

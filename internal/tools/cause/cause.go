@@ -57,7 +57,7 @@ type Topic struct {
 }
 
 // Topics is the whole catalogue.
-var Topics = []*Topic{starting, probes, exits, stopping, rollouts, services, paths, ingresses, budgets}
+var Topics = []*Topic{starting, probes, exits, stopping, rollouts, services, paths, ingresses, gateways, budgets}
 
 func (t *Topic) add(c Cause) Cause {
 	c.Page = t.Page

@@ -54,6 +54,10 @@ func (d *Drill) resolveAddress(ctx context.Context) error {
 		d.followRewrites()
 	case d.options.URL != nil:
 		protocol = d.aimAtURL(protocol)
+	case d.options.Via == ViaIngress && d.endpoint.route == nil:
+		if err := d.aimAtGateway(ctx); err != nil {
+			return err
+		}
 	case d.options.Via == ViaIngress:
 		if err := d.aimAtIngress(); err != nil {
 			return err
@@ -235,6 +239,9 @@ func (d *Drill) suggestedPaths() (paths []string) {
 		for _, service := range pick.If(inventoryOf(d.files, "").services, d.target.SelectedBy) {
 			for _, route := range service.Routes {
 				paths = append(paths, requestPathOf(&route))
+			}
+			for _, route := range service.CustomRoutes {
+				paths = append(paths, route.Path)
 			}
 		}
 	}

@@ -97,7 +97,11 @@ func (all inventory) wayThrough(e *endpoint, target *workload.Workload, options 
 }
 
 func entersByIngress(path trafficpath.Path) bool {
-	return path.Entry != nil && strings.HasPrefix(path.Entry.Object, "Ingress/")
+	if path.Entry == nil {
+		return false
+	}
+	kind, _, _ := strings.Cut(path.Entry.Object, "/")
+	return slices.Contains([]string{"Ingress", "HTTPRoute", "GRPCRoute"}, kind)
 }
 
 // needsModel is false for plain kube-proxy, which the cluster's own proxy plays.

@@ -63,6 +63,15 @@ func readInventory(ctx context.Context, client kubernetes.Interface, options Opt
 		}
 		objects = append(objects, more...)
 	}
+	gatewayAPI, err := graph.ListGatewayAPI(ctx, client, options.Namespace, true)
+	if err != nil {
+		return inventory{}, err
+	}
+	objects = append(objects, gatewayAPI.Objects...)
+	// RBAC refuses a kind whether or not the cluster has it, so this is worth a note only for load from outside.
+	if options.Via == ViaIngress || options.URL != nil {
+		forbidden = append(forbidden, gatewayAPI.Forbidden...)
+	}
 	all := newInventory(graph.FromObjects(objects), options.Namespace)
 	all.forbidden = forbidden
 	return all, nil
@@ -178,7 +187,7 @@ func narrow(workloads []*workload.Workload, preferred func(*workload.Workload) b
 }
 
 func facesUsers(service *graph.Service) bool {
-	return len(service.Routes) > 0 || service.Spec.Type == corev1.ServiceTypeLoadBalancer ||
+	return len(service.Routes)+len(service.GatewayRules) > 0 || service.Spec.Type == corev1.ServiceTypeLoadBalancer ||
 		service.Spec.Type == corev1.ServiceTypeNodePort
 }
 
@@ -250,8 +259,8 @@ func (all inventory) endpointsOf(target *workload.Workload, options Options) ([]
 		}
 		return nil, nil
 	}
-	if options.Via == ViaIngress && !slices.ContainsFunc(choices, func(e endpoint) bool { return e.route != nil }) {
-		return nil, fmt.Errorf("--via ingress: no Ingress leads to service/%s", choices[0].service.Name)
+	if options.Via == ViaIngress && !slices.ContainsFunc(choices, func(e endpoint) bool { return e.entersFromOutside() }) {
+		return nil, all.noWayIn(choices[0].service.Name)
 	}
 	loadable := pick.If(choices, func(e endpoint) bool { return e.takesLoad(options) })
 	if len(loadable) == 0 && options.Port != "" {
@@ -265,7 +274,7 @@ func (all inventory) endpointsOf(target *workload.Workload, options Options) ([]
 func sortLikeliestFirst(ports []endpoint, options Options) {
 	unlikeliness := func(e endpoint) int {
 		switch {
-		case options.Via == ViaIngress && e.route == nil:
+		case options.Via == ViaIngress && !e.entersFromOutside():
 			return 4
 		case e.isForMetrics():
 			return 3

@@ -1,4 +1,4 @@
-// Package graph works out how workloads, Services, PodDisruptionBudgets, autoscalers and Ingress routes
+// Package graph works out how workloads, Services, PodDisruptionBudgets, autoscalers and routes
 // refer to each other, from files or from a cluster's objects.
 package graph
 
@@ -87,6 +87,8 @@ type Graph struct {
 	Workloads []*Workload
 	Services  []*Service
 	Budgets   []*Budget
+	// GatewayRoutes are the HTTPRoutes and GRPCRoutes.
+	GatewayRoutes []*GatewayRoute
 	// Alternatives is set when the files define some object twice. They are
 	// then not one deployment, so an object is linked only to its nearest matches.
 	Alternatives bool
@@ -150,6 +152,7 @@ func (g *Graph) link() {
 			g.addRoutes(n, ingress)
 		}
 		g.addCustomRoutes(n)
+		g.addGatewayRoute(n)
 	}
 }
 

@@ -18,6 +18,7 @@ type Service struct {
 	Routes   []Route
 	// CustomRoutes are those of other kinds than Ingress.
 	CustomRoutes []CustomRoute
+	GatewayRules []GatewayRule
 }
 
 // Route is one path of an Ingress or, with no host and no path, its default backend.

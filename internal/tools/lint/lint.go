@@ -208,6 +208,9 @@ func (l *linter) checkInvolving(only *graph.Node) {
 	for _, s := range l.Services {
 		l.checkService(s)
 	}
+	for _, route := range l.GatewayRoutes {
+		l.checkRoute(route)
+	}
 	for _, b := range l.Budgets {
 		l.checkBudget(b)
 	}

@@ -70,6 +70,17 @@ func (e edit) and(more ...string) edit { return slices.Concat(e, more) }
 func plus(document string) edit {
 	return edit{"apiVersion: v1\n", document + "\n---\napiVersion: v1\n"}
 }
+
+const toWeb, toEdge = "{name: web, port: 80}", "[{name: edge}]"
+
+func routed() edit {
+	const api = "{apiVersion: gateway.networking.k8s.io/v1beta1, "
+	return plus(api + "kind: Gateway, metadata: {name: edge}, spec: {gatewayClassName: evenkeel, " +
+		"listeners: [{name: http, port: 80, protocol: HTTP, hostname: '*.shop.test'}]}}\n---\n" +
+		api + "kind: HTTPRoute, metadata: {name: web}, spec: {parentRefs: " + toEdge +
+		", hostnames: [a.shop.test], rules: [{backendRefs: [" + toWeb + "]}]}}")
+}
+
 func live(fields string) edit { return edit{liveness, "livenessProbe: {" + fields + "}"} }
 func hook(script string) edit {
 	return edit{preStop, fmt.Sprintf("{exec: {command: [sh, -c, %q]}}", script)}
@@ -121,6 +132,19 @@ var cases = []struct {
 	says        string
 	trips, near edit
 }{
+	{cause.RouteBackendUnusable, cause.Error, "no TCP port 8080", routed().and(toWeb, "{name: web, port: 8080}"), routed()},
+	{
+		cause.RouteBackendUnusable, cause.Warning, "Service wbe is not in these files",
+		routed().and(toWeb, "{name: wbe, port: 80}"), routed().and(toWeb, "{name: api, namespace: other, port: 80}"),
+	},
+	{
+		cause.RouteNotAccepted, cause.Error, `no listener named "https"`,
+		routed().and(toEdge, "[{name: edge, sectionName: https}]"), routed().and(toEdge, "[{name: far, sectionName: https}]"),
+	},
+	{
+		cause.RouteNotAccepted, cause.Error, "has a hostname that matches",
+		routed().and("[a.shop.test]", "[shop.test]"), routed().and("[a.shop.test]", "[a.b.shop.test]"),
+	},
 	{
 		cause.StoppedWhileRouted, cause.Warning, "alb can go on sending it requests for 20 s",
 		behindALB("enabled"), behindALB("enabled").and(preStop, longPreStop, "Seconds: 30", "Seconds: 46"),

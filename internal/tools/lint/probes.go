@@ -195,7 +195,8 @@ func (l *linter) speaksHTTP(c *container, port corev1.ContainerPort) bool {
 	}
 	return slices.ContainsFunc(c.of.Services, func(s *graph.Service) bool {
 		return slices.ContainsFunc(s.Spec.Ports, func(from corev1.ServicePort) bool {
-			servesHTTP := isHTTP(from.Name) || isHTTP(ptr.Deref(from.AppProtocol, "")) || s.RouteTo(from) != nil
+			servesHTTP := isHTTP(from.Name) || isHTTP(ptr.Deref(from.AppProtocol, "")) ||
+				s.RouteTo(from) != nil || hasHTTPRoute(s, from)
 			return servesHTTP && graph.LeadsTo(from, port)
 		})
 	})

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/columns"
@@ -44,6 +45,10 @@ func (s *snapshot) answer(sub *subject) *Answer {
 		a.State, own = s.diagnoseService(object, sub.livePods())
 	case *networkingv1.Ingress:
 		a.State, own = s.diagnoseIngress(object, sub.livePods())
+	case *gatewayv1.HTTPRoute, *gatewayv1.GRPCRoute:
+		a.State, own = s.diagnoseRoute(s.routeOf(object), sub.livePods())
+	case *gatewayv1.Gateway:
+		a.State, own = diagnoseGateway(object)
 	case *policyv1.PodDisruptionBudget:
 		a.State, own = s.diagnoseBudget(object, sub.livePods())
 	default:
@@ -51,6 +56,7 @@ func (s *snapshot) answer(sub *subject) *Answer {
 		ofPods = append(ofPods, s.lastingBlocks(sub.livePods())...)
 	}
 	own = append(own, s.problemsOfIngressesTo(sub)...)
+	own = append(own, s.faultsOfRoutesTo(sub)...)
 	a.Findings = merge(append(own, ofPods...))
 	a.Healthy, a.Risks = !anyCurrent(a.Findings), s.risks(sub)
 	return a
@@ -99,7 +105,8 @@ func (s *snapshot) risks(sub *subject) []lint.Finding {
 			concerned[name(service)] = concerned[name(service)] || graph.Selects(service, p.Labels)
 		}
 	}
-	ignore := []string{cause.MutableImageTag.Lint} // it explains no outage
+	ignore := []string{cause.MutableImageTag.Lint}                                        // it explains no outage
+	ignore = append(ignore, cause.RouteNotAccepted.Lint, cause.RouteBackendUnusable.Lint) // they are findings here
 	if s.forbidden["PodDisruptionBudget"] {
 		ignore = append(ignore, cause.NoBudget.Lint)
 	}

@@ -38,19 +38,22 @@ func (s *snapshot) diagnoseIngress(ingress *networkingv1.Ingress, pods []*pod) (
 		service, exists := s.find(Target{"Service", name}).(*corev1.Service)
 		switch {
 		case exists:
-			selected := slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool {
-				return !graph.Selects(service, p.Labels)
-			})
-			_, ofService := s.diagnoseService(service, selected)
-			for i := range ofService {
-				ofService[i].note("This is about Service %s.", name)
-			}
-			found = append(found, ofService...)
+			found = append(found, s.diagnoseBackend(service, pods)...)
 		case !s.forbidden["Service"]:
 			found = append(found, newFinding(cause.BackendMissing, fmt.Sprintf("Service %s does not exist.", name)))
 		}
 	}
 	return "leads to " + text.Count(len(names), "Service"), found
+}
+
+// diagnoseBackend gives the findings about a Service behind an Ingress or a route.
+func (s *snapshot) diagnoseBackend(service *corev1.Service, pods []*pod) []Finding {
+	selected := slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool { return !graph.Selects(service, p.Labels) })
+	_, found := s.diagnoseService(service, selected)
+	for i := range found {
+		found[i].note("This is about Service %s.", service.Name)
+	}
+	return found
 }
 
 // problemsOfIngressesTo gives the problems of the Ingresses in front of a Service or a workload.

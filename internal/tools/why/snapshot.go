@@ -29,6 +29,9 @@ type snapshot struct {
 	events    map[types.UID][]*corev1.Event
 	seen      []follow.PodHistory
 	forbidden map[string]bool // the kinds that the user may not list
+	// elsewhere holds the Gateways of other namespaces that routes name, and the classes.
+	elsewhere []kube.Object
+	graph     *graph.Graph // made on first use
 
 	mu    sync.Mutex
 	notes []string
@@ -74,6 +77,7 @@ func (c *Cluster) readSnapshot(ctx context.Context, q Question) (*snapshot, erro
 			return nil
 		})
 	}
+	group.Go(func() error { return c.readGatewayAPI(ctx, s, q.Target) })
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}

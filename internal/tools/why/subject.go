@@ -14,6 +14,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
@@ -69,6 +70,8 @@ func (s *snapshot) resolve(target Target) (*subject, error) {
 		belongs = func(p *pod) bool { return graph.Selects(o, p.Labels) }
 	case *networkingv1.Ingress:
 		belongs = func(p *pod) bool { return s.leadsTo(o, p) }
+	case *gatewayv1.HTTPRoute, *gatewayv1.GRPCRoute:
+		belongs = func(p *pod) bool { return s.routeLeadsTo(s.routeOf(o), p) }
 	case *policyv1.PodDisruptionBudget:
 		belongs = func(p *pod) bool { return !p.gone && graph.Selects(o, p.Labels) }
 	}

@@ -16,6 +16,7 @@ func (t Target) String() string { return strings.ToLower(t.Kind) + "/" + t.Name 
 var shortNames = map[string]string{
 	"Pod": "po", "Deployment": "deploy", "StatefulSet": "sts", "DaemonSet": "ds", "ReplicaSet": "rs",
 	"Job": "job", "CronJob": "cj", "Service": "svc", "PodDisruptionBudget": "pdb", "Ingress": "ing",
+	"Gateway": "gtw", "HTTPRoute": "httproute", "GRPCRoute": "grpcroute",
 }
 
 // ParseTarget reads KIND/NAME, with the kind spelt in any way that kubectl takes.
@@ -38,5 +39,5 @@ func ParseTarget(text string) (Target, error) {
 	}
 	return Target{},
 		fmt.Errorf("cannot explain a %q; ask about a pod, deployment, statefulset, daemonset, replicaset, job, "+
-			"cronjob, service, ingress or pdb", spelling)
+			"cronjob, service, ingress, gateway, httproute, grpcroute or pdb", spelling)
 }

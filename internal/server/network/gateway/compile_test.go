@@ -34,7 +34,9 @@ const (
 func inputOf(t *testing.T, objects ...string) Input {
 	input := Input{
 		NamespaceLabels: func(string) labels.Set { return nil },
-		Port:            func(service types.NamespacedName, _ string) *route.Port { return &route.Port{Service: service} },
+		Port: func(service types.NamespacedName, _ string) *route.Port {
+			return &route.Port{Service: service}
+		},
 		Service: func(namespace, name string) (*corev1.Service, bool) {
 			return &corev1.Service{
 				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
@@ -68,7 +70,8 @@ func inputOf(t *testing.T, objects ...string) Input {
 }
 
 func httpRoute(name string, rules ...string) string {
-	return fmt.Sprintf(`HTTPRoute %s spec: {parentRefs: [{name: edge}], rules: [{%s}]}`, name, strings.Join(rules, "}, {"))
+	return fmt.Sprintf(`HTTPRoute %s spec: {parentRefs: [{name: edge}], rules: [{%s}]}`,
+		name, strings.Join(rules, "}, {"))
 }
 
 func to(service string) string { return `backendRefs: [{name: ` + service + `, port: 80}]` }
@@ -123,7 +126,8 @@ func TestTheMostSpecificMatchWins(t *testing.T) {
 			`matches: [{path: {value: /api}, queryParams: [{name: v, value: "2"}]}], `+to("query"),
 			`matches: [{path: {value: /api}, headers: [{name: Team, value: x}]}], `+to("header"),
 			`matches: [{path: {value: /api}, method: POST}], `+to("method"),
-			`matches: [{path: {value: /split}}], backendRefs: [{name: a, port: 80, weight: 9}, {name: missing, port: 80}]`),
+			`matches: [{path: {value: /split}}], `+
+				`backendRefs: [{name: a, port: 80, weight: 9}, {name: missing, port: 80}]`),
 		`GRPCRoute c spec: {parentRefs: [{name: edge}], hostnames: ["*.rpc.test"], rules: [
 			{matches: [{method: {method: Get}}], `+to("any-get")+`},
 			{matches: [{method: {service: shop.Cart}}], `+to("cart")+`},
@@ -185,21 +189,23 @@ func unusual(conditions []metav1.Condition) string {
 func TestAGatewayThatMayBePrivateIsNotOpened(t *testing.T) {
 	const secure = `listeners: [{name: a, port: 443, protocol: HTTPS, tls: {certificateRefs: [{name: a}]}}]`
 	const plain = `listeners: [` + plainListener + `]`
-	for spec, want := range map[string]struct{ own, onHost string }{
-		secure:                              {"web", "web"},
-		plain + `, addresses: [{value: a}]`: {"no listener", "no listener"},
-
-		secure + `, tls: {frontend: {default: {}}}`:                                                 {"no rule", "no rule"},
-		strings.Replace(secure, "tls: {", "tls: {options: {a: b}, ", 1):                             {"no rule", "no rule"},
-		strings.Replace(secure, "443", "80", 1):                                                     {"web", "no listener"},
-		plain + `, infrastructure: {parametersRef: {name: a}}`:                                      {"no listener", "no listener"},
-		plain + `, infrastructure: {annotations: {networking.gke.io/load-balancer-type: Internal}}`: {"web", "no listener"},
+	const internal = `{networking.gke.io/load-balancer-type: Internal}`
+	for _, want := range []struct{ spec, own, onHost string }{
+		{secure, "web", "web"},
+		{plain + `, addresses: [{value: a}]`, "no listener", "no listener"},
+		{secure + `, tls: {frontend: {default: {}}}`, "no rule", "no rule"},
+		{strings.Replace(secure, "tls: {", "tls: {options: {a: b}, ", 1), "no rule", "no rule"},
+		{strings.Replace(secure, "443", "80", 1), "web", "no listener"},
+		{plain + `, infrastructure: {parametersRef: {name: a}}`, "no listener", "no listener"},
+		{plain + `, infrastructure: {annotations: ` + internal + `}`, "web", "no listener"},
 	} {
-		plan := Compile(inputOf(t, `Gateway edge spec: {gatewayClassName: evenkeel, `+spec+`}`, httpRoute("a", to("web"))))
+		gateway := `Gateway edge spec: {gatewayClassName: evenkeel, ` + want.spec + `}`
+		plan := Compile(inputOf(t, gateway, httpRoute("a", to("web"))))
 		number := plan.Gateways[0].Object.Spec.Listeners[0].Port
-		own, onHost := outcome(plan.Gateways[0].Ports[number], "GET a.test/"), outcome(plan.Host[number], "GET a.test/")
+		own := outcome(plan.Gateways[0].Ports[number], "GET a.test/")
+		onHost := outcome(plan.Host[number], "GET a.test/")
 		if own != want.own || onHost != want.onHost {
-			t.Errorf("%s: got %s on its address and %s on the host, want %v", spec, own, onHost, want)
+			t.Errorf("got %s on its address and %s on the host, want %+v", own, onHost, want)
 		}
 	}
 }

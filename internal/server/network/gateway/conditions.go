@@ -20,7 +20,8 @@ func (g *Gateway) Programmed(listenErr error) metav1.Condition {
 	case !serves:
 		return condition(g.Object, programmed, false, gatewayv1.GatewayReasonInvalid, "none of its listeners works")
 	case !gatewayapi.AddressOf(g.Object).IsValid():
-		return condition(g.Object, programmed, false, gatewayv1.GatewayReasonAddressNotAssigned, "it has no address yet")
+		return condition(g.Object, programmed, false,
+			gatewayv1.GatewayReasonAddressNotAssigned, "it has no address yet")
 	case listenErr != nil:
 		return condition(g.Object, programmed, false, gatewayv1.GatewayReasonAddressNotUsable, listenErr.Error())
 	}

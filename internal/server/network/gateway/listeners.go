@@ -93,7 +93,8 @@ func (c *compiler) addListener(g *Gateway, index int, gatewayRefusal string) gat
 			gatewayv1.ListenerReasonInvalidRouteKinds, "only HTTPRoute and GRPCRoute are served")
 	}
 	accepted := holds(object, gatewayv1.ListenerConditionAccepted)
-	conflicted := condition(object, gatewayv1.ListenerConditionConflicted, false, gatewayv1.ListenerReasonNoConflicts, "")
+	conflicted := condition(object, gatewayv1.ListenerConditionConflicted, false,
+		gatewayv1.ListenerReasonNoConflicts, "")
 	reason, refusal := c.listenerRefusal(object, spec)
 	if refusal != "" {
 		accepted = condition(object, gatewayv1.ListenerConditionAccepted, false, reason, refusal)
@@ -137,7 +138,8 @@ func (c *compiler) listenerRefusal(
 	case !gatewayapi.SpeaksHTTP(spec):
 		return gatewayv1.ListenerReasonUnsupportedProtocol, "only HTTP and HTTPS are served"
 	case conflicts:
-		return gatewayv1.ListenerReasonProtocolConflict, fmt.Sprintf("port %d is asked for both HTTP and HTTPS", spec.Port)
+		return gatewayv1.ListenerReasonProtocolConflict,
+			fmt.Sprintf("port %d is asked for both HTTP and HTTPS", spec.Port)
 	case spec.Protocol != gatewayv1.HTTPSProtocolType || c.opens(object):
 		return "", ""
 	case object.Spec.TLS != nil && object.Spec.TLS.Frontend != nil:

@@ -58,7 +58,8 @@ func (p Ports) finish() {
 }
 
 func (p *Port) finish() {
-	slices.SortFunc(p.listeners, func(a, b *listener) int { return cmp.Compare(specificity(b.host), specificity(a.host)) })
+	slices.SortFunc(p.listeners,
+		func(a, b *listener) int { return cmp.Compare(specificity(b.host), specificity(a.host)) })
 	for _, l := range p.listeners {
 		l.table = router.Table{Hosts: map[string]*router.Host{}, DeepWildcards: true, FallThrough: true}
 		for name, rules := range l.rules {
