@@ -16,7 +16,8 @@ import (
 )
 
 func readCertificates(ctx context.Context, local *cluster.Cluster) ([]acme.Status, error) {
-	configMap, err := local.Client.CoreV1().ConfigMaps(acme.Namespace).Get(ctx, acme.StatusConfigMap, metav1.GetOptions{})
+	configMaps := local.Client.CoreV1().ConfigMaps(acme.Namespace)
+	configMap, err := configMaps.Get(ctx, acme.StatusConfigMap, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
@@ -35,7 +36,8 @@ func printCertificates(out io.Writer, certificates []acme.Status) {
 				c.NotAfter.Format(time.DateOnly), c.RenewAt.Format(time.DateOnly))
 		}
 		if len(c.Hosts) > 0 {
-			fmt.Fprintln(out, textsafe.Line(fmt.Sprintf("Certificate %s for %s: %s", name, strings.Join(c.Hosts, ", "), state)))
+			hosts := strings.Join(c.Hosts, ", ")
+			fmt.Fprintln(out, textsafe.Line(fmt.Sprintf("Certificate %s for %s: %s", name, hosts, state)))
 		}
 		if c.Problem != "" {
 			fmt.Fprintln(out, textsafe.Line(fmt.Sprintf("Warning: %s: %s", name, c.Problem)))

@@ -30,7 +30,9 @@ func DefineCertManagerKinds(reg *registry.Registry) (err error) {
 			ObjectMeta: metav1.ObjectMeta{Name: name},
 			Spec: apiextensionsv1.CustomResourceDefinitionSpec{
 				Group: acme.CertManagerGroup, Scope: scope,
-				Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind, Singular: singular, Plural: singular + "s"},
+				Names: apiextensionsv1.CustomResourceDefinitionNames{
+					Kind: kind, Singular: singular, Plural: singular + "s",
+				},
 				Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
 					Name: "v1", Served: true, Storage: true,
 					Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: anything},

@@ -246,7 +246,8 @@ func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 // setStatus gives an event for a problem that is new.
 func (c *controller) setStatus(r *request, held holding, problem string) {
 	if problem != "" && problem != c.statuses[r.secret].Problem {
-		c.announce(r, corev1.EventTypeWarning, "CertificateNotIssued", fmt.Sprintf("Secret %q: %s", r.secret.Name, problem))
+		c.announce(r, corev1.EventTypeWarning, "CertificateNotIssued",
+			fmt.Sprintf("Secret %q: %s", r.secret.Name, problem))
 	}
 	status := acme.Status{Namespace: r.secret.Namespace, Secret: r.secret.Name, Hosts: r.hosts, Problem: problem}
 	if held.leaf != nil {
@@ -266,7 +267,8 @@ func (c *controller) publish() {
 	for name, status := range c.statuses {
 		encoded, _ := json.Marshal(status) // only a year past 9999 fails, and X.509 has none
 		// A namespace and a name together can be too long for a key.
-		data[fmt.Sprintf("%s.%.100s.%.4x", name.Namespace, name.Name, sha256.Sum256([]byte(name.Name)))] = string(encoded)
+		key := fmt.Sprintf("%s.%.100s.%.4x", name.Namespace, name.Name, sha256.Sum256([]byte(name.Name)))
+		data[key] = string(encoded)
 	}
 	c.logFailure(setConfigMap(c.Registry, acme.StatusConfigMap, data))
 }

@@ -56,7 +56,8 @@ func TestWithALocalPolicyPodsSeeTheirClients(t *testing.T) {
 
 	expect := func(client string, port int, want string) {
 		f.Helper()
-		f.await(fmt.Sprint(client, " at ", port), "from "+want+":", func() string { return "from " + f.peerSeenBy(client, port) })
+		f.await(fmt.Sprint(client, " at ", port), "from "+want+":",
+			func() string { return "from " + f.peerSeenBy(client, port) })
 	}
 	expect(neighbour, 2000, "10.244.0.1")
 	for port := 2001; port <= 2003; port++ {

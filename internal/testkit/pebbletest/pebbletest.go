@@ -7,12 +7,10 @@ import (
 	"io"
 	"log"
 	"net"
-	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -33,15 +31,13 @@ type Authority struct {
 	Roots *x509.CertPool
 	// RootPEM is the same, for a program that reads a file.
 	RootPEM []byte
-	// Down, while it is set, has every request answered with 503.
-	Down atomic.Bool
 }
 
 // Start returns an authority that asks for challenges at httpPort, and whose certificates last for lifetime.
 func Start(t *testing.T, httpPort int, lifetime time.Duration) *Authority {
 	// Otherwise Pebble sleeps for seconds, and refuses some requests at random. t.Setenv would forbid t.Parallel.
-	testkit.Must(t, os.Setenv("PEBBLE_VA_NOSLEEP", "1"))      //nolint:usetesting // see above
-	testkit.Must(t, os.Setenv("PEBBLE_WFE_NONCEREJECT", "0")) //nolint:usetesting // see above
+	testkit.Must(t, os.Setenv("PEBBLE_VA_NOSLEEP", "1"))
+	testkit.Must(t, os.Setenv("PEBBLE_WFE_NONCEREJECT", "0"))
 	silent, store := log.New(io.Discard, "", 0), db.NewMemoryStore()
 	issuer := ca.New(silent, store, "", "ecdsa", 0, 1,
 		map[string]ca.Profile{"default": {ValidityPeriod: uint64(lifetime.Seconds())}})
@@ -51,14 +47,7 @@ func Start(t *testing.T, httpPort int, lifetime time.Duration) *Authority {
 	a := &Authority{CAFile: filepath.Join(t.TempDir(), "ca.pem"), Roots: x509.NewCertPool()}
 	a.Roots.AddCert(issuer.GetRootCert(0).Cert)
 	a.RootPEM = issuer.GetRootCert(0).PEM()
-	handler := front.Handler()
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if a.Down.Load() {
-			http.Error(w, "down for maintenance", http.StatusServiceUnavailable)
-			return
-		}
-		handler.ServeHTTP(w, r)
-	}))
+	server := httptest.NewUnstartedServer(front.Handler())
 	server.Config.ErrorLog = silent
 	server.StartTLS()
 	t.Cleanup(server.Close)

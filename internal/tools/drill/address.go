@@ -176,7 +176,8 @@ func (d *Drill) aimAtIngress() error {
 	}
 	if path := requestPathOf(way); d.plan.Path == "" && path != "/" {
 		if path == "" && len(d.plan.Requests) == 0 {
-			return fmt.Errorf("drill finds no path that matches %s of %s; give one with --path", way.Path, d.destination)
+			return fmt.Errorf("drill finds no path that matches %s of %s; give one with --path",
+				way.Path, d.destination)
 		}
 		d.plan.Path = path
 	}

@@ -30,7 +30,10 @@ var hashes = []struct {
 }{
 	{regexp.MustCompile(`^\$2[aby]\$(0[4-9]|1[0-5])\$[./A-Za-z0-9]{53}$`), htpasswd.AcceptBcrypt},
 	{regexp.MustCompile(`^\$(apr1|1)\$[^$]{1,8}\$[./A-Za-z0-9]{22}$`), htpasswd.AcceptMd5},
-	{regexp.MustCompile(`^\$[56]\$(rounds=[1-9]\d{3,5}\$)?[^$=]{1,16}\$[./A-Za-z0-9]{43,86}$`), htpasswd.AcceptCryptSha},
+	{
+		regexp.MustCompile(`^\$[56]\$(rounds=[1-9]\d{3,5}\$)?[^$=]{1,16}\$[./A-Za-z0-9]{43,86}$`),
+		htpasswd.AcceptCryptSha,
+	},
 	{regexp.MustCompile(`^\{SHA\}.`), htpasswd.AcceptSha},
 	{regexp.MustCompile(`^\{SSHA\}.`), htpasswd.AcceptSsha},
 	{regexp.MustCompile(`^\{PLAIN\}.`), func(text string) (htpasswd.EncodedPasswd, error) {

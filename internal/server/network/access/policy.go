@@ -4,6 +4,7 @@
 package access
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/evenkeel-project/evenkeel/internal/server/network/router"
@@ -23,11 +24,16 @@ type Policy struct {
 type refusal struct {
 	status int
 	header http.Header
+	// reason, if set, is said in place of the status's usual text.
+	reason string
 }
 
 var (
 	forbidden = &refusal{status: http.StatusForbidden}
-	undecided = &refusal{status: http.StatusInternalServerError}
+	undecided = &refusal{
+		status: http.StatusInternalServerError,
+		reason: "the service that checks access to this path did not answer with 2xx, 401 or 403",
+	}
 )
 
 // Admit implements router.Access.
@@ -46,7 +52,7 @@ func (p *Policy) Admit(w http.ResponseWriter, r *http.Request, client router.Cli
 	for name, values := range refused.header {
 		w.Header()[name] = append(w.Header()[name], values...)
 	}
-	http.Error(w, http.StatusText(refused.status), refused.status)
+	http.Error(w, cmp.Or(refused.reason, http.StatusText(refused.status)), refused.status)
 	return false
 }
 

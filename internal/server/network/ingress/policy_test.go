@@ -138,7 +138,8 @@ func TestExternalAuth(t *testing.T) {
 	s := &site{auth: gatekeeper, pod: echoHeaders("X-User", "X-Role", "X_role", "X-Private")}
 	s.start(t, admin(url, "auth-response-headers=x-user, X-Role"))
 	for cookie, want := range map[string]string{
-		"200": "[ann][][][]", "204": "[ann][][][]", "401": "401", "403": "403", "302": "500", "404": "500", "503": "500",
+		"200": "[ann][][][]", "204": "[ann][][][]", "401": "401", "403": "403",
+		"302": "500", "404": "500", "503": "500",
 	} {
 		s.expect(t, map[string]string{"/admin": want}, "Cookie: "+cookie,
 			"X-User: root", "X-Role: root", "X_Role: root", "Connection: X-User")

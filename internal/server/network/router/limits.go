@@ -13,7 +13,7 @@ import (
 
 var (
 	errTimeout      = &proxy.Cutoff{Status: http.StatusGatewayTimeout, Message: "the pod did not answer in time"}
-	errBodyTooLarge = &proxy.Cutoff{Status: http.StatusRequestEntityTooLarge, Message: "the request's body is too large"}
+	errBodyTooLarge = &proxy.Cutoff{Status: http.StatusRequestEntityTooLarge, Message: "the body is too large"}
 )
 
 // limits holds one request to its rule's timeouts and body size. A nil one does nothing.
