@@ -51,6 +51,7 @@ func (d *Drill) resolveAddress(ctx context.Context) error {
 	switch {
 	case d.model != nil:
 		d.aimAtModel()
+		d.followRouteRewrites()
 		d.followRewrites()
 	case d.options.URL != nil:
 		protocol = d.aimAtURL(protocol)

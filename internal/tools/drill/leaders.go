@@ -39,7 +39,7 @@ func (all inventory) takesLoad(w *workload.Workload, options Options) bool {
 // speaksNoHTTP reports whether the name of a workload's likeliest port says that it would not understand the load.
 func (all inventory) speaksNoHTTP(w *workload.Workload) bool {
 	e, _ := all.endpointOf(w, Options{})
-	if e == nil || e.isNamedHTTP() || e.route != nil {
+	if e == nil || e.isNamedHTTP() || e.entersFromOutside() {
 		return false
 	}
 	others := []string{"smtp", "smtps", "imap", "ssh", "ftp", "sftp", "dns", "dns-tcp", "ldap", "mqtt", "syslog"}

@@ -53,11 +53,16 @@ func (e *endpoint) nginxRouteOf(path trafficpath.Path, options Options) *graph.R
 func (e *endpoint) rewritten(plan load.Plan, host string) load.Plan {
 	routes := e.routesOf(host)
 	slices.SortStableFunc(routes, func(a, b graph.Route) int { return len(b.Path) - len(a.Path) })
+	return withPaths(plan, func(target string) string { return rewriteBy(routes, target) })
+}
+
+// withPaths changes each of a plan's paths, which may have a query.
+func withPaths(plan load.Plan, change func(target string) string) load.Plan {
 	rewrite := func(target string) string {
 		if target == "" {
 			return ""
 		}
-		return rewriteBy(routes, target)
+		return change(target)
 	}
 	if plan.Path == "" && plan.Protocol != load.GRPC && rewrite("/") != "/" {
 		plan.Path = "/"
@@ -97,8 +102,11 @@ func rewriteBy(routes []graph.Route, target string) string {
 // planForPods is the load for asking a pod directly, past an Ingress that the load itself goes through.
 func (d *Drill) planForPods() load.Plan {
 	throughIngress := d.options.URL != nil || d.options.Via == ViaIngress
-	if d.model != nil || !throughIngress || d.endpoint == nil || d.endpoint.route == nil {
+	if d.model != nil || !throughIngress || d.endpoint == nil {
 		return d.plan
+	}
+	if d.endpoint.route == nil {
+		return d.endpoint.rewrittenByRoutes(d.plan)
 	}
 	return d.endpoint.rewritten(d.plan, d.endpoint.route.Host)
 }

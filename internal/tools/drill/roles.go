@@ -112,7 +112,7 @@ func (e *endpoint) storeBehind(spec *corev1.PodSpec) string {
 		if found := storeRunBy(c); found != "" && serves {
 			return found
 		}
-		if e.route != nil || probesWithHTTP(c, e.port.TargetPort, intstr.FromInt32(number)) {
+		if e.entersFromOutside() || probesWithHTTP(c, e.port.TargetPort, intstr.FromInt32(number)) {
 			return ""
 		}
 	}
@@ -128,7 +128,7 @@ func probesWithHTTP(c *corev1.Container, ports ...intstr.IntOrString) bool {
 
 // isForMetrics goes by the port's name, and by the Service's only as a suffix: metrics-api serves its users.
 func (e *endpoint) isForMetrics() bool {
-	if e.route != nil {
+	if e.entersFromOutside() {
 		return false
 	}
 	namesMetrics := func(name string) bool {

@@ -16,6 +16,8 @@ type GatewayRoute struct {
 	*Node
 	Spec    *gatewayapi.Route
 	Parents []Parent
+
+	graph *Graph
 }
 
 // Parent is one of a route's parentRefs that names a Gateway.
@@ -32,6 +34,7 @@ type Parent struct {
 // GatewayRule is a rule of a route that gives a Service's port some of its requests.
 type GatewayRule struct {
 	Route *GatewayRoute
+	Index int
 	Spec  gatewayv1.HTTPRouteRule
 	Port  int32
 	// Share is the part of the rule's requests that the port gets, above 0 and up to 1.
@@ -43,7 +46,7 @@ func (g *Graph) addGatewayRoute(n *Node) {
 	if spec == nil {
 		return
 	}
-	route := &GatewayRoute{Node: n, Spec: spec}
+	route := &GatewayRoute{Node: n, Spec: spec, graph: g}
 	g.GatewayRoutes = append(g.GatewayRoutes, route)
 	for i, ref := range spec.Parents {
 		if gatewayapi.IsGateway(ref) {
@@ -53,7 +56,7 @@ func (g *Graph) addGatewayRoute(n *Node) {
 	if len(route.Parents) == 0 { // it is a mesh's, and no way in
 		return
 	}
-	for _, rule := range spec.Rules {
+	for i, rule := range spec.Rules {
 		var total float64
 		for _, ref := range rule.BackendRefs {
 			total += float64(*ref.Weight)
@@ -61,7 +64,7 @@ func (g *Graph) addGatewayRoute(n *Node) {
 		for _, ref := range rule.BackendRefs {
 			if s := g.serviceOf(route, ref.BackendObjectReference); s != nil && ref.Port != nil && *ref.Weight > 0 {
 				share := float64(*ref.Weight) / total
-				s.GatewayRules = append(s.GatewayRules, GatewayRule{route, rule, *ref.Port, share})
+				s.GatewayRules = append(s.GatewayRules, GatewayRule{route, i, rule, *ref.Port, share})
 			}
 		}
 	}
