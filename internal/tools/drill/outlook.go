@@ -7,7 +7,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
@@ -88,14 +87,7 @@ func (d *Drill) rolloutLimits() (surge, unavailable int) {
 	if !isDeployment {
 		return 0, 1
 	}
-	update := deployment.Spec.Strategy.RollingUpdate
-	if update == nil {
-		return 0, d.target.Replicas
-	}
-	// The API has validated both.
-	surge, _ = intstr.GetScaledValueFromIntOrPercent(update.MaxSurge, d.target.Replicas, true)
-	unavailable, _ = intstr.GetScaledValueFromIntOrPercent(update.MaxUnavailable, d.target.Replicas, false)
-	return surge, unavailable
+	return kube.RolloutLimits(deployment.Spec.Strategy, d.target.Replicas)
 }
 
 // measurePods takes the least favourable of each figure: the quickest start and close, and the slowest stop.

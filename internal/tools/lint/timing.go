@@ -3,8 +3,8 @@ package lint
 import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
@@ -118,19 +118,8 @@ func rolloutOf(w *graph.Workload) *Rollout {
 			return &Rollout{replicas, max(0, replicas-1), replicas}
 		}
 	case *appsv1.Deployment:
-		rolling := o.Spec.Strategy.RollingUpdate
-		if o.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType || rolling == nil {
-			return &Rollout{replicas, 0, replicas}
-		}
-		surge, surgeErr := intstr.GetScaledValueFromIntOrPercent(rolling.MaxSurge, replicas, true)
-		unavailable, err := intstr.GetScaledValueFromIntOrPercent(rolling.MaxUnavailable, replicas, false)
-		if surgeErr != nil || err != nil {
-			return nil
-		}
-		if surge == 0 && unavailable == 0 {
-			unavailable = 1
-		}
-		return &Rollout{replicas, max(0, replicas-unavailable), replicas + min(surge, replicas)}
+		surge, unavailable := kube.RolloutLimits(o.Spec.Strategy, replicas)
+		return &Rollout{replicas, replicas - unavailable, replicas + min(surge, replicas)}
 	}
 	return nil
 }

@@ -6,7 +6,8 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 )
 
 // bounds are a Deployment's replicas, maxSurge and maxUnavailable, in pods.
@@ -15,17 +16,9 @@ type bounds struct{ replicas, surge, unavailable int }
 // boundsOf rounds a Deployment's percentages (DEPLOY-1).
 func boundsOf(d *appsv1.Deployment) bounds {
 	b := bounds{replicas: int(*d.Spec.Replicas)}
-	rolling := d.Spec.Strategy.RollingUpdate
-	if d.Spec.Strategy.Type != appsv1.RollingUpdateDeploymentStrategyType || rolling == nil {
-		return b
+	if d.Spec.Strategy.Type == appsv1.RollingUpdateDeploymentStrategyType {
+		b.surge, b.unavailable = kube.RolloutLimits(d.Spec.Strategy, b.replicas)
 	}
-	// Validation has refused whatever these could fail on.
-	b.surge, _ = intstr.GetScaledValueFromIntOrPercent(rolling.MaxSurge, b.replicas, true)
-	b.unavailable, _ = intstr.GetScaledValueFromIntOrPercent(rolling.MaxUnavailable, b.replicas, false)
-	if b.surge == 0 && b.unavailable == 0 {
-		b.unavailable = 1
-	}
-	b.unavailable = min(b.unavailable, b.replicas)
 	return b
 }
 

@@ -131,9 +131,9 @@ func (f *fixer) surgeFirst() error {
 	const description = "a rollout that stops an old pod only when a new one is ready"
 	switch object := f.target.Object.(type) {
 	case *appsv1.Deployment:
-		rolling := object.Spec.Strategy.RollingUpdate
-		surges := rolling != nil && f.pods(rolling.MaxSurge, true) > 0
-		if surges && f.pods(rolling.MaxUnavailable, false) == 0 {
+		surge, unavailable := kube.RolloutLimits(object.Spec.Strategy, f.replicas())
+		surges := surge > 0
+		if surges && unavailable == 0 {
 			return nil
 		}
 		if !f.mayAddPod() {

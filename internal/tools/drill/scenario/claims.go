@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
@@ -94,15 +95,10 @@ func (s *scenarioRun) heldClaim(
 // waitsForNewPod reports whether a rollout keeps some old pod until a new one is ready.
 func waitsForNewPod(w *workload.Workload) bool {
 	deployment, ok := w.Object.(*appsv1.Deployment)
-	if !ok || deployment.Spec.Strategy.RollingUpdate == nil {
+	if !ok {
 		return false
 	}
-	strategy := deployment.Spec.Strategy.RollingUpdate
-	surge := scaled(strategy.MaxSurge, w.Replicas, true)
-	unavailable := scaled(strategy.MaxUnavailable, w.Replicas, false)
-	if surge == 0 {
-		unavailable = max(unavailable, 1)
-	}
+	_, unavailable := kube.RolloutLimits(deployment.Spec.Strategy, w.Replicas)
 	return unavailable < w.Replicas
 }
 

@@ -41,14 +41,10 @@ func whyRolloutTakesAll(w *workload.Workload) string {
 	const allMayGo = "its maxUnavailable lets every replica go at once"
 	switch o := w.Object.(type) {
 	case *appsv1.Deployment:
-		update := o.Spec.Strategy.RollingUpdate
-		if update == nil {
+		if o.Spec.Strategy.RollingUpdate == nil {
 			return "its strategy is Recreate"
 		}
-		unavailable := scaled(update.MaxUnavailable, w.Replicas, false)
-		if scaled(update.MaxSurge, w.Replicas, true) == 0 {
-			unavailable = max(unavailable, 1)
-		}
+		_, unavailable := kube.RolloutLimits(o.Spec.Strategy, w.Replicas)
 		if unavailable >= w.Replicas {
 			return allMayGo
 		}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
@@ -114,8 +115,8 @@ func (s *Setup) safeguards(ctx context.Context) diagnose.Safeguards {
 	}
 	found := diagnose.Safeguards{Replicas: s.Target.Replicas, NoneUnavailable: true}
 	if deployment, ok := target.Object.(*appsv1.Deployment); ok {
-		update := deployment.Spec.Strategy.RollingUpdate
-		found.NoneUnavailable = update != nil && scaled(update.MaxUnavailable, found.Replicas, false) == 0
+		_, unavailable := kube.RolloutLimits(deployment.Spec.Strategy, found.Replicas)
+		found.NoneUnavailable = unavailable == 0
 	}
 	found.NoOverlap = noOverlap(target)
 	budgets, _ := s.budgets(ctx) // a drill needs no right to read them; the remedy then mentions one

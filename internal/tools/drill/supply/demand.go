@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
 
@@ -34,10 +33,8 @@ func (p *planner) demandOf(pod podSource) demand {
 	switch o := pod.object.(type) {
 	case *appsv1.Deployment:
 		d.replicas = p.scaled(pod, o.Spec.Replicas)
-		if update := o.Spec.Strategy.RollingUpdate; update != nil {
-			d.surge, _ = intstr.GetScaledValueFromIntOrPercent(update.MaxSurge, d.replicas, true) // it was validated
-			d.surge = min(d.surge, d.replicas)
-		}
+		surge, _ := kube.RolloutLimits(o.Spec.Strategy, d.replicas)
+		d.surge = min(surge, d.replicas)
 	case *appsv1.StatefulSet:
 		d.replicas = p.scaled(pod, o.Spec.Replicas)
 	case *batchv1.Job:
