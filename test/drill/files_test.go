@@ -231,7 +231,7 @@ func TestBadCommandLinesAreRefused(t *testing.T) {
 		"-f FILE --target deployment/shop": "the workloads are: deployment/web",
 		"-f FILE --port 81":                "it has: web:80",
 		"-f FILE --via ingress":            "no Ingress leads to service/web",
-		"-f FILE --report drill.pdf":       "must end in .json, .xml or .html",
+		"-f FILE --report drill.pdf":       "must end in .html, .json, .md or .xml",
 		"-f FILE --rate 0 --max-lost some": "--rate 0 is not",
 		"--context c --fix":                "--fix works only with -f",
 	} {

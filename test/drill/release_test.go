@@ -9,7 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
@@ -118,6 +120,17 @@ func TestReleases(t *testing.T) {
 			r := drillFile(t, releaseOf(t, web, served(aDeployment, "api", demo+"]"+sleeps, internalPort)),
 				"rollout", "--from", releaseOf(t, web))
 			r.mustGive(t, 0, "rollout/web passed", "deployment/api passed")
+		})
+		g.run("a-starved-drill-is-repeated-alone", func(t *testing.T) {
+			cmd := drillCommand(t, example(t, graceful), "--parallel=2")
+			r := read(t, finishAfter(t, cmd, "rollout: restart", func(drill *os.Process) {
+				_ = drill.Signal(syscall.SIGSTOP)
+				time.Sleep(2 * time.Second) // the stall is the input
+				_ = drill.Signal(syscall.SIGCONT)
+			}))
+			if !strings.Contains(r.stderr, "is repeated alone") || len(r.Scenarios) != 2 || !r.Passed {
+				t.Error(r)
+			}
 		})
 		g.run("a-pid-1-with-no-handler", func(t *testing.T) {
 			const server = `image: node, imagePullPolicy: Never,
