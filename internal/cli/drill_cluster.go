@@ -71,7 +71,7 @@ func (f *drillFlags) readStandIns(ctx context.Context, cmd *cobra.Command) (stan
 	for _, argument := range f.standIns {
 		path, hosts, named := strings.Cut(argument, "=")
 		if path == "" || path == "-" {
-			return nil, fmt.Errorf("--stand-in %q: give the path of its manifests, as in db.yaml=db.example.com", argument)
+			return nil, fmt.Errorf("--stand-in %q: give its manifests, as in db.yaml=db.example.com", argument)
 		}
 		files, err := manifest.Source{Paths: []string{path}, Namespace: f.options.Namespace}.Read(ctx, cmd.InOrStdin())
 		if err != nil {

@@ -60,7 +60,8 @@ func (f *drillFlags) readFileDrill(ctx context.Context, cmd *cobra.Command, o dr
 		fileDrill.StandIns, standIns = append(fileDrill.StandIns, standIn), append(standIns, standIn.Files)
 	}
 	fileDrill.Keep = f.keep
-	if cmd.Flags().Changed("nodes") || (f.settings != nil && f.settings.Nodes > 0) {
+	inSettings := f.settings != nil && f.settings.Nodes > 0
+	if inSettings || cmd.Flags().Changed("nodes") {
 		fileDrill.Nodes = f.cluster.Nodes
 	}
 	var previous manifest.Previous

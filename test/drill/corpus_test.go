@@ -58,7 +58,8 @@ func TestCorpusGetsAsFarAsPulling(t *testing.T) {
 			through++
 		}
 	}
-	t.Logf("%d of %d repositories, and %d of %d releases, get as far as pulling", through, counted, releasesThrough, releases)
+	t.Logf("%d of %d repositories, and %d of %d releases, get as far as pulling",
+		through, counted, releasesThrough, releases)
 	if through == 0 {
 		t.Error("none does, so the measurement is broken")
 	}

@@ -37,7 +37,8 @@ func TestWhatLivesOutsideTheFiles(t *testing.T) {
 			}
 			mustSay(t, outcome{stdout: r.String()}, "PASSED rollout (jobs were not counted; with placeholders)",
 				"Supplied Namespace shop", "Supplied ServiceAccount worker", "Supplied PriorityClass critical",
-				"Supplied Secret login", "Supplied StorageClass gp3", "Supplied Node count: 3", "Supplied NodeCapacity cpu",
+				"Supplied Secret login", "Supplied StorageClass gp3", "Supplied Node count: 3",
+				"Supplied NodeCapacity cpu",
 				"Supplied NodeLabel pool: apps", "Supplied NodeLabel topology.kubernetes.io/zone", "Supplied StandIn")
 		})
 		g.run("a failed hook is quoted, and its cluster kept", func(t *testing.T) {

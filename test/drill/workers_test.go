@@ -19,7 +19,7 @@ import (
 
 var (
 	allWorkers = flag.Bool("all-workers", false, "run the slower drills of queue workers too")
-	rabbitMQ   = flag.String("rabbitmq", "", "drill workers of RabbitMQ too, from the conda environment in this `directory`")
+	rabbitMQ   = flag.String("rabbitmq", "", "drill workers of RabbitMQ too, from this conda `directory`")
 )
 
 // consumer is a queue worker of testdata/workers. Its queue is a stand-in.
@@ -72,7 +72,8 @@ func (r result) mustAccount(t *testing.T, verdict report.Verdict, causes ...diag
 		t.Fatalf("want %s with %v, got %s", verdict, causes, r)
 	}
 	for _, s := range r.Scenarios {
-		dropped, repeated := slices.Contains(causes, diagnose.WorkDropped), slices.Contains(causes, diagnose.WorkRepeated)
+		dropped := slices.Contains(causes, diagnose.WorkDropped)
+		repeated := slices.Contains(causes, diagnose.WorkRepeated)
 		jobs := s.Jobs
 		addsUp := jobs != nil && jobs.Done+jobs.Lost == jobs.Enqueued
 		if !addsUp || (jobs.Lost > 0) != dropped || (jobs.DoneTwice > 0) != repeated {
@@ -128,7 +129,8 @@ func TestWorkersInOtherWays(t *testing.T) {
 			r.mustAccount(t, report.Passed, diagnose.WorkRepeated)
 		})
 		g.run("unless it is forbidden", func(t *testing.T) {
-			r := consumer{queue: "redis", manner: "repeats", jobs: redisJobs + ", forbidDuplicates: true"}.drill(t, "evict")
+			w := consumer{queue: "redis", manner: "repeats", jobs: redisJobs + ", forbidDuplicates: true"}
+			r := w.drill(t, "evict")
 			r.mustAccount(t, report.Failed, diagnose.WorkRepeated)
 		})
 		g.run("a longer grace period", func(t *testing.T) {

@@ -93,7 +93,9 @@ func (r FileDrill) install(
 	if err != nil {
 		return err
 	}
-	d := &Drill{cluster: cluster, options: r.Options, client: client, secrets: r.secrets(), target: &workload.Workload{}}
+	d := &Drill{
+		cluster: cluster, options: r.Options, client: client, secrets: r.secrets(), target: &workload.Workload{},
+	}
 	send := func(set *manifest.Set) error {
 		applying, cancel := context.WithTimeoutCause(ctx, r.Options.Wait, errors.New("--wait ran out"))
 		defer cancel()
@@ -195,5 +197,5 @@ func (d *Drill) describeJobs() []string {
 	if plan.In.Name != "" {
 		place = "a pod of " + plan.In.String()
 	}
-	return []string{fmt.Sprintf("  jobs: a steady backlog, which the workers will do, from %q in %s", plan.Enqueue, place)}
+	return []string{fmt.Sprintf("  jobs: a backlog for the workers to do, from %q in %s", plan.Enqueue, place)}
 }

@@ -32,7 +32,8 @@ func (e *examination) examineJobs() {
 	e.examineRepeatedJobs(stops)
 	counts := ledger.Count()
 	if counts.Waiting > 0 {
-		e.note("The queue still holds %s, which drill takes to be due for redelivery.", text.Count(counts.Waiting, "job"))
+		e.note("The queue still holds %s, which drill takes to be due for redelivery.",
+			text.Count(counts.Waiting, "job"))
 	}
 	if counts.Lost > 0 {
 		return

@@ -49,7 +49,8 @@ func TestJobsAreTiedToTheStopThatExplainsThem(t *testing.T) {
 		},
 		"too little grace": {
 			pods: isKilled(2), ledger: steadyJobs(5, 10, map[int]int{-10: 0}),
-			want: []string{"grace-too-short error [a]", "work-dropped error [a]"}, remedy: "terminationGracePeriodSeconds to 15",
+			want:   []string{"grace-too-short error [a]", "work-dropped error [a]"},
+			remedy: "terminationGracePeriodSeconds to 15",
 		},
 		"works on until it is killed": {
 			pods: isKilled(8), ledger: steadyJobs(1, 3, map[int]int{4: 0}),
@@ -64,10 +65,14 @@ func TestJobsAreTiedToTheStopThatExplainsThem(t *testing.T) {
 		"an error on exit that costs nothing": {
 			pods: []Pod{quits("a", 0, 143)}, ledger: steadyJobs(1, 3, nil), want: []string{"unclean-exit warning [a]"},
 		},
-		"done twice": {pods: one, ledger: steadyJobs(1, 3, map[int]int{-3: 2}), want: []string{"work-repeated warning [a]"}},
+		"done twice": {
+			pods: one, ledger: steadyJobs(1, 3, map[int]int{-3: 2}), want: []string{"work-repeated warning [a]"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			found := Judge(Observation{Scenario: Rollout, Since: zero, Until: at(40), Pods: test.pods, Jobs: test.ledger})
+			found := Judge(Observation{
+				Scenario: Rollout, Since: zero, Until: at(40), Pods: test.pods, Jobs: test.ledger,
+			})
 			var got []string
 			var remedies string
 			for _, f := range found.Findings {

@@ -170,8 +170,10 @@ func TestEveryJobIsAccountedFor(t *testing.T) {
 		"dropped, and not waiting": {trial: trial{disrupt: drop, waiting: true}, want: Counts{Lost: 1}},
 		"redelivered after 30 s":   {trial: trial{disrupt: func(w *world) { w.fate = w.redeliver(30 * time.Second) }}},
 		"due in an hour": {
-			trial: trial{disrupt: func(w *world) { w.fate = func(id string) { w.hidden = []string{id} } }, waiting: true},
-			want:  Counts{Waiting: 1},
+			trial: trial{waiting: true, disrupt: func(w *world) {
+				w.fate = func(id string) { w.hidden = []string{id} }
+			}},
+			want: Counts{Waiting: 1},
 		},
 		"done twice": {
 			trial: trial{disrupt: func(w *world) {
@@ -180,7 +182,7 @@ func TestEveryJobIsAccountedFor(t *testing.T) {
 			want: Counts{DoneTwice: 1},
 		},
 		"the workers stall": {trial: trial{disrupt: func(w *world) { w.stalled = true }}, doubt: "waiting or lost"},
-		"enqueue fails":     {trial: trial{disrupt: func(w *world) { w.broken = "enqueue" }}, doubt: "jobs.enqueue failed"},
+		"enqueue fails":     {trial: trial{disrupt: func(w *world) { w.broken = "enqueue" }}, doubt: "enqueue failed"},
 		"done fails":        {trial: trial{disrupt: func(w *world) { w.broken = "done" }}, doubt: "jobs.done failed"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -191,7 +193,8 @@ func TestEveryJobIsAccountedFor(t *testing.T) {
 			}
 			got := ledger.Count()
 			doubted := test.doubt != ""
-			if (got.Unknown > 0) != doubted || (ledger.Doubt != "") != doubted || !strings.Contains(ledger.Doubt, test.doubt) {
+			if (got.Unknown > 0) != doubted || (ledger.Doubt != "") != doubted ||
+				!strings.Contains(ledger.Doubt, test.doubt) {
 				t.Errorf("got %+v and the doubt %q, want %q", got, ledger.Doubt, test.doubt)
 			}
 			got.Enqueued, got.Done, got.Unknown = 0, 0, 0
@@ -208,7 +211,9 @@ func TestABaselineThatProvesNothingSaysWhy(t *testing.T) {
 		"1 of 2 jobs":         {before: func(w *world) { w.fate = func(string) {} }},
 		"alone on a line":     {before: func(w *world) { w.format = "started " }},
 		"jobs.enqueue failed": {before: func(w *world) { w.broken = "enqueue" }},
-		"lists a job twice":   {before: func(w *world) { w.fate = func(id string) { w.done = append(w.done, id, id) } }},
+		"lists a job twice": {before: func(w *world) {
+			w.fate = func(id string) { w.done = append(w.done, id, id) }
+		}},
 		"cannot be kept busy": {takes: time.Millisecond},
 	} {
 		t.Run(want, func(t *testing.T) {

@@ -139,7 +139,8 @@ func (s *podShell) awaitPod(ctx context.Context, namespace, selector string, wan
 			}
 			trouble := workload.TroubleOf(pod)
 			why = cmp.Or(trouble.Why, why)
-			if s.temporary && (trouble.Final || kube.IsFinished(pod)) {
+			hopeless := trouble.Final || kube.IsFinished(pod)
+			if s.temporary && hopeless {
 				return false, errors.New(cmp.Or(trouble.Why, "it exited"))
 			}
 		}

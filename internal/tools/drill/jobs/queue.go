@@ -52,7 +52,8 @@ func newQueue(plan *Plan, shell Shell) *queue {
 func (q *queue) enqueue(ctx context.Context, n int) error {
 	first := len(q.Jobs)
 	if first+n > maxJobs {
-		return fmt.Errorf("the workers finished the %d jobs that drill enqueues at most; make a job take longer", maxJobs)
+		return fmt.Errorf("the workers finished the %d jobs that drill enqueues at most; make a job take longer",
+			maxJobs)
 	}
 	added, said := make([]Job, n), make([]string, n)
 	group, ctx := errgroup.WithContext(ctx)

@@ -97,7 +97,8 @@ func (p *Plan) equip(ctx context.Context, client kubernetes.Interface, index int
 		offered := short[name]
 		item := Item{Kind: "NodeCapacity", Name: string(name)}
 		if actual, exists := had[name]; exists {
-			item.Detail = fmt.Sprintf("nodes offer %s so that the pods' requests fit; this machine has %s", &offered, &actual)
+			item.Detail = fmt.Sprintf("nodes offer %s so that the pods' requests fit; this machine has %s",
+				&offered, &actual)
 		} else {
 			item.Detail = fmt.Sprintf("nodes offer %s as a placeholder; the pods get none", &offered)
 			item.Placeholder = true

@@ -61,7 +61,8 @@ func (p pool) labelsAt(n, index int) labels.Set {
 	own := ownLabels(index)
 	for label, values := range p.choices {
 		_, varies := set[label]
-		anyWillDo := slices.Equal(values, []string{anyValue}) && (varies || own.Has(label))
+		present := varies || own.Has(label)
+		anyWillDo := present && slices.Equal(values, []string{anyValue})
 		switch {
 		case anyWillDo, slices.Contains(values, own[label]) && own.Has(label):
 		case varies, label == corev1.LabelHostname:
@@ -198,7 +199,8 @@ func (p *planner) addRequests(d demand) {
 			containers[i].Resources.Requests = requests
 		}
 	}
-	for name, amount := range resourcehelper.PodRequests(&corev1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{}) {
+	requested := resourcehelper.PodRequests(&corev1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{})
+	for name, amount := range requested {
 		total := amount.DeepCopy()
 		total.Mul(int64(2*d.replicas + 1))
 		total.Add(p.room[name])
@@ -234,7 +236,8 @@ func (p *planner) sizePools(pools []pool) {
 		pools[i].size, spare = pools[i].size+added, spare-added
 		if pools[i].size > 1 && p.request.Nodes == 0 {
 			p.list(Item{Kind: "Node", Name: "count", Detail: fmt.Sprintf(
-				"%d, to keep the pods of %s apart with room for a rollout; with fewer, as --nodes can show, one may stall",
+				"%d, to keep the pods of %s apart with room for a rollout; "+
+					"with fewer, as --nodes can show, one may stall",
 				pools[i].size, member.Name())})
 		}
 	}

@@ -199,7 +199,8 @@ func (p *planner) read(set *manifest.Set, later bool) {
 func (p *planner) lacks(k key, user source) bool {
 	holder, held := p.held[k]
 	tooLate := holder.later && !user.later
-	return !p.supplied[k] && (!held || tooLate)
+	absent := !held || tooLate
+	return absent && !p.supplied[k]
 }
 
 func (p *planner) supply(k key, object kube.Object, item Item) {

@@ -94,9 +94,13 @@ func TestWhatIsOnlyANameIsSupplied(t *testing.T) {
 				"imagePullSecrets: [{name: d}]", ""),
 			[]string{"ServiceAccount a", "PriorityClass b", "RuntimeClass c", "Secret d"},
 		},
-		"held":               {deployment("web", "serviceAccountName: a", "") + object("v1", "ServiceAccount", "a", ""), nil},
-		"a namespace":        {object("v1", "ConfigMap", "a, namespace: shop", ""), []string{"Namespace shop"}},
-		"a class":            {deployment("web", mountsData, "") + claim("storageClassName: gp3"), []string{"StorageClass gp3"}},
+		"held": {
+			deployment("web", "serviceAccountName: a", "") + object("v1", "ServiceAccount", "a", ""), nil,
+		},
+		"a namespace": {object("v1", "ConfigMap", "a, namespace: shop", ""), []string{"Namespace shop"}},
+		"a class": {
+			deployment("web", mountsData, "") + claim("storageClassName: gp3"), []string{"StorageClass gp3"},
+		},
 		"a claim":            {deployment("web", mountsData, ""), []string{"PersistentVolumeClaim data"}},
 		"an optional Secret": {deployment("web", "", "envFrom: [{secretRef: {name: a, optional: true}}]"), nil},
 		"a Secret that a Job makes": {
@@ -130,10 +134,13 @@ func TestPlaceholderSecrets(t *testing.T) {
 	for name, test := range map[string]struct{ resource, want string }{
 		"no resource": {"", "B=" + placeholder},
 		"ExternalSecret": {
-			object(external, "ExternalSecret", "x", "spec: {target: {name: s}, data: [{secretKey: A}, {secretKey: B}]}"),
+			object(external, "ExternalSecret", "x",
+				"spec: {target: {name: s}, data: [{secretKey: A}, {secretKey: B}]}"),
 			"A=" + placeholder + " B=" + placeholder,
 		},
-		"dataFrom": {object(external, "ExternalSecret", "s", "spec: {dataFrom: [{extract: {key: k}}]}"), "B=" + placeholder},
+		"dataFrom": {
+			object(external, "ExternalSecret", "s", "spec: {dataFrom: [{extract: {key: k}}]}"), "B=" + placeholder,
+		},
 		"a template": {
 			object(external, "ExternalSecret", "s",
 				`spec: {data: [{secretKey: p}], target: {template: {data: {B: "pg://u:{{ .p }}@db.example.com"}}}}`),
@@ -195,12 +202,15 @@ func TestNodes(t *testing.T) {
 		},
 		"a label to avoid": {
 			deployment("web", "nodeSelector: {spot: a}", "") +
-				deployment("b", requires("{key: spot, operator: DoesNotExist}, {key: cores, operator: Gt, values: ['4']}"), ""),
+				deployment("b", requires("{key: spot, operator: DoesNotExist}, "+
+					"{key: cores, operator: Gt, values: ['4']}"), ""),
 			0, "[map[spot:a] map[cores:5]]",
 		},
 		"apart, with room to surge": {deployment("web", apart(host), ""), 0, "[map[] map[] map[] map[]]"},
 		"apart, on the user's":      {deployment("web", apart(host), ""), 3, "[map[] map[] map[]]"},
-		"a host port":               {deployment("web", "", "ports: [{containerPort: 80, hostPort: 80}]"), 0, "[map[] map[] map[] map[]]"},
+		"a host port": {
+			deployment("web", "", "ports: [{containerPort: 80, hostPort: 80}]"), 0, "[map[] map[] map[] map[]]",
+		},
 		"apart by zone": {
 			deployment("web", apart("z"), ""), 0, "[map[z:domain-1] map[z:domain-2] map[z:domain-3] map[z:domain-4]]",
 		},
@@ -225,8 +235,9 @@ func TestNodes(t *testing.T) {
 func TestObstaclesAreReportedTogether(t *testing.T) {
 	files := map[string]string{
 		`needs the ConfigMap "c"`: deployment("a", "", "envFrom: [{configMapRef: {name: c}}]"),
-		`define "db-login"`:       deployment("b", "", readsKey("db-logn", "k")) + object("v1", "Secret", "db-login", ""),
-		`key "k" of Secret/held`:  deployment("c", "", readsKey("held", "k")) + object("v1", "Secret", "held", ""),
+		`define "db-login"`: deployment("b", "", readsKey("db-logn", "k")) +
+			object("v1", "Secret", "db-login", ""),
+		`key "k" of Secret/held`: deployment("c", "", readsKey("held", "k")) + object("v1", "Secret", "held", ""),
 		"ExternalSecret/e does not give it": deployment("d", "", readsKey("e", "k")) +
 			object(external, "ExternalSecret", "e", "spec: {data: [{secretKey: other}]}"),
 		"needs a driver":    deployment("e", "volumes: [{name: v, nfs: {server: s, path: /}}]", ""),

@@ -164,7 +164,8 @@ func (p *planner) madeByJob(k key) bool {
 		writes := slices.ContainsFunc(rule.Verbs, func(verb string) bool {
 			return slices.Contains([]string{"create", "update", "patch", "*"}, verb)
 		})
-		return writes && (slices.Contains(rule.Resources, resource) || slices.Contains(rule.Resources, "*"))
+		covers := slices.Contains(rule.Resources, resource) || slices.Contains(rule.Resources, "*")
+		return writes && covers
 	}
 	granted := slices.ContainsFunc(p.sources, func(s source) bool {
 		switch role := s.object.(type) {
@@ -280,7 +281,7 @@ func (p *planner) planPullSecrets() {
 			p.supply(k, &corev1.Secret{
 				Type: corev1.SecretTypeDockerConfigJson,
 				Data: map[string][]byte{corev1.DockerConfigJsonKey: []byte(noLogins)},
-			}, Item{Detail: "a pull secret with no login, for " + pod.Name() + "; pulls use this machine's Docker logins"})
+			}, Item{Detail: "a pull secret with no login, for " + pod.Name() + "; pulls use this machine's logins"})
 		}
 	}
 }

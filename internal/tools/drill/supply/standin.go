@@ -186,7 +186,8 @@ func (p *planner) planHookServices() {
 		if hook, service := p.hookThatNames(set); hook != "" {
 			p.first = append(p.first, set)
 			p.list(Item{
-				Kind: "StandIn", Name: file, Detail: "started before the hooks, since " + hook + " names its " + service,
+				Kind: "StandIn", Name: file,
+				Detail: "started before the hooks, since " + hook + " names its " + service,
 			})
 		}
 	}

@@ -106,7 +106,7 @@ func (p *planner) planClaim(pod podSource, holder source, claim *corev1.Persiste
 	case ptr.Deref(spec.VolumeMode, "") == corev1.PersistentVolumeBlock:
 		refuse("volumeMode", "volumes are directories here, never block devices")
 	case spec.VolumeName != "" && !volumeHeld:
-		refuse("volumeName", fmt.Sprintf("it needs the PersistentVolume %q, which is not in the files", spec.VolumeName))
+		refuse("volumeName", fmt.Sprintf("it needs the PersistentVolume %q, which the files lack", spec.VolumeName))
 	case volumeHeld && class == "" && spec.StorageClassName == nil:
 		its := volumehelper.GetPersistentVolumeClass(named.object.(*corev1.PersistentVolume))
 		if its != "local" && pod.awaited() {

@@ -68,7 +68,8 @@ func Explain(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod, 
 	// A Job's container counts as ready while it runs.
 	runsToAnEnd := pod.Spec.RestartPolicy != corev1.RestartPolicyAlways
 	for _, status := range statuses {
-		if status.State.Running == nil || (status.Ready && !runsToAnEnd) {
+		well := status.Ready && !runsToAnEnd
+		if status.State.Running == nil || well {
 			continue
 		}
 		if quoted := quoteLog(ctx, client, pod, status.Name, false, mask); quoted != "" {
@@ -90,7 +91,9 @@ func ExplainRun(
 	if err != nil {
 		return ""
 	}
-	slices.SortFunc(pods.Items, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	slices.SortFunc(pods.Items, func(a, b corev1.Pod) int {
+		return b.CreationTimestamp.Compare(a.CreationTimestamp.Time)
+	})
 	for i := range pods.Items {
 		if clause := Explain(ctx, client, &pods.Items[i], mask); clause != "" {
 			return clause
