@@ -46,12 +46,12 @@ func (s *scenarioRun) during(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	old := s.current
 	s.disrupt()
 	failure, err := s.runCommand(ctx)
 	if err != nil {
 		return err
 	}
-	old := before[max(slices.IndexFunc(before, func(w *workload.Workload) bool { return w.Ref == s.Target.Ref }), 0)]
 	begun := func() bool { return s.stoppedAPod() || s.current.Object.GetGeneration() != old.Object.GetGeneration() }
 	if failure == nil {
 		if _, err := s.pollUntil(ctx, min(s.Wait, lateStart), begun); err != nil {

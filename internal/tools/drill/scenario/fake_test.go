@@ -145,7 +145,7 @@ func (c *fakeCluster) setDeployment(next *appsv1.Deployment) {
 	same := c.deployment != nil && workload.Revision(c.pods[len(c.pods)-1].Object) == revision
 	replicas := *next.Spec.Replicas
 	next.Status = appsv1.DeploymentStatus{Replicas: replicas, UpdatedReplicas: replicas, AvailableReplicas: replicas}
-	next.ResourceVersion = "1"
+	next.ResourceVersion, next.Status.ObservedGeneration = "1", next.Generation
 	c.deployment = next
 	switch {
 	case same:
