@@ -69,7 +69,13 @@ func drillContext(
 	}
 	if flags.during {
 		options.Scenarios, options.All = []*scenario.Scenario{scenario.During}, false
-		options.Command = userCommand(interrupted, interruptedTwice, cmd, flags.command)
+		command := &userCommand{cmd: cmd, words: flags.command, interrupted: interrupted, killed: interruptedTwice}
+		options.Command = scenario.Command{Name: command.name(), Run: command.run}
+		defer func() {
+			if !command.started {
+				flags.warn(progress, errors.New(command.name()+" was not run"))
+			}
+		}()
 		// The command writes to the same terminal, so no line can be kept up to date.
 		progress.size = func() (width, height int) { return 0, 0 }
 	}

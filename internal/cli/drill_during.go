@@ -10,8 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
-
-	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 )
 
 // takeCommand takes the command of --during out of the arguments, and returns the scenarios that are left.
@@ -35,23 +33,31 @@ func (f *drillFlags) takeCommand(cmd *cobra.Command, args []string) (scenarios [
 	return nil, nil
 }
 
-// userCommand passes an interrupt on to the command, and kills it at the second.
-// All its output goes to standard error, since standard output is the report's.
-func userCommand(interrupted, interruptedTwice context.Context, cmd *cobra.Command, words []string) scenario.Command {
-	run := func() error {
-		child := exec.CommandContext(interruptedTwice, words[0], words[1:]...)
-		child.Stdin, child.Stdout, child.Stderr = cmd.InOrStdin(), cmd.ErrOrStderr(), cmd.ErrOrStderr()
-		if err := child.Start(); err != nil {
-			return err
-		}
-		// A terminal sends Ctrl-C to the command itself, and some commands take a second one as "stop at all costs".
-		if !term.IsTerminal(int(os.Stdin.Fd())) {
-			stop := context.AfterFunc(interrupted, func() {
-				_ = child.Process.Signal(os.Interrupt) // it may have just ended
-			})
-			defer stop()
-		}
-		return child.Wait()
+// userCommand is the command of --during.
+type userCommand struct {
+	cmd   *cobra.Command
+	words []string
+	// The end of interrupted is passed on to it, and the end of killed kills it.
+	interrupted, killed context.Context
+	started             bool
+}
+
+func (c *userCommand) name() string { return filepath.Base(c.words[0]) }
+
+// run sends all its output to standard error, since standard output is the report's.
+func (c *userCommand) run() error {
+	child := exec.CommandContext(c.killed, c.words[0], c.words[1:]...)
+	child.Stdin, child.Stdout, child.Stderr = c.cmd.InOrStdin(), c.cmd.ErrOrStderr(), c.cmd.ErrOrStderr()
+	if err := child.Start(); err != nil {
+		return err
 	}
-	return scenario.Command{Name: filepath.Base(words[0]), Run: run}
+	c.started = true
+	// A terminal sends Ctrl-C to the command itself, and some commands take a second one as "stop at all costs".
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		stop := context.AfterFunc(c.interrupted, func() {
+			_ = child.Process.Signal(os.Interrupt) // it may have just ended
+		})
+		defer stop()
+	}
+	return child.Wait()
 }

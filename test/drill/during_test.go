@@ -16,6 +16,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testimage"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
+	"github.com/evenkeel-project/evenkeel/internal/tools/settings"
 )
 
 // installChart makes a chart of an example, whose pods are replaced when the value `release` changes.
@@ -90,7 +91,10 @@ func TestDuring(t *testing.T) {
 			r.mustPass(t)
 			// The pods sleep for five seconds, and a kept connection would make the lag look that long.
 			if m := r.Measured; m == nil || m.DropLagAtLeast <= 0 || m.DropLagAtLeast > 4 || m.AddLagAtMost <= 0 {
-				t.Errorf("the path was measured as %+v", m)
+				t.Fatalf("the path was measured as %+v", m)
+			}
+			if file, err := settings.Read(v.file(r.Measured.Settings)); err != nil || len(file.Assume) != 2 {
+				t.Errorf("its lines were read as %+v: %v", file, err)
 			}
 			t.Log(r)
 		})

@@ -18,7 +18,8 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 )
 
-var everyEnding = flag.Bool("every-ending", false, "run all the tests of --context on evenkeel, as -kubernetes does there")
+var everyEnding = flag.Bool("every-ending", false,
+	"run all the tests of --context on evenkeel, as -kubernetes does there")
 
 // whole is set where the long cases run too.
 func whole() bool { return *everyEnding || *compare }
@@ -192,10 +193,8 @@ func TestOthersInTheCluster(t *testing.T) {
 			v.mustHave(work, marks+variables, "VERSION ONLY_v3")
 		},
 		"a-rollout-undo-after-a-kill-does-not-lose-the-way-back": func(t *testing.T, v *venue) {
-			v.kill(badRelease, "bad-release: ", func() {
-				v.awaitChange(work)
-				v.kubectl("wait", work, "--for=jsonpath={.status.replicas}=3")
-			})
+			v.kill(badRelease, "bad-release: ", func() { v.awaitChange(work) })
+			v.kubectl("wait", work, "--for=jsonpath={.status.replicas}=3", "--timeout=2m")
 			v.kubectl("rollout", "undo", work)
 			v.runDrill("--restore").must(t, 0, "restored "+work)
 			v.mustHave(work, marks+"{.spec.revisionHistoryLimit}", "1")

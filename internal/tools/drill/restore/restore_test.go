@@ -152,10 +152,11 @@ type flakyAPI struct {
 func (a *flakyAPI) RoundTrip(request *http.Request) (*http.Response, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if time.Now().Before(a.downUntil) {
-		return nil, errors.New("no route to host")
-	}
 	response := httptest.NewRecorder()
+	if time.Now().Before(a.downUntil) {
+		http.NotFound(response, request) // as a proxy in front of the API may answer
+		return response.Result(), nil
+	}
 	response.Header().Set("Content-Type", "application/json")
 	if request.Method == http.MethodPatch {
 		patched, err := must(jsonpatch.DecodePatch(must(io.ReadAll(request.Body)))).Apply(a.deployment)

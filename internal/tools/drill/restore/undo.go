@@ -34,7 +34,7 @@ func (c *Change) Undo(ctx context.Context, options Options) (keptOthers bool, er
 	} {
 		err := c.repeat(ctx, options, do)
 		switch {
-		case apierrors.IsNotFound(err), errors.Is(err, errReplaced):
+		case isGone(err), errors.Is(err, errReplaced):
 			return c.keptOthers, nil
 		case errors.Is(err, errOtherDrill) && c.record == nil:
 			return c.keptOthers, nil // this change was never made, or its record is off already
@@ -119,7 +119,15 @@ func (c *Change) attempt(ctx context.Context, do step) (pending string, patience
 	return pending, now.view.Turnover(), err
 }
 
+// isGone does not take the word of a proxy in front of the API.
+func isGone(err error) bool {
+	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
+}
+
 func isFinal(err error) bool {
+	if apierrors.IsUnexpectedServerError(err) {
+		return false
+	}
 	refused := apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 	return refused || apierrors.IsNotFound(err) || errors.Is(err, errReplaced) || errors.Is(err, errOtherDrill)
 }

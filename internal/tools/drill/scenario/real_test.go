@@ -134,3 +134,19 @@ func TestDuring(t *testing.T) {
 		})
 	}
 }
+
+func TestALogIsReadByThisMachinesClock(t *testing.T) {
+	withRealCluster(t, web, func(t *testing.T, c *fakeCluster) {
+		c.Records = false
+		theirNow := time.Now().Add(-time.Hour)
+		c.answers["log"] = theirNow.Format(time.RFC3339Nano) + " shutting down\n"
+		pod := c.Pods()[0].DeepCopy()
+		pod.DeletionTimestamp = new(metav1.NewTime(theirNow.Add(30 * time.Second)))
+		pod.DeletionGracePeriodSeconds = new(int64(30))
+		seen := &watchedPod{}
+		(&portWatcher{Setup: c.Setup}).readLog(t.Context(), pod, seen)
+		if !slices.EqualFunc(seen.newLogLinesAt, []time.Time{time.Now()}, time.Time.Equal) {
+			t.Errorf("the line was dated %v at %v", seen.newLogLinesAt, time.Now())
+		}
+	})
+}
