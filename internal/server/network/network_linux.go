@@ -128,6 +128,8 @@ type Network struct {
 	recorded  map[recordKey]uint16   // host ports from before this server started
 	inherited map[keeper.Socket]bool // held by the keeper when this server started
 	reported  map[report]bool
+
+	gate *egress.Gate
 }
 
 // New follows the registry from now on, so the node can withdraw routes at once. Run must be called to undo that.
@@ -151,8 +153,9 @@ func New(config Config) *Network {
 	dialer := egress.Dialer{
 		AllowEgress: config.AllowEgress, AllowHostLoopback: config.AllowHostLoopback, DialHost: config.Sockets.DialHost,
 	}
+	n.gate = egress.NewGate(dialer)
 	n.proxy = proxy.New(proxy.Config{
-		Mode: config.Mode, Dial: dialAsSource(dialer.Dial), Metrics: config.Metrics, Memory: config.ProxyMemory,
+		Mode: config.Mode, Dial: dialAsSource(n.gate.Dial), Metrics: config.Metrics, Memory: config.ProxyMemory,
 	})
 	n.catchAnswers = sync.OnceValue(egress.CatchAnswers)
 	n.authTransports = access.NewTransports(dialByName(dialer.Dial))
@@ -193,6 +196,8 @@ func (n *Network) Run(ctx context.Context) error {
 	group.Go(func() error {
 		if err := egress.SetTrap(); err != nil {
 			n.config.Logger.Warn("pods cannot reach the outside", "error", err)
+		} else if err := n.gate.Run(ctx); err != nil {
+			n.config.Logger.Warn("to pods, every port outside will seem open", "error", err)
 		}
 		return nil
 	})

@@ -186,8 +186,8 @@ func TestEgress(t *testing.T) {
 		outside, loopback, name string
 	}{
 		{Config{}, refused, refused, "NXDOMAIN"},
-		{Config{AllowEgress: true}, "outside-server", "reset", "NXDOMAIN"},
-		{Config{AllowHostLoopback: true}, "reset", "loopback-server", egress.HostLoopback.String()},
+		{Config{AllowEgress: true}, "outside-server", refused, "NXDOMAIN"},
+		{Config{AllowHostLoopback: true}, refused, "loopback-server", egress.HostLoopback.String()},
 	} {
 		t.Run(fmt.Sprint("egress ", tt.config.AllowEgress, ", loopback ", tt.config.AllowHostLoopback),
 			func(t *testing.T) {
@@ -198,7 +198,7 @@ func TestEgress(t *testing.T) {
 				for _, from := range []*os.File{client.ns, nil} {
 					f.expect(from, "tcp", outsideAddr+":8080", tt.outside)
 					f.expect(from, "tcp", egress.HostLoopback.String()+":8080", tt.loopback)
-					if tt.outside != "reset" {
+					if tt.config.AllowEgress || !tt.config.AllowHostLoopback {
 						f.expect(from, "udp", outsideAddr+":8080", tt.outside)
 					}
 				}

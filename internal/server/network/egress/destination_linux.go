@@ -40,7 +40,7 @@ func UDPDestination(client netip.AddrPort) (netip.AddrPort, error) {
 	addresses.AddRtAttr(nl.CTA_IP_V4_DST, client.Addr().Unmap().AsSlice())
 	ports := reply.AddRtAttr(unix.NLA_F_NESTED|nl.CTA_TUPLE_PROTO, nil)
 	ports.AddRtAttr(nl.CTA_PROTO_NUM, []byte{unix.IPPROTO_UDP})
-	ports.AddRtAttr(nl.CTA_PROTO_SRC_PORT, trapPort())
+	ports.AddRtAttr(nl.CTA_PROTO_SRC_PORT, portBytes(Trap.Port()))
 	ports.AddRtAttr(nl.CTA_PROTO_DST_PORT, nl.BEUint16Attr(client.Port()))
 
 	request := nl.NewNetlinkRequest(netlink.ConntrackTable<<8|nl.IPCTNL_MSG_CT_GET, unix.NLM_F_ACK)

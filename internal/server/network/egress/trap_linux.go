@@ -29,6 +29,8 @@ var internalRanges = []netip.Prefix{
 
 var reserved = netip.MustParsePrefix("224.0.0.0/3")
 
+var hooks = map[string]*nftables.ChainHook{"pods": nftables.ChainHookPrerouting, "node": nftables.ChainHookOutput}
+
 // SetTrap sends every TCP connection and UDP datagram for the outside to Trap, where it is
 // refused unless something listens. It fails anywhere but in the cluster network.
 func SetTrap() error {
@@ -42,9 +44,7 @@ func SetTrap() error {
 	// One transaction, so a restarted server replaces the rules with no gap.
 	table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "evenkeel"})
 	conn.FlushTable(table)
-	for name, hook := range map[string]*nftables.ChainHook{
-		"pods": nftables.ChainHookPrerouting, "node": nftables.ChainHookOutput,
-	} {
+	for name, hook := range hooks {
 		addChain := func(suffix string, kind nftables.ChainType, order *nftables.ChainPriority, rules ...[]expr.Any) {
 			chain := &nftables.Chain{Table: table, Hooknum: hook, Name: name + suffix, Type: kind, Priority: order}
 			conn.AddChain(chain)
@@ -55,7 +55,7 @@ func SetTrap() error {
 		addChain("-untracked", nftables.ChainTypeFilter, nftables.ChainPriorityRaw, untrackedRules()...)
 		addChain("-egress", nftables.ChainTypeNAT, nftables.ChainPriorityNATDest,
 			append(addressIn(destinationOffset, addressing.Pods), &expr.Verdict{Kind: expr.VerdictAccept}),
-			trapRule(unix.IPPROTO_TCP), trapRule(unix.IPPROTO_UDP))
+			refusalRule(), redirectRule(unix.IPPROTO_TCP, Trap.Port()), redirectRule(unix.IPPROTO_UDP, Trap.Port()))
 	}
 	if err := conn.Flush(); err != nil {
 		return fmt.Errorf("add nftables rules (are the kernel modules nf_tables, nft_ct, "+
@@ -83,13 +83,16 @@ func addDefaultRoute() error {
 // untrackedRules keep all but egress out of the connection table, which the proxy's traffic
 // would fill within a minute. What is not tracked is not redirected either.
 func untrackedRules() [][]expr.Any {
-	answersFromTrap := append(addressIn(sourceOffset, netip.PrefixFrom(Trap.Addr(), 32)),
-		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Len: 2},
-		&expr.Cmp{Register: 1, Data: trapPort()},
-		&expr.Verdict{Kind: expr.VerdictAccept})
+	answersFrom := func(port uint16) []expr.Any {
+		return append(addressIn(sourceOffset, netip.PrefixFrom(Trap.Addr(), 32)),
+			&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Len: 2},
+			&expr.Cmp{Register: 1, Data: portBytes(port)},
+			&expr.Verdict{Kind: expr.VerdictAccept})
+	}
 	// A refusal of UDP is an ICMP message, which must be translated like an answer.
 	rules := [][]expr.Any{
-		answersFromTrap, append(protocolIs(unix.IPPROTO_ICMP), &expr.Verdict{Kind: expr.VerdictAccept}),
+		answersFrom(Trap.Port()), answersFrom(refusalPort),
+		append(protocolIs(unix.IPPROTO_ICMP), &expr.Verdict{Kind: expr.VerdictAccept}),
 	}
 	// A connection of DialAs is tracked, or the trap would take the pod's answers for new connections.
 	asClient := slices.Concat(protocolIs(unix.IPPROTO_TCP), addressIn(destinationOffset, addressing.Pods))
@@ -103,10 +106,10 @@ func untrackedRules() [][]expr.Any {
 	return rules
 }
 
-func trapRule(protocol byte) []expr.Any {
+func redirectRule(protocol byte, port uint16) []expr.Any {
 	return append(protocolIs(protocol),
 		&expr.Immediate{Register: 1, Data: Trap.Addr().AsSlice()},
-		&expr.Immediate{Register: 2, Data: trapPort()},
+		&expr.Immediate{Register: 2, Data: portBytes(port)},
 		&expr.NAT{Type: expr.NATTypeDestNAT, Family: unix.NFPROTO_IPV4, RegAddrMin: 1, RegProtoMin: 2})
 }
 
@@ -128,4 +131,4 @@ func compareAddress(offset uint32, op expr.CmpOp, prefix netip.Prefix) []expr.An
 	}
 }
 
-func trapPort() []byte { return binary.BigEndian.AppendUint16(nil, Trap.Port()) }
+func portBytes(port uint16) []byte { return binary.BigEndian.AppendUint16(nil, port) }

@@ -121,7 +121,8 @@ func (f *forwarding) rewrite(r *httputil.ProxyRequest) {
 	if r.Out.Host == "" { // HTTP/1.0
 		r.Out.Host = r.In.Context().Value(http.LocalAddrContextKey).(net.Addr).String()
 	}
-	r.Out.Header.Del("Expect") // answered on the first read of the body
+	r.Out.Trailer = r.In.Trailer // a copy would miss the values, which come after the body
+	r.Out.Header.Del("Expect")   // answered on the first read of the body
 	if f.target.Rewrite != nil {
 		f.target.Rewrite(r)
 		return
