@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -98,6 +99,7 @@ func newImage(p plan, digest v1.Hash) Image {
 		User:         c.User,
 		WorkingDir:   c.WorkingDir,
 		StopSignal:   c.StopSignal,
+		Volumes:      append([]string{}, slices.Sorted(maps.Keys(c.Volumes))...),
 	}
 }
 
@@ -291,7 +293,7 @@ func (s *Store) record(ctx context.Context, w *workDir, img Image, names []Name)
 // writeRecord writes nothing if nothing is new, which is the usual end of pull policy Always.
 func (s *Store) writeRecord(w *workDir, img Image) (Image, error) {
 	file := s.recordPath(img.Name)
-	if old, err := s.readRecord(file); err == nil && old.Digest == img.Digest &&
+	if old, err := s.readRecord(file); err == nil && old.Digest == img.Digest && old.Volumes != nil &&
 		slices.EqualFunc(old.Layers, img.Layers, func(a, b string) bool { return layerKey(a) == layerKey(b) }) {
 		return old, nil
 	}

@@ -8,6 +8,7 @@ package image
 import (
 	_ "crypto/sha256" // digests in names parse only when their hash is linked in
 	"fmt"
+	"runtime"
 	"strings"
 	"time"
 
@@ -30,6 +31,8 @@ type Image struct {
 	User         string   `json:"user,omitempty"`
 	WorkingDir   string   `json:"workingDir,omitempty"`
 	StopSignal   string   `json:"stopSignal,omitempty"`
+	// Volumes is nil only in a record from before they were kept.
+	Volumes []string `json:"volumes"`
 
 	// Layers are directories for overlay, lowest first. Records hold them relative to the store.
 	Layers []string `json:"layers"`
@@ -73,6 +76,15 @@ func (n Name) String() string {
 
 // Tagged reports whether the image's name is a tag rather than a digest.
 func (i Image) Tagged() bool { return !strings.Contains(i.Name, "@") }
+
+// ArchitectureWarning is empty if the image is for this machine. Another may still run, under an emulator.
+func (i Image) ArchitectureWarning() string {
+	if i.Architecture == "" || i.Architecture == runtime.GOARCH {
+		return ""
+	}
+	return fmt.Sprintf("image %s is for %s and this machine is %s, so without an emulator it fails with "+
+		`"exec format error"; build it with --platform linux/%[3]s`, i.Name, i.Architecture, runtime.GOARCH)
+}
 
 // ShortID is the start of the ID, which is enough to name the image to Remove.
 func (i Image) ShortID() string { return fmt.Sprintf("%.12s", strings.TrimPrefix(i.ID, "sha256:")) }

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/files"
 )
 
 const (
@@ -66,7 +68,11 @@ func (s *Store) pullFrom(
 		return Image{}, err
 	}
 	defer transport.CloseIdleConnections()
-	repo, raw, err := connect(ctx, transport, place, name, credentials)
+	stored := s.reusable(w, name)
+	repo, raw, err := s.connect(ctx, transport, place, name, credentials, stored.Digest)
+	if errors.Is(err, errUnchanged) {
+		return stored, nil
+	}
 	if err != nil {
 		return Image{}, fmt.Errorf("failed to resolve reference %q: %w", name, err)
 	}
@@ -88,6 +94,28 @@ func (s *Store) pullFrom(
 		return Image{}, err
 	}
 	return added[0], nil
+}
+
+// reusable returns the stored image of a name if a new pull would store it in the same form, or else the zero Image.
+func (s *Store) reusable(w *workDir, name Name) Image {
+	img, found, _ := s.Get(name.String()) // a pull mends a damaged record
+	if !found || img.Volumes == nil {
+		return Image{}
+	}
+	form := ""
+	if !w.canChown() {
+		form = flatSuffix
+	}
+	if files.OnOverlay(w.path) {
+		form += mergedSuffix
+	}
+	for _, layer := range img.Layers {
+		_, err := os.Stat(layer)
+		if err != nil || strings.TrimLeft(layerKey(layer), "0123456789abcdef") != form {
+			return Image{}
+		}
+	}
+	return img
 }
 
 // downloads fetches layers side by side while earlier ones are unpacked.

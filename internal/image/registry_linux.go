@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"os"
 	"path"
 	"strings"
 	"time"
@@ -63,9 +62,12 @@ type repository struct {
 	puller *remote.Puller
 }
 
+var errUnchanged = errors.New("the name still leads to the stored image")
+
 // connect finds a login that can read the name's manifest, and returns that manifest.
-func connect(
-	ctx context.Context, client http.RoundTripper, place endpoint, name Name, credentials []Credential,
+// It returns errUnchanged if the manifest has the digest stored.
+func (s *Store) connect(
+	ctx context.Context, client http.RoundTripper, place endpoint, name Name, credentials []Credential, stored string,
 ) (*repository, []byte, error) {
 	var options []ggcrname.Option
 	if place.plainHTTP {
@@ -86,7 +88,7 @@ func connect(
 		logins = append(logins, remote.WithAuth(authn.FromConfig(c.Auth)))
 	}
 	// A broken Docker configuration or an expired login must not keep a public image away.
-	docker, dockerErr := authn.Resolve(ctx, authn.DefaultKeychain, repo.name)
+	docker, dockerErr := s.userLogin(ctx, repo.name)
 	if dockerErr == nil && docker != authn.Anonymous {
 		logins = append(logins, remote.WithAuth(docker))
 	}
@@ -96,6 +98,12 @@ func connect(
 			remote.WithRetryBackoff(remote.Backoff{Duration: 200 * time.Millisecond, Factor: 3, Steps: 3}))
 		if err != nil {
 			return nil, nil, err
+		}
+		if stored != "" {
+			// Docker Hub counts a GET of a manifest as a pull, and a HEAD not. If this fails, the GET says why.
+			if current, err := repo.puller.Head(ctx, ref); err == nil && current.Digest.String() == stored {
+				return nil, nil, errUnchanged
+			}
 		}
 		found, err := repo.puller.Get(ctx, ref)
 		if err == nil {
@@ -164,6 +172,9 @@ func (t registryTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	} else if errors.As(err, new(x509.UnknownAuthorityError)) {
 		err = fmt.Errorf("%w; set caFile for the registry in %s", err, t.config.file)
 	}
+	if err == nil && r.Method == http.MethodGet && response.StatusCode == http.StatusOK && !response.Uncompressed {
+		response.Body = &resumable{ReadCloser: response.Body, transport: t.Transport, request: r}
+	}
 	return response, err
 }
 
@@ -186,21 +197,11 @@ func (s *Store) newTransport(c config, place endpoint) (registryTransport, error
 			return idleTimeoutConn{conn}, nil
 		},
 	}
-	if file := c.Registries[place.host].CAFile; file != "" {
-		pem, err := os.ReadFile(file)
-		if err != nil {
-			return registryTransport{}, fmt.Errorf("%s: registries[%s].caFile: %w", c.file, place.host, err)
-		}
-		roots, err := x509.SystemCertPool()
-		if err != nil {
-			roots = x509.NewCertPool()
-		}
-		if !roots.AppendCertsFromPEM(pem) {
-			return registryTransport{}, fmt.Errorf("%s: registries[%s].caFile: %s holds no PEM certificate",
-				c.file, place.host, file)
-		}
-		t.TLSClientConfig = &tls.Config{RootCAs: roots}
+	roots, err := c.authorities(place.host)
+	if err != nil {
+		return registryTransport{}, err
 	}
+	t.TLSClientConfig = &tls.Config{RootCAs: roots}
 	return registryTransport{t, place, c}, nil
 }
 

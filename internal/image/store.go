@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 )
 
 // The store's directory holds:
@@ -31,6 +32,11 @@ const DirVariable = "EVENKEEL_IMAGE_DIR"
 type Options struct {
 	// Dial reaches registries. Nil means this process's own network.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// RunOnHost runs a credential helper where it has a network, and returns its exit code.
+	// If it is nil or returns errors.ErrUnsupported, the helper is a child of this process.
+	RunOnHost func(ctx context.Context, command []string, stdin, stdout, stderr *os.File) (int, error)
+	// HelperTimeout is how long a credential helper may take. Zero means 30 seconds.
+	HelperTimeout time.Duration
 	// ConfigFile holds mirrors and limits. Empty means the user's images.yaml, if there is one.
 	ConfigFile string
 }

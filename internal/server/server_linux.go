@@ -104,7 +104,7 @@ func (s *server) assemble(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("make the cluster network: %w; `evenkeel doctor` lists what this machine lacks", err)
 	}
-	images, err := image.Open("", image.Options{Dial: s.keeper.DialHost})
+	images, err := image.Open("", image.Options{Dial: s.keeper.DialHost, RunOnHost: s.keeper.RunOnHost})
 	if err != nil {
 		return err
 	}

@@ -155,7 +155,7 @@ func raiseFileLimit() {
 func isolateMounts(rootless bool) error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		if rootless {
-			return fmt.Errorf("cannot mount in a user namespace: %w; %s", err, UserNamespaceRemedy)
+			return fmt.Errorf("cannot mount in a user namespace: %w; %s", err, userNamespaceAdvice())
 		}
 		return fmt.Errorf("separate the cluster's mounts from the host's: %w", err)
 	}

@@ -142,6 +142,7 @@ const (
 	opListening operation = "listening"
 	opSockets   operation = "sockets"
 	opLookup    operation = "lookup"
+	opRunOnHost operation = "run-on-host"
 
 	opHold operation = "hold"
 	opDrop operation = "drop"
@@ -158,6 +159,9 @@ const (
 	opFollow operation = "follow"
 )
 
+// unknownOperation is how a keeper of any version begins to refuse one.
+const unknownOperation = "the running keeper does not know"
+
 // request opens a connection. Each has one request, and closing it cancels that.
 type request struct {
 	Version int             `json:"version"`
@@ -169,6 +173,7 @@ type request struct {
 	Socket  Socket          `json:"socket,omitzero"`
 	Batch   socketKind      `json:"batch,omitzero"`
 	Task    *TaskSpec       `json:"task,omitempty"`
+	Command []string        `json:"command,omitempty"`
 }
 
 // socketKind describes an unconnected socket.

@@ -114,6 +114,8 @@ func (k *keeper) handle(ctx context.Context, x *exchange) (err error) {
 		x.toSend, err = k.network.newSockets(x.Batch)
 	case opLookup:
 		x.Addresses, err = net.DefaultResolver.LookupNetIP(ctx, "ip", x.Name)
+	case opRunOnHost:
+		return k.runOnHost(ctx, x)
 
 	case opHold:
 		fds, _ := x.take(len(x.received))
@@ -134,8 +136,7 @@ func (k *keeper) handle(ctx context.Context, x *exchange) (err error) {
 	case opTask, opWait, opSignal, opAttach, opFollow:
 		return k.handleTask(ctx, x)
 	default:
-		return fmt.Errorf(
-			"the running keeper does not know %q; run `evenkeel down` and `evenkeel up` to change versions", x.Op)
+		return fmt.Errorf("%s %q; run `evenkeel down` and `evenkeel up` to change versions", unknownOperation, x.Op)
 	}
 	return err
 }

@@ -24,11 +24,6 @@ const (
 	removeName   = "evenkeel-remove"
 )
 
-// UserNamespaceRemedy tells the user how to allow user namespaces.
-const UserNamespaceRemedy = "run as root, or allow user namespaces: " +
-	"on Ubuntu `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`, " +
-	"elsewhere see the sysctls user.max_user_namespaces and kernel.unprivileged_userns_clone"
-
 // IDRange is a run of subordinate user or group ids.
 type IDRange struct{ First, Count int }
 
@@ -127,7 +122,7 @@ func startAsRoot(cmd *exec.Cmd) error {
 
 func explainUserNamespace(err error) error {
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EINVAL) {
-		return fmt.Errorf("cannot create a user namespace: %w; %s", err, UserNamespaceRemedy)
+		return fmt.Errorf("cannot create a user namespace: %w; %s", err, userNamespaceAdvice())
 	}
 	return err
 }

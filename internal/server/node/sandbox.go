@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
@@ -83,7 +84,8 @@ func (t taskRun) startSandbox(ctx context.Context) (ip string, err error) {
 		}
 	}
 	ip = sandbox.IP.String()
-	return ip, errors.Join(t.files.WriteFile(hostsFile, hosts(pod, ip)), t.files.WriteFile(resolverFile, resolver(pod)))
+	return ip, errors.Join(t.files.WriteFile(hostsFile, hosts(pod, ip)),
+		t.files.WriteFile(resolverFile, resolver(pod, searchDomains("/etc/resolv.conf"))))
 }
 
 func hostname(pod *corev1.Pod) string {
@@ -116,8 +118,8 @@ func hosts(pod *corev1.Pod, ip string) []byte {
 }
 
 // resolver writes resolv.conf. The host's own name servers are out of a pod's reach, so under the
-// policy Default it still asks the cluster's, which forwards; it only loses the search path.
-func resolver(pod *corev1.Pod) []byte {
+// policy Default it still asks the cluster's, which forwards.
+func resolver(pod *corev1.Pod, hostSearch []string) []byte {
 	var servers, search, options []string
 	policy := pod.Spec.DNSPolicy
 	if policy != corev1.DNSNone {
@@ -127,6 +129,9 @@ func resolver(pod *corev1.Pod) []byte {
 	if clusterFirst || policy == corev1.DNSClusterFirstWithHostNet {
 		search = []string{pod.Namespace + ".svc." + addressing.Domain, "svc." + addressing.Domain, addressing.Domain}
 		options = []string{"ndots:5"}
+	}
+	if policy != corev1.DNSNone {
+		search = appendNew(search, hostSearch)
 	}
 	if config := pod.Spec.DNSConfig; config != nil {
 		servers, search = appendNew(servers, config.Nameservers), appendNew(search, config.Searches)
@@ -148,6 +153,20 @@ func resolver(pod *corev1.Pod) []byte {
 		text = fmt.Appendf(text, "options %s\n", strings.Join(strings.Fields(strings.Join(options, " ")), " "))
 	}
 	return text
+}
+
+// searchDomains reads a resolv.conf. A host that has none has no domains.
+func searchDomains(path string) (domains []string) {
+	config, err := dns.ClientConfigFromFile(path)
+	if err != nil {
+		return nil
+	}
+	for _, domain := range config.Search {
+		if domain != "." { // systemd-resolved's way to say that there are none
+			domains = append(domains, strings.TrimSuffix(domain, "."))
+		}
+	}
+	return domains
 }
 
 func appendNew(list, more []string) []string {

@@ -41,6 +41,10 @@ func (t taskRun) start(ctx context.Context) lifecycle.Event {
 		return fail(lifecycle.CreateError, err)
 	}
 
+	if warning := img.ArchitectureWarning(); warning != "" {
+		t.event(t.Container, corev1.EventTypeWarning, "WrongArchitecture", warning)
+	}
+
 	instance := lifecycle.Instance{
 		ID:         instanceID(kind, spec.ID),
 		Image:      t.Image,
@@ -124,7 +128,7 @@ func (t taskRun) containerSpec(kind runtime.Kind, img image.Image) (runtime.Cont
 	container, pod := t.spec(), t.node.podWithSources(t.pod, t.ip)
 	spec := runtime.ContainerSpec{
 		ID: t.id(), Kind: kind, Layers: img.Layers, WorkingDir: cmp.Or(container.WorkingDir, img.WorkingDir),
-		Stdin: container.Stdin, StdinOnce: container.StdinOnce, TTY: container.TTY,
+		ImageVolumes: img.Volumes, Stdin: container.Stdin, StdinOnce: container.StdinOnce, TTY: container.TTY,
 		Resources: runtime.Resources{
 			MilliCPULimit:   container.Resources.Limits.Cpu().MilliValue(),
 			MilliCPURequest: container.Resources.Requests.Cpu().MilliValue(),

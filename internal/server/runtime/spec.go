@@ -58,6 +58,8 @@ type ContainerSpec struct {
 	Kind Kind
 	// Layers are the image's unpacked layers, as image.Image lists them (OCI only).
 	Layers []string
+	// ImageVolumes are the paths that the image declares with VOLUME (OCI only).
+	ImageVolumes []string
 
 	// Argv is the program and its arguments. For Process the program is looked up
 	// on the host, and "evenkeel" is the running binary.

@@ -62,6 +62,11 @@ func prepareBundle(plan driver.Plan, launcher Launcher) (driver.Launch, error) {
 	if err != nil {
 		return driver.Launch{}, err
 	}
+	volumes, err := imageVolumes(plan, rootfs)
+	if err != nil {
+		return driver.Launch{}, err
+	}
+	plan.Mounts = append(volumes, plan.Mounts...)
 	spec, err := newConfig(plan, process, rootfs)
 	if err != nil {
 		return driver.Launch{}, err

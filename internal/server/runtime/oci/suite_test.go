@@ -43,6 +43,16 @@ var subject = runtimetest.Subject{
 			p.Expect(next, "a\n")
 		},
 
+		"an image's volumes are writable under a read-only root": func(t *testing.T, p *runtimetest.Pod) {
+			spec := p.Spec(`cat /data/seed; touch /data/x /absent/x /link/x && echo written; touch /x 2>&-; echo $?`)
+			spec.Layers = layers(t, t.TempDir(), []testimage.Entry{
+				file("data/seed", 0o644, "seed\n"), file("var/real/keep", 0o644, ""),
+				testimage.Symlink("link", "/var/real"),
+			})
+			spec.ImageVolumes, spec.Security.ReadOnlyRoot = []string{"/", "/data", "/link", "absent/"}, true
+			p.Expect(spec, "seed\nwritten\n1\n")
+		},
+
 		"an image may have as many layers as the store accepts": func(t *testing.T, p *runtimetest.Pod) {
 			spec := p.Spec("ls /many | wc -l")
 			spec.Layers = slices.Clone(spec.Layers)

@@ -49,11 +49,16 @@ func TroubleOf(pod *corev1.Pod) Trouble {
 		const hopelessRestarts = 2
 		t.NoImage = slices.Contains([]string{"ErrImageNeverPull", "InvalidImageName", "ImagePullBackOff"},
 			waiting.Reason)
+		t.NoImage = t.NoImage && !busyRegistry.MatchString(waiting.Message)
 		t.Final = t.NoImage || waiting.Reason == "RunContainerError" || status.RestartCount >= hopelessRestarts
 		return t
 	}
 	return Trouble{}
 }
+
+// busyRegistry matches the answers that a later pull may not get.
+var busyRegistry = regexp.MustCompile(
+	`(?i)too ?many ?requests|\bUNAVAILABLE: |\b50\d (internal server|bad gateway|service unavailable|gateway time)`)
 
 var errorLine = regexp.MustCompile(`(?i)^\S*(error|fatal|panic|exception)`)
 
