@@ -45,6 +45,8 @@ type Finding struct {
 	Template string `json:"template,omitempty"`
 
 	involves []*graph.Node
+	// source is the template that Helm's `# Source:` comment names.
+	source string
 }
 
 // Report is the outcome of a run.
@@ -246,6 +248,7 @@ func (l *linter) add(rule cause.Cause, s *graph.Node, at *field.Path, message, r
 	}
 	if s.Doc != nil {
 		f.File, f.Line, f.Template = s.Doc.File, s.Doc.LineOf(f.Field), s.Doc.HiddenTemplate()
+		f.source = s.Doc.Template
 	}
 	l.report.Findings = append(l.report.Findings, f)
 }

@@ -37,6 +37,11 @@ type junitProblem struct {
 	Text    string `xml:",chardata"`
 }
 
+// problemOf gives the reason twice: some viewers show the attribute, and GitLab the element's text.
+func problemOf(kind Verdict, reason string) *junitProblem {
+	return &junitProblem{Type: string(kind), Message: textsafe.Line(reason), Text: textsafe.Block(reason)}
+}
+
 // WriteJUnit writes one test suite for each workload, with one test case for each scenario.
 // An inconclusive one is an error, and an unsupported one is skipped.
 func WriteJUnit(w io.Writer, r *Report) error {
@@ -72,10 +77,10 @@ func (r *Report) skippedSuite(w Workload) junitSuite {
 	test := junitCase{Name: "drill", Class: name, Time: "0.000"}
 	if len(r.Scenarios) == 0 {
 		suite.Errors = 1
-		test.Error = &junitProblem{Type: string(Inconclusive), Message: textsafe.Line(nothingDrilled + ": " + w.Reason)}
+		test.Error = problemOf(Inconclusive, nothingDrilled+": "+w.Reason)
 	} else {
 		suite.Skipped = 1
-		test.Skipped = &junitProblem{Message: textsafe.Line(w.Reason)}
+		test.Skipped = problemOf("", w.Reason)
 	}
 	suite.Cases = []junitCase{test}
 	return suite
@@ -120,10 +125,10 @@ func suiteOf(r *Report) junitSuite {
 			}
 		case Inconclusive:
 			suite.Errors++
-			test.Error = &junitProblem{Type: string(s.Verdict), Message: textsafe.Line(s.Reason)}
+			test.Error = problemOf(s.Verdict, s.Reason)
 		case Unsupported, Skipped:
 			suite.Skipped++
-			test.Skipped = &junitProblem{Message: textsafe.Line(s.Reason)}
+			test.Skipped = problemOf("", s.Reason)
 		case Passed:
 		}
 		suite.Cases = append(suite.Cases, test)

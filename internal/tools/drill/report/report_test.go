@@ -139,6 +139,9 @@ func TestJUnitHasACaseForEachScenario(t *testing.T) {
 		s.Cases[1].Failure != nil || s.Cases[2].Error == nil || s.Cases[3].Skipped == nil {
 		t.Fatalf("got %+v", s)
 	}
+	if problem := s.Cases[2].Error; problem.Text == "" || problem.Text != problem.Message {
+		t.Errorf("the reason is not in the element, where GitLab looks: %+v", problem)
+	}
 	failure := s.Cases[0].Failure
 	if failure.Type != "prestop-failed" || !strings.Contains(failure.Message, "<script>") ||
 		!strings.Contains(failure.Text, "Remedy: Mend it.") {
