@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // for kubeconfigs with `auth-provider: oidc`
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
