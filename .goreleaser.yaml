@@ -1,6 +1,11 @@
 version: 2
 project_name: evenkeel
 
+before:
+  hooks:
+    # The load agents, which the tag release embeds, and the notices.
+    - go run ./packaging/prepare v{{ .Version }}
+
 # With EVENKEEL_ONLY_AMD64 set, only Linux on amd64 is built, which is all that test/vm needs.
 builds:
   - &build
@@ -9,6 +14,7 @@ builds:
     main: ./cmd/evenkeel
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
+    tags: [release]
     ldflags: ["-s -w -X github.com/evenkeel-project/evenkeel/internal/version.Release=v{{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
   - <<: *build
@@ -25,7 +31,7 @@ archives:
   - formats: [tar.gz]
     format_overrides:
       - {goos: windows, formats: [zip]}
-    files: [README*, docs/*]
+    files: [README*, docs/*, {src: packaging/THIRD-PARTY-NOTICES.txt, strip_parent: true}]
 
 nfpms:
   - ids: [linux-amd64, linux-arm64]
@@ -47,6 +53,7 @@ nfpms:
       - {src: packaging/completions/evenkeel.bash, dst: /usr/share/bash-completion/completions/evenkeel}
       - {src: packaging/completions/evenkeel.fish, dst: /usr/share/fish/vendor_completions.d/evenkeel.fish}
       - {src: packaging/completions/evenkeel.zsh, dst: /usr/share/zsh/vendor-completions/_evenkeel}
+      - {src: packaging/THIRD-PARTY-NOTICES.txt, dst: /usr/share/doc/evenkeel/THIRD-PARTY-NOTICES.txt}
       - {src: docs/*, dst: /usr/share/doc/evenkeel/}
     scripts:
       postinstall: packaging/deb/postinst

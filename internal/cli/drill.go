@@ -5,15 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
-	"github.com/evenkeel-project/evenkeel/internal/tools/drill/loadpod"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 )
@@ -142,15 +139,12 @@ func writeDrillReport(cmd *cobra.Command, flags *drillFlags, result *report.Repo
 
 func newLoadAgentCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:    loadpod.AgentCommand,
+		Use:    load.AgentCommand,
 		Short:  "Send load from inside a cluster, as a drill at the other end of standard input asks",
 		Hidden: true,
 		Args:   cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return load.ServeAgent(cmd.Context(), struct {
-				io.ReadCloser
-				io.Writer
-			}{os.Stdin, os.Stdout}, new(net.Dialer).DialContext)
+			return load.ServeStandardStreams(cmd.Context())
 		},
 	}
 }

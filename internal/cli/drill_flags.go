@@ -15,6 +15,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/loadpod"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/settings"
 	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
@@ -32,6 +33,8 @@ type drillFlags struct {
 	context, kubeconfig, target, dependency             string
 	url, protocol, body, expect, maxLost, cpu           string
 	yes, insecure, fix, write, verbose, keep            bool
+
+	loadPatch string
 
 	restore, during bool
 	// command is that of --during.
@@ -56,7 +59,7 @@ var (
 		"full-length", "from", "stand-in", "keep", "parallel",
 	}
 	drillContextFlags = []string{
-		"url", "kubeconfig", "load-from", "load-image", "load-binary", "during", "evict-all-at-once",
+		"url", "kubeconfig", "load-from", "load-image", "load-binary", "load-patch", "during", "evict-all-at-once",
 	}
 )
 
@@ -145,9 +148,10 @@ func addDrillFlags(cmd *cobra.Command) *drillFlags {
 	flags.BoolVar(&f.insecure, "insecure", false, "do not check the certificate of --url or of a real Ingress")
 	flags.Var(choiceFlag{&o.LoadFrom, []string{drill.FromAuto, drill.FromPod}}, "load-from",
 		"auto uses a temporary pod only if the Service cannot be reached from here")
-	flags.StringVar(&o.LoadImage, "load-image", o.LoadImage, "that pod's `image`, which needs sh, sleep and head")
+	flags.StringVar(&o.LoadImage, "load-image", o.LoadImage, "that pod's `image`, which needs sh, sleep, head and chmod")
 	flags.StringVar(&o.LoadBinary, "load-binary",
-		"", "the Linux `build` of evenkeel to copy into that pod (default: this program)")
+		"", "a Linux `build` of evenkeel-agent or evenkeel to run in that pod (default: the one that drill has)")
+	flags.StringVar(&f.loadPatch, "load-patch", "", "change that pod with a strategic merge `patch`, or @FILE")
 	flags.VisitAll(f.warnOfRepeats)
 	return f
 }
@@ -247,6 +251,8 @@ func (f *drillFlags) resolve(cmd *cobra.Command, scenarios []string) (drill.Opti
 		o.Plan.Body, err = os.ReadFile(path)
 		check("--body", err)
 	}
+	o.LoadPatch, err = loadpod.ParsePatch(f.loadPatch)
+	check("", err)
 	if f.cpu != "" {
 		quantity, err := kube.ParseQuantity(f.cpu)
 		o.StartupMilliCPU = quantity.MilliValue()

@@ -34,6 +34,15 @@ func TestFoldersImportOnlyWhatTheyMay(t *testing.T) {
 	}
 }
 
+func TestTheLoadAgentLinksNothingOfKubernetes(t *testing.T) {
+	list := exec.Command("go", "list", "-deps", "./cmd/evenkeel-agent")
+	list.Dir = testenv.Root(t)
+	out, err := list.Output()
+	if err != nil || strings.Contains(string(out), "k8s.io/") {
+		t.Errorf("it links these (%v):\n%s", err, out)
+	}
+}
+
 // packagesUnder maps each package to all that it depends on. It leaves out those that only serve tests.
 func packagesUnder(t *testing.T, folder string) map[string][]string {
 	list := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./internal/"+folder+"/...")

@@ -5,13 +5,15 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/delivery"
 )
 
 // RequestIDHeader is the header by which a Delivery names an HTTP request.
-const RequestIDHeader = "X-Request-Id"
+const RequestIDHeader = delivery.RequestIDHeader
 
 // DeliveryFailure says why the proxy could not deliver a connection or a request.
-type DeliveryFailure string
+type DeliveryFailure = delivery.Failure
 
 // The ways in which a delivery fails.
 const (

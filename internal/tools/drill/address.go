@@ -123,9 +123,10 @@ func (d *Drill) aimAtService(ctx context.Context) {
 		return
 	}
 	// Just after a deploy, the proxies may not know the Service yet.
+	ways := d.waysIn(ctx, inside, port)
 	giveUp := time.Now().Add(3 * time.Second)
-	for ; time.Now().Before(giveUp) && ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
-		for _, address := range d.waysIn(inside, port) {
+	for ; len(ways) > 0 && time.Now().Before(giveUp) && ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
+		for _, address := range ways {
 			// an error is ctx's, which the next call reports
 			if reply, _ := d.source.CheckPort(ctx, address, 2*time.Second); reply == load.Accepted {
 				d.plan.Address, d.nearPods = address, address == inside
@@ -140,7 +141,7 @@ func (d *Drill) aimAtService(ctx context.Context) {
 }
 
 // waysIn lists the addresses at which the Service may be reachable from this machine.
-func (d *Drill) waysIn(inside, port string) (addresses []string) {
+func (d *Drill) waysIn(ctx context.Context, inside, port string) (addresses []string) {
 	service := d.endpoint.service
 	if d.cluster.Records {
 		// An evenkeel cluster's network is private: from here, its addresses lead to some other host.
@@ -149,8 +150,15 @@ func (d *Drill) waysIn(inside, port string) (addresses []string) {
 		}
 		return nil
 	}
-	addresses = []string{inside}
+	// From here a private address may lead to a stranger, who must get no credentials.
+	confidential := mayHoldCredentials(d.plan)
+	if !confidential && d.reachesClusterIPs(ctx) {
+		addresses = []string{inside}
+	}
 	for _, balancer := range service.Status.LoadBalancer.Ingress {
+		if confidential && isPrivate(balancer.IP) {
+			continue
+		}
 		addresses = append(addresses, net.JoinHostPort(cmp.Or(balancer.IP, balancer.Hostname), port))
 	}
 	return addresses

@@ -26,9 +26,11 @@ func (d *Drill) Check(ctx context.Context) (warnings []string, _ error) {
 		return nil, err
 	}
 	if d.fromPod {
-		if err := loadpod.DryRun(ctx, d.client, d.loadPodOptions()); err != nil {
+		notes, err := loadpod.DryRun(ctx, d.client, d.loadPodOptions())
+		if err != nil {
 			return nil, fmt.Errorf("nothing was changed: %w", err)
 		}
+		warnings = notes
 	}
 	pods, err := d.targetPods(ctx)
 	if err != nil {

@@ -234,8 +234,9 @@ func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 		if err := pod.LetIn(ctx, d.opening); err != nil {
 			return nil, err
 		}
-		d.source, d.nearPods = pod, true
+		d.source, d.nearPods, d.notes = pod, true, withNew(d.notes, pod.Notes)
 	}
+	d.distrustMeshedPorts(follower.Pods())
 
 	if d.lane == nil {
 		d.lane = onlyLane(d.options.Scenarios)
@@ -299,13 +300,4 @@ func (d *Drill) conclude(ctx context.Context, result *report.Report, left []*cor
 	}
 	result.Notes = d.notes
 	result.Conclude()
-}
-
-func (d *Drill) loadPodOptions() loadpod.Options {
-	return loadpod.Options{
-		Namespace: d.target.Namespace,
-		Image:     d.options.LoadImage,
-		Binary:    d.options.LoadBinary,
-		Wait:      d.options.Wait,
-	}
 }

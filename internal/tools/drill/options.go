@@ -20,6 +20,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/idle"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/loadpod"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/trafficpath"
@@ -96,8 +97,9 @@ type Options struct {
 	// FullLength turns off the shortening of waits.
 	FullLength bool
 
-	// LoadImage and LoadBinary make the temporary pod that sends load, where one is needed.
+	// LoadImage, LoadBinary and LoadPatch make the temporary pod that sends load, where one is needed.
 	LoadImage, LoadBinary string
+	LoadPatch             loadpod.Patch
 
 	// The rest are set by a drill of files, for each workload.
 	// amongOthers is set if the report covers the other workloads too.

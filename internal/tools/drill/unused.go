@@ -14,7 +14,7 @@ import (
 // loadFlags shape the load.
 var loadFlags = []string{
 	"rate", "path", "method", "header", "body", "protocol", "expect", "timeout", "max-lost", "max-latency", "via",
-	"behind", "assume", "full-length", "idle-watch", "insecure", "load-from", "load-image", "load-binary",
+	"behind", "assume", "full-length", "idle-watch", "insecure", "load-from", "load-image", "load-binary", "load-patch",
 }
 
 // noteUnusedFlags names each flag that the user gave and that this drill does not use.
@@ -53,7 +53,7 @@ func (d *Drill) whyUnused(flag string) string {
 		return "the path keeps no pool of connections"
 	case among("insecure") && !verifies:
 		return "no certificate is checked"
-	case among("load-image", "load-binary") && !d.fromPod:
+	case among("load-image", "load-binary", "load-patch") && !d.fromPod:
 		return "the load needs no temporary pod"
 	case among("path") && url != nil && url.RequestURI() != "/":
 		d.note("The path in --url was replaced by --path.")

@@ -94,7 +94,8 @@ func (r *records) noteDelivery(delivery timeline.Delivery) {
 
 func (r *records) noteEnding(conn *pooled) {
 	ending := load.Ending{
-		Socket: load.Socket{Opened: conn.opened}, Found: time.Now(), Pod: conn.pod.name, PodUID: conn.pod.uid,
+		Socket: load.Socket{Opened: conn.opened}, Found: time.Now(),
+		Pod: conn.pod.name, PodUID: string(conn.pod.uid),
 		Announced: conn.announcedEnd(), Idle: conn.last == completed,
 	}
 	r.lock.Lock()

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
@@ -102,11 +100,11 @@ func (o *Observation) slowestPath() (slowest time.Duration) {
 }
 
 // findPod needs the time only without a UID, when a StatefulSet's pods cannot be told apart by name.
-func (o *Observation) findPod(name string, uid types.UID, at time.Time) (found *Pod) {
+func (o *Observation) findPod(name, uid string, at time.Time) (found *Pod) {
 	var created time.Time
 	for i := range o.Pods {
 		pod := &o.Pods[i]
-		if uid != "" && pod.UID == uid {
+		if uid != "" && string(pod.UID) == uid {
 			return pod
 		}
 		named := uid == "" && pod.Name == name && len(pod.Records) > 0

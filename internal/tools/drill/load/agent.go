@@ -2,12 +2,31 @@ package load
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/rpc"
+	"os"
 	"slices"
 	"time"
+
+	"github.com/evenkeel-project/evenkeel/internal/version"
 )
+
+// AgentCommand is the argument that makes evenkeel, or evenkeel-agent, serve its standard streams.
+const AgentCommand = "load-agent"
+
+// ErrOtherVersion means that an agent might misread a plan, or count in another way.
+var ErrOtherVersion = errors.New("the load agent is of another version")
+
+// ServeStandardStreams is ServeAgent for a drill at the other end of standard input and output.
+func ServeStandardStreams(ctx context.Context) error {
+	return ServeAgent(ctx, struct {
+		io.ReadCloser
+		io.Writer
+	}{os.Stdin, os.Stdout}, new(net.Dialer).DialContext)
+}
 
 // ServeAgent sends load as the Remote at the other end of conn asks, until conn closes.
 func ServeAgent(ctx context.Context, conn io.ReadWriteCloser, dial Dialer) error {
@@ -48,6 +67,11 @@ type HoldQuery struct {
 func (a *agent) Hold(query HoldQuery, held *[]Held) (err error) {
 	*held, err = a.source.Hold(a.ctx, query.Plan, query.Limit)
 	return err
+}
+
+func (a *agent) Version(_ bool, release *string) error {
+	*release = version.Release
+	return nil
 }
 
 func (a *agent) Now(_ bool, now *time.Time) error {
@@ -115,6 +139,18 @@ func call[Query, Reply any](ctx context.Context, r *Remote, method string, query
 	case <-ctx.Done():
 		return none, ctx.Err()
 	}
+}
+
+// CheckVersion returns ErrOtherVersion unless the agent is of this release.
+func (r *Remote) CheckVersion(ctx context.Context, release string) error {
+	theirs, err := call[bool, string](ctx, r, "Version", true)
+	if _, lacksMethod := errors.AsType[rpc.ServerError](err); lacksMethod {
+		theirs, err = "older", nil
+	}
+	if err == nil && theirs != release {
+		return fmt.Errorf("%w: it is %s, and this evenkeel is %s", ErrOtherVersion, theirs, release)
+	}
+	return err
 }
 
 // Close ends the agent's work.

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/kube/delivery"
 )
 
 // Protocol is what the load speaks.
@@ -32,7 +32,7 @@ const (
 )
 
 // IDHeader carries each request's unique id.
-const IDHeader = timeline.RequestIDHeader
+const IDHeader = delivery.RequestIDHeader
 
 // The bounds of a plan's rate.
 const MinRate, MaxRate = 0.01, 1e7

@@ -8,9 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/kube/delivery"
 )
 
 // Failure is how a request was lost.
@@ -43,9 +41,9 @@ type Loss struct {
 	// Pod is the one that got the request, by the proxy's trace or else by the answer's X-Pod header.
 	Pod string `json:"pod,omitempty"`
 	// Delivery is set if the proxy's trace shows that it could not deliver the request.
-	Delivery timeline.DeliveryFailure `json:"delivery,omitempty"`
+	Delivery delivery.Failure `json:"delivery,omitempty"`
 
-	PodUID types.UID `json:"-"`
+	PodUID string `json:"-"`
 	// PerRequest is set if the proxy chose a pod for this request, and not for its connection.
 	PerRequest bool `json:"-"`
 	// Pooled is set if it broke on a connection that a modelled proxy had used before.
@@ -76,7 +74,7 @@ type Ending struct {
 	Idle bool
 	// Pod is known in the same ways as a Loss's.
 	Pod    string
-	PodUID types.UID
+	PodUID string
 }
 
 // PathTally accounts for one path of a mix.

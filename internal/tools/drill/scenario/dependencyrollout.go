@@ -71,7 +71,7 @@ func joinCalls(o *diagnose.Observation, calls trace.Log) {
 		underWay := timeline.Interval{From: loss.Sent, To: loss.Ended.Add(margin)}
 		at := slices.IndexFunc(failed, func(call timeline.Delivery) bool { return underWay.Contains(call.Time) })
 		if at >= 0 {
-			loss.Pod, loss.PodUID, loss.Delivery = failed[at].Pod, failed[at].UID, failed[at].Failure
+			loss.Pod, loss.PodUID, loss.Delivery = failed[at].Pod, string(failed[at].UID), failed[at].Failure
 		} else {
 			blameStoppingPod(loss, o.Pods)
 		}
@@ -120,7 +120,7 @@ func blameStoppingPod(loss *load.Loss, pods []diagnose.Pod) {
 		longGone := finished && loss.Sent.After(finish.Time.Add(noticedWithin))
 		const stamp = 20 * time.Millisecond // a signal is recorded just after it is sent
 		if signalled && !longGone && signal.Time.Before(loss.Ended.Add(stamp)) && signal.Time.After(latest) {
-			loss.Pod, loss.PodUID, latest = pod.Name, pod.UID, signal.Time
+			loss.Pod, loss.PodUID, latest = pod.Name, string(pod.UID), signal.Time
 		}
 	}
 }

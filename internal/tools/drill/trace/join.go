@@ -60,7 +60,7 @@ func (log Log) Join(tally load.Tally) (_ load.Tally, answered map[types.UID][]ti
 		ending.Pod = ""
 		if found := j.ofSocket(ending.Socket, ending.Found); len(found) > 0 {
 			delivery := log[found[len(found)-1]]
-			ending.Pod, ending.PodUID = delivery.Pod, delivery.UID
+			ending.Pod, ending.PodUID = delivery.Pod, string(delivery.UID)
 		}
 	}
 	return tally, j.answered()
@@ -97,7 +97,7 @@ func (j *joiner) match(loss *load.Loss) bool {
 	if loss.PerRequest && loss.Failure == load.TimedOut {
 		delivery = j.longestTry(found, loss.Ended)
 	}
-	loss.Pod, loss.PodUID, loss.Delivery = delivery.Pod, delivery.UID, delivery.Failure
+	loss.Pod, loss.PodUID, loss.Delivery = delivery.Pod, string(delivery.UID), delivery.Failure
 	loss.Pooled, loss.Overdue = delivery.Pooled, delivery.Overdue
 	return true
 }
@@ -145,7 +145,7 @@ func (j *joiner) matchByTime(loss *load.Loss) {
 		delivery := j.log[i]
 		if delivery.Failure != "" && !delivery.PerRequest && !j.lost[i] && !j.beganBefore(i, loss.Sent) {
 			j.lost[i] = true
-			loss.Pod, loss.PodUID, loss.Delivery = delivery.Pod, delivery.UID, delivery.Failure
+			loss.Pod, loss.PodUID, loss.Delivery = delivery.Pod, string(delivery.UID), delivery.Failure
 			return
 		}
 	}
