@@ -11,6 +11,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 )
 
@@ -116,9 +117,12 @@ func combine(found []*Outcome) *Outcome {
 
 // findValues makes each edit with values if it can, and returns the edits that are left.
 func (p *prober) findValues(ctx context.Context, now rendering, edits []chartEdit) (rendering, []chartEdit, error) {
+	original := now.fields
+	// New objects come last, since the value for another edit may bring one in.
+	isNew := func(e chartEdit) bool { return e.document < 0 || findDocument(p.files, e.home) == nil }
 	var left []chartEdit
-	for _, e := range edits {
-		g, err := goalOf(e.edit, findDocument(now.set, e.home))
+	for _, e := range slices.Concat(slices.DeleteFunc(slices.Clone(edits), isNew), pick.If(edits, isNew)) {
+		g, err := goalOf(e.edit, findDocument(now.set, e.home), original)
 		reached := false
 		if g != nil {
 			now, reached, err = p.reach(ctx, g, now)

@@ -69,20 +69,22 @@ type goal struct {
 	wanted, whole []field
 	// newKind is set if the object is new. Then any new one of that kind for the same pods will do.
 	newKind string
+	// original is the rendering before any value was added. An object is new if that lacks it.
+	original fields
 	// template is the text that renders the object, and ownerWords may be part of the names of its values.
 	template   string
 	ownerWords []string
 }
 
 // goalOf returns nil for an edit that no value can make. home is the object to change, or the owner of a new one.
-func goalOf(e edit, home *manifest.Document) (*goal, error) {
+func goalOf(e edit, home *manifest.Document, original fields) (*goal, error) {
 	if home == nil || home.Chart == nil || e.toInit != "" {
 		return nil, nil
 	}
 	_, inChart, _ := strings.Cut(home.Template, "/")
 	g := &goal{
 		object: objectName(home), template: home.Chart.Files[inChart] + home.Chart.Packaged[inChart],
-		ownerWords: wordsIn(home.Object.GetName(), strings.ReplaceAll(inChart, "templates/", "")),
+		ownerWords: wordsIn(home.Object.GetName(), strings.ReplaceAll(inChart, "templates/", "")), original: original,
 	}
 	before, after := fields{}, fields{}
 	if e.document < 0 {
@@ -108,14 +110,14 @@ func goalOf(e edit, home *manifest.Document) (*goal, error) {
 
 func isSelector(f field) bool { return len(f.path) > 2 && f.path[2] == "selector" }
 
-// objectIn names the goal's object in a rendering that was made from start, or returns "".
-func (g *goal) objectIn(start, r rendering) string {
+// objectIn names the goal's object in a rendering, or returns "".
+func (g *goal) objectIn(r rendering) string {
 	if g.newKind == "" {
 		return g.object
 	}
 	for i := range r.set.Documents {
 		name := objectName(&r.set.Documents[i])
-		isNew := start.fields.valueAt([]string{name}) == absent
+		isNew := g.original.valueAt([]string{name}) == absent
 		if isNew && strings.HasPrefix(name, g.newKind+"/") && g.selectsSamePods(name, r.fields) {
 			return name
 		}
@@ -136,8 +138,8 @@ func (g *goal) selectsSamePods(object string, rendered fields) bool {
 }
 
 // unmet lists the wanted fields that a rendering lacks.
-func (g *goal) unmet(start, r rendering) []field {
-	object := g.objectIn(start, r)
+func (g *goal) unmet(r rendering) []field {
+	object := g.objectIn(r)
 	return slices.DeleteFunc(slices.Clone(g.wanted), func(f field) bool {
 		return r.fields.valueAt(slices.Concat([]string{object}, f.path[1:])) == f.value
 	})
@@ -158,7 +160,7 @@ func (p *prober) reach(ctx context.Context, g *goal, start rendering) (_ renderi
 	var near *rendering
 	for progressed := true; progressed; {
 		progressed = false
-		unmet := g.unmet(start, now)
+		unmet := g.unmet(now)
 		if len(unmet) == 0 {
 			return now, true, nil
 		}
@@ -176,12 +178,12 @@ func (p *prober) reach(ctx context.Context, g *goal, start rendering) (_ renderi
 			if err != nil {
 				continue // the chart does not take this value in this shape
 			}
-			closer := len(g.unmet(start, next)) < len(unmet)
-			alike := p.changesAlike(g, c, start, now, next)
+			closer := len(g.unmet(next)) < len(unmet)
+			alike := p.changesAlike(g, c, now, next)
 			if !closer && !alike {
 				continue
 			}
-			if !p.acceptEffects(g, c, start, now, &next) {
+			if !p.acceptEffects(g, c, now, &next) {
 				continue
 			}
 			if alike && near == nil {
@@ -217,10 +219,10 @@ func (p *prober) candidatesFor(g *goal, unmet []field, now rendering) (all []can
 func isSwitch(c candidate) bool { return len(c.settings) == 1 && c.settings[0].value == "true" }
 
 // changesAlike reports whether a switch changes the goal's setting, or a number lands in it in another form.
-func (p *prober) changesAlike(g *goal, c candidate, start, before, after rendering) bool {
+func (p *prober) changesAlike(g *goal, c candidate, before, after rendering) bool {
 	number := c.settings[0].value
 	isNumber := len(c.settings) == 1 && strings.Trim(number, "0123456789") == ""
-	object := g.objectIn(start, after)
+	object := g.objectIn(after)
 	return slices.ContainsFunc(before.fields.changesTo(after.fields), func(change field) bool {
 		if p.unstable[change.key()] || !g.concerns(change, object) {
 			return false
@@ -233,9 +235,9 @@ func (p *prober) changesAlike(g *goal, c candidate, start, before, after renderi
 
 // acceptEffects records what else a value does. It refuses one that does what a drill of one workload cannot vouch
 // for, such as giving a database more replicas or a worker another command.
-func (p *prober) acceptEffects(g *goal, c candidate, start, before rendering, after *rendering) bool {
+func (p *prober) acceptEffects(g *goal, c candidate, before rendering, after *rendering) bool {
 	after.effects = slices.Clone(before.effects)
-	object := g.objectIn(start, *after)
+	object := g.objectIn(*after)
 	for _, change := range before.fields.changesTo(after.fields) {
 		if p.unstable[change.key()] || g.concerns(change, object) {
 			continue

@@ -82,6 +82,10 @@ func TestAChangeBecomesTheValuesThatReachIt(t *testing.T) {
 			template: inContainer(lifecycleValue) + when("hooks", fmt.Sprintf(budget, "web")),
 			want:     sleepValues, advice: "also adds PodDisruptionBudget/web",
 		},
+		"a budget that comes with the value for the sleep": {
+			template: inContainer(lifecycleValue) + when("hooks", fmt.Sprintf(budget, "web")),
+			failed:   failure("evict", diagnose.NoReadyPods, diagnose.StoppedWhileRouted), want: sleepValues,
+		},
 		"a value that starts a workload": {
 			template: inContainer(lifecycleValue) + when("hooks", other(web)),
 			advice:   "not used, since it also adds Deployment/other", line: "20",

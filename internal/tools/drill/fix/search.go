@@ -191,8 +191,12 @@ func (s *searcher) giveUp(first *report.Report) (*Outcome, error) {
 			outcome.advise("%s is %s: %s.", scenario.Name, scenario.Verdict, scenario.Reason)
 		}
 	}
+	advised := map[problem]bool{}
 	for p, finding := range problems(left) {
-		outcome.advise("%s: %s", finding.ID, cmp.Or(s.kept.withheld[p], finding.Remedy))
+		if !advised[p] {
+			outcome.advise("%s: %s", finding.ID, cmp.Or(s.kept.withheld[p], finding.Remedy))
+		}
+		advised[p] = true
 	}
 	return outcome, nil
 }

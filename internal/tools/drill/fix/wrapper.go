@@ -204,7 +204,8 @@ func (f *fixer) openScript(name string) (string, error) {
 }
 
 func errNotSeen(name string) error {
-	return fmt.Errorf("%s is not in the manifests, so drill cannot see what else it does", path.Base(name))
+	return fmt.Errorf("%s is not in the manifests and could not be read with head in the container, "+
+		"so drill cannot see what else it does", path.Base(name))
 }
 
 // configMapOf returns the files of a volume that holds a whole ConfigMap.
