@@ -33,7 +33,8 @@ func (f *drillFlags) realCluster() (_ drill.Cluster, namespace string, _ error) 
 		namespace, _, err = kubeconfig.Namespace()
 	}
 	if err != nil {
-		return drill.Cluster{}, "", fmt.Errorf("--context %s: %w; `kubectl config get-contexts` lists them", f.context, err)
+		return drill.Cluster{}, "",
+			fmt.Errorf("--context %s: %w; `kubectl config get-contexts` lists them", f.context, err)
 	}
 	return drill.Cluster{
 		Name:   "context " + f.context,

@@ -36,7 +36,8 @@ func restoreContext(cmd *cobra.Command, flags *drillFlags, args []string) error 
 
 	leftovers, err := drill.FindLeftovers(ctx, cluster, options)
 	if apierrors.IsForbidden(err) && options.Namespace == "" {
-		progress.Step("looking only in namespace " + ownNamespace + ", since you may not list them all; -n names another")
+		progress.Step("looking only in namespace " + ownNamespace +
+			", since you may not list them all; -n names another")
 		options.Namespace = ownNamespace
 		leftovers, err = drill.FindLeftovers(ctx, cluster, options)
 	}

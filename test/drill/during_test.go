@@ -65,7 +65,9 @@ func TestDuring(t *testing.T) {
 		g.run("a-command-that-proves-nothing", func(t *testing.T) {
 			v := newVenue(t)
 			v.release("Deployment", "work", "v1")
-			for script, reason := range map[string]string{"echo done": "stopped no pod", "echo oh; exit 3": "exit status 3"} {
+			for script, reason := range map[string]string{
+				"echo done": "stopped no pod", "echo oh; exit 3": "exit status 3",
+			} {
 				r := read(t, v.runDrill("-o", "json", "--wait=1s", "--during", "--", "sh", "-c", script))
 				if r.code != 2 || r.Verdict != report.Inconclusive || !strings.Contains(r.Scenarios[0].Reason, reason) {
 					t.Errorf("%s gave %s", script, r)

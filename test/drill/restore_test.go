@@ -234,7 +234,8 @@ func TestOthersInTheCluster(t *testing.T) {
 				signal("INT")
 			})
 			o.must(t, 2, work+" still has the drill's change")
-			last := "evenkeel drill --restore --context venue -n " + v.namespace + " --kubeconfig " + v.kubeconfig + "\n"
+			last := "evenkeel drill --restore --context venue -n " + v.namespace +
+				" --kubeconfig " + v.kubeconfig + "\n"
 			if !strings.HasSuffix(o.stderr, last) {
 				t.Errorf("it did not end with the command: %s", o)
 			}

@@ -186,7 +186,9 @@ func (v *venue) state() map[string]stored {
 			continue
 		}
 		delete(meta.Annotations, "deprecated.daemonset.template.generation") // only the API server writes it
-		meta.ManagedFields = slices.DeleteFunc(meta.ManagedFields, func(o owner) bool { return o.Subresource == "status" })
+		meta.ManagedFields = slices.DeleteFunc(meta.ManagedFields, func(o owner) bool {
+			return o.Subresource == "status"
+		})
 		slices.SortFunc(meta.ManagedFields, func(a, b owner) int { return strings.Compare(a.Manager, b.Manager) })
 		state[item.Kind+"/"+meta.Name] = item
 	}
@@ -197,7 +199,8 @@ func (v *venue) state() map[string]stored {
 func (v *venue) snapshot(workload string) (mustBeAsBefore func()) {
 	v.t.Helper()
 	undoTarget := func() string {
-		return finish(v.t, v.command("kubectl", "-n", v.namespace, "rollout", "undo", workload, "--dry-run=client")).String()
+		undo := v.command("kubectl", "-n", v.namespace, "rollout", "undo", workload, "--dry-run=client")
+		return finish(v.t, undo).String()
 	}
 	target := undoTarget()
 	before := v.state()

@@ -32,6 +32,7 @@ func TestMeasure(t *testing.T) {
 	lost := func(cause diagnose.ID, reused bool) []diagnose.Loss {
 		return []diagnose.Loss{{Loss: load.Loss{Sent: at(24), Ended: at(24), Reused: reused}, Cause: cause}}
 	}
+	refused := lost(diagnose.StoppedWhileRouted, false)
 	for name, c := range map[string]struct {
 		pods    []timeline.Pod
 		reached map[string]load.Span
@@ -40,11 +41,11 @@ func TestMeasure(t *testing.T) {
 	}{
 		"answers that name their pods": {pods: rolled, reached: reached, want: Bounds{3 * s, 2 * s}},
 		"nothing but good answers":     {pods: rolled},
-		"a refusal":                    {rolled, nil, lost(diagnose.StoppedWhileRouted, false), Bounds{DropAtLeast: 4 * s}},
+		"a refusal":                    {rolled, nil, refused, Bounds{DropAtLeast: 4 * s}},
 		"a kept connection":            {pods: rolled, losses: lost(diagnose.StoppedWhileRouted, true)},
 		"a loss of another cause":      {pods: rolled, losses: lost(diagnose.Unexplained, false)},
 		"a refusal that a later deletion explains": {
-			append(rolled[:2:2], pod("other", 3, 23)), nil, lost(diagnose.StoppedWhileRouted, false), Bounds{DropAtLeast: s},
+			append(rolled[:2:2], pod("other", 3, 23)), nil, refused, Bounds{DropAtLeast: s},
 		},
 		"a fallback to the deleted pod": {pods: []timeline.Pod{pod("old", 2, 20), pod("new", 22, 0)}, reached: reached},
 		"two pods of one name":          {pods: []timeline.Pod{pod("old", 2, 20), pod("old", 15, 0)}, reached: reached},

@@ -25,7 +25,8 @@ type Use struct{ Edits, ScalesToZero bool }
 func Rivals(ctx context.Context, client kubernetes.Interface, w *workload.Workload, use Use) []string {
 	found := autoscalers(ctx, client, w, use)
 	if use.Edits {
-		found = append(found, argoCD(ctx, client, w), fluxKustomization(w), fluxHelmRelease(ctx, client, w), operator(w))
+		found = append(found,
+			argoCD(ctx, client, w), fluxKustomization(w), fluxHelmRelease(ctx, client, w), operator(w))
 	}
 	return slices.DeleteFunc(found, func(warning string) bool { return warning == "" })
 }
@@ -112,7 +113,8 @@ func fluxHelmRelease(ctx context.Context, client kubernetes.Interface, w *worklo
 		return ""
 	}
 	return fmt.Sprintf("Flux's HelmRelease %s manages %s, and with drift detection on it will revert a change to "+
-		"any field of the chart, unless it is suspended (flux suspend helmrelease %[1]s -n %[3]s)", name, w.Ref, namespace)
+		"any field of the chart, unless it is suspended (flux suspend helmrelease %[1]s -n %[3]s)",
+		name, w.Ref, namespace)
 }
 
 func operator(w *workload.Workload) string {

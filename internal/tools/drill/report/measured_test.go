@@ -18,7 +18,9 @@ func TestOnlyWhatWasMeasuredIsGivenAsABound(t *testing.T) {
 		t.Errorf("one figure was seen, and it gave\n%s", lines)
 	}
 	lines := MeasurePath("alb", []Scenario{dropped, {Lag: lag.Bounds{DropAtLeast: ms, AddAtMost: 301 * ms}}}).Settings
-	for _, want := range []string{"behind: [alb]\nassume:\n", "drop-lag: 1.2s  # at least", "add-lag: 310ms  # at most"} {
+	for _, want := range []string{
+		"behind: [alb]\nassume:\n", "drop-lag: 1.2s  # at least", "add-lag: 310ms  # at most",
+	} {
 		if !strings.Contains(lines, want) {
 			t.Errorf("want %q in\n%s", want, lines)
 		}

@@ -74,7 +74,8 @@ func list(ctx context.Context, client kubernetes.Interface, namespace string) (f
 			found = append(found, Leftover{Ref: w.Ref, uid: w.Object.GetUID(), heartbeat: heartbeat})
 		}
 	}
-	pods, err := client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: roleLabel + " in (load, jobs)"})
+	pods, err := client.CoreV1().Pods(namespace).
+		List(ctx, metav1.ListOptions{LabelSelector: roleLabel + " in (load, jobs)"})
 	if err != nil {
 		return nil, fmt.Errorf("list pods: %w", err)
 	}
@@ -115,7 +116,8 @@ func (l Leftover) Finish(ctx context.Context, client kubernetes.Interface, optio
 	}
 	if text == "" && now.Labels[RecordKey] != "" {
 		return false, fmt.Errorf("the labels of %s %w, since its annotation %s is gone; check the spec yourself, "+
-			"and then run `kubectl label -n %s %[1]s %[3]s- %[5]s-`", l.Ref, ErrUnusable, RecordKey, l.Namespace, HeartbeatLabel)
+			"and then run `kubectl label -n %s %[1]s %[3]s- %[5]s-`",
+			l.Ref, ErrUnusable, RecordKey, l.Namespace, HeartbeatLabel)
 	}
 	change := &Change{client: client, ref: l.Ref, adopted: true}
 	if text != "" {

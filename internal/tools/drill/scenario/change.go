@@ -58,7 +58,8 @@ func (s *scenarioRun) changeForReal(ctx context.Context, ref workload.Ref, edit 
 		g.change = restore.NewChange(s.Client, ref)
 		s.undo = append(s.undo, func(ctx context.Context) error {
 			delete(s.guarded, ref)
-			keptOthers, err := g.change.Undo(ctx, restore.Options{Wait: s.Wait, GiveUp: s.GiveUp, Step: s.Progress.Step})
+			keptOthers, err := g.change.Undo(ctx,
+				restore.Options{Wait: s.Wait, GiveUp: s.GiveUp, Step: s.Progress.Step})
 			if keptOthers {
 				s.step("kept what someone else had changed in %s meanwhile", ref)
 			}

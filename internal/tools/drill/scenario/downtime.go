@@ -11,7 +11,8 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
 
-// Downtime says why a scenario is bound to leave a workload with no ready pod, or returns "". The pods are the target's.
+// Downtime says why a scenario is bound to leave a workload with no ready pod, or returns "".
+// The pods are the target's.
 func (c *Scenario) Downtime(ctx context.Context, s *Setup, pods []*corev1.Pod) string {
 	var why string
 	switch c {
@@ -72,7 +73,9 @@ func (s *Setup) whyEvictionTakesAll(ctx context.Context, pods []*corev1.Pod) str
 	if err != nil {
 		unprotected = "drill may not read whether a PodDisruptionBudget keeps one"
 	}
-	spread := slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != pods[0].Spec.NodeName })
+	spread := slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+		return pod.Spec.NodeName != pods[0].Spec.NodeName
+	})
 	switch {
 	case !spread:
 		return "all its pods are on one node, and " + unprotected

@@ -103,11 +103,13 @@ func TestDuring(t *testing.T) {
 		want         report.Verdict
 		text         string
 	}{
-		"a deploy":                       {want: report.Passed},
-		"a deploy that begins late":      {deploysAfter: 10 * time.Second, want: report.Passed},
-		"no deploy":                      {deploysAfter: time.Hour, want: report.Inconclusive, text: "stopped no pod"},
-		"a good deploy that exits badly": {failure: errors.New("exit status 1"), want: report.Inconclusive, text: "status 1"},
-		"a bad deploy that exits badly":  {crashes: true, failure: errors.New("exit status 1"), want: report.Failed},
+		"a deploy":                  {want: report.Passed},
+		"a deploy that begins late": {deploysAfter: 10 * time.Second, want: report.Passed},
+		"no deploy":                 {deploysAfter: time.Hour, want: report.Inconclusive, text: "stopped no pod"},
+		"a good deploy that exits badly": {
+			failure: errors.New("exit status 1"), want: report.Inconclusive, text: "status 1",
+		},
+		"a bad deploy that exits badly": {crashes: true, failure: errors.New("exit status 1"), want: report.Failed},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRealCluster(t, web, func(t *testing.T, cluster *fakeCluster) {
