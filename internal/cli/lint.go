@@ -228,8 +228,12 @@ func (f *lintFlags) checkCluster(cmd *cobra.Command) (*lint.Report, error) {
 	}
 	objects = append(objects, gatewayAPI.Objects...)
 	checked := len(objects)
-	for _, kind := range lint.ClusterKinds {
-		more, err := graph.List(cmd.Context(), client, "", kind)
+	for _, kind := range slices.Concat(lint.OptionalKinds, lint.ClusterKinds) {
+		namespace := f.from.namespace
+		if slices.Contains(lint.ClusterKinds, kind) {
+			namespace = ""
+		}
+		more, err := graph.List(cmd.Context(), client, namespace, kind)
 		if err != nil && !apierrors.IsForbidden(err) { // without them, a path's notes say what was assumed
 			return nil, to.explain(err)
 		}

@@ -180,7 +180,7 @@ func (r AccessRule) warning(object metav1.Object, closed string) string {
 		return fmt.Sprintf("%s; because of %s, everyone is let in", start, IgnoreAccessRules)
 	}
 	if r.Fault != "" {
-		return fmt.Sprintf("%s; until that is corrected, %s", start, closed)
+		return fmt.Sprintf("%s; %s, %s", start, untilCorrected, closed)
 	}
 	return fmt.Sprintf(`%s, so %s; to let everyone in, add the annotation %s: "true"`, start, closed, IgnoreAccessRules)
 }

@@ -19,6 +19,7 @@ const StoredSpecAnnotation = "evenkeel/stored-spec"
 const (
 	closesRule     = "is not applied, so the rule answers 503"
 	closesListener = "is not enforced, so the listener is not served"
+	closesHTTPS    = "is not enforced, so the HTTPS listeners are not served"
 	closesGateway  = "is not honoured, so the Gateway is not served"
 	noDefaults     = "has no effect: a route attaches only to the Gateways in its parentRefs"
 	noStickiness   = "has no effect: each request is balanced anew"
@@ -32,7 +33,7 @@ var gatewayGaps = slices.Concat(
 	always[gatewayv1.GatewayInfrastructure](closesGateway, "parametersRef"),
 	always[gatewayv1.GatewayInfrastructure]("are put on nothing: a Gateway has no pods or Service",
 		"labels", "annotations"),
-	always[gatewayv1.GatewayTLSConfig]("is not enforced, so the HTTPS listeners are not served", "frontend"),
+	always[gatewayv1.GatewayTLSConfig](closesHTTPS, "frontend"),
 	always[gatewayv1.GatewayTLSConfig]("has no effect: pods are shown no client certificate", "backend"),
 	when("protocol", "other than HTTP or HTTPS", "is not served",
 		func(l *gatewayv1.Listener) bool { return !gatewayapi.SpeaksHTTP(*l) }),

@@ -4,10 +4,12 @@ var ingresses = &Topic{Name: "Ingresses", Page: "reference/ingress.md#access-rul
 
 var (
 	AccessRuleNotEnforced = ingresses.add(Cause{
-		Why: "access-rule-not-enforced", Title: "An Ingress's paths are closed",
+		Lint: "access-rule-not-enforced", Severity: Warning, Why: "access-rule-not-enforced",
+		Title: "An access rule is not enforced, so what it guards is closed",
 		Explanation: `The Ingress, or a Service behind it, has an annotation that restricts access or may do so. It is
 			faulty, names a Secret that cannot be used, or is one that evenkeel does not enforce. The paths answer 503
-			rather than let everyone in.`,
+			rather than let everyone in. Lint also checks Gateways, routes and load balancers. It speaks only of
+			evenkeel's own server: another cluster may well enforce the rule.`,
 		Remedy: `Correct what the message names, or use ingress-nginx's basic auth, auth-url or source ranges in its
 			place. If the paths may be public, add the annotation evenkeel/ignore-access-rules: "true".`,
 	})
@@ -23,7 +25,7 @@ var (
 			"evenkeel/ingress.",
 	})
 	BackendMissing = ingresses.add(Cause{
-		Why: "backend-missing", Title: "An Ingress names a Service that does not exist",
+		Why: "backend-missing", Title: "An Ingress names a Service or a port that does not exist",
 		Explanation: "The paths that lead to that Service answer 503.",
 		Remedy:      "Create the Service in the Ingress's namespace, or correct the name.",
 	})

@@ -11,7 +11,7 @@ var (
 		Remedy: "Give the container a readiness probe that passes only when it can answer real requests.",
 	})
 	LivenessBeforeReadiness = probes.add(Cause{
-		Lint: "liveness-before-readiness", Severity: Warning,
+		Lint: "liveness-before-readiness", Severity: Info,
 		Title: "Liveness acts no later than readiness on the same check",
 		Explanation: `Both probes make the same check, and liveness takes no longer to fail. An overloaded pod is
 			therefore restarted when it only needed a rest from traffic.`,
@@ -22,7 +22,8 @@ var (
 		Lint: "no-startup-allowance", Severity: Warning, Drill: "killed-during-startup", Why: "killed-during-startup",
 		Title: "Liveness can kill a container that is still starting",
 		Explanation: `A liveness or startup probe gives up before the program is up, and the same happens after every
-			restart. Lint warns when there is no startup probe and liveness can kill within 30 s of the start.`,
+			restart. With no startup probe, lint warns if liveness can kill in under 20 s, or in under
+			30 s for a JVM or a store with a volume. For the rest it gives an info under 30 s.`,
 		Remedy: `Add a startup probe whose periodSeconds times failureThreshold is well above the slowest start.
 			It costs a quick start nothing.`,
 	})
@@ -46,8 +47,8 @@ var (
 		Remedy: "Raise periodSeconds to the timeout, or lower timeoutSeconds to the period.",
 	})
 	FirstProbeDelayed = probes.add(Cause{
-		Lint: "first-probe-delayed", Severity: Warning, Title: "A long period delays the first probe that can pass",
-		Explanation: `Probes run on ticks of periodSeconds, and initialDelaySeconds only skips ticks. Lint warns when
+		Lint: "first-probe-delayed", Severity: Info, Title: "A long period delays the first probe that can pass",
+		Explanation: `Probes run on ticks of periodSeconds, and initialDelaySeconds only skips ticks. Lint says so when
 			the first probe that can pass comes 15 s or more after the initial delay.`,
 		Remedy: "Lower periodSeconds to 5 or less, and raise failureThreshold to keep the same allowance.",
 	})
@@ -131,6 +132,18 @@ var (
 		Explanation: "The server sends its headers and then hangs. That counts as neither a pass nor a failure.",
 		Remedy: `Find where the server stalls, and probe a path that does its work first and then answers in a
 			few bytes.`,
+	})
+	ProbeWrongProtocol = probes.add(Cause{
+		Why: "probe-wrong-protocol", Title: "A probe speaks another protocol than its port",
+		Explanation: `The server is up, but one side speaks TLS and the other does not, so the probe can never pass.
+			The built-in gRPC probe speaks only plain text.`,
+		Remedy: `Set the scheme of an httpGet probe to match the port. For gRPC over TLS, serve the health service on a
+			second port without TLS, or use an exec probe that speaks TLS. More time to start does not help.`,
+	})
+	ProbeWrongAddress = probes.add(Cause{
+		Why: "probe-wrong-address", Title: "A probe kills a server that listens somewhere else",
+		Explanation: "The node probes the pod's own address, and the server listens only on loopback.",
+		Remedy:      "Have the server listen on 0.0.0.0. More time to start does not help.",
 	})
 	ProbeRedirected = probes.add(Cause{
 		Why: "probe-redirected", Title: "A probe passes only by way of a redirect",

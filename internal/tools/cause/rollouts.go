@@ -20,18 +20,18 @@ var (
 	SingleReplica = rollouts.add(Cause{
 		Lint: "single-replica", Severity: Warning, Title: "A Service depends on one pod",
 		Explanation: `Any eviction or crash is an outage until a new pod is ready. Lint also counts an autoscaler's
-			minimum.`,
-		Remedy: "Run 2 replicas or more.",
+			minimum. It gives only an info for a store, a singleton or a controller that elects a leader.`,
+		Remedy: "Run 2 replicas or more, if its pods can share their work.",
 	})
 	ProgressDeadlineTooShort = rollouts.add(Cause{
 		Lint: "progress-deadline-too-short", Severity: Error,
 		Title: "The progress deadline is below the time allowed for start-up",
 		Explanation: `A healthy rollout is reported as failed. Lint gives an error when no pod can be ready in time,
-			and a warning when only the start-up allowance is longer.`,
+			and an info when only the start-up allowance is longer.`,
 		Remedy: "Raise progressDeadlineSeconds to well above the slowest start.",
 	})
 	MutableImageTag = rollouts.add(Cause{
-		Lint: "mutable-image-tag", Severity: Warning,
+		Lint: "mutable-image-tag", Severity: Info,
 		Title: "An image's tag moves, so a rollback does not bring the old image back",
 		Explanation: `The tag is missing, or is one such as latest or main. Replicas can then run different images,
 			and a new push starts no rollout.`,
@@ -81,11 +81,20 @@ var (
 			give targetPort as a name that each version's container declares.`,
 	})
 	VolumeBlocksRollout = rollouts.add(Cause{
-		Drill: "volume-blocks-rollout", Title: "A new pod waits for a volume that an old pod holds",
+		Lint: "volume-blocks-rollout", Severity: Warning, Drill: "volume-blocks-rollout",
+		Title: "A new pod waits for a volume that an old pod holds",
 		Explanation: `A ReadWriteOnce volume attaches to one node at a time. A surge pod on another node cannot start
 			until the old pod goes, and the old pod stays until the new one is ready.`,
 		Remedy: `Use the Recreate strategy or a StatefulSet, so that the old pod releases the
 			PersistentVolumeClaim first, or use ReadWriteMany storage if the application can share it.`,
+	})
+	NoRoomToSurge = rollouts.add(Cause{
+		Lint: "no-room-to-surge", Severity: Warning, Why: "no-room-to-surge",
+		Title: "Anti-affinity leaves a rollout's new pod no node",
+		Explanation: `Required anti-affinity keeps the new pod off every node that has an old one, and with
+			maxUnavailable at 0 no old pod goes first. Without a spare node the rollout never moves. Lint does not know
+			the number of nodes, and gives only an info for one replica.`,
+		Remedy: "Set maxUnavailable: 1, or add matchLabelKeys: [pod-template-hash] to the anti-affinity term.",
 	})
 	LatencyTooHigh = rollouts.add(Cause{
 		Drill: "latency-too-high", Title: "Requests became too slow during the disruption",
@@ -131,6 +140,37 @@ var (
 		Explanation: `The workload was accepted but its pods are not, for example because their ServiceAccount is
 			missing.`,
 		Remedy: "Create or correct what the message names. The controller keeps trying.",
+	})
+	JobHeldOpen = rollouts.add(Cause{
+		Lint: "job-held-open", Severity: Warning, Why: "job-held-open",
+		Title: "A second container keeps a Job from completing",
+		Explanation: `A pod completes only when all its ordinary containers have exited. A proxy or an agent beside the
+			work never does.`,
+		Remedy: `Make the helper a native sidecar: move it to initContainers, with restartPolicy: Always. It is then
+			stopped when the work ends.`,
+	})
+	AutoscalerCannotScale = rollouts.add(Cause{
+		Why: "autoscaler-cannot-scale", Title: "An autoscaler cannot do its work",
+		Explanation: "It cannot read its target or its metrics, so the number of pods stays as it is.",
+		Remedy: `Correct what the message names. A utilization target needs a resource request in every container, and
+			a source of metrics in the cluster.`,
+	})
+	AutoscalerAtMaximum = rollouts.add(Cause{
+		Why: "autoscaler-at-maximum", Title: "An autoscaler wants more pods than it may have",
+		Explanation: "Its metrics ask for more than maxReplicas, so each pod carries more than its target.",
+		Remedy:      "Raise maxReplicas, or the resource requests if they are far below what a pod uses.",
+	})
+	Rescaled = rollouts.add(Cause{
+		Why: "rescaled", Title: "An autoscaler changed the number of pods",
+		Explanation: "This is no fault. Why mentions it for an hour, since it may explain what else happened.",
+		Remedy:      "Nothing, if the load changed at that time.",
+	})
+	ScaledOnStartup = rollouts.add(Cause{
+		Why: "scaled-on-startup", Title: "An autoscaler added pods for the CPU that new pods use to start",
+		Explanation: `An autoscaler counts a pod's CPU from the moment that it is ready. If it is still warming up by
+			then, each start can add more pods.`,
+		Remedy: `Keep a pod unready until its start-up work is done, with a startup or readiness probe that waits for
+			it. Or set behavior.scaleUp.stabilizationWindowSeconds to longer than a start takes.`,
 	})
 	JobFailed = rollouts.add(Cause{
 		Why: "job-failed", Title: "A Job has given up",

@@ -28,6 +28,17 @@ var (
 		Remedy: `Keep a replica in service: run at least two, with maxUnavailable 0 in the rollout strategy and
 			a PodDisruptionBudget that lets one go at a time.`,
 	})
+	ReadyButFailing = services.add(Cause{
+		Why: "ready-but-failing", Title: "A pod is ready and answers with errors",
+		Explanation: "Its readiness probe passes, or it has none, while real requests fail. So it keeps its traffic.",
+		Remedy: `Its log should say why the requests fail. If a release began it, go back with kubectl rollout
+			undo.`,
+	})
+	CannotTell = services.add(Cause{
+		Why: "cannot-tell", Title: "Something is amiss, and the evidence does not show why",
+		Explanation: "What the cluster shows fits no known cause, or more than one. Why lists what it saw.",
+		Remedy:      "Start from the facts listed. `kubectl describe` and `kubectl logs` show the rest.",
+	})
 	Unexplained = services.add(Cause{
 		Drill: "unexplained", Title: "A lost request fits no known cause",
 		Explanation: "Nothing in the pods' timelines accounts for the loss, and drill does not guess.",

@@ -8,6 +8,16 @@ var (
 		Explanation: "A field has a value that the API server does not accept, so applying the object fails.",
 		Remedy:      "Correct this field.",
 	})
+	UnknownKind = starting.add(Cause{
+		Lint: "unknown-kind", Severity: Error, Title: "Kubernetes has no such kind in this API group",
+		Explanation: "The group is one of Kubernetes' own, so applying the object fails.",
+		Remedy:      "Correct the kind, or give the apiVersion of the custom resource that is meant.",
+	})
+	UnknownWaiver = starting.add(Cause{
+		Lint: "unknown-waiver", Severity: Warning, Title: "A waiver names no rule",
+		Explanation: "An id in the annotation evenkeel/lint-ignore is not one of lint's, so it waives nothing.",
+		Remedy:      "Use an id that `evenkeel lint --rules` lists.",
+	})
 	Unschedulable = starting.add(Cause{
 		Why: "unschedulable", Title: "No node can take the pod",
 		Explanation: `The pod stays Pending until a node has room for its requests and meets its selectors, affinity,

@@ -37,9 +37,9 @@ var (
 			longest request.`,
 	})
 	GraceDelaysRestart = stopping.add(Cause{
-		Lint: "grace-delays-restart", Severity: Warning, Title: "A long grace period also delays restarts by liveness",
+		Lint: "grace-delays-restart", Severity: Info, Title: "A long grace period also delays restarts by liveness",
 		Explanation: `A hung container ignores the stop signal, so after liveness fails it stays down for the pod's
-			whole grace period. Lint warns from 120 s.`,
+			whole grace period. Lint says so from 120 s.`,
 		Remedy: "Set terminationGracePeriodSeconds: 30 on the livenessProbe.",
 	})
 	ProgramNotInImage = stopping.add(Cause{
@@ -76,9 +76,11 @@ var (
 			terminationGracePeriodSeconds.`,
 	})
 	SignalNotForwarded = stopping.add(Cause{
-		Drill: "signal-not-forwarded", Title: "PID 1 did not pass the stop signal to its child",
+		Lint: "signal-not-forwarded", Severity: Warning, Drill: "signal-not-forwarded",
+		Title: "PID 1 did not pass the stop signal to its child",
 		Explanation: `Only PID 1 gets the stop signal. When that is a wrapper, such as npm or a start script, the
-			real server never hears of the stop, and is killed when the wrapper ends.`,
+			real server never hears of the stop, and is killed when the wrapper ends. Lint warns of npm, yarn,
+			pnpm, npx and go run.`,
 		Remedy: `Run the server's own command as the container's command, or start it with exec, so that it gets
 			the stop signal.`,
 	})
@@ -94,7 +96,7 @@ var (
 		Title: "Another container of the pod exited while this one still served",
 		Explanation: `The ordinary containers of a pod are all told to stop at once. A proxy or helper that exits
 			first breaks the requests that the application is still answering. Lint checks this for a mesh's
-			sidecar that is an ordinary container.`,
+			sidecar that is an ordinary container, and where only some containers have a preStop hook.`,
 		Remedy: `Make the other container a native sidecar (an init container with restartPolicy Always), which
 			is stopped last, or give it the same preStop hook.`,
 	})

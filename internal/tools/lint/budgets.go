@@ -17,7 +17,9 @@ func (l *linter) checkBudgetsOf(w *graph.Workload) {
 	scalesUp := w.Autoscaler != nil && w.Autoscaler.Spec.MaxReplicas > 1
 	replicated := replicas > 1 || scalesUp
 	if hasScale && replicated && len(w.Budgets) == 0 {
-		l.add(cause.NoBudget, w.Node, specPath.Child("replicas"),
+		// A budget cannot keep the only pod without blocking every drain.
+		moot := replicas < 2 || l.natureOf(w).leads
+		l.add(infoIf(moot, cause.NoBudget), w.Node, specPath.Child("replicas"),
 			fmt.Sprintf("a drain may evict all of its %s%s at once", pods(replicas), atMinimum(w)), generalRemedy)
 	}
 	for _, b := range w.Budgets {
@@ -117,13 +119,16 @@ func (l *linter) checkAllowance(b *graph.Budget, total int, totalInWords string,
 	remedy := "use maxUnavailable: 1"
 	if total == 1 {
 		remedy = "run 2 replicas or more, with maxUnavailable: 1"
+		if slices.ContainsFunc(b.Selected, func(w *graph.Workload) bool { return l.natureOf(w).cannotMultiply() }) {
+			remedy = "use maxUnavailable: 1, and accept that a drain interrupts its only pod"
+		}
 	}
 	if allowed <= 0 {
 		l.add(cause.BudgetBlocksEviction, b.Node, specPath.Child(name),
 			fmt.Sprintf("%s of %s allows 0 evictions, so a drain of their node hangs", setting, totalInWords),
 			remedy, involved...)
 	} else if allowed >= total {
-		l.add(cause.BudgetAllowsAll, b.Node, specPath.Child(name),
+		l.add(infoIf(total == 1, cause.BudgetAllowsAll), b.Node, specPath.Child(name),
 			fmt.Sprintf("%s of %s lets a drain evict all at once, leaving 0", setting, totalInWords),
 			remedy, involved...)
 	}

@@ -103,6 +103,9 @@ var Kinds = []string{
 	"PodDisruptionBudget", "HorizontalPodAutoscaler", "Ingress",
 }
 
+// OptionalKinds have a namespace. The rules can do without them.
+var OptionalKinds = []string{"PersistentVolumeClaim"}
+
 // ClusterKinds have no namespace, and help to tell the traffic path. The rules can do without them.
 var ClusterKinds = []string{"Namespace", "IngressClass"}
 
@@ -174,7 +177,10 @@ func check(g *graph.Graph, options Options) *Report {
 	for _, s := range g.Nodes {
 		if s.Doc != nil {
 			l.checkAccepted(s)
+			l.checkKind(s)
 		}
+		l.checkAccessRules(s)
+		l.checkWaivers(s)
 	}
 	for i, f := range l.report.Findings {
 		l.report.Findings[i].Severity = cmp.Or(options.Severities[f.ID], f.Severity)
@@ -204,6 +210,9 @@ func (l *linter) checkInvolving(only *graph.Node) {
 			}
 			l.checkPaths(w)
 			l.checkRollout(w)
+			l.checkClaims(w)
+			l.checkUnevenHooks(w)
+			l.checkJobEnds(w)
 		}
 		l.checkBudgetsOf(w)
 	}
@@ -251,14 +260,6 @@ func (l *linter) add(rule cause.Cause, s *graph.Node, at *field.Path, message, r
 		f.source = s.Doc.Template
 	}
 	l.report.Findings = append(l.report.Findings, f)
-}
-
-func waives(s *graph.Node, id string) bool {
-	waived := s.Object.GetAnnotations()[IgnoreAnnotation]
-	if template, _ := kube.PodTemplate(s.Object); template != nil {
-		waived += "," + template.Annotations[IgnoreAnnotation]
-	}
-	return slices.Contains(strings.Fields(strings.ReplaceAll(waived, ",", " ")), id)
 }
 
 func sentence(text string) string { return strings.ToUpper(text[:1]) + text[1:] }

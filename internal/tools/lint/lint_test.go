@@ -126,12 +126,16 @@ var (
 	get       = "httpGet: {path: /live, port: http}"
 )
 
-var cases = []struct {
+type ruleCase struct {
 	rule        cause.Cause
 	severity    cause.Severity
 	says        string
 	trips, near edit
-}{
+}
+
+var cases = slices.Concat(arithmeticCases, shapeCases)
+
+var arithmeticCases = []ruleCase{
 	{cause.RouteBackendUnusable, cause.Error, "no TCP port 8080", routed().and(toWeb, "{name: web, port: 8080}"), routed()},
 	{
 		cause.RouteBackendUnusable, cause.Warning, "Service wbe is not in these files",
@@ -173,12 +177,20 @@ var cases = []struct {
 	},
 	{cause.NotReadyWhenRouted, cause.Warning, "Service/web", edit{readiness, ""}, noService.and(readiness, "")},
 	{
-		cause.LivenessBeforeReadiness, cause.Warning, "within 15 s",
+		cause.LivenessBeforeReadiness, cause.Info, "within 15 s",
 		live("httpGet: {path: /ready, port: 8080}, periodSeconds: 5"),
 		live("httpGet: {path: /ready, port: 8080}, periodSeconds: 5, failureThreshold: 4"),
 	},
 	{
-		cause.KilledDuringStartup, cause.Warning, "longer than 20 s", edit{startup, ""},
+		cause.KilledDuringStartup, cause.Warning, "longer than 10 s", live(get+", periodSeconds: 5").and(startup, ""),
+		live(get + ", periodSeconds: 5"),
+	},
+	{
+		cause.KilledDuringStartup, cause.Warning, "longer than 20 s", withApp("command: [java]").and(startup, ""),
+		withApp("command: [java]"),
+	},
+	{
+		cause.KilledDuringStartup, cause.Info, "longer than 20 s", edit{startup, ""},
 		live(get+", initialDelaySeconds: 10").and(startup, ""),
 	},
 	{
@@ -195,7 +207,7 @@ var cases = []struct {
 		live(get + ", timeoutSeconds: 11"), live(get + ", timeoutSeconds: 10"),
 	},
 	{
-		cause.FirstProbeDelayed, cause.Warning, "unready for 20 s",
+		cause.FirstProbeDelayed, cause.Info, "unready for 20 s",
 		edit{"periodSeconds: 2, failureThreshold: 30", "periodSeconds: 20, initialDelaySeconds: 2"},
 		edit{"periodSeconds: 2, failureThreshold: 30", "periodSeconds: 20, initialDelaySeconds: 20"},
 	},
@@ -279,7 +291,7 @@ var cases = []struct {
 		hook("sleep 5; kill `cat pid`; while [[ -f pid ]]; do echo waiting; done"),
 	},
 	{
-		cause.GraceDelaysRestart, cause.Warning, "600 s", edit{"Seconds: 30", "Seconds: 600"},
+		cause.GraceDelaysRestart, cause.Info, "600 s", edit{"Seconds: 30", "Seconds: 600"},
 		edit{"Seconds: 30", "Seconds: 600"}.and(live(get + ", terminationGracePeriodSeconds: 10")...),
 	},
 	{
@@ -307,7 +319,7 @@ var cases = []struct {
 			"{name: web, annotations: {evenkeel/lint-ignore: budget-blocks-eviction}}\nspec: {min"), autoscaled,
 	},
 	{
-		cause.ProgressDeadlineTooShort, cause.Warning, "start-up of 60 s",
+		cause.ProgressDeadlineTooShort, cause.Info, "start-up of 60 s",
 		inSpec("progressDeadlineSeconds: 59"), inSpec("progressDeadlineSeconds: 60"),
 	},
 	{
@@ -316,7 +328,7 @@ var cases = []struct {
 		edit{"periodSeconds: 5", "periodSeconds: 5, initialDelaySeconds: 500"},
 	},
 	{
-		cause.MutableImageTag, cause.Warning, "localhost:5000/app", edit{"app:1.2", "localhost:5000/app"},
+		cause.MutableImageTag, cause.Info, "localhost:5000/app", edit{"app:1.2", "localhost:5000/app"},
 		edit{"app:1.2", "app:latest@sha256:" + strings.Repeat("a", 64)},
 	},
 	{cause.ReplicasUnderAutoscaler, cause.Warning, "back to 3 pods", plus(scaler), autoscaled},

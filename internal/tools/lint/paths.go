@@ -171,7 +171,8 @@ func (l *linter) checkPreStop(c *container, routes []route) {
 	if f.needs.Grace > 0 {
 		remedy += fmt.Sprintf(", and raise terminationGracePeriodSeconds to %g", f.needs.Grace.Seconds())
 	}
-	l.add(rule, c.of.Node, c.at.Child("lifecycle", "preStop"), message, remedy)
+	moot := l.whyHandoverIsMoot(c)
+	l.add(infoIf(moot != "", rule), c.of.Node, c.at.Child("lifecycle", "preStop"), message+mattersLittle(moot), remedy)
 }
 
 func (r route) sends() string {

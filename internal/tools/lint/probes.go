@@ -20,6 +20,7 @@ import (
 // What the rules take as too little or too much, in seconds.
 const (
 	usualStartup   = 30 // a cold start on a busy node
+	defaultStartup = 20 // what a liveness probe allows if it sets no number
 	shortStall     = 5  // a garbage collection or a throttled CPU
 	briefStall     = 2
 	needlessWait   = 15
@@ -34,7 +35,9 @@ func (l *linter) checkProbes(c *container) {
 			message = fmt.Sprintf("once %s has started, %s keeps sending it traffic for as long as it runs, "+
 				"even when it cannot answer", c.Name, s.Name())
 		}
-		l.add(cause.NotReadyWhenRouted, c.of.Node, c.at, message, "add a readinessProbe on the port that it serves")
+		moot := l.whyHandoverIsMoot(c)
+		l.add(infoIf(moot != "", cause.NotReadyWhenRouted), c.of.Node, c.at, message+mattersLittle(moot),
+			"add a readinessProbe on the port that it serves")
 	}
 	for _, p := range c.probes() {
 		l.checkSchedule(c, p)
@@ -89,7 +92,8 @@ func (l *linter) checkLiveness(c *container) {
 				(2*actsAfter(ready)-1)/int(live.PeriodSeconds)+1))
 	}
 	if allowed := c.startupAllowed(); c.StartupProbe == nil && allowed.Min < usualStartup {
-		l.add(cause.KilledDuringStartup, c.of.Node, at,
+		enough := allowed.Min >= defaultStartup && !c.startsSlowly()
+		l.add(infoIf(enough, cause.KilledDuringStartup), c.of.Node, at,
 			fmt.Sprintf("a start-up longer than %d s can be killed by liveness, again at every restart", allowed.Min),
 			"add a startupProbe with the same check, periodSeconds: 2 and failureThreshold: 60")
 	}

@@ -9,9 +9,11 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/defaults"
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
+	"github.com/evenkeel-project/evenkeel/internal/tools/role"
 )
 
 func (l *linter) checkRollout(w *graph.Workload) {
@@ -28,15 +30,30 @@ func (l *linter) checkRollout(w *graph.Workload) {
 				pods(int(*written)), w.Autoscaler.Name(), w.Autoscaler.Spec.MaxReplicas), generalRemedy)
 	}
 	replicas, hasScale := w.MinReplicas()
-	if hasScale && replicas == 1 && len(w.Services) > 0 && len(w.Services[0].Selected) == 1 {
-		l.add(cause.SingleReplica, w.Node, specPath.Child("replicas"),
-			fmt.Sprintf("%s has 1 pod%s, so any eviction or crash leaves it with 0 until a new one is ready",
-				w.Services[0].Name(), atMinimum(w)), generalRemedy)
+	if hasScale && replicas == 1 {
+		l.checkSingleReplica(w)
 	}
 	if deployment, ok := w.Object.(*appsv1.Deployment); ok && replicas > 0 {
-		l.checkStrategy(w, deployment.Spec.Strategy)
+		l.checkStrategy(w, deployment)
+		l.checkRoomToSurge(w, deployment)
 		l.checkDeadline(w, &deployment.Spec)
 	}
+}
+
+func (l *linter) checkSingleReplica(w *graph.Workload) {
+	if len(w.Services) == 0 || len(w.Services[0].Selected) != 1 {
+		return
+	}
+	n := l.natureOf(w)
+	servesUsers := slices.ContainsFunc(containersOf(w), func(c *container) bool { return !c.servesOnlyMetrics() })
+	remedy := n.moreReplicas()
+	if remedy == generalRemedy && w.Autoscaler != nil {
+		remedy = "set the autoscaler's minReplicas to 2 or more"
+	}
+	expected := n.cannotMultiply() || n.leads || !servesUsers
+	l.add(infoIf(expected, cause.SingleReplica), w.Node, specPath.Child("replicas"),
+		fmt.Sprintf("%s has 1 pod%s, so any eviction or crash leaves it with 0 until a new one is ready",
+			w.Services[0].Name(), atMinimum(w)), remedy)
 }
 
 func hasMovingTag(image string) bool {
@@ -61,21 +78,54 @@ func writtenReplicas(w *graph.Workload) *int32 {
 	return applied.Spec.Replicas
 }
 
-func (l *linter) checkStrategy(w *graph.Workload, strategy appsv1.DeploymentStrategy) {
-	switch rollout := rolloutOf(w); {
-	case strategy.Type == appsv1.RecreateDeploymentStrategyType:
-		if len(w.Services) > 0 && rollout != nil {
-			l.add(cause.RecreateBehindService, w.Node, specPath.Child("strategy", "type"),
+func (l *linter) checkStrategy(w *graph.Workload, d *appsv1.Deployment) {
+	rollout, n := rolloutOf(w), l.natureOf(w)
+	if rollout.FewestAvailable > 0 {
+		return
+	}
+	holdsData := n.store != "" || slices.ContainsFunc(l.unsharedVolumes(w), isClaim)
+	deliberate, remedy := true, ""
+	switch {
+	case holdsData:
+		remedy = "accept the gap and have its clients retry: two of its pods at once could harm its data"
+	case n.leads:
+		remedy = "nothing, if its work can wait for the new leader"
+	case rollout.Replicas == 1 && needsOwnNode(d):
+		remedy = "if the cluster always has a spare node, use maxUnavailable: 0 and maxSurge: 1"
+	case needsOwnNode(d):
+		deliberate, remedy = false, "use a rolling update with maxUnavailable: 1"
+	default:
+		deliberate = false
+		remedy = "if two versions may run side by side, use a rolling update with maxUnavailable: 0 and maxSurge: 1"
+	}
+	if d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
+		if len(w.Services) > 0 {
+			l.add(infoIf(deliberate, cause.RecreateBehindService), w.Node, specPath.Child("strategy", "type"),
 				fmt.Sprintf("each update stops all old pods first, so %s goes from %s to 0 for their shutdown (up to "+
 					"%d s) and the new ones' start-up", w.Services[0].Name(), pods(rollout.Replicas), w.GraceSeconds()),
-				generalRemedy)
+				remedy)
 		}
-	case rollout != nil && rollout.FewestAvailable == 0:
-		l.add(cause.RolloutTakesAll, w.Node, specPath.Child("strategy", "rollingUpdate", "maxUnavailable"),
-			fmt.Sprintf("maxUnavailable comes to %d of %s%s, so an update can leave 0 available, "+
-				"and a bad release stays that way", rollout.Replicas, pods(rollout.Replicas), atMinimum(w)),
-			generalRemedy)
+		return
 	}
+	message := fmt.Sprintf("maxUnavailable comes to %d of %s%s, so an update can leave 0 available, "+
+		"and a bad release stays that way", rollout.Replicas, pods(rollout.Replicas), atMinimum(w))
+	if n.store != "" && mountsClaim(w) { // a rolling update does not wait for a terminating pod
+		message += "; yet the new pod can start while the old one still has the data open"
+		deliberate, remedy = false, "set strategy: {type: Recreate}, which waits until the old pod has gone"
+	}
+	l.add(infoIf(deliberate, cause.RolloutTakesAll), w.Node,
+		specPath.Child("strategy", "rollingUpdate", "maxUnavailable"), message, remedy)
+}
+
+// needsOwnNode reports whether a new pod cannot run beside an old one, so that a surge may find no room.
+func needsOwnNode(d *appsv1.Deployment) bool {
+	spec := &d.Spec.Template.Spec
+	for c := range kube.Containers(spec) {
+		if slices.ContainsFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.HostPort != 0 }) {
+			return true
+		}
+	}
+	return spec.HostNetwork || role.KeptApartBy(d) != ""
 }
 
 func (l *linter) checkDeadline(w *graph.Workload, spec *appsv1.DeploymentSpec) {
@@ -100,7 +150,7 @@ func (l *linter) checkDeadline(w *graph.Workload, spec *appsv1.DeploymentSpec) {
 			at, fmt.Sprintf("no pod can be ready before %d s, so every rollout is reported as failed after %d s",
 				soonest, deadline), remedy)
 	} else if deadline < allowed {
-		l.add(errorOnlyIf(false, cause.ProgressDeadlineTooShort), w.Node,
+		l.add(infoIf(true, cause.ProgressDeadlineTooShort), w.Node,
 			at, fmt.Sprintf("the probes allow a start-up of %d s, but a rollout is reported as failed after %d s",
 				allowed, deadline), remedy)
 	}

@@ -21,3 +21,11 @@ func errorOnlyIf(certain bool, rule cause.Cause) cause.Cause {
 	}
 	return rule
 }
+
+// infoIf lowers a finding to an info where it predicts no loss that its remedy could prevent.
+func infoIf(harmless bool, rule cause.Cause) cause.Cause {
+	if harmless {
+		rule.Severity = cause.Info
+	}
+	return rule
+}

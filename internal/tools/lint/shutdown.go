@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 )
@@ -86,23 +85,4 @@ func (l *linter) commandOf(c *container) ([]string, *field.Path) {
 		return slices.Concat(image.Entrypoint, c.Args), c.at.Child("args")
 	}
 	return slices.Concat(image.Entrypoint, image.Cmd), c.at.Child("image")
-}
-
-func (l *linter) checkPID1(c *container) {
-	if !c.of.KeepsRunning() || c.of.Pod.HostPID || ptr.Deref(c.of.Pod.ShareProcessNamespace, false) {
-		return
-	}
-	argv, at := l.commandOf(c)
-	shell, _, ok := scriptOf(argv)
-	steps := slices.DeleteFunc(stepsOf(argv), func(s step) bool { return s.substituted })
-	bashExecs := shell == "bash" && len(steps) == 1 && !steps[0].nested // it replaces itself with a lone command
-	handlesSignal := slices.ContainsFunc(steps, func(s step) bool {
-		return slices.Contains(s.words[:min(2, len(s.words))], "exec") || slices.Contains(s.words, "trap")
-	})
-	if !ok || len(steps) == 0 || bashExecs || handlesSignal {
-		return
-	}
-	l.add(cause.ShellAsPID1, c.of.Node, at,
-		fmt.Sprintf("%s as PID 1 ignores the stop signal and does not pass it on, "+
-			"so each stop can take the whole %d s and end in SIGKILL", shell, c.of.GraceSeconds()), generalRemedy)
 }

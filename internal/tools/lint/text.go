@@ -14,13 +14,19 @@ import (
 func (r *Report) WriteText(out io.Writer) error {
 	var page strings.Builder
 	line := func(format string, args ...any) { page.WriteString(textsafe.Line(fmt.Sprintf(format, args...)) + "\n") }
-	for _, f := range r.Findings {
-		line("%s: %s [%s] %s %s", place(f.File, f.Line, f.Namespace), f.Severity, f.ID, f.Object, f.Field)
-		if f.Template != "" {
-			line("  In the template %s.", f.Template)
+	for _, group := range grouped(r.Findings) {
+		for _, f := range group {
+			line("%s: %s [%s] %s %s", place(f.File, f.Line, f.Namespace), f.Severity, f.ID, f.Object, f.Field)
+			if f.Template != "" {
+				line("  In the template %s.", f.Template)
+			}
 		}
-		line("  %s.", f.Message)
-		line("  Fix: %s.", f.Remedy)
+		if first := group[0]; len(group) == 1 {
+			line("  %s.", first.Message)
+		} else {
+			line("  These %d are alike. In the first, %s.", len(group), first.Message)
+		}
+		line("  Fix: %s.", group[0].Remedy)
 		line("")
 	}
 	for _, p := range r.Paths {

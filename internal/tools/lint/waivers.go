@@ -2,9 +2,16 @@ package lint
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
+	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
@@ -48,4 +55,58 @@ func (l *linter) noteUnusedWaivers() {
 		}
 		l.report.Notes = append(l.report.Notes, fmt.Sprintf("The waiver of %s covers no finding here.", subject))
 	}
+}
+
+// waiverAnnotations yields the ids in each IgnoreAnnotation of an object, by its field.
+func waiverAnnotations(n *graph.Node) iter.Seq2[*field.Path, []string] {
+	return func(yield func(*field.Path, []string) bool) {
+		offer := func(at *field.Path, annotations map[string]string) bool {
+			ids := strings.Fields(strings.ReplaceAll(annotations[IgnoreAnnotation], ",", " "))
+			return yield(at.Child("metadata", "annotations").Key(IgnoreAnnotation), ids)
+		}
+		template, at := kube.PodTemplate(n.Object)
+		if offer(nil, n.Object.GetAnnotations()) && template != nil {
+			offer(at, template.Annotations)
+		}
+	}
+}
+
+func waives(n *graph.Node, id string) bool {
+	for _, ids := range waiverAnnotations(n) {
+		if slices.Contains(ids, id) {
+			return true
+		}
+	}
+	return false
+}
+
+func (l *linter) checkWaivers(n *graph.Node) {
+	if metav1.GetControllerOfNoCopy(n.Object) != nil { // it has them from its owner
+		return
+	}
+	for at, ids := range waiverAnnotations(n) {
+		for _, id := range ids {
+			meant := ruleMeantBy(id)
+			if meant == id {
+				continue
+			}
+			remedy := generalRemedy
+			if meant != "" {
+				remedy = "write " + meant + ", if that is the rule you mean"
+			}
+			l.add(cause.UnknownWaiver, n, at, fmt.Sprintf("there is no rule %q, so it waives nothing", id), remedy)
+		}
+	}
+}
+
+// ruleMeantBy returns lint's id for the same cause as drill's or why's, or the closest in spelling, or "".
+func ruleMeantBy(id string) string {
+	var ids []string
+	for _, rule := range Rules() {
+		if slices.Contains(rule.IDs(), id) {
+			return rule.Lint
+		}
+		ids = append(ids, rule.Lint)
+	}
+	return manifest.Closest(id, ids)
 }

@@ -8,19 +8,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
-	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
+	"github.com/evenkeel-project/evenkeel/internal/tools/role"
 )
-
-// nodeLocalClasses are storage classes whose volumes draw every pod that uses them to one node.
-var nodeLocalClasses = []string{"local-path", "local-storage", "hostpath", "microk8s-hostpath", "openebs-hostpath"}
 
 // checkClaims looks for a PersistentVolumeClaim that two pods need at once: an old one and the new one that the
 // rollout waits for, or two replicas. Logical nodes share their disk, so a throwaway cluster lets such a rollout
@@ -65,7 +60,7 @@ func (s *scenarioRun) heldClaim(
 		return held
 	case slices.Contains(modes, corev1.ReadWriteMany), slices.Contains(modes, corev1.ReadOnlyMany):
 		return nil
-	case staysOnOneNode(s.current.Template), s.isNodeLocal(claim):
+	case role.StaysOnOneNode(&s.current.Template.Spec), s.isNodeLocal(claim):
 		return nil
 	}
 	placed := pick.If(s.pods, func(pod follow.PodHistory) bool {
@@ -108,58 +103,16 @@ func mountsClaim(spec *corev1.PodSpec, name string) bool {
 	})
 }
 
-// staysOnOneNode reports whether a template names its node, or requires that of other pods.
-func staysOnOneNode(template *corev1.PodTemplateSpec) bool {
-	spec := &template.Spec
-	if spec.NodeName != "" || labels.Set(spec.NodeSelector).Has(corev1.LabelHostname) {
-		return true
-	}
-	affinity := ptr.Deref(spec.Affinity, corev1.Affinity{})
-	pods := ptr.Deref(affinity.PodAffinity, corev1.PodAffinity{}).RequiredDuringSchedulingIgnoredDuringExecution
-	nodes := ptr.Deref(affinity.NodeAffinity, corev1.NodeAffinity{}).RequiredDuringSchedulingIgnoredDuringExecution
-	return namesOneNode(nodes) || slices.ContainsFunc(pods, func(term corev1.PodAffinityTerm) bool {
-		return term.TopologyKey == corev1.LabelHostname
-	})
-}
-
-func namesOneNode(selector *corev1.NodeSelector) bool {
-	if selector == nil || len(selector.NodeSelectorTerms) != 1 {
-		return false
-	}
-	return slices.ContainsFunc(selector.NodeSelectorTerms[0].MatchExpressions,
-		func(r corev1.NodeSelectorRequirement) bool {
-			return r.Key == corev1.LabelHostname && r.Operator == corev1.NodeSelectorOpIn && len(r.Values) == 1
-		})
-}
-
-// isNodeLocal reports whether the claim's class, or its PersistentVolume in the files, is no disk to attach.
 func (s *scenarioRun) isNodeLocal(claim *corev1.PersistentVolumeClaim) bool {
-	if slices.Contains(nodeLocalClasses, ptr.Deref(claim.Spec.StorageClassName, "")) {
-		return true
-	}
-	return s.Files != nil && slices.ContainsFunc(s.Files.Documents, func(d manifest.Document) bool {
-		volume, ok := d.Object.(*corev1.PersistentVolume)
-		if !ok || volume.Name != claim.Spec.VolumeName {
-			return false
+	var objects []kube.Object
+	if s.Files != nil {
+		for _, document := range s.Files.Documents {
+			objects = append(objects, document.Object)
 		}
-		return volume.Spec.Local != nil || volume.Spec.HostPath != nil || volume.Spec.NFS != nil
-	})
+	}
+	return role.IsNodeLocal(claim, objects)
 }
 
-// noOverlap names what makes it unsafe to advise another replica or a surge pod, or returns "".
 func noOverlap(w *workload.Workload) string {
-	deployment, isDeployment := w.Object.(*appsv1.Deployment)
-	set, isStatefulSet := w.Object.(*appsv1.StatefulSet)
-	switch {
-	case slices.ContainsFunc(w.Template.Spec.Volumes, func(v corev1.Volume) bool {
-		return v.PersistentVolumeClaim != nil
-	}):
-		return "a PersistentVolumeClaim"
-	case isDeployment && deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
-		return "the Recreate strategy"
-	case isStatefulSet && len(set.Spec.VolumeClaimTemplates) > 0 && w.Replicas < 2:
-		return "one replica with volumeClaimTemplates"
-	default:
-		return ""
-	}
+	return role.NoOverlap(w.Object, &w.Template.Spec, w.Replicas)
 }
