@@ -148,7 +148,8 @@ func addDrillFlags(cmd *cobra.Command) *drillFlags {
 	flags.BoolVar(&f.insecure, "insecure", false, "do not check the certificate of --url or of a real Ingress")
 	flags.Var(choiceFlag{&o.LoadFrom, []string{drill.FromAuto, drill.FromPod}}, "load-from",
 		"auto uses a temporary pod only if the Service cannot be reached from here")
-	flags.StringVar(&o.LoadImage, "load-image", o.LoadImage, "that pod's `image`, which needs sh, sleep, head and chmod")
+	flags.StringVar(&o.LoadImage, "load-image", o.LoadImage,
+		"that pod's `image`, which needs sh, sleep, head and chmod")
 	flags.StringVar(&o.LoadBinary, "load-binary",
 		"", "a Linux `build` of evenkeel-agent or evenkeel to run in that pod (default: the one that drill has)")
 	flags.StringVar(&f.loadPatch, "load-patch", "", "change that pod with a strategic merge `patch`, or @FILE")

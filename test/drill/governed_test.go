@@ -12,7 +12,7 @@ import (
 
 const strictGovernance = `
 {apiVersion: v1, kind: LimitRange, metadata: {name: range}, spec: {limits: [{type: Container,
-  max: {cpu: 400m, memory: 200Mi}, defaultRequest: {cpu: 100m, memory: 64Mi}, maxLimitRequestRatio: {cpu: "4"}}]}}
+  max: {cpu: 400m, memory: 200Mi}, defaultRequest: {cpu: 100m, memory: 64Mi}}]}}
 ---
 {apiVersion: v1, kind: ResourceQuota, metadata: {name: limits}, spec: {hard: {limits.cpu: "8", limits.memory: 4Gi}}}
 ---

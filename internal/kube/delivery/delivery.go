@@ -1,4 +1,4 @@
-// Package delivery holds the terms that the proxy's trace shares with the load agent, which links nothing of Kubernetes.
+// Package delivery holds the terms that the proxy shares with the load agent, which links nothing of Kubernetes.
 package delivery
 
 // RequestIDHeader names an HTTP request.

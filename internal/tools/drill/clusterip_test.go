@@ -59,7 +59,8 @@ func TestAClusterIPIsUsedOnlyWithProofAndWithoutCredentials(t *testing.T) {
 func TestPortsBehindAMeshAreNotWatched(t *testing.T) {
 	for sidecar, watched := range map[string]bool{"logger": true, "istio-proxy": false} {
 		d := &Drill{nearPods: true}
-		d.distrustMeshedPorts([]*corev1.Pod{{Spec: corev1.PodSpec{InitContainers: []corev1.Container{{Name: sidecar}}}}})
+		spec := corev1.PodSpec{InitContainers: []corev1.Container{{Name: sidecar}}}
+		d.distrustMeshedPorts([]*corev1.Pod{{Spec: spec}})
 		if d.nearPods != watched || (len(d.notes) == 0) != watched {
 			t.Errorf("%s: watched is %t, with the notes %q", sidecar, d.nearPods, d.notes)
 		}

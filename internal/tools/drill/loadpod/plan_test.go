@@ -130,7 +130,8 @@ func TestThePodFits(t *testing.T) {
 		},
 		"the target's user": {namespace: namespace{admit: usersFrom(1000, 2000)}, want: []string{`"runAsUser":1234`}},
 		"OpenShift's user": {
-			namespace: namespace{admit: usersFrom(1e9, 2e9)}, want: []string{"runAsNonRoot"}, not: []string{"runAsUser"},
+			namespace: namespace{admit: usersFrom(1e9, 2e9)},
+			want:      []string{"runAsNonRoot"}, not: []string{"runAsUser"},
 		},
 		"a refusal": {
 			namespace: namespace{admit: func(*corev1.Pod) string { return "needs a team" }},
@@ -151,7 +152,8 @@ func TestThePodFits(t *testing.T) {
 		},
 		"a caller's labels that a Service selects": {
 			namespace: namespace{lists: lists{
-				"networkpolicies": fromCallers, "services": "{metadata: {name: front}, spec: {selector: {role: caller}}}",
+				"networkpolicies": fromCallers,
+				"services":        "{metadata: {name: front}, spec: {selector: {role: caller}}}",
 			}},
 			want: []string{"service/front would take"}, not: []string{`"role":"caller"`},
 		},
@@ -160,14 +162,16 @@ func TestThePodFits(t *testing.T) {
 			want:      []string{"needs to list jobs"}, not: []string{`"role":"caller"`},
 		},
 		"a patch": {
-			patch: "{metadata: {labels: {team: a}}, spec: {nodeSelector: {pool: null}, securityContext: {runAsUser: 7}}}",
-			want:  []string{`"team":"a"`, `"runAsUser":7`}, not: []string{"pool", "65534"},
+			patch: "{metadata: {labels: {team: a}}, " +
+				"spec: {nodeSelector: {pool: null}, securityContext: {runAsUser: 7}}}",
+			want: []string{`"team":"a"`, `"runAsUser":7`}, not: []string{"pool", "65534"},
 		},
 		"a patch that a controller would adopt": {
 			namespace: namespace{lists: lists{
 				"replicasets": "{metadata: {name: old}, spec: {selector: {matchLabels: {team: a}}}}",
 			}},
-			patch: "{metadata: {labels: {team: a}}}", want: []string{"replicaset/old would take"}, not: []string{"busybox"},
+			patch: "{metadata: {labels: {team: a}}}",
+			want:  []string{"replicaset/old would take"}, not: []string{"busybox"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
