@@ -149,7 +149,7 @@ func (s *server) assemble(ctx context.Context) (err error) {
 		Tokens: auth.NewTokens(s.registry, s.keys.TokenKey), Traffic: s.network, Admit: s.network.Admit,
 		Timeline: s.feed, Metrics: s.metrics, Logger: s.logger,
 		DataDir: string(dir), Nodes: options.Nodes, DefaultRuntime: runtime.Kind(options.Runtime),
-		Local: options.Local, PreloadedImages: options.PreloadedImages,
+		Local: options.Local, PreloadedImages: options.PreloadedImages, HostResolver: "/etc/resolv.conf",
 	})
 	return err
 }

@@ -51,6 +51,8 @@ type Config struct {
 	Local map[string]string
 	// PreloadedImages are taken from the local store whatever the pull policy.
 	PreloadedImages []string
+	// HostResolver is the path of the resolv.conf whose search domains pods get too, or is empty.
+	HostResolver string
 }
 
 // Images is the image store.

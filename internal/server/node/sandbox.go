@@ -85,7 +85,7 @@ func (t taskRun) startSandbox(ctx context.Context) (ip string, err error) {
 	}
 	ip = sandbox.IP.String()
 	return ip, errors.Join(t.files.WriteFile(hostsFile, hosts(pod, ip)),
-		t.files.WriteFile(resolverFile, resolver(pod, searchDomains("/etc/resolv.conf"))))
+		t.files.WriteFile(resolverFile, resolver(pod, searchDomains(t.node.config.HostResolver))))
 }
 
 func hostname(pod *corev1.Pod) string {
