@@ -24,6 +24,9 @@ const maxDeliveries = 3
 
 const eventStream = "text/event-stream"
 
+// forwardingFields are what proxies say about a client. httputil.ReverseProxy removes the same ones.
+var forwardingFields = [...]string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"}
+
 // Protocol is what a pod speaks on a port.
 type Protocol int
 
@@ -69,11 +72,13 @@ type Cutoff struct {
 func (c *Cutoff) Error() string { return c.Message }
 
 // cutoffOf returns nil unless a Cutoff has ended the request.
-func cutoffOf(r *http.Request) *Cutoff {
-	if r.Context().Err() == nil {
+func cutoffOf(r *http.Request) *Cutoff { return cutoffIn(r.Context()) }
+
+func cutoffIn(ctx context.Context) *Cutoff {
+	if ctx.Err() == nil {
 		return nil
 	}
-	cutoff, _ := errors.AsType[*Cutoff](context.Cause(r.Context()))
+	cutoff, _ := errors.AsType[*Cutoff](context.Cause(ctx))
 	return cutoff
 }
 
@@ -93,6 +98,10 @@ func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, target Target) {
 		return
 	}
 	w.Header()["Content-Type"] = nil // a pod that names no type gets none guessed
+	if f.isPlain(r) {
+		f.forwardPlain(w, r)
+		return
+	}
 	reverse := httputil.ReverseProxy{
 		Rewrite: f.rewrite, Transport: f, ErrorHandler: f.fail, BufferPool: bufferPool{}, ErrorLog: silentLog,
 	}
@@ -107,6 +116,10 @@ type forwarding struct {
 	flow    *route.Flow
 	account *account
 	source  netip.Addr
+	// plainClient is set by forwardPlain, and gets the 1xx answers.
+	plainClient http.ResponseWriter
+	// podBody is nil unless the pod has answered over HTTP/1.1.
+	podBody *podBody
 	// answer is the body of the pod's answer, and soundSoFar its header if that showed no fault.
 	answer     *answerBody
 	soundSoFar *http.Response
@@ -121,13 +134,13 @@ func (f *forwarding) rewrite(r *httputil.ProxyRequest) {
 	if r.Out.Host == "" { // HTTP/1.0
 		r.Out.Host = r.In.Context().Value(http.LocalAddrContextKey).(net.Addr).String()
 	}
-	r.Out.Trailer = r.In.Trailer // a copy would miss the values, which come after the body
-	r.Out.Header.Del("Expect")   // answered on the first read of the body
+	r.Out.Trailer = r.In.Trailer   // a copy would miss the values, which come after the body
+	delete(r.Out.Header, "Expect") // answered on the first read of the body
 	if f.target.Rewrite != nil {
 		f.target.Rewrite(r)
 		return
 	}
-	for _, name := range [...]string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+	for _, name := range forwardingFields {
 		if values, ok := r.In.Header[name]; ok {
 			r.Out.Header[name] = values
 		}
@@ -202,7 +215,7 @@ func (f *forwarding) send(req *http.Request, limit time.Duration) (resp *http.Re
 		conn = newPodConn(dialled.(*net.TCPConn), way)
 	}
 	stale = conn.reused
-	resp, err = p.exchange(conn, req, f.body.streamed())
+	resp, err = f.exchange(conn, req)
 	return resp, stale, err
 }
 
@@ -212,7 +225,7 @@ func (f *forwarding) answered(resp *http.Response) {
 	case resp.StatusCode == http.StatusSwitchingProtocols:
 		f.upgrade = resp.Body
 		f.flow.End()
-	case isGRPC(resp.Header) || strings.HasPrefix(resp.Header.Get("Content-Type"), eventStream):
+	case isGRPC(resp.Header) || strings.HasPrefix(contentType(resp.Header), eventStream):
 		f.body.whenSent(nil)
 		f.flow.HoldFor(quietPeriod)
 	}
@@ -276,7 +289,15 @@ func idempotent(method string) bool {
 	return false
 }
 
+// contentType spares the work that Header.Get does on the name.
+func contentType(header http.Header) string {
+	if values := header["Content-Type"]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
 func isGRPC(header http.Header) bool {
-	kind := header.Get("Content-Type")
+	kind := contentType(header)
 	return strings.HasPrefix(kind, "application/grpc") && !strings.HasPrefix(kind, "application/grpc-web")
 }

@@ -20,16 +20,17 @@ const (
 
 // exchange sends a request and reads its answer's header. Unlike http.Transport it never
 // repeats a request by itself, and needs no goroutine unless the body is a stream.
-func (p *Proxy) exchange(conn *podConn, req *http.Request, streamed bool) (*http.Response, error) {
-	body := &podBody{conn: conn, pool: p.idle}
-	body.stopWatching = context.AfterFunc(req.Context(), func() {
+func (f *forwarding) exchange(conn *podConn, req *http.Request) (*http.Response, error) {
+	ctx := req.Context()
+	body := &podBody{conn: conn, pool: f.tries.proxy.idle}
+	body.stopWatching = context.AfterFunc(ctx, func() {
 		deadline := time.Now()
-		if cutoffOf(req) == nil {
+		if cutoffIn(ctx) == nil {
 			deadline = deadline.Add(halfCloseGrace)
 		}
 		_ = conn.SetDeadline(deadline)
 	})
-	if streamed {
+	if f.body.streamed() {
 		// The pod may answer before it has read everything.
 		body.written = make(chan error, 1)
 		go func() {
@@ -42,7 +43,7 @@ func (p *Proxy) exchange(conn *podConn, req *http.Request, streamed bool) (*http
 	} else {
 		_ = conn.write(req) // the pod may have answered and hung up; if not, the read fails
 	}
-	resp, err := conn.readFinalHeader(req)
+	resp, err := f.readFinalHeader(conn, req)
 	if err == nil && resp.StatusCode == http.StatusSwitchingProtocols && req.Header.Get("Upgrade") == "" {
 		err = errors.New("the pod switched protocols unasked")
 	}
@@ -59,7 +60,7 @@ func (p *Proxy) exchange(conn *podConn, req *http.Request, streamed bool) (*http
 		return resp, nil
 	}
 	body.ReadCloser, body.keepAlive, body.complete = resp.Body, !resp.Close, resp.Body == http.NoBody
-	resp.Body = body
+	resp.Body, f.podBody = body, body
 	return resp, nil
 }
 
@@ -70,7 +71,7 @@ func (c *podConn) write(req *http.Request) error {
 	return c.out.Flush()
 }
 
-func (c *podConn) readFinalHeader(req *http.Request) (*http.Response, error) {
+func (f *forwarding) readFinalHeader(c *podConn, req *http.Request) (*http.Response, error) {
 	for range maxInterimAnswers {
 		c.limit.N = maxResponseHeader
 		resp, err := http.ReadResponse(c.in, req)
@@ -79,7 +80,11 @@ func (c *podConn) readFinalHeader(req *http.Request) (*http.Response, error) {
 			return resp, err
 		}
 		trace := httptrace.ContextClientTrace(req.Context())
-		if trace != nil && trace.Got1xxResponse != nil && resp.StatusCode > http.StatusSwitchingProtocols {
+		switch {
+		case resp.StatusCode < http.StatusSwitchingProtocols:
+		case f.plainClient != nil:
+			passInterim(f.plainClient, resp)
+		case trace != nil && trace.Got1xxResponse != nil:
 			if err := trace.Got1xxResponse(resp.StatusCode, textproto.MIMEHeader(resp.Header)); err != nil {
 				return nil, err
 			}
@@ -98,6 +103,9 @@ type podBody struct {
 	keepAlive    bool
 	complete     bool
 }
+
+// hasBegun reports that some of the body came with the header.
+func (b *podBody) hasBegun() bool { return b.conn.in.Buffered() > 0 }
 
 func (b *podBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"bufio"
-	"errors"
 	"io"
 	"math"
 	"net"
@@ -22,34 +21,30 @@ const (
 
 // podConn is an HTTP/1.1 connection to a pod.
 type podConn struct {
-	*net.TCPConn
+	*directConn
 	link      link
 	limit     io.LimitedReader // bounds a response's header
 	in        *bufio.Reader
 	out       *bufio.Writer
 	reused    bool
 	idleSince time.Time
+	// peek, bound once, leaves the result of a read in peeked.
+	peek   func(fd uintptr)
+	peeked syscall.Errno
 }
 
 func newPodConn(conn *net.TCPConn, key link) *podConn {
-	c := &podConn{TCPConn: conn, link: key, limit: io.LimitedReader{R: conn, N: math.MaxInt64}}
-	// Hiding ReadFrom keeps a small body in the same packet as its header.
-	c.in, c.out = bufio.NewReader(&c.limit), bufio.NewWriter(struct{ io.Writer }{conn})
+	direct := newDirectConn(conn)
+	c := &podConn{directConn: direct, link: key, limit: io.LimitedReader{R: direct, N: math.MaxInt64}}
+	c.in, c.out = bufio.NewReader(&c.limit), bufio.NewWriter(direct)
+	one := make([]byte, 1)
+	c.peek = func(fd uintptr) { _, c.peeked = recvNow(fd, one) }
 	return c
 }
 
 // stillIdle reports that the pod has neither closed the idle connection nor written to it.
 func (c *podConn) stillIdle() bool {
-	raw, err := c.SyscallConn()
-	if err != nil || c.in.Buffered() > 0 {
-		return false
-	}
-	var peeked error
-	err = raw.Control(func(fd uintptr) {
-		var one [1]byte
-		_, peeked = syscall.Read(int(fd), one[:])
-	})
-	return err == nil && errors.Is(peeked, syscall.EAGAIN)
+	return c.in.Buffered() == 0 && c.raw.Control(c.peek) == nil && c.peeked == syscall.EAGAIN
 }
 
 // connPool keeps idle connections to pods, the most recently used last.

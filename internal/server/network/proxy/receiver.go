@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"errors"
 	"io"
 	"sync"
 	"syscall"
@@ -19,7 +18,8 @@ type receiver struct {
 	raw    syscall.RawConn
 	buffer *buffer
 	n      int
-	err    error
+	errno  syscall.Errno
+	err    error                 // why there is no raw
 	read   func(fd uintptr) bool // tryRead, bound once
 }
 
@@ -38,8 +38,8 @@ func (r *receiver) receive() ([]byte, error) {
 	switch err := r.raw.Read(r.read); {
 	case err != nil:
 		return nil, err
-	case r.err != nil:
-		return nil, r.err
+	case r.errno != 0:
+		return nil, r.errno
 	case r.n == 0:
 		return nil, io.EOF
 	}
@@ -50,10 +50,8 @@ func (r *receiver) tryRead(fd uintptr) bool {
 	if r.buffer == nil {
 		r.buffer = buffers.Get().(*buffer)
 	}
-	for r.err = syscall.EINTR; errors.Is(r.err, syscall.EINTR); {
-		r.n, r.err = syscall.Read(int(fd), r.buffer[:])
-	}
-	if errors.Is(r.err, syscall.EAGAIN) {
+	r.n, r.errno = recvNow(fd, r.buffer[:])
+	if r.errno == syscall.EAGAIN {
 		r.release()
 		return false
 	}

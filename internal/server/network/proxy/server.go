@@ -65,7 +65,7 @@ func (p *Proxy) NewHTTPServer() *HTTPServer {
 func (s *HTTPServer) Serve(
 	ctx context.Context, conn *net.TCPConn, secure *tls.Config, handler http.Handler, done func(),
 ) {
-	s.serve(ctx, conn, secure, &clientConn{
+	s.serve(ctx, newDirectConn(conn), secure, &clientConn{
 		client: peerOf(conn), guard: guardOf(ctx), source: SourceOf(ctx), handler: handler, done: done,
 	})
 }

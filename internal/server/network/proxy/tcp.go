@@ -127,8 +127,10 @@ func (r *relay) run(ctx context.Context, said []byte) (unsent []byte, moved bool
 
 // copyRequests copies from the client to the pod, starting with data and err, the result of the first read.
 func (r *relay) copyRequests(from *receiver, data []byte, err error) error {
+	to := newDirectConn(r.backend)
 	for ; ; data, err = from.receive() {
 		switch {
+		case err == nil:
 		case errors.Is(err, io.EOF):
 			r.countUnanswered()        // the client has given up
 			_ = r.backend.CloseWrite() // a broken backend shows in copyAnswers
@@ -136,7 +138,7 @@ func (r *relay) copyRequests(from *receiver, data []byte, err error) error {
 		case errors.Is(err, os.ErrDeadlineExceeded) && r.active.Swap(false):
 			r.renewIdleLimit()
 			continue
-		case err != nil:
+		default:
 			return err
 		}
 		r.active.Store(true)
@@ -148,7 +150,7 @@ func (r *relay) copyRequests(from *receiver, data []byte, err error) error {
 			}
 			r.flow.AwaitReply()
 		}
-		if err := r.write(r.backend, data); err != nil {
+		if err := r.write(to, data); err != nil {
 			if r.halfClosed.Load() {
 				return err
 			}
@@ -168,6 +170,7 @@ func (r *relay) copyAnswers(ctx context.Context) {
 		return
 	}
 	var reply replyWatcher
+	to := newDirectConn(r.client)
 	for ; err == nil; data, err = from.receive() {
 		r.active.Store(true)
 		if !r.answering.Swap(true) {
@@ -179,7 +182,7 @@ func (r *relay) copyAnswers(ctx context.Context) {
 			state = reply.see(data, r.askedHead.Load())
 			r.flow.Delivering()
 		}
-		err = r.write(r.client, data)
+		err = r.write(to, data)
 		if err != nil {
 			break
 		}
@@ -201,7 +204,7 @@ func (r *relay) copyAnswers(ctx context.Context) {
 }
 
 // write passes data on. Its buffer is held for as long as the peer takes.
-func (r *relay) write(to *net.TCPConn, data []byte) error {
+func (r *relay) write(to *directConn, data []byte) error {
 	r.heard()
 	r.account.stall(bufferSize)
 	defer r.account.resume(bufferSize)

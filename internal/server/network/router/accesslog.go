@@ -21,7 +21,7 @@ func writeLogLine(log io.Writer, x *exchange, r *http.Request, took time.Duratio
 	defer logLines.Put(buffer)
 
 	line := append((*buffer)[:0], `{"time":"`...)
-	line = x.start.UTC().AppendFormat(line, "2006-01-02T15:04:05.000Z")
+	line = appendTime(line, x.start)
 	line = append(line, `","client":"`...)
 	line = append(x.client.Addr.AppendTo(line), '"')
 	line = appendText(line, "method", r.Method)
@@ -32,7 +32,7 @@ func writeLogLine(log io.Writer, x *exchange, r *http.Request, took time.Duratio
 	line = appendText(line, "protocol", r.Proto)
 	line = strconv.AppendInt(append(line, `,"status":`...), int64(x.status), 10)
 	line = strconv.AppendInt(append(line, `,"bytes":`...), x.sent, 10)
-	line = strconv.AppendFloat(append(line, `,"seconds":`...), took.Seconds(), 'f', 4, 64)
+	line = appendSeconds(append(line, `,"seconds":`...), took)
 	route := x.route()
 	line = appendText(line, "kind", route.Kind)
 	line = appendText(line, "namespace", route.Namespace)
@@ -45,6 +45,26 @@ func writeLogLine(log io.Writer, x *exchange, r *http.Request, took time.Duratio
 	line = appendText(line, "userAgent", r.UserAgent())
 	*buffer = append(line, "}\n"...)
 	_, _ = log.Write(*buffer) // a full disk must not fail requests
+}
+
+// appendTime writes milliseconds. AppendFormat is quick only for the RFC 3339 layouts, which have no fixed fraction.
+func appendTime(line []byte, t time.Time) []byte {
+	line = t.UTC().AppendFormat(line, time.RFC3339)
+	return append(appendFraction(line[:len(line)-len("Z")], int64(t.Nanosecond())/1e6, 1000), 'Z')
+}
+
+func appendSeconds(line []byte, d time.Duration) []byte {
+	const perSecond = 10_000
+	ticks := int64(d.Round(time.Second/perSecond) / (time.Second / perSecond))
+	return appendFraction(strconv.AppendInt(line, ticks/perSecond, 10), ticks%perSecond, perSecond)
+}
+
+// appendFraction writes a point, and part with as many digits as whole, a power of ten, has zeros.
+func appendFraction(line []byte, part, whole int64) []byte {
+	point := len(line)
+	line = strconv.AppendInt(line, whole+part, 10)
+	line[point] = '.'
+	return line
 }
 
 // appendText adds a field unless it is empty. Bytes other than printable ASCII are percent-encoded, as in a URL,
