@@ -28,6 +28,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/server/api/auth"
 	"github.com/evenkeel-project/evenkeel/internal/server/control"
 	"github.com/evenkeel-project/evenkeel/internal/server/control/deployment"
+	"github.com/evenkeel-project/evenkeel/internal/server/garbage"
 	"github.com/evenkeel-project/evenkeel/internal/server/journal"
 	"github.com/evenkeel-project/evenkeel/internal/server/network"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/podnet"
@@ -74,7 +75,7 @@ func Run(ctx context.Context, dir cluster.Dir, lint Linter) error {
 	if s.keeper, err = keeper.Connect(); err != nil {
 		return err
 	}
-	go limitGarbage(ctx)
+	go garbage.Manage(ctx, garbage.ProxyAllowance)
 	go s.keeper.KeepAwake(ctx, func() { s.logger.Warn("the keeper had been stopped by a signal, and was resumed") })
 	if s.registry, err = s.takeOverStore(); err != nil {
 		return err
