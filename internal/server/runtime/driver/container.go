@@ -130,6 +130,8 @@ func (d *Driver) launch(ctx context.Context, s *sandbox, spec runtime.ContainerS
 	if !ok {
 		return nil, fmt.Errorf("this cluster has no %q runtime", spec.Kind)
 	}
+	endTurn := d.turns.take()
+	defer endTurn()
 	c := &container{cgroup: d.cgroupOf(spec.ID), containerNote: containerNote{
 		ID:            spec.ID,
 		Kind:          spec.Kind,

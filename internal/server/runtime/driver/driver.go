@@ -45,6 +45,7 @@ type Driver struct {
 	config Config
 	keeper *keeper.Client
 	info   keeper.Info
+	turns  turns
 
 	mu         sync.Mutex
 	sandboxes  map[string]*sandbox
@@ -57,7 +58,7 @@ var _ runtime.Runtime = (*Driver)(nil)
 // New adopts the sandboxes and containers that the keeper holds.
 func New(ctx context.Context, config Config) (*Driver, error) {
 	d := &Driver{
-		config: config, keeper: config.Keeper, info: config.Keeper.Info(),
+		config: config, keeper: config.Keeper, info: config.Keeper.Info(), turns: newTurns(),
 		sandboxes:  map[string]*sandbox{},
 		containers: map[runtime.ContainerID]*container{},
 		podLocks:   map[string]*podLock{},
