@@ -1,16 +1,11 @@
 package bench
 
 import (
-	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
 
-	"github.com/opencontainers/runtime-spec/specs-go"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -42,7 +37,7 @@ func BenchmarkClusters(b *testing.B) {
 }
 
 func (s *side) measure(witness string) (r readings) {
-	const starts, crowd = 5, 50
+	const starts = 5
 	for i := range starts {
 		r.start = append(r.start, timed(func() {
 			s.start()
@@ -106,29 +101,4 @@ func (s *side) timesToLeave() (all samples) {
 		all = append(all, s.testimony(app, window)...)
 	}
 	return all
-}
-
-// bareRunc starts runc's own default bundle, whose root is a ready directory and which has no network.
-func bareRunc(b *testing.B) samples {
-	bundle := b.TempDir()
-	runc := func(args ...string) {
-		// The container inherits these, so they cannot be pipes.
-		command := exec.Command("runc", append([]string{"--root", filepath.Join(bundle, "state")}, args...)...)
-		command.Dir, command.Stderr = bundle, os.Stderr
-		check(command.Run())
-	}
-	run(b, "sh", "-ec", `mkdir "$1/rootfs"; tar -xOf "$2" layer.tar | tar -xC "$1/rootfs"`,
-		"sh", bundle, filepath.Join(referenceHome(b), "images", "busybox.tar"))
-	runc("spec")
-	var config specs.Spec
-	path := filepath.Join(bundle, "config.json")
-	check(json.Unmarshal(must(os.ReadFile(path)), &config))
-	config.Process.Terminal, config.Process.Args = false, []string{"sleep", nap}
-	check(os.WriteFile(path, must(json.Marshal(config)), 0o600))
-	name := fmt.Sprint("bare-", os.Getpid())
-	return repeat(21, func(int) float64 {
-		defer runc("delete", "--force", name)
-		time.Sleep(200 * time.Millisecond)
-		return timed(func() { runc("run", "--detach", name) })
-	})
 }

@@ -1,14 +1,9 @@
 package bench
 
 import (
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -23,10 +18,6 @@ import (
 const (
 	backend = `{containers: [{name: app, image: "nginx:1.25", readinessProbe: {tcpSocket: {port: 80}, periodSeconds: 1}, command: [sh, -c,
 		"echo 'daemon off; events {} http { access_log off; keepalive_requests 100000000; server { listen 80; return 200 hello; } }' >/n.conf; exec nginx -c /n.conf"]}]}`
-	haproxyConfig = "defaults\n mode tcp\n timeout connect 5s\n timeout client 1m\n timeout server 1m\nlisten web\n " +
-		"bind 127.0.0.1:18001\n server pod %s:80\n"
-	traefikConfig = "http: {routers: {web: {rule: 'PathPrefix(`/`)', service: web}}, services: {web: {loadBalancer: " +
-		"{servers: [{url: 'http://%s'}]}}}}\n"
 )
 
 // BenchmarkProxies puts each proxy in the cluster's network, before one nginx pod. They take turns under wrk.
@@ -40,19 +31,14 @@ func BenchmarkProxies(b *testing.B) {
 		metav1.CreateOptions{}))
 	must(s.client.NetworkingV1().Ingresses(namespace).Create(ctx,
 		parse[networkingv1.Ingress](`{metadata: {name: web}, spec: {rules: [{http: {paths: [{path: /, pathType: Prefix, backend: {service: {name: web, port: {number: 80}}}}]}}]}}`), metav1.CreateOptions{}))
-	dir := b.TempDir()
-	configure := func(name, format string) string {
-		check(os.WriteFile(filepath.Join(dir, name), fmt.Appendf(nil, format, pod), 0o600))
-		return filepath.Join(dir, name)
-	}
-	keepRunning(b, "haproxy", "-f", configure("haproxy.cfg", haproxyConfig))
-	keepRunning(b, "traefik", "--entrypoints.web.address=127.0.0.1:18002",
-		"--global.checknewversion=false", "--global.sendanonymoususage=false",
-		"--providers.file.filename="+configure("traefik.yaml", traefikConfig))
+	startRivals(b, pod)
 
-	tcp, haproxy, ingress, traefik := &proxy{address: service.Spec.ClusterIP}, &proxy{address: "127.0.0.1:18001"},
-		&proxy{address: addressing.Gateway.String()}, &proxy{address: "127.0.0.1:18002"}
-	all := []*proxy{tcp, haproxy, ingress, traefik}
+	tcp, haproxy := &proxy{address: service.Spec.ClusterIP}, &proxy{address: haproxyAddress}
+	newTCP := &proxy{address: tcp.address, reconnect: true}
+	newHaproxy := &proxy{address: haproxy.address, reconnect: true}
+	ingress := &proxy{address: addressing.Gateway.String()}
+	nginx, traefik := &proxy{address: nginxAddress}, &proxy{address: traefikAddress}
+	all := []*proxy{tcp, haproxy, nginx, ingress, traefik, newTCP, newHaproxy}
 	for _, p := range all {
 		testenv.Eventually(b, "an answer from "+p.address, func() error {
 			return inCluster(b, "busybox", "wget", "-qO-", "-Yoff", "http://"+p.address).Run()
@@ -64,36 +50,30 @@ func BenchmarkProxies(b *testing.B) {
 		}
 	}
 	heading("Measure", "evenkeel", "Rival", "Times better")
-	compare("TCP requests a second, against haproxy", tcp.rates, haproxy.rates, true)
-	compare("Ingress requests a second, against traefik", ingress.rates, traefik.rates, true)
-	compare("Ingress p99 in ms, against traefik", ingress.p99s, traefik.p99s, false)
-}
-
-func inCluster(b *testing.B, args ...string) *exec.Cmd {
-	return exec.Command(testenv.Binary(b), append([]string{"shell", "--"}, args...)...)
-}
-
-func keepRunning(b *testing.B, args ...string) {
-	command := inCluster(b, args...)
-	check(command.Start())
-	b.Cleanup(func() {
-		check(command.Process.Signal(syscall.SIGTERM))
-		_ = command.Wait() // it reports the signal
-	})
+	compare("Ingress requests a second, against nginx", ingress.rates, nginx.rates, true)
+	compare("the same, against traefik", ingress.rates, traefik.rates, true)
+	compare("Ingress p99 in ms, against nginx", ingress.p99s, nginx.p99s, false)
+	compare("the same, against traefik", ingress.p99s, traefik.p99s, false)
+	compare("TCP requests a second on kept connections, against haproxy", tcp.rates, haproxy.rates, true)
+	compare("the same, on a new connection each time", newTCP.rates, newHaproxy.rates, true)
 }
 
 type proxy struct {
 	address     string
+	reconnect   bool // for each request
 	rates, p99s samples
 }
 
 var wrkFigures = regexp.MustCompile(`(?s)\s99%\s+(\S+).*Requests/sec:\s+(\S+)`)
 
 func (p *proxy) load(b *testing.B) {
-	out := string(must(inCluster(b, "wrk", "--threads=1", "--connections=32",
-		"--duration=5s", "--latency", "http://"+p.address+"/").Output()))
+	args := []string{"wrk", "--threads=1", "--connections=32", "--duration=3s", "--latency"}
+	if p.reconnect {
+		args = append(args, "--header=Connection: close")
+	}
+	out := string(must(inCluster(b, append(args, "http://"+p.address+"/")...).Output()))
 	if strings.Contains(out, "Non-2xx") || strings.Contains(out, "Socket errors") {
-		b.Fatalf("requests failed:\n%s", out)
+		b.Fatalf("requests to %s failed:\n%s", p.address, out)
 	}
 	figures := wrkFigures.FindStringSubmatch(out)
 	p.p99s = append(p.p99s, milliseconds(must(time.ParseDuration(figures[1]))))

@@ -1,4 +1,4 @@
-// Package bench measures evenkeel beside real Kubernetes, haproxy and traefik. Its script, run, installs them.
+// Package bench measures evenkeel beside real Kubernetes and other proxies. Its script, run, installs them.
 package bench
 
 import (

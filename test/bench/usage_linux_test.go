@@ -21,9 +21,12 @@ func (s *side) overhead() []int {
 }
 
 // memory is the overhead's proportional set size, in MB.
-func (s *side) memory() (total float64) {
+func (s *side) memory() float64 { return s.memoryOf("Pss") }
+
+// memoryOf adds up a field of the overhead's smaps_rollup, in MB.
+func (s *side) memoryOf(field string) (total float64) {
 	for _, pid := range s.overhead() {
-		total += float64(testenv.ProcValue(pid, "smaps_rollup", "Pss")) * 1024 / 1e6
+		total += float64(testenv.ProcValue(pid, "smaps_rollup", field)) * 1024 / 1e6
 	}
 	return total
 }
