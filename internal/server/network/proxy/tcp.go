@@ -132,8 +132,10 @@ func (r *relay) copyRequests(from *receiver, data []byte, err error) error {
 		switch {
 		case err == nil:
 		case errors.Is(err, io.EOF):
-			r.countUnanswered()        // the client has given up
-			_ = r.backend.CloseWrite() // a broken backend shows in copyAnswers
+			r.countUnanswered()       // the client has given up
+			if !r.halfClosed.Load() { // or else the connection is about to be closed whole
+				_ = r.backend.CloseWrite() // a broken backend shows in copyAnswers
+			}
 			return err
 		case errors.Is(err, os.ErrDeadlineExceeded) && r.active.Swap(false):
 			r.renewIdleLimit()
