@@ -33,6 +33,8 @@ type Plan struct {
 	// Mounts replaces Spec.Mounts: parents come first, there are no subpaths, and
 	// /dev/shm and /etc/hostname are there.
 	Mounts []runtime.Mount
+	// SharedMemory is the source of the pod's own /dev/shm, if that is among them.
+	SharedMemory string
 	// Cgroup exists and has its limits. Its OCIPath is empty if the cluster has no cgroups.
 	Cgroup   cgroup.Group
 	Rootless bool

@@ -141,7 +141,7 @@ func (d *Driver) launch(ctx context.Context, s *sandbox, spec runtime.ContainerS
 	}}
 	plan := Plan{
 		Spec: spec, Dir: d.containerDir(spec.ID), Hostname: s.Hostname, Namespaces: s.namespaces,
-		Cgroup: c.cgroup, Rootless: d.info.Rootless,
+		Cgroup: c.cgroup, Rootless: d.info.Rootless, SharedMemory: d.sharedMemoryDir(s.PodUID),
 	}
 	err := os.MkdirAll(plan.Dir, 0o700)
 	if err != nil {
@@ -161,6 +161,11 @@ func (d *Driver) launch(ctx context.Context, s *sandbox, spec runtime.ContainerS
 		plan.Namespaces.PID = fmt.Sprintf("/proc/%d/ns/pid", pause.PID)
 	}
 
+	hideSharedMemory, err := d.showSharedMemory(s)
+	if err != nil {
+		return nil, err
+	}
+	defer hideSharedMemory()
 	launch, err := backend.Prepare(plan)
 	if err != nil {
 		return nil, err

@@ -41,13 +41,18 @@ type sandbox struct {
 	CreatedAt   time.Time  `json:"createdAt"`
 
 	namespaces Namespaces
+	// sharedMemory is the path of the detached /dev/shm, which the keeper holds after the namespaces, if there is one.
+	sharedMemory string
 }
 
 func decodeSandbox(held keeper.Held) (*sandbox, error) {
-	if len(held.Paths) != len(namespaceKinds) {
+	if len(held.Paths) < len(namespaceKinds) {
 		return nil, fmt.Errorf("the keeper holds %d namespaces for %s", len(held.Paths), held.Name)
 	}
 	s := &sandbox{namespaces: Namespaces{Net: held.Paths[0], IPC: held.Paths[1], UTS: held.Paths[2]}}
+	if len(held.Paths) > len(namespaceKinds) {
+		s.sharedMemory = held.Paths[len(namespaceKinds)]
+	}
 	return s, json.Unmarshal(held.Note, s)
 }
 
@@ -93,6 +98,15 @@ func (d *Driver) createSandbox(ctx context.Context, spec runtime.SandboxSpec) (*
 	if err != nil {
 		return nil, err
 	}
+	sharedMemory, err := createSharedMemory(d.sharedMemoryDir(spec.PodUID))
+	if err != nil {
+		return nil, err
+	}
+	toHold := namespaces
+	if sharedMemory != nil {
+		defer sharedMemory.Close()
+		toHold = append(slices.Clip(namespaces), sharedMemory)
+	}
 	s := sandbox{
 		PodUID: spec.PodUID, Hostname: spec.Hostname, HostNetwork: spec.HostNetwork, SharePID: spec.SharePID,
 		IP: addressing.Gateway, CreatedAt: time.Now(),
@@ -102,7 +116,7 @@ func (d *Driver) createSandbox(ctx context.Context, spec runtime.SandboxSpec) (*
 			return nil, fmt.Errorf("connect the pod to the network: %w", err)
 		}
 	}
-	held, err := d.keeper.Hold(ctx, sandboxPrefix+spec.PodUID, encode(s), namespaces...)
+	held, err := d.keeper.Hold(ctx, sandboxPrefix+spec.PodUID, encode(s), toHold...)
 	if err != nil {
 		d.releaseAddress(&s)
 		return nil, err
@@ -123,20 +137,10 @@ func (d *Driver) releaseAddress(s *sandbox) {
 }
 
 func (d *Driver) createPodFiles(spec runtime.SandboxSpec) error {
-	dir := d.podDir(spec.PodUID)
-	shm := filepath.Join(dir, sharedMemoryName)
-	if err := os.MkdirAll(shm, 0o700); err != nil {
+	if err := os.MkdirAll(d.sharedMemoryDir(spec.PodUID), 0o700); err != nil {
 		return err
 	}
-	if err := os.WriteFile(filepath.Join(dir, hostnameName), []byte(spec.Hostname+"\n"), 0o644); err != nil {
-		return err
-	}
-	_ = unix.Unmount(shm, unix.MNT_DETACH) // a failed attempt's, so that retries do not pile up
-	if err := unix.Mount("shm", shm, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC,
-		"mode=1777,size=64m"); err != nil {
-		return fmt.Errorf("mount the pod's /dev/shm: %w", err)
-	}
-	return nil
+	return os.WriteFile(filepath.Join(d.podDir(spec.PodUID), hostnameName), []byte(spec.Hostname+"\n"), 0o644)
 }
 
 // sharedPIDNamespace returns the task that is PID 1 of the pod, starting it if need be.
@@ -190,7 +194,7 @@ func (d *Driver) stopSandbox(ctx context.Context, podUID string) error {
 	delete(d.sandboxes, podUID)
 	d.mu.Unlock()
 	d.releaseAddress(s)
-	_ = unix.Unmount(filepath.Join(d.podDir(podUID), sharedMemoryName), unix.MNT_DETACH) // or else with the directory
+	_ = unix.Unmount(d.sharedMemoryDir(podUID), unix.MNT_DETACH) // or else with the directory
 	return nil
 }
 

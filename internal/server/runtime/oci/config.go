@@ -114,6 +114,9 @@ func mounts(plan driver.Plan) []specs.Mount {
 		if volume.ReadOnly {
 			options = append(options, "ro")
 		}
+		if volume.Source == plan.SharedMemory {
+			options = append(options, "nosuid", "nodev", "noexec") // crun drops those of the source
+		}
 		list = append(list, specs.Mount{
 			Destination: volume.Destination, Type: "bind", Source: volume.Source, Options: options,
 		})

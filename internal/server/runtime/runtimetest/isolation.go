@@ -63,6 +63,19 @@ var isolationCases = map[string]func(*testing.T, *Pod){
 		other.Expect(other.Spec(`ls /dev/shm; [ "$(readlink /proc/self/ns/ipc)" != "`+ipc[:len(ipc)-1]+`" ]`), "")
 	},
 
+	"/dev/shm outlasts a container and a server": func(t *testing.T, p *Pod) {
+		p.Expect(p.Spec("echo kept >/dev/shm/note; stat -c %a /dev/shm"), "1777\n")
+		next := p.successor(t)
+		spec := p.Spec("grep -q kept /dev/shm/note && " +
+			"grep -q '/dev/shm .*nosuid,nodev,noexec.*size=65536k' /proc/mounts")
+		_, err := next.Start(limited(t), spec)
+		must(t, err)
+		exit, err := next.Wait(limited(t), spec.ID)
+		must(t, err)
+		equal(t, "exit code", exit.Code, 0)
+		must(t, next.Remove(limited(t), spec.ID))
+	},
+
 	"shareProcessNamespace": func(t *testing.T, p *Pod) {
 		p = p.NewPod(t, runtime.SandboxSpec{SharePID: true})
 		watcher := p.launch(p.Spec("echo up; exec busybox tail -f /dev/null"))
