@@ -43,7 +43,7 @@ func (l *linter) checkAccessRules(n *graph.Node) {
 		if !found || strings.Contains(at, " ") {
 			at, message = "metadata.annotations", warning
 		} else {
-			message = "the rule " + message
+			message = "this setting " + message
 		}
 		l.add(rule, n, field.NewPath(at), message,
 			"correct or replace the rule; if this is only for another cluster, which enforces it, waive this finding")

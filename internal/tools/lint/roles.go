@@ -1,6 +1,7 @@
 package lint
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -72,7 +73,8 @@ func (c *container) store() string {
 			}
 		}
 	}
-	return role.StoreRunBy(c.Container)
+	// A private image may hide what the container's name tells. Here a wrong guess only makes the advice cautious.
+	return cmp.Or(role.StoreRunBy(c.Container), role.StoreNamed(c.Name))
 }
 
 // portsOf lists the ports of a Service that lead to the container, or all if the container is only taken to serve it.

@@ -35,11 +35,13 @@ func (l *linter) checkUnevenHooks(w *graph.Workload) {
 			continue
 		}
 		needed := c == all[0] || c.seemsInRequestPath()
+		remedy := fmt.Sprintf("give %s a preStop sleep that lasts until %s has stopped", c.Name, waiting.Name)
+		if c != all[0] { // the first is taken to be the application
+			remedy += ", or make it a native sidecar (an init container with restartPolicy: Always)"
+		}
 		l.add(infoIf(!needed, cause.SiblingExitedFirst), w.Node, c.at.Child("lifecycle", "preStop"),
 			fmt.Sprintf("%s gets the stop signal at once, while %s goes on working through its preStop hook, "+
-				"so whatever needs %[1]s in that time fails", c.Name, waiting.Name),
-			fmt.Sprintf("make %s a native sidecar (an init container with restartPolicy: Always), "+
-				"or give it a preStop sleep that lasts until %s has stopped", c.Name, waiting.Name))
+				"so whatever needs %[1]s in that time fails", c.Name, waiting.Name), remedy)
 	}
 }
 

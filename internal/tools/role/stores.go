@@ -46,8 +46,8 @@ var stores = []store{
 	{"NATS", []string{"nats", "nats-server"}, []int32{4222}},
 }
 
-// storeNamed returns "" unless one of the words is exactly a store's: mongo-express is an application.
-func storeNamed(words ...string) string {
+// StoreNamed returns "" unless one of the words is exactly a store's: mongo-express is an application.
+func StoreNamed(words ...string) string {
 	for _, s := range stores {
 		if slices.ContainsFunc(words, func(word string) bool { return slices.Contains(s.words, word) }) {
 			return s.name
@@ -62,14 +62,14 @@ func StoreRunBy(c *corev1.Container) string {
 	image, _, _ := strings.Cut(c.Image, "@")
 	image, _, _ = strings.Cut(path.Base(image), ":")
 	if len(c.Command) == 0 {
-		return storeNamed(image)
+		return StoreNamed(image)
 	}
 	program := path.Base(c.Command[0])
 	// A store's image is also used for its client, in a script that does something else.
 	if strings.HasSuffix(program, "sh") && len(c.Ports) > 0 {
-		return storeNamed(program, image)
+		return StoreNamed(program, image)
 	}
-	return storeNamed(program)
+	return StoreNamed(program)
 }
 
 // storeAt goes by a port's names, such as tcp-redis, and then by its numbers.
@@ -78,7 +78,7 @@ func storeAt(names []string, numbers ...int32) string {
 		if kube.GuessProtocol(name) != "" {
 			return ""
 		}
-		if found := storeNamed(strings.TrimPrefix(strings.ToLower(name), "tcp-")); found != "" {
+		if found := StoreNamed(strings.TrimPrefix(strings.ToLower(name), "tcp-")); found != "" {
 			return found
 		}
 	}
