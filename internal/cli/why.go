@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"context"
 	"errors"
+	"io"
 	"os"
 	"strings"
 
@@ -15,14 +17,16 @@ func init() { register(newWhyCommand) }
 
 func newWhyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "why KIND/NAME",
-		Short: "Say why a pod, workload, Service or budget is in trouble",
+		Use:   "why [KIND/NAME]",
+		Short: "Say what is in trouble, and why",
 		Long: `Says why something is restarting, unready, pending, slow to stop, stuck in a rollout,
-without endpoints or not evictable: the cause, the evidence and what to do. It changes
+without endpoints or not evictable: the cause, the evidence and what to do. With no
+argument, it lists what is wrong in the namespace, worst first. It changes
 nothing, and exits with 1 if something is wrong now.
 
 ` + whichCluster,
-		Example: `  evenkeel why pod/web-6d4f9c7b8-x2k9q
+		Example: `  evenkeel why
+  evenkeel why pod/web-6d4f9c7b8-x2k9q
   evenkeel why deployment/web
   evenkeel why --context production -n shop service/checkout -o json`,
 	}
@@ -30,12 +34,15 @@ nothing, and exits with 1 if something is wrong now.
 	from := addClusterFlags(cmd, "the object's `namespace` (default: the context's)")
 	repeat := addRepeatProbesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 || len(args) > 2 {
-			return errors.New("name one object, as in `evenkeel why pod/NAME` or `evenkeel why deployment/NAME`")
+		if len(args) > 2 {
+			return errors.New("name one object, as in `evenkeel why deployment/NAME`, or none for the whole namespace")
 		}
-		target, err := why.ParseTarget(strings.Join(args, "/"))
-		if err != nil {
-			return err
+		question := why.Question{RepeatProbes: *repeat}
+		if len(args) > 0 {
+			var err error
+			if question.Target, err = why.ParseTarget(strings.Join(args, "/")); err != nil {
+				return err
+			}
 		}
 		to, err := from.connect()
 		if err != nil {
@@ -45,9 +52,8 @@ nothing, and exits with 1 if something is wrong now.
 		if err != nil {
 			return err
 		}
-		answer, err := cluster.Explain(cmd.Context(), why.Question{
-			Namespace: to.namespace, Target: target, RepeatProbes: *repeat,
-		})
+		question.Namespace = to.namespace
+		answer, healthy, err := askWhy(cmd.Context(), cluster, question)
 		if err != nil {
 			return to.explain(err)
 		}
@@ -57,12 +63,25 @@ nothing, and exits with 1 if something is wrong now.
 			width, _, _ := term.GetSize(int(os.Stdout.Fd())) // 0 in a pipe
 			err = answer.WriteText(cmd.OutOrStdout(), min(width, 110))
 		}
-		if err == nil && !answer.Healthy {
+		if err == nil && !healthy {
 			return exitStatus(exitBad)
 		}
 		return err
 	}
 	return cmd
+}
+
+type whyAnswer interface {
+	WriteText(out io.Writer, width int) error
+}
+
+func askWhy(ctx context.Context, cluster *why.Cluster, q why.Question) (_ whyAnswer, healthy bool, _ error) {
+	if q.Target == (why.Target{}) {
+		survey, err := cluster.Survey(ctx, q)
+		return survey, err == nil && survey.Healthy, err
+	}
+	answer, err := cluster.Explain(ctx, q)
+	return answer, err == nil && answer.Healthy, err
 }
 
 func addRepeatProbesFlag(cmd *cobra.Command) *bool {

@@ -184,7 +184,7 @@ func (s *server) serve(ctx context.Context, signals <-chan os.Signal) error {
 		Registry:  s.registry,
 		PKI:       s.keys,
 		Pods:      s.node,
-		Timelines: s.journal,
+		Timelines: countedTimelines{s.journal, s.network.Answers},
 		Traffic:   s.network,
 		Metrics:   s.metrics,
 		Logger:    s.logger,

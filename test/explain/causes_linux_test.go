@@ -2,10 +2,15 @@ package explain_test
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
+	"github.com/evenkeel-project/evenkeel/internal/tools/why"
 )
 
 // only applies a pod, and expects its causes.
@@ -150,6 +155,82 @@ var causes = map[string]func(site){
 		s.apply("{apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {backoffLimit: 0, template: {spec: " +
 			spec("exit 4", "", "restartPolicy: Never") + "}}}")
 		s.expect("job/j", "job-failed crash", "BackoffLimitExceeded", "exit code 4")
+	},
+	"Job held open": func(s site) {
+		s.apply("{apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {template: {spec: {restartPolicy: " +
+			"Never, containers: [{name: work, image: 'busybox:1.35', command: ['true']}, {name: proxy, image: " +
+			`'busybox:1.35', command: [sh, -c, 'trap "exit 0" TERM; while :; do sleep 1; done']}]}}}`)
+		s.expect("job/j", "job-held-open", "container proxy runs on")
+	},
+	"anti-affinity locks the rollout": func(s site) {
+		nodes, err := s.client.CoreV1().Nodes().List(s.Context(), metav1.ListOptions{})
+		s.check(err)
+		s.apply(workload("Deployment", "web",
+			fmt.Sprintf("replicas: %d, strategy: {rollingUpdate: {maxUnavailable: 0}}", len(nodes.Items)),
+			spec(idle, "", "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: "+
+				"[{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}}]}}")))
+		s.awaitReady("web", len(nodes.Items))
+		s.patch("deployments", "web", version("v2"))
+		s.expect("deploy/web", "no-room-to-surge unschedulable", "maxUnavailable: 1")
+	},
+	"ConfigMap changed under a crash loop": func(s site) {
+		const settings = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {CODE: '%d'}}"
+		s.apply(fmt.Sprintf(settings, 1), pod("sleep 4; exit $CODE", "envFrom: [{configMapRef: {name: settings}}]", ""))
+		if text := textOf(s.expect("pod/p", "crash")); strings.Contains(text, "ConfigMap") {
+			s.Errorf("nothing has changed yet:\n%s", text)
+		}
+		s.apply(fmt.Sprintf(settings, 2))
+		s.expect("pod/p", "crash", "ConfigMap settings, which the pod reads, was changed")
+	},
+	"ready, and answers with errors": func(s site) {
+		script := serve
+		if elsewhere != "" { // there, only its log can tell
+			script = `(while :; do echo '"GET / HTTP/1.1" 500 0'; sleep 0.2; done) & ` + serve
+		}
+		s.apply(workload("Deployment", "web", "", spec(script, page(`printf 'HTTP/1.0 500 No\r\n\r\n'`), "")),
+			service("web", "web", "8080"),
+			pod("trap 'exit 0' TERM; while :; do busybox wget -q -O- http://web/cgi-bin/page; sleep 0.2; done", "", ""))
+		s.expect("deploy/web", "ready-but-failing", "is ready, yet")
+	},
+	"autoscaler with no target": func(s site) {
+		s.apply("{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web}, spec: " +
+			"{maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: absent}}}")
+		s.expect("hpa/web", "autoscaler-cannot-scale", "FailedGetScale")
+	},
+	"Ingress to a port that the Service lacks": func(s site) {
+		s.apply(workload("Deployment", "web", "", spec(idle, "", "")), service("web", "web", "8080"),
+			"{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web}, spec: {rules: [{host: "+
+				s.namespace+".test, http: {paths: [{path: /, pathType: Prefix, backend: {service: "+
+				"{name: web, port: {number: 8080}}}}]}}]}}")
+		s.expect("ing/web", "backend-missing", "has no port 8080")
+	},
+	"the namespace, with read access to it alone": func(s site) {
+		s.apply(workload("Deployment", "fine", "", spec(idle, "", "")), budget("a-budget", "fine", "minAvailable: 1"),
+			workload("Deployment", "web", "",
+				spec(idle, "readinessProbe: {tcpSocket: {port: 1}, periodSeconds: 1}", "")),
+			service("api", "web", "80"))
+		reader := s.asReader("{apiGroups: ['', apps, batch, policy, autoscaling], verbs: [get, list], resources: " +
+			"[pods, pods/log, events, services, deployments, replicasets, poddisruptionbudgets]}")
+		want := []string{
+			"deployment/web readiness-failing", "service/api no-ready-pods",
+			"poddisruptionbudget/a-budget budget-too-strict",
+		}
+		testenv.Eventually(s, "the list of problems", func() error {
+			survey, err := reader.Survey(s.Context(), why.Question{Namespace: s.namespace, RepeatProbes: true})
+			if err != nil {
+				return err
+			}
+			var got []string
+			for _, problem := range survey.Problems {
+				for _, f := range problem.Findings {
+					got = append(got, problem.Object+" "+f.ID)
+				}
+			}
+			if survey.Healthy || !slices.Equal(got, want) {
+				return fmt.Errorf("got %q", got)
+			}
+			return nil
+		})
 	},
 	"Services": func(s site) {
 		s.apply(workload("Deployment", "web", "", spec(idle, "", "")),

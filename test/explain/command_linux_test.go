@@ -53,6 +53,8 @@ func TestWhyCommand(t *testing.T) {
 		code       int
 	}{
 		{"pod/p", `| \x1b[2J`, 1},
+		{"", "1 of 2 objects in trouble", 1},
+		{"-o json", `"problems": [`, 1},
 		{"pods p -o json", `"id": "crash"`, 1},
 		{"deployment.apps/web --kubeconfig " + shared.Get(t).Kubeconfig, "Nothing is wrong", 0},
 		{"pod/web", "did you mean deployment/web", 2},
@@ -74,21 +76,27 @@ func TestWhyCommand(t *testing.T) {
 	}
 }
 
-func TestLogsAreWithheldFromWhoCannotReadTheSecrets(t *testing.T) {
-	t.Parallel()
-	s := localSite(t)
-	s.applyLeaky()
-	s.apply("{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: r}, rules: [{apiGroups: [''], "+
-		"resources: [pods, pods/log], verbs: [get, list]}]}",
-		"{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: r}, roleRef: {apiGroup: "+
-			"rbac.authorization.k8s.io, kind: Role, name: r}, subjects: [{kind: ServiceAccount, name: default, namespace: "+s.namespace+"}]}")
-	token, err := s.client.CoreV1().ServiceAccounts(s.namespace).CreateToken(t.Context(),
+// asReader connects as an account that has one rule, in this namespace alone.
+func (s site) asReader(rule string) *why.Cluster {
+	const rbac = "{apiVersion: rbac.authorization.k8s.io/v1, metadata: {name: r}, "
+	s.apply(rbac+"kind: Role, rules: ["+rule+"]}",
+		rbac+"kind: RoleBinding, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: r}, "+
+			"subjects: [{kind: ServiceAccount, name: default, namespace: "+s.namespace+"}]}")
+	token, err := s.client.CoreV1().ServiceAccounts(s.namespace).CreateToken(s.Context(),
 		"default", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	s.check(err)
 	config := rest.AnonymousClientConfig(s.config)
 	config.BearerToken = token.Status.Token
-	s.cluster, err = why.Connect(config)
+	cluster, err := why.Connect(config)
 	s.check(err)
+	return cluster
+}
+
+func TestLogsAreWithheldFromWhoCannotReadTheSecrets(t *testing.T) {
+	t.Parallel()
+	s := localSite(t)
+	s.applyLeaky()
+	s.cluster = s.asReader("{apiGroups: [''], resources: [pods, pods/log], verbs: [get, list]}")
 	answer, err := json.Marshal(s.expect("pod/p", "crash", "is withheld", "may not list Events"))
 	if err != nil || strings.Contains(string(answer), password) {
 		t.Errorf("got %s, %v", answer, err)

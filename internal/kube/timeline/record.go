@@ -107,6 +107,10 @@ type Pod struct {
 	Records []Record `json:"records"`
 	// Connections counts the times that the proxy chose this pod, whether or not it answered.
 	Connections int64 `json:"connections"`
+	// Requests counts the HTTP requests and gRPC calls that the running proxy has seen the pod get. FailedRequests
+	// counts those that it answered with a server error, or not at all.
+	Requests       uint64 `json:"requests,omitempty"`
+	FailedRequests uint64 `json:"failedRequests,omitempty"`
 }
 
 // Recorder takes records from the node and the proxy. Record never blocks.

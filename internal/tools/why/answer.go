@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -51,14 +52,23 @@ func (s *snapshot) answer(sub *subject) *Answer {
 		a.State, own = diagnoseGateway(object)
 	case *policyv1.PodDisruptionBudget:
 		a.State, own = s.diagnoseBudget(object, sub.livePods())
+	case *autoscalingv2.HorizontalPodAutoscaler:
+		a.State, own = s.diagnoseAutoscaler(object, sub.livePods())
 	default:
 		a.State, own = s.diagnoseWorkload(object, sub.livePods())
-		ofPods = append(ofPods, s.lastingBlocks(sub.livePods())...)
+		if !anyCurrent(own) && !anyCurrent(ofPods) {
+			own = append(own, s.unexplainedShortfall(object, sub.livePods())...)
+		}
+		if !sub.listed {
+			ofPods = slices.Concat(ofPods, s.lastingBlocks(sub.livePods()), s.scalingOf(object, sub.livePods()))
+		}
 	}
-	own = append(own, s.problemsOfIngressesTo(sub)...)
-	own = append(own, s.faultsOfRoutesTo(sub)...)
+	if !sub.listed {
+		own = slices.Concat(own, s.problemsOfIngressesTo(sub), s.faultsOfRoutesTo(sub))
+		a.Risks = s.risks(sub)
+	}
 	a.Findings = merge(append(own, ofPods...))
-	a.Healthy, a.Risks = !anyCurrent(a.Findings), s.risks(sub)
+	a.Healthy = !anyCurrent(a.Findings)
 	return a
 }
 
@@ -105,8 +115,7 @@ func (s *snapshot) risks(sub *subject) []lint.Finding {
 			concerned[name(service)] = concerned[name(service)] || graph.Selects(service, p.Labels)
 		}
 	}
-	ignore := []string{cause.MutableImageTag.Lint}                                        // it explains no outage
-	ignore = append(ignore, cause.RouteNotAccepted.Lint, cause.RouteBackendUnusable.Lint) // they are findings here
+	ignore := []string{cause.RouteNotAccepted.Lint, cause.RouteBackendUnusable.Lint} // they are findings here
 	if s.forbidden["PodDisruptionBudget"] {
 		ignore = append(ignore, cause.NoBudget.Lint)
 	}

@@ -63,6 +63,8 @@ func (s *snapshot) whyNotEvictable(p *pod) []Finding {
 	alwaysAllow := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow
 	enoughHealthy := status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0
 	switch {
+	case status.ObservedGeneration == 0: // its controller has yet to count
+		return nil
 	case status.DisruptionsAllowed > 0, !ready && alwaysAllow, !ready && enoughHealthy:
 		return nil
 	}
@@ -125,7 +127,7 @@ func whyNoEviction(budget *policyv1.PodDisruptionBudget) Finding {
 	case status.DesiredHealthy >= status.ExpectedPods:
 		f = newFinding(cause.BudgetBlocksEviction,
 			fmt.Sprintf("Budget %s never allows an eviction, so a drain hangs: it needs every pod.",
-				budget.Name)).withRemedy("Use maxUnavailable: 1, or run more replicas.")
+				budget.Name)).withRemedy("Use maxUnavailable: 1, or run more replicas if they can share the work.")
 	default:
 		f = newFinding(cause.BudgetSpent,
 			fmt.Sprintf("Budget %s allows no eviction until more of its pods are healthy.", budget.Name))

@@ -29,12 +29,12 @@ func (s *snapshot) markCascades(found []Finding) {
 		if isLiveness(*f) {
 			f.ID = cause.LivenessCascade.Why
 			f.Cause = fmt.Sprintf("%d replicas failed their liveness probe together, "+
-				"so it depends on something that they share: another service, or their load.", replicas)
+				"which points to something that they share: another service, or their load.", replicas)
 			f.Remedy = cause.LivenessCascade.Remedy
 		} else {
 			f.ID = cause.ReadinessCascade.Why
 			f.Cause = fmt.Sprintf("%d replicas failed their readiness probe together, "+
-				"so it depends on something that they share: another service, or their load.", replicas)
+				"which points to something that they share: another service, or their load.", replicas)
 			f.Remedy = cause.ReadinessCascade.Remedy
 		}
 		for _, service := range all[*corev1.Service](s) {

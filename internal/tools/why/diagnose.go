@@ -31,8 +31,21 @@ func (p *pod) diagnose(asked bool) (found []Finding) {
 	for _, c := range p.containers() {
 		found = append(found, c.diagnose()...)
 	}
-	over := kube.IsFinished(p.Pod)
-	if over || kube.IsReady(p.Pod) || anyCurrent(found) {
+	for i, f := range found {
+		if !f.Past && rank(f) == 0 {
+			p.noteConfigChanges(&found[i])
+		}
+	}
+	if kube.IsReady(p.Pod) {
+		if f, fails := p.whyRequestsFail(); fails {
+			found = append(found, f)
+		}
+		return found
+	}
+	if p.Status.Phase == corev1.PodFailed && len(found) == 0 {
+		return []Finding{p.cannotTell("The pod has failed.")}
+	}
+	if kube.IsFinished(p.Pod) || anyCurrent(found) {
 		return found
 	}
 	for _, gate := range p.Spec.ReadinessGates {
@@ -46,7 +59,7 @@ func (p *pod) diagnose(asked bool) (found []Finding) {
 			return append(found, f)
 		}
 	}
-	return append(found, p.whyCreating())
+	return append(found, p.whyNotReady())
 }
 
 func (c *container) diagnose() (found []Finding) {
@@ -81,7 +94,8 @@ func (c *container) diagnose() (found []Finding) {
 	if f, ok := c.whyLivenessFails(); ok && !restarting {
 		found = append(found, f)
 	}
-	if !c.status.Ready && !blocked {
+	explained := slices.ContainsFunc(found, func(f Finding) bool { return f.ID == cause.ProbeWrongProtocol.Why })
+	if !c.status.Ready && !blocked && !explained {
 		// A restarting container is expected to be unready, so that is reported only if it is a separate failure.
 		f := c.whyUnready()
 		separate := f.failureTimes != nil && !slices.ContainsFunc(found, isLiveness)

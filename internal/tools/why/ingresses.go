@@ -1,8 +1,10 @@
 package why
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -38,12 +40,39 @@ func (s *snapshot) diagnoseIngress(ingress *networkingv1.Ingress, pods []*pod) (
 		service, exists := s.find(Target{"Service", name}).(*corev1.Service)
 		switch {
 		case exists:
-			found = append(found, s.diagnoseBackend(service, pods)...)
+			found = slices.Concat(found, missingPorts(ingress, service), s.diagnoseBackend(service, pods))
 		case !s.forbidden["Service"]:
 			found = append(found, newFinding(cause.BackendMissing, fmt.Sprintf("Service %s does not exist.", name)))
 		}
 	}
-	return "leads to " + text.Count(len(names), "Service"), found
+	state = "leads to " + text.Count(len(names), "Service")
+	if len(ingress.Status.LoadBalancer.Ingress) > 0 || s.recorded {
+		return state, found
+	}
+	if event := s.lastWarning(ingress.UID); event != nil {
+		f := newFinding(cause.CannotTell, fmt.Sprintf("Ingress %s has no address, and its controller has warned of "+
+			"it. I cannot tell whether it is served.", ingress.Name)).withRemedy("Deal with what the message names.")
+		f.note("The controller says: %s", event.Message)
+		found = append(found, f)
+	}
+	return state + "; no controller has given it an address, so it may not be served", found
+}
+
+func missingPorts(ingress *networkingv1.Ingress, service *corev1.Service) (found []Finding) {
+	for _, backend := range serviceBackends(ingress) {
+		isMeant := func(port corev1.ServicePort) bool {
+			byName := port.Name != "" && port.Name == backend.Port.Name
+			return byName || port.Port == backend.Port.Number
+		}
+		isAlias := service.Spec.Type == corev1.ServiceTypeExternalName
+		if backend.Name == service.Name && !isAlias && !slices.ContainsFunc(service.Spec.Ports, isMeant) {
+			port := cmp.Or(backend.Port.Name, strconv.Itoa(int(backend.Port.Number)))
+			found = append(found, newFinding(cause.BackendMissing,
+				fmt.Sprintf("Service %s has no port %s.", service.Name, port)).
+				withRemedy("Name one of the Service's own ports in the Ingress, and not the container's."))
+		}
+	}
+	return found
 }
 
 // diagnoseBackend gives the findings about a Service behind an Ingress or a route.
@@ -82,9 +111,22 @@ func (s *snapshot) leadsTo(ingress *networkingv1.Ingress, p *pod) bool {
 
 // backendsOf lists the names of an Ingress's Services, whether or not they exist.
 func backendsOf(ingress *networkingv1.Ingress) (names []string) {
+	for _, backend := range serviceBackends(ingress) {
+		if !slices.Contains(names, backend.Name) {
+			names = append(names, backend.Name)
+		}
+	}
+	return names
+}
+
+func serviceBackends(ingress *networkingv1.Ingress) (backends []networkingv1.IngressServiceBackend) {
 	add := func(backend *networkingv1.IngressBackend) {
-		if backend != nil && backend.Service != nil && !slices.Contains(names, backend.Service.Name) {
-			names = append(names, backend.Service.Name)
+		if backend == nil || backend.Service == nil {
+			return
+		}
+		isAction := backend.Service.Port.Name == "use-annotation" // AWS's ALB names its actions as if Services
+		if !isAction && !slices.Contains(backends, *backend.Service) {
+			backends = append(backends, *backend.Service)
 		}
 	}
 	add(ingress.Spec.DefaultBackend)
@@ -95,5 +137,5 @@ func backendsOf(ingress *networkingv1.Ingress) (names []string) {
 			}
 		}
 	}
-	return names
+	return backends
 }

@@ -2,6 +2,7 @@ package why
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,20 +27,47 @@ func (c *container) probeKill(e ending) Finding {
 		passed = linted.StartupAllowed == nil || age > seconds(linted.StartupAllowed.Max)+slack
 	}
 
-	var f Finding
+	// An event's time may be that of another instance's failure, so the last attempt is placed by the kill.
+	probe := failedProbe{kind: kind, failure: failure, began: e.life.From.Add(age), log: e.log}
+	if spec := c.probe(kind); spec != nil {
+		probe.began = probe.began.Add(-seconds(spec.TimeoutSeconds))
+	}
+	f, misses := c.whyProbeMisses(probe)
+	if !misses && !passed {
+		f, misses = c.whyRefusedThoughUp(probe)
+	}
+	if misses {
+		f.note("The %s probe had it killed after %s.", kind, span(age))
+		c.describeProbe(&f, kind, failure)
+		return f
+	}
+	neverUp := !passed && c.StartupProbe == nil
 	switch {
+	case kind == timeline.StopStartup && strings.HasPrefix(summary, "HTTP 4"):
+		f = c.finding(cause.KilledDuringStartup,
+			fmt.Sprintf("%s was killed by its startup probe after %s. The server was up, and turned the probe's "+
+				"request down (%s).", c.title(), span(age), summary)).
+			withRemedy("Check the probe's path, and that it needs no login.")
+	case summary == noGRPC && neverUp:
+		f = c.finding(cause.KilledDuringStartup,
+			fmt.Sprintf("%s was killed after %s, before its liveness probe had ever connected. I cannot tell whether "+
+				"nothing listened yet, or the port does not speak plain gRPC.", c.title(), span(age))).
+			withRemedy("If it only needs longer, add a startupProbe with the same check. " +
+				"If the port speaks TLS, no gRPC probe can pass: serve health on a port without it.")
+		c.noteCPU(&f)
 	case kind == timeline.StopStartup:
 		f = c.finding(cause.KilledDuringStartup,
-			fmt.Sprintf("%s was killed while starting: its startup probe gave up after %s.", c.title(), span(age))).
-			withRemedy("If it only needs longer, raise the startup probe's failureThreshold, " +
-				"which costs a fast start nothing. If not, check the probe's port and path.")
-		c.noteCPU(&f)
-	case summary == refused && !passed && c.StartupProbe == nil:
-		f = c.finding(cause.KilledDuringStartup,
-			fmt.Sprintf("%s was killed while starting: its liveness probe gave up after %s, before anything listened.",
+			fmt.Sprintf("%s was killed before it counted as started: its startup probe gave up after %s.",
 				c.title(), span(age))).
+			withRemedy("If it only needs longer, raise the startup probe's failureThreshold, " +
+				"which costs a fast start nothing. If not, check the probe's port, path and protocol.")
+		c.noteCPU(&f)
+	case summary == refused && neverUp:
+		f = c.finding(cause.KilledDuringStartup,
+			fmt.Sprintf("%s was killed while starting: its liveness probe gave up after %s, before anything listened "+
+				"at the pod's address.", c.title(), span(age))).
 			withRemedy("If it only needs longer, add a startupProbe with the same check and room for the slowest " +
-				"start. If not, check that it listens on the probe's port.")
+				"start. If not, check that it listens on the probe's port, at 0.0.0.0.")
 		c.noteCPU(&f)
 	case summary == timedOut:
 		f = c.finding(cause.LivenessTooTight,
@@ -98,12 +126,17 @@ func (c *container) whyLivenessFails() (f Finding, ok bool) {
 	}
 	f = c.finding(cause.LivenessFailing, fmt.Sprintf("%s is failing its liveness probe%s, which leads to a restart.",
 		c.title(), inBrackets(SummarizeProbe(failure.Message))))
+	if missed, misses := c.whyProbeMisses(c.failedNow(liveness, failure)); misses {
+		f = missed
+	}
 	c.describeProbe(&f, liveness, failure)
 	guard := c.pod.snapshot.lastEvent(c.pod.UID, "RestartGuard")
 	if guard != nil && !guard.LastTimestamp.Time.Before(c.startedAt()) {
 		f.note("The node says: %s", guard.Message)
 	}
-	c.noteFailureTimes(&f, c.lintResult(), c.during(since(c.startedAt()), liveness, timeline.ProbeFailed))
+	if isLiveness(f) {
+		c.noteFailureTimes(&f, c.lintResult(), c.during(since(c.startedAt()), liveness, timeline.ProbeFailed))
+	}
 	f.log = currentLog
 	return f, true
 }

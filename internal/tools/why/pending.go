@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -47,10 +48,13 @@ func (p *pod) whyUnscheduled() Finding {
 	return f
 }
 
+const longestSetUp = 10 * time.Minute
+
 // whyCreating explains a scheduled pod in which nothing has failed and nothing runs.
 func (p *pod) whyCreating() Finding {
 	for _, c := range p.containers() {
-		if c.Lifecycle == nil || c.Lifecycle.PostStart == nil || c.status.State.Running != nil {
+		if c.Lifecycle == nil || c.Lifecycle.PostStart == nil || c.status.State.Running != nil ||
+			c.status.State.Terminated != nil {
 			continue
 		}
 		started, ok := c.last(ever, "", timeline.ContainerStarted)
@@ -64,6 +68,9 @@ func (p *pod) whyCreating() Finding {
 	f := p.finding(cause.Creating, "The node is setting the pod up.")
 	event := p.snapshot.lastEvent(p.UID, "FailedMount",
 		"FailedAttachVolume", "FailedCreatePodSandBox", "Pulling", "Pulled")
+	if event == nil && p.snapshot.now.Sub(p.CreationTimestamp.Time) > longestSetUp {
+		f = p.cannotTell("The pod is still not set up, and no event says what its node is doing.")
+	}
 	if event != nil {
 		f.note("The node says: %s", event.Message)
 		switch event.Reason {
@@ -71,6 +78,10 @@ func (p *pod) whyCreating() Finding {
 			f.ID = cause.VolumeNotMounted.Why
 			f.Cause = "A volume cannot be mounted, so no container starts."
 			f.Remedy = cause.VolumeNotMounted.Remedy
+			if strings.Contains(event.Message, "Multi-Attach") {
+				f.Cause = "A volume is attached to another node, so no container starts."
+				f.Remedy = cause.VolumeBlocksRollout.Remedy
+			}
 		case "FailedCreatePodSandBox":
 			f.ID = cause.CannotStart.Why
 			f.Cause = "The node cannot set up the pod's sandbox."
@@ -107,6 +118,10 @@ func (c *container) whyNotStarted() (f Finding, ok bool) {
 		f.note("The node says: %s", message)
 	case "CreateContainerConfigError":
 		f = c.finding(cause.ConfigMissing, c.title()+" cannot start, because its configuration is incomplete.")
+		if !strings.Contains(message, "not found") && !strings.Contains(message, "find key") { // as for runAsNonRoot
+			f = c.finding(cause.CannotStart, c.title()+" cannot start, because the node refuses its settings.").
+				withRemedy("Correct the setting that the message names.")
+		}
 		f.note("The node says: %s", message)
 	case "StartError", "RunContainerError", "CreateContainerError":
 		f = c.finding(cause.CannotStart, c.title()+" cannot start: the runtime could not run its command.")

@@ -25,7 +25,12 @@ type pod struct {
 	records           []timeline.Record
 	recorded, watched bool
 	replies           map[probeName]reply
-	node              *corev1.Node // read only for a pod that seems to have lost it
+	ports             map[int]portState // as seen from inside the pod, where a probe fails
+	logs              map[logName][]logLine
+	// connections, requests and lately are the proxy's counts, if recorded.
+	connections      int64
+	requests, lately requestCount
+	node             *corev1.Node // read only for a pod that seems to have lost it
 }
 
 func (s *snapshot) newPod(object *corev1.Pod) *pod {

@@ -157,10 +157,18 @@ func (c *container) whyUnready() Finding {
 	failure, known := c.latestAttempt(kind)
 	summary, spec := SummarizeProbe(failure.Message), c.probe(kind)
 	failedAt, wasReady := c.lostReadiness()
-	var f Finding
+	f, misses := c.whyProbeMisses(c.failedNow(kind, failure))
 	switch {
+	case spec == nil && age > statusLag:
+		return c.pod.cannotTell(c.title() + " is running and has no probe to pass, yet it is not ready.")
 	case spec == nil:
 		return c.finding(cause.Creating, c.title()+" has just started.").withRemedy("Ask again shortly.")
+	case misses && known && failure.Kind == timeline.ProbeFailed:
+	case !known && age > c.firstVerdictDue(kind):
+		failure = timeline.Record{}
+		f = c.finding(cause.CannotTell, fmt.Sprintf("%s is not ready, although its %s probe must have run by now. "+
+			"I cannot tell how it fails, since no recent event says.", c.title(), kind))
+		f.note("It started %s ago.", span(age))
 	case !known || failure.Kind == timeline.ProbePassed:
 		failure = timeline.Record{}
 		f = c.finding(cause.AwaitingProbe,
@@ -168,7 +176,7 @@ func (c *container) whyUnready() Finding {
 		f.note("It started %s ago, and the probe has an initialDelaySeconds of %d.",
 			span(age), spec.InitialDelaySeconds)
 	case kind == startup:
-		f = c.finding(cause.Starting, fmt.Sprintf("%s is still starting: its startup probe has not passed%s.",
+		f = c.finding(cause.Starting, fmt.Sprintf("%s does not count as started: its startup probe has not passed%s.",
 			c.title(), inBrackets(summary)))
 		f.note("It has run for %s, and the probe allows %d s.", span(age), c.lintResult().StartupAllowed.Min)
 	default:
@@ -183,13 +191,36 @@ func (c *container) whyUnready() Finding {
 		}
 	}
 	c.describeProbe(&f, kind, failure)
-	got, ok := c.pod.replies[probeName{c.Name, kind}]
-	if ok && summary == refused && age > seconds(spec.PeriodSeconds) {
-		f.note("From inside the pod it answers HTTP %d. Unless it has only just come up, it listens on 127.0.0.1, "+
-			"and must listen on 0.0.0.0.", got.status)
+	_, replied := c.pod.replies[probeName{c.Name, kind}]
+	answersInside := replied || c.pod.ports[c.probedPort(spec)] != portUnknown
+	if answersInside && summary == refused && age > seconds(spec.PeriodSeconds) {
+		f.note("From inside the pod the port answers. Unless it has only just come up, it listens on 127.0.0.1, " +
+			"and must listen on 0.0.0.0.")
 	}
 	f.log = currentLog
 	return f
+}
+
+// statusLag is how far a pod's status may be behind what its node knows.
+const statusLag = 30 * time.Second
+
+// firstVerdictDue is the age by which a probe has run, at the latest.
+func (c *container) firstVerdictDue(kind string) time.Duration {
+	spec := c.probe(kind)
+	due := seconds(spec.InitialDelaySeconds+spec.PeriodSeconds+spec.TimeoutSeconds) + statusLag
+	if kind != startup && c.StartupProbe != nil {
+		due += seconds(c.lintResult().StartupAllowed.Max)
+	}
+	return due
+}
+
+// failedNow is a failure on the running instance.
+func (c *container) failedNow(kind string, failure timeline.Record) failedProbe {
+	probe := failedProbe{kind: kind, failure: failure, began: failure.Time, log: currentLog}
+	if spec := c.probe(kind); spec != nil {
+		probe.began = failure.Time.Add(-seconds(spec.TimeoutSeconds))
+	}
+	return probe
 }
 
 // lostReadiness is when the running instance last stopped being ready.
@@ -211,6 +242,8 @@ func readinessRemedy(summary string) string {
 	switch summary {
 	case refused:
 		return "If it is not merely slow to start, make the probe's port the one that it listens on, at every address."
+	case noGRPC:
+		return "If it is not merely slow to start, check that the port speaks gRPC without TLS, at every address."
 	case timedOut:
 		return "Make the check faster, or raise the probe's timeoutSeconds."
 	case redirectLoop:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -20,10 +21,11 @@ const (
 	mostTimelines = 30
 	mostGone      = 10
 	mostProbed    = 3
+	mostLogs      = 10
 	atOnce        = 8
 )
 
-// readPods adds what the snapshot's lists do not hold: timelines, nodes and the probes' answers.
+// readPods adds what the snapshot's lists do not hold: timelines, nodes, logs and the probes' answers.
 func (c *Cluster) readPods(ctx context.Context, s *snapshot, sub *subject, repeatProbes bool) error {
 	gone := 0
 	sub.pods = slices.DeleteFunc(sub.pods, func(p *pod) bool {
@@ -39,30 +41,55 @@ func (c *Cluster) readPods(ctx context.Context, s *snapshot, sub *subject, repea
 	var group errgroup.Group
 	group.SetLimit(atOnce)
 	for i, p := range sub.pods {
-		group.Go(func() error {
-			if repeatProbes && i < probed && !p.gone && p.DeletionTimestamp == nil {
-				c.repeatProbes(ctx, p)
-			}
-			troubled := p.DeletionTimestamp != nil || !kube.IsReady(p.Pod)
-			if troubled && !p.gone && p.Spec.NodeName != "" && i < mostTimelines {
-				if node, err := c.client.CoreV1().Nodes().Get(ctx, p.Spec.NodeName, metav1.GetOptions{}); err == nil {
-					p.node = node // few may read nodes, and the answer seldom needs one
-				}
-			}
-			withinLimit := i < mostTimelines || p.gone
-			if s.recorded && withinLimit {
-				return c.readTimeline(ctx, p)
-			}
-			return nil
-		})
+		depth := reading{probes: repeatProbes && i < probed, logs: i < mostLogs, past: i < mostTimelines || p.gone}
+		group.Go(func() error { return c.readPod(ctx, p, depth) })
 	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
+	c.readConfigChanges(ctx, s, sub.pods[:min(len(sub.pods), mostLogs)])
 	if _, isPod := sub.object.(*corev1.Pod); isPod && sub.pods[0].UID == "" {
 		return s.notFound(sub.target)
 	}
 	return nil
+}
+
+// reading says what to read of a pod.
+type reading struct{ probes, logs, past bool }
+
+func (c *Cluster) readPod(ctx context.Context, p *pod, depth reading) error {
+	staying := !p.gone && p.DeletionTimestamp == nil
+	if depth.probes && staying {
+		c.repeatProbes(ctx, p)
+	}
+	if depth.logs && staying {
+		c.readLogs(ctx, p)
+	}
+	if !depth.past {
+		return nil
+	}
+	troubled := p.DeletionTimestamp != nil || !kube.IsReady(p.Pod)
+	if troubled && !p.gone && p.Spec.NodeName != "" {
+		if node, err := c.client.CoreV1().Nodes().Get(ctx, p.Spec.NodeName, metav1.GetOptions{}); err == nil {
+			p.node = node // few may read nodes, and the answer seldom needs one
+		}
+	}
+	if !p.snapshot.recorded {
+		return nil
+	}
+	if err := c.readTimeline(ctx, p); err != nil || troubled || p.requests.failed < fewestErrors {
+		return err
+	}
+	// The counts are totals, so only a second look shows whether requests still fail.
+	before := p.requests
+	select {
+	case <-time.After(secondLook):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	err := c.readTimeline(ctx, p)
+	p.lately = requestCount{p.requests.total - before.total, p.requests.failed - before.failed}
+	return err
 }
 
 func (c *Cluster) readTimeline(ctx context.Context, p *pod) error {
@@ -75,6 +102,8 @@ func (c *Cluster) readTimeline(ctx context.Context, p *pod) error {
 		return err
 	default:
 		p.records, p.recorded, p.UID = history.Records, true, cmp.Or(p.UID, history.UID)
+		p.connections = history.Connections
+		p.requests = requestCount{int(history.Requests), int(history.FailedRequests)}
 	}
 	return nil
 }

@@ -28,6 +28,8 @@ const (
 	headerBytes   = 1 << 20
 )
 
+const noPortForward = "A port-forward to the pod failed, so its probes could not be tried from inside it."
+
 type probeName struct{ container, kind string }
 
 // reply is the first answer to a probe's request. No redirect is followed.
@@ -41,8 +43,16 @@ func (c *Cluster) repeatProbes(ctx context.Context, p *pod) {
 	defer cancel()
 	var running sync.WaitGroup
 	var mu sync.Mutex
-	p.replies = map[probeName]reply{}
+	p.replies, p.ports = map[probeName]reply{}, map[int]portState{}
 	for _, container := range p.containers() {
+		for _, port := range container.portsInDoubt() {
+			running.Go(func() {
+				state := c.examinePort(ctx, p, port)
+				mu.Lock()
+				defer mu.Unlock()
+				p.ports[port] = state
+			})
+		}
 		for _, kind := range probeKinds {
 			spec := container.probe(kind)
 			// A probe with a host of its own does not ask the pod.
@@ -77,8 +87,7 @@ func (c *container) port(ref intstr.IntOrString) int {
 func (c *Cluster) get(ctx context.Context, p *pod, port int, action *corev1.HTTPGetAction) (reply, error) {
 	conn, err := c.forward(ctx, p, port)
 	if err != nil {
-		p.snapshot.addNote(
-			"A port-forward to the pod failed, so a probe that is redirected within its own host would go unnoticed.")
+		p.snapshot.addNote(noPortForward)
 		return reply{}, err
 	}
 	if action.Scheme == corev1.URISchemeHTTPS {

@@ -100,6 +100,9 @@ func (c *container) whyEnded() (f Finding, ok bool) {
 	case e.exit.ExitCode == 0:
 		f = c.finding(cause.ExitsWhenDone, c.title()+" exits with code 0, and restartPolicy Always starts it again.")
 		c.noteExpiredEvents(&f)
+	case e.exit.Reason == "Unknown":
+		f = c.finding(cause.CannotTell, c.title()+" ended while its runtime was not watching, as when a node "+
+			"restarts. I cannot tell how.").withRemedy("See whether the node or its runtime restarted at that time.")
 	case e.exit.ExitCode == exitKilled || e.exit.ExitCode == exitTerminated:
 		f = c.finding(cause.Killed,
 			fmt.Sprintf("%s was ended by %s, and neither a probe nor its memory limit is on record as the cause.",
@@ -110,6 +113,7 @@ func (c *container) whyEnded() (f Finding, ok bool) {
 			c.title(), e.exit.ExitCode, inBrackets(signalNames[e.exit.ExitCode]+exitMeanings[e.exit.ExitCode]))).
 			withRemedy(fmt.Sprintf("The fault is in the program or its configuration. `%s` shows all that it wrote.",
 				c.logCommand(e.log)))
+		c.noteExpiredEvents(&f)
 	}
 	if e.exit.Message != "" {
 		f.quote(e.exit.Message, "Its termination message")

@@ -31,6 +31,8 @@ func (s *snapshot) diagnoseService(service *corev1.Service, pods []*pod) (state 
 	}
 	state = fmt.Sprintf("%d of %s ready", ready, text.Count(total, "endpoint"))
 	switch {
+	case len(service.Spec.Selector) == 0 && s.forbidden["EndpointSlice"]:
+		return "has no selector, and its endpoints cannot be read", nil
 	case len(service.Spec.Selector) == 0 && ready == 0:
 		return state, []Finding{
 			newFinding(cause.ServiceSelectsNothing, "The Service has no selector, and nobody has given it endpoints.").
@@ -50,6 +52,12 @@ func (s *snapshot) diagnoseService(service *corev1.Service, pods []*pod) (state 
 				fmt.Sprintf("No selected pod has a %s port named %q, so port %d has no endpoints.",
 					port.Protocol, port.TargetPort.StrVal, port.Port)))
 		}
+	}
+	serving := func(p *pod) bool { return kube.IsReady(p.Pod) && p.DeletionTimestamp == nil }
+	if ready == 0 && len(found) == 0 && slices.ContainsFunc(pods, serving) {
+		found = append(found, newFinding(cause.CannotTell,
+			"The Service selects a ready pod, yet it has no ready endpoint. I cannot tell why.").
+			withRemedy("If the pod has only just become ready, ask again. Otherwise look at the EndpointSlices."))
 	}
 	if ready == 0 && len(found) == 0 {
 		found = append(found, newFinding(cause.NoReadyPods,

@@ -28,7 +28,10 @@ type snapshot struct {
 	objects   []kube.Object // by name; no events
 	events    map[types.UID][]*corev1.Event
 	seen      []follow.PodHistory
-	forbidden map[string]bool // the kinds that the user may not list
+	allPods   []*pod // made on first use
+	// configChanges holds, by name, when the ConfigMaps of troubled pods were last written.
+	configChanges map[string]time.Time
+	forbidden     map[string]bool // the kinds that the user may not list
 	// elsewhere holds the Gateways of other namespaces that routes name, and the classes.
 	elsewhere []kube.Object
 	graph     *graph.Graph // made on first use
@@ -57,7 +60,7 @@ func (c *Cluster) readSnapshot(ctx context.Context, q Question) (*snapshot, erro
 	group, ctx := errgroup.WithContext(ctx)
 	for _, kind := range []string{
 		"Pod", "Event", "Service", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob",
-		"EndpointSlice", "PodDisruptionBudget", "HorizontalPodAutoscaler", "Ingress",
+		"EndpointSlice", "PodDisruptionBudget", "HorizontalPodAutoscaler", "Ingress", "PersistentVolumeClaim",
 	} {
 		group.Go(func() error {
 			objects, err := graph.List(ctx, c.client, q.Namespace, kind)
@@ -68,7 +71,7 @@ func (c *Cluster) readSnapshot(ctx context.Context, q Question) (*snapshot, erro
 			case kind == "Pod" || kind == q.Target.Kind || !apierrors.IsForbidden(err):
 				return err
 			}
-			if kind != "Ingress" || s.recorded { // elsewhere an Ingress adds nothing to the answer
+			if s.isMissed(kind, q.Target) {
 				s.addNote("You may not list %s, so they were left out.", strings.Replace(kind+"s", "sss", "sses", 1))
 			}
 			s.mu.Lock()
@@ -83,6 +86,14 @@ func (c *Cluster) readSnapshot(ctx context.Context, q Question) (*snapshot, erro
 	}
 	slices.SortFunc(s.objects, func(a, b kube.Object) int { return cmp.Compare(a.GetName(), b.GetName()) })
 	return s, nil
+}
+
+// isMissed reports whether an answer is the poorer for a kind that cannot be listed.
+func (s *snapshot) isMissed(kind string, asked Target) bool {
+	if kind == "Ingress" { // only evenkeel notes on an Ingress what bears on the objects behind it
+		return s.recorded || asked == Target{}
+	}
+	return kind != "PersistentVolumeClaim"
 }
 
 func (s *snapshot) add(objects []kube.Object) {

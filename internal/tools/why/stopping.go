@@ -89,9 +89,13 @@ func (c *container) whyStopping(deleted time.Time, grace time.Duration) (found [
 	running := !c.pod.gone && c.status.State.Running != nil && s.exited.IsZero()
 	overran := grace > 0 && s.hook > 0 && s.hook >= grace-time.Second/2
 	if !s.hookFailure.Time.IsZero() && !overran {
+		effect := ""
+		if s.hook < cause.CoveredLag {
+			effect = ", with too short a pause for traffic to move away"
+		}
 		f := c.finding(cause.PreStopFailed,
-			fmt.Sprintf("The preStop hook of container %s failed, so the stop signal came after %s, "+
-				"with no pause for traffic to move away.", c.Name, span(s.hook)))
+			fmt.Sprintf("The preStop hook of container %s failed, so the stop signal came after %s%s.",
+				c.Name, span(s.hook), effect))
 		hook := ptr.Deref(ptr.Deref(c.Lifecycle, corev1.Lifecycle{}).PreStop, corev1.LifecycleHandler{})
 		if hook.Exec != nil || hook.HTTPGet != nil {
 			f.note("The hook is %s.",
@@ -113,8 +117,9 @@ func (c *container) whyStopping(deleted time.Time, grace time.Duration) (found [
 		f = c.finding(cause.PreStopRunning,
 			c.title()+" is in its preStop hook, and gets the stop signal when that returns.")
 		if s.estimated && s.hook == 0 {
-			f.note("This cluster does not say when a hook returns, " +
-				"so the container may instead be outliving its stop signal.")
+			f.Cause = c.title() + " is still running. I cannot tell whether it is in its preStop hook, " +
+				"or is outliving its stop signal."
+			f.note("This cluster does not say when a hook returns.")
 		}
 	case running && s.signalled.IsZero(), running && s.estimated && c.init:
 		f = c.finding(cause.SignalHeld, c.title()+" has not been signalled yet: its connections are draining.")
@@ -148,7 +153,8 @@ func (c *container) outlivesSignal(s shutdown, linted lintResult) (f Finding, ok
 	case !shell && s.hook > 0 && 2*s.hook >= s.grace:
 		return c.finding(cause.GraceTooShort,
 			fmt.Sprintf("%s %s: its preStop hook took %s of a grace period of %s, "+
-				"and left too little time to shut down.", c.title(), outcome, span(s.hook), span(s.grace))), true
+				"and left %s to shut down.", c.title(), outcome,
+				span(s.hook), span(s.grace), span(s.grace-s.hook))), true
 	case !s.killed && c.pod.snapshot.now.Sub(s.signalled) < brief:
 		return f, false
 	case shell:

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -25,6 +26,8 @@ type subject struct {
 	target Target
 	object kube.Object
 	pods   []*pod // for a pod, itself and then its siblings
+	// listed is set in a survey, where its neighbours answer for themselves.
+	listed bool
 }
 
 // NotFoundError says that the object asked about does not exist.
@@ -56,7 +59,10 @@ func (s *snapshot) notFound(target Target) error {
 }
 
 func (s *snapshot) resolve(target Target) (*subject, error) {
-	pods := s.pods()
+	if s.allPods == nil {
+		s.allPods = s.pods()
+	}
+	pods := slices.Clone(s.allPods)
 	if target.Kind == "Pod" {
 		return s.resolvePod(target, pods), nil
 	}
@@ -72,10 +78,14 @@ func (s *snapshot) resolve(target Target) (*subject, error) {
 		belongs = func(p *pod) bool { return s.leadsTo(o, p) }
 	case *gatewayv1.HTTPRoute, *gatewayv1.GRPCRoute:
 		belongs = func(p *pod) bool { return s.routeLeadsTo(s.routeOf(o), p) }
+	case *autoscalingv2.HorizontalPodAutoscaler:
+		scaled := s.find(scaleTargetOf(o))
+		belongs = func(p *pod) bool { return !p.gone && slices.Contains(p.owners, scaled) }
 	case *policyv1.PodDisruptionBudget:
 		belongs = func(p *pod) bool { return !p.gone && graph.Selects(o, p.Labels) }
 	}
-	return &subject{target, object, slices.DeleteFunc(pods, func(p *pod) bool { return !belongs(p) })}, nil
+	pods = slices.DeleteFunc(pods, func(p *pod) bool { return !belongs(p) })
+	return &subject{target: target, object: object, pods: pods}, nil
 }
 
 func (s *snapshot) resolvePod(target Target, pods []*pod) *subject {
@@ -87,7 +97,7 @@ func (s *snapshot) resolvePod(target Target, pods []*pod) *subject {
 	siblings := slices.DeleteFunc(pods, func(p *pod) bool {
 		return p == asked || p.gone || len(p.owners) == 0 || len(asked.owners) == 0 || p.owners[0] != asked.owners[0]
 	})
-	return &subject{target, asked.Pod, append([]*pod{asked}, siblings...)}
+	return &subject{target: target, object: asked.Pod, pods: append([]*pod{asked}, siblings...)}
 }
 
 // pods returns those that exist, unready ones first, and then those that are gone, latest first.

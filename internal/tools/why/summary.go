@@ -8,6 +8,10 @@ import (
 // The summaries that rules tell apart.
 const (
 	refused      = "connection refused"
+	noGRPC       = "no gRPC connection was made"
+	unreachable  = "no connection was made"
+	plainPort    = "the port speaks plain HTTP"
+	tlsPort      = "the port speaks TLS"
 	timedOut     = "no answer in time"
 	redirectLoop = "too many redirects"
 	stalledBody  = "the answer stalled in its body"
@@ -26,11 +30,14 @@ var (
 		{regexp.MustCompile(`strconv\.Atoi|^port ".*" not found`), badPortName},
 		{regexp.MustCompile(`while reading body`), stalledBody},
 		{regexp.MustCompile(`exec: ".*": .*(executable file not found|no such file|permission denied)`), noProgram},
-		{regexp.MustCompile(`(?i)connection refused|failed to connect service`), refused},
+		{regexp.MustCompile(`(?i)connection refused`), refused},
+		{regexp.MustCompile(`failed to connect service`), noGRPC}, // a closed port and a TLS port look alike
+		{regexp.MustCompile(`dial tcp \S+: (i/o timeout|connect: no route to host)`), unreachable},
+		{regexp.MustCompile(`malformed HTTP response "\\x15\\x03`), tlsPort},
 		{regexp.MustCompile(`deadline exceeded|Client\.Timeout|i/o timeout|timed out|^timeout: `), timedOut},
 		{regexp.MustCompile(`stopped after \d+ redirects`), redirectLoop},
 		{regexp.MustCompile(`connection reset|: EOF$`), "the connection was closed"},
-		{regexp.MustCompile(`HTTP response to HTTPS client`), "the port speaks plain HTTP"},
+		{regexp.MustCompile(`HTTP response to HTTPS client`), plainPort},
 		{regexp.MustCompile(`NOT_SERVING`), "gRPC NOT_SERVING"},
 	}
 )

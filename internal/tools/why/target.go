@@ -16,7 +16,7 @@ func (t Target) String() string { return strings.ToLower(t.Kind) + "/" + t.Name 
 var shortNames = map[string]string{
 	"Pod": "po", "Deployment": "deploy", "StatefulSet": "sts", "DaemonSet": "ds", "ReplicaSet": "rs",
 	"Job": "job", "CronJob": "cj", "Service": "svc", "PodDisruptionBudget": "pdb", "Ingress": "ing",
-	"Gateway": "gtw", "HTTPRoute": "httproute", "GRPCRoute": "grpcroute",
+	"Gateway": "gtw", "HTTPRoute": "httproute", "GRPCRoute": "grpcroute", "HorizontalPodAutoscaler": "hpa",
 }
 
 // ParseTarget reads KIND/NAME, with the kind spelt in any way that kubectl takes.
@@ -32,6 +32,9 @@ func ParseTarget(text string) (Target, error) {
 	if word == "budget" {
 		word = "pdb"
 	}
+	if word == "autoscaler" {
+		word = "hpa"
+	}
 	for kind, short := range shortNames {
 		if long := strings.ToLower(kind); slices.Contains([]string{short, long, long + "s", long + "es"}, word) {
 			return Target{kind, name}, nil
@@ -39,5 +42,5 @@ func ParseTarget(text string) (Target, error) {
 	}
 	return Target{},
 		fmt.Errorf("cannot explain a %q; ask about a pod, deployment, statefulset, daemonset, replicaset, job, "+
-			"cronjob, service, ingress, gateway, httproute, grpcroute or pdb", spelling)
+			"cronjob, service, ingress, gateway, httproute, grpcroute, hpa or pdb", spelling)
 }

@@ -34,63 +34,83 @@ func (a *Answer) Verdict() string {
 	return "Nothing is wrong with it now."
 }
 
+// page is text for a person, in colour on a terminal. A width above 0 wraps the lines.
+type page struct {
+	plain, bold, faint, red, green, yellow lipgloss.Style
+
+	width int
+	text  strings.Builder
+}
+
+func newPage(out io.Writer, width int) *page {
+	plain := lipgloss.NewRenderer(out).NewStyle()
+	return &page{
+		width: width, plain: plain, bold: plain.Bold(true), faint: plain.Faint(true),
+		red:    plain.Bold(true).Foreground(lipgloss.ANSIColor(1)),
+		green:  plain.Foreground(lipgloss.ANSIColor(2)),
+		yellow: plain.Foreground(lipgloss.ANSIColor(3)),
+	}
+}
+
+func (p *page) line(style lipgloss.Style, indent, content string) {
+	content = textsafe.Line(content)
+	if room := p.width - len(indent); room > 20 {
+		content = ansi.Wordwrap(content, room, "")
+	}
+	for part := range strings.SplitSeq(content, "\n") {
+		p.text.WriteString(indent + style.Render(part) + "\n")
+		indent = strings.Replace(indent, "-", " ", 1)
+	}
+}
+
+func (p *page) gap() { p.text.WriteString("\n") }
+
+func (p *page) finish(out io.Writer, notes []string) error {
+	for _, note := range notes {
+		p.gap()
+		p.line(p.faint, "", note)
+	}
+	_, err := io.WriteString(out, p.text.String())
+	return err
+}
+
 // WriteText prints the answer for a person, in colour on a terminal. A width above 0 wraps the lines.
 func (a *Answer) WriteText(out io.Writer, width int) error {
-	plain := lipgloss.NewRenderer(out).NewStyle()
-	bold, faint := plain.Bold(true), plain.Faint(true)
-	red := bold.Foreground(lipgloss.ANSIColor(1))
-	green := plain.Foreground(lipgloss.ANSIColor(2))
-	yellow := plain.Foreground(lipgloss.ANSIColor(3))
-	var text strings.Builder
-	line := func(style lipgloss.Style, indent, content string) {
-		content = textsafe.Line(content)
-		if room := width - len(indent); room > 20 {
-			content = ansi.Wordwrap(content, room, "")
-		}
-		for part := range strings.SplitSeq(content, "\n") {
-			text.WriteString(indent + style.Render(part) + "\n")
-			indent = strings.Replace(indent, "-", " ", 1)
-		}
-	}
-	line(bold, "", fmt.Sprintf("%s in %s: %s", a.Object, a.Namespace, a.State))
+	page := newPage(out, width)
+	page.line(page.bold, "", fmt.Sprintf("%s in %s: %s", a.Object, a.Namespace, a.State))
 	if a.Healthy {
-		line(green, "", a.Verdict())
+		page.line(page.green, "", a.Verdict())
 	}
 	for _, f := range a.Findings {
-		text.WriteString("\n")
+		page.gap()
 		if f.Past {
-			line(yellow, "", fmt.Sprintf("Earlier: %s [%s]", f.Cause, f.ID))
+			page.line(page.yellow, "", fmt.Sprintf("Earlier: %s [%s]", f.Cause, f.ID))
 		} else {
-			line(red, "", fmt.Sprintf("%s [%s]", f.Cause, f.ID))
+			page.line(page.red, "", fmt.Sprintf("%s [%s]", f.Cause, f.ID))
 		}
 		if where := a.Where(f); where != "" && len(f.Evidence)+len(f.Log) > 0 {
-			line(plain, "  ", where)
+			page.line(page.plain, "  ", where)
 		}
 		for _, e := range f.Evidence {
 			if e.Quote != "" {
 				e.Fact += ": " + e.Quote
 			}
-			line(plain, "  - ", e.Fact)
+			page.line(page.plain, "  - ", e.Fact)
 		}
 		if len(f.Log) > 0 {
-			line(plain, "  - ", "Its last log lines:")
+			page.line(page.plain, "  - ", "Its last log lines:")
 		}
 		for _, logged := range f.Log {
-			line(faint, "    | ", strings.ReplaceAll(logged, "\t", "  "))
+			page.line(page.faint, "    | ", strings.ReplaceAll(logged, "\t", "  "))
 		}
-		line(green, "  ", "What to do: "+f.Remedy)
+		page.line(page.green, "  ", "What to do: "+f.Remedy)
 	}
 	if a.Healthy && len(a.Risks) > 0 {
-		text.WriteString("\n")
-		line(yellow, "", "What could go wrong (`evenkeel lint` says more, and `evenkeel drill` tries it):")
+		page.gap()
+		page.line(page.yellow, "", "What could go wrong (`evenkeel lint` says more, and `evenkeel drill` tries it):")
 		for _, risk := range a.Risks {
-			line(plain, "  - ", fmt.Sprintf("%s [%s]", risk.Message, risk.ID))
+			page.line(page.plain, "  - ", fmt.Sprintf("%s [%s]", risk.Message, risk.ID))
 		}
 	}
-	for _, note := range a.Notes {
-		text.WriteString("\n")
-		line(faint, "", note)
-	}
-	_, err := io.WriteString(out, text.String())
-	return err
+	return page.finish(out, a.Notes)
 }

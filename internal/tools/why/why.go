@@ -1,4 +1,4 @@
-// Package why says in plain words what is wrong with a pod, a workload, a Service or a budget.
+// Package why says in plain words what is wrong with an object, or in a namespace.
 //
 // It speaks only the Kubernetes API and may import no package of the server. Reading
 // comes first; the rules then look at what was read and do no I/O.
@@ -22,6 +22,7 @@ type Question struct {
 	Namespace string
 	Target    Target
 	// RepeatProbes allows one request to each HTTP probe's address, through a port-forward, to see the whole answer.
+	// It also allows a TLS handshake with the probed ports of a container in trouble.
 	RepeatProbes bool
 	// Seen holds the histories of pods that the caller saw go, which a cluster without timelines forgets.
 	Seen []follow.PodHistory

@@ -2,6 +2,8 @@ package why
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
+	"github.com/evenkeel-project/evenkeel/internal/tools/role"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
@@ -23,7 +26,7 @@ func (s *snapshot) diagnoseWorkload(object kube.Object, pods []*pod) (state stri
 		state = fmt.Sprintf(counts, o.Status.ReadyReplicas, wanted, o.Status.UpdatedReplicas)
 		found = s.failedCanary(o)
 		if len(found) == 0 {
-			found = s.deploymentRollout(o)
+			found = s.deploymentRollout(o, pods)
 		}
 		short = o.Status.UpdatedReplicas < wanted
 	case *appsv1.StatefulSet:
@@ -83,7 +86,7 @@ func deploymentCondition(d *appsv1.Deployment, kind appsv1.DeploymentConditionTy
 
 const revisionAnnotation = "deployment.kubernetes.io/revision"
 
-func (s *snapshot) deploymentRollout(d *appsv1.Deployment) []Finding {
+func (s *snapshot) deploymentRollout(d *appsv1.Deployment, pods []*pod) []Finding {
 	wanted, revision := ptr.Deref(d.Spec.Replicas, 1), d.Annotations[revisionAnnotation]
 	var newReady, oldReady, oldPods int32
 	hasOld := false
@@ -102,6 +105,7 @@ func (s *snapshot) deploymentRollout(d *appsv1.Deployment) []Finding {
 	if !hasOld {
 		undo = "Fix the pods; there is no earlier revision to go back to."
 	}
+	_, mayTake := kube.RolloutLimits(d.Spec.Strategy, int(wanted))
 	var f Finding
 	switch {
 	case d.Spec.Paused && d.Status.UpdatedReplicas < wanted:
@@ -111,10 +115,18 @@ func (s *snapshot) deploymentRollout(d *appsv1.Deployment) []Finding {
 		return []Finding{f}
 	case d.Spec.Paused, wanted == 0, progress.Reason == "NewReplicaSetAvailable" && oldPods == 0:
 		return nil
-	case hasOld && oldPods == 0 && newReady == 0:
+	case oldReady >= wanted && mayTake == 0 && lockedOut(d, pods):
+		f = newFinding(cause.NoRoomToSurge, "The rollout is locked: anti-affinity keeps the new pod away from the "+
+			"old ones, and no old pod may go before a new one is ready.")
+		f.note("The pods must differ in %s, and maxUnavailable %s comes to 0 of %s.",
+			role.KeptApartBy(d), d.Spec.Strategy.RollingUpdate.MaxUnavailable, text.Count(wanted, "replica"))
+	case hasOld && oldPods == 0 && newReady == 0 && mayTake == int(wanted):
 		f = newFinding(cause.RolloutTakesAll,
 			"The rollout took every old pod away before a new one was ready, so nothing serves.").
-			withRemedy(undo + " Then use a rolling update with maxUnavailable: 0.")
+			withRemedy(undo)
+		if role.NoOverlap(d, &d.Spec.Template.Spec, int(wanted)) == "" {
+			f.Remedy += " Then use a rolling update with maxUnavailable: 0."
+		}
 		if rolling := d.Spec.Strategy.RollingUpdate; rolling != nil {
 			f.note("The strategy has maxUnavailable %s and maxSurge %s, for %s.",
 				rolling.MaxUnavailable, rolling.MaxSurge, text.Count(wanted, "replica"))
@@ -126,6 +138,9 @@ func (s *snapshot) deploymentRollout(d *appsv1.Deployment) []Finding {
 			fmt.Sprintf("The rollout is stuck: it made no progress for its deadline of %d s. "+
 				"Nothing rolls it back by itself.", ptr.Deref(d.Spec.ProgressDeadlineSeconds, 0))).
 			withRemedy(undo)
+	case hasOld && newReady >= wanted:
+		f = newFinding(cause.RolloutWaiting, "The new pods are ready, and the rollout has yet to finish.").
+			withRemedy("Wait: it ends when they have been ready for minReadySeconds and the old pods have gone.")
 	case hasOld:
 		f = newFinding(cause.RolloutWaiting, "The rollout is waiting for its new pods to be available.").
 			withRemedy(undo + " If they are only starting, wait.")
@@ -141,6 +156,15 @@ func (s *snapshot) deploymentRollout(d *appsv1.Deployment) []Finding {
 		f.note("It last made progress %s ago.", span(s.now.Sub(progress.LastUpdateTime.Time)))
 	}
 	return []Finding{f}
+}
+
+// lockedOut reports whether the scheduler turns a pod away for the Deployment's anti-affinity to itself.
+func lockedOut(d *appsv1.Deployment, pods []*pod) bool {
+	leaving := slices.ContainsFunc(pods, func(p *pod) bool { return p.DeletionTimestamp != nil }) // it frees a node
+	return role.KeptApartBy(d) != "" && !leaving && slices.ContainsFunc(pods, func(p *pod) bool {
+		refusal := kube.PodCondition(p.Pod, corev1.PodScheduled).Message
+		return p.Spec.NodeName == "" && strings.Contains(refusal, "anti-affinity")
+	})
 }
 
 func statefulSetRollout(set *appsv1.StatefulSet, pods []*pod) []Finding {
