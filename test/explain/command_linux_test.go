@@ -54,6 +54,7 @@ func TestWhyCommand(t *testing.T) {
 	}{
 		{"pod/p", `| \x1b[2J`, 1},
 		{"", "1 of 2 objects in trouble", 1},
+		{"-n default", "nothing is wrong", 0},
 		{"-o json", `"problems": [`, 1},
 		{"pods p -o json", `"id": "crash"`, 1},
 		{"deployment.apps/web --kubeconfig " + shared.Get(t).Kubeconfig, "Nothing is wrong", 0},

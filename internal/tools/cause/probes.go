@@ -134,9 +134,10 @@ var (
 			few bytes.`,
 	})
 	ProbeWrongProtocol = probes.add(Cause{
-		Why: "probe-wrong-protocol", Title: "A probe speaks another protocol than its port",
+		Lint: "probe-wrong-protocol", Severity: Info, Why: "probe-wrong-protocol",
+		Title: "A probe speaks another protocol than its port",
 		Explanation: `The server is up, but one side speaks TLS and the other does not, so the probe can never pass.
-			The built-in gRPC probe speaks only plain text.`,
+			The built-in gRPC probe speaks only plain text. Lint mentions that where a container shows signs of TLS.`,
 		Remedy: `Set the scheme of an httpGet probe to match the port. For gRPC over TLS, serve the health service on a
 			second port without TLS, or use an exec probe that speaks TLS. More time to start does not help.`,
 	})

@@ -149,7 +149,7 @@ func (l *linter) checkPreStop(c *container, routes []route) {
 	if f.reason.HiddenForGET {
 		message += "; its retries can hide that for a GET, but not for a POST"
 	}
-	if !c.preStopDelay().exact || c.delaysOwnShutdown() {
+	if !c.preStopDelay().exact || c.delaysOwnShutdown() || l.configDelaysShutdown(c) {
 		// The pod waits for a time that cannot be read here. That is likely to cover a short lag, but no long one.
 		switch {
 		case f.DropLag <= cause.CoveredLag:

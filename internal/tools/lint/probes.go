@@ -15,6 +15,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
+	"github.com/evenkeel-project/evenkeel/internal/tools/role"
 )
 
 // What the rules take as too little or too much, in seconds.
@@ -57,6 +58,18 @@ func (l *linter) checkProbes(c *container) {
 				noticed.Min, c.service().Name()), generalRemedy)
 	}
 	l.checkTCPOnly(c)
+	l.checkPlainGRPC(c)
+}
+
+func (l *linter) checkPlainGRPC(c *container) {
+	probes := c.probes()
+	i := slices.IndexFunc(probes, func(p probe) bool { return p.GRPC != nil })
+	if i >= 0 && role.SignOfTLS(c.Container) != "" {
+		l.add(cause.ProbeWrongProtocol, c.of.Node, probes[i].at.Child("grpc"),
+			fmt.Sprintf("%s shows signs of TLS, and a gRPC probe speaks only plain text; if port %d needs TLS, "+
+				"no such probe can pass, however long it waits", c.Name, probes[i].GRPC.Port),
+			"if so, serve the health service on a second port without TLS, or use an exec probe that speaks TLS")
+	}
 }
 
 func (l *linter) checkSchedule(c *container, p probe) {
@@ -103,11 +116,27 @@ func (l *linter) checkLiveness(c *container) {
 			"use at least periodSeconds: 5, timeoutSeconds: 3 and failureThreshold: 3, which survive 13 s")
 	}
 	if evidence := dependencyCheck(live); evidence != "" {
-		l.add(cause.LivenessCascade, c.of.Node, at,
+		// Spring's page covers whatever the application connects to, which may be nothing.
+		unlikely := live.HTTPGet != nil && springHealth.MatchString(live.HTTPGet.Path) && !c.mayHaveDependency()
+		l.add(infoIf(unlikely, cause.LivenessCascade), c.of.Node, at,
 			fmt.Sprintf("%s looks like a check of another service; "+
 				"if that is down for %d s, every replica restarts at once", evidence, actsAfter(live)),
 			"have liveness check only the process itself")
 	}
+}
+
+var (
+	springHealth      = regexp.MustCompile(`^/actuator/health/?$`)
+	dependencySetting = regexp.MustCompile(`(?i)spring|datasource|db|database|sql|mongo|redis|rabbit|url|uri|host`)
+)
+
+// mayHaveDependency reports whether the container gets settings that could name another service.
+func (c *container) mayHaveDependency() bool {
+	named := slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return dependencySetting.MatchString(v.Name) })
+	fromFile := slices.ContainsFunc(c.of.Pod.Volumes, func(v corev1.Volume) bool {
+		return v.ConfigMap != nil || v.Secret != nil
+	})
+	return named || fromFile || len(c.EnvFrom) > 0 || slices.ContainsFunc(c.Args, dependencySetting.MatchString)
 }
 
 // sameCheck compares handlers, taking a port's name and its number as one.
@@ -189,6 +218,9 @@ func (l *linter) checkTCPOnly(c *container) {
 func (l *linter) speaksHTTP(c *container, port corev1.ContainerPort) bool {
 	isHTTP := func(name string) bool {
 		return slices.Contains([]kube.Protocol{kube.HTTP, kube.HTTPS, kube.H2C}, kube.GuessProtocol(name))
+	}
+	if role.StoreOnPort(port.ContainerPort) != "" { // some charts call every port http
+		return false
 	}
 	usualPort := port.Name == "" && slices.Contains([]int32{80, 443, 8080}, port.ContainerPort)
 	if isHTTP(port.Name) || usualPort {

@@ -3,11 +3,13 @@ package lint
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 	"github.com/evenkeel-project/evenkeel/internal/tools/role"
@@ -22,6 +24,9 @@ type nature struct {
 	// leads is set for a controller of which one pod works while the others wait.
 	leads bool
 }
+
+// keepsOwnState matches servers whose replicas disagree unless they are given a database to share.
+var keepsOwnState = regexp.MustCompile(`^(grafana|dex|prometheus|jenkins|gitea|n8n|vaultwarden)([:@]|$)`)
 
 func (l *linter) natureOf(w *graph.Workload) (n nature) {
 	all := containersOf(w)
@@ -40,6 +45,9 @@ func (l *linter) natureOf(w *graph.Workload) (n nature) {
 	n.singleton = role.NoOverlap(w.Object, &unshared, 1)
 	if n.singleton == "" && w.Kind() == "StatefulSet" {
 		n.singleton = "a StatefulSet of one"
+	}
+	if n.singleton == "" && keepsOwnState.MatchString(path.Base(main.Image)) {
+		n.singleton = "an image that keeps its state in the pod by default"
 	}
 	return n
 }
@@ -104,12 +112,18 @@ func (l *linter) whyHandoverIsMoot(c *container) string {
 	switch {
 	case c.servesOnlyMetrics():
 		return "it serves only metrics"
+	case c.of.Kind() == "Pod" && isOnlyBackend(c.of) && metav1.GetControllerOfNoCopy(c.of.Object) == nil:
+		return "nothing replaces a bare pod, so no other could take the traffic"
 	case alone && rollout.MostPods == 1:
 		return "its only pod stops before the next starts, so no other could take the traffic"
 	case alone && l.natureOf(c.of).store != "":
 		return "it is a store with one pod, whose clients must reconnect in any case"
 	}
 	return ""
+}
+
+func isOnlyBackend(w *graph.Workload) bool {
+	return !slices.ContainsFunc(w.Services, func(s *graph.Service) bool { return len(s.Selected) > 1 })
 }
 
 func isExposed(s *graph.Service) bool {

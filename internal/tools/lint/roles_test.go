@@ -39,6 +39,11 @@ func guardedBy(annotation string) edit {
 		annotation + "}}, spec: {defaultBackend: {service: {name: other, port: {number: 80}}}}}")
 }
 
+func coreDNS(setting string) edit {
+	return inPod("volumes: [{name: c, configMap: {name: dns}}]").and("lifecycle: {preStop: "+preStop+"}", "").
+		and(plus("{apiVersion: v1, kind: ConfigMap, metadata: {name: dns}, data: {Corefile: " + setting + "}}")...)
+}
+
 func waiving(ids string) edit {
 	return edit{"{labels:", "{annotations: {evenkeel/lint-ignore: '" + ids + "'}, labels:"}
 }
@@ -109,6 +114,18 @@ var shapeCases = []ruleCase{
 		plus("{apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: a}}\n---\n" +
 			"{apiVersion: apps.example.com/v1, kind: Webapp, metadata: {name: a}}"),
 	},
+	{
+		cause.ProbeWrongProtocol, cause.Info, "if port 8080 needs TLS",
+		live("grpc: {port: 8080}").and(withApp("args: [--tls-cert=a.pem]")...), live("grpc: {port: 8080}"),
+	},
+	{
+		cause.LivenessCascade, cause.Warning, "/actuator/health",
+		live("httpGet: {path: /actuator/health, port: http}").and(withApp("env: [{name: DB_HOST, value: db}]")...),
+		live("httpGet: {path: /actuator/health/liveness, port: http}"),
+	},
+	{
+		cause.StoppedWhileRouted, cause.Warning, "0 s after", coreDNS("health"), coreDNS("lameduck 5s"),
+	},
 	{cause.UnknownWaiver, cause.Warning, `no rule "no-budgte"`, waiving("no-budgte"), waiving("no-budget")},
 }
 
@@ -123,6 +140,7 @@ func TestAdviceSuitsTheWorkload(t *testing.T) {
 		"store":               {alone.and(noHook...).and(postgres...), "", "PostgreSQL's own replication"},
 		"singleton":           {recreated.and(alone...).and(claimed(once)...), "", "meant to run alone"},
 		"rolling, on a claim": {alone.and(claimed(once)...), "volume-blocks-rollout", "Recreate"},
+		"own state":           {alone.and("app:1.2", "grafana/grafana:12"), "", "meant to run alone"},
 		"shared volume":       {alone.and(claimed(many)...), "single-replica", "run 2 replicas"},
 		"leader":              {alone.and(withApp("args: [--leader-elect]")...), "", "standby"},
 		"no leader":           {alone.and(withApp("args: [--leader-elect=false]")...), "single-replica", "run 2"},

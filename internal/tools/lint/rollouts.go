@@ -88,6 +88,8 @@ func (l *linter) checkStrategy(w *graph.Workload, d *appsv1.Deployment) {
 	switch {
 	case holdsData:
 		remedy = "accept the gap and have its clients retry: two of its pods at once could harm its data"
+	case n.singleton != "":
+		remedy = "nothing, if it must run alone; if not, use a rolling update with maxUnavailable: 0 and maxSurge: 1"
 	case n.leads:
 		remedy = "nothing, if its work can wait for the new leader"
 	case rollout.Replicas == 1 && needsOwnNode(d):

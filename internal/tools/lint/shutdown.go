@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
+	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
 
 const longGrace = 120
@@ -52,6 +54,19 @@ func (c *container) delaysOwnShutdown() bool {
 		settings = append(settings, variable.Name)
 	}
 	return slices.ContainsFunc(settings, delaysOwnShutdown.MatchString)
+}
+
+var lameDuck = regexp.MustCompile(`(?m)^\s*lameduck +[1-9]`)
+
+// configDelaysShutdown looks for CoreDNS's setting in the ConfigMaps that the pod mounts.
+func (l *linter) configDelaysShutdown(c *container) bool {
+	return slices.ContainsFunc(c.of.Pod.Volumes, func(volume corev1.Volume) bool {
+		return volume.ConfigMap != nil && slices.ContainsFunc(l.Nodes, func(n *graph.Node) bool {
+			config, ok := n.Object.(*corev1.ConfigMap)
+			return ok && config.Name == volume.ConfigMap.Name && c.of.SharesNamespace(n) &&
+				lameDuck.MatchString(config.Data["Corefile"])
+		})
+	})
 }
 
 var asksToStop = regexp.MustCompile(`^(\S*/)?((nginx|openresty) .*-s quit|(apachectl|apache2ctl|httpd) .*graceful-stop|(kill|pkill|killall) |(curl|wget) .*/(quitquitquit|drain_listeners|healthcheck/fail|actuator/shutdown))`)

@@ -82,6 +82,11 @@ func storeAt(names []string, numbers ...int32) string {
 			return found
 		}
 	}
+	return StoreOnPort(numbers...)
+}
+
+// StoreOnPort names the store whose usual port is among the numbers, or returns "".
+func StoreOnPort(numbers ...int32) string {
 	for _, s := range stores {
 		if slices.ContainsFunc(numbers, func(number int32) bool { return slices.Contains(s.ports, number) }) {
 			return s.name

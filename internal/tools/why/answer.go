@@ -53,7 +53,7 @@ func (s *snapshot) answer(sub *subject) *Answer {
 	case *policyv1.PodDisruptionBudget:
 		a.State, own = s.diagnoseBudget(object, sub.livePods())
 	case *autoscalingv2.HorizontalPodAutoscaler:
-		a.State, own = s.diagnoseAutoscaler(object, sub.livePods())
+		a.State, own = s.diagnoseAutoscaler(object, sub)
 	default:
 		a.State, own = s.diagnoseWorkload(object, sub.livePods())
 		if !anyCurrent(own) && !anyCurrent(ofPods) {

@@ -28,38 +28,39 @@ func scaleTargetOf(hpa *autoscalingv2.HorizontalPodAutoscaler) Target {
 }
 
 func (s *snapshot) diagnoseAutoscaler(
-	hpa *autoscalingv2.HorizontalPodAutoscaler, pods []*pod,
+	hpa *autoscalingv2.HorizontalPodAutoscaler, sub *subject,
 ) (state string, found []Finding) {
-	state = fmt.Sprintf("%s has %s, of %d to %d", scaleTargetOf(hpa), text.Count(hpa.Status.CurrentReplicas, "pod"),
-		ptr.Deref(hpa.Spec.MinReplicas, 1), hpa.Spec.MaxReplicas)
+	state = fmt.Sprintf("keeps %s at %d to %s, and last saw %d", scaleTargetOf(hpa),
+		ptr.Deref(hpa.Spec.MinReplicas, 1), text.Count(hpa.Spec.MaxReplicas, "pod"), hpa.Status.CurrentReplicas)
 	if len(hpa.Status.Conditions) == 0 {
 		return "has no status", []Finding{
 			newFinding(cause.CannotTell, "No controller has looked at the autoscaler yet.").
 				withRemedy("If it is new, ask again. Otherwise check that the controller manager is running."),
 		}
 	}
-	return state, append(s.faultsOfAutoscaler(hpa, 0), s.lastRescale(hpa, pods)...)
+	return state, append(s.faultsOfAutoscaler(hpa, !sub.listed), s.lastRescale(hpa, sub.livePods())...)
 }
 
 // scalingOf gives what a workload's autoscaler has lately done, or has long failed to do.
 func (s *snapshot) scalingOf(workload kube.Object, pods []*pod) (found []Finding) {
 	for _, hpa := range all[*autoscalingv2.HorizontalPodAutoscaler](s) {
 		if scaleTargetOf(hpa) == targetOf(workload) {
-			found = slices.Concat(found, s.faultsOfAutoscaler(hpa, metricsArrive), s.lastRescale(hpa, pods))
+			found = slices.Concat(found, s.faultsOfAutoscaler(hpa, false), s.lastRescale(hpa, pods))
 		}
 	}
 	return found
 }
 
-func (s *snapshot) faultsOfAutoscaler(hpa *autoscalingv2.HorizontalPodAutoscaler, lasting time.Duration) []Finding {
+// faultsOfAutoscaler leaves out what may pass or be meant, unless the question is about the autoscaler itself.
+func (s *snapshot) faultsOfAutoscaler(hpa *autoscalingv2.HorizontalPodAutoscaler, asked bool) []Finding {
 	for _, condition := range hpa.Status.Conditions {
 		age := s.now.Sub(condition.LastTransitionTime.Time)
 		var f Finding
 		switch limited := condition.Type == autoscalingv2.ScalingLimited; {
-		case max(age, 0) < lasting:
+		case !asked && age < metricsArrive && condition.Type != autoscalingv2.AbleToScale:
 			continue
 		case condition.Reason == "ScalingDisabled":
-			if lasting > 0 { // a workload that is scaled to 0 is as its owner wants it
+			if !asked { // a workload that is scaled to 0 is as its owner wants it
 				continue
 			}
 			f = newFinding(cause.ScaledToZero,

@@ -16,6 +16,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
+	"github.com/evenkeel-project/evenkeel/internal/tools/role"
 )
 
 // portState is what a port does with a connection from inside its pod.
@@ -109,7 +110,7 @@ func (c *container) whyProbeMisses(probe failedProbe) (f Finding, ok bool) {
 	mayBeTLS := summary != refused && summary != timedOut && !understood
 	listened, saidSo := c.saidItListens(probe.log, port)
 	wasUp := saidSo && listened.Before(probe.began)
-	hint := c.signOfTLS()
+	hint := role.SignOfTLS(c.Container)
 	switch {
 	case summary == plainPort:
 		return c.finding(cause.ProbeWrongProtocol, fmt.Sprintf("%s speaks plain HTTP on port %d, and its %s probe "+
@@ -164,25 +165,4 @@ func (c *container) whyRefusedThoughUp(probe failedProbe) (f Finding, ok bool) {
 	}
 	f.note("Its log said %s that it listens on port %d, before the probe failed.", c.pod.ago(listened), port)
 	return f, true
-}
-
-var namesTLS = regexp.MustCompile(`(?i)(^|[^a-z])(m?tls|ssl|certs?)([^a-z]|$)`)
-
-// signOfTLS is a sentence on what in the container's spec suggests TLS, or "".
-func (c *container) signOfTLS() string {
-	for _, mount := range c.VolumeMounts {
-		if namesTLS.MatchString(mount.Name + " " + mount.MountPath) {
-			return fmt.Sprintf("It mounts the volume %s at %s, which suggests a certificate.",
-				mount.Name, mount.MountPath)
-		}
-	}
-	for _, variable := range c.Env {
-		if namesTLS.MatchString(variable.Name) {
-			return fmt.Sprintf("It has the variable %s, which suggests TLS.", variable.Name)
-		}
-	}
-	if slices.ContainsFunc(slices.Concat(c.Command, c.Args), namesTLS.MatchString) {
-		return "Its command line mentions TLS or a certificate."
-	}
-	return ""
 }

@@ -22,6 +22,9 @@ func (s *snapshot) diagnoseService(service *corev1.Service, pods []*pod) (state 
 	if service.Spec.Type == corev1.ServiceTypeExternalName {
 		return "a DNS alias of " + service.Spec.ExternalName, nil
 	}
+	if service.Namespace == metav1.NamespaceDefault && service.Name == "kubernetes" {
+		return "leads to the API server, which has just answered", nil
+	}
 	ready, total := graph.CountEndpoints(service, all[*discoveryv1.EndpointSlice](s))
 	if s.forbidden["EndpointSlice"] {
 		total = len(pods)

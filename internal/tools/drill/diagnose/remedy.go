@@ -41,6 +41,10 @@ func readinessRemedy(r *run) string {
 }
 
 func startupRemedy(r *run) string {
+	if madeNoGRPCConnection(r) {
+		return "If the port speaks TLS, no gRPC probe can pass: serve health on a port without it. The probe's " +
+			"message is the same for a closed port, so if the server was only slow, give a startup probe more time."
+	}
 	if r.spec().StartupProbe == nil {
 		return ""
 	}

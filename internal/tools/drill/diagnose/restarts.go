@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
@@ -96,8 +97,12 @@ func (r *run) wasReady() bool {
 	return ok && ready.Time.Before(r.Stopping.Time)
 }
 
+func madeNoGRPCConnection(r *run) bool {
+	return strings.Contains(r.LastProbeFailure.Message, "failed to connect service")
+}
+
 func beforeWhat(r *run) string {
-	if r.wasReady() {
+	if r.wasReady() || madeNoGRPCConnection(r) {
 		return "before that probe had ever passed"
 	}
 	return "before it was up"

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
@@ -22,6 +23,10 @@ func (e *examination) examineUnsettled() {
 		id: NeverReady, always: true, needsCPU: gaveUp,
 		text: "the workload did not come back in time: " + e.Unsettled,
 	})
+	if e.Safeguards.NoneUnavailable && strings.Contains(e.Unsettled, "anti-affinity") {
+		cause.remedy = "Anti-affinity leaves the new pod no node, and maxUnavailable comes to 0, so no old pod " +
+			"makes room. Set maxUnavailable: 1, or add a node."
+	}
 	for _, in := range e.instances {
 		if in.id == PathCheckFails && in.proven {
 			cause.followsFrom = in

@@ -147,7 +147,7 @@ func Of(object kube.Object) *Workload {
 	case observed < object.GetGeneration():
 		w.Pending = "its controller has not seen the change"
 	case total > updated && w.Manual == "":
-		w.Pending = fmt.Sprintf("%d of %d replicas are new, %d available", updated, total, available)
+		w.Pending = fmt.Sprintf("%d of %d pods are new, %d available", updated, total, available)
 	case available < wanted || total > wanted:
 		w.Pending = fmt.Sprintf("%d of %d replicas are available", available, wanted)
 	}
