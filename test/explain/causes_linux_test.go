@@ -159,7 +159,7 @@ var causes = map[string]func(site){
 	"Job held open": func(s site) {
 		s.apply("{apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {template: {spec: {restartPolicy: " +
 			"Never, containers: [{name: work, image: 'busybox:1.35', command: ['true']}, {name: proxy, image: " +
-			`'busybox:1.35', command: [sh, -c, 'trap "exit 0" TERM; while :; do sleep 1; done']}]}}}`)
+			`'busybox:1.35', command: [sh, -c, 'trap "exit 0" TERM; while :; do sleep 1; done']}]}}}}`)
 		s.expect("job/j", "job-held-open", "container proxy runs on")
 	},
 	"anti-affinity locks the rollout": func(s site) {
