@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/cluster"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/carrier"
 )
 
 func init() { register(newRestartCommand) }
@@ -17,14 +18,24 @@ func newRestartCommand() *cobra.Command {
 		Use:   "restart",
 		Short: "Replace the server with this binary, leaving the pods running",
 		Long: `Replace the server with this binary, leaving the pods running. This is how to upgrade.
-The old server stops accepting, hands over the store and finishes the requests in
-flight; new connections wait for the new one.`,
-		Example: "  evenkeel restart",
+New connections go to the new binary. Open ones stay with the old binary's carrier until
+they end or --drain-limit has passed; ` + "`evenkeel status`" + ` shows it draining.`,
+		Example: "  evenkeel restart\n  evenkeel restart --drain-limit 12h",
 		Args:    cobra.NoArgs,
 	}
 	dataDir := addDataDirFlag(cmd)
+	drainLimit := cmd.Flags().Duration("drain-limit", 0, drainLimitUsage+" (default that of the last up or restart)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		local, err := findCluster(dataDir)
+		if err != nil {
+			return err
+		}
+		if cmd.Flags().Changed("drain-limit") {
+			if err := saveDrainLimit(local.Dir, *drainLimit); err != nil {
+				return err
+			}
+		}
+		before, err := carrier.List(string(local.Dir))
 		if err != nil {
 			return err
 		}
@@ -32,6 +43,7 @@ flight; new connections wait for the new one.`,
 			return fmt.Errorf("%w; see %s", err, local.Dir.Log())
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), "The new server is running.")
+		noteCarriers(cmd.OutOrStdout(), local.Dir, before)
 		noteNetworkPolicies(cmd, local)
 		return nil
 	}

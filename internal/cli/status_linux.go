@@ -16,6 +16,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/acme"
 	"github.com/evenkeel-project/evenkeel/internal/kube/support"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/carrier"
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 )
 
@@ -40,6 +41,8 @@ type clusterStatus struct {
 	ReadyPods  int                `json:"readyPods"`
 	Exposures  []cluster.Exposure `json:"exposures"`
 	Problems   []ingressProblem   `json:"problems,omitempty"`
+	// Carriers are the processes that carry the traffic, the oldest first.
+	Carriers []carrier.Status `json:"carriers,omitempty"`
 	// Certificates are the automatic ones.
 	Certificates []acme.Status `json:"certificates,omitempty"`
 }
@@ -122,6 +125,9 @@ func readStatus(ctx context.Context, dir cluster.Dir) (clusterStatus, error) {
 	if status.Exposures, err = local.Exposures(ctx); err != nil {
 		return status, err
 	}
+	if status.Carriers, err = carrier.List(string(dir)); err != nil {
+		return status, err
+	}
 	if status.Certificates, err = readCertificates(ctx, local); err != nil {
 		return status, err
 	}
@@ -159,6 +165,7 @@ func (s clusterStatus) print(out io.Writer) error {
 	if err := tabulateExposures(out, s.Exposures); err != nil {
 		return err
 	}
+	printCarriers(out, s.Carriers)
 	printCertificates(out, s.Certificates)
 	for _, problem := range s.Problems {
 		name := inNamespace(problem.Namespace, "ingress/"+problem.Ingress)

@@ -68,6 +68,7 @@ directory needs none of them.`,
 		"let pods reach services on this host's loopback")
 	flags.Uint32Var(&up.given.ProxyMemory, "proxy-memory", 0,
 		"how many `MiB` the connections to Services and the Ingress may hold together (default 96)")
+	flags.DurationVar(&up.given.DrainLimit, "drain-limit", up.given.DrainLimit, drainLimitUsage)
 	flags.Uint16Var(&up.given.HTTPPort, "http-port", 0,
 		"serve the Ingress's HTTP on exactly this host `port`, or fail (default 80, or another if that is taken)")
 	flags.Uint16Var(&up.given.HTTPSPort, "https-port", 0,
@@ -126,6 +127,7 @@ func (up *upCommand) options(dir cluster.Dir, given func(flag string) bool) (clu
 	remember(keep, "allow-egress", &options.AllowEgress, saved.AllowEgress)
 	remember(keep, "allow-host-loopback", &options.AllowHostLoopback, saved.AllowHostLoopback)
 	remember(keep, "proxy-memory", &options.ProxyMemory, saved.ProxyMemory)
+	remember(keep, "drain-limit", &options.DrainLimit, saved.DrainLimit)
 	remember(keep, "http-port", &options.HTTPPort, saved.HTTPPort)
 	remember(keep, "https-port", &options.HTTPSPort, saved.HTTPSPort)
 	keep("trusted-proxy", len(saved.TrustedProxies) > 0, strings.Join(saved.TrustedProxies, ","), func() {

@@ -46,6 +46,8 @@ type Options struct {
 	AllowHostLoopback bool          `json:"allowHostLoopback"`
 	// ProxyMemory is in MiB. 0 stands for the proxy's default.
 	ProxyMemory uint32 `json:"proxyMemoryMiB,omitempty"`
+	// DrainLimit is how long the carrier that an upgrade replaces keeps its open connections.
+	DrainLimit time.Duration `json:"drainLimitNanos"`
 	// HTTPPort and HTTPSPort pin the Ingress's ports on the host. 0 asks for 80 or 443, and takes another if it must.
 	HTTPPort  uint16 `json:"httpPort,omitempty"`
 	HTTPSPort uint16 `json:"httpsPort,omitempty"`
@@ -74,7 +76,7 @@ type Options struct {
 func DefaultOptions() Options {
 	return Options{
 		Nodes: 1, Runtime: RuntimeOCI, Traffic: TrafficSafe, EndpointLag: kube.DefaultEndpointLag,
-		Bind: "127.0.0.1", AllowEgress: true, APIBind: "127.0.0.1:0",
+		Bind: "127.0.0.1", AllowEgress: true, APIBind: "127.0.0.1:0", DrainLimit: time.Hour,
 	}
 }
 
@@ -93,6 +95,9 @@ func (o Options) Validate() error {
 	}
 	if o.EndpointLag < 0 {
 		refuse("--endpoint-lag %s: it cannot be negative", o.EndpointLag)
+	}
+	if o.DrainLimit < 0 {
+		refuse("--drain-limit %s: it cannot be negative", o.DrainLimit)
 	}
 	if _, err := netip.ParseAddr(o.Bind); err != nil {
 		refuse("--bind %q: give an IP address with no port, such as 0.0.0.0", o.Bind)

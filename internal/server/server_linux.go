@@ -45,6 +45,9 @@ import (
 // handOver is how the keeper says that a newer server is waiting for the store.
 const handOver = syscall.SIGUSR1
 
+// carrierLimit is how long a server waits for its carrier before it says that it is ready all the same.
+const carrierLimit = 15 * time.Second
+
 type server struct {
 	options cluster.Options
 	lint    Linter
@@ -75,7 +78,11 @@ func Run(ctx context.Context, dir cluster.Dir, lint Linter) error {
 	if s.keeper, err = keeper.Connect(); err != nil {
 		return err
 	}
-	go garbage.Manage(ctx, garbage.ProxyAllowance)
+	var allowance int64
+	if options.AnyHostPorts { // a throwaway cluster's server carries the traffic too
+		allowance = garbage.ProxyAllowance
+	}
+	go garbage.Manage(ctx, allowance)
 	go s.keeper.KeepAwake(ctx, func() { s.logger.Warn("the keeper had been stopped by a signal, and was resumed") })
 	if s.registry, err = s.takeOverStore(); err != nil {
 		return err
@@ -133,18 +140,26 @@ func (s *server) assemble(ctx context.Context) (err error) {
 	if options.NoAccessLog || options.AnyHostPorts {
 		accessLog = ""
 	}
-	s.network = network.New(network.Config{
-		Registry: s.registry, Sockets: s.keeper, Bridge: pods, Mode: mode, EndpointLag: options.EndpointLag,
-		Bind: bind, AnyHostPorts: options.AnyHostPorts, OnExposure: s.feed.exposed,
-		ProxyMemory:       int64(options.ProxyMemory) << 20,
-		ServeEveryIngress: options.AnyHostPorts, CertificateDir: filepath.Join(dir.Keys(), "ingress"),
-		HTTPPort: options.HTTPPort, HTTPSPort: options.HTTPSPort, TrustedProxies: trustedProxies, AccessLog: accessLog,
-		ACME:        options.ACMEEmail != "",
-		AllowEgress: options.AllowEgress, AllowHostLoopback: options.AllowHostLoopback,
-		GatewayCertificateDir: filepath.Join(dir.Keys(), "gateway"),
-		HostAliases:           options.HostAliases,
-		Timeline:              s.feed, Metrics: s.metrics, Logger: s.logger,
-	})
+	traffic := network.Config{
+		Settings: network.Settings{
+			Mode: mode, EndpointLag: options.EndpointLag, ProxyMemory: int64(options.ProxyMemory) << 20,
+			AnyHostPorts: options.AnyHostPorts, ServeEveryIngress: options.AnyHostPorts,
+			HTTPPort: options.HTTPPort, HTTPSPort: options.HTTPSPort, TrustedProxies: trustedProxies,
+			AccessLog: accessLog, HostAliases: options.HostAliases,
+			AllowEgress: options.AllowEgress, AllowHostLoopback: options.AllowHostLoopback,
+			CertificateDir:        filepath.Join(dir.Keys(), "ingress"),
+			GatewayCertificateDir: filepath.Join(dir.Keys(), "gateway"),
+		},
+		Registry: s.registry, Sockets: s.keeper, Bridge: pods, Bind: bind, ACME: options.ACMEEmail != "",
+		DrainLimit: options.DrainLimit, OnExposure: s.feed.exposed, Timeline: s.feed, Logger: s.logger,
+	}
+	// A throwaway cluster is never upgraded, and would only start later with one more process.
+	if !options.AnyHostPorts {
+		traffic.DataDir, traffic.Notes = string(dir), s.keeper
+	}
+	if s.network, err = network.New(ctx, traffic); err != nil {
+		return err
+	}
 	s.node, err = node.New(node.Config{
 		Registry: node.InProcess(s.registry), Runtime: containers, Images: images,
 		Tokens: auth.NewTokens(s.registry, s.keys.TokenKey), Traffic: s.network, Admit: s.network.Admit,
@@ -186,7 +201,7 @@ func (s *server) serve(ctx context.Context, signals <-chan os.Signal) error {
 		Pods:      s.node,
 		Timelines: countedTimelines{s.journal, s.network.Answers},
 		Traffic:   s.network,
-		Metrics:   s.metrics,
+		Metrics:   prometheus.Gatherers{s.metrics, s.network},
 		Logger:    s.logger,
 		Lint:      s.lintErrors,
 		Extra: map[string]http.Handler{
@@ -210,6 +225,12 @@ func (s *server) serve(ctx context.Context, signals <-chan os.Signal) error {
 		})
 	})
 	running.api = parts.start("the API", func(ctx context.Context) error { return wire.Serve(ctx, listeners...) })
+	select {
+	case <-s.network.Serving():
+	case <-running.network.done: // parts.failed says why
+	case <-time.After(carrierLimit):
+		s.logger.Warn("no carrier serves yet, so connections wait")
+	}
 	if err := s.keeper.Ready(ctx); err != nil {
 		return err
 	}

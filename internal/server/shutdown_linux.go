@@ -22,7 +22,7 @@ const (
 	// takeOverLimit is how long a new server waits for the store before it kills the one that holds it.
 	// Opening the store gives up after 10 s.
 	takeOverLimit = releaseLimit + time.Second
-	// drainLimit is how long a replaced server may stay to finish its requests. The network gives them 10 s.
+	// drainLimit is how long a replaced server may stay, if it carries traffic itself. Its requests get 10 s.
 	drainLimit = 15 * time.Second
 	// killLimit is how long pods may outlast their grace periods, and then how long their kill may take.
 	killLimit = 15 * time.Second
@@ -52,6 +52,7 @@ func (s *server) shutDown(ctx context.Context, running runningParts, cause os.Si
 		// The controllers go first, or they would replace the pods that are being stopped.
 		running.controllers.stopWithin(partLimit)
 		s.stopPods(ctx, later)
+		s.network.EndCarriers()
 	}
 
 	// These two must not work beside the next server's, so if they hang, the whole process goes.
@@ -64,11 +65,12 @@ func (s *server) shutDown(ctx context.Context, running runningParts, cause os.Si
 		s.logger.Warn("left an API request behind that did not end")
 	}
 	running.journal.stop()
-	// The next server can have the store while this one finishes the requests in flight.
 	err := s.registry.Close()
 	release.Stop()
 	if cause == handOver {
 		running.network.stopWithin(drainLimit)
+	} else if !s.options.AnyHostPorts {
+		running.network.stopWithin(partLimit)
 	}
 	return err
 }

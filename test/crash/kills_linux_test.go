@@ -3,7 +3,6 @@ package crash
 import (
 	"errors"
 	"slices"
-	"syscall"
 	"testing"
 	"time"
 
@@ -17,10 +16,8 @@ type span struct{ from, to time.Time }
 
 func (s span) overlaps(other span) bool { return !s.to.Before(other.from) && !other.to.Before(s.from) }
 
-// killServer returns when the server is dead and the keeper has started the next.
-func (s site) killServer() (kill span) {
-	s.t.Helper()
-	pid := s.processes().ServerPID
+// killProcess returns when the process is dead.
+func killProcess(pid int) (kill span) {
 	handle := must(unix.PidfdOpen(pid, 0))
 	defer unix.Close(handle)
 	kill.from = time.Now()
@@ -32,6 +29,14 @@ func (s site) killServer() (kill span) {
 		}
 	}
 	kill.to = time.Now()
+	return kill
+}
+
+// killServer returns when the server is dead and the keeper has started the next.
+func (s site) killServer() span {
+	s.t.Helper()
+	pid := s.processes().ServerPID
+	kill := killProcess(pid)
 	testenv.Eventually(s.t, "the next server", func() error {
 		if next := s.processes().ServerPID; next == pid || next == 0 {
 			return errors.New("none has started")
@@ -83,22 +88,14 @@ func TestKillingTheServerLosesNothing(t *testing.T) {
 	lines := everyLine()
 	counter.verify()
 	state.verify()
-	broken := 0
-	for _, request := range slices.Concat(traffic.requests, short.requests) {
-		switch {
-		case request.err == nil:
-		case errors.Is(request.err, syscall.ECONNREFUSED) || !slices.ContainsFunc(deaths, request.overlaps):
-			t.Errorf("a request that was not open at a kill failed: %v", request.err)
-		default:
-			broken++
-		}
+	if err := errors.Join(traffic.failures(), short.failures()); err != nil {
+		t.Errorf("requests failed: %v", err)
 	}
 	t.Logf("%d kills, during %d writes, %d rollouts, %d exits, %d terminations and %d log lines", len(deaths),
 		work.done("writes"), work.done("rollouts"), work.done("exits"), work.done("terminations"), lines)
 	t.Logf("the watch saw %d changes and ended with 410 %d times", counter.delivered, counter.expiries)
 	t.Logf("%d Jobs ran once each, and the StatefulSet took %d changes", work.done("jobs"), state.changes)
-	t.Logf("%d requests and %d short connections, of which %d were open at a kill and broke",
-		len(traffic.requests), len(short.requests), broken)
+	t.Logf("%d requests and %d short connections", len(traffic.requests), len(short.requests))
 	t.Logf("from a death to the next answer: %s", spread(traffic.waits(deaths)))
 	t.Logf("SIGKILL after its deadline: %s", spread(stops.lateness))
 }

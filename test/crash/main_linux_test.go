@@ -1,5 +1,5 @@
 // Package crash tests what a cluster keeps through crashes, upgrades, a full disk, bad
-// neighbours and long uptime. The flags -kills, -soak and -seed give the long runs.
+// neighbours and long uptime. The flags -kills, -upgrades, -soak and -seed give the long runs.
 package crash
 
 import (

@@ -46,6 +46,7 @@ type gauge struct {
 
 func (s site) gauges() []gauge {
 	local := s.processes()
+	carrier, _ := s.carriers()
 	metric := func(name string) func() float64 {
 		return func() float64 {
 			text := must(s.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(s.t.Context()))
@@ -61,6 +62,7 @@ func (s site) gauges() []gauge {
 	}
 	return []gauge{
 		{name: "server memory, MB", isSize: true, slack: 10, read: megabytes(local.ServerPID)},
+		{name: "carrier memory, MB", isSize: true, slack: 10, read: megabytes(carrier.PID)},
 		{name: "keeper memory, MB", isSize: true, slack: 2, read: megabytes(local.KeeperPID)},
 		{
 			name:   "store, MB",
@@ -70,6 +72,7 @@ func (s site) gauges() []gauge {
 		},
 		{name: "goroutines", slack: 16, read: metric("go_goroutines")},
 		{name: "server descriptors", slack: 24, read: files(fmt.Sprintf("/proc/%d/fd/*", local.ServerPID))},
+		{name: "carrier descriptors", slack: 24, read: files(fmt.Sprintf("/proc/%d/fd/*", carrier.PID))},
 		{name: "keeper descriptors", slack: 16, read: files(fmt.Sprintf("/proc/%d/fd/*", local.KeeperPID))},
 		{name: "mounts", read: func() float64 {
 			return float64(strings.Count(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", local.KeeperPID)))),

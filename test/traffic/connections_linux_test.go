@@ -12,8 +12,8 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/evenkeel-project/evenkeel/internal/cluster"
 	"github.com/evenkeel-project/evenkeel/internal/kube/hostaddr"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/carrier"
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
@@ -28,24 +28,24 @@ const shortTimeout = 5 * time.Second
 // BenchmarkShortConnections opens a connection for each request to a Service with no appProtocol, and closes it
 // first, as curl does. It fails if one is lost. Run it with -benchtime 1x.
 //
-// It reports the server's CPU time in the last fifth of the run against the first: a minute each, by default.
+// It reports the carrier's CPU time in the last fifth of the run against the first: a minute each, by default.
 func BenchmarkShortConnections(b *testing.B) {
 	for _, pods := range []int{1, 3} {
 		b.Run(fmt.Sprint("pods=", pods), func(b *testing.B) {
 			w := deploy(b, testenv.Start(b, "--runtime", "process", "--allow-egress=false"), pods)
 			nodePort := hostaddr.Parse(w.service("plain").Annotations[hostaddr.Annotation])[0].Address.String()
-			server := must(procfs.NewProc(must(cluster.Find(cluster.Dir(w.DataDir))).ServerPID))
+			process := must(procfs.NewProc(must(carrier.List(w.DataDir))[0].PID))
 			var cpu [5]float64
 			var load shortLoad
 			for b.Loop() {
 				for part := range cpu {
-					before := must(server.Stat()).CPUTime()
+					before := must(process.Stat()).CPUTime()
 					load.send(nodePort, *shortDuration/time.Duration(len(cpu)))
-					cpu[part] = must(server.Stat()).CPUTime() - before
+					cpu[part] = must(process.Stat()).CPUTime() - before
 				}
 				load.running.Wait()
 			}
-			b.Logf("the server's CPU seconds in each fifth: %.1f", cpu)
+			b.Logf("the carrier's CPU seconds in each fifth: %.1f", cpu)
 			b.ReportMetric(float64(load.sent)/b.Elapsed().Seconds(), "conn/s")
 			b.ReportMetric(float64(load.lost.Load()), "lost")
 			b.ReportMetric(cpu[len(cpu)-1]/cpu[0], "cpu-last/first")

@@ -14,14 +14,14 @@ import (
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 
-	"github.com/evenkeel-project/evenkeel/internal/cluster"
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/carrier"
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 )
 
 const (
 	floodConnections = 3500
-	maxServerBytes   = 300e6
+	maxCarrierBytes  = 300e6
 )
 
 // flood is what each of many connections to the Ingress sends before it falls silent.
@@ -118,11 +118,11 @@ func BenchmarkFloods(b *testing.B) {
 					}
 				}
 			}
-			server := must(procfs.NewProc(must(cluster.Find(cluster.Dir(w.DataDir))).ServerPID))
-			peak := float64(must(server.NewStatus()).VmHWM)
+			process := must(procfs.NewProc(must(carrier.List(w.DataDir))[0].PID))
+			peak := float64(must(process.NewStatus()).VmHWM)
 			b.ReportMetric(peak/1e6, "peak-MB")
-			if peak > maxServerBytes {
-				b.Errorf("the server grew to %.0f MB", peak/1e6)
+			if peak > maxCarrierBytes {
+				b.Errorf("the carrier grew to %.0f MB", peak/1e6)
 			}
 		})
 	}

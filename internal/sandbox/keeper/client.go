@@ -9,6 +9,8 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -79,7 +81,19 @@ func Connect() (*Client, error) {
 	if !Inside() {
 		return nil, errors.New("the server must be started by `evenkeel up`")
 	}
-	e := endpoint(os.Getenv(dataDirVariable))
+	return ConnectTo(os.Getenv(dataDirVariable))
+}
+
+// WithoutServerMark returns an environment for a server's child, which must not take itself for a server.
+func WithoutServerMark(environment []string) []string {
+	return slices.DeleteFunc(environment, func(entry string) bool {
+		return strings.HasPrefix(entry, dataDirVariable+"=")
+	})
+}
+
+// ConnectTo is Connect for a process that a server started.
+func ConnectTo(dataDir string) (*Client, error) {
+	e := endpoint(dataDir)
 	answer, _, err := e.call(context.Background(), request{Op: opInfo})
 	if err != nil {
 		return nil, err

@@ -43,6 +43,20 @@ func (s Servers) Signal(signal os.Signal) (reached bool) {
 	return reached
 }
 
+// Hold reports whether any of the servers has a file open.
+func (s Servers) Hold(file os.FileInfo) bool {
+	for _, server := range s {
+		dir := "/proc/" + strconv.Itoa(server.Pid) + "/fd/"
+		entries, _ := os.ReadDir(dir) // none, if it has ended
+		for _, entry := range entries {
+			if open, err := os.Stat(dir + entry.Name()); err == nil && os.SameFile(open, file) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // OtherServers returns the keeper's other servers. Just after a handover, those are the caller's predecessors.
 func (c *Client) OtherServers() Servers { return serversOf(1) }
 

@@ -106,6 +106,7 @@ func (c *call) send(code int, value runtime.Object, f format) error {
 	if f.mediaType == runtime.ContentTypeJSON {
 		body = c.finishJSON(body)
 	}
+	c.awaitRoutes()
 	c.sendBytes(code, f.mediaType, body)
 	return nil
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"encoding/json"
 	"time"
 
@@ -20,6 +21,8 @@ type Traffic interface {
 	// Trace records which pod gets each of a Service's connections and requests, until stop is called.
 	// take returns what was recorded since its last call. ok is false if too many traces are open.
 	Trace(service types.NamespacedName) (take func() timeline.TraceBatch, stop func(), ok bool)
+	// Sync returns once every write so far is in force in the proxy, or ctx has ended.
+	Sync(ctx context.Context)
 }
 
 var traceEndpoint = &endpoint{

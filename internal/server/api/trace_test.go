@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"encoding/json"
 	"testing"
 
@@ -11,6 +12,8 @@ import (
 
 // oneTrace allows one trace at a time, whose every batch names the Service as its pod.
 type oneTrace chan struct{}
+
+func (oneTrace) Sync(context.Context) {}
 
 func (open oneTrace) Trace(service types.NamespacedName) (func() timeline.TraceBatch, func(), bool) {
 	select {

@@ -7,10 +7,12 @@ import (
 	"net/netip"
 	"strings"
 	"syscall"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/feed"
 )
 
 const (
@@ -18,6 +20,8 @@ const (
 	firstEphemeralPort    = 32768
 	// maxRemaps is how many other ports are tried for one that cannot be bound.
 	maxRemaps = 200
+	// rebindPause keeps a port on which carriers keep failing from being bound without end.
+	rebindPause = 100 * time.Millisecond
 )
 
 // purpose identifies one of an owner's listeners.
@@ -42,12 +46,22 @@ func (p purpose) socket(port uint16) keeper.Socket {
 	}
 }
 
+// listener is one of the keeper's sockets that the carriers serve.
+type listener struct {
+	socket  keeper.Socket
+	address netip.AddrPort
+	sources []netip.Prefix
+	// failure is why a carrier could not listen on it.
+	failure error
+}
+
 // bind opens a listener. On the host, a port that is too low or busy gives way to another.
 func (n *Network) bind(ctx context.Context, key owner, p purpose) (l *listener, err error) {
 	for _, port := range n.candidates(key, p) {
 		err = syscall.EADDRINUSE
 		if !n.recordedForAnother(key, p, port) && !n.pinnedForAnother(key, p, port) {
-			l, err = n.open(ctx, p, port)
+			l = &listener{socket: p.socket(port), address: netip.AddrPortFrom(p.address.Addr(), port)}
+			err = n.open(ctx, l.socket)
 		}
 		if !errors.Is(err, syscall.EADDRINUSE) && !errors.Is(err, syscall.EACCES) {
 			break
@@ -66,20 +80,30 @@ func (n *Network) bind(ctx context.Context, key owner, p purpose) (l *listener, 
 }
 
 // open checks for itself that the port is free, since the keeper hands out the same socket again.
-func (n *Network) open(ctx context.Context, p purpose, port uint16) (*listener, error) {
-	socket := p.socket(port)
+func (n *Network) open(ctx context.Context, socket keeper.Socket) error {
 	if n.inUse[socket] {
-		return nil, syscall.EADDRINUSE
+		return syscall.EADDRINUSE
 	}
 	file, err := n.config.Sockets.Listen(ctx, socket.Network, socket.Address, socket.OnHost)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	l, err := newListener(socket, file, p.protocol == corev1.ProtocolUDP)
-	if err == nil {
-		n.inUse[socket] = true
+	n.inUse[socket] = true
+	return file.Close()
+}
+
+// markFailed has a socket's owner bind it anew.
+func (n *Network) markFailed(failure feed.Failure) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for key, listeners := range n.listeners {
+		for _, l := range listeners {
+			if l.socket == failure.Socket {
+				l.failure = errors.New(failure.Error)
+				n.queue.AddAfter(key, rebindPause)
+			}
+		}
 	}
-	return l, err
 }
 
 // candidates turns 80 into 8080 and 8080 into 18080. An address that was published before is kept if it can be.
@@ -131,7 +155,9 @@ func (n *Network) drop(ctx context.Context, key owner, p purpose) error {
 		delete(n.listeners, key)
 	}
 	n.mu.Unlock()
-	l.close()
+	// The port is free only when the carriers have closed their copies.
+	n.DeleteListener(l.socket)
+	n.syncIfStarted(ctx)
 	delete(n.inUse, l.socket)
 	return n.config.Sockets.Release(ctx, l.socket.Network, l.socket.Address, l.socket.OnHost)
 }
@@ -150,6 +176,7 @@ func (n *Network) inherit(ctx context.Context) error {
 // releaseUnused runs once every object has been reconciled. It releases the earlier server's sockets
 // that nothing has claimed, whose objects were deleted as that server died.
 func (n *Network) releaseUnused(ctx context.Context) {
+	n.Sync(ctx)
 	for socket := range n.inherited {
 		if !n.inUse[socket] && strings.HasSuffix(socket.Network, "4") && ctx.Err() == nil {
 			if err := n.config.Sockets.Release(ctx, socket.Network, socket.Address, socket.OnHost); err != nil {

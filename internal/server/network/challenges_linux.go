@@ -8,6 +8,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/acme"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/feed"
 )
 
 // setChallenges takes in a change to any ConfigMap; nil is absent.
@@ -15,8 +16,13 @@ func (n *Network) setChallenges(old, current *corev1.ConfigMap) {
 	if named := cmp.Or(current, old); named.Namespace != acme.Namespace || named.Name != acme.ChallengesConfigMap {
 		return
 	}
-	n.router.SetChallenges(cmp.Or(current, &corev1.ConfigMap{}).Data)
+	feed.Follow[*corev1.ConfigMap](n.Feed, feed.Challenges)(old, current)
 	n.queue.Add(theIngress) // port 80 opens for them, even if nothing else needs it
+}
+
+func (n *Network) hasChallenges() bool {
+	challenges, found := n.config.Registry.ConfigMaps.Get(acme.Namespace, acme.ChallengesConfigMap)
+	return found && len(challenges.Data) > 0
 }
 
 // certManagerWarnings says what becomes of an object that counts on cert-manager.

@@ -48,7 +48,7 @@ func (n *Network) exposure(key owner, p purpose, l *listener) Exposure {
 		addr = defaultBind
 	}
 	return Exposure{Kind: key.kind, Namespace: key.Namespace, Name: key.Name, Via: p.via,
-		Asked: cmp.Or(n.pinnedPort(key, p), p.address.Port()), Listening: l.address, Sources: l.sources(),
+		Asked: cmp.Or(n.pinnedPort(key, p), p.address.Port()), Listening: l.address, Sources: l.sources,
 		Entry: hostaddr.Entry{Port: p.port, Protocol: p.protocol, Address: netip.AddrPortFrom(addr, l.address.Port())}}
 }
 

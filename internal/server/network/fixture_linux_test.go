@@ -80,7 +80,7 @@ func (f *fixture) start(config Config) {
 	}
 	config.Mode = route.Safe
 	config.Logger = slog.New(slog.NewTextHandler(f.Output(), nil))
-	f.network = New(config)
+	f.network = must(New(f.Context(), config))
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan error)
 	go func() { stopped <- f.network.Run(ctx) }()

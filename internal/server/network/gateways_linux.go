@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"maps"
-	"net/http"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,8 +13,9 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/gatewayapi"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/carrier"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/feed"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/gateway"
-	"github.com/evenkeel-project/evenkeel/internal/server/network/router"
 )
 
 // theGateways owns the host's ports that Gateways ask for, other than the two that they share with the Ingress.
@@ -41,11 +41,13 @@ func (n *Network) subscribeToGateways() []func() {
 	}
 }
 
-func (n *Network) gatewayInput() gateway.Input {
+func (n *Network) gatewayInput(door frontDoor) gateway.Input {
 	reg := n.config.Registry
 	input := gateway.Input{
-		Classes: reg.GatewayClasses.List(""), Gateways: reg.Gateways.List(""), Grants: reg.ReferenceGrants.List(""),
-		Service: reg.Services.Get, Port: n.Port, ServeEverything: n.config.ServeEveryIngress,
+		Classes:  listInto(door, feed.GatewayClasses, reg.GatewayClasses),
+		Gateways: listInto(door, feed.Gateways, reg.Gateways),
+		Grants:   listInto(door, feed.ReferenceGrants, reg.ReferenceGrants),
+		Service:  reg.Services.Get, Port: n.table.Port, ServeEverything: n.config.ServeEveryIngress,
 		NamespaceLabels: func(name string) labels.Set {
 			if namespace, found := reg.Namespaces.Get("", name); found {
 				return namespace.Labels
@@ -53,29 +55,24 @@ func (n *Network) gatewayInput() gateway.Input {
 			return nil
 		},
 		Certificate: func(name types.NamespacedName) (*tls.Certificate, error) {
-			secret, found := reg.Secrets.Get(name.Namespace, name.Name)
+			secret, found := getInto(door, feed.Secrets, reg.Secrets)(name.Namespace, name.Name)
 			if !found {
 				return nil, errors.New("does not exist")
 			}
-			n.queue.AddAfter(theIngress, certificateCheck)
+			n.queue.AddAfter(theIngress, carrier.CertificateCheck)
 			return n.gatewayKeys.Certificate(secret)
 		},
 	}
-	for _, object := range reg.HTTPRoutes.List("") {
+	for _, object := range listInto(door, feed.HTTPRoutes, reg.HTTPRoutes) {
 		input.Routes = append(input.Routes, gatewayapi.RouteOf(object))
 	}
-	for _, object := range reg.GRPCRoutes.List("") {
+	for _, object := range listInto(door, feed.GRPCRoutes, reg.GRPCRoutes) {
 		input.Routes = append(input.Routes, gatewayapi.RouteOf(object))
 	}
 	return input
 }
 
-// reconcileFrontDoor serves the Gateways and the Ingress.
-func (n *Network) reconcileFrontDoor(ctx context.Context) error {
-	plan := gateway.Compile(n.gatewayInput())
-	n.gateways.Store(plan)
-	err := errors.Join(n.gatewayKeys.EndRound(), n.reconcileIngress(ctx))
-
+func (n *Network) serveGateways(ctx context.Context, plan *gateway.Plan) (err error) {
 	_, hostErr := n.ensure(ctx, theGateways, n.wantedOnHostByGateways(plan))
 	listenErrs := map[owner]error{}
 	for _, g := range plan.Gateways {
@@ -100,12 +97,7 @@ func (n *Network) wantedByGateway(g *gateway.Gateway) (wants []wanted) {
 	for number, port := range g.Ports {
 		wants = append(wants, wanted{
 			purpose: newPurpose("", corev1.ProtocolTCP, number, address, number),
-			destination: n.gatewayDestination(port.Secure, func(plan *gateway.Plan) *gateway.Port {
-				if latest := plan.Gateway(name); latest != nil {
-					return latest.Ports[number]
-				}
-				return nil
-			}),
+			spec:    feed.Listener{Role: feed.ForGateway, Owner: name, Port: number, Secure: port.Secure},
 		})
 	}
 	return wants
@@ -116,75 +108,21 @@ func (n *Network) wantedOnHostByGateways(plan *gateway.Plan) (wants []wanted) {
 		if !isSharedPort(number) {
 			wants = append(wants, wanted{
 				purpose: newPurpose(ViaGateway, corev1.ProtocolTCP, number, n.config.Bind, number),
-				destination: n.gatewayDestination(plan.Host[number].Secure,
-					func(plan *gateway.Plan) *gateway.Port { return plan.Host[number] }),
+				spec:    feed.Listener{Role: feed.ForHostGateways, Port: number, Secure: plan.Host[number].Secure},
 			})
 		}
 	}
 	if plan.StandIn != nil {
 		number := int32(gatewayapi.StandIn.Port())
 		wants = append(wants, wanted{
-			purpose:     newPurpose("", corev1.ProtocolTCP, number, gatewayapi.StandIn.Addr(), number),
-			destination: n.gatewayDestination(false, func(plan *gateway.Plan) *gateway.Port { return plan.StandIn }),
+			purpose: newPurpose("", corev1.ProtocolTCP, number, gatewayapi.StandIn.Addr(), number),
+			spec:    feed.Listener{Role: feed.ForStandIn},
 		})
 	}
 	return wants
 }
 
-// gatewayDestination finds its port anew for each request, since a connection outlives many plans.
-func (n *Network) gatewayDestination(secure bool, find func(*gateway.Plan) *gateway.Port) *destination {
-	to := &destination{handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		find(n.gateways.Load()).Serve(n.router, w, r)
-	})}
-	if secure {
-		to.tls = preferring(n.ingress.TLSConfig(), func(hello *tls.ClientHelloInfo) *tls.Certificate {
-			return find(n.gateways.Load()).Certificate(hello)
-		})
-	}
-	return to
-}
-
-// preferring returns a configuration that uses base's certificate only where choose has none.
-func preferring(base *tls.Config, choose func(*tls.ClientHelloInfo) *tls.Certificate) *tls.Config {
-	config := base.Clone()
-	config.GetCertificate = func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-		if certificate := choose(hello); certificate != nil {
-			return certificate, nil
-		}
-		return base.GetCertificate(hello)
-	}
-	return config
-}
-
-// sharedWithGateways lets the Ingress's listeners serve the Gateways too, and opens them if only Gateways need them.
-func (n *Network) sharedWithGateways(wants []wanted) []wanted {
-	onHost := slices.Collect(maps.Keys(n.gateways.Load().Host))
-	if wants == nil && slices.ContainsFunc(onHost, isSharedPort) {
-		wants = n.wantedByIngress()
-	}
-	for i, want := range wants {
-		// portFor is nil for a host that is the Ingress's.
-		portFor := func(host string) *gateway.Port {
-			port := n.gateways.Load().Host[want.port]
-			if port.Takes(router.HostName(host), n.ingress.Table()) {
-				return port
-			}
-			return nil
-		}
-		shared := *want.destination
-		shared.handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if port := portFor(r.Host); port != nil {
-				port.Serve(n.router, w, r)
-			} else {
-				want.destination.handler.ServeHTTP(w, r)
-			}
-		})
-		if shared.tls != nil {
-			shared.tls = preferring(shared.tls, func(hello *tls.ClientHelloInfo) *tls.Certificate {
-				return portFor(hello.ServerName).Certificate(hello)
-			})
-		}
-		wants[i].destination = &shared
-	}
-	return wants
+// needsSharedPorts reports whether a Gateway is served on the Ingress's listeners.
+func needsSharedPorts(plan *gateway.Plan) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(plan.Host)), isSharedPort)
 }

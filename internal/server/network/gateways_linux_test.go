@@ -28,7 +28,7 @@ func (f *fixture) awaitGateway(name, want string) *gatewayv1.Gateway {
 }
 
 func TestGatewaysShareTheHostsPortsWithTheIngress(t *testing.T) {
-	config := Config{GatewayCertificateDir: t.TempDir()}
+	config := Config{Settings: Settings{GatewayCertificateDir: t.TempDir()}}
 	f := newFixture(t, config)
 	busy := netnstest.Listen(t, f.host, "127.0.0.1:9000")
 	const plain, secure, own = "127.0.0.1:80", "127.0.0.1:443", "127.0.0.1:19000"

@@ -9,7 +9,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
-	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/feed"
 )
 
 func (n *Network) reconcileHostPorts(ctx context.Context, key owner) error {
@@ -34,7 +34,7 @@ func (n *Network) wantedByPod(pod *corev1.Pod) (wants []wanted) {
 		return nil
 	}
 	for _, port := range hostPortsOf(pod) {
-		to := &destination{port: route.Fixed(netip.AddrPortFrom(podIP, uint16(port.ContainerPort)))}
+		to := feed.Listener{Role: feed.ForHostPort, Backend: netip.AddrPortFrom(podIP, uint16(port.ContainerPort))}
 		at := func(via Via, addr netip.Addr) purpose {
 			return newPurpose(via, port.Protocol, port.HostPort, addr, port.HostPort)
 		}
@@ -45,10 +45,10 @@ func (n *Network) wantedByPod(pod *corev1.Pod) (wants []wanted) {
 		if err == nil && !hostIP.IsUnspecified() && narrows {
 			addr = hostIP
 		}
-		wants = append(wants, wanted{purpose: at(ViaHostPort, addr), destination: to})
+		wants = append(wants, wanted{purpose: at(ViaHostPort, addr), spec: to})
 		if !pod.Spec.HostNetwork {
 			// All nodes share one address, so of a DaemonSet's pods only one can have the port there.
-			wants = append(wants, wanted{purpose: at("", addressing.Gateway), destination: to, optional: true})
+			wants = append(wants, wanted{purpose: at("", addressing.Gateway), spec: to, optional: true})
 		}
 	}
 	return wants

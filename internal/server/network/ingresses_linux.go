@@ -3,10 +3,8 @@ package network
 import (
 	"context"
 	"errors"
-	"net/http"
 	"net/netip"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -17,6 +15,10 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
 	"github.com/evenkeel-project/evenkeel/internal/kube/hostaddr"
 	"github.com/evenkeel-project/evenkeel/internal/kube/support"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/access"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/carrier"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/feed"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/gateway"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/ingress"
 )
 
@@ -26,17 +28,17 @@ type report struct {
 	message string
 }
 
-// certificateCheck is how often the certificates' dates are looked at again.
-const certificateCheck = time.Minute
-
 // maxPublishedProblems keeps the annotation small.
 const maxPublishedProblems = 20
+
+// unusedTransports lets rules compile that only a carrier will follow.
+var unusedTransports = access.NewTransports(nil)
 
 func (n *Network) ingressCluster() ingress.Cluster {
 	reg := n.config.Registry
 	return ingress.Cluster{
-		Class: reg.IngressClasses.Get, Service: reg.Services.Get, Secret: reg.Secrets.Get, Routes: n.Table,
-		ConfigMap: reg.ConfigMaps.Get, AuthTransports: n.authTransports, ServeEverything: n.config.ServeEveryIngress,
+		Class: reg.IngressClasses.Get, Service: reg.Services.Get, Secret: reg.Secrets.Get, Routes: n.table,
+		ConfigMap: reg.ConfigMaps.Get, AuthTransports: unusedTransports, ServeEverything: n.config.ServeEveryIngress,
 	}
 }
 
@@ -68,32 +70,48 @@ func (n *Network) noteForAccessRules(object kube.Object) {
 	}
 }
 
-func (n *Network) reconcileIngress(ctx context.Context) error {
-	cluster := n.ingressCluster()
-	var served, others []*networkingv1.Ingress
-	for _, object := range n.config.Registry.Ingresses.List("") {
+// compiledIngresses is what one pass has made of the Ingress objects.
+type compiledIngresses struct {
+	served, others []*networkingv1.Ingress
+	problems       []ingress.Problem
+}
+
+// compileIngresses fails only if the last good certificates cannot be saved.
+func (n *Network) compileIngresses(door frontDoor) (all compiledIngresses, err error) {
+	reg, cluster := n.config.Registry, n.ingressCluster()
+	cluster.Class = getInto(door, feed.IngressClasses, reg.IngressClasses)
+	cluster.Secret = getInto(door, feed.Secrets, reg.Secrets)
+	cluster.ConfigMap = getInto(door, feed.ConfigMaps, reg.ConfigMaps)
+	for _, object := range reg.Ingresses.List("") {
 		if cluster.Serves(object) {
-			served = append(served, object)
+			all.served = append(all.served, object)
+			door[feed.KeyOf(feed.Ingresses, object)] = object
 		} else {
-			others = append(others, object)
+			all.others = append(all.others, object)
 		}
 		if len(object.Spec.TLS) > 0 {
-			n.queue.AddAfter(theIngress, certificateCheck)
+			n.queue.AddAfter(theIngress, carrier.CertificateCheck)
 		}
 	}
-	problems, saveErr := n.ingress.Update(served, cluster)
-	for _, object := range others {
-		problems = append(problems, cluster.ClassProblems(object)...)
+	all.problems, err = n.ingress.Update(all.served, cluster)
+	for _, object := range all.others {
+		all.problems = append(all.problems, cluster.ClassProblems(object)...)
 	}
+	return all, err
+}
+
+func (n *Network) serveIngresses(ctx context.Context, all compiledIngresses, plan *gateway.Plan) error {
+	served, others, problems := all.served, all.others, all.problems
 	n.warnOnce(served, problems)
 
 	var wants []wanted
 	// An Ingress of an unknown class always has a problem. It gets 404, which says more than a refusal.
-	if len(served) > 0 || len(problems) > 0 || n.hasPinnedPorts() || n.router.HasChallenges() {
+	hasIngresses := len(served) > 0 || len(problems) > 0
+	if hasIngresses || n.hasPinnedPorts() || n.hasChallenges() || needsSharedPorts(plan) {
 		wants = n.wantedByIngress()
 	}
-	remapped, listenErr := n.ensure(ctx, theIngress, n.sharedWithGateways(wants))
-	err := errors.Join(saveErr, listenErr)
+	remapped, listenErr := n.ensure(ctx, theIngress, wants)
+	err := listenErr
 	for _, object := range served {
 		n.announce(object, remapped, listenErr)
 		err = errors.Join(err, n.publishIngress(object, n.exposedBy(theIngress)))
@@ -127,34 +145,15 @@ func (n *Network) publishProblems(object *networkingv1.Ingress, problems []ingre
 }
 
 func (n *Network) wantedByIngress() []wanted {
-	at := func(via Via, addr netip.Addr, port int32) purpose {
-		return newPurpose(via, corev1.ProtocolTCP, port, addr, port)
+	at := func(via Via, addr netip.Addr, port int32) wanted {
+		return wanted{
+			purpose: newPurpose(via, corev1.ProtocolTCP, port, addr, port),
+			spec:    feed.Listener{Role: feed.ForIngress, Port: port, Secure: port == ingress.HTTPSPort},
+		}
 	}
-	secureOnHost := at(ViaIngress, n.config.Bind, ingress.HTTPSPort)
-	inside := n.ingress.Handler(func() uint16 { return ingress.HTTPSPort })
-	direct := n.ingress.Handler(func() uint16 {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		if l := n.listeners[theIngress][secureOnHost]; l != nil {
-			return l.address.Port()
-		}
-		return ingress.HTTPSPort
-	})
-	onHost := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if n.wasForwarded(r) {
-			inside.ServeHTTP(w, r)
-		} else {
-			direct.ServeHTTP(w, r)
-		}
-	})
 	return []wanted{
-		{
-			purpose:     at("", addressing.Gateway, ingress.HTTPSPort),
-			destination: &destination{handler: inside, tls: n.ingress.TLSConfig()},
-		},
-		{purpose: at("", addressing.Gateway, ingress.HTTPPort), destination: &destination{handler: inside}},
-		{purpose: secureOnHost, destination: &destination{handler: onHost, tls: n.ingress.TLSConfig()}},
-		{purpose: at(ViaIngress, n.config.Bind, ingress.HTTPPort), destination: &destination{handler: onHost}},
+		at("", addressing.Gateway, ingress.HTTPSPort), at("", addressing.Gateway, ingress.HTTPPort),
+		at(ViaIngress, n.config.Bind, ingress.HTTPSPort), at(ViaIngress, n.config.Bind, ingress.HTTPPort),
 	}
 }
 

@@ -116,7 +116,7 @@ func TestAnIngressIsServedOnlyOnceItsClassAndAccessRulesAreSettled(t *testing.T)
 	f.expectPage("127.0.0.1:80", "http://any.test/", nil, "HTTP/1.1 404")
 
 	f.stop()
-	f.start(Config{ServeEveryIngress: true})
+	f.start(Config{Settings: Settings{ServeEveryIngress: true}})
 	f.expectPage("127.0.0.1:80", "http://any.test/", nil, "200 web-pod")
 	f.stop()
 	f.start(Config{})

@@ -2,16 +2,14 @@ package network
 
 import (
 	"context"
-	"net/netip"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
-	"github.com/evenkeel-project/evenkeel/internal/server/network/clusterdns"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/carrier"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/egress"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/feed"
 )
-
-const dnsPort = 53
 
 // reconcileEgress listens at the trap if anything may pass. Otherwise the kernel refuses what arrives there.
 func (n *Network) reconcileEgress(ctx context.Context) error {
@@ -19,7 +17,7 @@ func (n *Network) reconcileEgress(ctx context.Context) error {
 	if n.config.AllowEgress || n.config.AllowHostLoopback {
 		for _, protocol := range []corev1.Protocol{corev1.ProtocolTCP, corev1.ProtocolUDP} {
 			wants = append(wants, wanted{
-				purpose: purpose{protocol: protocol, address: egress.Trap}, destination: &destination{outside: true},
+				purpose: purpose{protocol: protocol, address: egress.Trap}, spec: feed.Listener{Role: feed.ForEgress},
 			})
 		}
 	}
@@ -27,25 +25,8 @@ func (n *Network) reconcileEgress(ctx context.Context) error {
 	return err
 }
 
-// openDNS takes the name server's sockets and returns the function that serves them.
-func (n *Network) openDNS(ctx context.Context) (func(context.Context) error, error) {
-	server := &clusterdns.Server{Zone: n.zone, Hosts: map[string]netip.Addr{egress.HostName + ".": {}}}
-	server.Aliases = n.config.HostAliases
-	if n.config.AllowHostLoopback {
-		server.Hosts[egress.HostName+"."] = egress.HostLoopback
-	}
-	if n.config.AllowEgress {
-		server.Outside = clusterdns.NewOutside("/etc/resolv.conf", n.config.Sockets.DialHost)
-	}
-	address := netip.AddrPortFrom(addressing.DNS, dnsPort)
-	udp, err := n.open(ctx, purpose{protocol: corev1.ProtocolUDP, address: address}, dnsPort)
-	if err != nil {
-		return nil, err
-	}
-	tcp, err := n.open(ctx, purpose{protocol: corev1.ProtocolTCP, address: address}, dnsPort)
-	if err != nil {
-		udp.close()
-		return nil, err
-	}
-	return func(ctx context.Context) error { return server.Run(ctx, udp.udp, tcp.tcp) }, nil
+// bindDNS binds the name server's sockets, which every carrier serves.
+func (n *Network) bindDNS(ctx context.Context) error {
+	udp, tcp := carrier.DNSSockets()
+	return errors.Join(n.open(ctx, udp), n.open(ctx, tcp))
 }

@@ -18,7 +18,7 @@ import (
 
 func TestEgressConnectsOnlyIfTheServerDoes(t *testing.T) {
 	const database = outsideAddr + ":5432"
-	f := newFixture(t, Config{AllowEgress: true})
+	f := newFixture(t, Config{Settings: Settings{AllowEgress: true}})
 	f.serveName(f.host, outsideAddr+":8080", "outside-server")
 	client := f.pod("client")
 	awaitGate := func() {
@@ -27,7 +27,7 @@ func TestEgressConnectsOnlyIfTheServerDoes(t *testing.T) {
 	}
 	awaitGate()
 	f.stop()
-	f.start(Config{AllowEgress: true})
+	f.start(Config{Settings: Settings{AllowEgress: true}})
 	awaitGate()
 	for _, from := range []*os.File{client.ns, nil} {
 		if _, err := dialFrom(from, "tcp", database); !errors.Is(err, syscall.ECONNREFUSED) {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"syscall"
 
 	corev1 "k8s.io/api/core/v1"
@@ -54,11 +52,4 @@ func (n *Network) claim(ctx context.Context, flag string, port uint16) error {
 		return fmt.Errorf("%s %d: %w", flag, port, err)
 	}
 	return file.Close()
-}
-
-// wasForwarded reports whether a request reached a pinned HTTP port by way of port 80, as through a router's port
-// forwarding. Its client then finds HTTPS at 443.
-func (n *Network) wasForwarded(r *http.Request) bool {
-	moved := n.config.HTTPPort != 0 && n.config.HTTPPort != ingress.HTTPPort
-	return moved && (&url.URL{Host: r.Host}).Port() == ""
 }

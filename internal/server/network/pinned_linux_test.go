@@ -27,7 +27,7 @@ func TestAPinnedPortNeverMoves(t *testing.T) {
 	f := newFixture(t, Config{})
 	f.stop()
 	busy := netnstest.Listen(t, f.host, "127.0.0.1:9443")
-	f.start(Config{HTTPPort: 9080, HTTPSPort: 9443})
+	f.start(Config{Settings: Settings{HTTPPort: 9080, HTTPSPort: 9443}})
 	if err := f.network.ClaimPinnedPorts(t.Context()); !strings.HasPrefix(fmt.Sprint(err), "--https-port 9443: ") {
 		t.Errorf("claiming a busy port gives %v", err)
 	}
@@ -45,7 +45,7 @@ func TestAPinnedPortNeverMoves(t *testing.T) {
 
 func TestAccessRulesFollowTheirSecretAndFindTheirService(t *testing.T) {
 	log := filepath.Join(t.TempDir(), "access.log")
-	f := newFixture(t, Config{AccessLog: log, TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}})
+	f := newFixture(t, Config{Settings: Settings{AccessLog: log, TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}}})
 	f.shopIngress(map[string]string{
 		nginx.Prefix + "auth-type": "basic", nginx.Prefix + "auth-secret": "users",
 		nginx.Prefix + "auth-url": "http://login/check", nginx.Prefix + "satisfy": "any",

@@ -1,18 +1,25 @@
 package network
 
 import (
+	"context"
+	"errors"
 	"maps"
 	"net/netip"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/feed"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/policy"
 )
 
-// followPolicies returns with the stored policies in force, so that no listener serves before them.
+// policyLimit is longer than it takes to find a carrier stuck and kill it.
+const policyLimit = 20 * time.Second
+
+// followPolicies returns with the stored policies in force on the bridge.
 func (n *Network) followPolicies() {
 	reg := n.config.Registry
 	n.policies = policy.NewEnforcer(n.config.Bridge, n.reportUnenforced)
@@ -35,12 +42,33 @@ func (n *Network) reportUnenforced(policies []*networkingv1.NetworkPolicy, err e
 }
 
 // Admit returns once the NetworkPolicies hold for a pod at its new address.
-func (n *Network) Admit(pod *corev1.Pod, addr netip.Addr) error { return n.policies.Admit(pod, addr) }
+func (n *Network) Admit(pod *corev1.Pod, addr netip.Addr) error {
+	if pod.Spec.HostNetwork {
+		return nil
+	}
+	// The carriers get the pod's copy first, since the node has read it from the store.
+	n.editPod(pod.UID, func(state *feed.PodState) { state.Address = addr })
+	if err := n.policies.Admit(pod, addr); err != nil || n.policies.Rules() == nil {
+		return err
+	}
+	return n.syncPolicies()
+}
+
+// syncPolicies returns once the carriers have the policies too.
+func (n *Network) syncPolicies() error {
+	ctx, cancel := context.WithTimeout(context.Background(), policyLimit)
+	defer cancel()
+	n.Sync(ctx)
+	if ctx.Err() != nil {
+		return errors.New("the carrier has yet to confirm that the NetworkPolicies are in force")
+	}
+	return nil
+}
 
 // PolicyWarnings says where NetworkPolicies do not do what they seem to, for the client that writes object.
 func (n *Network) PolicyWarnings(object kube.Object) (warnings []string) {
 	if object, ok := object.(*networkingv1.NetworkPolicy); ok {
-		if err := n.policies.Sync(); err != nil {
+		if err := errors.Join(n.policies.Sync(), n.syncPolicies()); err != nil {
 			warnings = append(warnings, err.Error())
 		}
 		return append(warnings, n.neighbourhood(object.Namespace).PolicyWarnings(object)...)

@@ -157,7 +157,7 @@ func TestServiceThatLeadsBackToTheProxyGivesNoWayRound(t *testing.T) {
 }
 
 func TestEgressPolicyCoversDNSTheAPIAndTheOutside(t *testing.T) {
-	f := newFixture(t, Config{AllowEgress: true})
+	f := newFixture(t, Config{Settings: Settings{AllowEgress: true}})
 	app := f.labelledPod("app")
 	f.serveName(f.host, outsideAddr+":8080", "outside")
 	netnstest.Listen(t, must(os.Open("/proc/self/ns/net")), "10.96.0.1:443")

@@ -8,8 +8,11 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-project/evenkeel/internal/server/network/feed"
 )
 
 // The kinds of object that own listeners.
@@ -39,20 +42,27 @@ func (n *Network) subscribe() {
 	n.queue.Add(theEgress)
 	n.queue.Add(theIngress)
 	n.unsubscribe = []func(){
+		// The feed comes first, so that carriers have a change before anything that the server does about it.
+		reg.Pods.OnChange(feed.Follow[*corev1.Pod](n.Feed, feed.Pods)),
+		reg.EndpointSlices.OnChange(feed.Follow[*discoveryv1.EndpointSlice](n.Feed, feed.EndpointSlices)),
+		reg.Services.OnChange(feed.Follow[*corev1.Service](n.Feed, feed.Services)),
+		reg.Namespaces.OnChange(feed.Follow[*corev1.Namespace](n.Feed, feed.Namespaces)),
+		reg.NetworkPolicies.OnChange(feed.Follow[*networkingv1.NetworkPolicy](n.Feed, feed.NetworkPolicies)),
+
+		reg.Pods.OnChange(n.forgetNote),
 		reg.Pods.OnChange(func(old, current *corev1.Pod) {
-			n.SetPod(old, current)
+			n.table.SetPod(old, current)
 			for _, pod := range []*corev1.Pod{old, current} {
 				if pod != nil && len(hostPortsOf(pod)) > 0 {
 					n.queue.Add(owner{KindPod, types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}})
 				}
 			}
 		}),
-		// Slices come before Services, so that a restarted server never takes a Service for empty.
-		reg.EndpointSlices.OnChange(n.SetSlice),
-		reg.EndpointSlices.OnChange(n.zone.SetSlice),
+		reg.EndpointSlices.OnChange(n.table.SetSlice),
 		reg.Services.OnChange(func(old, current *corev1.Service) {
-			n.SetService(old, current)
-			n.zone.SetService(old, current)
+			n.table.SetService(old, current)
+			named := cmp.Or(current, old)
+			n.queue.Add(owner{KindService, types.NamespacedName{Namespace: named.Namespace, Name: named.Name}})
 			n.queue.Add(theIngress)
 		}),
 		reg.Ingresses.OnChange(func(_, _ *networkingv1.Ingress) { n.queue.Add(theIngress) }),
@@ -114,24 +124,33 @@ func (n *Network) reconcile(ctx context.Context, key owner) error {
 // wanted is one listener that an owner should have.
 type wanted struct {
 	purpose
-	destination *destination
+	// spec lacks its socket, which is not known until it is bound.
+	spec feed.Listener
 	// optional says that it is no fault if another has the address.
 	optional bool
 }
 
-// ensure gives an owner exactly the wanted listeners, each refusing clients while it has no route.
+// ensure gives an owner exactly the wanted listeners, and the carriers with it.
 // It returns those that are new and did not get the host port that they asked for.
 func (n *Network) ensure(ctx context.Context, key owner, wants []wanted) (remapped []Exposure, err error) {
 	n.binding <- struct{}{}
 	defer func() { <-n.binding }()
-	for p := range n.listeners[key] {
-		if !slices.ContainsFunc(wants, func(w wanted) bool { return w.purpose == p }) {
+	for p, l := range n.listeners[key] {
+		n.mu.Lock()
+		failure := l.failure
+		n.mu.Unlock()
+		if failure != nil {
+			n.config.Logger.Warn("a carrier cannot listen; binding anew", "address", l.address, "error", failure)
+		}
+		if failure != nil || !slices.ContainsFunc(wants, func(w wanted) bool { return w.purpose == p }) {
 			err = errors.Join(err, n.drop(ctx, key, p))
 		}
 	}
+	changed := false
 	for _, want := range wants {
 		l := n.listeners[key][want.purpose]
-		if l == nil {
+		isNew := l == nil
+		if isNew {
 			var bindErr error
 			l, bindErr = n.bind(ctx, key, want.purpose)
 			if bindErr != nil {
@@ -140,24 +159,34 @@ func (n *Network) ensure(ctx context.Context, key owner, wants []wanted) (remapp
 				}
 				continue
 			}
-			l.destination.Store(want.destination)
-			forget := n.noteOwnPort(l)
-			n.accepting.Go(func() {
-				defer forget()
-				n.accept(l)
-			})
-			if want.via != "" && n.config.OnExposure != nil {
-				n.config.OnExposure(n.exposure(key, want.purpose, l))
-			}
-			moved := l.address != want.address && n.pinnedPort(key, want.purpose) == 0
-			if moved && !n.inherited[l.socket] && !n.config.AnyHostPorts {
-				remapped = append(remapped, n.exposure(key, want.purpose, l))
-			}
 		}
-		l.destination.Store(want.destination)
-		if openErr := l.setOpen(want.destination.port == nil || want.destination.port.Open()); openErr != nil {
-			err = errors.Join(err, fmt.Errorf("listen on %s: %w", l.address, openErr), n.drop(ctx, key, want.purpose))
+		n.mu.Lock()
+		l.sources = want.spec.Sources
+		n.mu.Unlock()
+		want.spec.Socket = l.socket
+		changed = n.SetListener(want.spec) || changed
+		if !isNew {
+			continue
+		}
+		if want.via != "" && n.config.OnExposure != nil {
+			n.config.OnExposure(n.exposure(key, want.purpose, l))
+		}
+		moved := l.address != want.address && n.pinnedPort(key, want.purpose) == 0
+		if moved && !n.inherited[l.socket] && !n.config.AnyHostPorts {
+			remapped = append(remapped, n.exposure(key, want.purpose, l))
 		}
 	}
+	if changed {
+		n.syncIfStarted(ctx)
+	}
 	return remapped, err
+}
+
+// syncIfStarted is Sync for the worker, whose first pass the carriers themselves wait for.
+func (n *Network) syncIfStarted(ctx context.Context) {
+	select {
+	case <-n.started:
+		n.Sync(ctx)
+	default:
+	}
 }

@@ -3,7 +3,6 @@ package network
 import (
 	"context"
 	"errors"
-	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
@@ -13,14 +12,12 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
 	"github.com/evenkeel-project/evenkeel/internal/kube/support"
-	"github.com/evenkeel-project/evenkeel/internal/server/network/proxy"
-	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/feed"
 )
 
 func (n *Network) reconcileService(ctx context.Context, key owner) error {
 	service, found := n.config.Registry.Services.Get(key.Namespace, key.Name)
 	if !found {
-		n.proxy.Forget(key.NamespacedName)
 		_, err := n.ensure(ctx, key, nil)
 		return err
 	}
@@ -37,37 +34,38 @@ func (n *Network) wantedByService(key owner, service *corev1.Service) (wants []w
 	balancerSources, nodePortSources := n.admittedSources(service)
 	keepsClient := n.keepsClientAddress(service)
 	for _, spec := range service.Spec.Ports {
-		port := n.Port(key.NamespacedName, spec.Name)
-		if port == nil || !isProxied(spec.Protocol) {
+		if !isProxied(spec.Protocol) {
 			continue
 		}
-		add := func(via Via, addr netip.Addr, number int32, to destination) {
-			p := newPurpose(via, spec.Protocol, spec.Port, addr, number)
-			wants = append(wants, wanted{purpose: p, destination: &to})
+		add := func(via Via, addr netip.Addr, number int32, to feed.Listener) {
+			wants = append(wants, wanted{purpose: newPurpose(via, spec.Protocol, spec.Port, addr, number), spec: to})
 		}
-		to := destination{port: port, handler: n.perRequest(port, spec)}
+		to := feed.Listener{Role: feed.ForService, Owner: key.NamespacedName, OwnerUID: service.UID, ServicePort: spec}
 		add("", clusterIP, spec.Port, to)
 		if spec.NodePort != 0 {
 			add("", addressing.Gateway, spec.NodePort, to)
-			to.sources, to.keepsClient = nodePortSources, keepsClient
+			to.Sources, to.KeepsClient = nodePortSources, keepsClient
 			add(ViaNodePort, n.config.Bind, spec.NodePort, to)
 		}
 		if hasLoadBalancer(service) {
-			to.sources, to.keepsClient = balancerSources, keepsClient
+			to.Sources, to.KeepsClient = balancerSources, keepsClient
 			add(ViaLoadBalancer, n.config.Bind, spec.Port, to)
 		}
 	}
 	return wants
 }
 
-// perRequest returns a handler if safe mode knows the port to speak plain HTTP.
-func (n *Network) perRequest(port *route.Port, spec corev1.ServicePort) http.Handler {
-	target := proxy.Target{Port: port, Protocol: proxy.ProtocolOf(spec)}
-	plainHTTP := target.Protocol == proxy.HTTP1 || target.Protocol == proxy.H2C
-	if n.config.Mode != route.Safe || !plainHTTP {
-		return nil
+// keepsClientAddress reports whether a Service's pods are to see the addresses of its clients on the host, and can.
+func (n *Network) keepsClientAddress(service *corev1.Service) bool {
+	if service.Spec.ExternalTrafficPolicy != corev1.ServiceExternalTrafficPolicyLocal {
+		return false
 	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { n.proxy.Forward(w, r, target) })
+	err := n.catchAnswers()
+	if err != nil {
+		n.events.Event(service, corev1.EventTypeWarning, "ClientAddressLost",
+			"Pods see every client as the node, so their own address rules cannot keep anyone out: "+err.Error())
+	}
+	return err == nil
 }
 
 func isProxied(protocol corev1.Protocol) bool {

@@ -150,7 +150,7 @@ func TestConnectionsPastTheLimitAreResetAndOtherServicesCarryOn(t *testing.T) {
 	f.endpoints(other, web.addr)
 	f.expect(nil, "tcp", crowded.Spec.ClusterIP+":80", "web-pod")
 	f.stop()
-	f.start(Config{MaxConnections: 4})
+	f.start(Config{Settings: Settings{MaxConnections: 4}})
 	for range 3 {
 		defer must(dialFrom(nil, "tcp", crowded.Spec.ClusterIP+":80")).Close()
 	}
@@ -186,8 +186,8 @@ func TestEgress(t *testing.T) {
 		outside, loopback, name string
 	}{
 		{Config{}, refused, refused, "NXDOMAIN"},
-		{Config{AllowEgress: true}, "outside-server", refused, "NXDOMAIN"},
-		{Config{AllowHostLoopback: true}, refused, "loopback-server", egress.HostLoopback.String()},
+		{Config{Settings: Settings{AllowEgress: true}}, "outside-server", refused, "NXDOMAIN"},
+		{Config{Settings: Settings{AllowHostLoopback: true}}, refused, "loopback-server", egress.HostLoopback.String()},
 	} {
 		t.Run(fmt.Sprint("egress ", tt.config.AllowEgress, ", loopback ", tt.config.AllowHostLoopback),
 			func(t *testing.T) {

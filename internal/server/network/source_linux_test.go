@@ -35,7 +35,7 @@ func (f *fixture) peerSeenBy(client string, port int) string {
 }
 
 func TestWithALocalPolicyPodsSeeTheirClients(t *testing.T) {
-	f := newFixture(t, Config{Bind: netip.IPv4Unspecified(), AllowEgress: true})
+	f := newFixture(t, Config{Bind: netip.IPv4Unspecified(), Settings: Settings{AllowEgress: true}})
 	const neighbour, lookalike = "192.0.2.11", "10.244.0.9"
 	f.check(netns.Do(f.host, func() error {
 		loopback := must(netlink.LinkByName("lo"))

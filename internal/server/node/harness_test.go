@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -247,6 +248,8 @@ type traffic struct {
 	*harness
 	drain time.Duration
 	calls []string
+	// withdrawn lets Restore do nothing for a pod that has its routes, as the proxy's does.
+	withdrawn atomic.Bool
 }
 
 func (t *traffic) note(call string) {
@@ -255,10 +258,18 @@ func (t *traffic) note(call string) {
 	t.calls = append(t.calls, fmt.Sprintf("%d %s", t.second(time.Now()), call))
 }
 
-func (t *traffic) Withdraw(types.UID) { t.note("withdraw") }
+func (t *traffic) Withdraw(types.UID) {
+	t.withdrawn.Store(true)
+	t.note("withdraw")
+}
 
 func (t *traffic) DelayAnswers(types.UID, time.Duration) { t.note("delay") }
-func (t *traffic) Restore(types.UID)                     { t.note("restore") }
+
+func (t *traffic) Restore(types.UID) {
+	if t.withdrawn.Swap(false) {
+		t.note("restore")
+	}
+}
 
 func (t *traffic) Drain(ctx context.Context, _ types.UID) {
 	t.note("drain")

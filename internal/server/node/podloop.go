@@ -33,7 +33,7 @@ type podLoop struct {
 	seen         inbox
 	tasks        map[lifecycle.Task]*runningTask
 	saved        []byte
-	withdrawn    bool
+	withdrawn    *bool // nil until it is first said, since an earlier server may have left it either way
 	sandboxFreed bool
 	stopCauses   map[string]string
 }
@@ -232,13 +232,14 @@ func (l *podLoop) step(ctx context.Context, event lifecycle.Event) {
 func (l *podLoop) setWithdrawn(withdrawn bool) {
 	traffic := l.node.config.Traffic
 	switch {
-	case traffic == nil || withdrawn == l.withdrawn:
+	case traffic == nil:
+	case l.withdrawn != nil && *l.withdrawn == withdrawn:
 	case withdrawn:
 		traffic.Withdraw(l.ref.UID)
 	default:
 		traffic.Restore(l.ref.UID)
 	}
-	l.withdrawn = withdrawn
+	l.withdrawn = &withdrawn
 }
 
 // runTasks starts the tasks that the state asks for, and cancels the others.

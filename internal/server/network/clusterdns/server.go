@@ -33,7 +33,7 @@ type Server struct {
 func (s *Server) Run(ctx context.Context, udp net.PacketConn, tcp net.Listener) error {
 	group, ctx := errgroup.WithContext(ctx)
 	handler := dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
-		reply := s.Answer(ctx, query)
+		reply := s.Answer(context.WithoutCancel(ctx), query) // a query that has been read gets its answer
 		size := dns.MaxMsgSize
 		if _, isUDP := w.RemoteAddr().(*net.UDPAddr); isUDP {
 			size = dns.MinMsgSize

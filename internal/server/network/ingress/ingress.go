@@ -29,6 +29,9 @@ func New(r *router.Router, certificateDir string) *Ingress {
 	return i
 }
 
+// SaveNothing makes it only read its directory of certificates, which another Ingress keeps.
+func (i *Ingress) SaveNothing() { i.lastGood.readOnly = true }
+
 // Update replaces the rules and certificates, and says what is wrong with them.
 // An error means that the certificates, though in use, could not be saved.
 func (i *Ingress) Update(ingresses []*networkingv1.Ingress, cluster Cluster) ([]Problem, error) {

@@ -24,6 +24,9 @@ func NewKeyring(dir string) *Keyring {
 	return &Keyring{lastGood: lastGood{dir: dir}, good: map[string]*keyPair{}, parsed: map[*corev1.Secret]*keyPair{}}
 }
 
+// SaveNothing makes it only read its directory, which another Keyring keeps.
+func (k *Keyring) SaveNothing() { k.lastGood.readOnly = true }
+
 // Certificate gives what to serve from a Secret, or nil. The error's words follow the Secret's name.
 func (k *Keyring) Certificate(secret *corev1.Secret) (*tls.Certificate, error) {
 	current, name := cmp.Or(k.parsed[secret], k.previous[secret]), lastGoodName(secret, "")

@@ -19,6 +19,8 @@ type lastGood struct {
 	dir   string // empty keeps nothing on disk
 	pairs map[string]*keyPair
 	saved map[string]*keyPair
+	// readOnly leaves the writing of dir to another.
+	readOnly bool
 }
 
 // keyPair is a certificate with its key, parsed and as PEM.
@@ -62,7 +64,7 @@ func (l *lastGood) get(name string) *keyPair {
 // replace keeps pairs and forgets all others.
 func (l *lastGood) replace(pairs map[string]*keyPair) error {
 	l.pairs = pairs
-	if l.dir == "" {
+	if l.dir == "" || l.readOnly {
 		return nil
 	}
 	entries, err := os.ReadDir(l.dir)

@@ -88,18 +88,23 @@ func (e *Enforcer) change(matters bool, edit func(*objects)) {
 	}
 }
 
+// SetAddress takes in the address that the node has given a pod.
+func (e *Enforcer) SetAddress(uid types.UID, addr netip.Addr) {
+	e.change(true, func(o *objects) {
+		maps.DeleteFunc(o.admitted, func(_ types.UID, taken netip.Addr) bool { return taken == addr })
+		if o.pods[uid] != nil {
+			o.admitted[uid] = addr
+		}
+	})
+}
+
 // Admit returns once the policies hold for a pod at its new address, which is closed until then.
 // It fails if a policy selects the pod and the kernel cannot enforce it.
 func (e *Enforcer) Admit(pod *corev1.Pod, addr netip.Addr) error {
 	if pod.Spec.HostNetwork {
 		return nil
 	}
-	e.change(true, func(o *objects) {
-		maps.DeleteFunc(o.admitted, func(_ types.UID, taken netip.Addr) bool { return taken == addr })
-		if o.pods[pod.UID] != nil {
-			o.admitted[pod.UID] = addr
-		}
-	})
+	e.SetAddress(pod.UID, addr)
 	err := e.Sync()
 	rules := e.Rules()
 	if err == nil || rules == nil {

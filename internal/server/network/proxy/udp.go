@@ -20,6 +20,8 @@ const (
 	udpIdleLimit = 20 * time.Second
 	// maxUDPSessions is for each listener. Past it the session that has been idle longest makes room.
 	maxUDPSessions = 1024
+	// lastAnswersLimit is how long answers are passed on after the listener's read deadline.
+	lastAnswersLimit = 2 * time.Second
 )
 
 // udpSession keeps one client with one backend, and gives that backend an address to answer.
@@ -45,6 +47,7 @@ type udpRelay struct {
 }
 
 // ServeUDP relays listener's datagrams until it is closed. portFor says where a new client's go; nil drops them.
+// A read deadline ends it too, after a wait for the last answers.
 func (p *Proxy) ServeUDP(ctx context.Context, listener *net.UDPConn, portFor func(client netip.AddrPort) *route.Port) {
 	r := &udpRelay{proxy: p, listener: listener, portFor: portFor, guard: guardOf(ctx),
 		sessions: map[netip.AddrPort]*udpSession{}, retired: map[*udpSession]struct{}{}}
@@ -53,6 +56,10 @@ func (p *Proxy) ServeUDP(ctx context.Context, listener *net.UDPConn, portFor fun
 	for {
 		n, client, err := listener.ReadFromUDPAddrPort(data)
 		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			r.awaitAnswers()
 			return
 		}
 		if err != nil {
@@ -169,6 +176,18 @@ func (r *udpRelay) endLocked(session *udpSession, client netip.AddrPort) {
 	session.backend.Close()
 	session.flow.End()
 	session.account.close()
+}
+
+func (r *udpRelay) awaitAnswers() {
+	ended := make(chan struct{})
+	go func() {
+		r.running.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+	case <-time.After(lastAnswersLimit):
+	}
 }
 
 func (r *udpRelay) stop() {

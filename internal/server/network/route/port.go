@@ -67,6 +67,9 @@ func Fixed(address netip.AddrPort) *Port {
 	return port
 }
 
+// Nowhere returns a Port that never has a route.
+func Nowhere() *Port { return newPort(types.NamespacedName{}, nil) }
+
 func (p *Port) set(backends []*Backend, affinity time.Duration) {
 	p.current.Store(&routes{backends: backends, affinity: affinity})
 }

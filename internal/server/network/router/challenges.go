@@ -11,9 +11,6 @@ import (
 // SetChallenges replaces the answers to ACME's HTTP-01 challenges, by token. The map must not change afterwards.
 func (rt *Router) SetChallenges(answers map[string]string) { rt.challenges.Store(&answers) }
 
-// HasChallenges reports whether any is under way.
-func (rt *Router) HasChallenges() bool { return len(*rt.challenges.Load()) > 0 }
-
 // answerChallenge leaves an unknown token to the rules, since a pod may have an ACME client of its own.
 func (rt *Router) answerChallenge(w http.ResponseWriter, r *http.Request) (answered bool) {
 	token, isChallenge := strings.CutPrefix(r.URL.Path, acme.ChallengePath)

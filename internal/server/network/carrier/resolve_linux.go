@@ -1,4 +1,4 @@
-package network
+package carrier
 
 import (
 	"context"

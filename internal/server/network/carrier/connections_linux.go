@@ -1,10 +1,9 @@
-package network
+package carrier
 
 import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sys/unix"
@@ -12,7 +11,7 @@ import (
 
 const defaultMaxConnections = 20000
 
-// connections counts the open TCP connections, so that clients cannot take the descriptors that probes need.
+// connections counts the open TCP connections, so that clients cannot take every descriptor.
 type connections struct {
 	limit    int64
 	open     atomic.Int64
@@ -27,7 +26,7 @@ func newConnections(limit uint64, registerer prometheus.Registerer) *connections
 		Name: "evenkeel_proxy_over_limit_total", Help: "Connections reset because too many were open.",
 	})}
 	c.lifetime, c.end = context.WithCancel(context.Background())
-	// A connection takes two descriptors, and half of all are left for the rest of the server.
+	// A connection takes two descriptors, and half of all are left for the rest of the process.
 	var descriptors unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_NOFILE, &descriptors) == nil {
 		c.limit = int64(min(limit, descriptors.Cur/4))
@@ -58,8 +57,8 @@ func (c *connections) leave(ofListener *atomic.Int64) {
 	c.running.Done()
 }
 
-// await gives the open connections some time to end by themselves.
-func (c *connections) await(limit time.Duration) {
+// await returns when the open connections have ended by themselves, or ctx has.
+func (c *connections) await(ctx context.Context) {
 	ended := make(chan struct{})
 	go func() {
 		c.running.Wait()
@@ -67,7 +66,7 @@ func (c *connections) await(limit time.Duration) {
 	}()
 	select {
 	case <-ended:
-	case <-time.After(limit):
+	case <-ctx.Done():
 	}
 }
 

@@ -1,4 +1,4 @@
-package network
+package carrier
 
 import (
 	"context"
@@ -23,11 +23,11 @@ func newAccessLog(path string, registerer prometheus.Registerer) *logfile.File {
 }
 
 // writeAccessLog goes on until stop is called, which is after the last request.
-func (n *Network) writeAccessLog() (stop func()) {
+func (c *Carrier) writeAccessLog() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var writing sync.WaitGroup
-	if n.accessLog != nil {
-		writing.Go(func() { n.accessLog.Run(ctx) })
+	if c.accessLog != nil {
+		writing.Go(func() { c.accessLog.Run(ctx) })
 	}
 	return func() {
 		cancel()

@@ -1,14 +1,11 @@
-package network
+package carrier
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"net"
-	"net/http"
 	"net/netip"
-	"os"
-	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -18,6 +15,7 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/egress"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/feed"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/proxy"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
 )
@@ -29,69 +27,103 @@ const (
 	acceptPause = 50 * time.Millisecond
 )
 
-// destination is what a listener does with its clients.
-type destination struct {
-	port    *route.Port  // nil for the Ingress and for egress
-	handler http.Handler // set if connections are read as HTTP
-	tls     *tls.Config
-	outside bool           // clients go where they were going before the trap caught them
-	sources []netip.Prefix // if any, the clients that are let in
-	// keepsClient lets the pods see the addresses of TCP clients.
-	keepsClient bool
-}
-
-func (d *destination) admits(client netip.Addr) bool {
-	return len(d.sources) == 0 ||
-		slices.ContainsFunc(d.sources, func(p netip.Prefix) bool { return p.Contains(client) })
-}
-
-// listener is this server's copy of one of the keeper's sockets.
+// listener is the carrier's copy of one of the keeper's sockets.
 type listener struct {
-	socket  keeper.Socket
-	address netip.AddrPort
-	tcp     *net.TCPListener
-	udp     *net.UDPConn
-
+	address     netip.AddrPort
 	destination atomic.Pointer[destination]
 	conns       atomic.Int64
-	open        *bool // nil until it is first set, since an earlier server may have left it either way
 	reopened    chan struct{}
-	closed      chan struct{}
+	// closed ends when the listener takes no more clients.
+	closed     context.Context
+	markClosed context.CancelFunc
+
+	// The carrier's lock guards the rest. tcp or udp is set once, before the first client is accepted.
+	spec  feed.Listener
+	stale bool
+	tcp   *net.TCPListener
+	udp   *net.UDPConn
+	open  *bool // nil until it is first set, since an earlier carrier may have left it either way
 }
 
-// newListener takes over file.
-func newListener(socket keeper.Socket, file *os.File, isUDP bool) (*listener, error) {
+func newListener(spec feed.Listener) *listener {
+	l := &listener{spec: spec, stale: true, reopened: make(chan struct{}, 1)}
+	l.address, _ = netip.ParseAddrPort(spec.Socket.Address) // the server has bound it
+	l.closed, l.markClosed = context.WithCancel(context.Background())
+	return l
+}
+
+func isUDP(socket keeper.Socket) bool { return strings.HasPrefix(socket.Network, "udp") }
+
+// copyOf gets a socket from the keeper, as one of the two kinds.
+func (c *Carrier) copyOf(socket keeper.Socket) (udp *net.UDPConn, tcp *net.TCPListener, err error) {
+	file, err := c.config.Sockets.Listen(c.accepting, socket.Network, socket.Address, socket.OnHost)
+	if err != nil {
+		return nil, nil, err
+	}
 	defer file.Close()
-	l := &listener{
-		socket:   socket,
-		address:  netip.MustParseAddrPort(socket.Address),
-		reopened: make(chan struct{}, 1),
-		closed:   make(chan struct{}),
-	}
-	if isUDP {
+	if isUDP(socket) {
 		conn, err := net.FilePacketConn(file)
-		l.udp, _ = conn.(*net.UDPConn)
-		return l, err
+		udp, _ = conn.(*net.UDPConn)
+		return udp, nil, err
 	}
-	tcp, err := net.FileListener(file)
-	l.tcp, _ = tcp.(*net.TCPListener)
-	return l, err
+	stream, err := net.FileListener(file)
+	tcp, _ = stream.(*net.TCPListener)
+	return nil, tcp, err
 }
 
-func (l *listener) sources() []netip.Prefix {
-	if to := l.destination.Load(); to != nil {
-		return to.sources
+// serveListener makes l do what its spec says, and refuse clients while it has no route. It needs the carrier's lock.
+func (c *Carrier) serveListener(l *listener) {
+	to := c.destinationOf(l.spec)
+	l.destination.Store(to)
+	l.stale = false
+	var err error
+	if l.tcp == nil && l.udp == nil {
+		err = c.startAccepting(l)
 	}
+	if err == nil {
+		err = l.setOpen(to.port == nil || to.port.Open())
+	}
+	if err != nil {
+		// The server binds the port anew.
+		failure := feed.Failure{Socket: l.spec.Socket, Error: err.Error()}
+		c.news.add(func(news *feed.News) { news.Failures = append(news.Failures, failure) })
+	}
+}
+
+func (c *Carrier) startAccepting(l *listener) (err error) {
+	if l.udp, l.tcp, err = c.copyOf(l.spec.Socket); err != nil {
+		return err
+	}
+	ctx := proxy.WithGuard(c.conns.lifetime, c.guardOf(l))
+	c.acceptors.Go(func() { c.accept(ctx, l) })
 	return nil
 }
 
+func (c *Carrier) reopen() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, l := range c.listeners {
+		l.open, l.stale = nil, true
+	}
+	c.settle()
+}
+
 func (l *listener) close() {
-	close(l.closed)
+	l.letGo()
 	if l.udp != nil {
 		l.udp.Close()
-		return
 	}
-	l.tcp.Close()
+}
+
+// letGo leaves new clients to another carrier. The answers to datagrams that were sent on still get through.
+func (l *listener) letGo() {
+	l.markClosed()
+	if l.udp != nil {
+		_ = l.udp.SetReadDeadline(time.Now()) // fails only if it is closed already
+	}
+	if l.tcp != nil {
+		l.tcp.Close()
+	}
 }
 
 // setOpen makes the kernel refuse clients, or stop refusing them, while the port stays bound.
@@ -149,16 +181,16 @@ func setUDPOpen(fd int, open bool) error {
 }
 
 // accept runs until l is closed.
-func (n *Network) accept(l *listener) {
-	ctx := proxy.WithGuard(n.conns.lifetime, n.guardOf(l))
+func (c *Carrier) accept(ctx context.Context, l *listener) {
 	if l.udp != nil {
-		n.proxy.ServeUDP(ctx, l.udp, l.portForDatagrams)
+		defer l.udp.Close()
+		c.proxy.ServeUDP(ctx, l.udp, l.portForDatagrams)
 		return
 	}
 	for {
 		conn, err := l.tcp.AcceptTCP()
 		if err == nil {
-			n.serve(ctx, l, conn)
+			c.serve(ctx, l, conn)
 			continue
 		}
 		var retry <-chan time.Time
@@ -166,7 +198,7 @@ func (n *Network) accept(l *listener) {
 			retry = time.After(acceptPause)
 		}
 		select {
-		case <-l.closed:
+		case <-l.closed.Done():
 			return
 		case <-l.reopened:
 		case <-retry:
@@ -174,9 +206,9 @@ func (n *Network) accept(l *listener) {
 	}
 }
 
-func (n *Network) serve(ctx context.Context, l *listener, conn *net.TCPConn) {
+func (c *Carrier) serve(ctx context.Context, l *listener, conn *net.TCPConn) {
 	to := l.destination.Load()
-	if !to.admits(proxy.ClientOf(conn)) || !n.conns.admit(&l.conns) {
+	if !to.admits(proxy.ClientOf(conn)) || !c.conns.admit(&l.conns) {
 		proxy.Reset(conn)
 		return
 	}
@@ -185,13 +217,13 @@ func (n *Network) serve(ctx context.Context, l *listener, conn *net.TCPConn) {
 	}
 	if to.handler != nil {
 		if to.port != nil {
-			n.proxy.Accepted(to.port)
+			c.proxy.Accepted(to.port)
 		}
-		n.http.Serve(ctx, conn, to.tls, to.handler, func() { n.conns.leave(&l.conns) })
+		c.http.Serve(ctx, conn, to.tls, to.handler, func() { c.conns.leave(&l.conns) })
 		return
 	}
 	go func() {
-		defer n.conns.leave(&l.conns)
+		defer c.conns.leave(&l.conns)
 		port := to.port
 		if to.outside {
 			address, err := egress.TCPDestination(conn)
@@ -201,7 +233,7 @@ func (n *Network) serve(ctx context.Context, l *listener, conn *net.TCPConn) {
 			}
 			port = route.Fixed(address)
 		}
-		n.proxy.ServeTCP(ctx, conn, port)
+		c.proxy.ServeTCP(ctx, conn, port)
 	}()
 }
 

@@ -1,4 +1,4 @@
-package network
+package carrier
 
 import (
 	"net/netip"
@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/addressing"
+	"github.com/evenkeel-project/evenkeel/internal/server/network/feed"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/policy"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/proxy"
 )
@@ -16,28 +17,39 @@ type ownPort struct {
 	address  netip.AddrPort
 }
 
-func (n *Network) noteOwnPort(l *listener) (forget func()) {
-	if l.socket.OnHost {
-		return func() {}
+func ownPortOf(l *listener) ownPort {
+	if isUDP(l.spec.Socket) {
+		return ownPort{corev1.ProtocolUDP, l.address}
 	}
-	port := ownPort{corev1.ProtocolTCP, l.address}
-	if l.udp != nil {
-		port.protocol = corev1.ProtocolUDP
+	return ownPort{corev1.ProtocolTCP, l.address}
+}
+
+// notePort keeps what requests need to know of the listeners, which a retired carrier follows too.
+func (c *Carrier) notePort(l *listener) {
+	switch {
+	case !l.spec.Socket.OnHost:
+		c.ownPorts.Store(ownPortOf(l), true)
+	case l.spec.Role == feed.ForIngress && l.spec.Secure:
+		c.securePort.Store(uint32(l.address.Port()))
 	}
-	n.ownPorts.Store(port, l)
-	return func() { n.ownPorts.CompareAndDelete(port, l) }
+}
+
+func (c *Carrier) forgetPort(l *listener) {
+	if !l.spec.Socket.OnHost {
+		c.ownPorts.Delete(ownPortOf(l))
+	}
 }
 
 // guardOf holds a listener's clients to the NetworkPolicies.
 // On the host, the Ingress and the Gateways let everyone through. A pod gains nothing by going through them.
-func (n *Network) guardOf(l *listener) proxy.Guard {
-	onHost := l.socket.OnHost
+func (c *Carrier) guardOf(l *listener) proxy.Guard {
+	onHost := l.spec.Socket.OnHost
 	isFrontDoor := l.destination.Load().port == nil
 	if onHost && isFrontDoor {
 		return nil
 	}
 	return func(addr netip.Addr, protocol corev1.Protocol, backend netip.AddrPort) bool {
-		rules := n.policies.Rules()
+		rules := c.policies.Rules()
 		if rules == nil {
 			return true
 		}
@@ -47,8 +59,7 @@ func (n *Network) guardOf(l *listener) proxy.Guard {
 		}
 		// On a second pass through the proxy, the client would be taken for the node.
 		if backend.Addr() == addressing.Gateway {
-			<-n.started // until then, a port that the keeper holds open may not be noted yet
-			if _, isOwn := n.ownPorts.Load(ownPort{protocol, backend}); isOwn {
+			if _, isOwn := c.ownPorts.Load(ownPort{protocol, backend}); isOwn {
 				return false
 			}
 		}
