@@ -29,11 +29,12 @@ type nature struct {
 var keepsOwnState = regexp.MustCompile(`^(grafana|dex|prometheus|jenkins|gitea|n8n|vaultwarden)([:@]|$)`)
 
 func (l *linter) natureOf(w *graph.Workload) (n nature) {
-	all := containersOf(w)
-	if len(w.Pod.Containers) == 0 {
+	all := ordinaryContainersOf(w)
+	if len(all) == 0 {
 		return n
 	}
-	main := all[len(w.Pod.InitContainers)] // an application with a cache beside it is no store
+	// The first container that serves speaks for the pod: an application with a cache beside it is no store.
+	main := all[max(0, slices.IndexFunc(all, func(c *container) bool { return c.service() != nil }))]
 	n.store = main.store()
 	// An ingress controller also elects a leader, and all its pods serve.
 	n.leads = role.ElectsLeader(main.Container) && !slices.ContainsFunc(w.Services, isExposed)

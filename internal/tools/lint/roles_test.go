@@ -141,9 +141,13 @@ func TestAdviceSuitsTheWorkload(t *testing.T) {
 		"singleton":           {recreated.and(alone...).and(claimed(once)...), "", "meant to run alone"},
 		"rolling, on a claim": {alone.and(claimed(once)...), "volume-blocks-rollout", "Recreate"},
 		"own state":           {alone.and("app:1.2", "grafana/grafana:12"), "", "meant to run alone"},
-		"shared volume":       {alone.and(claimed(many)...), "single-replica", "run 2 replicas"},
-		"leader":              {alone.and(withApp("args: [--leader-elect]")...), "", "standby"},
-		"no leader":           {alone.and(withApp("args: [--leader-elect=false]")...), "single-replica", "run 2"},
+		"store behind a helper": {
+			alone.and(postgres...).and("      - name: app", "      - {name: sync, image: 'a:1'}\n      - name: app"),
+			"", "PostgreSQL's own replication",
+		},
+		"shared volume": {alone.and(claimed(many)...), "single-replica", "run 2 replicas"},
+		"leader":        {alone.and(withApp("args: [--leader-elect]")...), "", "standby"},
+		"no leader":     {alone.and(withApp("args: [--leader-elect=false]")...), "single-replica", "run 2"},
 		"store, strict budget": {
 			postgres.and("replicas: 3", "replicas: 1").and(allowing("minAvailable: 1")...),
 			"budget-blocks-eviction", "accept that a drain",

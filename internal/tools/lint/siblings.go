@@ -34,9 +34,11 @@ func (l *linter) checkUnevenHooks(w *graph.Workload) {
 		if c.preStop() != nil || c.delaysOwnShutdown() || c.service() != nil {
 			continue
 		}
-		needed := c == all[0] || c.seemsInRequestPath()
+		servesItself := waiting.service() != nil && !waiting.isProxy()
+		isApplication := c == all[0] && !servesItself
+		needed := isApplication || c.seemsInRequestPath()
 		remedy := fmt.Sprintf("give %s a preStop sleep that lasts until %s has stopped", c.Name, waiting.Name)
-		if c != all[0] { // the first is taken to be the application
+		if !isApplication {
 			remedy += ", or make it a native sidecar (an init container with restartPolicy: Always)"
 		}
 		l.add(infoIf(!needed, cause.SiblingExitedFirst), w.Node, c.at.Child("lifecycle", "preStop"),
@@ -47,12 +49,14 @@ func (l *linter) checkUnevenHooks(w *graph.Workload) {
 
 var proxyName = regexp.MustCompile(`proxy|envoy|nginx|traefik|caddy|varnish|fpm|bouncer|tunnel`)
 
+func (c *container) isProxy() bool { return proxyName.MatchString(c.Name + " " + path.Base(c.Image)) }
+
 func (c *container) seemsInRequestPath() bool {
 	if role.NamesMetrics(c.Name) {
 		return false
 	}
 	serves := slices.ContainsFunc(c.Ports, func(p corev1.ContainerPort) bool { return !role.NamesMetrics(p.Name) })
-	return serves || proxyName.MatchString(c.Name+" "+path.Base(c.Image)) || c.store() != ""
+	return serves || c.isProxy() || c.store() != ""
 }
 
 var (
