@@ -22,6 +22,7 @@ type transfer struct {
 	data  []byte
 	done  int
 	errno syscall.Errno
+	flags uintptr                          // for sendNow
 	try   func(fd uintptr) (finished bool) // bound once, so that a call allocates nothing
 }
 
@@ -44,6 +45,13 @@ func (c *directConn) Read(p []byte) (int, error) {
 }
 
 func (c *directConn) Write(p []byte) (int, error) { return c.writing.run("write", c.raw.Write, p) }
+
+// expectClose makes the next write share its last packet with CloseWrite, which must follow at once.
+func (c *directConn) expectClose() {
+	c.writing.mu.Lock()
+	defer c.writing.mu.Unlock()
+	c.writing.flags = sendMore
+}
 
 // run reports errors as a net.TCPConn does, since net/http tells a client that left from a bad request by them.
 func (t *transfer) run(op string, whenReady func(func(uintptr) bool) error, p []byte) (int, error) {
@@ -69,7 +77,7 @@ func (t *transfer) tryRecv(fd uintptr) bool {
 func (t *transfer) trySend(fd uintptr) bool {
 	for t.done < len(t.data) {
 		var n int
-		n, t.errno = sendNow(fd, t.data[t.done:])
+		n, t.errno = sendNow(fd, t.data[t.done:], t.flags)
 		if t.errno != 0 {
 			return t.errno != syscall.EAGAIN
 		}

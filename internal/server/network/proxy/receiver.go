@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"errors"
 	"io"
 	"sync"
 	"syscall"
@@ -19,7 +20,7 @@ type receiver struct {
 	buffer *buffer
 	n      int
 	errno  syscall.Errno
-	err    error                 // why there is no raw
+	err    error                 // once set, all that receive returns
 	read   func(fd uintptr) bool // tryRead, bound once
 }
 
@@ -32,7 +33,7 @@ func newReceiver(conn syscall.Conn) *receiver {
 
 // receive waits for data, which is valid until the next call. It reports an empty read as io.EOF.
 func (r *receiver) receive() ([]byte, error) {
-	if r.raw == nil {
+	if r.err != nil {
 		return nil, r.err
 	}
 	switch err := r.raw.Read(r.read); {
@@ -44,6 +45,25 @@ func (r *receiver) receive() ([]byte, error) {
 		return nil, io.EOF
 	}
 	return r.buffer[:r.n], nil
+}
+
+// readOn extends the data of the last receive by what has come since, without waiting.
+// ended says that the peer has closed its side after it.
+func (r *receiver) readOn() (data []byte, ended bool) {
+	if r.n < bufferSize {
+		_ = r.raw.Control(func(fd uintptr) { // a closed socket shows in the next receive
+			switch n, errno := recvNow(fd, r.buffer[r.n:]); {
+			case errno == syscall.EAGAIN:
+			case errno != 0:
+				r.err = errno // the kernel tells it only once
+			case n == 0:
+				r.err = io.EOF
+			default:
+				r.n += n
+			}
+		})
+	}
+	return r.buffer[:r.n], errors.Is(r.err, io.EOF)
 }
 
 func (r *receiver) tryRead(fd uintptr) bool {

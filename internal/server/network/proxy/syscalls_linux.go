@@ -7,13 +7,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A call on a non-blocking socket never sleeps, so these two do not tell Go's scheduler of it. Sending to a pod runs
-// the pod's side of the network too, which takes long enough for the scheduler to hand the processor to another thread.
+// A call on a non-blocking socket never sleeps, so these do not tell Go's scheduler of it. Sending to a pod runs the
+// pod's side of the network too, which lasts long enough for the scheduler to hand the processor to another thread.
 
 func recvNow(fd uintptr, p []byte) (int, syscall.Errno) { return callNow(unix.SYS_RECVFROM, fd, p, 0) }
 
-func sendNow(fd uintptr, p []byte) (int, syscall.Errno) {
-	return callNow(unix.SYS_SENDTO, fd, p, unix.MSG_NOSIGNAL)
+// sendMore makes sendNow keep the last packet back, for whatever follows.
+const sendMore = unix.MSG_MORE
+
+func sendNow(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
+	return callNow(unix.SYS_SENDTO, fd, p, flags|unix.MSG_NOSIGNAL)
 }
 
 func callNow(call, fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {

@@ -9,7 +9,11 @@ import (
 
 func recvNow(fd uintptr, p []byte) (int, syscall.Errno) { return callNow(syscall.Read, fd, p) }
 
-func sendNow(fd uintptr, p []byte) (int, syscall.Errno) { return callNow(syscall.Write, fd, p) }
+const sendMore = 0
+
+func sendNow(fd uintptr, p []byte, _ uintptr) (int, syscall.Errno) {
+	return callNow(syscall.Write, fd, p)
+}
 
 func callNow(call func(int, []byte) (int, error), fd uintptr, p []byte) (int, syscall.Errno) {
 	for {

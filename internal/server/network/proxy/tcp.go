@@ -173,6 +173,15 @@ func (r *relay) copyAnswers(ctx context.Context) {
 	}
 	var reply replyWatcher
 	to := newDirectConn(r.client)
+	if err == nil {
+		// If the pod has answered and closed, the client gets both in one packet. It then cannot close first,
+		// which would keep its port taken for a minute.
+		var ended bool
+		data, ended = from.readOn()
+		if ended {
+			to.expectClose()
+		}
+	}
 	for ; err == nil; data, err = from.receive() {
 		r.active.Store(true)
 		if !r.answering.Swap(true) {
