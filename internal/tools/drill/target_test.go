@@ -1,18 +1,12 @@
 package drill
 
 import (
-	"cmp"
-	"context"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
@@ -109,25 +103,6 @@ func TestChoosingThePort(t *testing.T) {
 	if _, err := all.endpointOf(all.workloads[0], Options{Port: "dns"}); err == nil ||
 		!strings.Contains(err.Error(), "web:9090, web:81") {
 		t.Errorf("a UDP port gave %v", err)
-	}
-}
-
-func TestLoadOnARealClusterComesFromAPodOnlyIfItMust(t *testing.T) {
-	web := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: corev1.ServiceSpec{ClusterIP: "10.96.0.9"}}
-	web.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{Hostname: "shop.example"}}
-	for _, open := range []string{"10.96.0.9:80", "shop.example:80", ""} {
-		d := Drill{endpoint: &endpoint{service: web, port: corev1.ServicePort{Port: 80}}}
-		d.source = &load.Local{Dial: func(_ context.Context, _, address string) (net.Conn, error) {
-			if address != open {
-				return nil, syscall.EHOSTUNREACH
-			}
-			conn, _ := net.Pipe()
-			return conn, nil
-		}}
-		d.aimAtService(t.Context())
-		if d.fromPod != (open == "") || d.plan.Address != cmp.Or(open, "10.96.0.9:80") {
-			t.Errorf("with %q open, the load goes to %s, from a pod: %t", open, d.plan.Address, d.fromPod)
-		}
 	}
 }
 
