@@ -2,7 +2,11 @@ package text
 
 import (
 	"encoding/base64"
+	"encoding/json"
+	"net/url"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -17,14 +21,47 @@ var webToken = regexp.MustCompile(`eyJ[\w-]{10,}(\.[\w-]*){0,2}`)
 // Masker hides the values of Secrets in what a pod wrote.
 type Masker struct{ parts []string }
 
-// Add makes the Masker hide each line of a value, and the whole value in base64.
+// Add makes the Masker hide each line of a value, as it is and as logs commonly escape or encode it.
 func (m *Masker) Add(value string) {
-	for _, part := range append(strings.Split(value, "\n"), base64.StdEncoding.EncodeToString([]byte(value))) {
-		part = strings.TrimSpace(part)
-		if min(len(part), len(value)) >= shortestSecret {
-			m.parts = append(m.parts, part)
+	if len(value) < shortestSecret {
+		return
+	}
+	parts := inBase64(value)
+	for line := range strings.SplitSeq(value, "\n") {
+		line = strings.TrimSpace(line)
+		if len(line) >= shortestSecret {
+			parts = append(parts, escapesOf(line)...)
 		}
 	}
+	slices.Sort(parts)
+	m.parts = append(m.parts, slices.Compact(parts)...)
+}
+
+// escapesOf gives a line as it is, in a quoted string, in JSON and in a URL.
+func escapesOf(line string) []string {
+	unquoted := func(quoted string) string { return quoted[1 : len(quoted)-1] }
+	quoted := unquoted(strconv.Quote(line))
+	asJSON, _ := json.Marshal(line) // any string can be encoded
+	inQuery := url.QueryEscape(line)
+	return []string{
+		line, quoted, unquoted(strconv.QuoteToASCII(line)), unquoted(string(asJSON)),
+		strings.ReplaceAll(quoted, "/", `\/`), // as PHP writes JSON
+		inQuery, strings.ReplaceAll(inQuery, "+", "%20"), url.PathEscape(line),
+	}
+}
+
+// inBase64 gives a value's own encoding, and what it adds to that of a longer text, such as user:password.
+// Base64 takes three bytes at a time, so that depends on where in the text the value begins.
+func inBase64(value string) []string {
+	const group = 3
+	forms := []string{base64.StdEncoding.EncodeToString([]byte(value))}
+	for skipped := range group {
+		rest := value[skipped:]
+		if whole := rest[:len(rest)/group*group]; len(whole) >= shortestSecret {
+			forms = append(forms, base64.StdEncoding.EncodeToString([]byte(whole)))
+		}
+	}
+	return forms
 }
 
 // Mask replaces the added values, and any JSON web token, such as a service account's.

@@ -7,7 +7,7 @@ import (
 
 func TestMask(t *testing.T) {
 	var secrets Masker
-	for _, value := range []string{"hunter22", "ter22-more", "on", "-----BEGIN\nkey-line-one\n"} {
+	for _, value := range []string{"hunter22", "ter22-more", "on", `s3/c+r&t "9`, "-----BEGIN\nkey-line-one\n"} {
 		secrets.Add(value)
 	}
 	for text, want := range map[string]string{
@@ -15,6 +15,11 @@ func TestMask(t *testing.T) {
 		"hunter22-more":                    "[secret]",
 		"Basic aHVudGVyMjI=":               "Basic [secret]",
 		"read key-line-one.":               "read [secret].",
+		`{"a":"s3/c+r&t \"9"}`:             `{"a":"[secret]"}`,
+		`{"a":"s3\/c+r&t \"9"}`:            `{"a":"[secret]"}`,
+		`{"a":"s3/c+r\u0026t \"9"}`:        `{"a":"[secret]"}`,
+		"?k=s3%2Fc%2Br%26t+%229 200":       "?k=[secret] 200",
+		"Basic YWRtOmh1bnRlcjIy.":          "Basic YWRtOmh1[secret].",
 		"cut at hunte":                     "cut at [secret]",
 		"Bearer eyJhbGciOiJSUzI1.e30.c2ln": "Bearer [secret]",
 	} {
