@@ -140,6 +140,10 @@ func TestActionFailsAChartThatLosesRequests(t *testing.T) {
 const recorder = `#!/bin/sh
 printf '%s\n' "$@" >"$1.arguments"
 env >"$1.environment"
+case " $* " in *" --help "*) exit 0 ;; esac
+for argument; do
+  case $argument in --report=*) echo report >"${argument#--report=}" ;; esac
+done
 exit "$(cat "$1.status" 2>/dev/null || echo 0)"
 `
 
@@ -178,6 +182,7 @@ func TestActionPassesOnlyIfBothPass(t *testing.T) {
 		"drill cannot tell":        {"0", "2", "", "verdict=inconclusive", 2},
 		"drill is killed":          {"0", "137", "", "verdict=inconclusive", 2},
 		"a failure is a fact":      {"2", "1", "", "verdict=failed", 1},
+		"drill judged nothing":     {"0", "0", "--help", "verdict=inconclusive", 2},
 		"a written fix is no pass": {"0", "0", "--write", "", 2},
 	} {
 		t.Run(name, func(t *testing.T) {
