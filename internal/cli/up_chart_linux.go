@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 // savedChartFlags are those that an up rendered its charts with. All paths are absolute.
 type savedChartFlags struct {
 	Charts      []string `json:"charts"`
+	Names       []string `json:"names,omitempty"`
 	Values      []string `json:"values,omitempty"`
 	Sets        []string `json:"sets,omitempty"`
 	ReleaseName string   `json:"releaseName,omitempty"`
@@ -57,6 +59,30 @@ func (up *upCommand) hasSameCharts(saved savedChartFlags) bool {
 	return slices.Equal(saved.Charts, up.charts())
 }
 
+func (up *upCommand) chartNames() (names []string) {
+	for _, path := range up.charts() {
+		names = append(names, manifest.ChartName(path))
+	}
+	return names
+}
+
+// findSaved returns the index of the charts' last up, or -1. A chart may have moved since, as the archive of a new
+// version has. It is then known by its name, unless the flags ask for another release of it.
+func (up *upCommand) findSaved(all []savedChartFlags) int {
+	if at := slices.IndexFunc(all, up.hasSameCharts); at >= 0 {
+		return at
+	}
+	names := up.chartNames()
+	for at, saved := range slices.Backward(all) {
+		sameRelease := cmp.Or(up.source.ReleaseName, saved.ReleaseName) == saved.ReleaseName &&
+			cmp.Or(up.source.Namespace, saved.Namespace) == saved.Namespace
+		if sameRelease && slices.Equal(saved.Names, names) {
+			return at
+		}
+	}
+	return -1
+}
+
 // recallChartFlags fills in the flags that the same charts were last applied with. Otherwise an up
 // that left one out would put a release back to its defaults, or start a second one beside it.
 func (up *upCommand) recallChartFlags(dir cluster.Dir, given func(flag string) bool) error {
@@ -67,7 +93,7 @@ func (up *upCommand) recallChartFlags(dir cluster.Dir, given func(flag string) b
 		return nil
 	}
 	all, err := loadChartFlags(dir)
-	at := slices.IndexFunc(all, up.hasSameCharts)
+	at := up.findSaved(all)
 	if at < 0 {
 		return err
 	}
@@ -103,8 +129,14 @@ func (up *upCommand) saveChartFlags(dir cluster.Dir) error {
 	if err != nil {
 		return err
 	}
-	text, err := json.Marshal(append(slices.DeleteFunc(all, up.hasSameCharts), savedChartFlags{
-		Charts: up.charts(), Values: absolutePaths(up.source.Values), Sets: up.source.Sets,
+	names := up.chartNames()
+	isReplaced := func(saved savedChartFlags) bool {
+		sameRelease := saved.ReleaseName == up.source.ReleaseName && saved.Namespace == up.source.Namespace
+		moved := sameRelease && slices.Equal(saved.Names, names)
+		return moved || up.hasSameCharts(saved)
+	}
+	text, err := json.Marshal(append(slices.DeleteFunc(all, isReplaced), savedChartFlags{
+		Charts: up.charts(), Names: names, Values: absolutePaths(up.source.Values), Sets: up.source.Sets,
 		ReleaseName: up.source.ReleaseName, Namespace: up.source.Namespace,
 	}))
 	if err != nil {

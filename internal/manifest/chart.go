@@ -133,6 +133,18 @@ func (r *reader) openChart(name string, source Source, values []ValuesFile) {
 	r.set.Charts = append(r.set.Charts, chart)
 }
 
+// ChartName is the name that the chart at a path gives itself, or "" if that cannot be read.
+func ChartName(name string) string {
+	if filepath.Base(name) == chartFile {
+		name = filepath.Dir(name)
+	}
+	chart := &Chart{Path: name, Packed: isArchive(name), Files: map[string]string{}, Packaged: map[string]string{}}
+	if _, err := chart.load(); err != nil {
+		return ""
+	}
+	return describeChart(chart.Files[chartFile]).Name
+}
+
 var notInReleaseName = regexp.MustCompile(`[^a-z0-9]+`)
 
 // releaseNameFor makes a release's name from the chart's.
