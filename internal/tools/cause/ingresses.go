@@ -25,7 +25,8 @@ var (
 			"evenkeel/ingress.",
 	})
 	BackendMissing = ingresses.add(Cause{
-		Why: "backend-missing", Title: "An Ingress names a Service or a port that does not exist",
+		Lint: "backend-missing", Why: "backend-missing", Severity: Error,
+		Title:       "An Ingress names a Service or a port that does not exist",
 		Explanation: "The paths that lead to that Service answer 503.",
 		Remedy:      "Create the Service in the Ingress's namespace, or correct the name.",
 	})

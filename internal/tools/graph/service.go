@@ -1,11 +1,16 @@
 package graph
 
 import (
+	"cmp"
 	"encoding/json"
+	"slices"
+	"strconv"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 )
@@ -32,7 +37,7 @@ type Route struct {
 
 func (g *Graph) addRoutes(from *Node, ingress *networkingv1.Ingress) {
 	add := func(host, path string, backend *networkingv1.IngressServiceBackend) {
-		for _, target := range targetsOf(ingress, backend) {
+		for _, target := range TargetsOf(ingress, backend) {
 			for _, s := range g.Services {
 				if target.Name == s.Object.GetName() && from.SharesNamespace(s.Node) {
 					s.Routes = append(s.Routes, Route{ingress, host, path, target.Port, from})
@@ -52,8 +57,8 @@ func (g *Graph) addRoutes(from *Node, ingress *networkingv1.Ingress) {
 	}
 }
 
-// targetsOf follows a backend that stands for an action of AWS's ALB to the Services that the action forwards to.
-func targetsOf(
+// TargetsOf follows a backend that stands for an action of AWS's ALB to the Services that the action forwards to.
+func TargetsOf(
 	ingress *networkingv1.Ingress, backend *networkingv1.IngressServiceBackend,
 ) (targets []networkingv1.IngressServiceBackend) {
 	if backend == nil {
@@ -82,11 +87,32 @@ func targetsOf(
 	return targets
 }
 
+// LeadsTo reports whether the route names a port of its Service.
+func (r Route) LeadsTo(port corev1.ServicePort) bool {
+	byName := port.Name != "" && r.Port.Name == port.Name
+	return byName || r.Port.Number == port.Port
+}
+
+// PortText is the name or the number that the route gives for its port.
+func (r Route) PortText() string { return cmp.Or(r.Port.Name, strconv.Itoa(int(r.Port.Number))) }
+
+// SelectsNothing reports whether the Service's selector can match none of the pods that the workloads will have.
+func (s *Service) SelectsNothing() bool {
+	return HasSelector(s.Spec) && len(s.Selected) == 0 && !UsesGeneratedLabel(s.Spec.Selector)
+}
+
+// UsesGeneratedLabel looks for the labels that controllers add to pods, which a template does not show.
+func UsesGeneratedLabel(selector labels.Set) bool {
+	return slices.ContainsFunc([]string{
+		appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel,
+		appsv1.ControllerRevisionHashLabelKey, appsv1.DefaultDeploymentUniqueLabelKey,
+	}, selector.Has)
+}
+
 // RouteTo returns the first route to one of the Service's ports, or nil.
 func (s *Service) RouteTo(port corev1.ServicePort) *Route {
 	for _, route := range s.Routes {
-		byName := port.Name != "" && route.Port.Name == port.Name
-		if byName || route.Port.Number == port.Port {
+		if route.LeadsTo(port) {
 			return &route
 		}
 	}

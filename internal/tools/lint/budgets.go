@@ -40,7 +40,7 @@ func (l *linter) checkBudget(b *graph.Budget) {
 		return
 	}
 	if len(b.Selected) == 0 {
-		if !usesGeneratedLabel(b.Spec.Selector.MatchLabels) {
+		if !graph.UsesGeneratedLabel(b.Spec.Selector.MatchLabels) {
 			l.add(cause.BudgetSelectsNothing, b.Node,
 				at, fmt.Sprintf("%s matches 0 pods here, so the budget protects none unless they are defined elsewhere",
 					metav1.FormatLabelSelector(b.Spec.Selector)),

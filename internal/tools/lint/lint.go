@@ -13,6 +13,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -218,6 +219,11 @@ func (l *linter) checkInvolving(only *graph.Node) {
 	}
 	for _, s := range l.Services {
 		l.checkService(s)
+	}
+	for _, n := range l.Nodes {
+		if ingress, is := n.Object.(*networkingv1.Ingress); is {
+			l.checkIngress(n, ingress)
+		}
 	}
 	for _, route := range l.GatewayRoutes {
 		l.checkRoute(route)

@@ -135,7 +135,25 @@ type ruleCase struct {
 
 var cases = slices.Concat(arithmeticCases, shapeCases)
 
+func ingressTo(backend string) edit {
+	return plus("{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web}, spec: {rules: [{http: " +
+		"{paths: [{path: /, pathType: Prefix, backend: {service: " + backend + "}}]}}]}}")
+}
+
 var arithmeticCases = []ruleCase{
+	{
+		cause.BackendMissing, cause.Error, "Service web has no port 8080",
+		ingressTo("{name: web, port: {number: 8080}}"), ingressTo("{name: web, port: {number: 80}}"),
+	},
+	{
+		cause.BackendMissing, cause.Warning, "unless the controller accepts a targetPort",
+		ingressTo("{name: web, port: {name: http}}"),
+		ingressTo("{name: web, port: {name: http}}").and("[{port: 80,", "[{name: http, port: 80,"),
+	},
+	{
+		cause.BackendMissing, cause.Warning, "no Service wbe",
+		ingressTo("{name: wbe, port: {number: 80}}"), ingressTo("{name: ssl-redirect, port: {name: use-annotation}}"),
+	},
 	{cause.RouteBackendUnusable, cause.Error, "no TCP port 8080", routed().and(toWeb, "{name: web, port: 8080}"), routed()},
 	{
 		cause.RouteBackendUnusable, cause.Warning, "Service wbe is not in these files",

@@ -36,7 +36,8 @@ func jobWith(work, helper string) edit {
 
 func guardedBy(annotation string) edit {
 	return plus("{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: other, annotations: {" +
-		annotation + "}}, spec: {defaultBackend: {service: {name: other, port: {number: 80}}}}}")
+		annotation + "}}, spec: {defaultBackend: {service: {name: other, port: {number: 80}}}}}\n---\n" +
+		"{apiVersion: v1, kind: Service, metadata: {name: other}, spec: {ports: [{port: 80}]}}")
 }
 
 func coreDNS(setting string) edit {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -19,7 +18,7 @@ func (l *linter) checkService(s *graph.Service) {
 		return
 	}
 	if len(s.Selected) == 0 {
-		if !usesGeneratedLabel(s.Spec.Selector) {
+		if s.SelectsNothing() {
 			l.add(cause.ServiceSelectsNothing, s.Node, specPath.Child("selector"),
 				fmt.Sprintf("%s matches 0 pods here, so every connection is refused unless they are defined elsewhere",
 					labels.Set(s.Spec.Selector)),
@@ -92,12 +91,4 @@ func (l *linter) selectorRemedy(from *graph.Node, wanted labels.Set) string {
 		return fmt.Sprintf("select the labels of the pods of %s: %s", named[0].Name(), named[0].Labels)
 	}
 	return "select the labels of the workload's pod template"
-}
-
-// usesGeneratedLabel looks for the labels that controllers add to pods, which a template does not show.
-func usesGeneratedLabel(selector labels.Set) bool {
-	return slices.ContainsFunc([]string{
-		appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel,
-		appsv1.ControllerRevisionHashLabelKey, appsv1.DefaultDeploymentUniqueLabelKey,
-	}, selector.Has)
 }

@@ -115,7 +115,8 @@ func (s *snapshot) risks(sub *subject) []lint.Finding {
 			concerned[name(service)] = concerned[name(service)] || graph.Selects(service, p.Labels)
 		}
 	}
-	ignore := []string{cause.RouteNotAccepted.Lint, cause.RouteBackendUnusable.Lint} // they are findings here
+	// These are findings here.
+	ignore := []string{cause.RouteNotAccepted.Lint, cause.RouteBackendUnusable.Lint, cause.BackendMissing.Lint}
 	if s.forbidden["PodDisruptionBudget"] {
 		ignore = append(ignore, cause.NoBudget.Lint)
 	}
