@@ -75,6 +75,11 @@ func TestBlameNeedsEvidence(t *testing.T) {
 			}),
 			"error service-mismatch 40, error rollback-broken 0", "apply the earlier Service",
 		},
+		"a pod that stops meanwhile is not blamed for the moved port": {
+			observe(Rollout, slices.Concat(refusalsOf("bystander", 40, 1), refusalsOf("old", 10, 1.2)),
+				pod("old", running, deleted(1, 30), term(1), exited(9, 0))).with(upgrade(), newPort),
+			"error service-mismatch 50", "",
+		},
 		"a harmless change to the Service": {observe(Rollout, nil, graceful).with(upgrade(), newPort), "", ""},
 		"no second writer is advised": {
 			observe(Rollout, undelivered(timeline.NoPod, lost(5, 4, 0, load.Closed, fresh)), abrupt).

@@ -1,6 +1,11 @@
 package diagnose
 
-import "github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
+import (
+	"time"
+
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
+)
 
 // ServiceChange is how a release parted the load's Service from its pods.
 type ServiceChange struct {
@@ -10,6 +15,22 @@ type ServiceChange struct {
 	Edited bool
 	// MissesNewPods is set if the selector leaves out the new version, which then can never serve.
 	MissesNewPods bool
+}
+
+// serviceMissesPort reports whether pods that nobody stopped were refusing connections after such a release.
+// A refusal by a stopping pod is then no sign that it has closed its port.
+func (e *examination) serviceMissesPort() bool {
+	if e.Release.Service == nil {
+		return false
+	}
+	inService := pick.If(e.losses, func(l *loss) bool {
+		if l.pod == nil || l.failure != refused {
+			return false
+		}
+		deletion, deleted := l.pod.First(timeline.PodDeleted, time.Time{})
+		return !deleted || l.Ended.Before(deletion.Time)
+	})
+	return len(inService) >= enoughToTell
 }
 
 // blameService covers the connections that found no pod, or no open port on a running one, after such a release.

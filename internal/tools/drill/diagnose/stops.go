@@ -116,7 +116,8 @@ func (e *examination) examineStaleRoute(r *run) {
 	if !e.failingAnyway(r.pod, signal) {
 		ways = broken | timedOut | errorAnswer
 	}
-	if e.Traced || len(r.pod.Checks) == 0 {
+	mayRefuse := e.Traced || len(r.pod.Checks) == 0
+	if mayRefuse && !e.serviceMissesPort() {
 		ways |= refused
 	}
 	e.explain(byPodState, cause, func(l *loss) bool {
