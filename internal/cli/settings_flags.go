@@ -39,6 +39,11 @@ func (f *settingsFlags) read(cmd *cobra.Command, namesManifests bool) (*settings
 	}
 	// A pipe of that name would block for ever.
 	if info, err := os.Stat(settings.FileName); err != nil || !info.Mode().IsRegular() {
+		const misnamed = "evenkeel.yml"
+		if _, err := os.Stat(misnamed); err == nil && !namesManifests {
+			fmt.Fprintf(cmd.ErrOrStderr(), "note: %s is not used; rename it to %s, or add --settings %[1]s\n",
+				misnamed, settings.FileName)
+		}
 		return nil, nil
 	}
 	file, err := settings.Read(settings.FileName)

@@ -121,6 +121,25 @@ func TestReleases(t *testing.T) {
 				"rollout", "--from", releaseOf(t, web))
 			r.mustGive(t, 0, "rollout/web passed", "deployment/api passed")
 		})
+		g.run("a-release-breaks-what-is-not-drilled", func(t *testing.T) {
+			web := served(aDeployment, "web", demo+"]"+sleeps, publicPort)
+			const store = "ports: [{name: redis, port: 6379, targetPort: 8080}]"
+			const failingJob = `---
+{apiVersion: batch/v1, kind: Job, metadata: {name: migrate}, spec: {backoffLimit: 0, template: {spec: {
+  restartPolicy: Never, containers: [{name: app, ` + demo + `, --no-such-flag]}]}}}}
+`
+			sound := served(aDeployment, "cache", demo+"]", store)
+			for says, broken := range map[string]string{
+				"deployment/cache":   served(aDeployment, "cache", demo+", --no-such-flag]", store),
+				"job/migrate failed": sound + failingJob,
+			} {
+				r := drillFile(t, releaseOf(t, web, broken), "rollout", "--wait=10s", "--from", releaseOf(t, web, sound))
+				r.mustGive(t, 2, "deployment/web inconclusive", "deployment/cache skipped")
+				if !strings.Contains(r.Scenarios[0].Reason, says) {
+					t.Error(r)
+				}
+			}
+		})
 		g.run("a-starved-drill-is-repeated-alone", func(t *testing.T) {
 			cmd := drillCommand(t, example(t, graceful), "--parallel=2")
 			r := read(t, finishAfter(t, cmd, "rollout: restart", func(drill *os.Process) {

@@ -63,10 +63,7 @@ func (all inventory) wayThrough(e *endpoint, target *workload.Workload, options 
 	}
 	// Only the routes to this port say how it is reached.
 	service := *e.node
-	service.Routes = pick.If(service.Routes, func(route graph.Route) bool {
-		byName := e.port.Name != "" && route.Port.Name == e.port.Name
-		return byName || route.Port.Number == e.port.Port
-	})
+	service.Routes = pick.If(service.Routes, func(route graph.Route) bool { return route.LeadsTo(e.port) })
 	choose := func(names []string, assumed trafficpath.Overrides) ([]trafficpath.Path, error) {
 		return trafficpath.Choose(all.graph, all.nodeOf(target), &service, names, assumed)
 	}

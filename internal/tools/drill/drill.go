@@ -49,6 +49,8 @@ type Drill struct {
 	notes []string
 	// missing names the workloads that did not start, and that the drill goes on without.
 	missing []string
+	// hasUnloadedPorts is set if the target takes requests on other ports than the load's.
+	hasUnloadedPorts bool
 }
 
 // passage is the traffic path that one drill goes by.
@@ -91,8 +93,16 @@ func prepare(ctx context.Context, cluster Cluster, options Options, by passage) 
 	if d.endpoint, err = all.endpointOf(d.target, options); err != nil {
 		return nil, err
 	}
+	if !cluster.Disposable {
+		if err := all.checkRequestsArrive(d.target, options); err != nil {
+			return nil, err
+		}
+	}
+	if d.endpoint != nil && !options.rollsDependency() {
+		d.noteUnloadedPorts(all)
+	}
 	if d.endpoint == nil && options.Jobs != nil {
-		d.note("%s was kept busy with jobs, and sent no requests.", d.target.Ref)
+		d.note("%s takes jobs, and was sent no requests.", d.target.Ref)
 	} else if d.endpoint == nil {
 		d.note("%s, so it was drilled without load: does it exit cleanly within its grace period?",
 			all.whyNoLoad(d.target, options))
@@ -153,6 +163,7 @@ func (d *Drill) setup() *scenario.Setup {
 	}
 	s.Proxied = d.options.URL != nil || d.options.Via == ViaIngress
 	s.Path, s.Model = d.path, d.model
+	s.AwaitOthers, s.HasUnloadedPorts = d.awaitRelease, d.hasUnloadedPorts
 	s.Shorten = d.mayShorten() && !d.options.FullLength && d.options.Jobs == nil // a job takes real time
 	if d.model != nil {
 		s.Proxied = d.model.Balancer.ReadsHTTP() && d.path.PerRequest

@@ -167,7 +167,7 @@ func (r FileDrill) runBy(
 	if d.endpoint != nil {
 		d.step("drilling %s with %s", options.Target, d.describeLoad())
 	}
-	if err := d.awaitDependencies(ctx); err != nil {
+	if err := d.awaitDependencies(ctx, nil); err != nil {
 		return Result{}, err
 	}
 	result = Result{
@@ -240,11 +240,16 @@ func suspendCronJobs(files *manifest.Set) (*manifest.Set, error) {
 	return &quiet, nil
 }
 
+// awaitRelease waits for what a release has changed besides the target, unless that has a verdict of its own.
+func (d *Drill) awaitRelease(ctx context.Context) error {
+	return d.awaitDependencies(ctx, d.options.dispensable)
+}
+
 // awaitDependencies waits for the other workloads to be ready and for the Jobs to complete.
-func (d *Drill) awaitDependencies(ctx context.Context) error {
+func (d *Drill) awaitDependencies(ctx context.Context, except []workload.Ref) error {
 	told, said, progressed := map[string]bool{}, map[string]string{}, time.Now()
 	return wait.PollUntilContextCancel(ctx, 200*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		subject, state, err := d.pendingDependency(ctx, said)
+		subject, state, err := d.pendingDependency(ctx, except, said)
 		if err != nil || subject == "" {
 			return true, err
 		}
@@ -274,7 +279,9 @@ func (d *Drill) goesOnWithout(name, why string) bool {
 }
 
 // pendingDependency keeps in said, for each thing that is pending, what its pods wrote last.
-func (d *Drill) pendingDependency(ctx context.Context, said map[string]string) (subject, state string, _ error) {
+func (d *Drill) pendingDependency(
+	ctx context.Context, except []workload.Ref, said map[string]string,
+) (subject, state string, _ error) {
 	workloads, err := workload.List(ctx, d.client, "")
 	if err != nil {
 		return "", "", err
@@ -311,7 +318,8 @@ func (d *Drill) pendingDependency(ctx context.Context, said map[string]string) (
 		}
 	}
 	for _, w := range workloads {
-		if w.Ref != d.target.Ref && w.Pending != "" && w.Manual == "" && !slices.Contains(d.missing, w.String()) {
+		leftOut := w.Ref == d.target.Ref || slices.Contains(except, w.Ref) || slices.Contains(d.missing, w.String())
+		if !leftOut && w.Pending != "" && w.Manual == "" {
 			pending(w.String(), w.Pending, w.Owns)
 		}
 	}

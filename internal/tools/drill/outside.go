@@ -110,7 +110,7 @@ func (r FileDrill) install(
 		}
 	}
 	if len(plan.First()) > 0 {
-		if err := d.awaitDependencies(ctx); err != nil {
+		if err := d.awaitDependencies(ctx, nil); err != nil {
 			return fmt.Errorf("a stand-in is not ready: %w", err)
 		}
 	}

@@ -126,7 +126,7 @@ func (all inventory) leadersFirst(leaders []*workload.Workload) (ordered []*work
 }
 
 func (all inventory) whySkipped(w *workload.Workload, options Options, leads, onlyStores bool) string {
-	asked := options.NoLoad || onlyStores || all.takesLoad(w, options)
+	asked := options.NoLoad || options.hasOwnWork() || onlyStores || all.takesLoad(w, options)
 	store := all.storeOf(w)
 	switch {
 	case options.Skip != "":
@@ -135,7 +135,7 @@ func (all inventory) whySkipped(w *workload.Workload, options Options, leads, on
 		return "it is a store (" + store + "); --target drills it"
 	case len(options.Scenarios) == 0:
 		return "the scenarios are about the caller of --dependency"
-	case w.Replicas == 0 && w.Kind != workload.DaemonSet && !leads && all.nodeOf(w).Autoscaler == nil:
+	case all.hasNoReplicas(w) && !leads && !options.hasOwnWork():
 		return "it has no replicas"
 	default:
 		return ""
@@ -170,6 +170,10 @@ func (r FileDrill) tasksOf(all inventory, w *workload.Workload, options Options)
 	if options.Release != nil && r.Options.Target.Name == "" && documentOf(options.Release, w.Ref) == nil {
 		options.Release = nil
 		own.notes = []string{"The files given with --to hold no " + w.String() + ", so its rollout was a restart."}
+	}
+	if problem := all.checkTestable(w, options); problem != nil {
+		options.Target = w.Ref
+		return []task{{options: options, problem: problem}}, nil
 	}
 	if _, err := options.chooseAmong(r.Files); err != nil {
 		return nil, err

@@ -122,6 +122,8 @@ func (d Draft) writeWorkload(p *page, w drill.Profile, all []drill.Profile) {
 	case w.Store != "":
 		p.line("    # This is a store (%s), so drill sends it no requests.", w.Store)
 		p.line("    #skip: a managed service takes its place in production")
+	case w.Replicas == 0 && w.Kind != workload.DaemonSet:
+		p.line("    # It has no replicas, so drill skips it. To drill it, give it some with `values` or `set`.")
 	case w.Service != "":
 		writeRequests(p, w)
 		if called := d.calledBy(w, all); len(called) > 0 {

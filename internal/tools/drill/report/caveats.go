@@ -10,8 +10,9 @@ import (
 
 // The caveats of a verdict. Programs rely on these words.
 const (
-	JobsNotCounted   = "jobs were not counted"
-	WithPlaceholders = "with placeholders"
+	JobsNotCounted      = "jobs were not counted"
+	OtherPortsNotLoaded = "other ports had no load"
+	WithPlaceholders    = "with placeholders"
 )
 
 // caveatsOf gives the caveats of a verdict on several scenarios.

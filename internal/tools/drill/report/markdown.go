@@ -62,7 +62,10 @@ func markdownWorkload(page *markdown.Page, part *Report) {
 	}
 	page.Table("Scenario", "Verdict", "Figures")
 	for _, s := range part.Scenarios {
-		verdict := markdownVerdict(s.Verdict) + markdown.Text(beside(s))
+		verdict := markdownVerdict(s.Verdict)
+		if caveats := beside(s); caveats != "" {
+			verdict += " " + markdown.Text(caveats)
+		}
 		page.Row(markdown.Text(part.Title(s)), verdict, markdown.Text(strings.Join(s.Figures(), "; ")))
 	}
 	var remedies []string

@@ -83,6 +83,7 @@ func withCluster(t *testing.T, deployment string, test func(*testing.T, *fakeClu
 			Client:       kubernetes.NewForConfigOrDie(&rest.Config{Host: "http://fake", Transport: c, QPS: -1}),
 			Follower:     c, Files: files, Apply: c.apply, Mask: strings.NewReplacer("hunter2", "[secret]").Replace,
 			Target: workload.Of(c.deployment.DeepCopy()), Container: "app",
+			AwaitOthers: func(context.Context) error { return nil },
 		}
 		time.Sleep(time.Minute)
 		test(t, c)

@@ -53,13 +53,16 @@ func unlessInterrupted(ctx context.Context, err error) error {
 }
 
 // caveats are what a scenario's verdict must be read with, whatever it turns out to be.
-func (s *Setup) caveats(c *Scenario) []string {
+func (s *Setup) caveats(c *Scenario) (caveats []string) {
 	uncounted := s.Service == ""
 	if s.Jobs != nil {
 		uncounted = !c.TestsDraining
 	}
 	if uncounted {
-		return []string{report.JobsNotCounted}
+		caveats = append(caveats, report.JobsNotCounted)
 	}
-	return nil
+	if s.HasUnloadedPorts {
+		caveats = append(caveats, report.OtherPortsNotLoaded)
+	}
+	return caveats
 }

@@ -71,6 +71,9 @@ func (s *scenarioRun) rollout(ctx context.Context) error {
 	if err := s.checkClaims(ctx, old); err != nil {
 		return err
 	}
+	if err := s.checkRestOfRelease(ctx); err != nil {
+		return err
+	}
 	onlyRestarted, stalled := s.NewVersion == nil, s.seen.Unsettled != ""
 	switch {
 	case onlyRestarted && stalled:
@@ -83,6 +86,20 @@ func (s *scenarioRun) rollout(ctx context.Context) error {
 		return err
 	}
 	return s.undoRollout(ctx, before)
+}
+
+// checkRestOfRelease keeps a release from passing if it breaks a store or a Job, which no drill disrupts.
+func (s *scenarioRun) checkRestOfRelease(ctx context.Context) error {
+	if s.NewVersion == nil || !s.Disposable || s.seen.Unsettled != "" {
+		return nil
+	}
+	if err := s.AwaitOthers(ctx); err != nil {
+		s.unproven = "the rest of the new release did not come up: " + s.Mask(err.Error())
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return s.refresh(ctx)
 }
 
 // release restarts the target, or applies the new version. On a real cluster only the target is touched.

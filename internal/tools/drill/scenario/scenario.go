@@ -102,6 +102,8 @@ type Setup struct {
 	Files *manifest.Set
 	Apply func(context.Context, *manifest.Set, apply.Options) error
 	Mask  func(string) string // hides the values of Secrets
+	// AwaitOthers waits for a disposable cluster's other workloads to be ready, and for its Jobs to complete.
+	AwaitOthers func(context.Context) error
 
 	// NewVersion is the target as Release has it.
 	Target, Dependency, NewVersion *workload.Workload
@@ -114,6 +116,8 @@ type Setup struct {
 	Container, Service string
 	Plan               load.Plan
 	Source             load.Source
+	// HasUnloadedPorts is set if the target takes requests on other ports too.
+	HasUnloadedPorts bool
 	// OpenShell gives the place where the commands of Jobs run.
 	OpenShell func(context.Context) (jobs.Shell, error)
 	// Proxied is set if the load goes through an Ingress or to a URL.
