@@ -12,14 +12,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 )
@@ -38,16 +36,31 @@ type PodHistory struct {
 	// Object is the pod as last seen. It is shared: do not change it.
 	Object *corev1.Pod `json:"-"`
 	Gone   bool        `json:"gone,omitempty"`
+	GoneAt time.Time   `json:"-"`
+	// Recalled is set for a pod that was gone before anyone watched. Its Object has only its names.
+	Recalled bool `json:"-"`
+}
+
+// Scope says what a Follower follows.
+type Scope struct {
+	Namespace string // empty means all
+	Selector  labels.Selector
+	// BestEffort goes on without the events or EndpointSlices that the user may not list.
+	BestEffort bool
+	// Recall adds the pods that are already gone and have left events, whatever the selector is.
+	Recall bool
 }
 
 // Follower keeps the histories of the pods that match a selector.
 type Follower struct {
-	client   kubernetes.Interface
-	recorded bool
-	running  sync.WaitGroup
-	stop     context.CancelFunc
+	scope   Scope
+	running sync.WaitGroup
+	stop    context.CancelFunc
 
 	mu        sync.Mutex
+	client    kubernetes.Interface
+	recorded  bool
+	forbidden []string
 	inference *Inference
 	kept      map[types.UID]keptRecords
 }
@@ -69,54 +82,6 @@ func Served(ctx context.Context, client kubernetes.Interface) (bool, error) {
 	}), nil
 }
 
-// Follow starts to follow pods in a namespace, or in all if it is empty.
-// It returns once it has seen those that exist. The caller must Close it.
-func Follow(
-	ctx context.Context, client kubernetes.Interface, namespace string, selector labels.Selector,
-) (*Follower, error) {
-	recorded, err := Served(ctx, client)
-	if err != nil {
-		return nil, err
-	}
-	ctx, stop := context.WithCancel(ctx)
-	f := &Follower{
-		client: client, recorded: recorded, stop: stop, inference: NewInference(), kept: map[types.UID]keptRecords{},
-	}
-	core := client.CoreV1().RESTClient()
-	err = observe(ctx, f, core,
-		"pods", namespace, metav1.ListOptions{LabelSelector: selector.String()}, &corev1.Pod{}, f.inference.SawPod)
-	if err == nil && !recorded {
-		err = observe(ctx, f, client.DiscoveryV1().RESTClient(),
-			"endpointslices", namespace, metav1.ListOptions{}, &discoveryv1.EndpointSlice{}, f.inference.SawSlice)
-	}
-	if err == nil && !recorded {
-		err = observe(ctx, f, core, "events", namespace,
-			metav1.ListOptions{FieldSelector: "involvedObject.kind=Pod"}, &corev1.Event{}, f.inference.SawEvent)
-	}
-	if err != nil {
-		f.Close()
-		return nil, err
-	}
-	return f, nil
-}
-
-func observe[T runtime.Object](
-	ctx context.Context,
-	f *Follower,
-	api rest.Interface,
-	resource, namespace string,
-	filter metav1.ListOptions,
-	kind T,
-	saw func(T, Observed),
-) error {
-	_, err := Watch(ctx, &f.running, Source{api, resource, namespace, filter}, kind, func(object T, observed Observed) {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		saw(object, observed)
-	})
-	return err
-}
-
 // Close stops following.
 func (f *Follower) Close() {
 	f.stop()
@@ -124,7 +89,18 @@ func (f *Follower) Close() {
 }
 
 // Recorded reports whether histories come from the node's own records. If not, they are inferred.
-func (f *Follower) Recorded() bool { return f.recorded }
+func (f *Follower) Recorded() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.recorded
+}
+
+// Forbidden names the resources that Scope.BestEffort went on without.
+func (f *Follower) Forbidden() []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.forbidden)
+}
 
 // Pods returns the pods that exist, oldest first. They are shared: do not change them.
 func (f *Follower) Pods() []*corev1.Pod {
@@ -170,10 +146,11 @@ func (f *Follower) Inferred(since time.Time) []PodHistory {
 
 // ReadRecords puts the node's records in place of a history's inferred ones, where the cluster has any.
 func (f *Follower) ReadRecords(ctx context.Context, history *PodHistory) error {
-	if !f.recorded {
+	if !f.Recorded() {
 		return nil
 	}
 	f.mu.Lock()
+	client := f.client
 	kept, known := f.kept[history.UID]
 	seen := f.inference.pods[history.UID]
 	goneFor := keptRecordsFor
@@ -185,7 +162,7 @@ func (f *Follower) ReadRecords(ctx context.Context, history *PodHistory) error {
 		history.Pod = kept.Pod
 		return nil
 	}
-	pod, err := Get(ctx, f.client, history.PodRef)
+	pod, err := Get(ctx, client, history.PodRef)
 	switch {
 	case apierrors.IsNotFound(err) && known:
 		pod = kept.Pod

@@ -46,6 +46,8 @@ type inferredPod struct {
 	ready   bool
 	routes  map[string]bool   // by Service
 	waiting map[string]string // the reason, by container
+	// recalled is set if only its events were ever seen.
+	recalled bool
 }
 
 // NewInference returns an Inference that has seen nothing.
@@ -91,6 +93,7 @@ func (in *Inference) Histories(since time.Time) []PodHistory {
 		ref := timeline.PodRef{Namespace: pod.object.Namespace, Name: pod.object.Name, UID: uid}
 		histories = append(histories, PodHistory{
 			Pod: timeline.Pod{PodRef: ref, Records: records}, Object: pod.object, Gone: !pod.goneAt.IsZero(),
+			GoneAt: pod.goneAt, Recalled: pod.recalled,
 		})
 	}
 	slices.SortFunc(histories, func(a, b PodHistory) int { return byAge(a.Object, b.Object) })
@@ -100,6 +103,10 @@ func (in *Inference) Histories(since time.Time) []PodHistory {
 // SawPod takes in one state of a pod.
 func (in *Inference) SawPod(object *corev1.Pod, seen Observed) {
 	pod := in.pods[object.UID]
+	if pod != nil && pod.recalled { // its events were seen first
+		in.gone = slices.DeleteFunc(in.gone, func(uid types.UID) bool { return uid == object.UID })
+		pod = nil
+	}
 	if pod == nil {
 		pod = &inferredPod{routes: map[string]bool{}, waiting: map[string]string{}}
 		in.pods[object.UID] = pod
@@ -127,12 +134,16 @@ func (in *Inference) SawPod(object *corev1.Pod, seen Observed) {
 		})
 	}
 	if seen.Gone && pod.goneAt.IsZero() {
-		pod.goneAt = seen.Time
-		in.gone = append(in.gone, object.UID)
-		if len(in.gone) > maxGone {
-			delete(in.pods, in.gone[0])
-			in.gone = in.gone[1:]
-		}
+		in.markGone(pod, seen.Time)
+	}
+}
+
+func (in *Inference) markGone(pod *inferredPod, at time.Time) {
+	pod.goneAt = at
+	in.gone = append(in.gone, pod.object.UID)
+	if len(in.gone) > maxGone {
+		delete(in.pods, in.gone[0])
+		in.gone = in.gone[1:]
 	}
 }
 
@@ -196,8 +207,12 @@ func (p *inferredPod) sawContainer(status corev1.ContainerStatus, seen Observed)
 		p.sawExit(name, attempt, state.Terminated, seen)
 	case state.Waiting != nil && p.waiting[name] != state.Waiting.Reason:
 		p.waiting[name] = state.Waiting.Reason
+		since := kube.PodCondition(p.object, corev1.PodInitialized).LastTransitionTime
+		if last := status.LastTerminationState.Terminated; last != nil {
+			since = last.FinishedAt
+		}
 		p.add(timeline.Record{
-			Time:      seen.Time,
+			Time:      seen.when(since),
 			Kind:      timeline.ContainerWaiting,
 			Container: name,
 			Attempt:   attempt,
@@ -301,7 +316,7 @@ func (in *Inference) reroute(namespace string, seen Observed) {
 		}
 	}
 	for uid, pod := range in.pods {
-		if pod.object.Namespace != namespace {
+		if pod.object.Namespace != namespace || pod.recalled {
 			continue
 		}
 		for service := range pod.routes {
@@ -324,10 +339,13 @@ func (in *Inference) reroute(namespace string, seen Observed) {
 func (in *Inference) SawEvent(event *corev1.Event, seen Observed) {
 	pod := in.pods[event.InvolvedObject.UID]
 	record, ok := FromEvent(event)
-	if pod == nil || seen.Gone || !ok {
+	if pod == nil || pod.recalled || seen.Gone || !ok {
 		return
 	}
 	record.Time = seen.when(event.LastTimestamp)
+	if seen.Old && pod.hasLike(record) { // a new connection lists every event again
+		return
+	}
 	for _, earlier := range pod.records {
 		if earlier.Kind == timeline.ContainerStarted &&
 			earlier.Container == record.Container && !earlier.Time.After(record.Time) {
@@ -343,4 +361,13 @@ func (in *Inference) SawEvent(event *corev1.Event, seen Observed) {
 		record.Duration = time.Duration(ptr.Deref(pod.object.Spec.TerminationGracePeriodSeconds, 0)) * time.Second
 		pod.addOnce(record)
 	}
+}
+
+// hasLike allows for the whole seconds of an event's stamp, and for the time that it took to arrive.
+func (p *inferredPod) hasLike(record timeline.Record) bool {
+	const slack = 2 * time.Second
+	return slices.ContainsFunc(p.records, func(known timeline.Record) bool {
+		same := known.Kind == record.Kind && known.Container == record.Container && known.Reason == record.Reason
+		return same && known.Message == record.Message && known.Time.Sub(record.Time).Abs() < slack
+	})
 }
