@@ -1,5 +1,6 @@
-// Package lanes draws pods' timelines as lanes on a shared time axis, in SVG that
-// needs no script and no outside asset. Drill's report and the dashboard both use it.
+// Package lanes draws pods' timelines as lanes on a shared time axis, in HTML and SVG that need no script and no
+// outside asset. Only the time axis stretches with the page, so text keeps its size.
+// Drill's report and the dashboard both use it.
 package lanes
 
 import (
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 )
 
 var (
@@ -33,15 +35,26 @@ type Drawing struct {
 	From, To time.Time
 	// Zero is the time that the axis counts from. If it is not set, the axis shows the time of day.
 	Zero time.Time
+	// Axis says what the axis counts.
+	Axis string
 	Pods []timeline.Pod
 	// Service chooses whose routes are drawn; empty means any.
 	Service string
 	// Traffic, if any, is drawn above the pods.
 	Traffic []Requests
-	// Notes go under the pods' names.
-	Notes map[types.UID]string
+	Remarks map[types.UID]Remark
 	// Buttons makes each lane a button that the keyboard can reach, for a page that has a script.
 	Buttons bool
+}
+
+// Remark is what the page knows of a pod besides its records.
+type Remark struct {
+	// Note goes under the pod's name.
+	Note string
+	// Class is added to the lane's CSS classes.
+	Class string
+	// StatesUnknown is set if the records are too few to tell the pod's states from.
+	StatesUnknown bool
 }
 
 // Requests counts those sent in a slice of time.
@@ -50,15 +63,13 @@ type Requests struct {
 	Sent, Lost int
 }
 
-// The layout, in the SVG's own units.
+// Heights are in pixels. Places along the axis are in percent.
 const (
-	width         = 1000
-	labelWidth    = 210
-	plotWidth     = width - labelWidth - 20
-	axisHeight    = 24
-	laneHeight    = 34
+	laneHeight    = 30
 	trafficHeight = 44
-	labelRunes    = 28
+	thinnestBox   = 0.25
+	// A label that is nearer than this to an end of the axis would stick out if it were centred.
+	axisMargin = 4
 )
 
 type box struct {
@@ -72,42 +83,53 @@ type mark struct {
 }
 
 type lane struct {
-	Y           float64
-	Label, Name string
-	UID         types.UID
-	Note        string
-	Boxes       []box
-	Marks       []mark
+	Remark
+	Name   string
+	UID    types.UID
+	Height int
+	Boxes  []box
+	Marks  []mark
 }
 
 type tick struct {
 	X     float64
 	Label string
+	// Minor labels are left out where there is little room.
+	Minor, Zero bool
+}
+
+// Anchor keeps a tick's label within the drawing.
+func (t tick) Anchor() string {
+	switch {
+	case t.X < axisMargin:
+		return "start"
+	case t.X > 100-axisMargin:
+		return "end"
+	}
+	return "middle"
 }
 
 type layout struct {
-	Title         string
-	Buttons       bool
-	Width, Height float64
-	Ticks         []tick
-	Lanes         []lane
+	Title, Axis string
+	Buttons     bool
+	Ticks       []tick
+	Lanes       []lane
 }
 
-// Draw returns an svg element. Text from pods is escaped.
+// Draw returns one element. Text from pods is escaped.
 func Draw(d Drawing) (template.HTML, error) {
 	if !d.To.After(d.From) {
 		d.To = d.From.Add(time.Second)
 	}
-	l := layout{Title: d.Title, Buttons: d.Buttons, Width: width, Height: axisHeight, Ticks: d.ticks()}
+	l := layout{Title: d.Title, Axis: d.Axis, Buttons: d.Buttons, Ticks: d.ticks()}
 	if len(d.Traffic) > 0 {
-		l.Lanes = append(l.Lanes, lane{Y: l.Height, Label: "requests", Name: "requests", Boxes: d.trafficBars()})
-		l.Height += trafficHeight + 8
+		l.Lanes = append(l.Lanes, lane{
+			Name: "requests", Remark: Remark{Note: "grey: sent, red: lost"},
+			Height: trafficHeight + 6, Boxes: d.trafficBars(),
+		})
 	}
 	for _, pod := range d.Pods {
-		row := d.podLane(pod)
-		row.Y = l.Height
-		l.Lanes = append(l.Lanes, row)
-		l.Height += laneHeight
+		l.Lanes = append(l.Lanes, d.podLane(pod))
 	}
 	return render("drawing", l)
 }
@@ -123,10 +145,10 @@ func render(name string, l layout) (template.HTML, error) {
 
 func (d Drawing) x(t time.Time) float64 {
 	share := min(max(t.Sub(d.From).Seconds()/d.To.Sub(d.From).Seconds(), 0), 1)
-	return tenths(labelWidth + share*plotWidth)
+	return round(share * 100)
 }
 
-func tenths(v float64) float64 { return math.Round(v*10) / 10 }
+func round(v float64) float64 { return math.Round(v*100) / 100 }
 
 func (d Drawing) box(i timeline.Interval, y, height float64, class, tip string) []box {
 	if i.To.IsZero() {
@@ -136,9 +158,8 @@ func (d Drawing) box(i timeline.Interval, y, height float64, class, tip string) 
 		return nil
 	}
 	x := d.x(i.From)
-	return []box{
-		{X: x, Y: tenths(y), Width: tenths(max(d.x(i.To)-x, 1)), Height: tenths(height), Class: class, Tip: tip},
-	}
+	width := max(d.x(i.To)-x, thinnestBox)
+	return []box{{X: x, Y: round(y), Width: round(width), Height: round(height), Class: class, Tip: tip}}
 }
 
 func (d Drawing) label(t time.Time) string {
@@ -149,9 +170,9 @@ func (d Drawing) label(t time.Time) string {
 }
 
 func (d Drawing) ticks() []tick {
-	const most = 12
+	const most = 7
 	step := time.Second
-	for _, seconds := range []int{2, 5, 10, 15, 30, 60, 120, 300, 600, 1800} {
+	for _, seconds := range []int{2, 5, 10, 20, 30, 60, 120, 300, 600, 1800} {
 		if d.To.Sub(d.From)/step > most {
 			step = time.Duration(seconds) * time.Second
 		}
@@ -165,13 +186,14 @@ func (d Drawing) ticks() []tick {
 	}
 	var ticks []tick
 	for t := first; !t.After(d.To); t = t.Add(step) {
-		switch {
-		case t.Before(d.From):
-		case d.Zero.IsZero():
-			ticks = append(ticks, tick{X: d.x(t), Label: t.Local().Format(time.TimeOnly)})
-		default:
-			ticks = append(ticks, tick{X: d.x(t), Label: fmt.Sprintf("%.0f s", t.Sub(d.Zero).Seconds())})
+		if t.Before(d.From) {
+			continue
 		}
+		label, count := t.Local().Format(time.TimeOnly), t.Unix()/int64(step.Seconds())
+		if !d.Zero.IsZero() {
+			label, count = fmt.Sprintf("%.0f s", t.Sub(d.Zero).Seconds()), int64(t.Sub(d.Zero)/step)
+		}
+		ticks = append(ticks, tick{X: d.x(t), Label: label, Minor: count%2 != 0, Zero: t.Equal(d.Zero)})
 	}
 	return ticks
 }
@@ -198,11 +220,8 @@ func (d Drawing) trafficBars() []box {
 }
 
 func (d Drawing) podLane(pod timeline.Pod) lane {
-	row := lane{Name: pod.Name, Label: pod.Name, UID: pod.UID, Note: d.Notes[pod.UID]}
-	if runes := []rune(pod.Name); len(runes) > labelRunes {
-		row.Label = "…" + string(runes[len(runes)-labelRunes+1:])
-	}
-	for _, span := range pod.Spans() {
+	row := lane{Name: pod.Name, UID: pod.UID, Remark: d.Remarks[pod.UID], Height: laneHeight}
+	for _, span := range spansOf(pod, row.StatesUnknown) {
 		row.Boxes = append(row.Boxes,
 			d.box(span.Interval, 4, 18, string(span.State), string(span.State)+" from "+d.label(span.From))...)
 	}
@@ -215,7 +234,7 @@ func (d Drawing) podLane(pod timeline.Pod) lane {
 		if glyph == "" || record.Time.Before(d.From) || record.Time.After(d.To) {
 			continue
 		}
-		tip := d.label(record.Time) + " " + record.Describe()
+		tip := d.label(record.Time) + " " + textsafe.Line(record.Describe())
 		if record.Inferred {
 			tip, class = tip+" (inferred)", class+" inferred"
 		}

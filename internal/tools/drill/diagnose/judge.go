@@ -163,11 +163,11 @@ func (e *examination) lostTooMany() bool {
 		byPath[l.PathIndex]++
 	}
 	for i, path := range e.Tally.Paths {
-		if !e.MaxLost.allows(byPath[i], path.Sent) {
+		if !e.MaxLost.Allows(byPath[i], path.Sent) {
 			return true
 		}
 	}
-	return !e.MaxLost.allows(e.countedLosses(), e.Tally.Sent())
+	return !e.MaxLost.Allows(e.countedLosses(), e.Tally.Sent())
 }
 
 // grade decides which findings break the scenario's condition for passing.

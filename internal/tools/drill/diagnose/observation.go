@@ -83,7 +83,8 @@ type Tolerance struct {
 	Percent float64
 }
 
-func (t Tolerance) allows(lost, sent int) bool {
+// Allows reports whether so many requests may be lost.
+func (t Tolerance) Allows(lost, sent int) bool {
 	return lost <= t.Count || float64(lost)*100 <= t.Percent*float64(sent)
 }
 

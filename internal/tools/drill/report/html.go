@@ -6,6 +6,7 @@ import (
 	"html/template"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
@@ -14,26 +15,48 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/lanes"
 )
 
-//go:embed report.html
-var markup string
+var (
+	//go:embed report.html
+	markup string
+	//go:embed report.css
+	ownStyle string
+)
 
-// WriteHTML writes one self-contained page, with each pod's states and the lost requests on a shared time axis.
+// WriteHTML writes one self-contained page. It opens with the answer, and then tells of each scenario.
 func WriteHTML(w io.Writer, r *Report) error {
 	page, err := template.New("report").Funcs(template.FuncMap{
-		"style":    lanes.Style,
+		"style":    func() template.CSS { return lanes.Style() + template.CSS(ownStyle) },
 		"legend":   lanes.Legend,
-		"evidence": evidence,
-		"title":    func(s Scenario) string { return r.PartOf(s).Title(s) },
-		"label":    func(s Scenario) string { return r.Label(s.Target, s.Namespace) },
-		"beside":   beside,
 		"inert":    textsafe.Line,
-		"draw":     func(s Scenario) (template.HTML, error) { return lanes.Draw(drawing(r.PartOf(s), s)) },
+		"lines":    textsafe.Block,
+		"join":     strings.Join,
+		"diff":     diffLines,
+		"describe": describe,
+		"statuses": describeStatuses,
+		"titleOf":  titleOf,
+		"meaning":  func(figure string) string { return figureMeanings[figure] },
+		"failure":  func(failure load.Failure) string { return failureWords[failure] },
 		"offset":   func(t, zero time.Time) string { return fmt.Sprintf("%+.3f s", t.Sub(zero).Seconds()) },
+		"percent":  percent,
 	}).Parse(markup)
 	if err != nil {
 		return err
 	}
-	return page.Execute(w, r)
+	return page.Execute(w, htmlPageOf(r))
+}
+
+func percent(part, whole int) string {
+	return fmt.Sprintf("%.0f%%", 100*float64(part)/float64(max(whole, 1)))
+}
+
+type diffLine struct{ Class, Text string }
+
+func diffLines(diff string) (lines []diffLine) {
+	for line := range strings.Lines(strings.ReplaceAll(diff, "\r\n", "\n")) {
+		class := map[byte]string{'+': "added", '-': "removed"}[line[0]]
+		lines = append(lines, diffLine{class, textsafe.Block(line)})
+	}
+	return lines
 }
 
 func drawing(r *Report, s Scenario) lanes.Drawing {
@@ -42,6 +65,7 @@ func drawing(r *Report, s Scenario) lanes.Drawing {
 		From:    s.Began,
 		To:      s.Ended,
 		Zero:    s.Disrupted,
+		Axis:    "seconds from the disruption's start",
 		Pods:    s.Pods,
 		Service: r.Service,
 	}

@@ -122,6 +122,19 @@ type Scenario struct {
 	Slices []load.Slice `json:"-"`
 	// Lag goes into the report's Measured.
 	Lag lag.Bounds `json:"-"`
+	// Conditions let the HTML page say what was done and how it was judged.
+	Conditions Conditions `json:"-"`
+}
+
+// Conditions are what a scenario ran under.
+type Conditions struct {
+	// Action is what it set out to do, as in "restart deployment/web".
+	Action string
+	// EndpointLag is the lag that was made or, on a real cluster, estimated.
+	EndpointLag time.Duration
+	Estimated   bool
+	MaxLost     diagnose.Tolerance
+	MaxLatency  time.Duration
 }
 
 // Repeats reports whether two scenarios are runs of the same thing.
@@ -308,11 +321,15 @@ func (s Scenario) Figures() []string {
 func evidence(f diagnose.Finding) []string {
 	var lines []string
 	for _, record := range f.Evidence {
-		line := fmt.Sprintf("%+7.3f s  %s", record.Time.Sub(f.Evidence[0].Time).Seconds(), record.Describe())
-		if record.Inferred {
-			line += " (inferred)"
-		}
-		lines = append(lines, line)
+		since := record.Time.Sub(f.Evidence[0].Time)
+		lines = append(lines, fmt.Sprintf("%+7.3f s  %s", since.Seconds(), describe(record)))
 	}
 	return lines
+}
+
+func describe(record timeline.Record) string {
+	if record.Inferred {
+		return record.Describe() + " (inferred)"
+	}
+	return record.Describe()
 }

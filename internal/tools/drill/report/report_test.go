@@ -150,7 +150,8 @@ func TestJUnitHasACaseForEachScenario(t *testing.T) {
 }
 
 func TestHTMLIsInertAndSelfContained(t *testing.T) {
-	page, err := html.Parse(strings.NewReader(render(t, "html")))
+	source := render(t, "html")
+	page, err := html.Parse(strings.NewReader(source))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -162,7 +163,11 @@ func TestHTMLIsInertAndSelfContained(t *testing.T) {
 		}
 		elements[node.Data]++
 		for _, attribute := range node.Attr {
-			if attribute.Key == "src" || attribute.Key == "href" || strings.HasPrefix(attribute.Key, "on") {
+			if id, inPage := strings.CutPrefix(attribute.Val, "#"); attribute.Key == "href" && inPage {
+				if !strings.Contains(source, `id="`+id+`"`) {
+					t.Errorf("the link to %s leads nowhere", attribute.Val)
+				}
+			} else if attribute.Key == "src" || attribute.Key == "href" || strings.HasPrefix(attribute.Key, "on") {
 				t.Errorf("<%s> has %s", node.Data, attribute.Key)
 			}
 		}

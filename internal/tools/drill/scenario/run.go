@@ -86,6 +86,10 @@ func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (outcome re
 		return s.result, nil
 	}
 	s.result.Caveats = setup.caveats(c)
+	s.result.Conditions = report.Conditions{
+		Action: c.Describe(setup), EndpointLag: setup.Lag, Estimated: !setup.Disposable,
+		MaxLost: setup.MaxLost, MaxLatency: setup.MaxLatency,
+	}
 	if !last || !s.Disposable {
 		defer func() { err = errors.Join(err, s.restore(ctx)) }()
 	}
