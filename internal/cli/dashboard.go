@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/dashboard"
 )
@@ -46,6 +47,13 @@ lane on a time axis, and a click asks why.
 		defer release()
 		options := dashboard.Options{
 			Config: to.config, ClusterName: to.name, Namespace: from.namespace, RepeatProbes: *repeat,
+			Reload: func() (*rest.Config, error) {
+				again, err := from.connect()
+				if err == nil && again.name != to.name { // the default has moved on, as after `down --purge`
+					err = fmt.Errorf("cluster %s is not the chosen one any more", to.name)
+				}
+				return again.config, err
+			},
 		}
 		board, err := dashboard.Open(ctx, options)
 		if apierrors.IsForbidden(err) && options.Namespace == "" { // many may see only their own

@@ -7,25 +7,19 @@ import (
 	"context"
 	"crypto/rand"
 	"sync"
+	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
-	"github.com/evenkeel-project/evenkeel/internal/tools/why"
 )
 
 // Options say what to show.
 type Options struct {
-	Config       *rest.Config
+	Config *rest.Config
+	// Reload, if set, reads Config again after a break: a cluster that was made anew has new credentials.
+	Reload       func() (*rest.Config, error)
 	ClusterName  string
 	Namespace    string // empty means all
 	RepeatProbes bool   // see why.Question
@@ -35,70 +29,75 @@ type Options struct {
 type Dashboard struct {
 	options Options
 	token   string
-	client  kubernetes.Interface
-	why     *why.Cluster
 	pods    *follow.Follower
 	running sync.WaitGroup
 	stop    context.CancelFunc
-	// unread names the resources that the user may not list.
-	unread []string
 
-	deployments  func() []*appsv1.Deployment
-	statefulSets func() []*appsv1.StatefulSet
-	daemonSets   func() []*appsv1.DaemonSet
-	jobs         func() []*batchv1.Job
-	services     func() []*corev1.Service
-	slices       func() []*discoveryv1.EndpointSlice
-	budgets      func() []*policyv1.PodDisruptionBudget
+	mu         sync.Mutex
+	connection *connection
+	// failure is why the last try to connect again failed.
+	failure error
+	// held are the moments at which pages were paused, oldest first.
+	held []*moment
 }
 
 // Open starts to follow the cluster, and returns once it has seen what is there. The caller must Close it.
 func Open(ctx context.Context, options Options) (*Dashboard, error) {
-	d := &Dashboard{options: options, token: rand.Text()}
-	config := rest.CopyConfig(options.Config)
-	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
-	var err error
-	if d.client, err = kubernetes.NewForConfig(config); err != nil {
-		return nil, err
-	}
-	if d.why, err = why.Connect(config); err != nil {
-		return nil, err
-	}
-	if d.pods, err = follow.Follow(ctx, d.client, options.Namespace, labels.Everything()); err != nil {
-		return nil, err
-	}
+	scope := follow.Scope{Namespace: options.Namespace, Selector: labels.Everything(), BestEffort: true, Recall: true}
+	d := &Dashboard{options: options, token: rand.Text(), pods: follow.New(scope)}
 	ctx, d.stop = context.WithCancel(ctx)
-	apps := d.client.AppsV1().RESTClient()
-	d.deployments = watch(ctx, d, apps, "deployments", &appsv1.Deployment{}, &err)
-	d.statefulSets = watch(ctx, d, apps, "statefulsets", &appsv1.StatefulSet{}, &err)
-	d.daemonSets = watch(ctx, d, apps, "daemonsets", &appsv1.DaemonSet{}, &err)
-	d.jobs = watch(ctx, d, d.client.BatchV1().RESTClient(), "jobs", &batchv1.Job{}, &err)
-	d.services = watch(ctx, d, d.client.CoreV1().RESTClient(), "services", &corev1.Service{}, &err)
-	d.slices = watch(ctx, d, d.client.DiscoveryV1().RESTClient(), "endpointslices", &discoveryv1.EndpointSlice{}, &err)
-	d.budgets = watch(ctx, d, d.client.PolicyV1().RESTClient(),
-		"poddisruptionbudgets", &policyv1.PodDisruptionBudget{}, &err)
+	first, err := connect(ctx, options.Config, options.Namespace, d.pods)
 	if err != nil {
 		d.Close()
 		return nil, err
 	}
+	d.connection = first
+	d.running.Go(func() { d.stayConnected(ctx, first) })
 	return d, nil
 }
 
-// watch keeps a failure in *failed. A resource that is forbidden is left out, and the page says so.
-func watch[T runtime.Object](
-	ctx context.Context, d *Dashboard, api rest.Interface, resource string, kind T, failed *error,
-) func() []T {
-	current, err := follow.Watch(ctx, &d.running,
-		follow.Source{API: api, Resource: resource, Namespace: d.options.Namespace}, kind, nil)
-	switch {
-	case err == nil:
-		return current
-	case apierrors.IsForbidden(err):
-		d.unread = append(d.unread, resource)
-	default:
-		*failed = err
+const reconnectEvery = time.Second
+
+// stayConnected replaces a broken connection whole, so that the page is either current or says that it is not.
+func (d *Dashboard) stayConnected(ctx context.Context, current *connection) {
+	for {
+		<-current.ended
+		current.running.Wait()
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(reconnectEvery):
+		}
+		next, err := d.reconnect(ctx)
+		if err == nil {
+			current = next
+		}
+		d.mu.Lock()
+		d.connection, d.failure = current, err
+		d.mu.Unlock()
 	}
-	return func() []T { return nil }
+}
+
+func (d *Dashboard) reconnect(ctx context.Context) (c *connection, err error) {
+	config := d.options.Config
+	if d.options.Reload != nil {
+		config, err = d.options.Reload()
+	}
+	if err != nil {
+		return nil, &noClusterError{err}
+	}
+	return connect(ctx, config, d.options.Namespace, d.pods)
+}
+
+// live returns the connection if what it holds is current, and otherwise the reason why not.
+func (d *Dashboard) live(ctx context.Context) (*connection, error) {
+	d.mu.Lock()
+	c, failure := d.connection, d.failure
+	d.mu.Unlock()
+	if failure != nil {
+		return nil, failure
+	}
+	return c, c.check(ctx)
 }
 
 // Token is what every request must carry, as ?token= or as a bearer token.

@@ -18,6 +18,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
@@ -30,15 +31,19 @@ var (
 	markup string
 	//go:embed page.css
 	ownStyle string
+	//go:embed patch.js
+	patchScript string
 	//go:embed page.js
-	script string
+	pageScript string
 
+	script    = patchScript + pageScript
 	style     = string(lanes.Style()) + ownStyle
 	templates = template.Must(template.New("").Funcs(template.FuncMap{
 		"style":  func() template.CSS { return template.CSS(style) },
 		"script": func() template.JS { return template.JS(script) },
 		"legend": lanes.Legend,
 		"inert":  textsafe.Line,
+		"lines":  textsafe.Block,
 		"prose":  prose,
 	}).Parse(markup))
 	policy = fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; connect-src 'self'; img-src data:; "+
@@ -100,36 +105,49 @@ func (d *Dashboard) serveView(w http.ResponseWriter, r *http.Request, query url.
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), viewTimeout)
 	defer cancel()
-	v, err := d.view(ctx, query.Get("filter"), window)
+	var m *moment
+	if query.Has("paused") {
+		m, err = d.hold(ctx, query.Get("paused"))
+	} else {
+		m, err = d.now(ctx, window)
+	}
+	var v *view
+	if err == nil {
+		v, err = d.view(ctx, m, query.Get("filter"), window)
+	}
 	if err != nil {
-		http.Error(w, "The cluster does not answer: "+err.Error(), http.StatusBadGateway)
+		http.Error(w, d.advice(err), http.StatusBadGateway)
 		return
 	}
 	render(w, "view", v)
 }
 
-func (d *Dashboard) serveWhy(w http.ResponseWriter, r *http.Request, query url.Values) {
-	namespace := query.Get("namespace")
-	target, err := why.ParseTarget(query.Get("object"))
+func (d *Dashboard) parseQuestion(query url.Values) (ref, error) {
+	namespace, object := query.Get("namespace"), query.Get("object")
 	if len(validation.IsDNS1123Label(namespace)) > 0 || namespace != cmp.Or(d.options.Namespace, namespace) {
-		err = fmt.Errorf("this dashboard does not show the namespace %q", namespace)
+		return ref{}, fmt.Errorf("this dashboard does not show the namespace %q", namespace)
 	}
+	kind, name, _ := strings.Cut(object, "/")
+	if _, err := why.ParseTarget(object); err != nil && kind != policyKind {
+		return ref{}, err
+	}
+	return ref{namespace, kind, name}, nil
+}
+
+func (d *Dashboard) serveWhy(w http.ResponseWriter, r *http.Request, query url.Values) {
+	asked, err := d.parseQuestion(query)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	question := why.Question{Namespace: namespace, Target: target, RepeatProbes: d.options.RepeatProbes}
-	for _, history := range d.pods.Inferred(time.Now().Add(-longestWindow)) {
-		if history.Gone {
-			question.Seen = append(question.Seen, history)
-		}
-	}
-	answer, err := d.why.Explain(r.Context(), question)
-	if _, absent := errors.AsType[*why.NotFoundError](err); absent {
+	answer, err := d.explain(r.Context(), asked, types.UID(query.Get("uid")))
+	_, absent := errors.AsType[*why.NotFoundError](err)
+	switch {
+	case absent || errors.Is(err, errNotFound):
 		http.Error(w, err.Error(), http.StatusNotFound)
-	} else if err != nil {
-		http.Error(w, err.Error(), http.StatusBadGateway)
-	} else {
+	case err != nil:
+		http.Error(w, d.advice(err), http.StatusBadGateway)
+	default:
 		render(w, "why", answer)
 	}
 }

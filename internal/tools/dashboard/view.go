@@ -3,20 +3,18 @@ package dashboard
 import (
 	"cmp"
 	"context"
-	"html/template"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
-	"github.com/evenkeel-project/evenkeel/internal/kube/columns"
+	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 	"github.com/evenkeel-project/evenkeel/internal/tools/lanes"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
@@ -28,133 +26,131 @@ const (
 	mostLanes       = 100
 	mostLanesInCard = 20
 	mostCards       = 100
+	mostInSummary   = 6
 )
 
 // view is the part of the page that is refreshed.
 type view struct {
-	Cards []*card
-	// Loose holds the Services and budgets that select no pod of any card.
-	Loose    []chip
-	Omitted  int
-	Inferred bool
-	Unread   []string
+	// Moment is the id of a paused page's moment, and Clock is the time of any.
+	Moment, Clock string
+	Filter        string
+	Summary       summary
+	Cards         []*card
+	Omitted       int
+	Notes         []string
 }
 
-// ref names an object as why does.
-type ref struct{ Namespace, Kind, Name string }
-
-func (r ref) Object() string { return r.Kind + "/" + r.Name }
-
-func (r ref) String() string { return r.Namespace + "/" + r.Object() }
-
-// health is the CSS class that colours a card or a chip.
-type health string
-
-const (
-	good health = "good"
-	busy health = "busy"
-	bad  health = "bad"
-)
-
-// card is a workload, or a namespace's pods that have none.
-type card struct {
-	ref
-	Health          health
-	Status          string
-	Rollout         string
-	Updated, Wanted int32
-	Chips           []chip
-	Lanes           template.HTML
-	MorePods        int
-
-	podLabels []map[string]string
-	histories []*follow.PodHistory
+// summary covers every card, whatever the filter leaves.
+type summary struct {
+	Health                    health
+	Failing, ToWatch, Healthy int
+	// Worst are the first cards that are not healthy, and More counts the others.
+	Worst []*card
+	More  int
 }
 
-func (d *Dashboard) view(ctx context.Context, filter string, window time.Duration) (*view, error) {
-	// Watches go quiet when the cluster is gone, and the page must not pass off the last state as live.
-	if err := d.client.CoreV1().RESTClient().Get().AbsPath("/version").Do(ctx).Error(); err != nil {
-		return nil, err
+// cards returns all that there is to show, worst first.
+func (m *moment) cards() []*card {
+	byRef := m.workloads()
+	for _, history := range m.pods {
+		addPod(byRef, &history) // a copy, since drawing replaces its records
 	}
-	now := time.Now()
-	cards := d.workloads()
-	histories := d.pods.Inferred(now.Add(-window))
-	for i := range histories {
-		addPod(cards, &histories[i])
+	cards := slices.Collect(maps.Values(byRef))
+	for _, c := range cards {
+		c.judgePods(m.at)
 	}
-	matches := func(name string) bool { return strings.Contains(name, strings.ToLower(strings.TrimSpace(filter))) }
-	v := &view{Inferred: !d.pods.Recorded(), Unread: d.unread}
-	v.Cards = slices.SortedFunc(maps.Values(cards), func(a, b *card) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+	cards = append(cards, m.attachChips(cards)...)
+	slices.SortFunc(cards, worstFirst)
+	return cards
+}
+
+func summarise(cards []*card) summary {
+	counts := map[health]int{}
+	for _, c := range cards {
+		counts[c.Health]++
+	}
+	unwell := counts[bad] + counts[busy]
+	s := summary{Failing: counts[bad], ToWatch: counts[busy], Healthy: counts[good]}
+	s.Worst, s.More = slices.Clone(cards[:min(unwell, mostInSummary)]), max(unwell-mostInSummary, 0)
+	if unwell > 0 {
+		s.Health = cards[0].Health
+	}
+	return s
+}
+
+func (d *Dashboard) view(ctx context.Context, m *moment, words string, window time.Duration) (*view, error) {
+	from, chosen := m.at.Add(-window), parseFilter(words)
+	within := *m
+	within.pods = slices.DeleteFunc(slices.Clone(m.pods), func(history follow.PodHistory) bool {
+		return history.Gone && history.GoneAt.Before(from)
 	})
-	v.Loose = slices.DeleteFunc(d.attachChips(v.Cards), func(c chip) bool { return !matches(c.String()) })
-	v.Cards = slices.DeleteFunc(v.Cards, func(c *card) bool {
-		return !matches(c.String()) &&
-			!slices.ContainsFunc(c.histories, func(s *follow.PodHistory) bool { return matches(s.Name) })
-	})
-	v.trim()
+	cards := within.cards()
+	v := &view{Moment: m.id, Clock: clock(m.at), Filter: strings.Join(chosen, " "), Notes: m.allNotes()}
+	v.Summary = summarise(cards)
+	v.Cards = slices.DeleteFunc(cards, func(c *card) bool { return !chosen.keeps(c) })
+	v.trim(m.at)
 
 	var group errgroup.Group
 	group.SetLimit(4)
 	for _, c := range v.Cards {
-		group.Go(func() error { return d.draw(ctx, c, now.Add(-window), now) })
+		group.Go(func() error { return d.draw(ctx, c, from, m.at) })
 	}
 	return v, group.Wait()
 }
 
-// addPod finds a pod's workload by names alone, so that it works for a pod whose ReplicaSet is gone.
-func addPod(cards map[ref]*card, history *follow.PodHistory) {
-	pod, key := history.Object, ref{Namespace: history.Namespace}
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		key.Kind, key.Name = strings.ToLower(owner.Kind), owner.Name
-		name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
-		if ok && owner.Kind == "ReplicaSet" {
-			key.Kind, key.Name = "deployment", name
-		}
+func (m *moment) allNotes() []string {
+	notes := slices.Clone(m.notes)
+	forbidden := slices.DeleteFunc(slices.Clone(m.forbidden), func(name string) bool {
+		return name == certificateStatuses
+	})
+	if len(forbidden) > 0 {
+		notes = append(notes, "You may not list "+strings.Join(forbidden, ", ")+", so they are left out.")
 	}
-	if cards[key] == nil {
-		key = ref{Namespace: history.Namespace}
+	if !m.onEvenkeel {
+		notes = append(notes, "This cluster keeps no timelines, so the lanes are inferred from its objects and events.")
 	}
-	if cards[key] == nil {
-		cards[key] = &card{ref: key, Health: good}
-	}
-	c := cards[key]
-	c.histories = append(c.histories, history)
-	if !history.Gone {
-		c.podLabels = append(c.podLabels, pod.Labels)
-		if key.Kind == "" && concern(history) == 0 {
-			c.Health = busy
-		}
-	}
+	return notes
 }
 
-// concern ranks the pods to keep when there is no room for all: the lowest first.
-func concern(history *follow.PodHistory) int {
-	switch {
-	case history.Gone || history.Object.Status.Phase == corev1.PodSucceeded:
-		return 2
-	case kube.IsReady(history.Object) && history.Object.DeletionTimestamp == nil:
-		return 1
-	}
-	return 0
-}
-
-// trim drops the healthiest cards and pods until the view is within its limits. The order stays.
-func (v *view) trim() {
-	byNeed := slices.Clone(v.Cards)
-	slices.SortStableFunc(byNeed, func(a, b *card) int { return cmp.Compare(a.Health, b.Health) }) // bad, busy, good
-	room, kept := mostLanes, map[*card]bool{}
-	for _, c := range byNeed[:min(len(byNeed), mostCards)] {
+// trim drops the last cards and the healthiest pods until the view is within its limits. The order stays.
+func (v *view) trim(now time.Time) {
+	v.Omitted = max(len(v.Cards)-mostCards, 0)
+	v.Cards = v.Cards[:len(v.Cards)-v.Omitted]
+	room := mostLanes
+	for _, c := range v.Cards {
 		ranked := slices.Clone(c.histories)
-		slices.SortStableFunc(ranked, func(a, b *follow.PodHistory) int { return cmp.Compare(concern(a), concern(b)) })
-		shown := ranked[:min(len(ranked), mostLanesInCard, room)]
-		c.histories = slices.DeleteFunc(c.histories, func(s *follow.PodHistory) bool {
-			return !slices.Contains(shown, s)
+		slices.SortStableFunc(ranked, func(a, b *follow.PodHistory) int {
+			return cmp.Compare(concern(a, now), concern(b, now))
 		})
-		c.MorePods, room, kept[c] = len(ranked)-len(shown), room-len(shown), true
+		shown := ranked[:min(len(ranked), mostLanesInCard, room)]
+		c.histories = slices.DeleteFunc(c.histories, func(history *follow.PodHistory) bool {
+			return !slices.Contains(shown, history)
+		})
+		c.MorePods, room = len(ranked)-len(shown), room-len(shown)
 	}
-	v.Omitted = len(v.Cards) - len(kept)
-	v.Cards = slices.DeleteFunc(v.Cards, func(c *card) bool { return !kept[c] })
+}
+
+// readRecords gives a history the records that are fit to show, up to a time.
+func (d *Dashboard) readRecords(ctx context.Context, history *follow.PodHistory, until time.Time) error {
+	// Whoever may not read timelines still has the inferred records.
+	if err := d.pods.ReadRecords(ctx, history); err != nil && !apierrors.IsForbidden(err) {
+		return err
+	}
+	records := slices.DeleteFunc(slices.Clone(history.Records), func(r timeline.Record) bool {
+		return r.Time.After(until)
+	})
+	for i := range records { // a pod's own words may hold a Secret, and only why masks them
+		records[i].Message = why.SummarizeProbe(records[i].Message)
+	}
+	if isUnschedulable(history.Object) {
+		scheduled := kube.PodCondition(history.Object, corev1.PodScheduled)
+		records = append(records, timeline.Record{
+			Time: scheduled.LastTransitionTime.Time, Kind: timeline.ContainerWaiting, Reason: scheduled.Reason,
+		})
+		slices.SortStableFunc(records, func(a, b timeline.Record) int { return a.Time.Compare(b.Time) })
+	}
+	history.Records = records
+	return nil
 }
 
 func (d *Dashboard) draw(ctx context.Context, c *card, from, to time.Time) (err error) {
@@ -165,41 +161,39 @@ func (d *Dashboard) draw(ctx context.Context, c *card, from, to time.Time) (err 
 		Title:   "Pods of " + cmp.Or(c.Name, c.Namespace),
 		From:    from,
 		To:      to,
-		Notes:   map[types.UID]string{},
+		Axis:    "time of day, latest at the right",
+		Remarks: map[types.UID]lanes.Remark{},
 		Buttons: true,
 	}
 	for _, history := range c.histories {
-		if err := d.pods.ReadRecords(ctx, history); err != nil {
+		if err := d.readRecords(ctx, history, to); err != nil {
 			return err
 		}
-		pod := history.Pod
-		pod.Records = slices.Clone(pod.Records)
-		for i := range pod.Records { // a pod's own words may hold a Secret, and only why masks them
-			pod.Records[i].Message = why.SummarizeProbe(pod.Records[i].Message)
+		onlyEvents := history.Recalled && len(history.Records) > 0 && history.Records[0].Inferred
+		drawing.Pods = append(drawing.Pods, history.Pod)
+		drawing.Remarks[history.UID] = lanes.Remark{
+			Note: note(history), Class: ailmentOf(history, to).health.Class(), StatesUnknown: onlyEvents,
 		}
-		drawing.Pods, drawing.Notes[pod.UID] = append(drawing.Pods, pod), note(history)
 	}
+	c.countProbeKills(to)
 	c.Lanes, err = lanes.Draw(drawing)
 	return err
 }
 
-func note(history *follow.PodHistory) string {
-	if history.Gone {
-		return "gone"
-	}
-	words, restarts := columns.PodStatus(history.Object), int32(0)
-	if words == string(corev1.PodRunning) {
-		words = "not ready"
-		if kube.IsReady(history.Object) {
-			words = "ready"
+// countProbeKills adds what only the records tell of restarts. It leaves the card's health, and so its place, alone.
+func (c *card) countProbeKills(now time.Time) {
+	kills := map[string]int{}
+	for _, history := range c.histories {
+		for _, r := range history.Records {
+			if r.Kind == timeline.ContainerStopping && !history.Gone && now.Sub(r.Time) < restartIsNews {
+				kills[r.Reason]++
+			}
 		}
 	}
-	for _, status := range slices.Concat(history.Object.Status.InitContainerStatuses,
-		history.Object.Status.ContainerStatuses) {
-		restarts += status.RestartCount
+	for _, probe := range []string{timeline.StopLiveness, timeline.StopStartup} {
+		if kills[probe] > 0 {
+			c.say(c.Health, "In the pods below, the %s probe has killed %s in the last 10 minutes.",
+				probe, text.Count(kills[probe], "container"))
+		}
 	}
-	if restarts > 0 {
-		words += ", " + text.Count(restarts, "restart")
-	}
-	return words
 }
