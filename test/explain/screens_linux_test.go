@@ -137,6 +137,7 @@ func TestScreensInABrowser(t *testing.T) {
 		{"evidence is the workload's own", testOwnEvidence},
 	} {
 		b.atBothWidths(step.name, func(b browser) {
+			b.setFilter("")
 			b.run("dismiss(); getSelection().removeAllRanges(); scrollTo(0, 0)")
 			step.test(b)
 		})
@@ -175,7 +176,6 @@ func testFilterFindsAnyPod(b browser) {
 	b.do(chromedp.KeyEvent(kb.Enter))
 	b.await("$$('.lane').every(lane => lane.dataset.name.startsWith(undrawn))")
 	b.await("$(`[data-name=${undrawn}]`) && document.activeElement == $('.lane')")
-	b.setFilter("")
 }
 
 func testFilterForms(b browser) {
@@ -186,12 +186,13 @@ func testFilterForms(b browser) {
 		b.expect(fmt.Sprintf("$$('.card h2').map(h => h.textContent).join() == %q", names))
 	}
 	b.setFilter("")
-	b.do(chromedp.KeyEvent("/"), chromedp.KeyEvent("service/web"), chromedp.KeyEvent(kb.Enter))
+	b.do(chromedp.KeyEvent("/"))
+	b.run("filter.value = ''") // unlike a keyboard, chromedp types a character whose key press was cancelled
+	b.do(chromedp.KeyEvent("service/web"), chromedp.KeyEvent(kb.Enter))
 	b.await("document.activeElement.dataset.object == 'deployment/twin' && $$('.card').length == 2")
 	b.do(chromedp.Reload())
 	b.addShorthands()
 	b.await("filter.value == 'service/web' && $$('.card').length == 2")
-	b.setFilter("")
 }
 
 func testPlaceIsKept(b browser) {
@@ -203,7 +204,8 @@ func testPlaceIsKept(b browser) {
 	b.expect("lane.querySelector('.note').getBoundingClientRect().height >= 11")
 	// A card that comes in above pushes the others down.
 	b.apply(service("late", "nobody", "80"))
-	b.await(fmt.Sprintf("$(%q) || !update()", card("service/late")))
+	b.refresh()
+	b.await(fmt.Sprintf("$(%q)", card("service/late")))
 	b.expect("lane.isConnected && document.activeElement == lane && String(getSelection()) == lane.dataset.name")
 	b.expect("scrollY > 0 && Math.abs(lane.getBoundingClientRect().top - before) < 2")
 	b.check(b.client.CoreV1().Services(b.namespace).Delete(b.Context(), "late", metav1.DeleteOptions{}))
@@ -219,7 +221,6 @@ func testArrows(b browser) {
 		b.refresh()
 		b.expect(fmt.Sprintf("document.activeElement == stops[%d]", i))
 	}
-	b.setFilter("")
 }
 
 func testPointer(b browser) {
@@ -240,7 +241,6 @@ func testPointer(b browser) {
 		return err
 	})
 	b.await("shown().clock != since")
-	b.setFilter("")
 }
 
 func testPause(b browser) {

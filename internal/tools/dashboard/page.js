@@ -4,13 +4,13 @@ const byId = (id) => document.getElementById(id);
 const address = new URL(location);
 const token = address.searchParams.get("token");
 const view = byId("view"), panel = byId("panel"), answer = byId("answer"), filter = byId("filter"), span = byId("window");
-const refreshEvery = 1000, overdueAfter = 4000, giveUpAfter = 70000;
+const refreshEvery = 1000, overdueAfter = 4000;
 // While the page is paused, heldMoment is the server's name for the moment, or "" until it has given one.
 let heldMoment = null;
-let chosen = null, refreshes = 0, questions = 0;
+let chosen = null, refreshing = null, questions = 0;
 
-async function get(path, query) {
-  const options = { headers: { Authorization: "Bearer " + token }, signal: AbortSignal.timeout(giveUpAfter) };
+async function get(path, query, signal) {
+  const options = { headers: { Authorization: "Bearer " + token }, signal };
   const response = await fetch(path + "?" + new URLSearchParams(query), options)
     .catch(() => { throw new Error("The dashboard has stopped. Run `evenkeel dashboard` again."); });
   const text = await response.text();
@@ -48,21 +48,22 @@ function showPause() {
 }
 
 async function refresh() {
-  const turn = ++refreshes;
+  refreshing?.abort();
+  const { signal } = (refreshing = new AbortController());
   const query = { filter: filter.value, window: span.value };
   if (heldMoment !== null) query.paused = heldMoment;
   const overdue = setTimeout(() => {
-    if (turn === refreshes && byId("trouble").hidden) keepingPlace(() => warn("The cluster is slow to answer."));
+    if (!signal.aborted && byId("trouble").hidden) keepingPlace(() => warn("The cluster is slow to answer."));
   }, overdueAfter);
   const fresh = document.createElement("template");
   let failure;
   try {
-    fresh.innerHTML = await get("view", query);
+    fresh.innerHTML = await get("view", query, signal);
   } catch (error) {
     failure = error.message;
   }
   clearTimeout(overdue);
-  if (turn !== refreshes) return;
+  if (signal.aborted) return;
   keepingPlace(() => {
     if (!failure) {
       patchChildren(view, fresh.content);
@@ -153,7 +154,6 @@ view.addEventListener("click", (event) => {
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "Escape") return dismiss();
-  if (event.key === "Enter" && event.target === filter) return focusFirstMatch();
   if (event.target.matches("input, select")) return;
   const onLane = event.target.matches(".lane") ? () => choose(event.target) : null;
   const arrow = (by) => (panel.contains(event.target) ? null : () => step(by));
@@ -167,6 +167,8 @@ document.addEventListener("visibilitychange", () => {
   if (!document.hidden && heldMoment === null) update();
 });
 filter.addEventListener("input", remember);
+// Not on keydown, or the same stroke would press the button that gets the focus.
+filter.addEventListener("keyup", (event) => event.key === "Enter" && focusFirstMatch());
 span.addEventListener("change", remember);
 byId("pause").addEventListener("click", togglePause);
 byId("resume").addEventListener("click", togglePause);

@@ -41,11 +41,11 @@ func (m *moment) describeRelease(c *card, d *appsv1.Deployment) {
 	onePodReady := current.Status.Replicas == 1 && current.Status.ReadyReplicas == 1
 	switch {
 	case verdict.Outcome == canary.Failed:
-		c.say(bad, "The canary of revision %d failed, and is being rolled back: %s.", revision, verdict.Message)
+		c.say(bad, "Its canary failed, and the release is being rolled back. %s.", verdict.Message)
 	case rolling && verdict.Outcome == canary.Passed:
-		c.say(good, "The canary of revision %d passed: %s.", revision, verdict.Message)
+		c.say(good, "Its canary passed. %s.", verdict.Message)
 	case rolling && verdict.Outcome == canary.CannotTell:
-		c.say(busy, "The canary of revision %d was inconclusive: %s.", revision, verdict.Message)
+		c.say(busy, "Its canary was inconclusive, and the rollout goes on. %s.", verdict.Message)
 	case rolling && onePodReady && current.Annotations[completedAnnotation] == "":
 		c.say(busy, "The first pod of revision %d is a canary: its answers are being compared with the old pods'.",
 			revision)
@@ -57,8 +57,8 @@ func (m *moment) describeRelease(c *card, d *appsv1.Deployment) {
 func (m *moment) describeRollback(c *card, d *appsv1.Deployment, left *appsv1.ReplicaSet) {
 	verdict := canary.Of(left)
 	if verdict.Outcome == canary.Failed && m.at.Sub(verdict.Time) < rollbackIsNews {
-		c.say(busy, "Revision %s was rolled back, since its canary failed at %s: %s.",
-			verdict.Revision, clock(verdict.Time), verdict.Message)
+		c.say(busy, "A release was rolled back, since its canary failed at %s. %s.",
+			clock(verdict.Time), verdict.Message)
 		return
 	}
 	event := m.lastEvent(d, "RolledBack")
@@ -66,6 +66,6 @@ func (m *moment) describeRollback(c *card, d *appsv1.Deployment, left *appsv1.Re
 		return
 	}
 	if at := event.LastTimestamp.Time; m.at.Sub(at) < rollbackIsNews {
-		c.say(busy, "A release was rolled back at %s: %s.", clock(at), event.Message)
+		c.say(busy, "A release was rolled back at %s. %s.", clock(at), event.Message)
 	}
 }

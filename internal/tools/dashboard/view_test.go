@@ -121,10 +121,10 @@ func TestWhatCardsSay(t *testing.T) {
 			objects: []string{rolling, replicaSet(3, "")}, elsewhere: true, says: "web to watch", never: "canary",
 		},
 		"a failed canary": {
-			objects: []string{web, failedCanary(3, "11:59")}, says: "is being rolled back: 7 of 7 failed",
+			objects: []string{web, failedCanary(3, "11:59")}, says: "is being rolled back. 7 of 7 failed",
 		},
 		"a rollback for errors": {
-			objects: []string{web, returned, failedCanary(2, "11:59")}, says: "Revision 2 was rolled back",
+			objects: []string{web, returned, failedCanary(2, "11:59")}, says: "rolled back, since its canary failed",
 		},
 		"a rollback of old": {objects: []string{web, returned, failedCanary(2, "09:00")}, says: "web healthy"},
 		"a release after a rollback": {
@@ -132,7 +132,7 @@ func TestWhatCardsSay(t *testing.T) {
 		},
 		"a rollback at the deadline": {
 			objects: []string{web, returned, replicaSet(2, ""), event("web", "RolledBack", "11:59")},
-			says:    "A release was rolled back",
+			says:    "A release was rolled back at",
 		},
 		"a closed Ingress": {
 			objects: []string{web, webService, closed}, says: "ingress/door failing: closed | Its paths answer 503.",
