@@ -285,7 +285,7 @@ func testWrongComesFirst(b browser) {
 	zapped := card("deployment/zapped")
 	b.await(fmt.Sprintf("$$(%q).filter(note => note.textContent == 'ready, 2 restarts').length == 2", zapped+" .note"))
 	b.awaitText(zapped+".bad .status", "2 of 2 ready")
-	b.awaitText(zapped, "liveness probe has killed 4 containers")
+	b.awaitText(zapped, "liveness probe has killed a container at least 4 times")
 	b.await(fmt.Sprintf("$(%q) && $(%q)",
 		card("job/migrate")+".bad rect.failing", card("deployment/unset")+".bad rect.failing"))
 	b.expect("/^(bad )+(busy )*(good )+$/.test($$('.card').map(card => card.classList[1] + ' ').join(''))")

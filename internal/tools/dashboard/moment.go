@@ -45,8 +45,8 @@ func (d *Dashboard) now(ctx context.Context, window time.Duration) (*moment, err
 	}
 	// RBAC refuses a kind whether or not the cluster has it, so this cannot say that anything is missed.
 	if len(gateways.Forbidden) > 0 {
-		m.notes = append(m.notes, "You may not read these kinds of the Gateway API, or not all of their objects: "+
-			strings.Join(gateways.Forbidden, ", ")+".")
+		m.notes = append(m.notes, "If this cluster has the Gateway API, the objects that you may not read are left "+
+			"out ("+strings.Join(gateways.Forbidden, ", ")+").")
 	}
 	for _, list := range c.lists {
 		m.objects = append(m.objects, list()...)

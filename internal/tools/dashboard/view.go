@@ -171,9 +171,11 @@ func (d *Dashboard) draw(ctx context.Context, c *card, from, to time.Time) (err 
 		}
 		onlyEvents := history.Recalled && len(history.Records) > 0 && history.Records[0].Inferred
 		drawing.Pods = append(drawing.Pods, history.Pod)
-		drawing.Remarks[history.UID] = lanes.Remark{
-			Note: note(history), Class: ailmentOf(history, to).health.Class(), StatesUnknown: onlyEvents,
+		remark := lanes.Remark{Note: note(history), Class: ailmentOf(history, to).health.Class()}
+		if onlyEvents {
+			remark.Note, remark.StatesUnknown = "gone; only its events are left", true
 		}
+		drawing.Remarks[history.UID] = remark
 	}
 	c.countProbeKills(to)
 	c.Lanes, err = lanes.Draw(drawing)
@@ -192,8 +194,9 @@ func (c *card) countProbeKills(now time.Time) {
 	}
 	for _, probe := range []string{timeline.StopLiveness, timeline.StopStartup} {
 		if kills[probe] > 0 {
-			c.say(c.Health, "In the pods below, the %s probe has killed %s in the last 10 minutes.",
-				probe, text.Count(kills[probe], "container"))
+			// Not every pod is drawn, and Kubernetes merges like events.
+			c.say(c.Health, "The %s probe has killed a container at least %s in the last 10 minutes.",
+				probe, text.Count(kills[probe], "time"))
 		}
 	}
 }

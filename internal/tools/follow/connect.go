@@ -1,6 +1,7 @@
 package follow
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -61,8 +62,13 @@ func (f *Follower) Connect(ctx context.Context, client kubernetes.Interface, onB
 	}
 	if err != nil {
 		f.Close()
+		return err
 	}
-	return err
+	f.running.Go(func() {
+		<-ctx.Done()
+		f.lostAt = time.Now()
+	})
+	return nil
 }
 
 var podEvents = metav1.ListOptions{FieldSelector: "involvedObject.kind=Pod"}
@@ -83,8 +89,8 @@ func (f *Follower) followPods(ctx context.Context, from Source) error {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, pod := range missing {
-		f.inference.SawPod(pod, Observed{Time: time.Now(), Gone: true})
+	for _, pod := range missing { // nothing says that it outlived the last connection
+		f.inference.SawPod(pod, Observed{Time: cmp.Or(f.lostAt, time.Now()), Gone: true})
 	}
 	return nil
 }

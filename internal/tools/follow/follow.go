@@ -56,6 +56,8 @@ type Follower struct {
 	scope   Scope
 	running sync.WaitGroup
 	stop    context.CancelFunc
+	// lostAt is when the last connection ended.
+	lostAt time.Time
 
 	mu        sync.Mutex
 	client    kubernetes.Interface
