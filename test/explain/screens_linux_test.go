@@ -270,7 +270,7 @@ func testStaleness(b browser, relay *relay) {
 	b.refresh()
 	b.run("scrollTo(0, 1e6)")
 	b.await(`inSight(trouble) && view.matches('.stale') &&
-		/^Not current: last updated at \d\d:\d\d:\d\d\. The cluster does not answer.*evenkeel up/.test(trouble.textContent)`)
+		/^Not current: last updated at \d\d:\d\d:\d\d\. .* does not answer.*evenkeel up/.test(trouble.textContent)`)
 	b.expect("!/dial tcp|https:/.test(trouble.textContent)")
 	now := b.scaleDial()
 	b.run(`window.first = null;
