@@ -24,7 +24,7 @@ import (
 var (
 	upgrades     = flag.Int("upgrades", 2, "how many times to upgrade under open connections")
 	carrierKills = flag.Int("carrier-kills", 3, "how many times to kill the carrier")
-	postgres     = flag.Bool("postgres", false, "keep a pool of connections to PostgreSQL through the kills and upgrades")
+	postgres     = flag.Bool("postgres", false, "keep a PostgreSQL pool open through the kills and upgrades")
 )
 
 // carriers waits until exactly one takes new connections, and returns it and those that are draining.
@@ -52,18 +52,22 @@ func otherBinary(t *testing.T) string {
 }
 
 // upgrade returns once binary takes the new connections.
-func (s site) upgrade(binary string, flags ...string) (output string) {
+func (s site) upgrade(binary string, flags ...string) {
 	s.t.Helper()
 	testenv.Eventually(s.t, "the restart", func() error {
 		restart := exec.Command(binary, append([]string{"restart"}, flags...)...)
 		restart.Env = s.Env
 		out, err := restart.CombinedOutput()
-		output = string(out)
-		if err != nil && !strings.Contains(output, "try again") {
+		if err != nil && !strings.Contains(string(out), "try again") {
 			s.t.Fatalf("%v: %s", err, out)
 		}
 		return err
 	})
+	s.awaitCarrierOf(binary)
+}
+
+func (s site) awaitCarrierOf(binary string) {
+	s.t.Helper()
 	testenv.Eventually(s.t, "the new binary to carry the traffic", func() error {
 		current, _ := s.carriers()
 		running, err := os.Stat(fmt.Sprintf("/proc/%d/exe", current.PID))
@@ -72,7 +76,6 @@ func (s site) upgrade(binary string, flags ...string) (output string) {
 		}
 		return err
 	})
-	return output
 }
 
 func TestConnectionsOutliveKillsAndUpgrades(t *testing.T) {
@@ -237,7 +240,8 @@ func TestKillingTheCarrierCostsOnlyItsOpenConnections(t *testing.T) {
 	check(syscall.Kill(current.PID, syscall.SIGSTOP))
 	check(s.Client.AppsV1().Deployments(metav1.NamespaceDefault).Delete(t.Context(), "leaving", metav1.DeleteOptions{}))
 	testenv.Eventually(t, "the pod to go", func() error {
-		if left := must(s.pods().List(t.Context(), metav1.ListOptions{LabelSelector: "app=leaving"})).Items; len(left) > 0 {
+		left := must(s.pods().List(t.Context(), metav1.ListOptions{LabelSelector: "app=leaving"})).Items
+		if len(left) > 0 {
 			return fmt.Errorf("%s is there", left[0].Name)
 		}
 		return nil

@@ -45,7 +45,8 @@ func TestAPinnedPortNeverMoves(t *testing.T) {
 
 func TestAccessRulesFollowTheirSecretAndFindTheirService(t *testing.T) {
 	log := filepath.Join(t.TempDir(), "access.log")
-	f := newFixture(t, Config{Settings: Settings{AccessLog: log, TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}}})
+	trusted := []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}
+	f := newFixture(t, Config{Settings: Settings{AccessLog: log, TrustedProxies: trusted}})
 	f.shopIngress(map[string]string{
 		nginx.Prefix + "auth-type": "basic", nginx.Prefix + "auth-secret": "users",
 		nginx.Prefix + "auth-url": "http://login/check", nginx.Prefix + "satisfy": "any",

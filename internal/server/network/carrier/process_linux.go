@@ -36,7 +36,7 @@ type launch struct {
 
 func runProcess(server wire.Conn, input launch) (int, error) {
 	const failed = 2
-	// Pods need their traffic while they stop, even if a service manager signals every process. The keeper ends this one.
+	// Pods need their traffic while they stop, even if a service manager signals every process.
 	signal.Ignore(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGPIPE)
 	sockets, err := keeper.ConnectTo(input.DataDir)
 	if err != nil {

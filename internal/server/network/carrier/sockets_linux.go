@@ -90,5 +90,7 @@ func ask(conn wire.Conn) Status {
 	_ = conn.SetDeadline(time.Now().Add(greetingLimit))
 	var greeting feed.Greeting
 	_, err := conn.Receive(&greeting)
-	return Status{PID: pid, Connections: greeting.Connections, DrainingUntil: greeting.DrainingUntil, Silent: err != nil}
+	return Status{
+		PID: pid, Connections: greeting.Connections, DrainingUntil: greeting.DrainingUntil, Silent: err != nil,
+	}
 }
