@@ -31,8 +31,9 @@ func TestAPlainRequestFaresAsThroughReverseProxy(t *testing.T) {
 			"Keep-Alive: 5\r\nProxy-Authenticate: a\r\nSet-Cookie: a\r\nSet-Cookie: b\r\nContent-Length: 0\r\n\r\n"},
 		"a body": {"POST / HTTP/1.1\r\nHost: web\r\nUser-Agent: me\r\nConnection: close\r\n" +
 			"Content-Length: 3\r\n\r\nabc", ok},
-		"an empty body":          {"POST / HTTP/1.1\r\nHost: web\r\nContent-Length: 0\r\n\r\n", ok},
-		"early hints":            {get, "HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\nHTTP/1.1 204 No Content\r\n\r\n"},
+		"an empty body": {"POST / HTTP/1.1\r\nHost: web\r\nContent-Length: 0\r\n\r\n", ok},
+		"early hints": {get, "HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" +
+			"HTTP/1.1 204 No Content\r\n\r\n"},
 		"an announced trailer":   {get, chunked + "Trailer: A\r\n\r\n2\r\nhi\r\n0\r\nA: b\r\n\r\n"},
 		"an unannounced trailer": {get, chunked + "\r\n0\r\nA: b\r\n\r\n"},
 		"an answer that breaks":  {get, chunked + "\r\n2\r\nhi\r\n"},
