@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 // Prefix starts the key of every annotation.
@@ -18,9 +20,12 @@ const Prefix = "nginx.ingress.kubernetes.io/"
 // RoutingAnnotations and AccessAnnotations are the names that Read knows, without Prefix.
 var (
 	RoutingAnnotations = []string{
-		"app-root", "force-ssl-redirect", "from-to-www-redirect", "permanent-redirect", "permanent-redirect-code",
+		"app-root", "backend-protocol", "canary", "canary-by-cookie", "canary-by-header", "canary-by-header-pattern",
+		"canary-by-header-value", "canary-weight", "canary-weight-total",
+		"force-ssl-redirect", "from-to-www-redirect", "permanent-redirect", "permanent-redirect-code",
 		"proxy-body-size", "proxy-connect-timeout", "proxy-read-timeout", "proxy-send-timeout", "rewrite-target",
-		"ssl-redirect", "temporal-redirect", "temporal-redirect-code", "use-regex",
+		"ssl-redirect", "temporal-redirect", "temporal-redirect-code", "upstream-vhost", "use-regex",
+		"x-forwarded-prefix",
 	}
 	AccessAnnotations = []string{
 		"allowlist-source-range", "auth-always-set-cookie", "auth-method", "auth-proxy-set-headers", "auth-realm",
@@ -49,6 +54,13 @@ type Settings struct {
 	Redirect                      *Redirect
 	AppRoot                       string
 	FromToWWW                     bool
+
+	// Canary is set for an Ingress that only takes a part of another's requests.
+	Canary *Canary
+	// BackendProtocol is HTTPS, GRPC or GRPCS. If it is empty, the Service's port decides.
+	BackendProtocol string
+	// UpstreamHost and ForwardedPrefix, if set, are the pod's headers Host and X-Forwarded-Prefix.
+	UpstreamHost, ForwardedPrefix string
 
 	// Zero sets no limit.
 	MaxBodyBytes                             int64
@@ -95,6 +107,10 @@ func Read(annotations map[string]string) *Settings {
 		ForceSSLRedirect: r.flag("force-ssl-redirect", false),
 		FromToWWW:        r.flag("from-to-www-redirect", false),
 		AppRoot:          r.appRoot(),
+		Canary:           r.canary(),
+		BackendProtocol:  r.backendProtocol(),
+		UpstreamHost:     r.headerValue("upstream-vhost", httpguts.ValidHostHeader),
+		ForwardedPrefix:  r.headerValue("x-forwarded-prefix", httpguts.ValidHeaderFieldValue),
 		MaxBodyBytes:     r.size("proxy-body-size"),
 		ConnectTimeout:   r.seconds("proxy-connect-timeout"),
 		SendTimeout:      r.seconds("proxy-send-timeout"),
@@ -158,6 +174,25 @@ func (r *reader) size(name string) int64 {
 		return 0
 	}
 	return count * unit
+}
+
+func (r *reader) backendProtocol() string {
+	switch protocol := strings.ToUpper(r.text("backend-protocol")); protocol {
+	case "HTTPS", "GRPC", "GRPCS":
+		return protocol
+	case "", "HTTP", "AUTO_HTTP":
+	default:
+		r.refuse("backend-protocol", "is not HTTP, HTTPS, GRPC or GRPCS")
+	}
+	return ""
+}
+
+func (r *reader) headerValue(name string, isValid func(string) bool) string {
+	if value := r.text(name); !isValid(value) || strings.Contains(value, "$") {
+		r.refuse(name, "is not a fixed value of that header, with no variables")
+		return ""
+	}
+	return r.text(name)
 }
 
 func (r *reader) appRoot() string {

@@ -100,13 +100,13 @@ var loadBalancerPatterns = []accessPattern{
 	pattern(keepsPrivate, `(^|balancer-)internal$|internal-load-?balancer$|^disable-public-network$`),
 	pattern(keepsPrivate, `^load-balancer-type$|balancer-(scheme|address-type)$|-provider-ip-type$`).
 		unless(`external|internet|internet-facing|public`),
-	pattern(limitsSources, `allowed-ip-ranges$`).unless(everyAddress),
+	pattern(limitsSources, `allowed-ip-ranges$|source-?ranges?$`).unless(everyAddress),
 	pattern(limitsSources, `allowed-service-tags$|(allow|deny)-rules$|firewall-(acl|id)$`),
 	pattern(limitsSources, `balancer-security-group(s|-prefix-lists)$`),
 }
 
 var loadBalancerPrefix = regexp.MustCompile(
-	`^(service\.(beta\.)?kubernetes\.io|networking\.gke\.io|cloud\.google\.com|` +
+	`^(service\.(beta\.)?kubernetes\.io|networking\.(gke|istio)\.io|cloud\.google\.com|` +
 		`load-balancer\.hetzner\.cloud|oci-network-load-balancer\.oraclecloud\.com)/`)
 
 // IngressAccessRules lists the access rules that an Ingress, or a Service behind one, has for an ingress controller
@@ -131,7 +131,10 @@ func LoadBalancerAccessRules(service *corev1.Service) []AccessRule {
 	if service.Spec.Type != corev1.ServiceTypeLoadBalancer {
 		return nil
 	}
-	return findAccessRules(service, loadBalancerPrefix.MatchString, loadBalancerPatterns)
+	isForeign := func(key string) bool {
+		return loadBalancerPrefix.MatchString(key) && key != corev1.AnnotationLoadBalancerSourceRangesKey
+	}
+	return findAccessRules(service, isForeign, loadBalancerPatterns)
 }
 
 // IgnoresAccessRules reports whether the owner chose to serve the object without its access rules.
@@ -143,7 +146,8 @@ func findAccessRules(object metav1.Object, relevant func(key string) bool, patte
 	var rules []AccessRule
 	annotations := object.GetAnnotations()
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		names := spellings(key[strings.IndexByte(key, '/')+1:])
+		name := key[strings.IndexByte(key, '/')+1:]
+		names := append(spellings(name), rulesMeant(name)...)
 		value := strings.ToLower(strings.TrimSpace(annotations[key]))
 		if !relevant(key) || slices.ContainsFunc(names, notAccess.MatchString) || nginx.SwitchedOff.MatchString(value) {
 			continue
@@ -159,6 +163,18 @@ func findAccessRules(object metav1.Object, relevant func(key string) bool, patte
 		}
 	}
 	return rules
+}
+
+// usualRules are the names of the rules that are written most often, and so mistyped most often.
+var usualRules = []string{
+	"auth-url", "auth-type", "auth-secret", "auth-tls-secret", "configuration-snippet", "server-snippet",
+	"whitelist-source-range", "allowlist-source-range", "denylist-source-range", "router.middlewares",
+}
+
+// rulesMeant lists the usualRules that a name is, or is a slip of.
+func rulesMeant(name string) []string {
+	written := letters(name)
+	return slices.DeleteFunc(slices.Clone(usualRules), func(rule string) bool { return !isSlip(written, letters(rule)) })
 }
 
 var wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])`)

@@ -14,7 +14,8 @@ var ingressAnnotations = map[string]string{
 nginx.ingress.kubernetes.io/server-snippet nginx.ingress.kubernetes.io/auth-tls-secret nginx.org/server-snippets
 traefik.ingress.kubernetes.io/router.tls.options alb.ingress.kubernetes.io/mutual-authentication
 haproxy-ingress.github.io/auth-tls-secret haproxy.org/client-ca appgw.ingress.kubernetes.io/appgw-ssl-profile
-ingress.pomerium.io/tls_downstream_client_ca_secret zalando.org/skipper-routes`,
+ingress.pomerium.io/tls_downstream_client_ca_secret zalando.org/skipper-routes
+nginx.ingress.kubernetes.io/server-snipet`,
 	"paths": `
 nginx.ingress.kubernetes.io/auth-type nginx.ingress.kubernetes.io/auth-url ingress.kubernetes.io/auth-secret
 nginx.ingress.kubernetes.io/whitelist-source-range nginx.ingress.kubernetes.io/allowlist-source-range
@@ -36,8 +37,12 @@ ingress.pomerium.io/allow_any_authenticated_user zalando.org/skipper-filter zala
 alb.ingress.kubernetes.io/actions.web={"type":"fixed-response"} nginx.ingress.kubernetes.io/enable-modsecurity
 nginx.ingress.kubernetes.io/enable-owasp-core-rules nginx.ingress.kubernetes.io/ssl-passthrough higress.io/match-method
 higress.io/exact-match-header-x-key higress.io/prefix-match-query-key bunkerweb.io/USE_AUTH_BASIC
-bunkerweb.io/ALLOWED_METHODS bunkerweb.io/USE_ANTIBOT Nginx.Org/useAuthBasic nginx.org/SOURCE_RANGE`,
+bunkerweb.io/ALLOWED_METHODS bunkerweb.io/USE_ANTIBOT Nginx.Org/useAuthBasic nginx.org/SOURCE_RANGE
+nginx.ingress.kubernetes.io/authurl nginx.ingress.kubernetes.io/auht-url kubernetes.io/auth-url
+nginx.ingress.kubernetes.io/configuration-snipet nginx.kubernetes.io/whitelist-source-range
+traefik.ingress.kubernetes.io/router.midlewares`,
 	"nothing": `
+haproxy-ingress.github.io/path-type checksum/nginx-auth prometheus.io/auth-type
 team.example.test/auth-owner cert-manager.io/cluster-issuer cert-manager.io/private-key-rotation-policy
 nginx.ingress.kubernetes.io/rewrite-target nginx.ingress.kubernetes.io/limit-whitelist
 nginx.ingress.kubernetes.io/cors-allow-methods nginx.ingress.kubernetes.io/enable-global-auth=false
@@ -78,6 +83,7 @@ func TestWhichLoadBalancersArePrivate(t *testing.T) {
 		"service.beta.kubernetes.io/aws-load-balancer-internal=true":          1,
 		"service.beta.kubernetes.io/aws-load-balancer-scheme=internal":        1,
 		"service.beta.kubernetes.io/azure-allowed-ip-ranges=10.0.0.0/8":       1,
+		"service.beta.kubernetes.io/load-balancer-source-range=10.0.0.0/8":    1,
 		"networking.gke.io/load-balancer-type=Internal":                       1,
 		"service.beta.kubernetes.io/aws-load-balancer-scheme=internet-facing": 0,
 		"service.beta.kubernetes.io/aws-load-balancer-type=nlb":               0,

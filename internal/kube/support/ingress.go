@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -32,11 +33,19 @@ var (
 
 func isForIngressController(key string) bool {
 	key = strings.ToLower(key)
+	if prefix, name, found := strings.Cut(key, "/"); found && mangledPrefix.MatchString(prefix) {
+		if len(rulesMeant(name)) > 0 {
+			return true
+		}
+	}
 	return slices.ContainsFunc(controllerWords, func(word string) bool { return strings.Contains(key, word) })
 }
 
+// mangledPrefix matches what is left of ingress-nginx's prefix when a part of it is missing or mistyped.
+var mangledPrefix = regexp.MustCompile(`nginx|(kubernetes|k8s)\.io$`)
+
 func ingressWarnings(ingress *networkingv1.Ingress) (warnings []string) {
-	explained := slices.Clone(honouredIngressAnnotations)
+	explained := slices.Concat(honouredIngressAnnotations, HTTPSOnlyAnnotations(ingress))
 	for _, rule := range IngressAccessRules(ingress) {
 		closed := "`evenkeel up` answers 503 on this Ingress's paths"
 		if rule.WholeHost {
@@ -50,6 +59,13 @@ func ingressWarnings(ingress *networkingv1.Ingress) (warnings []string) {
 		if !fault.Closes {
 			warnings = append(warnings,
 				fmt.Sprintf("metadata.annotations[%s]: %s, so it is ignored", fault.Annotation, fault.Message))
+		}
+	}
+	for _, name := range []string{"allowlist-source-range", "whitelist-source-range", "auth-url", "auth-type"} {
+		value, present := ingress.Annotations[nginx.Prefix+name]
+		if present && strings.TrimSpace(value) == "" { // as when a chart's value is not set
+			warnings = append(warnings,
+				fmt.Sprintf("metadata.annotations[%s%s]: is empty, so it keeps nobody out", nginx.Prefix, name))
 		}
 	}
 	if settings.Access.Restricts() && IgnoresAccessRules(ingress) {

@@ -42,6 +42,7 @@ func Warnings(obj kube.Object) []string {
 			}
 		}
 	}
+	warnings = append(warnings, switchWarnings(obj)...)
 	switch obj := obj.(type) {
 	case *networkingv1.Ingress:
 		warnings = append(warnings, ingressWarnings(obj)...)

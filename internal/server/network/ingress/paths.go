@@ -20,6 +20,9 @@ type pathRule struct {
 	owner *networkingv1.Ingress
 	path  string // in plain form, unless it is a regular expression
 	kind  networkingv1.PathType
+
+	written   string
+	hasCanary bool
 }
 
 var pathKinds = map[networkingv1.PathType]router.PathKind{
@@ -29,7 +32,7 @@ var pathKinds = map[networkingv1.PathType]router.PathKind{
 }
 
 func (c *compiler) addPath(from *source, host string, path networkingv1.HTTPIngressPath) {
-	r := &pathRule{Rule: c.newRule(from, path.Backend), owner: from.Ingress}
+	r := &pathRule{Rule: c.newRule(from, path.Backend), owner: from.Ingress, written: path.Path}
 	r.kind = ptr.Deref(path.PathType, networkingv1.PathTypeImplementationSpecific)
 	if c.regexpHosts[host] {
 		if !c.matchRegexp(from, r, path.Path) {

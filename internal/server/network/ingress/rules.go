@@ -101,13 +101,22 @@ func newCompiler(cluster Cluster, previous *rules, kept *lastGood) *compiler {
 func compile(ingresses []*networkingv1.Ingress, cluster Cluster, previous *rules, kept *lastGood) *compiler {
 	c := newCompiler(cluster, previous, kept)
 	byAge := func(a, b *networkingv1.Ingress) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }
-	var sources []*source
+	var sources, canaries []*source
 	for _, ingress := range slices.SortedStableFunc(slices.Values(ingresses), byAge) {
-		sources = append(sources, c.read(ingress))
+		if from := c.read(ingress); from.settings.Canary != nil {
+			canaries = append(canaries, from)
+		} else {
+			sources = append(sources, from)
+		}
 	}
 	for _, from := range sources {
 		c.checkAccess(from)
 		c.addRules(from)
+		c.addCertificates(from.Ingress)
+	}
+	for _, from := range canaries {
+		c.checkAccess(from)
+		c.addCanary(from)
 		c.addCertificates(from.Ingress)
 	}
 	for name, paths := range c.paths {
@@ -130,9 +139,14 @@ func (c *compiler) read(ingress *networkingv1.Ingress) *source {
 		c.hostNames[spec.Host] = true
 		c.regexpHosts[spec.Host] = c.regexpHosts[spec.Host] || settings.HasRegexps()
 	}
+	if len(support.HTTPSOnlyAnnotations(ingress)) > 0 {
+		settings.ForceSSLRedirect = true
+	}
 	if c.cluster.ServeEverything {
 		// A drill would count a redirect as an answer, though no pod gave it.
 		settings.Redirect, settings.AppRoot, settings.ForceSSLRedirect = nil, "", false
+		// Nor may a part of a drill's load go to another workload.
+		settings.Canary = nil
 	}
 	return &source{Ingress: ingress, settings: settings}
 }
@@ -170,6 +184,8 @@ func (c *compiler) addRules(from *source) {
 	}
 }
 
+var backendProtocols = map[string]proxy.Protocol{"HTTPS": proxy.HTTPS, "GRPC": proxy.H2C, "GRPCS": proxy.HTTPS}
+
 func (c *compiler) newRule(from *source, backend networkingv1.IngressBackend) *router.Rule {
 	settings := from.settings
 	r := &router.Rule{
@@ -190,10 +206,17 @@ func (c *compiler) newRule(from *source, backend networkingv1.IngressBackend) *r
 			r.RequestHeaders.Remove = []string{"Authorization"}
 		}
 	}
+	r.HostRewrite = settings.UpstreamHost
+	if settings.ForwardedPrefix != "" {
+		r.RequestHeaders.Set = []router.Header{{Name: "X-Forwarded-Prefix", Value: settings.ForwardedPrefix}}
+	}
 	if settings.Redirect != nil {
 		r.Redirect = redirectTo(settings.Redirect, nil)
 	} else {
 		c.setBackend(r, from.Ingress, backend)
+		if protocol, given := backendProtocols[settings.BackendProtocol]; given {
+			r.Backends[0].Protocol = protocol
+		}
 	}
 	return r
 }

@@ -83,6 +83,29 @@ func parseHop(hop string) netip.Addr {
 	return addr.Unmap().WithZone("")
 }
 
+var (
+	forwarded = []string{"X-Forwarded-For", "X-Real-Ip", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Forwarded-Port"}
+	// synonyms are headers that some frameworks believe before those.
+	synonyms = []string{
+		"X-Forwarded-Scheme", "X-Forwarded-Ssl", "X-Forwarded-Protocol", "X-Scheme", "X-Forwarded-Server",
+		"X-Original-Forwarded-For", "X-Original-Forwarded-Host",
+	}
+)
+
+// isClaim reports whether a header, whose name is canonical, says what only a proxy may say of a client.
+func (c Client) isClaim(name string) bool {
+	if name == "" || name[0] != 'X' {
+		return false
+	}
+	if strings.Contains(name, "_") { // CGI and its heirs read that as a hyphen
+		name = http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
+	}
+	if name == "X-Forwarded-Prefix" {
+		return !c.Proxied
+	}
+	return slices.Contains(forwarded, name) || slices.Contains(synonyms, name)
+}
+
 // SetForwarded replaces what the client claimed about itself in the header of a request that goes on.
 func (c Client) SetForwarded(header http.Header) {
 	address := "unknown"
@@ -90,9 +113,12 @@ func (c Client) SetForwarded(header http.Header) {
 		address = c.Addr.String()
 	}
 	values := []string{address, address, c.Host, c.Scheme, c.Port()}
-	for i, name := range [...]string{
-		"X-Forwarded-For", "X-Real-Ip", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Forwarded-Port",
-	} {
+	for name := range header {
+		if c.isClaim(name) {
+			delete(header, name)
+		}
+	}
+	for i, name := range forwarded {
 		header[name] = values[i : i+1 : i+1]
 	}
 }
