@@ -45,6 +45,8 @@ type clusterStatus struct {
 	Carriers []carrier.Status `json:"carriers,omitempty"`
 	// Certificates are the automatic ones.
 	Certificates []acme.Status `json:"certificates,omitempty"`
+	// GatewayProblems are to Gateways and routes what Problems are to Ingresses.
+	GatewayProblems []gatewayProblem `json:"gatewayProblems,omitempty"`
 }
 
 // ingressProblem is why an Ingress is not served as it was written.
@@ -131,6 +133,9 @@ func readStatus(ctx context.Context, dir cluster.Dir) (clusterStatus, error) {
 	if status.Certificates, err = readCertificates(ctx, local); err != nil {
 		return status, err
 	}
+	if status.GatewayProblems, err = readGatewayProblems(ctx, local); err != nil {
+		return status, err
+	}
 	status.Problems, err = readIngressProblems(ctx, local)
 	return status, err
 }
@@ -171,6 +176,7 @@ func (s clusterStatus) print(out io.Writer) error {
 		name := inNamespace(problem.Namespace, "ingress/"+problem.Ingress)
 		fmt.Fprintf(out, "Warning: %s: %s\n", textsafe.Line(name), textsafe.Line(problem.Message))
 	}
+	printGatewayProblems(out, s.GatewayProblems)
 	return nil
 }
 

@@ -23,6 +23,7 @@ func (s *server) lintErrors(object kube.Object) []string {
 	})
 	errors = append(errors, deployment.Warnings(object)...)
 	errors = append(errors, s.network.PolicyWarnings(object)...)
+	errors = append(errors, s.network.GuardWarnings(object)...)
 	return append(errors, s.network.Warnings(object)...)
 }
 

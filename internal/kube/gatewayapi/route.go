@@ -100,6 +100,9 @@ func httpFilters(filters []gatewayv1.GRPCRouteFilter) (converted []gatewayv1.HTT
 	return converted
 }
 
+// NameOf is empty for a rule that has no name.
+func NameOf(rule gatewayv1.HTTPRouteRule) gatewayv1.SectionName { return ptr.Deref(rule.Name, "") }
+
 // IsService reports whether a backend is a Service, and not some controller's own kind.
 func IsService(backend gatewayv1.BackendObjectReference) bool {
 	return ptr.Deref(backend.Group, "") == "" && ptr.Deref(backend.Kind, "Service") == "Service"

@@ -16,6 +16,9 @@ var StandIn = netip.AddrPortFrom(addressing.Gateway, 61080)
 // It says whether all the Gateway's ports are open on the host.
 const OnHostCondition = "evenkeel/OnHost"
 
+// HostTaken is the reason of OnHostCondition in a route's status, which has it only while an Ingress has its host.
+const HostTaken = "HostTaken"
+
 // AddressOf is the cluster IP that evenkeel has given a Gateway. It is not valid if there is none.
 func AddressOf(gateway *gatewayv1.Gateway) netip.Addr {
 	for _, entry := range gateway.Status.Addresses {

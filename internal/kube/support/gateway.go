@@ -61,6 +61,10 @@ func GatewayAccessRules(object metav1.Object) []AccessRule {
 	return rules
 }
 
+// privateGatewayPatterns add what other controllers pass on to the Service that they make for a Gateway.
+var privateGatewayPatterns = append(slices.Clone(loadBalancerPatterns),
+	pattern(keepsPrivate, `^service-type$`).unless(`loadbalancer|nodeport`))
+
 // PrivateGatewayRules lists the annotations with which a Gateway asks a cloud's load balancer to restrict access.
 func PrivateGatewayRules(gateway *gatewayv1.Gateway) []AccessRule {
 	annotations := map[string]string{}
@@ -71,7 +75,7 @@ func PrivateGatewayRules(gateway *gatewayv1.Gateway) []AccessRule {
 		}
 	}
 	all := &metav1.ObjectMeta{Annotations: annotations}
-	return findAccessRules(all, loadBalancerPrefix.MatchString, loadBalancerPatterns)
+	return findAccessRules(all, loadBalancerPrefix.MatchString, privateGatewayPatterns)
 }
 
 func gatewayWarnings(object kube.Object) (warnings []string) {

@@ -36,9 +36,9 @@ func (n *Network) publishGateways(plan *gateway.Plan, listenErrs map[owner]error
 		}
 	}
 	for _, status := range plan.Routes {
-		err = errors.Join(err, n.publishRoute(status))
+		err = errors.Join(err, n.publishRoute(plan.Shadowed(status, n.ingress.Table())))
 	}
-	return err
+	return errors.Join(err, n.publishMarks())
 }
 
 func hasOwnStatus(object *gatewayv1.Gateway) bool {

@@ -38,14 +38,15 @@ func (n *Network) subscribeToGateways() []func() {
 		reg.GRPCRoutes.OnChange(func(_, _ *gatewayv1.GRPCRoute) { n.queue.Add(theIngress) }),
 		reg.ReferenceGrants.OnChange(func(_, _ *gatewayv1.ReferenceGrant) { n.queue.Add(theIngress) }),
 		reg.Namespaces.OnChange(func(_, _ *corev1.Namespace) { n.queue.Add(theIngress) }),
+		reg.OnAnyChange(n.notePolicy),
 	}
 }
 
 func (n *Network) gatewayInput(door frontDoor) gateway.Input {
-	reg := n.config.Registry
+	reg, policies := n.config.Registry, n.foreignPolicies()
 	input := gateway.Input{
 		Classes:  listInto(door, feed.GatewayClasses, reg.GatewayClasses),
-		Gateways: listInto(door, feed.Gateways, reg.Gateways),
+		Gateways: listInto(door, feed.Gateways, marked(reg.Gateways, policies)),
 		Grants:   listInto(door, feed.ReferenceGrants, reg.ReferenceGrants),
 		Service:  reg.Services.Get, Port: n.table.Port, ServeEverything: n.config.ServeEveryIngress,
 		NamespaceLabels: func(name string) labels.Set {
@@ -63,10 +64,10 @@ func (n *Network) gatewayInput(door frontDoor) gateway.Input {
 			return n.gatewayKeys.Certificate(secret)
 		},
 	}
-	for _, object := range listInto(door, feed.HTTPRoutes, reg.HTTPRoutes) {
+	for _, object := range listInto(door, feed.HTTPRoutes, marked(reg.HTTPRoutes, policies)) {
 		input.Routes = append(input.Routes, gatewayapi.RouteOf(object))
 	}
-	for _, object := range listInto(door, feed.GRPCRoutes, reg.GRPCRoutes) {
+	for _, object := range listInto(door, feed.GRPCRoutes, marked(reg.GRPCRoutes, policies)) {
 		input.Routes = append(input.Routes, gatewayapi.RouteOf(object))
 	}
 	return input

@@ -31,6 +31,9 @@ func (r *GatewayRoute) ParentFaults() (faults []RouteFault) {
 		name := "Gateway " + gatewayapi.NamespaceOf(parent.Ref.Namespace, r.Object) + "/" + string(parent.Ref.Name)
 		conditions, reported := r.statusFor(parent.Ref)
 		accepted := r.current(conditions, gatewayv1.RouteConditionAccepted)
+		if taken := r.current(conditions, gatewayapi.OnHostCondition); taken != nil {
+			faults = append(faults, RouteFault{at, taken.Message, false})
+		}
 		switch {
 		case accepted != nil && accepted.Status == metav1.ConditionFalse:
 			faults = append(faults, RouteFault{at, name + " does not accept the route: " + explanation(accepted), true})

@@ -19,6 +19,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/defaults"
 	"github.com/evenkeel-project/evenkeel/internal/kube/gatewayapi"
+	"github.com/evenkeel-project/evenkeel/internal/kube/support"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/route"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/router"
 	"github.com/evenkeel-project/evenkeel/internal/testkit"
@@ -174,6 +175,31 @@ func TestWhatIsNotHonouredClosesItsPaths(t *testing.T) {
 	expectOutcomes(t, Compile(input).Host[80], map[string]string{"GET a.test/admin": "web", "GET kong.test/": "web"})
 }
 
+func TestAWiderExpressionDoesNotOpenAClosedPrefix(t *testing.T) {
+	plan := Compile(inputOf(t, edge, httpRoute("a",
+		`matches: [{path: {type: RegularExpression, value: '/.*'}}], `+to("web"),
+		`matches: [{path: {value: /elsewhere}}], `+to("shadowed"),
+		`matches: [{path: {value: /admin/login}}], `+to("login"),
+		`matches: [{path: {value: /admin}}], `+extension+`, `+to("web"))))
+	expectOutcomes(t, plan.Host[80], map[string]string{
+		"GET a.test/admin/x": "closed", "GET a.test/admin/login": "login", "GET a.test/elsewhere": "web",
+	})
+}
+
+func TestAPolicyClosesOnlyItsSection(t *testing.T) {
+	guarding := func(section string) string {
+		return `metadata: {annotations: {` + support.GuardsAnnotation + `: '[{"section": "` + section + `"}]'}}, `
+	}
+	plan := Compile(inputOf(t,
+		`Gateway edge `+guarding("staff")+`spec: {gatewayClassName: evenkeel, listeners: [`+plainListener+`,
+			{name: staff, port: 80, protocol: HTTP, hostname: staff.test}]}`,
+		`HTTPRoute a `+guarding("admin")+`spec: {parentRefs: [{name: edge}], rules: [{`+to("web")+`},
+			{name: admin, matches: [{path: {value: /admin}}], `+to("web")+`}]}`))
+	expectOutcomes(t, plan.Host[80], map[string]string{
+		"GET a.test/": "web", "GET a.test/admin": "closed", "GET staff.test/": "no rule",
+	})
+}
+
 // unusual lists the conditions that report a fault.
 func unusual(conditions []metav1.Condition) string {
 	var found []string
@@ -189,6 +215,7 @@ func unusual(conditions []metav1.Condition) string {
 func TestAGatewayThatMayBePrivateIsNotOpened(t *testing.T) {
 	const secure = `listeners: [{name: a, port: 443, protocol: HTTPS, tls: {certificateRefs: [{name: a}]}}]`
 	const plain = `listeners: [` + plainListener + `]`
+	const ranges = corev1.AnnotationLoadBalancerSourceRangesKey + `: 192.0.2.0/24`
 	const internal = `{networking.gke.io/load-balancer-type: Internal}`
 	for _, want := range []struct{ spec, own, onHost string }{
 		{secure, "web", "web"},
@@ -198,6 +225,8 @@ func TestAGatewayThatMayBePrivateIsNotOpened(t *testing.T) {
 		{strings.Replace(secure, "443", "80", 1), "web", "no listener"},
 		{plain + `, infrastructure: {parametersRef: {name: a}}`, "no listener", "no listener"},
 		{plain + `, infrastructure: {annotations: ` + internal + `}`, "web", "no listener"},
+		{plain + `, infrastructure: {annotations: {networking.istio.io/service-type: ClusterIP}}`, "web", "no listener"},
+		{plain + `, infrastructure: {annotations: {` + ranges + `}}`, "web", "no listener"},
 	} {
 		gateway := `Gateway edge spec: {gatewayClassName: evenkeel, ` + want.spec + `}`
 		plan := Compile(inputOf(t, gateway, httpRoute("a", to("web"))))

@@ -134,12 +134,15 @@ func (c *compiler) listenerRefusal(
 	conflicts := slices.ContainsFunc(object.Spec.Listeners, func(other gatewayv1.Listener) bool {
 		return other.Port == spec.Port && other.Protocol != spec.Protocol && gatewayapi.SpeaksHTTP(other)
 	})
+	policy, guarded := support.GuardOf(object, spec.Name)
 	switch {
 	case !gatewayapi.SpeaksHTTP(spec):
 		return gatewayv1.ListenerReasonUnsupportedProtocol, "only HTTP and HTTPS are served"
 	case conflicts:
 		return gatewayv1.ListenerReasonProtocolConflict,
 			fmt.Sprintf("port %d is asked for both HTTP and HTTPS", spec.Port)
+	case guarded && !c.opens(object):
+		return gatewayv1.ListenerReasonUnsupportedValue, policy.String()
 	case spec.Protocol != gatewayv1.HTTPSProtocolType || c.opens(object):
 		return "", ""
 	case object.Spec.TLS != nil && object.Spec.TLS.Frontend != nil:

@@ -25,6 +25,8 @@ const (
 type rankedRule struct {
 	*router.Rule
 	rank []int
+	// start is what each of its paths begins with.
+	start string
 }
 
 // compileMatch completes a rule. If an expression cannot be read, it closes all that the expression could mean.
@@ -42,6 +44,10 @@ func compileMatch(rule *router.Rule, spec gatewayv1.HTTPRouteMatch, closed bool)
 		isRegexp := *parameter.Type == gatewayv1.QueryParamMatchRegularExpression
 		err = errors.Join(err, addValue(&match.Query, string(parameter.Name), parameter.Value, isRegexp))
 	}
+	start := path.Value
+	if path.Kind == router.PathRegexp {
+		start = literalStart(path.Value)
+	}
 	rule.Closed = closed || err != nil
 	if rule.Closed {
 		path = widened(path)
@@ -50,7 +56,27 @@ func compileMatch(rule *router.Rule, spec gatewayv1.HTTPRouteMatch, closed bool)
 	rule.Match = match
 	// A closed rule takes its match from an older one, whose backend may be what it guards.
 	rank := []int{pathRank, count(match.Method != ""), len(match.Headers), len(match.Query), count(rule.Closed)}
-	return rankedRule{rule, rank}, err
+	return rankedRule{rule, rank, start}, err
+}
+
+// liftClosed moves each closed prefix ahead of a regular expression such as /.*, which would take its requests.
+// The rules for paths below the prefix move with it, so they keep their precedence over it.
+func liftClosed(rules []rankedRule) {
+	for i := range rules {
+		closed := rules[i]
+		if !closed.Closed || closed.rank[0] >= regexpRank {
+			continue
+		}
+		outside := func(r rankedRule) int {
+			return count(!strings.HasPrefix(r.start+"/", strings.TrimRight(closed.start, "/")+"/"))
+		}
+		wider := slices.IndexFunc(rules[:i], func(r rankedRule) bool {
+			return r.rank[0] == regexpRank && len(r.start) < closed.Match.Path.Length()
+		})
+		if wider >= 0 {
+			slices.SortStableFunc(rules[wider:i+1], func(a, b rankedRule) int { return outside(a) - outside(b) })
+		}
+	}
 }
 
 func count(holds bool) int {

@@ -65,6 +65,7 @@ func (p *Port) finish() {
 		for name, rules := range l.rules {
 			// The sort is stable, and older routes were added first.
 			slices.SortStableFunc(rules, func(a, b rankedRule) int { return slices.Compare(b.rank, a.rank) })
+			liftClosed(rules)
 			host := &router.Host{}
 			for _, rule := range rules {
 				host.Rules = append(host.Rules, rule.Rule)

@@ -52,9 +52,12 @@ func (c *compiler) compileRoute(route *gatewayapi.Route) *compiledRoute {
 // compileRule fills in all but the match. guard, unless it is empty, is something that may restrict access and
 // is not honoured.
 func (c *compiler) compileRule(route *compiledRoute, spec gatewayv1.HTTPRouteRule) (rule router.Rule, guard string) {
-	rule.Route = router.Route{Kind: string(route.Kind), Namespace: route.GetNamespace(), Name: route.GetName()}
+	rule.Route = routeOf(route.Route)
 	if rules := support.GatewayAccessRules(route); len(rules) > 0 {
 		guard = unenforced(rules[0])
+	}
+	if policy, found := support.GuardOf(route, gatewayapi.NameOf(spec)); found {
+		guard = policy.String()
 	}
 	for _, filter := range spec.Filters {
 		if !applyFilter(&rule, filter, spec.Matches) {
