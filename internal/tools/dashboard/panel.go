@@ -4,17 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
-	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
 	"github.com/evenkeel-project/evenkeel/internal/tools/why"
@@ -87,43 +84,10 @@ func (d *Dashboard) explain(ctx context.Context, asked ref, uid types.UID) (*pan
 		return nil, err
 	}
 	p.Status = p.Answer.State
-	m.dropUnrelatedServices(p.Answer)
 	if !p.Answer.Healthy { // it says the same, with evidence; but it does not know of automatic certificates
 		p.Facts = slices.DeleteFunc(p.Facts, func(f fact) bool { return !strings.HasPrefix(f.Text, certificateFact) })
 	}
 	return p, nil
-}
-
-var emptyService = regexp.MustCompile(`^Service (\S+) has no ready endpoints\.$`)
-
-// dropUnrelatedServices keeps an empty Service as evidence only if the failing pod names it.
-// Any other has a red card of its own, and nothing links it to this failure.
-func (m *moment) dropUnrelatedServices(answer *why.Answer) {
-	for i := range answer.Findings {
-		f := &answer.Findings[i]
-		f.Evidence = slices.DeleteFunc(f.Evidence, func(evidence why.Evidence) bool {
-			match := emptyService.FindStringSubmatch(evidence.Fact)
-			return match != nil && !slices.ContainsFunc(m.pods, func(pod follow.PodHistory) bool {
-				failing := pod.Namespace == answer.Namespace && slices.Contains(f.Pods, pod.Name)
-				return failing && mentions(&pod.Object.Spec, match[1])
-			})
-		})
-	}
-}
-
-// mentions reports whether a name is a word of a container's command, arguments or environment.
-func mentions(spec *corev1.PodSpec, name string) bool {
-	word := regexp.MustCompile(`(^|[^-\w])` + regexp.QuoteMeta(name) + `($|[^-\w])`)
-	for container := range kube.Containers(spec) {
-		texts := slices.Concat(container.Command, container.Args)
-		for _, variable := range container.Env {
-			texts = append(texts, variable.Value)
-		}
-		if slices.ContainsFunc(texts, word.MatchString) {
-			return true
-		}
-	}
-	return false
 }
 
 // describeEnd says how each container of a deleted pod stopped.

@@ -15,7 +15,6 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/testkit"
 	"github.com/evenkeel-project/evenkeel/internal/tools/follow"
-	"github.com/evenkeel-project/evenkeel/internal/tools/why"
 )
 
 // test/explain drives the page itself in a browser.
@@ -201,20 +200,6 @@ func TestFilter(t *testing.T) {
 		if kept := parseFilter(words).keeps(c); kept != (pods > 0) || len(c.histories) != pods {
 			t.Errorf("%q: kept is %t, with %d pods; want %d", words, kept, len(c.histories), pods)
 		}
-	}
-}
-
-func TestAnEmptyServiceIsEvidenceOnlyIfThePodNamesIt(t *testing.T) {
-	m := momentOf(t, `Pod {metadata: {name: p}, spec: {containers: [{args: ["--db=tcp://db:5432", slow-start]}]}}`)
-	evidence := []why.Evidence{
-		{Fact: "Service db has no ready endpoints."}, {Fact: "It ran."}, {Fact: "Service slow has no ready endpoints."},
-	}
-	answer := &why.Answer{
-		Namespace: "shop", Findings: []why.Finding{{Pods: []string{"p"}, Evidence: slices.Clone(evidence)}},
-	}
-	m.dropUnrelatedServices(answer)
-	if got := answer.Findings[0].Evidence; !slices.Equal(got, evidence[:2]) {
-		t.Errorf("got %v", got)
 	}
 }
 

@@ -3,12 +3,14 @@ package why
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 )
@@ -39,12 +41,28 @@ func (s *snapshot) markCascades(found []Finding) {
 		}
 		for _, service := range all[*corev1.Service](s) {
 			ready, _ := graph.CountEndpoints(service, all[*discoveryv1.EndpointSlice](s))
-			if len(service.Spec.Selector) > 0 && !graph.Selects(service, f.pod.Labels) &&
-				!s.forbidden["EndpointSlice"] && ready == 0 {
+			isEmpty := len(service.Spec.Selector) > 0 && !s.forbidden["EndpointSlice"] && ready == 0
+			// Nothing links a Service that the pod does not name to its failure.
+			if isEmpty && !graph.Selects(service, f.pod.Labels) && mentions(&f.pod.Spec, service.Name) {
 				f.note("Service %s has no ready endpoints.", service.Name)
 			}
 		}
 	}
+}
+
+// mentions reports whether a name is a word of a container's command, arguments or environment.
+func mentions(spec *corev1.PodSpec, name string) bool {
+	word := regexp.MustCompile(`(^|[^-\w])` + regexp.QuoteMeta(name) + `($|[^-\w])`)
+	for container := range kube.Containers(spec) {
+		texts := slices.Concat(container.Command, container.Args)
+		for _, variable := range container.Env {
+			texts = append(texts, variable.Value)
+		}
+		if slices.ContainsFunc(texts, word.MatchString) {
+			return true
+		}
+	}
+	return false
 }
 
 func coincide(a, b Finding) bool {

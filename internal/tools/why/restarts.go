@@ -146,9 +146,14 @@ var (
 // noteExpiredEvents warns that, without the pod's events, a kill by a probe cannot be ruled out.
 func (c *container) noteExpiredEvents(f *Finding) {
 	_, known := c.last(ever, "", timeline.ContainerStarted)
-	if !known && cmp.Or(c.LivenessProbe, c.StartupProbe) != nil {
-		f.note("The pod's events have expired. A restart by its liveness or startup probe would look the same.")
+	if known || cmp.Or(c.LivenessProbe, c.StartupProbe) == nil {
+		return
 	}
+	missing := "The pod's events have expired"
+	if c.pod.snapshot.forbidden["Event"] {
+		missing = "You may not read the pod's events"
+	}
+	f.note("%s. A restart by its liveness or startup probe would look the same.", missing)
 }
 
 func (c *container) logCommand(which logChoice) string {
