@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,7 +45,9 @@ they end or --drain-limit has passed; ` + "`evenkeel status`" + ` shows it drain
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), "The new server is running.")
 		noteCarriers(cmd.OutOrStdout(), local.Dir, before)
-		noteNetworkPolicies(cmd, local)
+		if !slices.ContainsFunc(before, isAccepting) { // every later release has a carrier
+			noteNetworkPolicies(cmd, local)
+		}
 		return nil
 	}
 	return cmd
