@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/pick"
@@ -86,7 +87,7 @@ func (all inventory) strayServiceOf(w *workload.Workload) *graph.Service {
 			continue
 		}
 		for _, port := range s.Spec.Ports {
-			isMeant := s.Object.GetName() == w.Name || declares(w, port)
+			isMeant := s.Object.GetName() == w.Name || listensBehind(w, port)
 			if isMeant && port.Protocol == corev1.ProtocolTCP && !role.IsForMetrics(s.Object.GetName(), port) {
 				return s
 			}
@@ -95,13 +96,32 @@ func (all inventory) strayServiceOf(w *workload.Workload) *graph.Service {
 	return nil
 }
 
-func declares(w *workload.Workload, port corev1.ServicePort) bool {
+// listensBehind reports whether a container declares the target of a Service's port, or is probed there.
+func listensBehind(w *workload.Workload, port corev1.ServicePort) bool {
 	for c := range kube.Containers(&w.Template.Spec) {
 		if slices.ContainsFunc(c.Ports, func(to corev1.ContainerPort) bool { return graph.LeadsTo(port, to) }) {
 			return true
 		}
+		for _, probe := range []*corev1.Probe{c.ReadinessProbe, c.LivenessProbe, c.StartupProbe} {
+			if probe != nil && probedPort(probe) == port.TargetPort {
+				return true
+			}
+		}
 	}
 	return false
+}
+
+func probedPort(probe *corev1.Probe) intstr.IntOrString {
+	switch {
+	case probe.HTTPGet != nil:
+		return probe.HTTPGet.Port
+	case probe.TCPSocket != nil:
+		return probe.TCPSocket.Port
+	case probe.GRPC != nil:
+		return intstr.FromInt32(probe.GRPC.Port)
+	default:
+		return intstr.IntOrString{}
+	}
 }
 
 // unloadedPorts names the workload's other ports that take requests, or returns "". Each may stop in its own way.

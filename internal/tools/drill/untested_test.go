@@ -44,6 +44,12 @@ func TestTrafficThatWouldGoUntestedIsNoPass(t *testing.T) {
 		"an Ingress to no address":     {[]string{api, headless, ingress(80)}, nil, "headless"},
 		"an Ingress to its port":       {files: []string{api, service("api", port), ingress(80)}},
 		"an Ingress to another port":   {[]string{api, service("api", port), ingress(8080)}, nil, "no such port"},
+		"a stray Service for its probed port": {
+			[]string{
+				running("Deployment", "api", "image: a, readinessProbe: {httpGet: {port: 8080}}"),
+				selecting("front", "app: apo", port),
+			}, nil, "service/front",
+		},
 		"an unknown targetPort": {
 			[]string{api, service("api", "ports: [{port: 80, targetPort: htp}]")}, nil, `targetPort "htp"`,
 		},
