@@ -37,7 +37,8 @@ func (all inventory) checkTestable(w *workload.Workload, options Options) error 
 	}
 	isWorker := options.Jobs != nil || all.storeOf(w) != ""
 	if stray := all.strayServiceOf(w); stray != nil && !isWorker {
-		return fmt.Errorf("service/%s selects %s, which no pod has, so no request can reach %s; correct the selector, %s",
+		return fmt.Errorf(
+			"service/%s selects %s, which no pod has, so no request can reach %s; correct the selector, %s",
 			stray.Object.GetName(), labels.Set(stray.Spec.Selector), w.Ref, orWithoutLoad)
 	}
 	for _, port := range all.portsOf(w, true) {

@@ -55,7 +55,8 @@ func (l *linter) checkBackend(n *graph.Node, at *field.Path, target networkingv1
 	}
 	if !exists {
 		l.add(errorOnlyIf(false, cause.BackendMissing), n, at.Child("name"),
-			fmt.Sprintf("there is no Service %s here, so its paths answer 503 unless it is defined elsewhere", target.Name),
+			fmt.Sprintf("there is no Service %s here, so its paths answer 503 unless it is defined elsewhere",
+				target.Name),
 			generalRemedy)
 		return
 	}
