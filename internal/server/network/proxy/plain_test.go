@@ -60,7 +60,8 @@ func transcript(t *testing.T, request, answer string) []string {
 
 	pod := f.adopt(listener.Accept())
 	got := must(http.ReadRequest(bufio.NewReader(pod)))
-	seen := []string{fmt.Sprintln(got.Method, got.RequestURI, got.Host, got.Header, must(io.ReadAll(got.Body)))}
+	body := string(must(io.ReadAll(got.Body)))
+	seen := []string{fmt.Sprintln(got.Method, got.RequestURI, got.Host, got.Header, body)}
 	must(io.WriteString(pod, answer))
 	pod.Close()
 

@@ -14,10 +14,10 @@ import (
 )
 
 func TestACallersLossGoesToItsDependencysPod(t *testing.T) {
-	at := func(milliseconds time.Duration) time.Time {
-		return time.Unix(1000, 0).Add(milliseconds * time.Millisecond)
+	at := func(milliseconds int64) time.Time {
+		return time.UnixMilli(1_000_000 + milliseconds)
 	}
-	call := func(when time.Duration, port uint16, pod string, failure timeline.DeliveryFailure) timeline.Delivery {
+	call := func(when int64, port uint16, pod string, failure timeline.DeliveryFailure) timeline.Delivery {
 		client := netip.AddrPortFrom(netip.IPv6Loopback(), port)
 		return timeline.Delivery{Time: at(when), Client: client, Pod: pod, UID: types.UID(pod), Failure: failure}
 	}
@@ -28,7 +28,7 @@ func TestACallersLossGoesToItsDependencysPod(t *testing.T) {
 		call(100, 1, "old", ""), call(1500, 2, "old", ""), call(1900, 2, "old", timeline.Refused),
 		call(4000, 3, "old", ""), call(5000, 4, "new", ""),
 	}
-	for sent, want := range map[time.Duration]string{
+	for sent, want := range map[int64]string{
 		50:   "/",           // before any pod stopped
 		950:  "old/",        // under way at the signal
 		1450: "old/refused", // the refusal came after the caller had given up
