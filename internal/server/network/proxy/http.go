@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"log"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -102,8 +103,18 @@ func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, target Target) {
 		f.forwardPlain(w, r)
 		return
 	}
+	// ReverseProxy clears the header after a 1xx answer, so the fields set so far are put back for the final one.
+	own := maps.Clone(w.Header())
 	reverse := httputil.ReverseProxy{
-		Rewrite: f.rewrite, Transport: f, ErrorHandler: f.fail, BufferPool: bufferPool{}, ErrorLog: silentLog,
+		Rewrite: f.rewrite, Transport: f, BufferPool: bufferPool{}, ErrorLog: silentLog,
+		ModifyResponse: func(*http.Response) error {
+			maps.Copy(w.Header(), own)
+			return nil
+		},
+		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
+			maps.Copy(w.Header(), own)
+			f.fail(w, r, err)
+		},
 	}
 	reverse.ServeHTTP(w, r)
 }

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -34,6 +35,8 @@ func TestAPlainRequestFaresAsThroughReverseProxy(t *testing.T) {
 		"an empty body": {"POST / HTTP/1.1\r\nHost: web\r\nContent-Length: 0\r\n\r\n", ok},
 		"early hints": {get, "HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" +
 			"HTTP/1.1 204 No Content\r\n\r\n"},
+		"no type after hints":    {get, "HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + ok},
+		"no answer after hints":  {"POST / HTTP/1.1\r\nHost: web\r\n\r\n", "HTTP/1.1 103 Early Hints\r\n\r\n"},
 		"an announced trailer":   {get, chunked + "Trailer: A\r\n\r\n2\r\nhi\r\n0\r\nA: b\r\n\r\n"},
 		"an unannounced trailer": {get, chunked + "\r\n0\r\nA: b\r\n\r\n"},
 		"an answer that breaks":  {get, chunked + "\r\n2\r\nhi\r\n"},
@@ -55,7 +58,14 @@ func transcript(t *testing.T, request, answer string) []string {
 	f := newFixture(t, route.Safe)
 	listener := f.listen()
 	f.route(listener.Addr())
-	client := f.adopt(net.Dial("tcp", f.httpFront()))
+	server := f.proxy.NewHTTPServer()
+	t.Cleanup(func() { server.Close(t.Context()) })
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Set-Cookie", "session=1") // as after an Ingress's auth-url
+		f.proxy.Forward(w, r, Target{Port: f.port})
+	})
+	front := f.front(func(ctx context.Context, conn *net.TCPConn) { server.Serve(ctx, conn, nil, handler, func() {}) })
+	client := f.adopt(net.Dial("tcp", front))
 	must(io.WriteString(client, request))
 
 	pod := f.adopt(listener.Accept())
