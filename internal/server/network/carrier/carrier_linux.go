@@ -122,6 +122,9 @@ type Carrier struct {
 	objects        map[feed.Kind]map[feed.Key]kube.Object
 	frontDoorStale bool
 	listeners      map[feed.Key]*listener
+	// drainLimit is that of the last Retire. drainTimer calls expire.
+	drainLimit time.Duration
+	drainTimer *time.Timer
 }
 
 // New returns a carrier that has yet to be fed. Call Run, and Follow for each connection.

@@ -9,16 +9,23 @@ import (
 const finishTime = 10 * time.Second
 
 // Retire stops accepting. The open connections go on, and follow every change, until they end or limit has passed.
-// A later call can only shorten that time.
+// Every server repeats the call, so a later one postpones the end only if its limit is longer than the last.
 func (c *Carrier) Retire(limit time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	until := time.Now().Add(limit)
-	if before := c.drainingUntil.Load(); before != nil && before.Before(until) {
-		return
+	lengthened := limit > c.drainLimit
+	c.drainLimit = limit
+	if before := c.drainingUntil.Load(); before != nil {
+		if before.Before(until) && !lengthened {
+			return
+		}
+		if !c.drainTimer.Stop() {
+			return // it is closing its connections already
+		}
 	}
 	c.drainingUntil.Store(&until)
-	time.AfterFunc(limit, c.expire)
+	c.drainTimer = time.AfterFunc(limit, c.expire)
 	c.stopAccepting()
 	for _, l := range c.listeners {
 		l.letGo()
