@@ -33,9 +33,19 @@ func noteCarriers(out io.Writer, dir cluster.Dir, before []carrier.Status) {
 		fmt.Fprintln(out, "The previous server carried the traffic itself, as the first release does, "+
 			"so its open connections end within 10 s. Later restarts keep them.")
 	}
-	if after, err := carrier.List(string(dir)); err == nil { // the restart itself has succeeded
+	local, err := cluster.Find(dir)
+	if err != nil {
+		return // the restart itself has succeeded
+	}
+	if after, err := listCarriers(local); err == nil {
 		printCarriers(out, after)
 	}
+}
+
+func listCarriers(local *cluster.Cluster) ([]carrier.Status, error) {
+	carriers, err := carrier.List(string(local.Dir))
+	carrier.MarkOutdated(carriers, local.ServerPID)
+	return carriers, err
 }
 
 // printCarriers says nothing of a carrier that is serving as it should.
@@ -47,9 +57,11 @@ func printCarriers(out io.Writer, carriers []carrier.Status) {
 			fmt.Fprintf(out, "Warning: the carrier in process %d does not answer\n", c.PID)
 		case !isAccepting(c):
 			draining++
-			fmt.Fprintf(out, "Draining    the replaced carrier in process %d has %s, and closes what is left in %s\n",
-				c.PID, text.Count(c.Connections, "open connection"),
-				max(time.Until(c.DrainingUntil), 0).Round(time.Second))
+			fmt.Fprintf(out, "Draining    the replaced carrier in process %d has %s, and %s\n",
+				c.PID, text.Count(c.Connections, "open connection"), describeDrain(time.Until(c.DrainingUntil)))
+		case c.Outdated:
+			fmt.Fprintf(out, "Warning: the carrier in process %d is of an earlier binary, and still takes the "+
+				"new connections; evenkeel.log says why\n", c.PID)
 		}
 	}
 	switch {
@@ -60,4 +72,11 @@ func printCarriers(out io.Writer, carriers []carrier.Status) {
 		fmt.Fprintf(out, "Warning: %d carriers are draining, which is the most; a newer binary takes over the "+
 			"new connections only when one of them has ended\n", draining)
 	}
+}
+
+func describeDrain(left time.Duration) string {
+	if left <= 0 {
+		return "is closing them as their requests finish"
+	}
+	return fmt.Sprintf("closes what is left in %s", max(left.Round(time.Second), time.Second))
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/kube/acme"
 	"github.com/evenkeel-project/evenkeel/internal/kube/support"
+	"github.com/evenkeel-project/evenkeel/internal/sandbox/keeper"
 	"github.com/evenkeel-project/evenkeel/internal/server/network/carrier"
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 )
@@ -100,6 +101,10 @@ func readStatus(ctx context.Context, dir cluster.Dir) (clusterStatus, error) {
 	if err != nil {
 		return status, err
 	}
+	if keeper.IsStopped(local.ServerPID) {
+		return status, fmt.Errorf("the server is stopped, as by SIGSTOP, so the API does not answer and a carrier "+
+			"that dies is not replaced; run `kill -CONT %d` or `evenkeel restart`", local.ServerPID)
+	}
 	options, err := dir.Options()
 	if err != nil {
 		return status, err
@@ -127,7 +132,7 @@ func readStatus(ctx context.Context, dir cluster.Dir) (clusterStatus, error) {
 	if status.Exposures, err = local.Exposures(ctx); err != nil {
 		return status, err
 	}
-	if status.Carriers, err = carrier.List(string(dir)); err != nil {
+	if status.Carriers, err = listCarriers(local); err != nil {
 		return status, err
 	}
 	if status.Certificates, err = readCertificates(ctx, local); err != nil {

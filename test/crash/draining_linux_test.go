@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -85,11 +86,15 @@ func TestAnUpgradeWaitsWhileTooManyCarriersDrain(t *testing.T) {
 		slices.Reverse(binaries)
 	}
 
+	if status := s.status(); strings.Contains(status, "of an earlier binary") {
+		t.Errorf("no upgrade is waiting yet, and status said:\n%s", status)
+	}
 	last, _ := s.carriers()
 	restart := exec.Command(binaries[0], "restart")
 	restart.Env = s.Env
 	output := string(must(restart.CombinedOutput()))
-	if current, _ := s.carriers(); current.PID != last.PID || !strings.Contains(output, "which is the most") {
+	warned := strings.Contains(output, "which is the most") && strings.Contains(output, "of an earlier binary")
+	if current, _ := s.carriers(); current.PID != last.PID || !warned {
 		t.Errorf("carrier %d became %d, and restart said:\n%s", last.PID, current.PID, output)
 	}
 	for _, socket := range sockets {
@@ -97,4 +102,27 @@ func TestAnUpgradeWaitsWhileTooManyCarriersDrain(t *testing.T) {
 	}
 	sockets[0].Close()
 	s.awaitCarrierOf(binaries[0])
+}
+
+func TestOnlyALongerLimitPostponesTheEndOfADrain(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.Apply(t, web("steady", 1))
+	s.settle("steady")
+	socket, binary := must(openSocket(s.address("steady", 80))), otherBinary(t)
+	defer socket.Close()
+	endAfterRestart := func(limit string) time.Time {
+		s.upgrade(binary, "--drain-limit", limit)
+		check(socket.echo(0))
+		_, draining := s.carriers()
+		return draining[0].DrainingUntil
+	}
+
+	first := endAfterRestart("1h")
+	if again := endAfterRestart("1h"); !again.Equal(first) {
+		t.Errorf("the same limit moved the end from %s to %s", first, again)
+	}
+	if longer := endAfterRestart("12h"); longer.Sub(first) < 11*time.Hour {
+		t.Errorf("a limit of 12h moved the end from %s to %s", first, longer)
+	}
 }

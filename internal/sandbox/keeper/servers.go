@@ -74,9 +74,14 @@ func (c *Client) KeepAwake(ctx context.Context, resumed func()) {
 			return
 		case <-ticker.C:
 		}
-		status, _ := os.ReadFile("/proc/1/status")
-		if bytes.Contains(status, []byte("\nState:\tT")) && unix.Kill(1, unix.SIGCONT) == nil {
+		if IsStopped(1) && unix.Kill(1, unix.SIGCONT) == nil {
 			resumed()
 		}
 	}
+}
+
+// IsStopped reports whether a process exists and is stopped, as by SIGSTOP.
+func IsStopped(pid int) bool {
+	status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
+	return bytes.Contains(status, []byte("\nState:\tT"))
 }

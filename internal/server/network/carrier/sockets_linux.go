@@ -67,6 +67,21 @@ type Status struct {
 	DrainingUntil time.Time `json:"drainingUntil,omitzero"`
 	// Silent is set for one that does not answer.
 	Silent bool `json:"silent,omitempty"`
+	// Outdated is set by MarkOutdated.
+	Outdated bool `json:"outdated,omitempty"`
+}
+
+// MarkOutdated marks the carriers that are known to run another binary than the server does.
+func MarkOutdated(all []Status, serverPID int) {
+	binaryOf := func(pid int) (os.FileInfo, error) { return os.Stat(fmt.Sprintf("/proc/%d/exe", pid)) }
+	server, err := binaryOf(serverPID)
+	if err != nil {
+		return // there is no server at this moment
+	}
+	for i := range all {
+		binary, err := binaryOf(all[i].PID)
+		all[i].Outdated = err == nil && !os.SameFile(binary, server)
+	}
 }
 
 // List asks the carrier processes of a running cluster how they are. The oldest comes first.
