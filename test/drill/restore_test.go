@@ -14,6 +14,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/evenkeel-project/evenkeel/internal/testkit/testenv"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 )
@@ -262,6 +264,35 @@ func TestOthersInTheCluster(t *testing.T) {
 		}
 	})
 }
+
+// A GitOps controller's apply takes back revisionHistoryLimit, and the drill's revision then pushes out an old one.
+func TestOthersInTheClusterApplyWithoutForce(t *testing.T) {
+	if !whole() {
+		t.Skip("needs -every-ending or -kubernetes")
+	}
+	together(t, func(g *group) {
+		for _, kind := range []string{"Deployment", "StatefulSet", "DaemonSet"} {
+			g.run(kind, func(t *testing.T) {
+				v := newVenue(t)
+				v.release(kind, "work", "v1", "v2")
+				target := kind + "/work"
+				mustBeAsBefore := v.snapshot(target, withoutRevisionUIDs)
+				cmd, _ := v.drill("rollout", "--yes", "--to", v.file(worker(kind, "work", "v3")))
+				finishAfter(t, cmd, "rollout: roll out", func(*os.Process) {
+					v.awaitChange(target)
+					v.apply(worker(kind, "work", "v2"))
+				}).must(t, 2, "INCONCLUSIVE", "kubectl changed spec.")
+				mustBeAsBefore()
+			})
+		}
+	})
+}
+
+// withoutRevisionUIDs allows for a revision that was pruned and created again.
+var withoutRevisionUIDs = cmp.FilterPath(func(path cmp.Path) bool {
+	isRevision := strings.Contains(path.GoString(), "/work-")
+	return isRevision && path.Last().String() == ".UID"
+}, cmp.Ignore())
 
 func TestChecksComeBeforeTheQuestion(t *testing.T) {
 	together(t, func(g *group) {

@@ -196,7 +196,7 @@ func (v *venue) state() map[string]stored {
 }
 
 // snapshot returns a check that the objects, and where an undo of a workload leads, are as they are now.
-func (v *venue) snapshot(workload string) (mustBeAsBefore func()) {
+func (v *venue) snapshot(workload string, allowances ...cmp.Option) (mustBeAsBefore func()) {
 	v.t.Helper()
 	undoTarget := func() string {
 		undo := v.command("kubectl", "-n", v.namespace, "rollout", "undo", workload, "--dry-run=client")
@@ -213,7 +213,7 @@ func (v *venue) snapshot(workload string) (mustBeAsBefore func()) {
 			}
 			return nil
 		})
-		if difference := cmp.Diff(before, v.state()); difference != "" {
+		if difference := cmp.Diff(before, v.state(), allowances...); difference != "" {
 			v.t.Errorf("the drill left a trace (-before +after):\n%s", difference)
 		}
 		if now := undoTarget(); now != target {

@@ -15,6 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/kubernetes"
 
@@ -49,6 +50,9 @@ type Change struct {
 	digest string
 	// keptOthers is set once someone else's change has become part of the way back.
 	keptOthers bool
+	// copies are the revisions from before the first write. lost tells of those that the undo could not bring back.
+	copies []revisionCopy
+	lost   []string
 }
 
 // NewChange writes nothing yet.
@@ -115,10 +119,13 @@ func (c *Change) tryEdit(ctx context.Context, edit func(*workload.Workload) erro
 		return nil, fmt.Errorf("%w; drill raises revisionHistoryLimit so that no old revision is pruned, "+
 			"and if this cluster forbids that, delete the %d oldest ControllerRevisions first", err, maxTrials)
 	}
-	if err != nil || sameJSON(written.Spec, spec) {
-		return written, err
+	if err != nil {
+		return nil, err
 	}
-	// Defaults and admission have added to it, and that is not someone else's change.
+	if sameJSON(written.Spec, spec) && !holdsSpec(written) {
+		return written, nil
+	}
+	// What defaults and admission have added to it is not someone else's change.
 	amended := *next
 	amended.After = written.Spec
 	amended.addTrial(written, written.view.Template)
@@ -126,11 +133,23 @@ func (c *Change) tryEdit(ctx context.Context, edit func(*workload.Workload) erro
 	return c.amend(ctx, written, &amended)
 }
 
-// amend corrects the record after a write. The spec is in place already, so only a conflict is worth another try.
+func holdsSpec(o *object) bool {
+	return slices.ContainsFunc(o.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return isDrills(entry) && ownsSpec(entry)
+	})
+}
+
+// amend corrects the record after a write, and disowns what that write changed, which no single request can do.
+// The spec is in place already, so only a conflict is worth another try.
 func (c *Change) amend(ctx context.Context, written *object, amended *record) (*object, error) {
 	c.record = amended
 	for now := written; ; {
-		_, err := c.write(ctx, now, amended)
+		owners, disowned, err := disown(now.ManagedFields, amended.Disowned)
+		if err != nil {
+			return written, err
+		}
+		amended.Disowned = disowned
+		_, err = c.write(ctx, now, amended, set("/metadata/managedFields", owners))
 		if !apierrors.IsConflict(err) {
 			return written, err
 		}
@@ -170,6 +189,10 @@ var errReplaced = errors.New("it was deleted, and another has its name")
 
 func (c *Change) firstRecord(ctx context.Context, now *object) (*record, error) {
 	history, err := readHistory(ctx, c.client, now.view)
+	if err != nil {
+		return nil, err
+	}
+	c.copies, err = copyHistory(ctx, c.client, now.view)
 	if err != nil {
 		return nil, err
 	}
@@ -246,7 +269,7 @@ func (r *record) addTrial(o *object, template *corev1.PodTemplateSpec) {
 }
 
 // write stores a record and its After in one request, unless the workload has changed since it was read.
-func (c *Change) write(ctx context.Context, now *object, next *record) (*object, error) {
+func (c *Change) write(ctx context.Context, now *object, next *record, besides ...operation) (*object, error) {
 	text, err := next.encode()
 	if err != nil {
 		return nil, err
@@ -254,8 +277,8 @@ func (c *Change) write(ctx context.Context, now *object, next *record) (*object,
 	annotations, labels := without(now.Annotations), without(now.Labels)
 	annotations[RecordKey] = text
 	labels[RecordKey], labels[HeartbeatLabel] = digest([]byte(text)), newBeat()
-	written, err := patch(ctx, c.client, c.ref, ifUnchanged(now), set("/spec", next.After),
-		set("/metadata/annotations", annotations), set("/metadata/labels", labels))
+	written, err := patch(ctx, c.client, c.ref, append(besides, ifUnchanged(now), set("/spec", next.After),
+		set("/metadata/annotations", annotations), set("/metadata/labels", labels))...)
 	if err == nil {
 		c.record, c.digest = next, labels[RecordKey]
 	}

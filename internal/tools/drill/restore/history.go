@@ -137,18 +137,20 @@ func (r *revision) renumber(ctx context.Context, client kubernetes.Interface, pa
 
 // patch writes under the name of the revision's own manager, which so keeps its fields.
 func (r *revision) patch(ctx context.Context, client kubernetes.Interface, change operation) error {
-	manager := workload.FieldManager
-	at := slices.IndexFunc(r.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Subresource == "" && entry.Operation == metav1.ManagedFieldsOperationUpdate
-	})
-	if at >= 0 {
-		manager = r.ManagedFields[at].Manager
-	}
-	request, err := patchRequest(client, manager, ifUnchanged(r), change)
+	request, err := patchRequest(client, ownManager(r.ManagedFields), ifUnchanged(r), change)
 	if err != nil {
 		return err
 	}
 	return goneIsFine(request.Namespace(r.Namespace).Resource(r.resource).Name(r.Name).Do(ctx).Error())
+}
+
+func ownManager(owners []metav1.ManagedFieldsEntry) string {
+	for _, entry := range owners {
+		if entry.Subresource == "" && entry.Operation == metav1.ManagedFieldsOperationUpdate {
+			return entry.Manager
+		}
+	}
+	return workload.FieldManager
 }
 
 func (r *revision) delete(ctx context.Context, client kubernetes.Interface) error {

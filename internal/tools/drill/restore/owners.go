@@ -9,6 +9,9 @@ import (
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/workload"
 )
 
+// noOwners has one empty entry, since the API takes an empty list for "leave them as they are".
+var noOwners = []metav1.ManagedFieldsEntry{{}}
+
 func isDrills(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == workload.FieldManager }
 
 func indexOf(entries []metav1.ManagedFieldsEntry, wanted metav1.ManagedFieldsEntry) int {
@@ -33,9 +36,52 @@ func noteOwners(known, now []metav1.ManagedFieldsEntry) []metav1.ManagedFieldsEn
 	return known
 }
 
-// giveBack returns each field that the drill owns to the managers that had it before. Others' gains stay.
-func giveBack(before, now []metav1.ManagedFieldsEntry) ([]metav1.ManagedFieldsEntry, error) {
-	taken := fieldpath.NewSet()
+// disown takes the spec's fields from the drill, and adds them to those that it has disowned before.
+// While the drill owns a field, anyone's server-side apply of another value is refused.
+func disown(
+	now []metav1.ManagedFieldsEntry, earlier *metav1.FieldsV1,
+) (owners []metav1.ManagedFieldsEntry, disowned *metav1.FieldsV1, err error) {
+	owners, all := slices.Clone(now), decodeFields(earlier)
+	for i, entry := range owners {
+		if !isDrills(entry) {
+			continue
+		}
+		held := workload.FieldsOf(entry)
+		kept := held.RecursiveDifference(fieldpath.NewSet(fieldpath.MakePathOrDie("spec")))
+		all = all.Union(held.Difference(kept))
+		owners[i].FieldsV1, err = encodeFields(kept)
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	disowned, err = encodeFields(all)
+	return owners, disowned, err
+}
+
+func ownsSpec(entry metav1.ManagedFieldsEntry) bool {
+	return !workload.FieldsOf(entry).WithPrefix(fieldpath.PathElement{FieldName: new("spec")}).Empty()
+}
+
+func decodeFields(fields *metav1.FieldsV1) *fieldpath.Set {
+	return workload.FieldsOf(metav1.ManagedFieldsEntry{FieldsV1: fields})
+}
+
+func encodeFields(fields *fieldpath.Set) (*metav1.FieldsV1, error) {
+	text, err := fields.ToJSON()
+	if err != nil {
+		return nil, err
+	}
+	encoded := &metav1.FieldsV1{}
+	return encoded, encoded.UnmarshalJSON(text)
+}
+
+// giveBack returns each field that the drill owns, or has disowned, to the managers that had it before.
+// Others' gains stay.
+func giveBack(before, now []metav1.ManagedFieldsEntry, disowned *metav1.FieldsV1) ([]metav1.ManagedFieldsEntry, error) {
+	taken := decodeFields(disowned)
+	for _, entry := range now {
+		taken = taken.Difference(workload.FieldsOf(entry))
+	}
 	for _, entry := range now {
 		if isDrills(entry) {
 			taken = taken.Union(workload.FieldsOf(entry))
@@ -53,18 +99,14 @@ func giveBack(before, now []metav1.ManagedFieldsEntry) ([]metav1.ManagedFieldsEn
 		} else {
 			at, owners = len(owners), append(owners, entry)
 		}
-		text, err := owed.ToJSON()
+		fields, err := encodeFields(owed)
 		if err != nil {
 			return nil, err
 		}
-		owners[at].FieldsV1 = &metav1.FieldsV1{}
-		if err := owners[at].FieldsV1.UnmarshalJSON(text); err != nil {
-			return nil, err
-		}
+		owners[at].FieldsV1 = fields
 	}
 	if len(owners) == 0 {
-		// The API takes an empty list for "leave them as they are", and one empty entry for "none".
-		return []metav1.ManagedFieldsEntry{{}}, nil
+		return noOwners, nil
 	}
 	return owners, nil
 }

@@ -45,6 +45,8 @@ type record struct {
 	// LastApplied is the annotation of `kubectl apply` at that write.
 	LastApplied string                      `json:"lastApplied,omitempty"`
 	Owners      []metav1.ManagedFieldsEntry `json:"owners,omitempty"`
+	// Disowned are the fields of the spec that the drill has written, and has left without an owner.
+	Disowned *metav1.FieldsV1 `json:"disowned,omitempty"`
 
 	History []pastRevision `json:"history,omitempty"`
 	// Trials are digests of the pod templates that exist only because of the drill.

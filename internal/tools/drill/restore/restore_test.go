@@ -112,8 +112,42 @@ func TestOnlyWhatTheDrillHoldsIsGivenBack(t *testing.T) {
 		entry(workload.FieldManager, update, 3, `{"f:spec":{"f:minReadySeconds":{},"f:replicas":{}}}`),
 	}
 	want := []metav1.ManagedFieldsEntry{now[0], entry("helm", update, 1, `{"f:spec":{"f:replicas":{}}}`)}
-	if got := must(json.Marshal(must(giveBack(before, now)))); !sameJSON(got, must(json.Marshal(want))) {
+	if got := must(json.Marshal(must(giveBack(before, now, nil)))); !sameJSON(got, must(json.Marshal(want))) {
 		t.Errorf("the owners are %s", got)
+	}
+}
+
+func TestADisownedFieldGoesBackUnlessSomeoneHasTakenIt(t *testing.T) {
+	const update = metav1.ManagedFieldsOperationUpdate
+	const both, label = `"f:spec":{"f:paused":{},"f:replicas":{}}`, `"f:metadata":{"f:labels":{"f:x":{}}}`
+	before := []metav1.ManagedFieldsEntry{entry("helm", update, 1, "{"+both+"}")}
+	written := []metav1.ManagedFieldsEntry{entry(workload.FieldManager, update, 2, "{"+label+","+both+"}")}
+	now, disowned, err := disown(written, nil)
+	if err != nil || !sameJSON(must(json.Marshal(now[0].FieldsV1)), []byte("{"+label+"}")) {
+		t.Fatalf("the drill still owns %v (%v)", now, err)
+	}
+	now = append(now, entry("kubectl", update, 3, `{"f:spec":{"f:paused":{}}}`))
+	want := []metav1.ManagedFieldsEntry{now[1], entry("helm", update, 1, `{"f:spec":{"f:replicas":{}}}`)}
+	if got := must(json.Marshal(must(giveBack(before, now, disowned)))); !sameJSON(got, must(json.Marshal(want))) {
+		t.Errorf("the owners are %s", got)
+	}
+}
+
+func TestOnlyRevisionsThatTheLimitWouldHaveKeptComeBack(t *testing.T) {
+	spec := json.RawMessage(`{"revisionHistoryLimit": 2}`)
+	r := &record{Before: spec, After: spec, History: []pastRevision{{Name: "a"}, {Name: "b"}, {Name: "c"}}}
+	for left, want := range map[string]string{"abc": "", "bc": "a", "c": "ba", "bcd": "", "cd": "b"} {
+		var history []revision
+		for _, name := range left {
+			history = append(history, revision{ObjectMeta: metav1.ObjectMeta{Name: string(name)}})
+		}
+		var got string
+		for _, past := range must(r.prunedEarly(objectWith(spec), history)) {
+			got += past.Name
+		}
+		if got != want {
+			t.Errorf("with %s left, %q would come back, want %q", left, got, want)
+		}
 	}
 }
 

@@ -28,9 +28,15 @@ func (c *Change) Undo(ctx context.Context, options Options) (keptOthers bool, er
 		return false, nil
 	}
 	defer c.stopBeating()
+	defer func() {
+		for _, loss := range c.lost {
+			options.Step("Warning: " + loss)
+		}
+	}()
 	ctx = context.WithoutCancel(ctx)
 	for i, do := range []step{
-		c.revertSpec, twice(c.tidyHistory), c.revertHistoryLimit, c.removeRecord, twice(c.removeCopies), c.removeLabel,
+		c.revertSpec, twice(c.tidyHistory), c.recreatePruned, c.revertHistoryLimit,
+		c.removeRecord, twice(c.removeCopies), c.removeLabel,
 	} {
 		err := c.repeat(ctx, options, do)
 		switch {
@@ -165,8 +171,12 @@ func (c *Change) revertHistoryLimit(ctx context.Context, now *object) (string, e
 
 func (c *Change) writeSpec(ctx context.Context, now *object, spec json.RawMessage) error {
 	next, err := c.record.advance(now, spec)
-	if err == nil {
-		_, err = c.write(ctx, now, next)
+	if err != nil {
+		return err
+	}
+	written, err := c.write(ctx, now, next)
+	if err == nil && holdsSpec(written) {
+		_, err = c.amend(ctx, written, next)
 	}
 	return err
 }
@@ -176,7 +186,7 @@ func (c *Change) removeRecord(ctx context.Context, now *object) (string, error) 
 	if c.record == nil {
 		return "", nil
 	}
-	owners, err := giveBack(c.record.Owners, now.ManagedFields)
+	owners, err := giveBack(c.record.Owners, now.ManagedFields, c.record.Disowned)
 	if err != nil {
 		return "", err
 	}
@@ -210,7 +220,7 @@ func (c *Change) removeCopies(ctx context.Context, now *object) (string, error) 
 
 // removeLabel comes last, since the label is how an undo that was cut short is found.
 func (c *Change) removeLabel(ctx context.Context, now *object) (string, error) {
-	owners, err := giveBack(nil, now.ManagedFields)
+	owners, err := giveBack(nil, now.ManagedFields, nil)
 	if err != nil {
 		return "", err
 	}
