@@ -95,7 +95,11 @@ func TestDuring(t *testing.T) {
 			if m := r.Measured; m == nil || m.DropLagAtLeast <= 0 || m.DropLagAtLeast > 4 || m.AddLagAtMost <= 0 {
 				t.Fatalf("the path was measured as %+v", m)
 			}
-			if file, err := settings.Read(v.file(r.Measured.Settings)); err != nil || len(file.Assume) != 2 {
+			figures := 1
+			if r.Measured.DropLagAtLeast > 2 { // kube-proxy's assumed figure is never lowered
+				figures++
+			}
+			if file, err := settings.Read(v.file(r.Measured.Settings)); err != nil || len(file.Assume) != figures {
 				t.Errorf("its lines were read as %+v: %v", file, err)
 			}
 			t.Log(r)

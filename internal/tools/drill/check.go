@@ -25,7 +25,7 @@ func (d *Drill) Check(ctx context.Context) (warnings []string, _ error) {
 	if err := preflight.CheckAccess(ctx, d.client, d.needs(chosen)); err != nil {
 		return nil, err
 	}
-	if d.fromPod {
+	if d.startsLoadPod() {
 		notes, err := loadpod.DryRun(ctx, d.client, d.loadPodOptions())
 		if err != nil {
 			return nil, fmt.Errorf("nothing was changed: %w", err)
@@ -98,7 +98,7 @@ func (d *Drill) needs(chosen []*scenario.Scenario) (needs []preflight.Need) {
 	if d.endpoint == nil {
 		need("seeing a worker stop", "pods/log", "get")
 	}
-	if d.fromPod {
+	if d.startsLoadPod() {
 		need("the load pod", "pods", "create", "get", "patch", "delete")
 		need("the load pod", "pods/exec", "create")
 	}

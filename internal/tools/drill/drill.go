@@ -202,8 +202,8 @@ func (d *Drill) Intentions() []string {
 		verb = "watch"
 	}
 	lines := []string{
-		fmt.Sprintf("In namespace %s of %s, drill will %s %s (%d replicas):",
-			d.target.Namespace, d.cluster.Name, verb, d.target.Ref, d.target.Replicas),
+		fmt.Sprintf("In namespace %s of %s, drill will %s %s (%s):",
+			d.target.Namespace, d.cluster.Name, verb, d.target.Ref, text.Count(d.target.Replicas, "replica")),
 	}
 	for _, s := range d.options.Scenarios {
 		if s.Unsupported(d.setup()) == "" {
@@ -214,10 +214,10 @@ func (d *Drill) Intentions() []string {
 		lines = append(lines, "  load: "+d.describeLoad())
 	}
 	lines = append(lines, d.describeJobs()...)
-	if d.fromPod {
+	if d.startsLoadPod() {
 		lines = append(lines, "  The temporary pod runs the image "+d.options.LoadImage+", and is deleted afterwards.")
 	}
-	if d.fromPod && d.opening.Needed() {
+	if d.startsLoadPod() && d.opening.Needed() {
 		lines = append(lines, "  NetworkPolicies that let it reach "+d.target.Ref.String()+" come and go with it.")
 	}
 	return lines
@@ -231,7 +231,8 @@ func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 		return nil, err
 	}
 	defer follower.Close()
-	if d.fromPod {
+	var crowdedQuota string
+	if d.startsLoadPod() {
 		d.step("starting a pod to send the load from")
 		pod, startErr := loadpod.Start(ctx, d.cluster.Config, d.client, d.loadPodOptions())
 		if startErr != nil {
@@ -246,6 +247,7 @@ func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 			return nil, err
 		}
 		d.source, d.nearPods, d.notes = pod, true, withNew(d.notes, pod.Notes)
+		crowdedQuota = pod.CrowdedQuota
 	}
 	d.distrustMeshedPorts(follower.Pods())
 
@@ -253,7 +255,7 @@ func (d *Drill) Run(ctx context.Context) (result *report.Report, err error) {
 		d.lane = onlyLane(d.options.Scenarios)
 	}
 	setup := d.setup()
-	setup.Follower = follower
+	setup.Follower, setup.CrowdedQuota = follower, crowdedQuota
 	setup.Steady = func(ctx context.Context, pod *corev1.Pod) {
 		d.learnStatus(ctx, pod)
 		setup.Plan = d.plan
@@ -307,7 +309,7 @@ func (d *Drill) conclude(ctx context.Context, result *report.Report, left []*cor
 				"are given at full length; the counts cover only the time that was run. --full-length runs it all.")
 		}
 		result.Outlook = d.outlook(ctx, result.Scenarios, left)
-		result.Measured = report.MeasurePath(d.path.Name, result.Scenarios)
+		result.Measured = report.MeasurePath(d.path.Name, d.cluster.Lag, result.Scenarios)
 	}
 	result.Notes = d.notes
 	result.Conclude()

@@ -7,7 +7,14 @@ import (
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/loadpod"
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/scenario"
 )
+
+// startsLoadPod spares a real cluster the pod if no scenario can run there.
+func (d *Drill) startsLoadPod() bool {
+	canRun := func(s *scenario.Scenario) bool { return d.cluster.Disposable || s.Unsupported(d.setup()) == "" }
+	return d.fromPod && slices.ContainsFunc(d.options.Scenarios, canRun)
+}
 
 func (d *Drill) loadPodOptions() loadpod.Options {
 	options := loadpod.Options{

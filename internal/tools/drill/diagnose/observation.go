@@ -75,6 +75,8 @@ type Safeguards struct {
 	Budget bool
 	// NoOverlap names what makes another pod unsafe, such as "the Recreate strategy". It is empty if nothing does.
 	NoOverlap string
+	// Bypassed is set if the workload itself was deleted, against which no setting helps.
+	Bypassed bool
 }
 
 // Tolerance is how many requests may be lost: Count, or Percent of those sent.

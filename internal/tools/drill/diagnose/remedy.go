@@ -89,6 +89,9 @@ func handlerRemedy(r *run) string {
 }
 
 func (e *examination) capacityRemedy(goal string) string {
+	if e.Safeguards.Bypassed {
+		return goal + ": update the workload in place. The command deleted it, which takes every pod at once."
+	}
 	if obstacle := e.Safeguards.NoOverlap; obstacle != "" {
 		return "The workload has " + obstacle + ", so more pods at once may not be safe. Run more only if the " +
 			"application is built for that; otherwise plan for the gap, and have clients retry."

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/remotecommand"
+	"k8s.io/klog/v2"
 	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
@@ -209,6 +210,7 @@ func (s *podShell) Run(ctx context.Context, command []string) (string, error) {
 	running, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	stdout, stderr := &capped{limit: maxOutputBytes}, &capped{limit: maxErrorBytes}
+	running = klog.NewContext(running, klog.Logger{}) // client-go would print an error for each stream that is cut
 	err = executor.StreamWithContext(running, remotecommand.StreamOptions{Stdout: stdout, Stderr: stderr})
 	switch {
 	case ctx.Err() != nil:

@@ -49,9 +49,10 @@ var (
 	forMemory = appetite{request: 128 * mebibyte, limit: 256 * mebibyte, least: 64 * mebibyte}
 )
 
-func (b budget) resources() corev1.ResourceRequirements {
-	cpuRequest, cpuLimit := b.fit(corev1.ResourceCPU, forCPU)
-	memoryRequest, memoryLimit := b.fit(corev1.ResourceMemory, forMemory)
+func (b budget) resources(target *corev1.PodTemplateSpec) corev1.ResourceRequirements {
+	nextPod := usageOf(&corev1.Pod{Spec: target.Spec})
+	cpuRequest, cpuLimit := b.fit(corev1.ResourceCPU, forCPU, nextPod)
+	memoryRequest, memoryLimit := b.fit(corev1.ResourceMemory, forMemory, nextPod)
 	list := func(cpu, memory int64) corev1.ResourceList {
 		return corev1.ResourceList{
 			corev1.ResourceCPU:    *resource.NewMilliQuantity(cpu, resource.DecimalSI),
@@ -61,13 +62,13 @@ func (b budget) resources() corev1.ResourceRequirements {
 	return corev1.ResourceRequirements{Requests: list(cpuRequest, memoryRequest), Limits: list(cpuLimit, memoryLimit)}
 }
 
-func (b budget) fit(name corev1.ResourceName, wanted appetite) (request, limit int64) {
-	// Half of what is left stays for the new pods of a rollout.
+func (b budget) fit(name corev1.ResourceName, wanted appetite, nextPod usage) (request, limit int64) {
+	// Half of what is left stays for the new pods of a rollout, and at least enough for one.
 	within := func(amount int64, keys ...corev1.ResourceName) int64 {
 		for _, quota := range b.quotas {
 			for _, key := range keys {
 				if room, limited := roomIn(quota, key); limited {
-					amount = min(amount, max(room/2, wanted.least))
+					amount = min(amount, max(min(room/2, room-nextPod[key]), wanted.least))
 				}
 			}
 		}
@@ -116,8 +117,11 @@ func (b budget) crowdedOut(pod *corev1.Pod, target *corev1.PodTemplateSpec) stri
 	return ""
 }
 
-func usageOf(pod *corev1.Pod) map[corev1.ResourceName]int64 {
-	usage := map[corev1.ResourceName]int64{corev1.ResourcePods: 1000, "count/pods": 1000}
+// usage is what a pod takes of each of a quota's keys.
+type usage = map[corev1.ResourceName]int64
+
+func usageOf(pod *corev1.Pod) usage {
+	usage := usage{corev1.ResourcePods: 1000, "count/pods": 1000}
 	for name, amount := range podresource.PodRequests(pod, podresource.PodResourcesOptions{}) {
 		usage[name], usage["requests."+name] = amount.MilliValue(), amount.MilliValue()
 	}

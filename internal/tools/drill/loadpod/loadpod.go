@@ -42,6 +42,8 @@ type Pod struct {
 	*load.Remote
 	// Notes are what the user should know of the pod.
 	Notes []string
+	// CrowdedQuota names a quota in which the pod takes the room of the target's next pod, if there is one.
+	CrowdedQuota string
 
 	config          *rest.Config
 	client          kubernetes.Interface
@@ -67,7 +69,7 @@ func Start(ctx context.Context, config *rest.Config, client kubernetes.Interface
 		return nil, err
 	}
 	p := &Pod{
-		Notes: planned.notes, config: config, client: client,
+		Notes: planned.notes, CrowdedQuota: planned.crowdedQuota, config: config, client: client,
 		namespace: planned.pod.Namespace, name: planned.pod.Name, hangUp: func() {},
 	}
 	p.release = restore.HoldPod(client, p.namespace, p.name)

@@ -19,6 +19,8 @@ type plan struct {
 	agents agents
 	pod    *corev1.Pod
 	notes  []string
+
+	crowdedQuota string
 }
 
 func newPlan(ctx context.Context, client kubernetes.Interface, options Options) (_ *plan, err error) {
@@ -32,7 +34,7 @@ func newPlan(ctx context.Context, client kubernetes.Interface, options Options) 
 	if err != nil {
 		return nil, err
 	}
-	p.pod.Spec.Containers[0].Resources = budget.resources()
+	p.pod.Spec.Containers[0].Resources = budget.resources(options.Target.Template)
 	p.pod, err = options.Patch.apply(p.pod)
 	if err != nil {
 		return nil, err
@@ -45,9 +47,10 @@ func newPlan(ctx context.Context, client kubernetes.Interface, options Options) 
 		return nil, fmt.Errorf("the cluster would refuse the pod that sends the load: %w; --load-patch changes the pod",
 			err)
 	}
-	if quota := budget.crowdedOut(admitted, options.Target.Template); quota != "" {
+	p.crowdedQuota = budget.crowdedOut(admitted, options.Target.Template)
+	if p.crowdedQuota != "" {
 		p.note("Beside the temporary pod, %s has no room for one more pod of %s, so a rollout may stall.",
-			quota, options.Target.Ref)
+			p.crowdedQuota, options.Target.Ref)
 	}
 	if sidecar := p.injected(admitted); sidecar != "" {
 		p.note("The cluster adds the sidecar %s to the temporary pod. A mesh may repeat a failed request, so the "+

@@ -196,6 +196,19 @@ func TestThePodFits(t *testing.T) {
 	}
 }
 
+func TestTheTargetsNextPodKeepsItsRoom(t *testing.T) {
+	var quota corev1.ResourceQuota
+	testkit.Must(t, yaml.UnmarshalStrict(
+		[]byte("{spec: {hard: {limits.cpu: 1}}, status: {used: {limits.cpu: 400m}}}"), &quota))
+	var template corev1.PodTemplateSpec
+	testkit.Must(t, yaml.UnmarshalStrict(
+		[]byte("{spec: {containers: [{resources: {limits: {cpu: 400m}}}]}}"), &template))
+	limits := budget{quotas: []corev1.ResourceQuota{quota}}.resources(&template).Limits
+	if got := limits.Cpu().String(); got != "200m" {
+		t.Errorf("of the 600m that are left, the load pod takes %s", got)
+	}
+}
+
 func TestBadPatches(t *testing.T) {
 	for patch, want := range map[string]string{
 		"patch.yaml":                      "or @FILE",

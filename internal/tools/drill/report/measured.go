@@ -22,7 +22,8 @@ func (m *MeasuredPath) Headline() string {
 }
 
 // MeasurePath takes the slowest that the scenarios saw, or returns nil if they saw nothing.
-func MeasurePath(behind string, scenarios []Scenario) *MeasuredPath {
+// A lower bound is no reason to assume less, so a drop lag under assumedDrop is only a comment.
+func MeasurePath(behind string, assumedDrop time.Duration, scenarios []Scenario) *MeasuredPath {
 	var drop, add time.Duration
 	for _, s := range scenarios {
 		drop, add = max(drop, s.Lag.DropAtLeast), max(add, s.Lag.AddAtMost)
@@ -37,8 +38,15 @@ func MeasurePath(behind string, scenarios []Scenario) *MeasuredPath {
 	if behind != "" {
 		fmt.Fprintf(&lines, "behind: [%s]\n", behind)
 	}
-	lines.WriteString("assume:\n")
-	if drop > 0 {
+	raisesDrop := drop > assumedDrop
+	if drop > 0 && !raisesDrop {
+		fmt.Fprintf(&lines, "# drop-lag is at least %s, which does not show that the assumed %s is too long\n",
+			drop, assumedDrop)
+	}
+	if raisesDrop || add > 0 {
+		lines.WriteString("assume:\n")
+	}
+	if raisesDrop {
 		fmt.Fprintf(&lines, "  drop-lag: %s  # at least: a deleted pod still got a new connection this late\n", drop)
 	}
 	if add > 0 {

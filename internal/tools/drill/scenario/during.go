@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/diagnose"
@@ -69,15 +70,38 @@ func (s *scenarioRun) during(ctx context.Context) error {
 	afterwards := *s.Setup
 	afterwards.Target = s.current
 	s.seen.Safeguards = afterwards.safeguards(ctx)
+	s.seen.Safeguards.Bypassed = s.wasDeleted || s.current.Object.GetUID() != old.Object.GetUID()
 
 	switch {
 	case failure != nil:
 		s.unproven = fmt.Sprintf("%s failed (%v)", s.Command.Name, failure)
+	case !s.stoppedAPod() && s.seen.Upgrade:
+		s.unproven = fmt.Sprintf("%s has a new pod template, and none of its old pods has stopped", s.Target.Ref)
 	case !s.stoppedAPod():
 		s.unproven = fmt.Sprintf("%s stopped no pod of %s; check that it works on this cluster and namespace, "+
 			"and that it changes the pod template", s.Command.Name, s.Target.Ref)
 	case othersPending != "":
 		s.unproven = "the workloads did not settle: " + othersPending
+	}
+	return nil
+}
+
+// readTarget allows for a deploy that deletes the target and creates it again, as `kubectl replace --force` does.
+func (s *scenarioRun) readTarget(ctx context.Context) error {
+	now, err := workload.Get(ctx, s.Client, s.Target.Ref)
+	commandBegan := s.result.Name == duringName && !s.seen.Since.IsZero()
+	switch {
+	case commandBegan && apierrors.IsNotFound(err):
+		deleted := *s.current
+		deleted.Pending = "it was deleted, and has not been created again"
+		s.current, s.wasDeleted = &deleted, true
+	case err != nil:
+		return err
+	case commandBegan && now.Selector.String() != s.Target.Selector.String():
+		return inconclusive(s.Target.String() + " was created again with another selector, " +
+			"so drill could not follow its new pods")
+	default:
+		s.current = now
 	}
 	return nil
 }

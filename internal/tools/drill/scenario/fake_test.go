@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -47,7 +48,7 @@ type fakeCluster struct {
 	// answers holds a body for each path, and for each subresource, that has no behaviour here.
 	answers map[string]string
 
-	crashes, refusesEviction bool
+	crashes, refusesEviction, deleted bool
 	// applied is called for each object of an Apply.
 	applied func(*manifest.Document)
 	// added, if it is set, is called with the index of each new pod.
@@ -105,7 +106,8 @@ func (c *fakeCluster) expect(scenario *Scenario, verdict report.Verdict, texts .
 	result := c.run(scenario)
 	said := append(result.Notes, result.Reason)
 	for _, finding := range result.Findings {
-		said = append(said, fmt.Sprint(finding.Severity, " ", finding.ID, ": ", finding.Message, finding.Command))
+		said = append(said, fmt.Sprint(finding.Severity, " ", finding.ID, ": ", finding.Message, finding.Command),
+			finding.Remedy)
 	}
 	all := strings.Join(said, "\n")
 	if result.Verdict != verdict ||
@@ -275,6 +277,8 @@ func (c *fakeCluster) serve(path string, body []byte) (status int, answer string
 	last := parts[len(parts)-1]
 	pod := slices.IndexFunc(c.pods, func(pod follow.PodHistory) bool { return slices.Contains(parts, pod.Name) })
 	switch {
+	case path == "deployments/web" && c.deleted:
+		return http.StatusNotFound, ""
 	case path == "deployments/web":
 		if len(body) > 0 {
 			c.patch(body)
@@ -324,7 +328,8 @@ type steadyLoad struct {
 	latency func(sent time.Time) time.Duration
 	start   time.Time
 	// loses, if it is set, says whether one of the requests sent at a time is lost.
-	loses func(sent time.Time) bool
+	loses   func(sent time.Time) bool
+	failure load.Failure
 }
 
 func (c *fakeCluster) serveWith(status int) *steadyLoad {
@@ -347,7 +352,8 @@ func (l *steadyLoad) Tally(context.Context) (load.Tally, error) {
 		tally.Latency.Add(l.latency(sent))
 		if l.loses != nil && l.loses(sent) {
 			tally.Slices[len(tally.Slices)-1].Lost++
-			tally.Losses = append(tally.Losses, load.Loss{Sent: sent, Ended: sent, Failure: load.BadStatus})
+			failure := cmp.Or(l.failure, load.BadStatus)
+			tally.Losses = append(tally.Losses, load.Loss{Sent: sent, Ended: sent, Failure: failure})
 		}
 	}
 	tally.Paths = []load.PathTally{{Sent: tally.Sent(), Statuses: map[int]int{l.status: tally.Sent()}}}

@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/report"
 )
 
@@ -64,6 +65,65 @@ func TestANodeThatIsSlowToComeIsNoFailure(t *testing.T) {
 				c.pods[pod].Object.Spec.NodeName, c.deployment.Status.AvailableReplicas = "", 1
 			}
 			c.expect(Evict, want)
+		})
+	}
+}
+
+func TestAQuotaThatStopsAPodIsNamedAndIsNoFailureIfTheLoadPodFillsIt(t *testing.T) {
+	for quota, want := range map[string]report.Verdict{"resourcequota/q": report.Inconclusive, "": report.Failed} {
+		withRealCluster(t, web, func(t *testing.T, c *fakeCluster) {
+			c.CrowdedQuota = quota
+			c.added = func(int) {
+				c.deployment.Status.AvailableReplicas = 1
+				c.deployment.Status.Conditions = []appsv1.DeploymentCondition{
+					{Type: appsv1.DeploymentReplicaFailure, Status: "True", Message: "exceeded quota: q"},
+				}
+			}
+			c.expect(Evict, want, quota, "exceeded quota: q")
+		})
+	}
+}
+
+func TestDuringADeployThatDeletesTheTarget(t *testing.T) {
+	next := deploymentYAML("v2", 2, "")
+	for name, c := range map[string]struct {
+		next string
+		want report.Verdict
+		text string
+	}{
+		"for good":              {"", report.Failed, "it was deleted"},
+		"and creates it again":  {next, report.Failed, "update the workload in place"},
+		"with another selector": {strings.ReplaceAll(next, "app: web", "app: www"), report.Inconclusive, "selector"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRealCluster(t, web, func(t *testing.T, cluster *fakeCluster) {
+				for _, kind := range []string{"deployments", "statefulsets", "daemonsets"} {
+					cluster.answers[kind] = `{"apiVersion": "apps/v1", "kind": "DeploymentList"}`
+				}
+				var deletedAt time.Time
+				const away = 5 * time.Second
+				source := cluster.serveWith(200)
+				source.failure = load.NoConnection
+				source.loses = func(sent time.Time) bool {
+					return !deletedAt.IsZero() && sent.After(deletedAt) && sent.Before(deletedAt.Add(away))
+				}
+				cluster.Command = Command{Name: "kubectl", Run: func() error {
+					cluster.mu.Lock()
+					cluster.deleted, deletedAt = true, time.Now()
+					cluster.stopPod(0)
+					cluster.stopPod(1)
+					cluster.mu.Unlock()
+					time.Sleep(away)
+					if c.next != "" {
+						cluster.mu.Lock()
+						defer cluster.mu.Unlock()
+						cluster.deleted = false
+						cluster.setDeployment(filesOf(t, c.next).Documents[0].Defaulted().(*appsv1.Deployment))
+					}
+					return nil
+				}}
+				cluster.expect(During, c.want, c.text)
+			})
 		})
 	}
 }

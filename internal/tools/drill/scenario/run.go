@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,8 @@ type scenarioRun struct {
 	guarded   map[workload.Ref]*guarded
 	// unproven says why the scenario cannot pass, though it can still fail.
 	unproven string
+	// wasDeleted is set once the user's command has deleted the target.
+	wasDeleted bool
 	// undone are the pods of a version that has been rolled back.
 	undone []follow.PodHistory
 
@@ -113,7 +116,7 @@ func (c *Scenario) Run(ctx context.Context, setup *Setup, last bool) (outcome re
 		err = s.refresh(ctx)
 	}
 	if err == nil && s.seen.Unsettled != "" && !s.Disposable {
-		err = s.doubtIfAwaitingNode(ctx)
+		err = cmp.Or(s.doubtIfAwaitingNode(ctx), s.doubtIfCrowdedOut())
 	}
 	if why, ok := errors.AsType[inconclusive](err); ok {
 		s.measure()

@@ -116,6 +116,8 @@ type Setup struct {
 	Container, Service string
 	Plan               load.Plan
 	Source             load.Source
+	// CrowdedQuota names a quota in which Source takes the room of the target's next pod, if there is one.
+	CrowdedQuota string
 	// HasUnloadedPorts is set if the target takes requests on other ports too.
 	HasUnloadedPorts bool
 	// OpenShell gives the place where the commands of Jobs run.

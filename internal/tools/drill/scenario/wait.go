@@ -41,14 +41,16 @@ func sleep(ctx context.Context, d time.Duration) error {
 
 // refresh reads the workload, its pods' histories and the load's tally.
 func (s *scenarioRun) refresh(ctx context.Context) (err error) {
-	if s.current, err = workload.Get(ctx, s.Client, s.Target.Ref); err != nil {
+	if err := s.readTarget(ctx); err != nil {
 		return err
 	}
 	pods, err := s.Follower.Histories(ctx, s.began)
 	if err != nil {
 		return err
 	}
-	s.pods = pick.If(pods, func(pod follow.PodHistory) bool { return s.Target.Owns(pod.Object) })
+	s.pods = pick.If(pods, func(pod follow.PodHistory) bool {
+		return s.Target.Owns(pod.Object) || s.current.Owns(pod.Object)
+	})
 	for i := range s.pods {
 		if s.Model != nil {
 			s.pods[i].Pod = s.Model.Routes.Reroute(s.pods[i].Pod)
@@ -217,14 +219,14 @@ func (s *scenarioRun) lastLines(ctx context.Context, trouble workload.Trouble) s
 	return ""
 }
 
-// trouble is that of the first pod that has any, and is not being rolled back.
+// trouble is that of the first pod that has any, and is not being rolled back, or else the workload's own.
 func (s *scenarioRun) trouble() workload.Trouble {
 	for _, pod := range s.live() {
 		if trouble := workload.TroubleOf(pod.Object); trouble.Why != "" && !includes(s.undone, pod) {
 			return trouble
 		}
 	}
-	return workload.Trouble{}
+	return s.current.Trouble()
 }
 
 func includes(pods []follow.PodHistory, pod follow.PodHistory) bool {

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 
@@ -52,6 +53,20 @@ func TroubleOf(pod *corev1.Pod) Trouble {
 		t.NoImage = t.NoImage && !busyRegistry.MatchString(waiting.Message)
 		t.Final = t.NoImage || waiting.Reason == "RunContainerError" || status.RestartCount >= hopelessRestarts
 		return t
+	}
+	return Trouble{}
+}
+
+// Trouble is why a Deployment's pods cannot be created, as under a quota. Other kinds tell that only in events.
+func (w *Workload) Trouble() Trouble {
+	deployment, isDeployment := w.Object.(*appsv1.Deployment)
+	if !isDeployment {
+		return Trouble{}
+	}
+	for _, condition := range deployment.Status.Conditions {
+		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
+			return Trouble{Why: condition.Message}
+		}
 	}
 	return Trouble{}
 }
