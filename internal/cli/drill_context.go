@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"os"
 	"os/signal"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
 
 	"github.com/evenkeel-project/evenkeel/internal/textsafe"
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill"
@@ -36,6 +38,8 @@ func (f *drillFlags) realCluster() (_ drill.Cluster, namespace string, _ error) 
 		return drill.Cluster{}, "",
 			fmt.Errorf("--context %s: %w; `kubectl config get-contexts` lists them", f.context, err)
 	}
+	// client-go logs each stream that drill hangs up and each call that it repeats. A real failure is returned.
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 	return drill.Cluster{
 		Name:   "context " + f.context,
 		Config: config,

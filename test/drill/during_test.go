@@ -91,6 +91,9 @@ func TestDuring(t *testing.T) {
 			v := newVenue(t)
 			r := v.duringUpgrade(v.installChart(graceful))
 			r.mustPass(t)
+			if strings.Contains(r.stderr, "UnhandledError") {
+				t.Errorf("client-go's log was printed: %s", r)
+			}
 			// The pods sleep for five seconds, and a kept connection would make the lag look that long.
 			if m := r.Measured; m == nil || m.DropLagAtLeast <= 0 || m.DropLagAtLeast > 4 || m.AddLagAtMost <= 0 {
 				t.Fatalf("the path was measured as %+v", m)

@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/remotecommand"
-	"k8s.io/klog/v2"
 	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/evenkeel-project/evenkeel/internal/tools/drill/load"
@@ -108,8 +107,6 @@ func (p *Pod) exec(ctx context.Context, command []string, stdin io.Reader, stdou
 	if err != nil {
 		return err
 	}
-	// client-go would print an error for each stream when drill hangs up. A real failure is returned.
-	ctx = klog.NewContext(ctx, klog.Logger{})
 	var stderr limitedBuffer
 	err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: &stderr})
 	if err != nil && ctx.Err() == nil {
