@@ -66,6 +66,8 @@ type card struct {
 	// ByPods is set if the filter chose the card for some of its pods.
 	ByPods bool
 
+	// down is set for a workload that wants pods and has none ready.
+	down      bool
 	podLabels []map[string]string
 	histories []*follow.PodHistory
 }
@@ -92,15 +94,19 @@ func (c *card) FirstFacts() []fact {
 	return slices.Concat(c.Facts[:mostFacts-1], []fact{{rest[0].Health, fmt.Sprintf("And %d more.", len(rest))}})
 }
 
-// place orders cards of the same health: workloads, then pods without one, then the rest.
+// place orders cards of the same health: workloads that are down, other workloads, Jobs, pods without one, the rest.
 func (c *card) place() int {
 	switch {
-	case c.Kind == "":
-		return 1
-	case len(c.podLabels) == 0:
+	case c.down:
+		return 0
+	case c.Kind == "job":
 		return 2
+	case c.Kind == "":
+		return 3
+	case len(c.podLabels) == 0:
+		return 4
 	}
-	return 0
+	return 1
 }
 
 func worstFirst(a, b *card) int {

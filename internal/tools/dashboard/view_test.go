@@ -237,3 +237,18 @@ func TestProseKeepsMarkupAsText(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAWorkloadThatIsDownLeadsTheFailing(t *testing.T) {
+	m := momentOf(t,
+		`Job {metadata: {name: a}, status: {conditions: [{type: Failed, status: "True"}]}}`,
+		`Deployment {metadata: {name: b}, `+
+			`status: {readyReplicas: 1, conditions: [{reason: ProgressDeadlineExceeded}]}}`,
+		`Deployment {metadata: {name: c}}`)
+	var order string
+	for _, c := range m.cards() {
+		order += c.Name + " " + c.Health.Word() + ", "
+	}
+	if order != "c failing, b failing, a failing, " {
+		t.Errorf("got %s", order)
+	}
+}

@@ -65,7 +65,8 @@ func (m *moment) workloads() map[ref]*card {
 
 func (c *card) count(ready, updated, wanted int32) {
 	c.Status, c.Updated, c.Wanted = fmt.Sprintf("%d of %d ready", ready, wanted), updated, wanted
-	if ready == 0 && wanted > 0 {
+	c.down = ready == 0 && wanted > 0
+	if c.down {
 		c.worsen(bad)
 	} else if ready < wanted {
 		c.worsen(busy)
