@@ -23,5 +23,6 @@ func (t countedTimelines) Timeline(namespace, name string, uid types.UID) (timel
 	defer cancel()
 	counts, _ := t.answers(ctx, []types.UID{pod.UID}) // the records are of use without them
 	pod.Requests, pod.FailedRequests = counts[pod.UID].Total, counts[pod.UID].Failed
+	pod.RefusedConnections = counts[pod.UID].Refused
 	return pod, found
 }

@@ -111,6 +111,8 @@ type Pod struct {
 	// counts those that it answered with a server error, or not at all.
 	Requests       uint64 `json:"requests,omitempty"`
 	FailedRequests uint64 `json:"failedRequests,omitempty"`
+	// RefusedConnections counts those that the pod did not accept before it first answered such a request.
+	RefusedConnections uint64 `json:"refusedConnections,omitempty"`
 }
 
 // Recorder takes records from the node and the proxy. Record never blocks.

@@ -23,8 +23,8 @@ var (
 	})
 	Killed = exits.add(Cause{
 		Why: "killed", Title: "Something else killed a container",
-		Explanation: `It ended by SIGKILL or SIGTERM, and neither a probe nor its memory limit is on record as the
-			cause.`,
+		Explanation: `Its exit code is that of SIGKILL or SIGTERM, and neither a probe nor its memory limit is on record
+			as the cause. A script that passes on a killed child's code looks the same.`,
 		Remedy: `Look for who sent the signal: a person, another container, or the node when it restarted or ran
 			out of memory.`,
 	})

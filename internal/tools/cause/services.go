@@ -30,7 +30,8 @@ var (
 	})
 	ReadyButFailing = services.add(Cause{
 		Why: "ready-but-failing", Title: "A pod is ready and answers with errors",
-		Explanation: "Its readiness probe passes, or it has none, while real requests fail. So it keeps its traffic.",
+		Explanation: `Its readiness probe passes, or it has none, while real requests fail or their connections are
+			refused. So it keeps its traffic.`,
 		Remedy: `Its log should say why the requests fail. If a release began it, go back with kubectl rollout
 			undo.`,
 	})

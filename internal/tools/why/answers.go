@@ -6,7 +6,10 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
+	"github.com/evenkeel-project/evenkeel/internal/tools/graph"
 	"github.com/evenkeel-project/evenkeel/internal/tools/text"
 )
 
@@ -23,6 +26,46 @@ type requestCount struct{ total, failed int }
 // isBad reports whether at least one request in five failed.
 func (n requestCount) isBad() bool { return n.failed > 0 && 5*n.failed >= n.total }
 
+// isNearlyAll reports whether at least nine in ten failed.
+func (n requestCount) isNearlyAll() bool { return 10*n.failed >= 9*n.total }
+
+func (n requestCount) since(before requestCount) requestCount {
+	return requestCount{n.total - before.total, n.failed - before.failed}
+}
+
+// whyConnectionsFail explains a ready pod that has never answered, since nothing listens where its Services lead.
+func (p *pod) whyConnectionsFail() (f Finding, ok bool) {
+	if p.requests.total > 0 || p.refusals.failed < fewestErrors {
+		return f, false
+	}
+	refusesNow := p.latelyRefused.isBad()
+	nothingShowsRecovery := p.latelyRefused.total == 0 && p.refusals.isNearlyAll()
+	if !refusesNow && !nothingShowsRecovery {
+		return f, false
+	}
+	f = p.finding(cause.ReadyButFailing, "The pod is ready, yet it has not been accepting its Services' connections.").
+		withRemedy("Check that each Service's targetPort is a port that the pod listens on, at 0.0.0.0. " +
+			"A readiness probe on that port would keep traffic away until it does.")
+	f.note("Its Services have sent it %s, and %d could not be made.",
+		text.Count(p.refusals.total, "connection"), p.refusals.failed)
+	if !refusesNow {
+		f.note("None came in the last %s. If they all came while it was starting, it may be well by now.",
+			span(secondLook))
+	}
+	for _, service := range all[*corev1.Service](p.snapshot) {
+		if !graph.Selects(service, p.Labels) {
+			continue
+		}
+		for _, port := range service.Spec.Ports {
+			f.note("Service %s leads to its port %s.", service.Name, &port.TargetPort)
+		}
+	}
+	if len(p.Spec.Containers) == 1 {
+		f.Container, f.log = p.Spec.Containers[0].Name, currentLog
+	}
+	return f, true
+}
+
 // whyRequestsFail explains a ready pod that answers with errors, by the proxy's counts or else by its access log.
 func (p *pod) whyRequestsFail() (f Finding, ok bool) {
 	enough := p.requests.failed >= fewestErrors
@@ -35,7 +78,7 @@ func (p *pod) whyRequestsFail() (f Finding, ok bool) {
 		if p.lately.total > 0 {
 			f.note("In the last %s it failed %d of %d.", span(secondLook), p.lately.failed, p.lately.total)
 		}
-		nothingShowsRecovery := p.lately.total == 0 && 10*p.requests.failed >= 9*p.requests.total
+		nothingShowsRecovery := p.lately.total == 0 && p.requests.isNearlyAll()
 		if !p.lately.isBad() && !nothingShowsRecovery {
 			f.Past, f.Cause = true, "The pod has failed many requests. None was seen to fail just now."
 		}

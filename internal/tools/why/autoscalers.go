@@ -55,9 +55,11 @@ func (s *snapshot) scalingOf(workload kube.Object, pods []*pod) (found []Finding
 func (s *snapshot) faultsOfAutoscaler(hpa *autoscalingv2.HorizontalPodAutoscaler, asked bool) []Finding {
 	for _, condition := range hpa.Status.Conditions {
 		age := s.now.Sub(condition.LastTransitionTime.Time)
+		lacksRequest := strings.Contains(condition.Message, "missing request for") // no wait mends that
+		mayPass := age < metricsArrive && !lacksRequest
 		var f Finding
 		switch limited := condition.Type == autoscalingv2.ScalingLimited; {
-		case !asked && age < metricsArrive && condition.Type != autoscalingv2.AbleToScale:
+		case !asked && mayPass && condition.Type != autoscalingv2.AbleToScale:
 			continue
 		case condition.Reason == "ScalingDisabled":
 			if !asked { // a workload that is scaled to 0 is as its owner wants it
@@ -68,7 +70,7 @@ func (s *snapshot) faultsOfAutoscaler(hpa *autoscalingv2.HorizontalPodAutoscaler
 		case !limited && condition.Status == corev1.ConditionFalse:
 			f = newFinding(cause.AutoscalerCannotScale,
 				fmt.Sprintf("Autoscaler %s cannot scale%s.", hpa.Name, inBrackets(condition.Reason)))
-			if age < metricsArrive && strings.HasSuffix(condition.Reason, "Metric") {
+			if mayPass && strings.HasSuffix(condition.Reason, "Metric") {
 				f.Remedy = "If its pods are new, their first metrics may still come. " + f.Remedy
 			}
 		case limited && condition.Status == corev1.ConditionTrue && condition.Reason == "TooManyReplicas":

@@ -1,6 +1,7 @@
 package why
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -73,6 +74,17 @@ func (p *pod) noteConfigChanges(f *Finding) {
 		if changed := p.snapshot.configChanges[name]; changed.Sub(rolledOut) > sameApply {
 			f.note("ConfigMap %s, which the pod reads, was changed %s, after this template was rolled out. "+
 				"`kubectl rollout undo` does not change it back.", name, p.ago(changed))
+			if p.hasNotRunSince(f.Container, changed) {
+				f.note("The container has not run since, so that change did not cause this failure.")
+			}
 		}
 	}
+}
+
+// hasNotRunSince reports whether a container's last run was over before a time.
+func (p *pod) hasNotRunSince(name string, t time.Time) bool {
+	return slices.ContainsFunc(p.containers(), func(c *container) bool {
+		exit := cmp.Or(c.status.State.Terminated, c.status.LastTerminationState.Terminated)
+		return c.Name == name && c.status.State.Running == nil && exit != nil && exit.FinishedAt.Time.Before(t)
+	})
 }

@@ -37,6 +37,9 @@ func (p *pod) diagnose(asked bool) (found []Finding) {
 		}
 	}
 	if kube.IsReady(p.Pod) {
+		if f, refuses := p.whyConnectionsFail(); refuses {
+			return append(found, f)
+		}
 		if f, fails := p.whyRequestsFail(); fails {
 			found = append(found, f)
 		}

@@ -1,9 +1,11 @@
 package why
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -62,7 +64,11 @@ func TestAKillIsNotBlamedOnASlowStartAgainstTheEvidence(t *testing.T) {
 		"refused, but up": {killedEarly(refusal, 101, up), "cannot-tell", "listens on port 80"},
 		"up too late":     {killedEarly(refusal, 111, up), "killed-during-startup", "before anything listened"},
 		"slow TLS start":  {with(killedEarly(refusal, 0, ""), answersTLS), "killed-during-startup", "startupProbe"},
-		"another port":    {killedEarly(refusal, 101, "listening on 8080"), "killed-during-startup", "probe's port"},
+		"another port":    {killedEarly(refusal, 101, "listening on 8080"), "cannot-tell", "listens on port 8080"},
+		"another address": {killedEarly(refusal, 101, "Running on http://0.0.0.0:3000\n"), "cannot-tell", "port 3000"},
+		"a side port":     {killedEarly(refusal, 101, "metrics listening on :9090"), "killed-during-startup", "longer"},
+		"a time, no port": {killedEarly(refusal, 101, "started at 12:30:45"), "killed-during-startup", "probe's port"},
+		"hangs up":        {killedEarly("read: connection reset by peer", 0, ""), "liveness-kill", "scheme: HTTPS"},
 		"no connection":   {killedEarly("dial tcp 10.0.0.2:80: i/o timeout", 0, ""), "liveness-kill", "no connection"},
 	} {
 		says(t, name, tt.pod.diagnose(true), tt.id, tt.says)
@@ -156,4 +162,73 @@ func TestARescaleIsBlamedOnStartUpOnlyWithoutTraffic(t *testing.T) {
 	says(t, "traffic", rescale(40, true, 7), "rescaled", "I cannot tell")
 	says(t, "only events", rescale(40, false, 0), "rescaled", "I cannot tell")
 	says(t, "an old pod", rescale(280, true, 0), "rescaled", "if the load changed")
+}
+
+func TestReadyPodsThatRefuseConnections(t *testing.T) {
+	refusing := func(refusals, lately, requests requestCount) []Finding {
+		p := unready(func(_ *corev1.Container, s *corev1.ContainerStatus) { s.Ready = true })
+		p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+		p.refusals, p.latelyRefused, p.requests = refusals, lately, requests
+		return p.diagnose(true)
+	}
+	var none requestCount
+	says(t, "all", refusing(requestCount{8, 8}, none, none), "ready-but-failing", "targetPort", "may be well")
+	says(t, "one port", refusing(requestCount{80, 40}, requestCount{4, 2}, none), "ready-but-failing", "40 could not")
+	for name, found := range map[string][]Finding{
+		"has answered since":    refusing(requestCount{21, 20}, none, requestCount{1, 0}),
+		"accepts now":           refusing(requestCount{100, 98}, requestCount{2, 0}, none),
+		"only while it started": refusing(requestCount{900, 20}, none, none),
+	} {
+		if len(found) > 0 {
+			t.Errorf("%s: a healthy pod has %+v", name, found)
+		}
+	}
+}
+
+// crashed is a pod whose container ended at second 200, and has not run since.
+func crashed() *pod {
+	p := restarted(100, 200, 1, "Error")
+	status := &p.Status.ContainerStatuses[0]
+	p.CreationTimestamp, status.State, status.Ready = at(0), status.LastTerminationState, false
+	return p
+}
+
+func TestACrashBesideAHelperSaysWhyTheJobWaits(t *testing.T) {
+	p := crashed()
+	p.Spec.RestartPolicy = corev1.RestartPolicyNever
+	p.Spec.Containers = append(p.Spec.Containers, corev1.Container{Name: "proxy"})
+	p.Status.ContainerStatuses = append(p.Status.ContainerStatuses, corev1.ContainerStatus{
+		Name: "proxy", Ready: true, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
+	})
+	says(t, "helper", p.diagnose(true), "crash", "Container proxy runs on")
+}
+
+func TestAChangeAfterTheLastRunIsCleared(t *testing.T) {
+	for second, cleared := range map[int]bool{50: false, 200: false, 250: true} {
+		p := crashed()
+		p.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{
+			ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "c"}},
+		}}
+		p.snapshot.configChanges = map[string]time.Time{"c": at(second).Time}
+		found := p.diagnose(true)
+		says(t, "changed", found, "crash", "ConfigMap c")
+		if got := strings.Contains(fmt.Sprint(found[0].Evidence), "did not cause"); got != cleared {
+			t.Errorf("a change at second %d: cleared is %v, want %v", second, got, cleared)
+		}
+	}
+}
+
+func TestAYoungAutoscalerIsExcusedOnlyWhatTimeMends(t *testing.T) {
+	faults := func(message string) []Finding {
+		hpa := &autoscalingv2.HorizontalPodAutoscaler{}
+		hpa.Status.Conditions = []autoscalingv2.HorizontalPodAutoscalerCondition{{
+			Type: autoscalingv2.ScalingActive, Status: corev1.ConditionFalse, LastTransitionTime: at(290),
+			Reason: "FailedGetResourceMetric", Message: message,
+		}}
+		return crashed().snapshot.faultsOfAutoscaler(hpa, false)
+	}
+	says(t, "no request", faults("missing request for cpu in container app"), "autoscaler-cannot-scale")
+	if found := faults("no metrics returned"); len(found) > 0 {
+		t.Errorf("an autoscaler that awaits its metrics has %+v", found)
+	}
 }

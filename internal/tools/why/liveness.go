@@ -65,7 +65,7 @@ func (c *container) probeKill(e ending) Finding {
 	case summary == refused && neverUp:
 		f = c.finding(cause.KilledDuringStartup,
 			fmt.Sprintf("%s was killed while starting: its liveness probe gave up after %s, before anything listened "+
-				"at the pod's address.", c.title(), span(age))).
+				"where the probe connects.", c.title(), span(age))).
 			withRemedy("If it only needs longer, add a startupProbe with the same check and room for the slowest " +
 				"start. If not, check that it listens on the probe's port, at 0.0.0.0.")
 		c.noteCPU(&f)
@@ -80,6 +80,10 @@ func (c *container) probeKill(e ending) Finding {
 	default:
 		f = c.finding(cause.LivenessKill,
 			fmt.Sprintf("%s was killed by its liveness probe, which failed%s.", c.title(), inBrackets(summary)))
+		if summary == hungUp && !passed && isPlainHTTP(c.probe(kind)) {
+			f.Remedy = "Some servers that speak TLS hang up on plain HTTP: if this is one, add scheme: HTTPS to the " +
+				"probe. If not, check that the port speaks HTTP, and see its log."
+		}
 	}
 	c.describeProbe(&f, kind, failure)
 	if f.ID != cause.KilledDuringStartup.Why {

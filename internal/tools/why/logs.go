@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -69,4 +70,26 @@ func (c *container) saidItListens(which logChoice, port int) (time.Time, bool) {
 		}
 	}
 	return time.Time{}, false
+}
+
+var (
+	announcedPort = regexp.MustCompile(`(?i)(?:\bport(?:\(s\))?\W{1,3}|\blisten\w* (?:on|at) :?|` +
+		`(?:0\.0\.0\.0|127\.0\.0\.1|localhost|\]|::|\*):)(\d{2,5})(?:[^\w.:-]|\.?\s|\.?$)`)
+	// Servers often open such a port long before the one that they serve on.
+	sidePort = regexp.MustCompile(`(?i)metric|prometheus|debug|dt_socket|pprof|jmx|admin|management`)
+)
+
+// firstPortAnnounced is the first port that a log said the container serves on, and when. It is 0 if there is none.
+func (c *container) firstPortAnnounced(which logChoice) (int, time.Time) {
+	for _, line := range c.pod.logs[logName{c.Name, which}] {
+		if !announcesPort.MatchString(line.text) || deniesPort.MatchString(line.text) ||
+			sidePort.MatchString(line.text) {
+			continue
+		}
+		if match := announcedPort.FindStringSubmatch(line.text); match != nil {
+			port, _ := strconv.Atoi(match[1]) // the pattern takes only digits
+			return port, line.time
+		}
+	}
+	return 0, time.Time{}
 }

@@ -30,7 +30,9 @@ type pod struct {
 	// connections, requests and lately are the proxy's counts, if recorded.
 	connections      int64
 	requests, lately requestCount
-	node             *corev1.Node // read only for a pod that seems to have lost it
+	// refusals and latelyRefused count connections, of a pod that has yet to answer a request.
+	refusals, latelyRefused requestCount
+	node                    *corev1.Node // read only for a pod that seems to have lost it
 }
 
 func (s *snapshot) newPod(object *corev1.Pod) *pod {

@@ -42,6 +42,10 @@ func (c *container) probedPort(spec *corev1.Probe) int {
 	return 0
 }
 
+func isPlainHTTP(spec *corev1.Probe) bool {
+	return spec != nil && spec.HTTPGet != nil && spec.HTTPGet.Scheme != corev1.URISchemeHTTPS
+}
+
 // portsInDoubt are the probed ports of a running container that is unready or has been restarted.
 func (c *container) portsInDoubt() (ports []int) {
 	well := c.status.Ready && c.status.RestartCount == 0
@@ -102,7 +106,7 @@ func (c *container) whyProbeMisses(probe failedProbe) (f Finding, ok bool) {
 	if port == 0 {
 		return f, false
 	}
-	plainHTTP := spec.HTTPGet != nil && spec.HTTPGet.Scheme != corev1.URISchemeHTTPS
+	plainHTTP := isPlainHTTP(spec)
 	plainProbe := plainHTTP || spec.GRPC != nil
 	// Some servers take both protocols on one port, so a real answer to the probe clears it.
 	wasAnswered := strings.HasPrefix(summary, "HTTP ") || strings.HasPrefix(summary, "gRPC ")
@@ -148,7 +152,13 @@ func (c *container) whyProbeMisses(probe failedProbe) (f Finding, ok bool) {
 func (c *container) whyRefusedThoughUp(probe failedProbe) (f Finding, ok bool) {
 	port := c.probedPort(c.probe(probe.kind))
 	listened, saidSo := c.saidItListens(probe.log, port)
-	if SummarizeProbe(probe.failure.Message) != refused || !saidSo || !listened.Before(probe.began) {
+	if SummarizeProbe(probe.failure.Message) != refused || port == 0 {
+		return f, false
+	}
+	if !saidSo {
+		return c.whyRefusedBesideOpenPort(probe, port)
+	}
+	if !listened.Before(probe.began) {
 		return f, false
 	}
 	onLoopback := regexp.MustCompile(fmt.Sprintf(`(127\.0\.0\.1|localhost|\[::1\]):%d\b`, port))
@@ -164,5 +174,20 @@ func (c *container) whyRefusedThoughUp(probe failedProbe) (f Finding, ok bool) {
 			withRemedy("Check that it listens on 0.0.0.0. More time to start is unlikely to help.")
 	}
 	f.note("Its log said %s that it listens on port %d, before the probe failed.", c.pod.ago(listened), port)
+	return f, true
+}
+
+// whyRefusedBesideOpenPort explains a kill for refused connections, of a server that named only another port.
+func (c *container) whyRefusedBesideOpenPort(probe failedProbe, probed int) (f Finding, ok bool) {
+	open, listened := c.firstPortAnnounced(probe.log)
+	if open == 0 || !listened.Before(probe.began) {
+		return f, false
+	}
+	f = c.finding(cause.CannotTell, fmt.Sprintf("%s was killed by its %s probe, which was refused on port %d, while "+
+		"its log says that it listens on port %d. I cannot tell whether the probe has the wrong port, or a second "+
+		"port had yet to open.", c.title(), probe.kind, probed, open)).
+		withRemedy(fmt.Sprintf("If it serves only on port %d, make that the probe's port. "+
+			"More time to start helps only if port %d opens later.", open, probed))
+	f.note("Its log said %s that it listens on port %d, before the probe failed.", c.pod.ago(listened), open)
 	return f, true
 }

@@ -77,18 +77,19 @@ func (c *Cluster) readPod(ctx context.Context, p *pod, depth reading) error {
 	if !p.snapshot.recorded {
 		return nil
 	}
-	if err := c.readTimeline(ctx, p); err != nil || troubled || p.requests.failed < fewestErrors {
+	err := c.readTimeline(ctx, p)
+	if err != nil || troubled || max(p.requests.failed, p.refusals.failed) < fewestErrors {
 		return err
 	}
 	// The counts are totals, so only a second look shows whether requests still fail.
-	before := p.requests
+	before, refusedBefore := p.requests, p.refusals
 	select {
 	case <-time.After(secondLook):
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	err := c.readTimeline(ctx, p)
-	p.lately = requestCount{p.requests.total - before.total, p.requests.failed - before.failed}
+	err = c.readTimeline(ctx, p)
+	p.lately, p.latelyRefused = p.requests.since(before), p.refusals.since(refusedBefore)
 	return err
 }
 
@@ -104,6 +105,8 @@ func (c *Cluster) readTimeline(ctx context.Context, p *pod) error {
 		p.records, p.recorded, p.UID = history.Records, true, cmp.Or(p.UID, history.UID)
 		p.connections = history.Connections
 		p.requests = requestCount{int(history.Requests), int(history.FailedRequests)}
+		refused := int(history.RefusedConnections)
+		p.refusals = requestCount{max(int(history.Connections), refused), refused}
 	}
 	return nil
 }

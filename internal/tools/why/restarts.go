@@ -105,8 +105,8 @@ func (c *container) whyEnded() (f Finding, ok bool) {
 			"restarts. I cannot tell how.").withRemedy("See whether the node or its runtime restarted at that time.")
 	case e.exit.ExitCode == exitKilled || e.exit.ExitCode == exitTerminated:
 		f = c.finding(cause.Killed,
-			fmt.Sprintf("%s was ended by %s, and neither a probe nor its memory limit is on record as the cause.",
-				c.title(), signalNames[e.exit.ExitCode]))
+			fmt.Sprintf("%s ended with the exit code of %s, and neither a probe nor its memory limit is on record "+
+				"as the cause.", c.title(), signalNames[e.exit.ExitCode]))
 		c.noteExpiredEvents(&f)
 	default:
 		f = c.finding(cause.Crash, fmt.Sprintf("%s crashed with exit code %d%s.",
@@ -119,6 +119,7 @@ func (c *container) whyEnded() (f Finding, ok bool) {
 		f.quote(e.exit.Message, "Its termination message")
 	}
 	c.describeEnding(&f, e)
+	c.noteFailureHeldBack(&f)
 	f.log = e.log
 	completed := finished && !restartsAlways
 	recovered := c.status.State.Running != nil && !e.life.To.IsZero() && c.pod.snapshot.now.Sub(e.life.To) > settled
@@ -142,6 +143,20 @@ var (
 		127: "a shell's code for a command that it cannot find",
 	}
 )
+
+// noteFailureHeldBack explains why a pod that will not restart a failed container has not failed.
+func (c *container) noteFailureHeldBack(f *Finding) {
+	if c.init || c.status.State.Terminated == nil || c.pod.Spec.RestartPolicy != corev1.RestartPolicyNever {
+		return
+	}
+	for _, other := range c.pod.containers() {
+		if !other.init && other.status.State.Running != nil {
+			f.note("%s runs on, and until it exits the pod does not fail, so a Job does not try again. "+
+				"A helper belongs in initContainers, with restartPolicy: Always.", other.title())
+			return
+		}
+	}
+}
 
 // noteExpiredEvents warns that, without the pod's events, a kill by a probe cannot be ruled out.
 func (c *container) noteExpiredEvents(f *Finding) {

@@ -13,6 +13,7 @@ const (
 	plainPort    = "the port speaks plain HTTP"
 	tlsPort      = "the port speaks TLS"
 	timedOut     = "no answer in time"
+	hungUp       = "the connection was closed"
 	redirectLoop = "too many redirects"
 	stalledBody  = "the answer stalled in its body"
 	noProgram    = "the program cannot be run"
@@ -36,7 +37,7 @@ var (
 		{regexp.MustCompile(`malformed HTTP response "\\x15\\x03`), tlsPort},
 		{regexp.MustCompile(`deadline exceeded|Client\.Timeout|i/o timeout|timed out|^timeout: `), timedOut},
 		{regexp.MustCompile(`stopped after \d+ redirects`), redirectLoop},
-		{regexp.MustCompile(`connection reset|: EOF$`), "the connection was closed"},
+		{regexp.MustCompile(`connection reset|: EOF$`), hungUp},
 		{regexp.MustCompile(`HTTP response to HTTPS client`), plainPort},
 		{regexp.MustCompile(`NOT_SERVING`), "gRPC NOT_SERVING"},
 	}
