@@ -201,6 +201,7 @@ func (f *lintFlags) check(cmd *cobra.Command, paths []string) (*lint.Report, err
 			return nil, err
 		}
 	}
+	f.options.Unread, _ = errors.AsType[manifest.Problems](err)
 	return lint.Files(set, f.options), err
 }
 

@@ -134,7 +134,7 @@ var (
 			few bytes.`,
 	})
 	ProbeWrongProtocol = probes.add(Cause{
-		Lint: "probe-wrong-protocol", Severity: Info, Why: "probe-wrong-protocol",
+		Lint: "probe-wrong-protocol", Severity: Info, Drill: "probe-wrong-protocol", Why: "probe-wrong-protocol",
 		Title: "A probe speaks another protocol than its port",
 		Explanation: `The server is up, but one side speaks TLS and the other does not, so the probe can never pass.
 			The built-in gRPC probe speaks only plain text. Lint mentions that where a container shows signs of TLS.`,
@@ -142,9 +142,19 @@ var (
 			second port without TLS, or use an exec probe that speaks TLS. More time to start does not help.`,
 	})
 	ProbeWrongAddress = probes.add(Cause{
-		Why: "probe-wrong-address", Title: "A probe kills a server that listens somewhere else",
-		Explanation: "The node probes the pod's own address, and the server listens only on loopback.",
-		Remedy:      "Have the server listen on 0.0.0.0. More time to start does not help.",
+		Lint: "probe-wrong-address", Severity: Warning, Why: "probe-wrong-address",
+		Title: "A server listens where no probe or Service reaches it",
+		Explanation: `Probes and Services connect to the pod's own address, and the server listens only on loopback.
+			Lint sees that on the command line of a few known servers.`,
+		Remedy: "Have the server listen on 0.0.0.0. More time to start does not help.",
+	})
+	GRPCNeverConnected = probes.add(Cause{
+		Drill: "grpc-never-connected", Title: "A gRPC probe never connected, and the port may speak TLS",
+		Explanation: `The probe had the container killed, and no pod of that version was seen to stay ready. The
+			container shows signs of TLS, which a gRPC probe does not speak. The probe's message is the same for a
+			closed port, so drill cannot tell that from a slow start.`,
+		Remedy: `If the port speaks TLS, serve health on a port without it, since more time will not help. If the
+			server was only slow, give a startup probe more time. With --keep, evenkeel why tries the port.`,
 	})
 	ProbeRedirected = probes.add(Cause{
 		Why: "probe-redirected", Title: "A probe passes only by way of a redirect",

@@ -16,7 +16,7 @@ func (l *linter) checkBudgetsOf(w *graph.Workload) {
 	replicas, hasScale := w.MinReplicas()
 	scalesUp := w.Autoscaler != nil && w.Autoscaler.Spec.MaxReplicas > 1
 	replicated := replicas > 1 || scalesUp
-	if hasScale && replicated && len(w.Budgets) == 0 {
+	if hasScale && replicated && len(w.Budgets) == 0 && !l.mayBeUnread(w.Node, "PodDisruptionBudget") {
 		// A budget cannot keep the only pod without blocking every drain.
 		moot := replicas < 2 || l.natureOf(w).leads
 		l.add(infoIf(moot, cause.NoBudget), w.Node, specPath.Child("replicas"),
@@ -40,7 +40,7 @@ func (l *linter) checkBudget(b *graph.Budget) {
 		return
 	}
 	if len(b.Selected) == 0 {
-		if !graph.UsesGeneratedLabel(b.Spec.Selector.MatchLabels) {
+		if !graph.UsesGeneratedLabel(b.Spec.Selector.MatchLabels) && !l.mayBeUnread(b.Node, workloadKinds...) {
 			l.add(cause.BudgetSelectsNothing, b.Node,
 				at, fmt.Sprintf("%s matches 0 pods here, so the budget protects none unless they are defined elsewhere",
 					metav1.FormatLabelSelector(b.Spec.Selector)),

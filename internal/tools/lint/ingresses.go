@@ -53,6 +53,9 @@ func (l *linter) checkBackend(n *graph.Node, at *field.Path, target networkingv1
 		}
 		exists, ports = true, append(ports, s.Spec.Ports...)
 	}
+	if !exists && l.mayBeUnread(n, "Service") {
+		return
+	}
 	if !exists {
 		l.add(errorOnlyIf(false, cause.BackendMissing), n, at.Child("name"),
 			fmt.Sprintf("there is no Service %s here, so its paths answer 503 unless it is defined elsewhere",

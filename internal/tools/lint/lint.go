@@ -94,6 +94,8 @@ type Options struct {
 	// Severities replace those of the rules, by id.
 	Severities map[string]cause.Severity
 	Waivers    []Waiver
+	// Unread are the faults of documents that are missing from the files.
+	Unread manifest.Problems
 	// FindImage looks in the local store. It may be nil.
 	FindImage func(name string) (Image, bool)
 }
@@ -206,6 +208,7 @@ func (l *linter) checkInvolving(only *graph.Node) {
 		if only == nil || w.Node == only {
 			for _, c := range containersOf(w) {
 				l.checkProbes(c)
+				l.checkListenAddress(c)
 				l.checkHandlers(c)
 				l.checkShutdown(c)
 			}

@@ -28,7 +28,7 @@ func (l *linter) checkPID1(c *container) {
 	}
 	bashExecs := shell == "bash" && len(steps) == 1 && !steps[0].nested // it replaces itself with a lone command
 	execs := slices.ContainsFunc(steps, func(s step) bool {
-		return slices.Contains(s.words[:min(2, len(s.words))], "exec")
+		return !s.piped && slices.Contains(s.words[:min(2, len(s.words))], "exec") // a pipeline runs in subshells
 	})
 	traps := slices.ContainsFunc(steps, func(s step) bool { return slices.Contains(s.words, "trap") })
 	runner := runnerIn(steps[len(steps)-1].words)
@@ -49,6 +49,9 @@ func (l *linter) checkPID1(c *container) {
 	remedy := generalRemedy
 	if runner != "" {
 		remedy = "end the script with exec and the server's own command, since " + runner + " is in the way too"
+	}
+	if steps[len(steps)-1].piped {
+		remedy = "end the script with exec and the program alone, since exec in a pipeline does not replace the shell"
 	}
 	works := slices.ContainsFunc(steps, func(s step) bool { return !slices.Contains(housekeeping, s.program()) })
 	l.add(infoIf(!works, cause.ShellAsPID1), c.of.Node, at,

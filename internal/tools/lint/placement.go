@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube"
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
@@ -54,6 +55,9 @@ func (l *linter) checkClaims(w *graph.Workload) {
 	_, at := kube.PodSpec(w.Object)
 	for i, volume := range w.Pod.Volumes {
 		claim := l.claimOf(w, volume)
+		if claim == nil && isClaim(volume) && keepsOldPod {
+			l.checkUnseenClaim(w, volume.PersistentVolumeClaim, at.Child("volumes").Index(i))
+		}
 		if claim == nil || isShareable(claim) {
 			continue
 		}
@@ -72,8 +76,27 @@ func (l *linter) checkClaims(w *graph.Workload) {
 			remedy = "give each pod its own claim with a StatefulSet's volumeClaimTemplates, " +
 				"or use ReadWriteMany storage if the application can share it"
 		}
+		if store := l.natureOf(w).store; store != "" { // a shared directory would corrupt it, and more claims split it
+			remedy = "set strategy: {type: Recreate}"
+			if mostReplicas(w) > 1 {
+				remedy = fmt.Sprintf("run one pod with strategy: {type: Recreate}, or set up %s's own replication in "+
+					"a StatefulSet with volumeClaimTemplates", store)
+			}
+		}
 		l.add(cause.VolumeBlocksRollout, w.Node, at.Child("volumes").Index(i), message, remedy)
 	}
+}
+
+// checkUnseenClaim needs no access mode: for a store of one pod, a rolling update goes wrong with any.
+func (l *linter) checkUnseenClaim(w *graph.Workload, claim *corev1.PersistentVolumeClaimVolumeSource, at *field.Path) {
+	store := l.natureOf(w).store
+	if store == "" || claim.ReadOnly || mostReplicas(w) > 1 {
+		return
+	}
+	l.add(cause.VolumeBlocksRollout, w.Node, at,
+		fmt.Sprintf("a rollout starts a second %s while the first holds PersistentVolumeClaim/%s, so it either "+
+			"waits for the volume for ever or opens the same files", store, claim.ClaimName),
+		"set strategy: {type: Recreate}")
 }
 
 func (l *linter) objects() (objects []kube.Object) {

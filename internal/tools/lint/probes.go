@@ -106,9 +106,17 @@ func (l *linter) checkLiveness(c *container) {
 	}
 	if allowed := c.startupAllowed(); c.StartupProbe == nil && allowed.Min < usualStartup {
 		enough := allowed.Min >= defaultStartup && !c.startsSlowly()
+		if live.TCPSocket != nil && c.listensAtOnce() {
+			enough = allowed.Min > shortStall
+		}
+		remedy := "add a startupProbe with the same check, periodSeconds: 2 and failureThreshold: 60"
+		if live.GRPC != nil && role.SignOfTLS(c.Container) != "" {
+			remedy = fmt.Sprintf("first make sure that port %d speaks gRPC without TLS, "+
+				"or a startup probe will fail too; then %s", live.GRPC.Port, remedy)
+		}
 		l.add(infoIf(enough, cause.KilledDuringStartup), c.of.Node, at,
 			fmt.Sprintf("a start-up longer than %d s can be killed by liveness, again at every restart", allowed.Min),
-			"add a startupProbe with the same check, periodSeconds: 2 and failureThreshold: 60")
+			remedy)
 	}
 	if noticed := hangNoticed(live); noticed != nil && noticed.Min <= shortStall {
 		l.add(cause.LivenessTooTight, c.of.Node, at,

@@ -160,6 +160,11 @@ func (c *container) startsSlowly() bool {
 	return recovers || slices.ContainsFunc(signs, jvmSetting.MatchString)
 }
 
+// listensAtOnce reports whether the container is a cache that opens its port before it loads any data.
+func (c *container) listensAtOnce() bool {
+	return slices.Contains([]string{"Redis", "Valkey", "Memcached"}, role.StoreRunBy(c.Container))
+}
+
 func mattersLittle(reason string) string {
 	if reason == "" {
 		return ""

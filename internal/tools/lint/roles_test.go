@@ -1,12 +1,14 @@
 package lint
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/evenkeel-project/evenkeel/internal/manifest"
 	"github.com/evenkeel-project/evenkeel/internal/tools/cause"
 )
 
@@ -127,6 +129,18 @@ var shapeCases = []ruleCase{
 	{
 		cause.StoppedWhileRouted, cause.Warning, "0 s after", coreDNS("health"), coreDNS("lameduck 5s"),
 	},
+	{
+		cause.ProbeWrongAddress, cause.Warning, "uvicorn listens on 127.0.0.1",
+		withApp("command: [uvicorn, 'a:app', --host, 127.0.0.1]"), withApp("command: [serve, --host, 127.0.0.1]"),
+	},
+	{
+		cause.ShellAsPID1, cause.Warning, "sh as", withApp("command: [sh, -c, 'exec serve | tee log']"),
+		withApp("command: [sh, -c, 'env | sort; exec serve']"),
+	},
+	{
+		cause.UnknownWaiver, cause.Warning, "does not read the annotation",
+		waiving("no-budget").and("evenkeel/", "evenkeel.io/"), waiving("no-budget"),
+	},
 	{cause.UnknownWaiver, cause.Warning, `no rule "no-budgte"`, waiving("no-budgte"), waiving("no-budget")},
 }
 
@@ -145,6 +159,24 @@ func TestAdviceSuitsTheWorkload(t *testing.T) {
 		"store behind a helper": {
 			alone.and(postgres...).and("      - name: app", "      - {name: sync, image: 'a:1'}\n      - name: app"),
 			"", "PostgreSQL's own replication",
+		},
+		"store, claim elsewhere": {
+			alone.and(postgres...).and(inPod("volumes: [{name: d, persistentVolumeClaim: {claimName: d}}]")...),
+			"volume-blocks-rollout", "Recreate",
+		},
+		"stores on one claim": {postgres.and(claimed(once)...), "volume-blocks-rollout", "run one pod"},
+		"pipeline":            {withApp("command: [sh, -c, 'serve | tee log']"), "shell-as-pid-1", "the program alone"},
+		"gRPC beside TLS": {
+			live("grpc: {port: 8080}, periodSeconds: 3").and(startup, "").and(withApp("args: [--tls-cert=a.pem]")...),
+			"no-startup-allowance", "a startup probe will fail too",
+		},
+		"cache, probed by TCP": {
+			live("tcpSocket: {port: 8080}, periodSeconds: 5").and(startup, "", "app:1.2", "redis:7"),
+			"", "startupProbe",
+		},
+		"cache, probed by a command": {
+			live("exec: {command: [redis-cli, ping]}, periodSeconds: 5").and(startup, "", "app:1.2", "redis:7"),
+			"no-startup-allowance", "startupProbe",
 		},
 		"shared volume": {alone.and(claimed(many)...), "single-replica", "run 2 replicas"},
 		"leader":        {alone.and(withApp("args: [--leader-elect]")...), "", "standby"},
@@ -184,5 +216,24 @@ func TestTextGroupsOnlyWhatIsAlike(t *testing.T) {
 	want := regexp.MustCompile(`(?s)Service/a [^\n]*\n[^\n]*Service/b .*These 2 are alike.*no port 82.*: info `)
 	if !want.MatchString(page.String()) || strings.Count(page.String(), "Fix:") != 3 {
 		t.Errorf("got\n%s", &page)
+	}
+}
+
+func TestAnUnreadDocumentIsNotReportedAsMissing(t *testing.T) {
+	for _, tt := range []struct{ written, typo, want string }{
+		{"kind: Deployment", "kind: Deploymnet", ""},
+		{"readinessProbe", "readinesProbe", ""},
+		{"policy/v1", "policy/v1beta1", ""},
+		{"kind: PodDisruptionBudget", "kind: Secret\nnonsense: 1", "no-budget"},
+	} {
+		set, err := manifest.Read([]string{"-"}, strings.NewReader(strings.Replace(sound, tt.written, tt.typo, 1)))
+		unread, failed := errors.AsType[manifest.Problems](err)
+		var ids []string
+		for _, f := range Files(set, Options{Unread: unread}).Findings {
+			ids = append(ids, f.ID)
+		}
+		if !failed || strings.Join(ids, " ") != tt.want {
+			t.Errorf("%s: got %v and %v, want %q", tt.typo, ids, err, tt.want)
+		}
 	}
 }

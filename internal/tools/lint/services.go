@@ -18,7 +18,7 @@ func (l *linter) checkService(s *graph.Service) {
 		return
 	}
 	if len(s.Selected) == 0 {
-		if s.SelectsNothing() {
+		if s.SelectsNothing() && !l.mayBeUnread(s.Node, workloadKinds...) {
 			l.add(cause.ServiceSelectsNothing, s.Node, specPath.Child("selector"),
 				fmt.Sprintf("%s matches 0 pods here, so every connection is refused unless they are defined elsewhere",
 					labels.Set(s.Spec.Selector)),

@@ -38,6 +38,7 @@ type step struct {
 	background  bool
 	nested      bool // in a loop, a branch, a function or a subshell
 	fallback    bool // after ||
+	piped       bool // on either side of |
 	substituted bool // in $(...)
 }
 
@@ -84,6 +85,7 @@ func appendSteps(steps []step, script string, node syntax.Node, around step) []s
 		*syntax.Subshell:
 		around.nested = true
 	case *syntax.BinaryCmd:
+		around.piped = around.piped || n.Op == syntax.Pipe || n.Op == syntax.PipeAll
 		steps = appendSteps(steps, script, n.X, around)
 		around.fallback = around.fallback || n.Op == syntax.OrStmt
 		return appendSteps(steps, script, n.Y, around)

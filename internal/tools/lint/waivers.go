@@ -3,6 +3,8 @@ package lint
 import (
 	"fmt"
 	"iter"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -84,6 +86,10 @@ func (l *linter) checkWaivers(n *graph.Node) {
 	if metav1.GetControllerOfNoCopy(n.Object) != nil { // it has them from its owner
 		return
 	}
+	l.checkWaiverKeys(n, nil, n.Object.GetAnnotations())
+	if template, at := kube.PodTemplate(n.Object); template != nil {
+		l.checkWaiverKeys(n, at, template.Annotations)
+	}
 	for at, ids := range waiverAnnotations(n) {
 		for _, id := range ids {
 			meant := ruleMeantBy(id)
@@ -95,6 +101,18 @@ func (l *linter) checkWaivers(n *graph.Node) {
 				remedy = "write " + meant + ", if that is the rule you mean"
 			}
 			l.add(cause.UnknownWaiver, n, at, fmt.Sprintf("there is no rule %q, so it waives nothing", id), remedy)
+		}
+	}
+}
+
+var likeIgnoreAnnotation = regexp.MustCompile(`(?i)^evenkeel.*(ignore|waive)`)
+
+func (l *linter) checkWaiverKeys(n *graph.Node, at *field.Path, annotations map[string]string) {
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if key != IgnoreAnnotation && likeIgnoreAnnotation.MatchString(key) {
+			l.add(cause.UnknownWaiver, n, at.Child("metadata", "annotations").Key(key),
+				fmt.Sprintf("lint does not read the annotation %q, so it waives nothing", key),
+				"name it "+IgnoreAnnotation)
 		}
 	}
 }

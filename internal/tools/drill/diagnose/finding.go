@@ -27,6 +27,8 @@ var (
 	LivenessTooTight    = ID(cause.LivenessTooTight.Drill)
 	HangUnnoticed       = ID(cause.HangUnnoticed.Drill)
 	KilledDuringStartup = ID(cause.KilledDuringStartup.Drill)
+	ProbeWrongProtocol  = ID(cause.ProbeWrongProtocol.Drill)
+	GRPCNeverConnected  = ID(cause.GRPCNeverConnected.Drill)
 	UncleanExit         = ID(cause.UncleanExit.Drill)
 	Crashed             = ID(cause.Crash.Drill)
 	NeverReady          = ID(cause.NeverReady.Drill)

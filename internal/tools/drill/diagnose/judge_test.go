@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"pgregory.net/rapid"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
@@ -75,6 +77,17 @@ func pod(name string, parts ...records) Pod {
 	all := slices.Concat(parts...)
 	slices.SortStableFunc(all, func(a, b timeline.Record) int { return a.Time.Compare(b.Time) })
 	return Pod{Pod: timeline.Pod{PodRef: timeline.PodRef{Name: name}, Records: all}, Container: "app", Served: 50}
+}
+
+const noGRPCConnection = `timeout: failed to connect service "10.0.0.2:8443" within 1s`
+
+// killedBesideTLS is a new pod with a certificate, whose liveness probe never passed.
+func killedBesideTLS(revision, answer string) Pod {
+	kill := probeKills(4, "liveness")
+	kill[0].Message = answer
+	p := pod("new", started(1), kill)
+	p.Revision, p.Spec.Containers = revision, []corev1.Container{{Name: "app", Args: []string{"--tls-cert=a.pem"}}}
+	return p
 }
 
 func (p Pod) seen(open bool, times ...float64) Pod {
@@ -287,6 +300,17 @@ func TestCauses(t *testing.T) {
 		"liveness kills a slow starter": {
 			observe(Startup, nil, pod("new", started(1), probeKills(4, "liveness"))),
 			"error killed-during-startup 0", "3.0 s after it started",
+		},
+		"a gRPC probe, at what may be TLS": {
+			observe(Startup, nil, killedBesideTLS("2", noGRPCConnection)),
+			"error grpc-never-connected 0", "cannot tell",
+		},
+		"a gRPC probe that the pod's replica passes": {
+			observe(Rollout, nil, killedBesideTLS("", noGRPCConnection)), "warning killed-during-startup 0", "",
+		},
+		"an HTTPS probe at a plain port": {
+			observe(Rollout, nil, killedBesideTLS("2", "http: server gave HTTP response to HTTPS client")),
+			"warning probe-wrong-protocol 0", "another protocol",
 		},
 		"a rollout that is stuck on it": {
 			observe(Rollout, nil, pod("new", started(1), probeKills(4, "startup"))).with(func(o *Observation) {

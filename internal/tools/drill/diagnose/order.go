@@ -10,7 +10,7 @@ import (
 var roots = []ID{
 	ServiceMismatch, VolumeBlocksRollout, OldVersionBroken, NewVersionBroken, RollbackBroken, PreStopFailed,
 	SignalNotForwarded, ChildKilled, SiblingExitedFirst, LivenessCascade, LivenessTooTight, KilledDuringStartup,
-	Crashed, PathCheckFails,
+	ProbeWrongProtocol, GRPCNeverConnected, Crashed, PathCheckFails,
 }
 
 // sortByRoot puts errors first, and among them a cause ahead of what follows from it.

@@ -1,11 +1,13 @@
 package diagnose
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/evenkeel-project/evenkeel/internal/kube/timeline"
+	"github.com/evenkeel-project/evenkeel/internal/tools/role"
 )
 
 // examineRestart names why a container stopped while its pod lived on.
@@ -59,6 +61,13 @@ func (e *examination) whyRestarted(r *run) *instance {
 	case fault == BriefFreeze && wasFrozen:
 		return r.instance(LivenessTooTight, "was restarted by its %s probe %s into a pause%s",
 			r.Stopping.Reason, timeline.Brief(r.Stopping.Time.Sub(frozen.Time)), output)
+	case wrongProtocol.MatchString(r.LastProbeFailure.Message):
+		return r.instance(ProbeWrongProtocol, "was killed by its %s probe, which got an answer in another protocol%s",
+			r.Stopping.Reason, output)
+	case e.stillStarting(r) && e.mayNeedTLS(r):
+		return r.instance(GRPCNeverConnected, "was killed by its %s probe %s after it started, with no gRPC "+
+			"connection made; drill cannot tell whether the port speaks TLS or was not open yet%s",
+			r.Stopping.Reason, lived, output)
 	case e.stillStarting(r):
 		cause := r.instance(KilledDuringStartup, "was killed by its %s probe %s after it started, %s%s%s",
 			r.Stopping.Reason, lived, beforeWhat(r), throttled(r), output)
@@ -99,6 +108,19 @@ func (r *run) wasReady() bool {
 
 func madeNoGRPCConnection(r *run) bool {
 	return strings.Contains(r.LastProbeFailure.Message, "failed to connect service")
+}
+
+// wrongProtocol matches an HTTP probe's failure on a port that answered, with TLS for plain text or the reverse.
+var wrongProtocol = regexp.MustCompile(`server gave HTTP response to HTTPS client|malformed HTTP response "\\x1[56]`)
+
+// mayNeedTLS reports whether TLS explains a gRPC probe's failure as well as a slow start does.
+func (e *examination) mayNeedTLS(r *run) bool {
+	starved := throttled(r) != "" // drill takes CPU away only after an ordinary start has passed
+	passedBefore := starved || slices.ContainsFunc(e.Pods, func(other Pod) bool {
+		_, wasReady := other.First(timeline.PodReady, time.Time{})
+		return other.Revision == r.pod.Revision && wasReady && !slices.ContainsFunc(other.runs(), (*run).killedByProbe)
+	})
+	return madeNoGRPCConnection(r) && role.SignOfTLS(new(r.spec())) != "" && !passedBefore
 }
 
 func beforeWhat(r *run) string {

@@ -119,7 +119,7 @@ func (f *fixer) fix() error {
 		return f.detachLiveness()
 	case diagnose.LivenessTooTight:
 		return f.loosenLiveness()
-	case diagnose.KilledDuringStartup:
+	case diagnose.KilledDuringStartup, diagnose.GRPCNeverConnected: // the drill of the change shows which it was
 		return f.allowForStartup()
 	case diagnose.NoReadyPods:
 		return f.keepCapacity()
