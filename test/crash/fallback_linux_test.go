@@ -51,6 +51,27 @@ func TestTheServerCarriesTheTrafficUntilACarrierCanStart(t *testing.T) {
 	check(newTraffic(address, false).post())
 }
 
+// A server that carries the traffic itself is what `restart` meets in an upgrade from the first release.
+func TestRestartSaysWhatChangesAfterAServerWithNoCarrier(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.Apply(t, `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: deny},
+  spec: {podSelector: {}}}`)
+	binary := otherBinary(t)
+	s.upgrade(binary)
+	check(os.Chmod(binary, 0o644))
+	current, _ := s.carriers()
+	killProcess(current.PID)
+	s.awaitStatus("no carrier process is serving")
+
+	said := s.Evenkeel(t, "restart")
+	for _, words := range []string{"open connections end", "enforces every stored NetworkPolicy (1)"} {
+		if !strings.Contains(said, words) {
+			t.Errorf("restart did not say %q:\n%s", words, said)
+		}
+	}
+}
+
 func TestStatusNamesAStoppedServer(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

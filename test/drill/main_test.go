@@ -40,17 +40,22 @@ var admitting sync.Mutex
 
 // admit takes a slot. Beyond the first few it waits for spare CPU, since drills that starve each other prove nothing.
 func admit() {
-	const always, enough, sample = 3, 0.3, 500 * time.Millisecond
+	const always = 3
 	admitting.Lock()
 	defer admitting.Unlock()
 	for *atOnce == 0 && len(slots()) >= always {
-		before := headroom.Read()
-		time.Sleep(sample)
-		if headroom.Read().SpareSince(before) >= enough {
+		if hasSpareCPU() {
 			break
 		}
 	}
 	slots() <- struct{}{}
+}
+
+func hasSpareCPU() bool {
+	const enough, sample = 0.3, 500 * time.Millisecond
+	before := headroom.Read()
+	time.Sleep(sample)
+	return headroom.Read().SpareSince(before) >= enough
 }
 
 // group runs subtests side by side, beyond the limit of -parallel.
@@ -181,9 +186,22 @@ func patiently(t *testing.T, drill func() outcome) outcome {
 	o := drill()
 	for retries := 2; retries > 0 && o.wasTooBusy(); retries-- {
 		t.Log("the machine was too busy; trying again")
-		o = drill()
+		o = onceQuiet(drill)
 	}
 	return o
+}
+
+// onceQuiet keeps other drills from starting while this one runs, and first waits a while for spare CPU.
+func onceQuiet(drill func() outcome) outcome {
+	const mostSamples = 120
+	admitting.Lock()
+	defer admitting.Unlock()
+	for range mostSamples {
+		if hasSpareCPU() {
+			break
+		}
+	}
+	return drill()
 }
 
 // wasTooBusy is false for a failure whose notes mention a busy machine. Repeating that could hide a false one.

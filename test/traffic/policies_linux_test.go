@@ -58,8 +58,8 @@ func TestNetworkPolicyHoldsWithoutRootAndThroughARestart(t *testing.T) {
 		}
 	}
 	check("before")
-	if said := c.Evenkeel(t, "restart"); !strings.Contains(said, "NetworkPolicy") {
-		t.Errorf("restart said %q", said)
+	if said := c.Evenkeel(t, "restart"); strings.Contains(said, "NetworkPolicy") {
+		t.Errorf("the policies were in force already, and restart said %q", said)
 	}
 	check("after")
 }
