@@ -213,7 +213,7 @@ func TestOthersInTheCluster(t *testing.T) {
 		"a-running-drill-is-left-alone-until-someone-scales": func(t *testing.T, v *venue) {
 			v.release("Deployment", "caller", "v1")
 			cmd, _ := v.drill(longOutage...)
-			finishAfter(t, cmd, "outage: stop deployment/work for 10", func(*os.Process) {
+			finishAfter(t, cmd, "outage: stop "+work, func(*os.Process) {
 				v.awaitChange(work)
 				v.runDrill("--restore").must(t, 2, "its drill is still running")
 				v.runDrill("rollout", "--yes", "--target", work).must(t, 2, "another drill is at work on "+work)
@@ -230,7 +230,7 @@ func TestOthersInTheCluster(t *testing.T) {
 					`[{"op": "replace", "path": "/rules/4/verbs", "value": ["`+verb+`"]}]`)
 			}
 			cmd, signal := v.drill(longOutage...)
-			o := finishAfter(t, cmd, "outage: stop deployment/work for 10", func(*os.Process) {
+			o := finishAfter(t, cmd, "outage: stop "+work, func(*os.Process) {
 				v.awaitChange(work)
 				setVerb("get")
 				signal("INT")
