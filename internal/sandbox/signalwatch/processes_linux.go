@@ -66,6 +66,7 @@ func applicationsBelow(pid int, signal unix.Signal) (root process, applications 
 		switch {
 		case p.holds(sockets):
 			servers = append(servers, p)
+		case len(p.command) == 0: // it is in the middle of an exec or an exit, so it is not at work
 		case p.isNamed(helpers):
 		case p.handlesStop && p.isNamed(launchers):
 			scripts = append(scripts, p)
