@@ -25,6 +25,8 @@ type incident struct {
 	needs   []string
 	// localOnly is set if the reference cluster cannot show the fault.
 	localOnly bool
+	// needsSpareCPU is set if a busy machine has the same effect as the fault, so that drill cannot tell them apart.
+	needsSpareCPU bool
 }
 
 // A pod that stops while it is routed to may also catch a request on its way.
@@ -55,7 +57,7 @@ var incidents = map[string]incident{
 
 	"incidents/sidecar-exits-first": {causes: ids{diagnose.SiblingExitedFirst}},
 	"incidents/start-script":        {causes: ids{diagnose.SignalNotForwarded}, localOnly: true},
-	"incidents/too-few-pods":        {causes: ids{diagnose.CapacityLost}},
+	"incidents/too-few-pods":        {causes: ids{diagnose.CapacityLost}, needsSpareCPU: true},
 	"incidents/breaking-migration":  {causes: ids{diagnose.OldVersionBroken}, besides: ids{diagnose.RollbackBroken}},
 	"incidents/missing-setting":     {causes: ids{diagnose.NewVersionBroken}, besides: ids{diagnose.NeverReady}},
 	"incidents/shared-configmap":    {causes: ids{diagnose.RollbackBroken}, besides: ids{diagnose.Crashed}},
@@ -113,7 +115,12 @@ func TestExamples(t *testing.T) {
 			})
 			g.run(filepath.Base(name)+"-broken", func(t *testing.T) {
 				path, args := header(t, example(t, name, "broken.yaml"))
-				drillExample(t, want, path, args...).mustName(t, want)
+				r := drillExample(t, want, path, args...)
+				for retries := 3; retries > 0 && want.needsSpareCPU && tooBusy.MatchString(r.stdout); retries-- {
+					t.Log("the machine was busy for part of the drill; trying again")
+					r = drillExample(t, want, path, args...)
+				}
+				r.mustName(t, want)
 			})
 		}
 	})
