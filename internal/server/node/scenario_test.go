@@ -111,10 +111,10 @@ func TestTermination(t *testing.T) {
 			spec: `{initContainers: [
 				{name: proxy, restartPolicy: Always, command: [term=2s, term-exit=1]},
 				{name: logger, restartPolicy: Always, command: [term=2s], lifecycle: {preStop: {exec: {command: [hook]}}}}],
-				containers: [{name: app, command: [term=3s]}]}`,
-			actions: actions{1: deletion}, until: 10,
-			story: "0 proxy start, 0 logger start, 0 start, 1 logger exec hook, 1 TERM, 4 exit 0, 4 logger TERM, " +
-				"6 logger exit 0, 6 proxy TERM, 8 proxy exit 1",
+				containers: [{name: app, command: [term=3s], lifecycle: {preStop: {sleep: {seconds: 1}}}}]}`,
+			actions: actions{1: deletion}, until: 11,
+			story: "0 proxy start, 0 logger start, 0 start, 1 logger exec hook, 2 TERM, 5 exit 0, 5 logger TERM, " +
+				"7 logger exit 0, 7 proxy TERM, 9 proxy exit 1",
 		},
 		"TERM-4 at the end of the grace period sidecars are signalled too": {
 			spec: `{terminationGracePeriodSeconds: 3, initContainers: [{name: side, restartPolicy: Always, command: [ignore-term]}],
