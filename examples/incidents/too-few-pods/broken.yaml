@@ -1,4 +1,4 @@
-# One pod can answer 31 requests a second, and the load is 40. The rollout stops one of
+# One pod can answer 35 requests a second, and the load is 40. The rollout stops one of
 # the two pods before its replacement has started.
 #
 #   evenkeel drill rollout --rate 40 --runtime process -f examples/incidents/too-few-pods/broken.yaml
@@ -20,7 +20,7 @@ spec:
         - name: app
           image: evenkeel-demo:1
           command: [evenkeel, demo-server]
-          args: [--capacity=31, --start-delay=9s]
+          args: [--capacity=35, --start-delay=9s]
           ports:
             - {name: http, containerPort: 8080}
           resources:

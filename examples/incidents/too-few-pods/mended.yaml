@@ -19,7 +19,7 @@ spec:
         - name: app
           image: evenkeel-demo:1
           command: [evenkeel, demo-server]
-          args: [--capacity=31, --start-delay=9s]
+          args: [--capacity=35, --start-delay=9s]
           ports:
             - {name: http, containerPort: 8080}
           resources:
